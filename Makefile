@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PACKAGES := common extract models eval pipeline
+
+.PHONY: install demo test lint
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -r requirements.txt -e ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/pipeline demo demo
+	$(BIN)/pipeline run --config demo/pipeline.yaml --from raw_videos
+	$(BIN)/pipeline caption demo/new_videos --model demo/artifacts/04_train/model --out demo/new_captions
+	@echo "What really happens in them:"
+	@cat demo/new_videos/truth.txt
+
+test: install
+	$(BIN)/pytest
+
+# mypy can't follow setuptools' package-dir, so it reads the namespace through links.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p .mypy_path/videoprose
+	for package in $(PACKAGES); do ln -sfn ../../$$package .mypy_path/videoprose/$$package; done
+	MYPYPATH=.mypy_path $(BIN)/mypy -p videoprose

@@ -1,0 +1,18 @@
+"""Where tensors live."""
+
+from typing import TYPE_CHECKING
+
+from videoprose.common.errors import UsageError
+
+if TYPE_CHECKING:
+    import torch
+
+
+def choose_device(name: str) -> "torch.device":
+    import torch
+
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if name == "cuda" and not torch.cuda.is_available():
+        raise UsageError("device is cuda, but PyTorch finds no CUDA GPU. Check the driver, or pass --set device=cpu.")
+    return torch.device(name)

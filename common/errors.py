@@ -1,0 +1,34 @@
+"""Errors that are meant for the user. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+
+class UserError(Exception):
+    """Something the user can put right. The message names the file, the cause and the way out."""
+
+
+class UsageError(UserError):
+    """A wrong flag or setting, found before any work starts."""
+
+
+class VideoError(UserError):
+    """One video can't be used. It is listed with this reason, and the rest go on."""
+
+
+def check_format_version(found: object, supported: int, source: object) -> None:
+    if not isinstance(found, int):
+        raise UserError(f"{source} has no format version, so videoprose did not write it. Check the path.")
+    if found > supported:
+        raise UserError(
+            f"{source} has format version {found}, and this videoprose reads up to {supported}. Upgrade videoprose."
+        )
+
+
+def examples(names: Iterable[object], most: int = 3) -> str:
+    shown = [repr(str(name)) for name in islice(names, most + 1)]
+    return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
+
+
+def first_line(error: BaseException) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

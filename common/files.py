@@ -1,0 +1,107 @@
+"""Files that appear whole or not at all, and the digests that name them."""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from videoprose.common.errors import UserError
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def _scratch_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    """Replace `path` in one step, so that a kill or a full disk leaves the old file."""
+    scratch = _scratch_name(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with scratch.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
+def cannot_write(path: Path, error: OSError) -> UserError:
+    return UserError(
+        f"Can't write {path}: {error.strerror}. Finished work is kept: "
+        "make room or choose a folder that can be written, then run the same command again."
+    )
+
+
+def write_text(path: Path, text: str) -> None:
+    """Like `write_bytes`, but a file that already holds this text is left alone."""
+    data = text.encode("utf-8", "backslashreplace")  # file names that aren't UTF-8 carry lone surrogates
+    if not (path.is_file() and path.read_bytes() == data):
+        write_bytes(path, data)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
+def write_json_lines(path: Path, records: list[dict[str, Any]]) -> None:
+    write_text(path, "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records))
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `path` once the block has finished."""
+    fresh, outgoing = _scratch_name(path), _scratch_name(path)
+    fresh.mkdir(parents=True)
+    try:
+        yield fresh
+        if path.exists():
+            path.rename(outgoing)
+        fresh.rename(path)
+    finally:
+        shutil.rmtree(fresh, ignore_errors=True)
+        shutil.rmtree(outgoing, ignore_errors=True)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(
+            f'{path} is not UTF-8 text (line {line}). Save it as UTF-8; in a spreadsheet, choose "CSV UTF-8".'
+        ) from error
+    except OSError as error:
+        raise UserError(f"Can't read {path}: {error.strerror}. Check the path.") from error
+
+
+def read_json(path: Path) -> Any:
+    """Read one of our own JSON files."""
+    try:
+        return json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it, or delete it and run again.") from error
+
+
+def digest(value: object) -> str:
+    """A short name for any JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def content_digest(path: Path) -> str:
+    """A name for the bytes of a file, or of the visible files directly inside a folder."""
+    if path.is_dir():
+        files = (file for file in path.iterdir() if file.is_file() and not file.name.startswith("."))
+        return digest({file.name: content_digest(file) for file in files})
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]

@@ -1,0 +1,1 @@
+"""Scoring protocols, metrics and the report."""

@@ -1,0 +1,1 @@
+"""The captioners, with their text handling, decoding, training and bundle."""

@@ -1,0 +1,1 @@
+"""Semantic Grouping Network (Ryu et al., AAAI 2021): a sentence for a clip."""

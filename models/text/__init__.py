@@ -1,0 +1,1 @@
+"""Captions to words and triplets, and words back to prose."""

@@ -1,0 +1,1 @@
+"""Users' folders and annotation files, read into one manifest."""
