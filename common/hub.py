@@ -14,11 +14,11 @@ def model_folder(name: str, setting: str) -> Path:
 
     with suppress(OSError, ValueError):
         cached = Path(snapshot_download(name, allow_patterns=_FILES, local_files_only=True))
-        if (cached / "config.json").exists() and _weights(cached):
+        if (cached / "config.json").exists() and weight_files(cached):
             return cached
     try:
         folder = Path(snapshot_download(name, allow_patterns=_FILES))
-        if not _weights(folder):  # older repositories hold only PyTorch's own format
+        if not weight_files(folder):  # older repositories hold only PyTorch's own format
             snapshot_download(name, allow_patterns=["pytorch_model*.bin"])
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
         raise UserError(
@@ -28,5 +28,5 @@ def model_folder(name: str, setting: str) -> Path:
     return folder
 
 
-def _weights(folder: Path) -> list[Path]:
+def weight_files(folder: Path) -> list[Path]:
     return [*folder.glob("*.safetensors"), *folder.glob("pytorch_model*.bin")]

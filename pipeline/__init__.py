@@ -1,1 +1,17 @@
-"""x"""
+"""The command line, its stages and executors, and the Python front door, `Captioner`."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from videoprose.pipeline.captioner import Caption, Captioner
+
+__all__ = ["Caption", "Captioner"]
+
+
+def __getattr__(name: str) -> object:
+    # Imported on demand, so that `pipeline --help` loads next to nothing.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from videoprose.pipeline import captioner
+
+    return getattr(captioner, name)

@@ -1,1 +1,3 @@
-"""x"""
+"""The six stages, in order."""
+
+STAGE_NAMES = ("raw_videos", "features", "triplets", "train", "captions", "evaluate")

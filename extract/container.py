@@ -1,0 +1,83 @@
+"""Opening a video file with PyAV, within the limits."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from videoprose.common.errors import VideoError
+
+MAX_PIXELS = 8192 * 8192
+MAX_HOURS = 48
+
+# Formats that hold their own pixels. FFmpeg also reads playlists, whatever the file's name, and opens what they list.
+FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,gif,ogg,mxf,dv,rm,yuv4mpegpipe,ivf,nut,wtv,h264,hevc,m4v"
+
+
+@contextmanager
+def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    try:
+        container = av.open(
+            str(path.absolute()),  # or FFmpeg reads "clip:12.mp4" as an address
+            container_options={"format_whitelist": FORMATS, "protocol_whitelist": "file"},
+            metadata_errors="replace",
+        )
+    except av.FFmpegError as error:
+        if isinstance(error, OSError) and not isinstance(error, ValueError):
+            raise VideoError(f"can't be read ({error.strerror}); check the file and its permissions") from error
+        raise VideoError(
+            "is not a video that can be opened: it may be an unfinished download, a web page or a playlist; "
+            "get the file again"
+        ) from error
+    with container:
+        streams = [each for each in container.streams.video if not each.disposition & Disposition.attached_pic]
+        if not streams:
+            raise VideoError("has no video track, only sound or a cover picture; get the file with its picture")
+        stream = streams[0]
+        if stream.codec_context is None:
+            raise VideoError("uses a codec that FFmpeg can't decode; convert it to H.264")
+        check_frame_size(stream.codec_context.width, stream.codec_context.height)
+        stream.codec_context.thread_count = 1  # videos are decoded side by side, not frames
+        stream.codec_context.options = {"max_pixels": str(2 * MAX_PIXELS)}  # the size may change midway
+        yield container, stream
+
+
+def check_frame_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise VideoError(f"has frames of {width}×{height}, past the limit of 8192×8192 pixels; scale it down")
+
+
+def check_duration(seconds: float) -> None:
+    if seconds > MAX_HOURS * 3600:
+        raise VideoError(f"lasts {seconds / 3600:,.0f} hours, past the limit of {MAX_HOURS}; cut it into parts")
+
+
+class Damage:
+    """Counts what had to be skipped while reading."""
+
+    def __init__(self) -> None:
+        self.places = 0
+
+    def packets(self, container: InputContainer, *streams: av.VideoStream) -> Iterator["av.Packet[av.VideoStream]"]:
+        try:
+            yield from container.demux(*streams)
+        except av.FFmpegError:
+            self.places += 1
+
+    def frames(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+        for packet in self.packets(container, stream):
+            if packet.size:  # an empty packet would flush the decoder
+                yield from self.decode(stream, packet)
+        yield from self.decode(stream, None)
+
+    def decode(self, stream: av.VideoStream, packet: "av.Packet[av.VideoStream] | None") -> list[av.VideoFrame]:
+        try:
+            frames = stream.codec_context.decode(packet)
+        except av.FFmpegError:
+            self.places += 1
+            return []
+        self.places += sum(frame.is_corrupt for frame in frames)
+        return frames

@@ -1,0 +1,79 @@
+"""The frames shown at given times: by decord where the probe found it right, and by PyAV everywhere else.
+
+Both take ascending times and give one upright RGB frame for each, in a single pass.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import av
+import numpy as np
+
+from videoprose.common.errors import VideoError
+from videoprose.extract.container import Damage, open_video
+from videoprose.extract.video import CLOCK_RESET_SECONDS, Pixels, VideoInfo
+
+TOLERANCE = 1e-3  # Matroska and FLV round their times to milliseconds
+
+
+def read_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage) -> Iterator[Pixels]:
+    given = 0
+    if info.decord_is_right:
+        # decord has no wheel for some platforms, and raises a mix of error types. PyAV carries on where it stopped.
+        with suppress(Exception):
+            for pixels in decord_frames(path, info, times, size):
+                yield pixels
+                given += 1
+    if given < len(times):
+        yield from pyav_frames(path, info, times[given:], size, damage)
+
+
+def decord_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int) -> Iterator[Pixels]:
+    import decord
+
+    width, height = info.decoded_size(size)
+    reader = decord.VideoReader(str(path.absolute()), width=width, height=height, num_threads=1, fault_tol=0)
+    if len(reader) != info.frames:
+        raise VideoError(f"has {info.frames} frames, but decord counts {len(reader)}")
+    shown, pixels = -1, np.empty(0, np.uint8)
+    for time in times:
+        index = min(int((time + TOLERANCE) * info.frames / info.duration), info.frames - 1)
+        if index != shown:  # asking twice for a frame would make decord seek back
+            shown, pixels = index, reader.get_batch([index]).asnumpy()[0]
+        yield pixels
+
+
+def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage) -> Iterator[Pixels]:
+    width, height = info.decoded_size(size)
+    if info.turns % 2:
+        width, height = height, width
+    reformatter = av.video.reformatter.VideoReformatter()
+    timeline = _timed_frames(path, info, damage)
+    upcoming = next(timeline, None)
+    if upcoming is None:
+        raise VideoError("has no frame that can be decoded; get the file again")
+    pixels = np.empty(0, np.uint8)
+    for time in times:
+        shown = None
+        while upcoming is not None and upcoming[0] <= time + TOLERANCE:
+            shown, upcoming = upcoming[1], next(timeline, None)
+        if shown is not None:
+            scaled = reformatter.reformat(shown, width, height, "rgb24", interpolation="BILINEAR", threads=1)
+            pixels = np.ascontiguousarray(np.rot90(scaled.to_ndarray(), info.turns), np.uint8)
+        yield pixels
+
+
+def _timed_frames(path: Path, info: VideoInfo, damage: Damage) -> Iterator[tuple[float, av.VideoFrame]]:
+    """Each frame with its time in seconds from the first."""
+    with open_video(path) as (container, stream):
+        # AVI stores no presentation times, and those made up for it are out of order where there are B-frames.
+        by_decoding_time = container.format.name == "avi"
+        tick, step = float(stream.time_base or 0), info.duration / info.frames
+        origin, time = None, -step
+        for frame in damage.frames(container, stream):
+            stamp = frame.dts if by_decoding_time else frame.pts
+            if stamp is not None and (origin is None or stamp * tick - origin < time - CLOCK_RESET_SECONDS):
+                origin = stamp * tick - (time + step)
+            time = time + step if stamp is None or origin is None else stamp * tick - origin
+            yield time, frame

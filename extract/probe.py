@@ -1,0 +1,107 @@
+"""What a video really holds, from its packets and its first frame. Headers are often absent or wrong."""
+
+from array import array
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from videoprose.common.errors import VideoError
+from videoprose.extract.container import Damage, check_duration, check_frame_size, open_video
+from videoprose.extract.video import CLOCK_RESET_SECONDS, VideoInfo
+
+
+def probe(path: Path) -> VideoInfo:
+    if path.is_file() and path.stat().st_size == 0:
+        raise VideoError("is empty; get the file again")
+    with open_video(path) as (container, stream):
+        declared = (container.duration or 0) / av.time_base
+        check_duration(float((stream.duration or 0) * (stream.time_base or 0)))
+        scan = _Scan(container, stream)
+        if (first := scan.first_frame) is None:
+            raise VideoError("has no frame that can be decoded; get the file again")
+        check_frame_size(first.width, first.height)
+        duration = scan.duration()
+        check_duration(duration)
+        pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        turns = round(first.rotation / 90) % 4
+        width, height = max(1, round(first.width * pixel_aspect)), first.height
+        # The header's length may count from zero or from the first packet. Only falling short of both is a cut.
+        cut_short = max(scan.last_end, duration) < declared - max(0.5, 0.01 * declared)
+        plain_h264 = (
+            "mp4" in container.format.name.split(",")
+            and stream.codec_context.name == "h264"
+            and first.format.name == "yuv420p"
+            and not first.interlaced_frame
+            and pixel_aspect == 1
+            and turns == 0
+            and len(container.streams.video) == 1
+        )
+        return VideoInfo(
+            duration=round(duration, 6),
+            width=height if turns % 2 else width,
+            height=width if turns % 2 else height,
+            frames=max(len(scan.times), 1),
+            turns=turns,
+            decord_is_right=plain_h264 and not cut_short and scan.is_regular(),
+            warning=f"is cut short: {duration:.1f} s of {declared:.1f} s can be read" if cut_short else None,
+        )
+
+
+class _Scan:
+    """One pass over the packets, decoding only until the first frame appears."""
+
+    def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
+        self.times = array("d")
+        self.first_frame: av.VideoFrame | None = None
+        self.last_end = 0.0  # of any track, since sound may outlast the picture
+        self._trimmed = self._malformed = False
+        self._last_length = 0.0
+        self._fallback_length = 1 / float(stream.guessed_rate or stream.average_rate or 25)
+        self._damage = Damage()
+        is_h264 = stream.codec_context.name == "h264"
+        for packet in self._damage.packets(container):
+            if not packet.size or packet.time_base is None:
+                continue
+            stamp = packet.pts if packet.pts is not None else packet.dts
+            tick = float(packet.time_base)
+            if stamp is not None:
+                self.last_end = max(self.last_end, (stamp + (packet.duration or 0)) * tick)
+            if packet.stream.index != stream.index:
+                continue
+            if self.first_frame is None:
+                self.first_frame = next(iter(self._damage.decode(stream, packet)), None)
+            self._malformed |= packet.is_corrupt or (is_h264 and not _is_plain_h264(memoryview(packet)))
+            if packet.is_discard:
+                self._trimmed = True
+            elif stamp is not None:
+                self.times.append(stamp * tick)
+                self._last_length = (packet.duration or 0) * tick
+            else:
+                self.times.append(self.times[-1] + self._fallback_length if self.times else 0)
+        self.first_frame = self.first_frame or next(iter(self._damage.decode(stream, None)), None)
+
+    def duration(self) -> float:
+        """Recordings that were joined end to end restart their clock, so each stretch is measured alone."""
+        times = np.asarray(self.times or [0.0])
+        stretches = np.split(times, np.flatnonzero(np.diff(times) < -CLOCK_RESET_SECONDS) + 1)
+        return float(sum(np.ptp(stretch) + (self._last_length or self._fallback_length) for stretch in stretches))
+
+    def is_regular(self) -> bool:
+        """Whether frame number n is shown at n / rate, which is all that decord knows of time."""
+        if self._trimmed or self._malformed or self._damage.places or len(self.times) < 2:
+            return False
+        times, step = np.sort(self.times), self.duration() / len(self.times)
+        return bool(np.abs(times - np.arange(len(times)) * step).max() < step / 20)
+
+
+def _is_plain_h264(packet: memoryview) -> bool:
+    """Whether the units' four-byte lengths add up, and none restates the frame size.
+
+    decord reports no damage, so files in which it shows are left to PyAV, which does.
+    """
+    at = 0
+    while at + 4 < len(packet) and packet[at + 4] & 0x1F != 7:  # 7 is a sequence parameter set
+        at += 4 + int.from_bytes(packet[at : at + 4])
+    return at == len(packet)

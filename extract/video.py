@@ -1,0 +1,28 @@
+"""What is known of a video before it is decoded. Importing this loads no decoder."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]  # [height, width, 3], RGB
+
+CLOCK_RESET_SECONDS = 1.0  # reordered frames step back by less than this
+LONGEST_SHAPE = 4  # the longer side is shrunk to at most this many times the decode size
+
+
+@dataclass(frozen=True)
+class VideoInfo:
+    duration: float  # seconds, from the first frame to the end of the last that can be read
+    width: int  # as shown: upright, with square pixels
+    height: int
+    frames: int
+    turns: int  # quarter turns anticlockwise that set it upright
+    decord_is_right: bool
+    warning: str | None = None
+
+    def decoded_size(self, short_side: int) -> tuple[int, int]:
+        """Even width and height in the video's own shape. Frames are never enlarged."""
+        short, long = sorted((self.width, self.height))
+        scale = min(1, short_side / short, LONGEST_SHAPE * short_side / long)
+        return max(2, 2 * round(self.width * scale / 2)), max(2, 2 * round(self.height * scale / 2))

@@ -1,0 +1,72 @@
+"""A trained captioner as a folder that is enough alone: model.json and weights.safetensors."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from videoprose.common.errors import UserError, check_format_version, first_line
+from videoprose.common.files import read_json, write_json
+
+if TYPE_CHECKING:
+    import torch
+
+    from videoprose.models.captioner import CaptionModel
+
+FORMAT_VERSION = 1
+DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """What model.json holds. Reading it loads no torch."""
+
+    model: str
+    settings: dict[str, Any]
+    stream_widths: list[int]
+    recipes: list[dict[str, Any]]  # how the features were made; empty if they were imported
+    backbone_weights: dict[str, str]  # by stream, where a local backbone lay in training
+    decoding: dict[str, Any]
+    training: dict[str, Any]  # for the record only
+    weights_checksum: str
+    vocabulary: list[str]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        if not (folder / DESCRIPTION).is_file():
+            raise UserError(
+                f"{folder} is not a model bundle: it has no {DESCRIPTION}. "
+                "`pipeline run` leaves one in artifacts/04_train/model."
+            )
+        record = read_json(folder / DESCRIPTION)
+        version = record.pop("format_version", None) if isinstance(record, dict) else None
+        check_format_version(version, FORMAT_VERSION, folder / DESCRIPTION)
+        try:
+            return cls(**record)
+        except TypeError as error:
+            raise UserError(f"{folder / DESCRIPTION} is damaged ({error}). Copy the bundle again.") from error
+
+    def write(self, folder: Path, weights: "dict[str, torch.Tensor]") -> None:
+        from videoprose.models.tensor_files import save_tensors
+
+        save_tensors(folder / WEIGHTS, weights)
+        write_json(folder / DESCRIPTION, {"format_version": FORMAT_VERSION, **vars(self)})
+
+    def load_model(self, folder: Path, device: "torch.device") -> "CaptionModel":
+        from videoprose.models.registry import build_model
+        from videoprose.models.tensor_files import DamagedFileError, checksum, load_tensors
+        from videoprose.models.text.vocabulary import Vocabulary
+
+        way_out = "Copy the whole bundle again, or train again with --force."
+        try:
+            weights, _ = load_tensors(folder / WEIGHTS)
+            if checksum(weights) != self.weights_checksum:
+                raise DamagedFileError(f"{folder / WEIGHTS} belongs to another model.")
+            model = build_model(self.model, self.settings, self.stream_widths, len(Vocabulary(self.vocabulary)))
+            model.load_state_dict(weights)
+        except DamagedFileError as error:
+            raise UserError(f"{error} {way_out}") from error
+        except (KeyError, ValueError, RuntimeError) as error:
+            raise UserError(
+                f"{folder / DESCRIPTION} doesn't fit its weights ({first_line(error)}). {way_out}"
+            ) from error
+        return model.to(device).eval()

@@ -1,0 +1,92 @@
+"""What training and search need of a captioner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from videoprose.models.batch import Batch, Rows, Videos
+
+
+@dataclass(frozen=True)
+class Prediction:
+    logits: Tensor  # [real words of the batch in row order, vocabulary]
+    auxiliary_loss: Tensor  # already weighted
+    measures: dict[str, Tensor] = field(default_factory=dict)  # for the training log
+
+
+@dataclass
+class DecodingState:
+    """Tensors with one row per hypothesis. A video's hypotheses all share the values in `fixed`."""
+
+    fixed: dict[str, Tensor]
+    moving: dict[str, Tensor]
+
+    def keep(self, rows: Tensor) -> None:
+        self.fixed = {name: value[rows] for name, value in self.fixed.items()}
+        self.follow(rows)
+
+    def follow(self, parents: Tensor) -> None:
+        self.moving = {name: value[parents] for name, value in self.moving.items()}
+
+
+class FeatureNorm(nn.Module):
+    """Centres each feature, and gives each stream unit variance so that no backbone's scale wins."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, stream_widths: Sequence[int]) -> None:
+        super().__init__()
+        self.stream_widths = list(stream_widths)
+        self.register_buffer("mean", torch.zeros(sum(stream_widths)))
+        self.register_buffer("scale", torch.ones(sum(stream_widths)))
+
+    def fit(self, rows_of: Callable[[int], Rows], count: int) -> None:
+        moments = torch.zeros(2, len(self.mean), dtype=torch.float64)
+        for video in range(count):
+            rows = torch.from_numpy(rows_of(video)).double()
+            moments += torch.stack([rows.mean(0), rows.square().mean(0)]) / count
+        variances = (moments[1] - moments[0].square()).split(self.stream_widths)
+        self.mean.copy_(moments[0])
+        self.scale.copy_(torch.cat([part.mean().clamp(min=1e-12).rsqrt().expand(len(part)) for part in variances]))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return (rows - self.mean) * self.scale
+
+
+class CaptionModel(nn.Module, ABC):
+    embedding: nn.Embedding
+    needs_negatives = False
+
+    def __init__(self, stream_widths: Sequence[int], max_frames: int) -> None:
+        super().__init__()
+        self.normalise = FeatureNorm(stream_widths)
+        self.max_frames = max_frames
+
+    @property
+    def device(self) -> torch.device:
+        return self.embedding.weight.device
+
+    def calibrate(self, rows_of: Callable[[int], Rows], sentence_counts: Sequence[float]) -> None:
+        """Fit whatever has a closed form to the training videos, before the first step."""
+        self.normalise.fit(rows_of, len(sentence_counts))
+
+    @abstractmethod
+    def forward(self, batch: Batch) -> Prediction:
+        """Predict every word from the true words before it."""
+
+    @abstractmethod
+    def start(self, videos: Videos) -> DecodingState: ...
+
+    @abstractmethod
+    def step(self, state: DecodingState, words: Tensor) -> Tensor:
+        """Advance `state` over `words` [hypotheses, length], which open with START. Returns the next word's logits."""
+
+
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    frequencies = 10_000 ** -torch.linspace(0, 1, width // 2, device=positions.device)
+    angles = positions.unsqueeze(-1) * frequencies
+    return torch.cat([angles.sin(), angles.cos()], -1)

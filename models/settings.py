@@ -1,0 +1,136 @@
+"""Settings of the text side, the captioners, training and decoding. Importing this loads no torch."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from videoprose.common.settings import Settings
+
+
+class TripletSettings(Settings):
+    spacy_model: str = "en_core_web_sm"
+    """A spaCy pipeline with a parser, by package name or folder."""
+    min_count: int = Field(2, ge=1)
+    """Words seen fewer times in the training split stay out of the vocabulary."""
+
+
+class SFGSettings(Settings):
+    width: int = Field(192, ge=2, multiple_of=2)
+    """Width of frames, anchors and words."""
+    heads: int = Field(4, ge=1)
+    """Attention heads. They must divide the width."""
+    encoder_blocks: int = Field(2, ge=1)
+    """Blocks of clip-level grouping, video-level grouping and a transformer layer."""
+    decoder_layers: int = Field(2, ge=1)
+    """Transformer layers that write the paragraph."""
+    dropout: float = Field(0.2, ge=0, lt=1)
+    """Dropout inside the model."""
+    feature_dropout: float = Field(0.3, ge=0, lt=1)
+    """Dropout on the video features."""
+    max_frames: int = Field(400, ge=1)
+    """A video with more rows is thinned evenly to this many."""
+    clip_size: int = Field(2, ge=1)
+    """Clip-level grouping keeps one frame in this many. 1 turns it off."""
+    anchors: int = Field(6, ge=0)
+    """Anchors of video-level grouping. 0 turns it off, with both contrastive losses and anchor attention."""
+    anchor_start: Literal["frames", "triplets", "mixed"] = "frames"
+    """What anchors start from in training. Inference always uses frames."""
+    anchor_spacing: Literal["even", "random"] = "even"
+    """Which frames start the anchors."""
+    block_order: Literal["clip_first", "clip_last"] = "clip_first"
+    """Whether the last block groups clips before or after its other parts (Fig. 5, a and b)."""
+    fusion: Literal["none", "add", "concat"] = "concat"
+    """How a word's view of the anchors joins its view of the frames."""
+    intra_weight: float = Field(1.0, ge=0)
+    """λ1, the weight of the intra-contrastive loss."""
+    inter_weight: float = Field(0.5, ge=0)
+    """λ2, the weight of the inter-contrastive loss."""
+    temperature: float = Field(0.1, gt=0)
+    """τ of the intra-contrastive loss."""
+    margin: float = Field(0.2, ge=0)
+    """σ of the inter-contrastive loss."""
+    sentence_plan: bool = True
+    """Beyond the paper: estimate the number of sentences, and steer each to its own stretch of the video."""
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        return self
+
+
+class SGNSettings(Settings):
+    stream_width: int = Field(300, ge=1)
+    """Each feature stream is projected to this width."""
+    word_width: int = Field(300, ge=2, multiple_of=2)
+    """Width of words and phrases."""
+    phrase_key_width: int = Field(32, ge=1)
+    """Width of the phrase encoder's keys and values."""
+    phrase_inner_width: int = Field(512, ge=1)
+    """Width of the phrase encoder's feed-forward layer."""
+    attention_width: int = Field(128, ge=1)
+    """Width of the semantic aligner and of the decoder's attention."""
+    lstm_width: int = Field(512, ge=1)
+    """Width of the decoder's state."""
+    dropout: float = Field(0.4, ge=0, lt=1)
+    """Dropout on the decoder's input and output."""
+    feature_dropout: float = Field(0.3, ge=0, lt=1)
+    """Dropout on the video features."""
+    max_frames: int = Field(30, ge=1)
+    """A video with more rows is thinned evenly to this many."""
+    group_by: Literal["phrases", "words", "none"] = "phrases"
+    """What frames are grouped around. With none the decoder attends to frames, as in the TA baseline."""
+    suppress: bool = True
+    """Drop phrases that resemble another (Algorithm 1)."""
+    similarity_threshold: float = Field(0.2, ge=0)
+    """τ: two phrases whose word attentions overlap by more resemble each other."""
+    contrastive_weight: float = Field(0.16, ge=0)
+    """λ, the weight of the contrastive attention loss."""
+
+
+class DecodingSettings(Settings):
+    beam_width: int = Field(1, ge=1, le=100)
+    """1 is greedy decoding."""
+    length_penalty: float = Field(1.0, ge=0, le=10)
+    """α: beams are ranked by log-probability over ((5 + length) / 6) ** α."""
+    block_ngrams: int = Field(4, ge=0)
+    """No run of this many words, and no sentence, is written twice. 0 allows repeats."""
+    max_words: int = Field(100, ge=1, le=2000)
+    """The longest caption that is written."""
+
+
+class TrainSettings(Settings):
+    epochs: int = Field(12, ge=1)
+    """The length of the schedule. Training may stop earlier."""
+    min_steps_per_epoch: int = Field(40, ge=1)
+    """An epoch passes over a small dataset as often as it takes to make this many steps."""
+    patience: int = Field(4, ge=0)
+    """Stop after this many epochs in a row that score clearly below the best. 0 never stops early."""
+    batch_size: int = Field(32, ge=1)
+    """Captions in a step."""
+    optimizer: Literal["adamw", "adamax"] = "adamw"
+    """AdamW decays weights apart from the gradient; Adamax adds the decay to it."""
+    learning_rate: float = Field(1e-3, gt=0)
+    """The peak of the cosine schedule."""
+    warmup: float = Field(0.05, ge=0, lt=1)
+    """The share of the schedule over which the learning rate rises."""
+    weight_decay: float = Field(0.05, ge=0)
+    """Applied to matrices, not to biases or norms."""
+    clip_norm: float = Field(1.0, gt=0)
+    """Gradients are scaled down to this norm."""
+    max_words: int = Field(100, ge=1)
+    """Longer training captions are cut, at a sentence's end where possible. References never are."""
+    word_vectors: str | None = None
+    """Where word vectors start from: a GloVe text file, or a text encoder by hub name or folder."""
+    label_smoothing: float = Field(0.1, ge=0, lt=1)
+    """Probability spread over the other words."""
+    weight_averaging: float = Field(1.0, ge=0)
+    """Validate and keep a moving average of the weights, with this half-life in epochs. 0 is off."""
+    temporal_dropout: float = Field(0.3, ge=0, lt=1)
+    """Each time a video is seen, up to this share of its rows is left out."""
+    mixed_precision: bool = True
+    """Use bfloat16 on GPUs that have it."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """On a CPU, the same seed gives the same model."""
+    validation: DecodingSettings = DecodingSettings()
+    """How validation captions are decoded. It is apart from `captions`, so that changing those retrains nothing."""

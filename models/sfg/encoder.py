@@ -1,0 +1,98 @@
+"""The progressive grouping transformer (§3.2)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from videoprose.models.captioner import sinusoids
+from videoprose.models.settings import SFGSettings
+from videoprose.models.sfg.attention import FeedForward, SelfAttention
+from videoprose.models.sfg.grouping import ClipGrouping, Frames, Grouping
+
+
+@dataclass(frozen=True)
+class Triplets:
+    values: Tensor  # [videos, sentences, width]
+    real: Tensor  # [videos, sentences]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    frames: Frames
+    anchors: Frames | None  # their rows are those of the frames that they started from
+    unpicked: Frames | None  # what the last video-level grouping saw; real only where no anchor picked
+    measures: dict[str, Tensor]
+
+
+class Block(nn.Module):
+    def __init__(self, settings: SFGSettings) -> None:
+        super().__init__()
+        self.clip = ClipGrouping(settings.width, settings.clip_size) if settings.clip_size > 1 else None
+        self.video = Grouping(settings.width) if settings.anchors else None
+        self.attention = SelfAttention(settings.width, settings.heads, settings.dropout)
+        self.feed_forward = FeedForward(settings.width, settings.dropout)
+        self.norm = nn.LayerNorm(settings.width)
+
+    def transform(self, frames: Frames) -> Frames:
+        """Eq. 1 and 5."""
+        return replace(frames, values=self.norm(self.feed_forward(self.attention(frames.values, frames.real))))
+
+
+class Encoder(nn.Module):
+    def __init__(self, settings: SFGSettings, stream_widths: Sequence[int]) -> None:
+        super().__init__()
+        self.settings = settings
+        self.project = nn.Sequential(
+            nn.Dropout(settings.feature_dropout),
+            nn.Linear(sum(stream_widths), settings.width),
+            nn.LayerNorm(settings.width),
+        )
+        self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.encoder_blocks))
+
+    def forward(self, features: Tensor, real: Tensor, triplets: Triplets | None = None) -> Encoding:
+        rows = torch.arange(real.shape[1], device=real.device)
+        frames = Frames(self.project(features) + sinusoids(rows, self.settings.width), real, rows.expand_as(real))
+        anchors = unpicked = None
+        measures: dict[str, Tensor] = {}
+        for number, block in enumerate(self.blocks, 1):
+            assert isinstance(block, Block)
+            clip_last = self.settings.block_order == "clip_last" and number == len(self.blocks)
+            if block.clip is not None and not clip_last:
+                frames, measures[f"clip_{number}_self_picks"] = block.clip(frames)
+            if block.video is not None:
+                anchors = anchors or self._start_anchors(frames, triplets)
+                values, picked = block.video(anchors.values, frames.values, frames.real)  # Eq. 4
+                anchors = replace(anchors, values=values)
+                unpicked = replace(frames, real=frames.real.scatter(1, picked, False))
+                if number == 1:  # later, the frames that the anchors started from are gone
+                    measures["anchor_self_picks"] = (frames.rows.gather(1, picked) == anchors.rows).float().mean()
+            frames = block.transform(frames)
+            if block.clip is not None and clip_last:
+                frames, measures[f"clip_{number}_self_picks"] = block.clip(frames)
+        return Encoding(frames, anchors, unpicked, measures)
+
+    def _start_anchors(self, frames: Frames, triplets: Triplets | None) -> Frames:
+        count, start = self.settings.anchors, self.settings.anchor_start
+        lengths = frames.real.sum(1, keepdim=True)
+        slots = (self._anchor_positions(lengths) * lengths).long()
+        values = frames.values.take_along_dim(slots.unsqueeze(-1), 1)
+        if self.training and triplets is not None and start != "frames":
+            spare = count - triplets.real.shape[1]  # a negative padding cuts
+            filled = pad(triplets.real, (0, spare))
+            if start == "mixed":
+                filled = filled & (torch.rand_like(lengths.float()) < 0.5)
+            values = torch.where(filled.unsqueeze(-1), pad(triplets.values, (0, 0, 0, spare)), values)
+        return Frames(values, torch.ones_like(slots, dtype=torch.bool), frames.rows.gather(1, slots))
+
+    def _anchor_positions(self, lengths: Tensor) -> Tensor:
+        """Ascending, in [0, 1)."""
+        count = self.settings.anchors
+        if self.settings.anchor_spacing == "even":
+            return (torch.arange(count, device=lengths.device) + 0.5) / count
+        # In inference the draw depends on the video alone, so its caption doesn't depend on its batch.
+        generators = [None if self.training else torch.Generator().manual_seed(int(length)) for length in lengths]
+        draws = torch.stack([torch.rand(count, generator=generator) for generator in generators])
+        return draws.sort().values.to(lengths.device)

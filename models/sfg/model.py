@@ -1,0 +1,78 @@
+"""The whole SFG network (Fig. 2)."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from videoprose.models.batch import Batch, Rows, Videos
+from videoprose.models.captioner import CaptionModel, DecodingState, Prediction
+from videoprose.models.settings import SFGSettings
+from videoprose.models.sfg.decoder import Decoder
+from videoprose.models.sfg.encoder import Encoder, Encoding, Triplets
+from videoprose.models.sfg.losses import inter_loss, intra_loss, unit_mean
+from videoprose.models.text.vocabulary import PAD, STOP
+
+
+class SFG(CaptionModel):
+    def __init__(self, settings: SFGSettings, stream_widths: Sequence[int], vocabulary_size: int) -> None:
+        super().__init__(stream_widths, settings.max_frames)
+        self.settings = settings
+        self.embedding = nn.Embedding(vocabulary_size, settings.width)  # also the output layer
+        nn.init.normal_(self.embedding.weight, std=settings.width**-0.5)
+        self.word_bias = nn.Parameter(torch.zeros(vocabulary_size))
+        self.triplet_projection = nn.Linear(settings.width, settings.width)
+        self.encoder = Encoder(settings, stream_widths)
+        self.decoder = Decoder(settings)
+
+    def calibrate(self, rows_of: Callable[[int], Rows], sentence_counts: Sequence[float]) -> None:
+        super().calibrate(rows_of, sentence_counts)
+        if self.decoder.plan is not None:
+            videos = (torch.from_numpy(rows_of(video)).to(self.device) for video in range(len(sentence_counts)))
+            self.decoder.plan.fit(map(self.normalise, videos), sentence_counts)
+
+    def forward(self, batch: Batch) -> Prediction:
+        triplets = self._embed_triplets(batch.triplets)
+        encoding = self.encoder(self.normalise(batch.videos.rows), batch.videos.real, triplets)
+        state = self.decoder.start(encoding, batch.videos.real.sum(1), (batch.words == STOP).sum(1) + 1)
+        previous = batch.previous_words
+        outputs = self.decoder(state, previous, self._embed(previous))
+        intra, inter = self._contrastive_losses(encoding, triplets, batch.video_numbers)
+        return Prediction(
+            logits=self._logits(outputs[batch.real_words]),
+            auxiliary_loss=self.settings.intra_weight * intra + self.settings.inter_weight * inter,  # Eq. 11
+            measures={"intra_loss": intra, "inter_loss": inter, **encoding.measures},
+        )
+
+    def start(self, videos: Videos) -> DecodingState:
+        features, plan = self.normalise(videos.rows), self.decoder.plan
+        counts = None if plan is None else plan.estimate_counts(features, videos.real)
+        return self.decoder.start(self.encoder(features, videos.real), videos.real.sum(1), counts)
+
+    def step(self, state: DecodingState, words: Tensor) -> Tensor:
+        return self._logits(self.decoder(state, words, self._embed(words[:, -1:]))[:, 0])
+
+    def _embed(self, words: Tensor) -> Tensor:
+        return self.embedding(words) * self.settings.width**0.5
+
+    def _logits(self, outputs: Tensor) -> Tensor:
+        return linear(outputs, self.embedding.weight, self.word_bias)
+
+    def _embed_triplets(self, words: Tensor) -> Triplets:
+        """§3.2: a = Linear(Σ y)."""
+        real = words != PAD
+        return Triplets(self.triplet_projection((self._embed(words) * real.unsqueeze(-1)).sum(2)), real.any(2))
+
+    def _contrastive_losses(self, encoding: Encoding, triplets: Triplets, videos: Tensor) -> tuple[Tensor, Tensor]:
+        if encoding.anchors is None or encoding.unpicked is None:
+            return triplets.values.new_zeros(()), triplets.values.new_zeros(())
+        anchors, unpicked, text = (
+            unit_mean(part.values, part.real) for part in (encoding.anchors, encoding.unpicked, triplets)
+        )
+        described = triplets.real.any(1)
+        contrasted = described & encoding.unpicked.real.any(1)  # in a short video the anchors may pick every frame
+        return (
+            intra_loss(anchors[described], text[described], videos[described], self.settings.temperature),
+            inter_loss(anchors[contrasted], unpicked[contrasted], text[contrasted], self.settings.margin),
+        )

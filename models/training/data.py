@@ -1,0 +1,116 @@
+"""Training pairs, and the batches of an epoch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from videoprose.models.batch import Batch, Rows, Videos, thinned
+from videoprose.models.captioner import CaptionModel
+from videoprose.models.settings import TrainSettings
+from videoprose.models.text.sentence import Paragraph, Sentence
+from videoprose.models.text.vocabulary import PAD, SPECIAL, Vocabulary
+from videoprose.models.training.negatives import NegativeSampler
+
+CACHE_BYTES = 2 << 30  # rows past this are read from disk each time, so a dataset larger than memory trains
+BATCHES_SORTED_TOGETHER = 8  # captions of like length share a batch, which then holds little padding
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    video: int
+    words: list[int]
+    triplets: list[list[int]]  # one per sentence
+
+
+def shortened(paragraph: Paragraph, max_words: int) -> Paragraph:
+    """The sentences that fit, or the start of a first sentence that doesn't."""
+    fitting = int(np.searchsorted(np.cumsum([len(sentence.words) for sentence in paragraph]), max_words, "right"))
+    first = paragraph[0]
+    return paragraph[:fitting] or [Sentence(first.words[:max_words], first.subject, first.verb, first.object)]
+
+
+class TrainingData:
+    def __init__(
+        self,
+        read_rows: Callable[[int], Rows],
+        captions: Sequence[Sequence[Paragraph]],
+        vocabulary: Vocabulary,
+        model: CaptionModel,
+        settings: TrainSettings,
+    ) -> None:
+        """`captions[video]` are the paragraphs of the video whose features `read_rows(video)` returns."""
+        self._read_rows, self._model, self._settings = read_rows, model, settings
+        self._cache: dict[int, Rows] = {}
+        self._cached_bytes = 0
+        self.pairs: list[Pair] = []
+        self.sentence_counts: list[float] = []
+        for video, paragraphs in enumerate(captions):
+            kept = [shortened(paragraph, settings.max_words) for paragraph in paragraphs]
+            self.sentence_counts.append(sum(map(len, kept)) / len(kept))
+            self.pairs += [
+                Pair(video, vocabulary.encode(paragraph), [vocabulary.known(part.triplet) for part in paragraph])
+                for paragraph in kept
+            ]
+        self._batch_size = min(settings.batch_size, len(self.pairs))
+        steps_per_pass = ceil(len(self.pairs) / self._batch_size)
+        self._passes = ceil(settings.min_steps_per_epoch / steps_per_pass)
+        self.steps_per_epoch = self._passes * steps_per_pass
+        self._negatives = self._negative_sampler(vocabulary) if model.needs_negatives and len(captions) > 1 else None
+
+    def rows(self, video: int) -> Rows:
+        if (rows := self._cache.get(video)) is None:
+            rows = thinned(self._read_rows(video), self._model.max_frames)
+            if self._cached_bytes < CACHE_BYTES:
+                self._cache[video] = rows
+                self._cached_bytes += rows.nbytes
+        return rows
+
+    def epoch(self, rng: np.random.Generator) -> Iterator[Batch]:
+        size, pool_size = self._batch_size, self._batch_size * BATCHES_SORTED_TOGETHER
+        for _ in range(self._passes):
+            shuffled = [self.pairs[index] for index in rng.permutation(len(self.pairs))]
+            batches = []
+            for start in range(0, len(shuffled), pool_size):
+                pool = sorted(shuffled[start : start + pool_size], key=lambda pair: len(pair.words))
+                batches += [pool[at : at + size] for at in range(0, len(pool), size)]
+            for index in rng.permutation(len(batches)):
+                yield self._batch(batches[index], rng)
+
+    def _batch(self, pairs: list[Pair], rng: np.random.Generator) -> Batch:
+        device, negatives = self._model.device, None
+        if self._negatives is not None:
+            negatives = self._videos([self._negatives.draw(pair.video, pair.words, rng) for pair in pairs], rng)
+        return Batch(
+            videos=self._videos([pair.video for pair in pairs], rng),
+            video_numbers=torch.tensor([pair.video for pair in pairs], device=device),
+            words=pad_sequence([torch.tensor(pair.words) for pair in pairs], True, PAD).to(device),
+            triplets=_pad_triplets([pair.triplets for pair in pairs]).to(device),
+            negatives=negatives,
+        )
+
+    def _videos(self, numbers: list[int], rng: np.random.Generator) -> Videos:
+        def with_gaps(rows: Rows) -> Rows:
+            dropped = int(len(rows) * rng.uniform(0, self._settings.temporal_dropout))
+            return rows[np.sort(rng.permutation(len(rows))[dropped:])]
+
+        return Videos.stack([with_gaps(self.rows(number)) for number in numbers], self._model.device)
+
+    def _negative_sampler(self, vocabulary: Vocabulary) -> NegativeSampler:
+        from spacy.lang.en.stop_words import STOP_WORDS
+
+        stopwords = {*range(len(SPECIAL)), *vocabulary.known(STOP_WORDS)}
+        return NegativeSampler(((pair.video, pair.words) for pair in self.pairs), len(self.sentence_counts), stopwords)
+
+
+def _pad_triplets(paragraphs: list[list[list[int]]]) -> Tensor:
+    longest = max(len(triplet) for triplets in paragraphs for triplet in triplets)
+    padded = np.full((len(paragraphs), max(map(len, paragraphs)), max(longest, 1)), PAD)
+    for row, triplets in enumerate(paragraphs):
+        for sentence, triplet in enumerate(triplets):
+            padded[row, sentence, : len(triplet)] = triplet
+    return torch.from_numpy(padded)

@@ -1,0 +1,3 @@
+from videoprose.pipeline.cli import main
+
+raise SystemExit(main())

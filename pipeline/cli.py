@@ -1,0 +1,112 @@
+"""The `pipeline` command: its flags, and how errors become an exit status."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from videoprose.common.errors import UsageError, UserError
+from videoprose.pipeline.stages import STAGE_NAMES
+
+FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+PRESETS = sorted(path.stem for path in Path(__file__).with_name("presets").glob("*.yaml"))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # file names needn't fit the terminal's encoding
+    try:
+        from videoprose.pipeline import commands, console
+
+        console.show_messages()
+        return int(getattr(commands, options.command)(options))
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return WRONG_USAGE if isinstance(error, UsageError) else FAILED
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        print(f"error: {error}. Finished work is kept: put that right and run again.", file=sys.stderr)
+        return FAILED
+    except KeyboardInterrupt:
+        print("\nInterrupted. Finished work is kept, and the same command carries on from it.", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "pipeline",
+        description="videoprose: raw videos in, evaluated paragraphs out.",
+        epilog="Exit status: 0 done, 1 failed, 2 wrong usage or settings, 3 done but some videos failed.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    run = command("run", "extract, train, caption and score, keeping whatever is still valid")
+    for flag, name, purpose in (
+        ("--from", "first", "start at"),
+        ("--to", "last", "stop after"),
+        ("--only", "only", "run only"),
+    ):
+        run.add_argument(flag, dest=name, choices=STAGE_NAMES, metavar="STAGE", help=f"{purpose} one of: %(choices)s")
+    run.add_argument("--force", action="store_true", help="redo these stages even where they are up to date")
+    _add_project_flags(run)
+    _add_execution_flags(run)
+    _add_project_flags(command("status", "say of each stage whether it is done, partial or stale, and why"))
+
+    caption = command("caption", "caption new videos with a trained model")
+    caption.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="videos, or folders of them")
+    caption.add_argument("--model", type=Path, required=True, metavar="BUNDLE", help="such as artifacts/04_train/model")
+    caption.add_argument("--out", type=Path, default=Path("captions"), metavar="DIR", help="default: captions")
+    _add_settings_flags(caption, "a settings file; none is read unless it is named")
+    _add_execution_flags(caption)
+
+    evaluate = command("evaluate", "score anyone's predictions")
+    evaluate.add_argument("predictions", type=Path, metavar="PREDICTIONS")
+    evaluate.add_argument("--references", type=Path, action="append", required=True, metavar="FILE", help="repeatable")
+    evaluate.add_argument("--protocol", type=str.lower, choices=("coco", "paragraph"), default="paragraph")
+    evaluate.add_argument("--json", action="store_true", help="print what metrics.json holds, per-video scores too")
+
+    init = command("init", "write a commented pipeline.yaml")
+    init.add_argument("--preset", type=str.lower, choices=PRESETS, help="a paper's settings for this benchmark")
+    demo = command("demo", "write a small generated dataset and its pipeline.yaml")
+    demo.add_argument("folder", nargs="?", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
+    return parser
+
+
+def _add_settings_flags(parser: argparse.ArgumentParser, config_help: str) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help=config_help)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as captions.beam_width=3")
+
+
+def _add_project_flags(parser: argparse.ArgumentParser) -> None:
+    _add_settings_flags(parser, "default: pipeline.yaml, if there is one")
+    parser.add_argument("--videos", metavar="DIR", help="default: raw_videos")
+    parser.add_argument(
+        "--features",
+        dest="imported_features",
+        action="append",
+        metavar="PATH",
+        help="features made elsewhere, once per stream: an HDF5 file, a folder, or a pattern with {id}",
+    )
+    parser.add_argument("--annotations", action="append", metavar="FILE", help="repeatable; default: captions.csv")
+    parser.add_argument("--splits", metavar="FILE", help="a table of video and split, which overrides the annotations")
+    parser.add_argument(
+        "--model", type=str.lower, choices=("sfg", "sgn"), help="paragraphs (the default) or one sentence"
+    )
+    parser.add_argument("--out", metavar="DIR", help="default: artifacts")
+
+
+def _add_execution_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--executor", type=str.lower, choices=("auto", "ray", "local"), help="where per-video work runs"
+    )
+    parser.add_argument("--retry-failed", action="store_true", help="try again the videos that failed before")

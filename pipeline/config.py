@@ -1,0 +1,140 @@
+"""Settings as people write them, in a file or after --set, turned into a checked `Config`."""
+
+import difflib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import yaml
+from pydantic import ValidationError
+
+from videoprose.common.errors import UsageError, UserError
+from videoprose.common.files import read_text
+from videoprose.pipeline.settings import FIELDS, MODEL_DEFAULTS, Config, nest
+
+Layer = dict[str, Any]  # values by dotted key
+
+GROUPS = {key.rpartition(".")[0] for key in FIELDS} - {""}
+NAME_OR_PATH = ("train.word_vectors", "triplets.spacy_model")
+
+
+def build_config(*layers: Layer) -> Config:
+    """Later layers win, and all of them win over the chosen model's defaults."""
+    chosen = {key: value for layer in layers for key, value in layer.items()}
+    try:
+        return Config.model_validate(nest(MODEL_DEFAULTS.get(str(chosen.get("model")), {}) | chosen))
+    except ValidationError as error:
+        raise UsageError("\n".join(map(_problem, error.errors()))) from error
+
+
+def read_config_file(path: Path) -> Layer:
+    """Paths in the file are relative to it, and so are the default ones."""
+    try:
+        # Nodes keep their lines and their text. The settings' own types decide what "no" or "1e-3" means.
+        root = yaml.compose(read_text(path), yaml.BaseLoader)
+    except UserError as error:
+        raise UsageError(str(error)) from error
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise UsageError(
+            f"{where}: not valid YAML ({getattr(error, 'problem', None) or error}). Write `key: value`, indent with "
+            "spaces rather than tabs, and start comments with #."
+        ) from error
+    layer: Layer = {}
+    for key, value, where in _entries(root, path):
+        if key in layer:
+            raise UsageError(f"{where}: {key} is set twice. Keep one.")
+        layer[key] = _convert(key, value, path.parent)
+    return layer
+
+
+def default_paths(folder: Path) -> Layer:
+    defaults = Config()
+    annotations = [folder / path for path in defaults.annotations]
+    return {"videos": folder / defaults.videos, "annotations": annotations, "out": folder / defaults.out}
+
+
+def parse_assignments(assignments: Iterable[str]) -> Layer:
+    values = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"--set {assignment}: expected KEY=VALUE, such as --set train.epochs=5.")
+        values[key] = value.strip()
+    return checked_layer(values, "--set")
+
+
+def checked_layer(values: Mapping[str, Any], source: str, base: Path = Path()) -> Layer:
+    known = {_known(_spelling(key), source): value for key, value in values.items()}
+    return {key: _convert(key, value, base) for key, value in known.items()}
+
+
+def _entries(node: yaml.Node | None, path: Path, prefix: str = "") -> Iterator[tuple[str, Any, str]]:
+    if node is None or node.value in ("", "null", "~"):  # a file or a group with only comments in it
+        return
+    if not isinstance(node, yaml.MappingNode):
+        where = f"{path}, line {node.start_mark.line + 1}"
+        if not prefix:
+            raise UsageError(f"{where}: expected lines of `key: value`, with a space after the colon.")
+        raise _unknown(prefix[:-1], where)
+    for name, value in node.value:
+        key, where = prefix + _spelling(str(name.value)), f"{path}, line {name.start_mark.line + 1}"
+        if key in GROUPS:
+            yield from _entries(value, path, f"{key}.")
+            continue
+        items = value.value if isinstance(value, yaml.SequenceNode) else [value]
+        if not all(isinstance(item, yaml.ScalarNode) for item in items):
+            raise UsageError(f"{where}: {_known(key, where)} takes a plain value. Quote a value that holds braces.")
+        yield _known(key, where), value.value if items == [value] else [item.value for item in items], where
+
+
+def _spelling(key: str) -> str:
+    return re.sub(r"[-\s]+", "_", key.strip().lower())
+
+
+def _known(key: str, where: str) -> str:
+    if key not in FIELDS:
+        raise _unknown(key, where)
+    return key
+
+
+def _unknown(key: str, where: str) -> UsageError:
+    if key in GROUPS:
+        members = ", ".join(known for known in FIELDS if known.rpartition(".")[0] == key)
+        aside = " Features made elsewhere go under imported_features." if key == "features" else ""
+        return UsageError(f"{where}: {key} is a group, which takes no value. It holds {members}.{aside}")
+
+    def likeness(known: str) -> float:
+        name, known_name = key.rpartition(".")[2], known.rpartition(".")[2]
+        initials = "".join(word[0] for word in known_name.split("_"))  # "lr"
+        by_name = 1.0 if name == initials else difflib.SequenceMatcher(None, name, known_name).ratio()
+        return by_name + difflib.SequenceMatcher(None, key, known).ratio()
+
+    return UsageError(f"{where}: there is no setting {key}. Did you mean {max([*FIELDS, *GROUPS], key=likeness)}?")
+
+
+def _convert(key: str, value: Any, base: Path) -> Any:
+    kind = FIELDS[key].annotation
+    if get_origin(kind) is tuple:
+        items = value if isinstance(value, list | tuple) else [] if value in ("", "null", "[]") else [value]
+        return [base / Path(item).expanduser() for item in items]
+    if not isinstance(value, str | Path):
+        return value
+    if type(None) in get_args(kind) and str(value).lower() in ("", "null", "none", "~"):
+        return None
+    if get_origin(kind) is Literal:
+        return str(value).lower()
+    if kind is Path or Path in get_args(kind):
+        return base / Path(value).expanduser() if value else None
+    if key in NAME_OR_PATH and (path := base / Path(value).expanduser()).exists():
+        return str(path.absolute())
+    return value
+
+
+def _problem(error: Any) -> str:
+    key, cause = ".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")
+    if key in GROUPS:
+        return f"{key}: {cause}."
+    return f"{key} is {error['input']!r}, but {cause.replace('Input should', 'it should')}."

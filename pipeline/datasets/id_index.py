@@ -1,0 +1,59 @@
+"""Which video a name in somebody's file means."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from videoprose.common.errors import UserError, examples
+from videoprose.common.video_names import strip_video_extension
+
+
+def _tidy(name: str) -> str:
+    """macOS stores accents decomposed, and Windows writes backslashes."""
+    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+
+
+# From the strictest to the loosest. The first under which a name finds anything decides.
+_LOOSENINGS: tuple[Callable[[str], str], ...] = (
+    str,
+    strip_video_extension,
+    str.casefold,
+    lambda name: strip_video_extension(name).casefold(),
+    lambda name: strip_video_extension(name).removeprefix("v_"),  # last, since one real id is "v_dkYNq8G9Y"
+)
+
+
+class IdIndex:
+    def __init__(self, files: Mapping[str, str], folder: str = "") -> None:
+        """`files` has each id's path inside `folder`, or the id again where there are no files."""
+        self._files, self._folder = files, folder
+
+    def find(self, name: str) -> str | None:
+        if name in self._files:
+            return name
+        tidy = _tidy(name)
+        below_folder = f"/{tidy}".rpartition(f"/{self._folder}/")[2].lstrip("/") if self._folder else tidy
+        for loosen, tables in zip(_LOOSENINGS, self._tables, strict=True):
+            for table in tables:
+                found = table.get(loosen(tidy)) or table.get(loosen(below_folder)) or []
+                if len(found) > 1:
+                    choices = examples(self._files[video] for video in found)
+                    raise UserError(
+                        f"The annotations name {name!r}, which could be {choices}. Write it as one of those."
+                    )
+                if found:
+                    return found[0]
+        # "v_v_dkYNq8G9Y" loses one prefix above, but the id that it means loses one too.
+        return tidy[2:] if tidy.startswith("v_") and tidy[2:] in self._files else None
+
+    @cached_property
+    def _tables(self) -> list[tuple[dict[str, list[str]], ...]]:
+        """For each loosening, the ids by whole path and by file name."""
+        tables = [(defaultdict(list), defaultdict(list)) for _ in _LOOSENINGS]  # type: ignore[var-annotated]
+        for video, file in self._files.items():
+            path = _tidy(file)
+            for loosen, (by_path, by_name) in zip(_LOOSENINGS, tables, strict=True):
+                by_path[loosen(path)].append(video)
+                by_name[loosen(path.rpartition("/")[2])].append(video)
+        return list(tables)

@@ -1,0 +1,96 @@
+"""Annotations matched to videos, with the splits settled and every mismatch counted."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+
+from videoprose.common.errors import UserError, examples
+from videoprose.common.files import digest
+from videoprose.pipeline.datasets.annotations import LEFT_OUT, Annotation
+
+DRAWN_SHARES = {"val": 0.1, "test": 0.1}
+# A video in two splits takes the first of these, so that nothing held out is trained on.
+PRECEDENCE = (LEFT_OUT, "test", "val", "train")
+
+
+@dataclass
+class Labels:
+    captions: dict[str, list[str]] = field(default_factory=dict)
+    splits: dict[str, str] = field(default_factory=dict)  # of the videos that take part
+    mismatches: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    notes: list[str] = field(default_factory=list)
+
+
+def settle_labels(
+    videos: Collection[str],
+    find: Callable[[str], str | None],
+    annotations: Sequence[Annotation],
+    overrides: Sequence[Annotation] | None,
+    draw_splits: bool,
+) -> Labels:
+    labels = Labels()
+    matches = {name: find(name) for name in dict.fromkeys(each.video for each in [*annotations, *(overrides or ())])}
+    for each in annotations:
+        if each.caption and (video := matches[each.video]) is not None:
+            labels.captions.setdefault(video, []).append(each.caption)
+    captioned = dict.fromkeys(each.video for each in annotations if each.caption)
+    if not labels.captions:
+        raise nothing_matches("annotations", captioned, "videos", videos)
+    if overrides is not None and not any(matches[each.video] for each in overrides):
+        raise nothing_matches("splits file", dict.fromkeys(each.video for each in overrides), "videos", videos)
+    labels.mismatches["captions without a video"] = [name for name in captioned if matches[name] is None]
+    labels.mismatches["videos without captions"] = [video for video in videos if video not in labels.captions]
+
+    given = _given_splits(annotations, matches) | _given_splits(overrides or (), matches)
+    for video in labels.captions:
+        if len(splits := given.get(video, set())) > 1:
+            labels.mismatches["videos in two splits, kept in the held-out one"].append(video)
+        if splits:
+            labels.splits[video] = min(splits, key=PRECEDENCE.index)
+    _fill_splits(labels, draw_splits, has_splits_file=overrides is not None)
+    labels.splits = {video: split for video, split in labels.splits.items() if split != LEFT_OUT}
+    return labels
+
+
+def nothing_matches(ours: str, our_names: Collection[str], theirs: str, their_names: Collection[str]) -> UserError:
+    return UserError(
+        f"No name in the {ours} matches one of the {theirs}.\n  {ours}: {examples(our_names, 5)}\n"
+        f"  {theirs}: {examples(their_names, 5)}\nCheck that they belong together, and spell the names alike."
+    )
+
+
+def _given_splits(annotations: Sequence[Annotation], matches: dict[str, str | None]) -> dict[str, set[str]]:
+    given = defaultdict(set)
+    for each in annotations:
+        if each.split and (video := matches[each.video]) is not None:
+            given[video].add(each.split)
+    return given
+
+
+def _fill_splits(labels: Labels, draw_splits: bool, has_splits_file: bool) -> None:
+    has_validation = "val" in labels.splits.values()
+    unplaced = [video for video in labels.captions if video not in labels.splits]
+    if draw_splits and not has_validation and not has_splits_file:
+        if held_out := [video for video, split in labels.splits.items() if split == "train" and _drawn(video) == "val"]:
+            labels.splits |= dict.fromkeys(held_out, "val")
+            labels.notes.append(
+                f"No video is in val, so {len(held_out)} of train were moved there by a hash of their id."
+            )
+    if has_splits_file:
+        labels.mismatches["videos with no split, left out"] = unplaced
+    elif unplaced and not draw_splits:
+        raise UserError(
+            f"{len(unplaced)} videos have no split ({examples(unplaced)}), and draw_splits is false. "
+            "Pass --splits with a table of video and split."
+        )
+    elif unplaced:
+        labels.splits |= {video: _drawn(video) for video in unplaced}
+        labels.notes.append(
+            f"{len(unplaced)} videos have no split, so theirs are drawn from a hash of the id: 80% train, 10% val, 10% test."
+        )
+
+
+def _drawn(video: str) -> str:
+    """It depends on the id alone, so a new video moves no other."""
+    position = int(digest(video)[:8], 16) / 16**8
+    return "val" if position < DRAWN_SHARES["val"] else "test" if position > 1 - DRAWN_SHARES["test"] else "train"

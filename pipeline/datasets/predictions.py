@@ -1,0 +1,63 @@
+"""Anyone's predictions, paired with their references."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from videoprose.common.errors import UserError, examples
+from videoprose.common.video_names import strip_video_extension
+from videoprose.pipeline.datasets.annotations import clean, read_annotations
+from videoprose.pipeline.datasets.documents import read_document
+from videoprose.pipeline.datasets.formats import Row, read_rows
+from videoprose.pipeline.datasets.id_index import IdIndex
+from videoprose.pipeline.datasets.labels import nothing_matches
+
+log = logging.getLogger(__name__)
+
+Texts = dict[str, list[str]]
+
+
+def read_predictions(path: Path) -> Texts:
+    """Each video's sentences: from the ActivityNet results layout, or any annotation format with one caption a video."""
+    document = read_document(path)
+    in_results = isinstance(document.json, dict) and isinstance(document.json.get("results"), dict)
+    if in_results:
+        try:
+            rows = [Row(video, [each["sentence"] for each in said]) for video, said in document.json["results"].items()]
+        except (KeyError, TypeError) as error:
+            raise UserError(f'{path}: each video under "results" needs a list of {{"sentence": ...}}.') from error
+    else:
+        rows = [] if document.json in ([], {}) else read_rows(document)[0]
+    predictions: Texts = {}
+    for row in rows:
+        annotations = list(clean([row], path))
+        if (video := annotations[0].video) in predictions:
+            raise UserError(f"{path} has more than one prediction for {video!r}. Keep one for each video.")
+        predictions[video] = [annotation.caption for annotation in annotations if annotation.caption]
+    if not predictions:
+        raise UserError(f"{path} holds no predictions. Check the path.")
+    return predictions
+
+
+def pair_up(predictions_file: Path, reference_files: Sequence[Path]) -> tuple[Texts, Texts]:
+    """Predictions and references under the references' ids, for the splits that the predictions are about."""
+    annotations = read_annotations(reference_files)
+    given = read_predictions(predictions_file)
+    # Names are looked up among the predictions, so that two spellings of one video in the references meet there.
+    index = IdIndex({video: video for video in given})
+    names = {name: index.find(name) or strip_video_extension(name) for name in {each.video for each in annotations}}
+    references: Texts = defaultdict(list)
+    splits = {names[each.video]: each.split for each in annotations if each.split}
+    for each in annotations:
+        if each.caption:
+            references[names[each.video]].append(each.caption)
+    if not (matched := given.keys() & references.keys()):
+        raise nothing_matches("predictions", given, "references", references)
+    if strays := [video for video in given if video not in matched]:
+        log.warning("%d predictions have no reference and are not scored: %s", len(strays), examples(strays))
+    covered = {splits.get(video) for video in matched}
+    scored = {video: texts for video, texts in references.items() if splits.get(video) in covered}
+    if len(scored) < len(references):
+        log.info("Scoring the splits that have predictions: %s", ", ".join(sorted(map(str, covered))))
+    return given, scored

@@ -1,0 +1,60 @@
+"""What an executor is asked to run."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from videoprose.common.errors import VideoError
+from videoprose.pipeline.journal import Record
+
+
+@dataclass(frozen=True)
+class Resources:
+    """One worker's share."""
+
+    device: str
+    threads: int
+
+
+class Worker(ABC):
+    """Loads its models once, when it is made."""
+
+    @abstractmethod
+    def run(self, chunk: Sequence[Any]) -> list[Record]:
+        """A record for each item."""
+
+    def close(self) -> None:  # noqa: B027 - most workers hold nothing
+        pass
+
+
+class VideoWorker(Worker):
+    """Takes videos one at a time. One that can't be used becomes a failure record, and the rest go on."""
+
+    @abstractmethod
+    def process(self, item: Any) -> Record: ...
+
+    def run(self, chunk: Sequence[Any]) -> list[Record]:
+        records = []
+        for item in chunk:
+            try:
+                records.append(self.process(item))
+            except VideoError as error:
+                records.append({"failure": str(error)})
+        return records
+
+
+@dataclass(frozen=True)
+class Job:
+    label: str
+    make_worker: Callable[[Resources], Worker]  # must pickle
+    handful: int  # up to this many items are done sooner than Ray starts
+    chunk_size: int = 1
+    unit: str = "video"
+    uses_gpu: bool = False
+    gigabytes: float = 1.0  # of memory, per worker
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

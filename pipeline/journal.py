@@ -1,0 +1,51 @@
+"""A record of finished work that survives a kill at any moment."""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from videoprose.common.files import cannot_write, write_text
+
+Record = dict[str, Any]  # a result, or {"failure": reason}
+
+
+class Journal:
+    """JSON lines that are only appended. The last line for a key wins, and a torn line counts as work not done."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.records: dict[str, Record] = {}
+        self._lines = 0
+        self._torn = False
+        if path.exists():
+            with path.open("rb") as file:
+                for self._lines, line in enumerate(file, 1):
+                    self._torn = not line.endswith(b"\n")
+                    with suppress(ValueError, TypeError):
+                        key, record = json.loads(line)
+                        self.records[key] = record
+
+    def add(self, records: Mapping[str, Record]) -> None:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self.path.open("a", encoding="ascii") as file:
+                file.write("\n" * self._torn + _lines(records))
+        except OSError as error:
+            self._torn = True
+            raise cannot_write(self.path, error) from error
+        self._torn = False
+        self._lines += len(records)
+        self.records |= records
+
+    def keep_only(self, keys: Iterable[str]) -> None:
+        """Drop the lines that no longer matter, once they are most of the file."""
+        kept = {key: self.records[key] for key in keys if key in self.records}
+        if self._lines > 2 * len(kept) + 1000:
+            write_text(self.path, _lines(kept))
+            self.records, self._lines, self._torn = kept, len(kept), False
+
+
+def _lines(records: Mapping[str, Record]) -> str:
+    return "".join(json.dumps(pair) + "\n" for pair in records.items())

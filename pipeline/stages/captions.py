@@ -1,0 +1,70 @@
+"""Stage 5: captions for the test split, or for the validation split where there is none."""
+
+from functools import cached_property
+from typing import Any
+
+from videoprose.common.errors import UserError
+from videoprose.common.files import digest
+from videoprose.models.bundle import Bundle
+from videoprose.pipeline.datasets.manifest import Video
+from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.settings import Config
+from videoprose.pipeline.stages.features import Features
+from videoprose.pipeline.stages.raw_videos import RawVideos
+from videoprose.pipeline.stages.stage import KeyedStage
+from videoprose.pipeline.stages.train import Train
+from videoprose.pipeline.steps.describing import Describing
+from videoprose.pipeline.steps.step import Policy, list_troubles
+from videoprose.pipeline.writers import WRITERS, write_captions
+
+
+class Captions(KeyedStage):
+    name, number = "captions", 5
+
+    def __init__(self, config: Config, raw_videos: RawVideos, features: Features, train: Train) -> None:
+        super().__init__(config, train)
+        self._raw_videos, self._features, self._train = raw_videos, features, train
+
+    def inputs(self) -> dict[str, Any]:
+        return {
+            "the model": Bundle.read(self._train.bundle).weights_checksum,
+            "captions": self.config.captions.model_dump(),
+            "the videos": digest([[video.id, video.fingerprint] for video in self._features.usable_videos(self.split)]),
+        }
+
+    def outputs(self) -> list[str]:
+        return [*WRITERS, "failures.jsonl"]
+
+    @property
+    def split(self) -> str:
+        return "test" if any(video.split == "test" for video in self._raw_videos.videos) else "val"
+
+    @property
+    def videos(self) -> list[Video]:
+        """With those that gave no features, which count as missing."""
+        return [video for video in self._raw_videos.videos if video.split == self.split]
+
+    def progress(self) -> tuple[int, int, str]:
+        total = len(self._describing.items)
+        return total - len(self._describing.pending()), total, "videos"
+
+    def failures(self) -> dict[str, str]:
+        return self._describing.failures()
+
+    def work(self, executor: Executor, policy: Policy) -> str:
+        step = self._describing
+        if not step.items:
+            raise UserError(
+                f"No usable video is in the test or val split, so there is nothing to score. The model is in "
+                f"{self._train.folder / 'model'}. Add videos, or hold some out with a split column or --splits."
+            )
+        step.run(executor, policy)
+        list_troubles(self.home / "failures.jsonl", step.failures(), "got no caption")
+        captions = step.captions()
+        write_captions(self.home, captions)
+        return f"{len(captions)} {self.split} videos"
+
+    @cached_property
+    def _describing(self) -> Describing:
+        videos, reader = self._features.usable_videos(self.split), self._features.reader
+        return Describing(self.folder / "journals", videos, self._train.bundle, reader, self.config.captions)

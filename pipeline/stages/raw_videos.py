@@ -1,0 +1,150 @@
+"""Stage 1: find the videos, match the annotations to them, settle the splits, and write the manifest."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from videoprose.common.errors import UserError, examples
+from videoprose.common.files import digest, write_json, write_json_lines
+from videoprose.common.video_names import strip_video_extension
+from videoprose.extract.imported import ImportedStream
+from videoprose.pipeline.console import log
+from videoprose.pipeline.datasets.annotations import Annotation, read_annotations, read_splits
+from videoprose.pipeline.datasets.id_index import IdIndex
+from videoprose.pipeline.datasets.labels import Labels, settle_labels
+from videoprose.pipeline.datasets.manifest import Video, manifest_records, read_manifest
+from videoprose.pipeline.datasets.scan import find_videos
+from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.stages.stage import Stage
+from videoprose.pipeline.steps.importing import Importing
+from videoprose.pipeline.steps.probing import Probing
+from videoprose.pipeline.steps.step import Policy, causes, list_troubles
+
+
+class RawVideos(Stage):
+    name, number = "raw_videos", 1
+
+    def inputs(self) -> dict[str, Any]:
+        labels, step = self._survey
+        results = step.results()
+        return {
+            "the videos": digest([[video, results[video]["fingerprint"]] for video in sorted(results)]),
+            "the files": digest({video: getattr(item, "name", item) for video, item in step.items.items()}),
+            "the captions": digest(labels.captions),
+            "the splits": digest(labels.splits),
+            "the mismatches": digest(labels.mismatches),
+        }
+
+    def outputs(self) -> list[str]:
+        return ["manifest.jsonl", "failures.jsonl", "mismatches.json"]
+
+    def check(self) -> None:
+        _ = self._survey  # a wrong path or table is reported before any model is downloaded
+
+    def progress(self) -> tuple[int, int, str]:
+        step = self._survey[1]
+        return len(step.items) - len(step.pending()), len(step.items), "videos"
+
+    def intact(self) -> bool:
+        return not self._survey[1].pending() and self.videos == sorted(self._videos(), key=lambda video: video.id)
+
+    def failures(self) -> dict[str, str]:
+        return self._survey[1].failures()
+
+    @property
+    def has_manifest(self) -> bool:
+        return (self.folder / "manifest.jsonl").exists()
+
+    @cached_property
+    def videos(self) -> list[Video]:
+        return read_manifest(self.folder / "manifest.jsonl")
+
+    def work(self, executor: Executor, policy: Policy) -> str:
+        labels, step = self._survey
+        for note in labels.notes:
+            log.info(note)
+        self._report(labels.mismatches)
+        try:
+            step.run(executor, policy)
+        finally:
+            list_troubles(self.folder / "failures.jsonl", step.failures(), "can't be read")
+        if not (videos := self._videos()):
+            raise UserError(f"None of the videos can be used.\n{causes(step.failures())}")
+        step.journal.keep_only(step.keys.values())
+        copies = _copies_across_splits(videos)
+        self._report(copies)
+        write_json(
+            self.folder / "mismatches.json",
+            {kind: names for kind, names in (labels.mismatches | copies).items() if names},
+        )
+        write_json_lines(self.folder / "manifest.jsonl", manifest_records(videos))
+        vars(self).pop("videos", None)
+        sizes = Counter(video.split for video in videos)
+        return f"{len(videos)} videos: " + ", ".join(f"{sizes[split]} {split}" for split in ("train", "val", "test"))
+
+    def _videos(self) -> list[Video]:
+        labels, step = self._survey
+        return [
+            replace(video, split=labels.splits[video.id], captions=tuple(labels.captions[video.id]))
+            for video in step.videos()
+        ]
+
+    @cached_property
+    def _survey(self) -> tuple[Labels, Probing | Importing]:
+        """What the folder and the annotations say now. It opens no video."""
+        config, journal = self.config, self.folder / f"journal-{self.version}.jsonl"
+        if config.imported_features:
+            annotations = read_annotations(config.annotations)
+            streams = [ImportedStream(source) for source in config.imported_features]
+            names, find = _match_imported(streams, annotations)
+            labels = self._labels(names, find, annotations)
+            return labels, Importing(journal, {video: names[video] for video in labels.splits}, streams)
+        if config.videos.is_file():
+            raise UserError(f"{config.videos} is a file. Name the folder that holds the videos.")
+        files = find_videos([config.videos])
+        index = IdIndex({video: file.name for video, file in files.items()}, config.videos.absolute().name)
+        labels = self._labels(files, index.find, read_annotations(config.annotations))
+        return labels, Probing(
+            journal, {video: files[video] for video in labels.splits}, config.features.decode_deadline
+        )
+
+    def _labels(
+        self, videos: Collection[str], find: Callable[[str], str | None], annotations: list[Annotation]
+    ) -> Labels:
+        overrides = None if self.config.splits is None else read_splits(self.config.splits)
+        return settle_labels(videos, find, annotations, overrides, self.config.draw_splits)
+
+    def _report(self, mismatches: dict[str, list[str]]) -> None:
+        for kind, names in mismatches.items():
+            if names:
+                log.warning("%s: %d (%s)", kind, len(names), examples(names))
+
+
+def _match_imported(
+    streams: list[ImportedStream], annotations: list[Annotation]
+) -> tuple[dict[str, tuple[str, ...]], Callable[[str], str | None]]:
+    """What each stream calls each video. A video's id is the annotations' spelling, which other scorers expect."""
+    indexes = [IdIndex({name: name for name in stream.ids}) for stream in streams]
+    ids: dict[tuple[str | None, ...], str] = {}
+
+    def names_of(name: str) -> tuple[str | None, ...]:
+        return tuple(index.find(name) for index in indexes)
+
+    for name in dict.fromkeys(each.video for each in annotations):
+        if any(names := names_of(name)):
+            ids.setdefault(names, strip_video_extension(name))
+    videos = {video: tuple(name or video for name in names) for names, video in ids.items()}
+    claimed = {names[0] for names in ids}
+    videos |= {name: (name,) for name in streams[0].ids if name not in claimed}
+    return videos, lambda name: ids.get(names_of(name))
+
+
+def _copies_across_splits(videos: list[Video]) -> dict[str, list[str]]:
+    splits = defaultdict(set)
+    for video in videos:
+        splits[video.fingerprint].add(video.split)
+    return {
+        "identical videos in different splits": [video.id for video in videos if len(splits[video.fingerprint]) > 1]
+    }

@@ -1,0 +1,79 @@
+"""Stage 4: a model bundle, trained on one split and chosen on another."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from videoprose.common.errors import UsageError, UserError
+from videoprose.common.files import digest, read_text
+from videoprose.common.hub import model_folder
+from videoprose.models.bundle import DESCRIPTION, WEIGHTS
+from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.settings import Config
+from videoprose.pipeline.stages.features import Features
+from videoprose.pipeline.stages.stage import KeyedStage, read_mark
+from videoprose.pipeline.stages.triplets import Triplets, portable_name
+from videoprose.pipeline.steps.step import Policy
+
+CHECKPOINT, LOG, BUNDLE = "checkpoint.safetensors", "log.jsonl", "model"
+
+
+class Train(KeyedStage):
+    name, number = "train", 4
+
+    def __init__(self, config: Config, features: Features, triplets: Triplets) -> None:
+        super().__init__(config, features, triplets)
+        self._features, self._triplets = features, triplets
+
+    def inputs(self) -> dict[str, Any]:
+        config = self.config
+        training, validation = self._features.usable_videos("train"), self._features.usable_videos("val")
+        return {
+            "model": config.model,
+            config.model: getattr(config, config.model).model_dump(),
+            "train": {**config.train.model_dump(), "word_vectors": self._word_vectors},
+            **self._features.recipe_inputs(),
+            **self._triplets.inputs(),
+            "the triplets' version": self._triplets.version,
+            "the training videos": digest([[video.id, video.fingerprint] for video in training]),
+            "the validation videos": digest([[video.fingerprint, video.captions] for video in validation]),
+        }
+
+    def outputs(self) -> list[str]:
+        return [f"{BUNDLE}/{DESCRIPTION}", f"{BUNDLE}/{WEIGHTS}", LOG]
+
+    @property
+    def bundle(self) -> Path:
+        return self.home / BUNDLE
+
+    def check(self) -> None:
+        source = self.config.train.word_vectors
+        if source is None or Path(source).exists():
+            return
+        if source.count("/") != 1 or Path(source).suffix in (".txt", ".vec", ".zip"):
+            raise UsageError(f"train.word_vectors is {source}, which does not exist. Check the path.")
+        if read_mark(self.folder) is None:
+            model_folder(source, "train.word_vectors")
+
+    def progress(self) -> tuple[int, int, str]:
+        epochs = read_text(self.home / LOG).count("\n") if (self.home / LOG).exists() else 0
+        return epochs, self.config.train.epochs, "epochs"
+
+    def work(self, executor: Executor, policy: Policy) -> str:
+        from videoprose.pipeline.training import train_bundle
+
+        executor.release()  # training runs in this process, and wants the memory and the cores
+        if not self._features.usable_videos("train"):
+            raise UserError(
+                f"No video of the train split has features. See {self._features.folder / 'failures.jsonl'}."
+            )
+        if policy.force:
+            for name in (CHECKPOINT, LOG):
+                (self.home / name).unlink(missing_ok=True)
+        return train_bundle(
+            self.config, self._features, self._triplets, self.home / CHECKPOINT, self.home / LOG, self.bundle
+        )
+
+    @cached_property
+    def _word_vectors(self) -> str | None:
+        return portable_name(self.config.train.word_vectors)

@@ -1,0 +1,94 @@
+"""Stage 3: the training captions as sentences and triplets, and their vocabulary. No other split is looked at."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from videoprose.common.errors import UserError
+from videoprose.common.files import content_digest, digest, read_json, read_text, write_json, write_json_lines
+from videoprose.models.text import spacy_model
+from videoprose.models.text.sentence import Paragraph, Sentence
+from videoprose.models.text.vocabulary import Vocabulary
+from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.settings import Config
+from videoprose.pipeline.stages.raw_videos import RawVideos
+from videoprose.pipeline.stages.stage import Stage, read_mark
+from videoprose.pipeline.steps.parsing import Parsing
+from videoprose.pipeline.steps.step import Policy, causes
+
+
+def portable_name(name_or_path: str | None) -> str | None:
+    """A model's name as it is, and a local file or folder by its content."""
+    is_local = name_or_path is not None and Path(name_or_path).exists()
+    return content_digest(Path(str(name_or_path))) if is_local else name_or_path
+
+
+class Triplets(Stage):
+    name, number = "triplets", 3
+
+    def __init__(self, config: Config, raw_videos: RawVideos) -> None:
+        super().__init__(config, raw_videos)
+        self._raw_videos = raw_videos
+
+    def inputs(self) -> dict[str, Any]:
+        settings = {**self.config.triplets.model_dump(), "spacy_model": self._parser}
+        return {"triplets": settings, "the training captions": digest(self._captions)}
+
+    def outputs(self) -> list[str]:
+        return ["triplets.jsonl", "vocabulary.json"]
+
+    def check(self) -> None:
+        if read_mark(self.folder) is None:
+            spacy_model.locate(self.config.triplets.spacy_model)
+
+    def progress(self) -> tuple[int, int, str]:
+        total = len(self._parsing.items)
+        return total - len(self._parsing.pending()), total, "captions"
+
+    def work(self, executor: Executor, policy: Policy) -> str:
+        if not self._captions:
+            raise UserError(
+                "No video is in the train split. Add a split column with train in it, pass --splits, or add videos."
+            )
+        self._parsing.run(executor, Policy(force=policy.force, retry_failed=True))
+        if failures := self._parsing.failures():
+            raise UserError(f"Some captions could not be parsed. Run again.\n{causes(failures)}")
+        parsed = {caption: record["sentences"] for caption, record in self._parsing.results().items()}
+        records = [
+            {"id": video, "captions": [parsed[text] for text in texts]} for video, texts in self._captions.items()
+        ]
+        sentences = [
+            Sentence.from_json(each) for texts in self._captions.values() for text in texts for each in parsed[text]
+        ]
+        vocabulary = Vocabulary.build(sentences, self.config.triplets.min_count)
+        if not vocabulary.words:
+            raise UserError("No word occurs often enough in the training captions. Pass --set triplets.min_count=1.")
+        write_json_lines(self.folder / "triplets.jsonl", records)
+        write_json(self.folder / "vocabulary.json", {"words": vocabulary.words})
+        self._parsing.journal.keep_only(self._parsing.keys.values())
+        return f"{len(sentences)} sentences, {len(vocabulary.words)} words"
+
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(read_json(self.folder / "vocabulary.json")["words"])
+
+    def paragraphs(self) -> dict[str, list[Paragraph]]:
+        records = map(json.loads, read_text(self.folder / "triplets.jsonl").split("\n")[:-1])
+        return {
+            record["id"]: [[Sentence.from_json(each) for each in caption] for caption in record["captions"]]
+            for record in records
+        }
+
+    @cached_property
+    def _parser(self) -> str | None:
+        return portable_name(self.config.triplets.spacy_model)
+
+    @cached_property
+    def _captions(self) -> dict[str, tuple[str, ...]]:
+        return {video.id: video.captions for video in self._raw_videos.videos if video.split == "train"}
+
+    @cached_property
+    def _parsing(self) -> Parsing:
+        journal = self.folder / "journals" / f"{digest([self.version, self._parser])}.jsonl"
+        captions = (caption for texts in self._captions.values() for caption in texts)
+        return Parsing(journal, captions, self.config.triplets.spacy_model)

@@ -1,0 +1,57 @@
+"""Write each video's caption from its features. Nothing here is given a reference."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from videoprose.common.devices import choose_device
+from videoprose.common.files import digest
+from videoprose.models.bundle import Bundle
+from videoprose.models.settings import DecodingSettings
+from videoprose.pipeline.datasets.feature_reader import FeatureReader
+from videoprose.pipeline.datasets.manifest import Video
+from videoprose.pipeline.executors.job import Job, Resources, Worker
+from videoprose.pipeline.journal import Record
+from videoprose.pipeline.steps.step import Step
+from videoprose.pipeline.writers import Caption
+
+FORMAT_VERSION = 1
+VIDEOS_PER_BATCH = 32
+
+
+class DescribeWorker(Worker):
+    def __init__(self, folder: Path, features: FeatureReader, settings: DecodingSettings, resources: Resources) -> None:
+        from videoprose.models.text.vocabulary import Vocabulary
+
+        bundle = Bundle.read(folder)
+        self._model = bundle.load_model(folder, choose_device(resources.device))
+        self._vocabulary = Vocabulary(bundle.vocabulary)
+        self._features, self._settings = features, settings
+
+    def run(self, chunk: Sequence[Video]) -> list[Record]:
+        from videoprose.models.search import describe
+
+        captions = describe(self._model, self._vocabulary, map(self._features.rows, chunk), self._settings)
+        return [{"sentences": sentences} for sentences in captions]
+
+
+class Describing(Step[Video]):
+    def __init__(
+        self, folder: Path, videos: Iterable[Video], bundle: Path, features: FeatureReader, settings: DecodingSettings
+    ) -> None:
+        self._make_worker = partial(DescribeWorker, bundle.absolute(), features, settings)
+        name = digest(
+            [FORMAT_VERSION, Bundle.read(bundle).weights_checksum, features.recipe_keys, settings.model_dump()]
+        )
+        super().__init__(folder / f"{name}.jsonl", {video.id: replace(video, captions=()) for video in videos})
+
+    def key(self, item: Video) -> str:
+        return item.fingerprint
+
+    def plan(self, pending: dict[str, Video], force: bool) -> tuple[Job, dict[str, Video]]:
+        return Job("captions", self._make_worker, handful=2000, chunk_size=VIDEOS_PER_BATCH, uses_gpu=True), pending
+
+    def captions(self) -> list[Caption]:
+        results = self.results().items()
+        return [Caption(name, tuple(record["sentences"]), self.items[name].duration) for name, record in results]

@@ -1,0 +1,111 @@
+"""Fill the feature store with whatever streams each video lacks."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from videoprose.common.devices import choose_device
+from videoprose.common.errors import VideoError
+from videoprose.common.files import digest
+from videoprose.extract.settings import FeatureSettings, Recipe, Stream
+from videoprose.extract.store import FORMAT_VERSION, DamagedFeaturesError, StreamStore
+from videoprose.extract.video import VideoInfo
+from videoprose.pipeline.executors.job import Job, Resources, VideoWorker
+from videoprose.pipeline.journal import Record
+from videoprose.pipeline.steps.probing import fingerprint
+from videoprose.pipeline.steps.step import Step
+
+
+@dataclass(frozen=True)
+class Footage:
+    path: Path
+    fingerprint: str
+    info: VideoInfo
+    lacking: tuple[Stream, ...] = ()
+
+
+def fetch_backbones(settings: FeatureSettings, recipes: Sequence[Recipe]) -> None:
+    """Download once, here, where the user sees it, and not on every worker."""
+    from videoprose.extract.backbones import locate_weights
+
+    for recipe in recipes:
+        locate_weights(recipe, settings.weights_of(recipe.stream))
+
+
+def _sizes(stores: Sequence[StreamStore], video: str) -> list[int]:
+    return [os.stat(store.path(video)).st_size for store in stores]  # noqa: PTH116
+
+
+def _receipt(stores: Sequence[StreamStore], video: str) -> Record:
+    """Made by reading the files back. Afterwards their sizes are enough to notice one that was cut or deleted."""
+    warnings = [store.read(video).warning for store in stores]
+    return {"bytes": _sizes(stores, video), "warning": next(filter(None, warnings), None)}
+
+
+class ExtractWorker(VideoWorker):
+    def __init__(
+        self, settings: FeatureSettings, stores: Sequence[StreamStore], needed: Sequence[Recipe], resources: Resources
+    ) -> None:
+        from videoprose.extract.extractor import Extractor
+
+        self._stores = {store.recipe.stream: store for store in stores}
+        self._extractor = Extractor(settings, needed, choose_device(resources.device), resources.threads)
+
+    def process(self, item: Footage) -> Record:
+        # Rows under the wrong fingerprint would mislead every run that shares the store.
+        if fingerprint(item.path) != item.fingerprint:
+            raise VideoError("has changed since it was probed; run again from raw_videos")
+        for stream, features in self._extractor.extract(item.path, item.info, item.lacking).items():
+            self._stores[stream].write(item.fingerprint, features)
+        return _receipt(list(self._stores.values()), item.fingerprint)
+
+    def close(self) -> None:
+        self._extractor.close()
+
+
+class Extraction(Step[Footage]):
+    def __init__(
+        self, folder: Path, videos: Mapping[str, Footage], settings: FeatureSettings, recipes: Sequence[Recipe]
+    ) -> None:
+        weights = {f"{recipe.stream}_weights": settings.weights_of(recipe.stream) for recipe in recipes}
+        self._settings = settings.model_copy(update={key: path and path.absolute() for key, path in weights.items()})
+        self.stores = [StreamStore((settings.store or folder).absolute(), recipe) for recipe in recipes]
+        name = digest([FORMAT_VERSION, *(recipe.key for recipe in recipes)])
+        super().__init__(folder / "journals" / f"{name}.jsonl", videos)
+
+    def key(self, item: Footage) -> str:
+        return item.fingerprint
+
+    def still_holds(self, item: Footage, record: Record) -> bool:
+        with suppress(OSError):
+            return _sizes(self.stores, item.fingerprint) == record["bytes"]
+        return False
+
+    def plan(self, pending: dict[str, Footage], force: bool) -> tuple[Job, dict[str, Footage]]:
+        tasks = {}
+        for key, footage in pending.items():
+            lacking = tuple(store.recipe.stream for store in self.stores if force or not _holds(store, key))
+            if lacking:
+                tasks[key] = replace(footage, path=footage.path.absolute(), lacking=lacking)
+            else:  # made by another run, or just before a kill
+                self.journal.add({key: _receipt(self.stores, key)})
+        streams = {stream for task in tasks.values() for stream in task.lacking}
+        needed = [store.recipe for store in self.stores if store.recipe.stream in streams]
+        if needed:
+            fetch_backbones(self._settings, needed)
+        make_worker = partial(ExtractWorker, self._settings, self.stores, needed)
+        return Job("features", make_worker, handful=16, uses_gpu=True, gigabytes=2.5), tasks
+
+    def warnings(self) -> dict[str, str]:
+        found = {name: self.items[name].info.warning or record["warning"] for name, record in self.results().items()}
+        return {name: warning for name, warning in found.items() if warning}
+
+
+def _holds(store: StreamStore, video: str) -> bool:
+    if store.path(video).exists():
+        with suppress(DamagedFeaturesError):
+            return bool(store.read(video))
+    return False

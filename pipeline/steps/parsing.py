@@ -1,0 +1,34 @@
+"""Parse captions into sentences and triplets. Each distinct caption is parsed once."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+from videoprose.common.files import digest
+from videoprose.models.text import spacy_model
+from videoprose.pipeline.executors.job import Job, Resources, Worker
+from videoprose.pipeline.journal import Record
+from videoprose.pipeline.steps.step import Step
+
+
+class ParseWorker(Worker):
+    def __init__(self, model: str, _: Resources) -> None:
+        self._nlp = spacy_model.load(model)
+
+    def run(self, chunk: Sequence[str]) -> list[Record]:
+        from videoprose.models.text.triplets import parse_captions
+
+        return [{"sentences": [each.to_json() for each in paragraph]} for paragraph in parse_captions(self._nlp, chunk)]
+
+
+class Parsing(Step[str]):
+    def __init__(self, journal: Path, captions: Iterable[str], model: str) -> None:
+        super().__init__(journal, {caption: caption for caption in captions})
+        self._model = model
+
+    def key(self, item: str) -> str:
+        return digest(item)
+
+    def plan(self, pending: dict[str, str], force: bool) -> tuple[Job, dict[str, str]]:
+        make_worker = partial(ParseWorker, spacy_model.locate(self._model))
+        return Job("triplets", make_worker, handful=20_000, chunk_size=128, unit="caption", gigabytes=1.5), pending

@@ -1,0 +1,110 @@
+"""Working through what a journal doesn't have yet."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from videoprose.common.errors import UserError, examples
+from videoprose.common.files import digest, write_json_lines
+from videoprose.pipeline.console import log, progress
+from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.executors.job import Job
+from videoprose.pipeline.journal import Journal, Record
+
+Item = TypeVar("Item")
+
+FEWEST_TO_JUDGE = 20
+
+
+@dataclass(frozen=True)
+class Policy:
+    force: bool = False  # redo what is done
+    retry_failed: bool = False
+    max_failure_share: float = 1.0
+
+
+class Step(ABC, Generic[Item]):
+    """Items by name. An item's key says everything that its result depends on; items with one key are done once."""
+
+    def __init__(self, journal: Path, items: Mapping[str, Item]) -> None:
+        self.journal = Journal(journal)
+        self.items = items
+        self.keys = {name: self.key(item) for name, item in items.items()}
+
+    @abstractmethod
+    def key(self, item: Item) -> str: ...
+
+    @abstractmethod
+    def plan(self, pending: dict[str, Item], force: bool) -> tuple[Job, Mapping[str, Any]]:
+        """The job, and what to send its workers for each key that still needs one."""
+
+    def still_holds(self, item: Item, record: Record) -> bool:
+        return True
+
+    def pending(self, policy: Policy | None = None) -> dict[str, Item]:
+        policy = policy or Policy()
+
+        def settled(item: Item, record: Record | None) -> bool:
+            if record is None or policy.force:
+                return False
+            return not policy.retry_failed if "failure" in record else self.still_holds(item, record)
+
+        keyed = {self.keys[name]: item for name, item in self.items.items()}
+        return {key: item for key, item in keyed.items() if not settled(item, self.journal.records.get(key))}
+
+    def results(self) -> dict[str, Record]:
+        return {name: record for name, record in self._records() if "failure" not in record}
+
+    def failures(self) -> dict[str, str]:
+        return {name: record["failure"] for name, record in self._records() if "failure" in record}
+
+    def run(self, executor: Executor, policy: Policy) -> bool:
+        """Returns whether there was anything to do."""
+        if not (pending := self.pending(policy)):
+            return False
+        job, tasks = self.plan(pending, policy.force)
+        # A fixed shuffle: the first videos are a fair sample, for the time left and for the failure rate alike.
+        order = sorted(tasks, key=digest)
+        chunks = [order[at : at + job.chunk_size] for at in range(0, len(order), job.chunk_size)]
+        earlier = set(self.keys.values()) - tasks.keys()
+        tried, failed = len(earlier), sum("failure" in self.journal.records[key] for key in earlier)
+        if chunks:
+            finished = executor.map(job, [[tasks[key] for key in chunk] for chunk in chunks])
+            with closing(finished), progress(job.label, tried + len(order), tried, job.unit) as bar:
+                for number, records in finished:
+                    self.journal.add(dict(zip(chunks[number], records, strict=True)))
+                    bar.update(len(records))
+                    tried, failed = tried + len(records), failed + sum("failure" in record for record in records)
+                    if tried < bar.total and _clearly_too_many(failed, tried, policy.max_failure_share):
+                        raise UserError(
+                            f"Stopped early: {failed} of the first {tried} videos failed.\n{causes(self.failures())}\n"
+                            "Put that right and run again with --retry-failed, or go on with --set max_failure_share=1."
+                        )
+        return True
+
+    def _records(self) -> Iterable[tuple[str, Record]]:
+        return ((name, self.journal.records[key]) for name, key in self.keys.items() if key in self.journal.records)
+
+
+def _clearly_too_many(failed: int, tried: int, share: float) -> bool:
+    """By three standard errors, so that an unlucky start stops nothing."""
+    return tried >= FEWEST_TO_JUDGE and failed > tried * share + 3 * math.sqrt(tried * share * (1 - share))
+
+
+def causes(reasons: Mapping[str, str]) -> str:
+    """The commonest reasons, each with a few of its videos."""
+    return "\n".join(
+        f"  {examples(name for name in reasons if reasons[name] == reason)} ({count}): {reason}"
+        for reason, count in Counter(reasons.values()).most_common(3)
+    )
+
+
+def list_troubles(path: Path, reasons: Mapping[str, str], what_happened: str) -> None:
+    write_json_lines(path, [{"id": name, "reason": reason} for name, reason in sorted(reasons.items())])
+    if reasons:
+        log.warning("%d of the videos %s; see %s\n%s", len(reasons), what_happened, path, causes(reasons))

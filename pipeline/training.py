@@ -1,0 +1,97 @@
+"""The train stage's work: features, triplets and a validation scorer go to the trainer, and a bundle comes out."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from videoprose.common.devices import choose_device
+from videoprose.common.files import replacing_folder, write_json_lines
+from videoprose.eval.cider import Cider
+from videoprose.eval.protocols import letters_only
+from videoprose.models.bundle import Bundle
+from videoprose.models.captioner import CaptionModel
+from videoprose.models.registry import build_model
+from videoprose.models.search import describe
+from videoprose.models.settings import DecodingSettings
+from videoprose.models.tensor_files import checksum
+from videoprose.models.text import word_vectors
+from videoprose.models.text.vocabulary import Vocabulary
+from videoprose.models.training.data import TrainingData
+from videoprose.models.training.trainer import Trainer, Validate
+from videoprose.pipeline.console import log, progress
+from videoprose.pipeline.datasets.feature_reader import FeatureReader
+from videoprose.pipeline.datasets.manifest import Video
+from videoprose.pipeline.settings import Config
+from videoprose.pipeline.stages.features import Features
+from videoprose.pipeline.stages.triplets import Triplets
+from videoprose.pipeline.steps.describing import VIDEOS_PER_BATCH
+
+
+def train_bundle(
+    config: Config, features: Features, triplets: Triplets, checkpoint: Path, log_file: Path, bundle: Path
+) -> str:
+    """Carries on from `checkpoint` if there is one. Returns a summary."""
+    settings, model_settings = config.train, getattr(config, config.model).model_dump()
+    videos, reader = features.usable_videos("train"), features.reader
+    vocabulary, paragraphs = triplets.vocabulary(), triplets.paragraphs()
+    widths = [stream.shape[1] for stream in reader.streams(videos[0])]
+
+    torch.manual_seed(settings.seed)
+    model = build_model(config.model, model_settings, widths, len(vocabulary)).to(choose_device(config.device))
+    captions = [paragraphs[video.id] for video in videos]
+    data = TrainingData(lambda number: reader.rows(videos[number]), captions, vocabulary, model, settings)
+    validate = _validator(features.usable_videos("val"), reader, vocabulary, settings.validation)
+    trainer = Trainer(model, data, validate, settings, checkpoint)
+    if not trainer.resume():
+        if settings.word_vectors is not None:
+            word_vectors.start_from(settings.word_vectors, model.embedding, vocabulary)
+        trainer.start()
+    _train(trainer, log_file)
+
+    weights = trainer.best.state_dict()
+    local = {recipe.stream: config.features.weights_of(recipe.stream) for recipe in features.recipes}
+    with replacing_folder(bundle) as folder:
+        Bundle(
+            model=config.model,
+            settings=model_settings,
+            stream_widths=widths,
+            recipes=[recipe.model_dump() for recipe in features.recipes],
+            backbone_weights={stream: str(path.absolute()) for stream, path in local.items() if path},
+            decoding=config.captions.model_dump(),
+            training=settings.model_dump(),
+            weights_checksum=checksum(weights),
+            vocabulary=vocabulary.words,
+        ).write(folder, weights)
+    best = trainer.history[trainer.standing.best_epoch - 1]
+    score = "" if best["validation_cider"] is None else f", validation CIDEr {best['validation_cider']:.1f}"
+    return f"{config.model}, epoch {best['epoch']} of {len(trainer.history)} kept{score}"
+
+
+def _train(trainer: Trainer, log_file: Path) -> None:
+    steps = trainer.data.steps_per_epoch
+    with progress("train", trainer.settings.epochs * steps, len(trainer.history) * steps, "step") as bar:
+        for record in trainer.epochs(bar.update):
+            write_json_lines(log_file, trainer.history)
+            score = "" if record["validation_cider"] is None else f", validation CIDEr {record['validation_cider']:.1f}"
+            log.info("epoch %d: loss %.3f%s", record["epoch"], record["loss"], score)
+    write_json_lines(log_file, trainer.history)  # a kill may have come between the last checkpoint and its log
+
+
+def _validator(
+    videos: Sequence[Video], reader: FeatureReader, vocabulary: Vocabulary, settings: DecodingSettings
+) -> Validate:
+    """CIDEr over letters only, whatever the protocol, so that training needs no Java."""
+    if len(videos) < 2:
+        log.warning("CIDEr needs two validation videos, and there are %d. The last epoch will be kept.", len(videos))
+        return lambda model: []
+    cider = Cider([[letters_only(caption) for caption in video.captions] for video in videos])
+
+    def validate(model: CaptionModel) -> list[float]:
+        batches = (videos[at : at + VIDEOS_PER_BATCH] for at in range(0, len(videos), VIDEOS_PER_BATCH))
+        captions = (
+            each for batch in batches for each in describe(model, vocabulary, map(reader.rows, batch), settings)
+        )
+        return [cider.score(number, letters_only(" ".join(sentences))) for number, sentences in enumerate(captions)]
+
+    return validate
