@@ -1,4 +1,4 @@
-"""CIDEr-D with the references prepared once, for scoring every epoch. It equals pycocoevalcap's, without its imports."""
+"""CIDEr-D with the references prepared once, for scoring every epoch. It equals pycocoevalcap's."""
 
 import math
 from collections import Counter

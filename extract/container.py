@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -61,7 +62,7 @@ class Damage:
     def __init__(self) -> None:
         self.places = 0
 
-    def packets(self, container: InputContainer, *streams: av.VideoStream) -> Iterator["av.Packet[av.VideoStream]"]:
+    def packets(self, container: InputContainer, *streams: av.VideoStream) -> Iterator["av.Packet[Any]"]:
         try:
             yield from container.demux(*streams)
         except av.FFmpegError:

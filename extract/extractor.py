@@ -97,7 +97,7 @@ def _batches(jobs: list[Job], frames: Iterator[Pixels]) -> Iterator[tuple[Stream
         held[number] = pixels
         while at < len(jobs) and jobs[at][1].max() <= number:
             stream, numbers = jobs[at]
-            yield stream, np.stack([held[each] for each in numbers.flat]).reshape(*numbers.shape, *pixels.shape)
+            yield stream, np.stack([held[int(each)] for each in numbers.flat]).reshape(*numbers.shape, *pixels.shape)
             held = {each: frame for each, frame in held.items() if last_use[each] > at}
             at += 1
 

@@ -99,9 +99,7 @@ def _add_project_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--annotations", action="append", metavar="FILE", help="repeatable; default: captions.csv")
     parser.add_argument("--splits", metavar="FILE", help="a table of video and split, which overrides the annotations")
-    parser.add_argument(
-        "--model", type=str.lower, choices=("sfg", "sgn"), help="paragraphs (the default) or one sentence"
-    )
+    parser.add_argument("--model", metavar="NAME", help="sfg for paragraphs (the default), or sgn for one sentence")
     parser.add_argument("--out", metavar="DIR", help="default: artifacts")
 
 

@@ -103,7 +103,7 @@ def demo(options: Namespace) -> int:
 
 
 def _project_config(options: Namespace, recall_all: bool) -> Config:
-    """Defaults, then the file, then --set, then the other flags. The last run fills in for a command that names nothing."""
+    """Defaults, the file, --set, and then the other flags. The last run fills in where a command names nothing."""
     file = options.config or (CONFIG_FILE if CONFIG_FILE.exists() else None)
     flags = {key: getattr(options, key, None) for key in (*INPUT_KEYS, "model", "out", "executor")}
     chosen: Layer = read_config_file(file) if file else {}

@@ -28,8 +28,8 @@ def build_config(*layers: Layer) -> Config:
         raise UsageError("\n".join(map(_problem, error.errors()))) from error
 
 
-def read_config_file(path: Path) -> Layer:
-    """Paths in the file are relative to it, and so are the default ones."""
+def read_config_file(path: Path, base: Path | None = None) -> Layer:
+    """Paths in the file are relative to `base`, which is the file's own folder unless given."""
     try:
         # Nodes keep their lines and their text. The settings' own types decide what "no" or "1e-3" means.
         root = yaml.compose(read_text(path), yaml.BaseLoader)
@@ -46,7 +46,7 @@ def read_config_file(path: Path) -> Layer:
     for key, value, where in _entries(root, path):
         if key in layer:
             raise UsageError(f"{where}: {key} is set twice. Keep one.")
-        layer[key] = _convert(key, value, path.parent)
+        layer[key] = _convert(key, value, base or path.parent)
     return layer
 
 

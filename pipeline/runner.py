@@ -58,7 +58,8 @@ def run(
             stage.check()
         remember(config)
         _remove_scratch_files(config)
-        worked, failures = [], {}
+        worked: list[str] = []
+        failures: dict[str, str] = {}
         for stage in stages:
             if did_work := stage.run(executor, policy):
                 worked.append(stage.name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import Field
 from pydantic.fields import FieldInfo
@@ -45,6 +45,8 @@ class Config(Settings):
     evaluate: EvaluateSettings = EvaluateSettings()
 
 
+MODEL_NAMES: tuple[str, ...] = get_args(Config.model_fields["model"].annotation)
+
 # Where a captioner's defaults differ from those of the classes, which are SFG's.
 MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
     "sgn": {
@@ -71,7 +73,7 @@ FIELDS = dict(_leaves(Config))  # by dotted key
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat

@@ -28,7 +28,7 @@ class _HubModel(Backbone):
             weights, output_loading_info=True, weights_only=True, trust_remote_code=False
         )
         self.network.float()
-        # transformers fills what a checkpoint lacks with noise. A classifier's lacks only the pooler, which can be skipped.
+        # transformers fills what a checkpoint lacks with noise. A classifier lacks only the pooler, which we skip.
         self.has_pooler = not report["missing_keys"]
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
             raise ValueError(f"it lacks {len(missing)} of the model's tensors, such as {missing[0]}")

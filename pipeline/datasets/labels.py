@@ -47,7 +47,7 @@ def settle_labels(
             labels.mismatches["videos in two splits, kept in the held-out one"].append(video)
         if splits:
             labels.splits[video] = min(splits, key=PRECEDENCE.index)
-    _fill_splits(labels, draw_splits, has_splits_file=overrides is not None)
+    _fill_splits(labels, draw_splits, overrides is not None, any(each.split == "val" for each in annotations))
     labels.splits = {video: split for video, split in labels.splits.items() if split != LEFT_OUT}
     return labels
 
@@ -67,26 +67,27 @@ def _given_splits(annotations: Sequence[Annotation], matches: dict[str, str | No
     return given
 
 
-def _fill_splits(labels: Labels, draw_splits: bool, has_splits_file: bool) -> None:
-    has_validation = "val" in labels.splits.values()
+def _fill_splits(labels: Labels, draw_splits: bool, has_splits_file: bool, has_validation: bool) -> None:
     unplaced = [video for video in labels.captions if video not in labels.splits]
-    if draw_splits and not has_validation and not has_splits_file:
-        if held_out := [video for video, split in labels.splits.items() if split == "train" and _drawn(video) == "val"]:
-            labels.splits |= dict.fromkeys(held_out, "val")
-            labels.notes.append(
-                f"No video is in val, so {len(held_out)} of train were moved there by a hash of their id."
-            )
     if has_splits_file:
         labels.mismatches["videos with no split, left out"] = unplaced
-    elif unplaced and not draw_splits:
-        raise UserError(
-            f"{len(unplaced)} videos have no split ({examples(unplaced)}), and draw_splits is false. "
-            "Pass --splits with a table of video and split."
-        )
-    elif unplaced:
+        return
+    if not draw_splits:
+        if unplaced:
+            raise UserError(
+                f"{len(unplaced)} videos have no split ({examples(unplaced)}), and draw_splits is false. "
+                "Pass --splits with a table of video and split."
+            )
+        return
+    moved = [video for video, split in labels.splits.items() if split == "train" and _drawn(video) == "val"]
+    if moved and not has_validation:
+        labels.splits |= dict.fromkeys(moved, "val")
+        labels.notes.append(f"No video is in val, so {len(moved)} of train were moved there by a hash of their id.")
+    if unplaced:
         labels.splits |= {video: _drawn(video) for video in unplaced}
         labels.notes.append(
-            f"{len(unplaced)} videos have no split, so theirs are drawn from a hash of the id: 80% train, 10% val, 10% test."
+            f"{len(unplaced)} videos have no split, so theirs are drawn from a hash of the id: "
+            "80% train, 10% val and 10% test."
         )
 
 

@@ -19,7 +19,7 @@ Texts = dict[str, list[str]]
 
 
 def read_predictions(path: Path) -> Texts:
-    """Each video's sentences: from the ActivityNet results layout, or any annotation format with one caption a video."""
+    """Each video's sentences: from ActivityNet's results layout, or any annotation format with one row a video."""
     document = read_document(path)
     in_results = isinstance(document.json, dict) and isinstance(document.json.get("results"), dict)
     if in_results:

@@ -76,7 +76,7 @@ class Stage(ABC):
             change = f"{missing[0]} is missing" if missing else "some of its files are missing or damaged"
         elif mark is None:
             latest = read_mark(self.folder)
-            change = latest and self._change_since(latest)
+            change = None if latest is None else self._change_since(latest)
         done, total, unit = self.progress() or (0, 0, "")
         if 0 < done < total or (done and not change):
             return State("partial", "; ".join(filter(None, [f"{done} of {total} {unit}", change])))

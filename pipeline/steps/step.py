@@ -73,14 +73,15 @@ class Step(ABC, Generic[Item]):
         chunks = [order[at : at + job.chunk_size] for at in range(0, len(order), job.chunk_size)]
         earlier = set(self.keys.values()) - tasks.keys()
         tried, failed = len(earlier), sum("failure" in self.journal.records[key] for key in earlier)
+        total = tried + len(order)
         if chunks:
             finished = executor.map(job, [[tasks[key] for key in chunk] for chunk in chunks])
-            with closing(finished), progress(job.label, tried + len(order), tried, job.unit) as bar:
+            with closing(finished), progress(job.label, total, tried, job.unit) as bar:
                 for number, records in finished:
                     self.journal.add(dict(zip(chunks[number], records, strict=True)))
                     bar.update(len(records))
                     tried, failed = tried + len(records), failed + sum("failure" in record for record in records)
-                    if tried < bar.total and _clearly_too_many(failed, tried, policy.max_failure_share):
+                    if tried < total and _clearly_too_many(failed, tried, policy.max_failure_share):
                         raise UserError(
                             f"Stopped early: {failed} of the first {tried} videos failed.\n{causes(self.failures())}\n"
                             "Put that right and run again with --retry-failed, or go on with --set max_failure_share=1."

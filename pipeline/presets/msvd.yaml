@@ -1,0 +1,53 @@
+# SGN on MSVD, as in Ryu et al. (2021) and their released settings, with nothing that goes beyond the paper.
+# Their 3D-ResNeXt-101 has no maintained source, so the nearest Kinetics 3D ResNet stands in for it.
+# GloVe has to be downloaded by hand.
+annotations: [video_corpus.csv]
+splits: splits.csv
+draw_splits: false
+model: sgn
+features:
+  appearance: resnet101.tv_in1k
+  motion: pytorchvideo/slow_r50
+  count: 30
+triplets:
+  min_count: 1
+sgn:
+  stream_width: 300
+  word_width: 300
+  phrase_key_width: 32
+  phrase_inner_width: 512
+  attention_width: 512
+  lstm_width: 512
+  feature_dropout: 0
+  max_frames: 30
+  group_by: phrases
+  suppress: true
+  similarity_threshold: 0.2
+  contrastive_weight: 0.16
+train:
+  epochs: 20
+  patience: 0
+  batch_size: 200
+  optimizer: adamax
+  learning_rate: 0.0007
+  warmup: 0
+  weight_decay: 0.00001
+  clip_norm: 5
+  max_words: 15
+  word_vectors: glove.6B.300d.txt
+  label_smoothing: 0
+  weight_averaging: 0
+  temporal_dropout: 0
+  self_critical_epochs: 0
+  validation:
+    beam_width: 5
+    length_penalty: 1.6
+    block_ngrams: 0
+    max_words: 15
+captions:
+  beam_width: 5
+  length_penalty: 1.6
+  block_ngrams: 0
+  max_words: 15
+evaluate:
+  protocol: coco

@@ -1,0 +1,39 @@
+"""The commented pipeline.yaml of `pipeline init`, written from the settings themselves so that it can't go stale."""
+
+import json
+import textwrap
+from pathlib import Path
+
+from videoprose.pipeline.config import build_config, read_config_file
+from videoprose.pipeline.settings import FIELDS, MODEL_NAMES, flatten
+
+PRESETS = Path(__file__).with_name("presets")
+INTRODUCTION = "# Settings for `pipeline run`. A commented line shows the default. Paths are relative to this file."
+
+
+def config_template(preset: str | None = None) -> str:
+    lines, chosen = [INTRODUCTION], {}
+    if preset is not None:
+        source = PRESETS / f"{preset}.yaml"
+        chosen = read_config_file(source, base=Path())
+        lines += ["#", *(line for line in source.read_text(encoding="utf-8").splitlines() if line.startswith("#"))]
+    config = build_config(chosen)
+    other_models = set(MODEL_NAMES) - {config.model} if preset else set()
+    open_groups: list[str] = []
+    for key, value in flatten(config.model_dump(mode="json")).items():
+        *groups, name = key.split(".")
+        if other_models.intersection(groups):
+            continue
+        if groups != open_groups:
+            lines += ["", f"{'  ' * (len(groups) - 1)}{groups[-1]}:"]
+            open_groups = groups
+        indent = "  " * len(groups)
+        lines += textwrap.wrap(
+            FIELDS[key].description or "", 118, initial_indent=f"{indent}## ", subsequent_indent=f"{indent}## "
+        )
+        lines.append(f"{indent}{'' if key in chosen else '# '}{name}: {_scalar(value)}")
+    return "\n".join(lines) + "\n"
+
+
+def _scalar(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
