@@ -2,6 +2,7 @@
 
 from array import array
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -10,6 +11,8 @@ from av.container import InputContainer
 from videoprose.common.errors import VideoError
 from videoprose.extract.container import Damage, check_duration, check_frame_size, open_video
 from videoprose.extract.video import CLOCK_RESET_SECONDS, VideoInfo
+
+IDR_SLICE, SEQUENCE_PARAMETERS = 5, 7  # kinds of H.264 unit
 
 
 def probe(path: Path) -> VideoInfo:
@@ -56,7 +59,7 @@ class _Scan:
         self.times = array("d")
         self.first_frame: av.VideoFrame | None = None
         self.last_end = 0.0  # of any track, since sound may outlast the picture
-        self._trimmed = self._malformed = False
+        self._trimmed = self._unusual = False
         self._last_length = 0.0
         self._fallback_length = 1 / float(stream.guessed_rate or stream.average_rate or 25)
         self._damage = Damage()
@@ -72,7 +75,7 @@ class _Scan:
                 continue
             if self.first_frame is None:
                 self.first_frame = next(iter(self._damage.decode(stream, packet)), None)
-            self._malformed |= packet.is_corrupt or (is_h264 and not _is_plain_h264(memoryview(packet)))
+            self._unusual |= packet.is_corrupt or (is_h264 and not _is_plain_h264(packet))
             if packet.is_discard:
                 self._trimmed = True
             elif stamp is not None:
@@ -90,18 +93,20 @@ class _Scan:
 
     def is_regular(self) -> bool:
         """Whether frame number n is shown at n / rate, which is all that decord knows of time."""
-        if self._trimmed or self._malformed or self._damage.places or len(self.times) < 2:
+        if self._trimmed or self._unusual or self._damage.places or len(self.times) < 2:
             return False
         times, step = np.sort(self.times), self.duration() / len(self.times)
         return bool(np.abs(times - np.arange(len(times)) * step).max() < step / 20)
 
 
-def _is_plain_h264(packet: memoryview) -> bool:
-    """Whether the units' four-byte lengths add up, and none restates the frame size.
+def _is_plain_h264(packet: "av.Packet[Any]") -> bool:
+    """Whether decord can be trusted with it.
 
-    decord reports no damage, so files in which it shows are left to PyAV, which does.
+    decord reports no damage, so the units' four-byte lengths must add up. It knows one frame size, so none may restate
+    it. And it miscounts after seeking to a key frame that isn't IDR, as in open GOPs.
     """
-    at = 0
-    while at + 4 < len(packet) and packet[at + 4] & 0x1F != 7:  # 7 is a sequence parameter set
-        at += 4 + int.from_bytes(packet[at : at + 4])
-    return at == len(packet)
+    data, at, kinds = memoryview(packet), 0, set()
+    while at + 4 < len(data):
+        kinds.add(data[at + 4] & 0x1F)
+        at += 4 + int.from_bytes(data[at : at + 4])
+    return at == len(data) and SEQUENCE_PARAMETERS not in kinds and (IDR_SLICE in kinds or not packet.is_keyframe)

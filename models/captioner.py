@@ -59,10 +59,12 @@ class FeatureNorm(nn.Module):
 
 class CaptionModel(nn.Module, ABC):
     embedding: nn.Embedding
+    rarity: Tensor  # each word's inverse document frequency, for consensus decoding
     needs_negatives = False
 
-    def __init__(self, stream_widths: Sequence[int], max_frames: int) -> None:
+    def __init__(self, stream_widths: Sequence[int], vocabulary_size: int, max_frames: int) -> None:
         super().__init__()
+        self.register_buffer("rarity", torch.ones(vocabulary_size))
         self.normalise = FeatureNorm(stream_widths)
         self.max_frames = max_frames
 

@@ -89,6 +89,10 @@ class SGNSettings(Settings):
 
 
 class DecodingSettings(Settings):
+    search: Literal["beam", "consensus"] = "beam"
+    """beam finds the likeliest caption. consensus samples many, and keeps what most of them agree on."""
+    consensus_samples: int = Field(96, ge=2, le=2000)
+    """Sentences sampled for each one that consensus writes."""
     beam_width: int = Field(1, ge=1, le=100)
     """1 is greedy decoding."""
     length_penalty: float = Field(1.0, ge=0, le=10)

@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+from videoprose.common.devices import choose_device
 from videoprose.common.errors import UsageError, UserError
 from videoprose.extract.settings import PUBLISHED, STREAMS, Recipe
 from videoprose.models.bundle import Bundle
@@ -58,6 +59,7 @@ class Captioner:
                 )
         recipes = config.features.recipes()
         _refuse_other_recipes(folder, trained_on, recipes)
+        description.load_model(folder, choose_device("cpu"))  # damage should show now, not after hours of extraction
         return cls(folder, config, recipes)
 
     def caption(

@@ -11,8 +11,8 @@ from videoprose.eval.cider import Cider
 from videoprose.eval.protocols import letters_only
 from videoprose.models.bundle import Bundle
 from videoprose.models.captioner import CaptionModel
+from videoprose.models.decoding.describe import describe
 from videoprose.models.registry import build_model
-from videoprose.models.search import describe
 from videoprose.models.settings import DecodingSettings
 from videoprose.models.tensor_files import checksum
 from videoprose.models.text import word_vectors

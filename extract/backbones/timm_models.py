@@ -36,11 +36,11 @@ class TimmModel(Backbone):
     def __init__(self, name: str, weights: Path) -> None:
         super().__init__(name, weights)
         file = weight_files(weights)[0] if weights.is_dir() else weights
-        # timm reads the file with weights_only=True, and refuses one that leaves a parameter out.
+        # timm reads the file with weights_only=True. Only with the classifier on does it refuse a missing tensor.
         source: dict[str, Any] = {"file": str(file), "custom_load": False}
-        network = timm.create_model(name.removeprefix("timm/"), True, pretrained_cfg_overlay=source, num_classes=0)
-        self.network = network
-        data = resolve_model_data_config(network)
+        self.network: Any = timm.create_model(name.removeprefix("timm/"), True, pretrained_cfg_overlay=source)
+        self.network.reset_classifier(0)
+        data = resolve_model_data_config(self.network)
         size = data["input_size"][1:]
         resized = [int(side / data["crop_pct"]) for side in size]
         keeps_shape = data["crop_mode"] != "squash" and size[0] == size[1]

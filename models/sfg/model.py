@@ -17,7 +17,7 @@ from videoprose.models.text.vocabulary import PAD, STOP
 
 class SFG(CaptionModel):
     def __init__(self, settings: SFGSettings, stream_widths: Sequence[int], vocabulary_size: int) -> None:
-        super().__init__(stream_widths, settings.max_frames)
+        super().__init__(stream_widths, vocabulary_size, settings.max_frames)
         self.settings = settings
         self.embedding = nn.Embedding(vocabulary_size, settings.width)  # also the output layer
         nn.init.normal_(self.embedding.weight, std=settings.width**-0.5)

@@ -28,7 +28,7 @@ class Groups:
 
 class SGN(CaptionModel):
     def __init__(self, settings: SGNSettings, stream_widths: Sequence[int], vocabulary_size: int) -> None:
-        super().__init__(stream_widths, settings.max_frames)
+        super().__init__(stream_widths, vocabulary_size, settings.max_frames)
         self.settings = settings
         self.grouped = settings.group_by != "none"
         self.needs_negatives = self.grouped and settings.contrastive_weight > 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from math import ceil
 
 import numpy as np
@@ -69,6 +70,13 @@ class TrainingData:
                 self._cache[video] = rows
                 self._cached_bytes += rows.nbytes
         return rows
+
+    def word_rarity(self) -> Tensor:
+        """log(videos / videos whose captions have the word), and a little more so that no word is worth nothing."""
+        videos_with = torch.zeros(len(self._model.rarity))
+        for _, pairs in groupby(self.pairs, key=lambda pair: pair.video):
+            videos_with[list({word for pair in pairs for word in pair.words})] += 1
+        return ((len(self.sentence_counts) + 1) / videos_with.clamp(min=1)).log()
 
     def epoch(self, rng: np.random.Generator) -> Iterator[Batch]:
         size, pool_size = self._batch_size, self._batch_size * BATCHES_SORTED_TOGETHER

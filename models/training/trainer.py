@@ -58,6 +58,7 @@ class Trainer:
 
     def start(self) -> None:
         self.model.calibrate(self.data.rows, self.data.sentence_counts)
+        self.model.rarity.copy_(self.data.word_rarity())
         self.averaged.load_state_dict(self.model.state_dict())
 
     def epochs(self, on_step: Callable[[], object] = lambda: None) -> Iterator[dict[str, Any]]:

@@ -38,13 +38,14 @@ train:
   label_smoothing: 0
   weight_averaging: 0
   temporal_dropout: 0
-  self_critical_epochs: 0
   validation:
+    search: beam
     beam_width: 5
     length_penalty: 1.6
     block_ngrams: 0
     max_words: 15
 captions:
+  search: beam
   beam_width: 5
   length_penalty: 1.6
   block_ngrams: 0

@@ -28,12 +28,13 @@ train:
   label_smoothing: 0
   weight_averaging: 0
   temporal_dropout: 0
-  self_critical_epochs: 0
   validation:
+    search: beam
     beam_width: 1
     block_ngrams: 0
     max_words: 60
 captions:
+  search: beam
   beam_width: 1
   block_ngrams: 0
   max_words: 60

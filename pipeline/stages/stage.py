@@ -70,10 +70,10 @@ class Stage(ABC):
     def state(self) -> State:
         mark = read_mark(self.home)
         if mark is not None and (change := self._change_since(mark)) is None:
-            missing = [name for name in self.outputs() if not (self.home / name).exists()]
-            if not missing and self.intact():
+            altered = [name for name, size in self._output_sizes().items() if size != mark["bytes"].get(name)]
+            if not altered and self.intact():
                 return State("done", f"{mark['summary']}; {_duration(mark['seconds'])}")
-            change = f"{missing[0]} is missing" if missing else "some of its files are missing or damaged"
+            change = f"{altered[0] if altered else 'some of its work'} is missing or damaged"
         elif mark is None:
             latest = read_mark(self.folder)
             change = None if latest is None else self._change_since(latest)
@@ -93,13 +93,17 @@ class Stage(ABC):
         started = time.monotonic()
         summary = self.work(executor, policy)
         mark = {"inputs": self._marked_inputs(), "summary": summary, "seconds": round(time.monotonic() - started, 1)}
-        write_json(self.home / MARK, {"format_version": FORMAT_VERSION, **mark})
+        write_json(self.home / MARK, {"format_version": FORMAT_VERSION, **mark, "bytes": self._output_sizes()})
         return True
 
     @property
     def home(self) -> Path:
         """Where the outputs of the present inputs lie."""
         return self.folder
+
+    def _output_sizes(self) -> dict[str, int | None]:
+        paths = {name: self.home / name for name in self.outputs()}
+        return {name: path.stat().st_size if path.exists() else None for name, path in paths.items()}
 
     def _marked_inputs(self) -> dict[str, Any]:
         return {"the stage's version": self.version, **flatten(self.inputs())}

@@ -30,7 +30,7 @@ class DescribeWorker(Worker):
         self._features, self._settings = features, settings
 
     def run(self, chunk: Sequence[Video]) -> list[Record]:
-        from videoprose.models.search import describe
+        from videoprose.models.decoding.describe import describe
 
         captions = describe(self._model, self._vocabulary, map(self._features.rows, chunk), self._settings)
         return [{"sentences": sentences} for sentences in captions]

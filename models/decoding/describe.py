@@ -1,0 +1,33 @@
+"""The one way from features to sentences, for validation and for captioning alike."""
+
+from collections.abc import Iterable
+
+import torch
+
+from videoprose.models.batch import Rows, Videos, thinned
+from videoprose.models.captioner import CaptionModel
+from videoprose.models.decoding.beam import beam_search
+from videoprose.models.decoding.consensus import consensus_search
+from videoprose.models.decoding.rules import Rules
+from videoprose.models.settings import DecodingSettings
+from videoprose.models.text.vocabulary import END, STOP, Vocabulary
+
+
+@torch.inference_mode()
+def describe(
+    model: CaptionModel, vocabulary: Vocabulary, videos: Iterable[Rows], settings: DecodingSettings
+) -> list[list[str]]:
+    """The sentences of each video."""
+    model.eval()
+    rules, inputs = Rules(vocabulary, settings.block_ngrams), [thinned(rows, model.max_frames) for rows in videos]
+    if settings.search == "consensus":
+        found = [consensus_search(model, Videos.stack([rows], model.device), settings, rules) for rows in inputs]
+    else:
+        found = beam_search(model, Videos.stack(inputs, model.device), settings, rules)
+    captions = []
+    for words in found:
+        sentences = vocabulary.decode(words)
+        if words[-1] not in (END, STOP) and len(sentences) > 1:
+            sentences.pop()  # max_words cut it short
+        captions.append(list(dict.fromkeys(sentences)) if settings.block_ngrams else sentences)
+    return captions

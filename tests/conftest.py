@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support.projects import make_project
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("VIDEOPROSE_DATA"):
+        pytest.skip("VIDEOPROSE_DATA is not set")
+    return Path(os.environ["VIDEOPROSE_DATA"])
+
+
+@pytest.fixture(scope="session")
+def untouched_project(tmp_path_factory):
+    return make_project(tmp_path_factory.mktemp("untouched"))
+
+
+@pytest.fixture(scope="session")
+def finished_project(untouched_project, tmp_path_factory):
+    project = untouched_project.copy(tmp_path_factory.mktemp("finished") / "project")
+    assert project.pipeline("run", "--to", "captions").status == 0
+    return project
+
+
+@pytest.fixture
+def fresh(untouched_project, tmp_path):
+    """Twelve short videos with captions and settings for tiny models. Nothing has run."""
+    return untouched_project.copy(tmp_path / "project")
+
+
+@pytest.fixture
+def finished(finished_project, tmp_path):
+    """The same, run as far as the captions, and then moved."""
+    return finished_project.copy(tmp_path / "project")
+
+
+@pytest.fixture
+def without_java(monkeypatch):
+    """Also spares a test METEOR's ten seconds of loading."""
+    monkeypatch.setenv("PATH", "")

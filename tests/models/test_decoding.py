@@ -1,0 +1,102 @@
+import itertools
+import re
+
+import pytest
+import torch
+from support.toy_models import CPU, VOCABULARY, random_videos, toy_model
+
+from videoprose.eval.diversity import repetition
+from videoprose.models.batch import Videos
+from videoprose.models.captioner import DecodingState
+from videoprose.models.decoding.beam import beam_search
+from videoprose.models.decoding.describe import describe
+from videoprose.models.decoding.rules import Rules
+from videoprose.models.settings import DecodingSettings
+from videoprose.models.text.vocabulary import END, START, STOP, UNKNOWN, Vocabulary
+
+ONE_VIDEO = Videos.stack(random_videos([3]), CPU)
+
+
+class Bigrams(torch.nn.Module):
+    """A captioner whose next word depends on the last one alone."""
+
+    max_frames, device, rarity = 10, CPU, torch.ones(len(VOCABULARY))
+
+    def __init__(self, logits):
+        super().__init__()
+        self.logits = logits
+
+    def start(self, videos):
+        return DecodingState({}, {})
+
+    def step(self, state, words):
+        return self.logits[words[:, -1]].clone()
+
+
+def following(*chain):
+    logits = torch.rand(len(VOCABULARY), len(VOCABULARY), generator=torch.Generator().manual_seed(0))
+    for word, successor in itertools.pairwise([START, *chain]):
+        logits[word, successor] = 10
+    return Bigrams(logits)
+
+
+@pytest.mark.parametrize("length_penalty", [0, 1.6])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_wide_beam_finds_what_trying_every_caption_finds(seed, length_penalty):
+    logits = 2 * torch.randn(8, 8, generator=torch.Generator().manual_seed(seed))
+    logits[:, STOP] = -torch.inf
+
+    def merit(words):
+        total = sum(logits.log_softmax(1)[pair] for pair in itertools.pairwise([START, *words]))
+        return total / ((5 + len(words)) / 6) ** length_penalty
+
+    closed = [[*words, END] for length in (1, 2) for words in itertools.product([5, 6, 7], repeat=length)]
+    every = closed + [list(words) for words in itertools.product([5, 6, 7], repeat=3)]
+    settings = DecodingSettings(beam_width=50, length_penalty=length_penalty, block_ngrams=0, max_words=3)
+    assert beam_search(Bigrams(logits), ONE_VIDEO, settings, Rules(Vocabulary([]), 0)) == [max(every, key=merit)]
+
+
+def caption(model, **settings):
+    return describe(model, VOCABULARY, random_videos([3]), DecodingSettings(**settings))[0]
+
+
+def test_consensus_prefers_what_many_sentences_share_to_the_single_likeliest():
+    man, dog, runs, jumps, ball, red = VOCABULARY.numbers(["man", "dog", "runs", "jumps", "ball", "red"])
+    chances = torch.zeros(len(VOCABULARY), len(VOCABULARY))
+    chances[START, [man, red]] = torch.tensor([0.35, 0.65])
+    chances[red, dog] = 1
+    chances[dog, [runs, jumps, ball]] = torch.tensor([0.4, 0.3, 0.3])
+    chances[chances.sum(1) == 0, END] = 1
+    assert caption(Bigrams(chances.log()), search="beam", beam_width=5, length_penalty=0) == ["Man."]
+    assert caption(Bigrams(chances.log()), search="consensus")[0].startswith("Red dog")
+
+
+both_searches = pytest.mark.parametrize("search", ["beam", "consensus"])
+
+
+@both_searches
+def test_blocking_breaks_a_loop(search):
+    model = following(6, 8, 12, 7, 6)
+    assert repetition(caption(model, search=search, block_ngrams=0, max_words=30)) > 0.5
+    assert repetition(caption(model, search=search, block_ngrams=4, max_words=30)) == 0
+
+
+@both_searches
+def test_a_short_sentence_is_not_written_twice(search):
+    assert caption(following(6, 8, STOP, 6), search=search, max_words=11) == ["Man runs."]
+
+
+@both_searches
+@pytest.mark.parametrize("chain", [[END], [UNKNOWN, END], [6, 8, 13, END], [6, STOP, STOP]], ids=str)
+def test_a_model_that_wants_broken_prose_does_not_get_it(chain, search):
+    sentences = caption(following(*chain), search=search, max_words=20)
+    assert sentences
+    assert all(re.fullmatch(r"[A-Z][a-z ]*\.", each) and not each.endswith(" the.") for each in sentences)
+
+
+@both_searches
+@pytest.mark.parametrize("name", ["sfg", "sgn"])
+def test_captions_keep_within_max_words(name, search):
+    settings = DecodingSettings(search=search, beam_width=2, max_words=5)
+    captions = describe(toy_model(name), VOCABULARY, random_videos([4, 900]), settings)
+    assert all(1 <= len(" ".join(sentences).split()) <= 5 for sentences in captions)

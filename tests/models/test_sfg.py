@@ -1,0 +1,104 @@
+import math
+from dataclasses import replace
+
+import pytest
+import torch
+from support.toy_models import CPU, random_videos, toy_batch, toy_model
+from torch.nn.functional import normalize
+
+from videoprose.models.batch import Videos
+from videoprose.models.sfg.grouping import ClipGrouping, Frames, Grouping
+from videoprose.models.sfg.losses import inter_loss, intra_loss
+
+
+def test_an_anchor_absorbs_the_one_real_frame_that_scores_highest():
+    torch.manual_seed(0)
+    grouping, anchors, frames = Grouping(8).eval(), torch.randn(3, 8), torch.randn(6, 8)
+    grouped, picked = grouping(anchors, frames, torch.arange(6) < 4)
+    best = (grouping.query(anchors) @ grouping.key(frames[:4]).T).argmax(1)
+    assert picked.tolist() == best.tolist()
+    torch.testing.assert_close(grouped, grouping.norm(anchors + frames[best]))
+
+
+def test_the_choice_is_hard_and_noisy_in_training_yet_passes_gradients():
+    torch.manual_seed(0)
+    grouping, anchors, frames = Grouping(8).train(), torch.randn(1, 8).expand(50, 8), torch.randn(6, 8)
+    grouped, picked = grouping(anchors, frames, torch.ones(6, dtype=torch.bool))
+    torch.testing.assert_close(grouped, grouping.norm(anchors + frames[picked]))
+    assert len(picked.unique()) > 1
+    grouped[:, 0].sum().backward()
+    assert grouping.query.weight.grad.abs().sum() > 0
+
+
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("training", [False, True])
+def test_each_clip_keeps_one_of_its_own_real_frames(size, training):
+    lengths = torch.tensor([1, 2, 7, 11])
+    frames = Frames(torch.randn(4, 11, 8), torch.arange(11) < lengths[:, None], torch.arange(11).expand(4, 11))
+    kept, _ = ClipGrouping(8, size).train(training)(frames)
+    for rows, real, length in zip(kept.rows, kept.real, lengths, strict=True):
+        assert (rows[real] // size).tolist() == list(range(math.ceil(length / size)))
+        assert rows[real].max() < length
+
+
+def test_intra_loss_is_infonce_both_ways_without_negatives_from_the_same_video():
+    torch.manual_seed(0)
+    anchors, triplets, videos = normalize(torch.randn(3, 4)), normalize(torch.randn(3, 4)), [7, 7, 2]
+
+    def one_way(ours, theirs, i):
+        rivals = [j for j in range(3) if j == i or videos[j] != videos[i]]
+        return -math.log(math.exp(ours[i] @ theirs[i] / 0.5) / sum(math.exp(ours[i] @ theirs[j] / 0.5) for j in rivals))
+
+    expected = sum(one_way(anchors, triplets, i) + one_way(triplets, anchors, i) for i in range(3)) / 3
+    assert intra_loss(anchors, triplets, torch.tensor(videos), 0.5).item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_inter_loss_wants_anchors_nearer_the_triplets_than_the_other_frames():
+    near, far = torch.eye(2)[:1], torch.eye(2)[1:]
+    assert inter_loss(anchors=near, unpicked=far, triplets=near, margin=0.2) == 0
+    assert inter_loss(anchors=far, unpicked=near, triplets=near, margin=0.2) == pytest.approx(1.2)
+
+
+def test_videos_with_no_unpicked_frame_or_no_triplet_stay_out_of_the_contrastive_losses():
+    model = toy_model("sfg", margin=5)
+    assert model(toy_batch()).measures["inter_loss"] > 0
+    assert model(toy_batch(lengths=(1, 2, 3, 4))).measures["inter_loss"] == 0
+    assert model(replace(toy_batch(), triplets=torch.zeros(4, 1, 1, dtype=torch.long))).auxiliary_loss == 0
+
+
+@pytest.mark.parametrize(("start", "reads_triplets"), [("frames", False), ("triplets", True), ("mixed", True)])
+def test_triplets_start_the_anchors_only_in_training_and_only_when_asked(start, reads_triplets):
+    model, batch = toy_model("sfg", anchor_start=start), toy_batch()
+    other = replace(batch, triplets=batch.triplets.where(batch.triplets == 0, 16))
+
+    def logits(of):
+        torch.manual_seed(0)
+        return model(of).logits
+
+    assert torch.equal(logits(batch), logits(other))
+    model.train()
+    assert torch.equal(logits(batch), logits(other)) != reads_triplets
+
+
+def test_the_second_block_order_groups_the_video_before_the_last_halving():
+    videos = Videos.stack(random_videos([16]), CPU)
+    first, last = (
+        toy_model("sfg", block_order=o).encoder(videos.rows, videos.real) for o in ("clip_first", "clip_last")
+    )
+    assert (first.unpicked.rows.shape[1], first.frames.rows.shape[1]) == (4, 4)
+    assert (last.unpicked.rows.shape[1], last.frames.rows.shape[1]) == (8, 4)
+
+
+@pytest.mark.parametrize(("fusion", "reaches_words"), [("none", False), ("add", True), ("concat", True)])
+def test_anchors_reach_the_words_through_fusion(fusion, reaches_words):
+    model = toy_model("sfg", fusion=fusion)
+    before = model(toy_batch()).logits
+    model.encoder.blocks[-1].video.norm.weight.data *= -1
+    assert torch.equal(before, model(toy_batch()).logits) != reaches_words
+
+
+def test_the_plan_gives_longer_videos_more_sentences_within_the_range_it_was_trained_on():
+    model = toy_model("sfg")
+    model.calibrate(random_videos([10, 20, 30, 40] * 5).__getitem__, [1, 2, 3, 4] * 5)
+    state = model.start(Videos.stack(random_videos([1, 20, 31, 300], seed=1), CPU))
+    assert state.fixed["sentence_counts"].tolist() == [1, 2, 3, 4]
