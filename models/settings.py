@@ -50,7 +50,7 @@ class SFGSettings(Settings):
     margin: float = Field(0.2, ge=0)
     """σ of the inter-contrastive loss."""
     sentence_plan: bool = True
-    """Beyond the paper: estimate the number of sentences, and steer each to its own stretch of the video."""
+    """Beyond the paper: estimate the number of sentences, and steer each to a scene of its own."""
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

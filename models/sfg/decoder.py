@@ -44,13 +44,15 @@ class Decoder(nn.Module):
         self.layers = nn.ModuleList(Layer(settings, self.sources) for _ in range(settings.decoder_layers))
         self.norm = nn.LayerNorm(settings.width)
 
-    def start(self, encoding: Encoding, lengths: Tensor, sentence_counts: Tensor | None) -> DecodingState:
-        """Project the video's keys and values once, for all words."""
-        fixed = {} if sentence_counts is None else {"sentence_counts": sentence_counts}
+    def start(self, encoding: Encoding, features: Tensor, real: Tensor, counts: Tensor | None = None) -> DecodingState:
+        """Lay out the plan, and project the video's keys and values once for all words."""
+        fixed = {}
+        if self.plan is not None:
+            fixed["sentence_counts"], scenes = self.plan.lay_out(features, real, counts)
+            fixed |= {f"{each}.scene": scenes.gather(1, getattr(encoding, each).rows) for each in self.sources}
         for source in self.sources:
             frames = getattr(encoding, source)
             fixed[f"{source}.real"] = frames.real
-            fixed[f"{source}.positions"] = (frames.rows + 0.5) / lengths[:, None]
             for number, layer in enumerate(self.layers):
                 assert isinstance(layer, Layer)
                 fixed[f"{source}.{number}"] = layer.key_value[source](frames.values)
@@ -69,7 +71,7 @@ class Decoder(nn.Module):
             positions = positions - (positions * ((words == STOP) | (words == START))).cummax(1).values
             embedded = embedded + self.plan.embed(sentence, counts)
             for source in self.sources:
-                steer = self.plan.attention_bias(sentence, counts, state.fixed[f"{source}.positions"])
+                steer = self.plan.attention_bias(sentence, state.fixed[f"{source}.scene"])
                 biases[source] = biases[source] + steer
         x = self.dropout(embedded + sinusoids(positions[:, new], self.width))
         for number, layer in enumerate(self.layers):

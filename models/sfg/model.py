@@ -34,8 +34,9 @@ class SFG(CaptionModel):
 
     def forward(self, batch: Batch) -> Prediction:
         triplets = self._embed_triplets(batch.triplets)
-        encoding = self.encoder(self.normalise(batch.videos.rows), batch.videos.real, triplets)
-        state = self.decoder.start(encoding, batch.videos.real.sum(1), (batch.words == STOP).sum(1) + 1)
+        features, real = self.normalise(batch.videos.rows), batch.videos.real
+        encoding = self.encoder(features, real, triplets)
+        state = self.decoder.start(encoding, features, real, (batch.words == STOP).sum(1) + 1)
         previous = batch.previous_words
         outputs = self.decoder(state, previous, self._embed(previous))
         intra, inter = self._contrastive_losses(encoding, triplets, batch.video_numbers)
@@ -46,9 +47,8 @@ class SFG(CaptionModel):
         )
 
     def start(self, videos: Videos) -> DecodingState:
-        features, plan = self.normalise(videos.rows), self.decoder.plan
-        counts = None if plan is None else plan.estimate_counts(features, videos.real)
-        return self.decoder.start(self.encoder(features, videos.real), videos.real.sum(1), counts)
+        features = self.normalise(videos.rows)
+        return self.decoder.start(self.encoder(features, videos.real), features, videos.real)
 
     def step(self, state: DecodingState, words: Tensor) -> Tensor:
         return self._logits(self.decoder(state, words, self._embed(words[:, -1:]))[:, 0])

@@ -62,8 +62,7 @@ def test_no_future_word_reaches_a_prediction(name, variant, training):
 
 def test_cached_steps_equal_one_pass_over_the_caption(name, variant):
     model, words = toy_model(name, **variant), torch.tensor([[START, *CAPTIONS[0]]])
+    model.calibrate(random_videos([21]).__getitem__, [2])  # so that a plan has as many sentences as the caption
     state = model.start(Videos.stack(random_videos([21]), CPU))
-    if "sentence_counts" in state.fixed:
-        state.fixed["sentence_counts"] = torch.tensor([2])  # as in the caption
     steps = [model.step(state, words[:, :length]) for length in range(1, words.shape[1])]
     torch.testing.assert_close(torch.cat(steps), model(toy_batch(CAPTIONS[:1], [21])).logits)

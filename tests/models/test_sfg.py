@@ -1,14 +1,18 @@
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from support.toy_models import CPU, random_videos, toy_batch, toy_model
 from torch.nn.functional import normalize
 
 from videoprose.models.batch import Videos
 from videoprose.models.sfg.grouping import ClipGrouping, Frames, Grouping
 from videoprose.models.sfg.losses import inter_loss, intra_loss
+from videoprose.models.sfg.scenes import Scenes
 
 
 def test_an_anchor_absorbs_the_one_real_frame_that_scores_highest():
@@ -102,3 +106,16 @@ def test_the_plan_gives_longer_videos_more_sentences_within_the_range_it_was_tra
     model.calibrate(random_videos([10, 20, 30, 40] * 5).__getitem__, [1, 2, 3, 4] * 5)
     state = model.start(Videos.stack(random_videos([1, 20, 31, 300], seed=1), CPU))
     assert state.fixed["sentence_counts"].tolist() == [1, 2, 3, 4]
+
+
+@given(st.lists(st.integers(4, 12), min_size=1, max_size=6))
+def test_scenes_are_cut_where_the_features_change(lengths):
+    truth = np.repeat(np.arange(len(lengths)), lengths)
+    scenes = Scenes(np.eye(8)[truth] + np.random.default_rng(0).normal(0, 0.05, (len(truth), 8)))
+    assert scenes.of_each_row(len(lengths)).tolist() == truth.tolist()
+    assert scenes.natural_counts((1.0, 1000.0), most=20) == [len(lengths), 1]
+
+
+def test_a_video_in_which_nothing_changes_is_cut_evenly():
+    assert Scenes(np.ones((6, 4))).of_each_row(3).tolist() == [0, 0, 1, 1, 2, 2]
+    assert Scenes(np.zeros((2, 4))).of_each_row(4).tolist() == [0, 2]

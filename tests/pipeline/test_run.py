@@ -61,7 +61,7 @@ def test_a_finished_project_repeats_nothing_even_after_moving(finished):
     [
         ("train.learning_rate=0.02", ["train", "captions"]),
         ("captions.block_ngrams=2", ["captions"]),
-        ("triplets.min_count=3", ["triplets", "train", "captions"]),
+        ("triplets.min_count=5", ["triplets", "train", "captions"]),
         ("sgn.dropout=0", []),
         ("features.decode_deadline=99", []),
     ],
