@@ -1,5 +1,6 @@
 """What a video really holds, from its packets and its first frame. Headers are often absent or wrong."""
 
+import math
 from array import array
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,8 @@ class _Scan:
         self.last_end = 0.0  # of any track, since sound may outlast the picture
         self._trimmed = self._unusual = False
         self._last_length = 0.0
+        self._resets: list[int] = []  # where the clock starts again
+        decoded_at = -math.inf
         self._fallback_length = 1 / float(stream.guessed_rate or stream.average_rate or 25)
         self._damage = Damage()
         is_h264 = stream.codec_context.name == "h264"
@@ -76,6 +79,10 @@ class _Scan:
             if self.first_frame is None:
                 self.first_frame = next(iter(self._damage.decode(stream, packet)), None)
             self._unusual |= packet.is_corrupt or (is_h264 and not _is_plain_h264(packet))
+            if packet.dts is not None:  # presentation times also step back where frames are merely reordered
+                if packet.dts * tick < decoded_at - CLOCK_RESET_SECONDS:
+                    self._resets.append(len(self.times))
+                decoded_at = packet.dts * tick
             if packet.is_discard:
                 self._trimmed = True
             elif stamp is not None:
@@ -88,7 +95,7 @@ class _Scan:
     def duration(self) -> float:
         """Recordings that were joined end to end restart their clock, so each stretch is measured alone."""
         times = np.asarray(self.times or [0.0])
-        stretches = np.split(times, np.flatnonzero(np.diff(times) < -CLOCK_RESET_SECONDS) + 1)
+        stretches = [stretch for stretch in np.split(times, self._resets) if len(stretch)]
         return float(sum(np.ptp(stretch) + (self._last_length or self._fallback_length) for stretch in stretches))
 
     def is_regular(self) -> bool:

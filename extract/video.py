@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]  # [height, width, 3], RGB
 
-CLOCK_RESET_SECONDS = 1.0  # reordered frames step back by less than this
+CLOCK_RESET_SECONDS = 1.0  # a smaller step back is jitter
 LONGEST_SHAPE = 4  # the longer side is shrunk to at most this many times the decode size
 
 

@@ -1,4 +1,4 @@
-"""A trained captioner as a folder that is enough alone: model.json and weights.safetensors."""
+"""A trained captioner as a folder that is enough alone: model.json, weights.safetensors and decoding.json."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from videoprose.common.errors import UserError, check_format_version, first_line
 from videoprose.common.files import read_json, write_json
+from videoprose.models.settings import DecodingSettings
 
 if TYPE_CHECKING:
     import torch
@@ -13,7 +14,16 @@ if TYPE_CHECKING:
     from videoprose.models.captioner import CaptionModel
 
 FORMAT_VERSION = 1
-DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+DESCRIPTION, WEIGHTS, DECODING = "model.json", "weights.safetensors", "decoding.json"
+
+
+def write_decoding(folder: Path, settings: DecodingSettings) -> None:
+    """A file of its own, since it changes without retraining."""
+    write_json(folder / DECODING, settings.model_dump())
+
+
+def read_decoding(folder: Path) -> dict[str, Any]:
+    return dict(read_json(folder / DECODING)) if (folder / DECODING).exists() else {}
 
 
 @dataclass(frozen=True)
@@ -25,7 +35,6 @@ class Bundle:
     stream_widths: list[int]
     recipes: list[dict[str, Any]]  # how the features were made; empty if they were imported
     backbone_weights: dict[str, str]  # by stream, where a local backbone lay in training
-    decoding: dict[str, Any]
     training: dict[str, Any]  # for the record only
     weights_checksum: str
     vocabulary: list[str]

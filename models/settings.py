@@ -10,12 +10,12 @@ from videoprose.common.settings import Settings
 class TripletSettings(Settings):
     spacy_model: str = "en_core_web_sm"
     """A spaCy pipeline with a parser, by package name or folder."""
-    min_count: int = Field(2, ge=1)
-    """Words seen fewer times in the training split stay out of the vocabulary."""
+    min_count: int | None = Field(None, ge=1)
+    """Rarer words stay out of the vocabulary. null is 4, or less if that would leave a tenth of the text unknown."""
 
 
 class SFGSettings(Settings):
-    width: int = Field(192, ge=2, multiple_of=2)
+    width: int = Field(128, ge=2, multiple_of=2)
     """Width of frames, anchors and words."""
     heads: int = Field(4, ge=1)
     """Attention heads. They must divide the width."""
@@ -23,9 +23,9 @@ class SFGSettings(Settings):
     """Blocks of clip-level grouping, video-level grouping and a transformer layer."""
     decoder_layers: int = Field(2, ge=1)
     """Transformer layers that write the paragraph."""
-    dropout: float = Field(0.2, ge=0, lt=1)
+    dropout: float = Field(0.15, ge=0, lt=1)
     """Dropout inside the model."""
-    feature_dropout: float = Field(0.3, ge=0, lt=1)
+    feature_dropout: float = Field(0.4, ge=0, lt=1)
     """Dropout on the video features."""
     max_frames: int = Field(400, ge=1)
     """A video with more rows is thinned evenly to this many."""
@@ -41,7 +41,7 @@ class SFGSettings(Settings):
     """Whether the last block groups clips before or after its other parts (Fig. 5, a and b)."""
     fusion: Literal["none", "add", "concat"] = "concat"
     """How a word's view of the anchors joins its view of the frames."""
-    intra_weight: float = Field(1.0, ge=0)
+    intra_weight: float = Field(0.3, ge=0)
     """λ1, the weight of the intra-contrastive loss."""
     inter_weight: float = Field(0.5, ge=0)
     """λ2, the weight of the inter-contrastive loss."""
@@ -89,7 +89,7 @@ class SGNSettings(Settings):
 
 
 class DecodingSettings(Settings):
-    search: Literal["beam", "consensus"] = "beam"
+    search: Literal["beam", "consensus"] = "consensus"
     """beam finds the likeliest caption. consensus samples many, and keeps what most of them agree on."""
     consensus_samples: int = Field(96, ge=2, le=2000)
     """Sentences sampled for each one that consensus writes."""
@@ -104,17 +104,17 @@ class DecodingSettings(Settings):
 
 
 class TrainSettings(Settings):
-    epochs: int = Field(12, ge=1)
+    epochs: int = Field(7, ge=1)
     """The length of the schedule. Training may stop earlier."""
     min_steps_per_epoch: int = Field(40, ge=1)
     """An epoch passes over a small dataset as often as it takes to make this many steps."""
-    patience: int = Field(4, ge=0)
+    patience: int = Field(3, ge=0)
     """Stop after this many epochs in a row that score clearly below the best. 0 never stops early."""
     batch_size: int = Field(32, ge=1)
     """Captions in a step."""
     optimizer: Literal["adamw", "adamax"] = "adamw"
     """AdamW decays weights apart from the gradient; Adamax adds the decay to it."""
-    learning_rate: float = Field(1e-3, gt=0)
+    learning_rate: float = Field(3e-3, gt=0)
     """The peak of the cosine schedule."""
     warmup: float = Field(0.05, ge=0, lt=1)
     """The share of the schedule over which the learning rate rises."""
@@ -124,9 +124,9 @@ class TrainSettings(Settings):
     """Gradients are scaled down to this norm."""
     max_words: int = Field(100, ge=1)
     """Longer training captions are cut, at a sentence's end where possible. References never are."""
-    word_vectors: str | None = None
-    """Where word vectors start from: a GloVe text file, or a text encoder by hub name or folder."""
-    label_smoothing: float = Field(0.1, ge=0, lt=1)
+    word_vectors: str | None = "sentence-transformers/all-MiniLM-L6-v2"
+    """Where word vectors start from: a GloVe text file, or a text encoder by hub name or folder. null is noise."""
+    label_smoothing: float = Field(0.0, ge=0, lt=1)
     """Probability spread over the other words."""
     weight_averaging: float = Field(1.0, ge=0)
     """Validate and keep a moving average of the weights, with this half-life in epochs. 0 is off."""
@@ -136,5 +136,7 @@ class TrainSettings(Settings):
     """Use bfloat16 on GPUs that have it."""
     seed: int = Field(0, ge=0, lt=2**32)
     """On a CPU, the same seed gives the same model."""
+    consensus_validation_videos: int = Field(100, ge=0)
+    """A validation split with more videos than this is decoded by beam, since consensus is slow."""
     validation: DecodingSettings = DecodingSettings()
     """How validation captions are decoded. It is apart from `captions`, so that changing those retrains nothing."""

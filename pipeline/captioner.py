@@ -10,7 +10,7 @@ from typing import Any, Self
 from videoprose.common.devices import choose_device
 from videoprose.common.errors import UsageError, UserError
 from videoprose.extract.settings import PUBLISHED, STREAMS, Recipe
-from videoprose.models.bundle import Bundle
+from videoprose.models.bundle import Bundle, read_decoding
 from videoprose.pipeline.config import Layer, build_config, checked_layer
 from videoprose.pipeline.datasets.feature_reader import FeatureReader
 from videoprose.pipeline.datasets.scan import VideoFile, find_videos
@@ -21,7 +21,7 @@ from videoprose.pipeline.steps.describing import Describing
 from videoprose.pipeline.steps.extraction import Extraction, Footage
 from videoprose.pipeline.steps.probing import Probing
 from videoprose.pipeline.steps.step import Policy, list_troubles
-from videoprose.pipeline.writers import Caption, write_captions
+from videoprose.pipeline.writers import WRITERS, Caption, write_captions
 
 AnyPath = str | PathLike[str]
 
@@ -49,7 +49,7 @@ class Captioner:
             )
         trained_on = [Recipe(**recipe) for recipe in description.recipes]
         chosen = checked_layer(flatten(settings or {}), "settings")
-        config = build_config(_as_trained(description, trained_on), chosen)
+        config = build_config(_as_trained(description, trained_on), flatten(read_decoding(folder), "captions."), chosen)
         for recipe in trained_on:
             path = config.features.weights_of(recipe.stream)
             if recipe.weights != PUBLISHED and not (path and path.exists()):
@@ -72,8 +72,9 @@ class Captioner:
         files = find_videos([Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)])
         with ExitStack() as stack:
             folder = Path(out if out is not None else stack.enter_context(tempfile.TemporaryDirectory()))
-            if (folder / "captions.csv").exists() and not (folder / WORK_FOLDER).exists():
-                raise UsageError(f"{folder / 'captions.csv'} is not ours, and would be replaced. Choose another --out.")
+            for name in WRITERS:
+                if (folder / name).exists() and not (folder / WORK_FOLDER).exists():
+                    raise UsageError(f"{folder / name} is not ours, and would be replaced. Choose another --out.")
             stack.enter_context(only_run_in(folder / WORK_FOLDER))
             executor = stack.enter_context(Executor(self._config))
             policy = Policy(retry_failed=retry_failed, max_failure_share=self._config.max_failure_share)
@@ -110,7 +111,7 @@ def _as_trained(bundle: Bundle, recipes: list[Recipe]) -> Layer:
     shared = recipes[0].model_dump(include={"rate", "count", "decode_size", "precision"}, exclude_none=True)
     backbones = dict.fromkeys(STREAMS) | {recipe.stream: recipe.backbone for recipe in recipes}
     weights = {f"{stream}_weights": Path(path) for stream, path in bundle.backbone_weights.items()}
-    return flatten({"model": bundle.model, "features": {**shared, **backbones, **weights}, "captions": bundle.decoding})
+    return flatten({"model": bundle.model, "features": {**shared, **backbones, **weights}})
 
 
 def _refuse_other_recipes(bundle: Path, trained_on: list[Recipe], chosen: list[Recipe]) -> None:

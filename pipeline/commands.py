@@ -118,8 +118,7 @@ def _project_config(options: Namespace, recall_all: bool) -> Config:
     config = build_config(defaults, chosen)
     if recall_all and file is None and chosen.keys() <= {"out"}:
         return build_config(defaults, recall(config.out), chosen)
-    has_inputs = config.videos.exists() and all(path.exists() for path in config.annotations)
-    if not has_inputs and chosen.keys().isdisjoint(INPUT_KEYS):
+    if not config.has_inputs and chosen.keys().isdisjoint(INPUT_KEYS):
         return build_config(
             defaults, {key: value for key, value in recall(config.out).items() if key in INPUT_KEYS}, chosen
         )

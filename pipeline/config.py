@@ -1,6 +1,7 @@
 """Settings as people write them, in a file or after --set, turned into a checked `Config`."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -118,19 +119,25 @@ def _unknown(key: str, where: str) -> UsageError:
 def _convert(key: str, value: Any, base: Path) -> Any:
     kind = FIELDS[key].annotation
     if get_origin(kind) is tuple:
-        items = value if isinstance(value, list | tuple) else [] if value in ("", "null", "[]") else [value]
-        return [base / Path(item).expanduser() for item in items]
+        items = value if isinstance(value, list | tuple) else [] if value in ("", "null", "~", "[]") else [value]
+        return [base / _home(item) for item in items]
     if not isinstance(value, str | Path):
         return value
     if type(None) in get_args(kind) and str(value).lower() in ("", "null", "none", "~"):
         return None
     if get_origin(kind) is Literal:
         return str(value).lower()
+    if kind is Path and value in ("", "~", "null"):
+        raise UsageError(f"{key} is empty. Give it a path, or leave it out.")
     if kind is Path or Path in get_args(kind):
-        return base / Path(value).expanduser() if value else None
-    if key in NAME_OR_PATH and (path := base / Path(value).expanduser()).exists():
+        return base / _home(value)
+    if key in NAME_OR_PATH and (path := base / _home(value)).exists():
         return str(path.absolute())
     return value
+
+
+def _home(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises on a name such as "~clips"
 
 
 def _problem(error: Any) -> str:

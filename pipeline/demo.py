@@ -20,12 +20,7 @@ VIDEO_COUNTS = {"train": 56, "val": 8, "test": 8, "new": 4}
 COLOURS = {"red": "#e02020", "green": "#18a830", "blue": "#2050f0", "yellow": "#f8d800"}
 SETTINGS = """\
 # The videoprose demo. Everything that isn't set here is as it would be for your own videos.
-features:
-  store: features
-sfg:
-  width: 96
 train:
-  epochs: 8
   batch_size: 16
 """
 

@@ -2,11 +2,12 @@
 
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from videoprose.common.devices import choose_device
 from videoprose.common.errors import UsageError, UserError
-from videoprose.common.files import PARTIAL_SUFFIX
+from videoprose.common.files import PARTIAL_SUFFIX, read_json, write_json
 from videoprose.pipeline.console import log
 from videoprose.pipeline.executors import Executor
 from videoprose.pipeline.last_run import remember
@@ -21,6 +22,8 @@ from videoprose.pipeline.stages.stage import Stage, State, read_mark
 from videoprose.pipeline.stages.train import Train
 from videoprose.pipeline.stages.triplets import Triplets
 from videoprose.pipeline.steps.step import Policy
+
+FORCING = ".forcing.json"
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ def run(
         raise UsageError(f"--from {first} comes after --to {last}. The order is {', '.join(STAGE_NAMES)}.")
     if config.device == "cuda":
         choose_device(config.device)
-    policy = Policy(force, retry_failed, config.max_failure_share)
+    policy = Policy(retry_failed, config.max_failure_share)
     with only_run_in(config.out), Executor(config) as executor:
         _require_earlier_stages(stages)
         for stage in stages:
@@ -60,7 +63,10 @@ def run(
         _remove_scratch_files(config)
         worked: list[str] = []
         failures: dict[str, str] = {}
+        forcing = config.out / FORCING
         for stage in stages:
+            if force:
+                _forget_once(stage, forcing, f"{first} to {last}")
             if did_work := stage.run(executor, policy):
                 worked.append(stage.name)
             mark = read_mark(stage.home) or {}
@@ -68,6 +74,7 @@ def run(
                 "%s: %s (%s)", stage.name, f"done in {mark['seconds']} s" if did_work else "up to date", mark["summary"]
             )
             failures |= stage.failures()
+        forcing.unlink(missing_ok=True)
         return Outcome(worked, failures, stages[-1].metrics() if isinstance(stages[-1], Evaluate) else None)
 
 
@@ -84,8 +91,16 @@ def status(config: Config) -> dict[str, State]:
     return states
 
 
+def _forget_once(stage: Stage, record: Path, stretch: str) -> None:
+    """So that a forced run which was interrupted carries on, like any other, when its command is repeated."""
+    forgotten = read_json(record).get(stretch, []) if record.exists() else []
+    if stage.name not in forgotten:
+        stage.forget()
+        write_json(record, {stretch: [*forgotten, stage.name]})
+
+
 def _require_earlier_stages(stages: list[Stage]) -> None:
-    """The manifest is taken as it is, so that later stages run where the videos aren't."""
+    """Where the inputs aren't there, the manifest is taken as it is, so that later stages can run elsewhere."""
     earlier: dict[int, Stage] = {}
     unvisited = [need for stage in stages for need in stage.needs]
     while unvisited:
@@ -93,7 +108,7 @@ def _require_earlier_stages(stages: list[Stage]) -> None:
             earlier[stage.number] = stage
             unvisited += stage.needs
     for _, stage in sorted(earlier.items()):
-        if isinstance(stage, RawVideos):
+        if isinstance(stage, RawVideos) and not (stage.has_manifest and stage.config.has_inputs):
             state = State("done" if stage.has_manifest else "not started")
         else:
             state = stage.state()

@@ -44,6 +44,10 @@ class Config(Settings):
     captions: DecodingSettings = DecodingSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
 
+    @property
+    def has_inputs(self) -> bool:
+        return bool(self.imported_features or self.videos.exists()) and all(map(Path.exists, self.annotations))
+
 
 MODEL_NAMES: tuple[str, ...] = get_args(Config.model_fields["model"].annotation)
 

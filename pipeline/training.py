@@ -13,7 +13,7 @@ from videoprose.models.bundle import Bundle
 from videoprose.models.captioner import CaptionModel
 from videoprose.models.decoding.describe import describe
 from videoprose.models.registry import build_model
-from videoprose.models.settings import DecodingSettings
+from videoprose.models.settings import TrainSettings
 from videoprose.models.tensor_files import checksum
 from videoprose.models.text import word_vectors
 from videoprose.models.text.vocabulary import Vocabulary
@@ -41,7 +41,7 @@ def train_bundle(
     model = build_model(config.model, model_settings, widths, len(vocabulary)).to(choose_device(config.device))
     captions = [paragraphs[video.id] for video in videos]
     data = TrainingData(lambda number: reader.rows(videos[number]), captions, vocabulary, model, settings)
-    validate = _validator(features.usable_videos("val"), reader, vocabulary, settings.validation)
+    validate = _validator(features.usable_videos("val"), reader, vocabulary, settings)
     trainer = Trainer(model, data, validate, settings, checkpoint)
     if not trainer.resume():
         if settings.word_vectors is not None:
@@ -58,7 +58,6 @@ def train_bundle(
             stream_widths=widths,
             recipes=[recipe.model_dump() for recipe in features.recipes],
             backbone_weights={stream: str(path.absolute()) for stream, path in local.items() if path},
-            decoding=config.captions.model_dump(),
             training=settings.model_dump(),
             weights_checksum=checksum(weights),
             vocabulary=vocabulary.words,
@@ -79,12 +78,15 @@ def _train(trainer: Trainer, log_file: Path) -> None:
 
 
 def _validator(
-    videos: Sequence[Video], reader: FeatureReader, vocabulary: Vocabulary, settings: DecodingSettings
+    videos: Sequence[Video], reader: FeatureReader, vocabulary: Vocabulary, training: TrainSettings
 ) -> Validate:
     """CIDEr over letters only, whatever the protocol, so that training needs no Java."""
     if len(videos) < 2:
         log.warning("CIDEr needs two validation videos, and there are %d. The last epoch will be kept.", len(videos))
         return lambda model: []
+    settings = training.validation
+    if len(videos) > training.consensus_validation_videos:
+        settings = settings.model_copy(update={"search": "beam"})
     cider = Cider([[letters_only(caption) for caption in video.captions] for video in videos])
 
     def validate(model: CaptionModel) -> list[float]:

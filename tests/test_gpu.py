@@ -8,7 +8,9 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 
 @pytest.mark.parametrize("model", ["sfg", "sgn"])
 def test_a_bundle_trained_on_a_gpu_captions_on_a_cpu(fresh, model):
-    assert fresh.pipeline("run", "--to", "captions", "--model", model, "--set", "device=cuda").status == 0
+    (fresh / "glove.txt").write_text("red 1 0\nblue 0 1\n")
+    vectors = ("--set", "train.word_vectors=glove.txt")
+    assert fresh.pipeline("run", "--to", "captions", "--model", model, "--set", "device=cuda", *vectors).status == 0
     result = fresh.pipeline("caption", "raw_videos", "--model", "artifacts/04_train/model", "--set", "device=cpu")
     assert (result.status, len(result.out.splitlines())) == (0, 12)
 

@@ -38,8 +38,9 @@ class TimmModel(Backbone):
         file = weight_files(weights)[0] if weights.is_dir() else weights
         # timm reads the file with weights_only=True. Only with the classifier on does it refuse a missing tensor.
         source: dict[str, Any] = {"file": str(file), "custom_load": False}
-        self.network: Any = timm.create_model(name.removeprefix("timm/"), True, pretrained_cfg_overlay=source)
-        self.network.reset_classifier(0)
+        network: Any = timm.create_model(name.removeprefix("timm/"), True, pretrained_cfg_overlay=source)
+        network.reset_classifier(0)
+        self.network = network
         data = resolve_model_data_config(self.network)
         size = data["input_size"][1:]
         resized = [int(side / data["crop_pct"]) for side in size]

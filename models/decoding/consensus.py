@@ -17,8 +17,8 @@ from videoprose.models.decoding.rules import Rules
 from videoprose.models.settings import DecodingSettings
 from videoprose.models.text.vocabulary import END, START, STOP
 
-CANDIDATE_TEMPERATURE = 0.6  # candidates must read well; the voters, at 1, need only be typical
-LIKELIEST_WORDS = 50  # label smoothing spreads weight over the rest
+CANDIDATE_TEMPERATURE = 0.5  # candidates must read well; the voters, at 1, need only be typical
+CANDIDATE_STOP_PENALTY = 0.7  # cooling favours stopping, and a candidate can't win with words that it lacks
 LENGTH_SIGMA = 4.0
 ORDERS = range(1, 5)
 
@@ -61,10 +61,11 @@ def _sample_sentences(
     while len(sampling):
         scores = model.step(state, words).float()
         is_candidate = (sampling < count // 2)[:, None]
-        rules.forbid_broken_prose(scores, words)
-        unrepeated = scores.clone()
-        rules.forbid_repeats(unrepeated, words)
-        scores = torch.where(is_candidate, unrepeated / CANDIDATE_TEMPERATURE, scores)
+        polished = scores.clone()
+        rules.forbid_broken_prose(polished, words)
+        rules.forbid_repeats(polished, words)
+        polished[:, [STOP, END]] -= CANDIDATE_STOP_PENALTY
+        scores = torch.where(is_candidate, polished / CANDIDATE_TEMPERATURE, scores)
         draws = torch.rand(count, 1, generator=generator).to(device)[sampling]
         words = torch.cat([words, _draw(scores, draws)], 1)
         done = (words[:, -1] == STOP) | (words[:, -1] == END) | (words.shape[1] > settings.max_words)
@@ -77,9 +78,8 @@ def _sample_sentences(
 
 def _draw(scores: Tensor, uniform: Tensor) -> Tensor:
     scores[scores.amax(1).isinf(), END] = 0  # the rules left no word
-    scores, words = scores.topk(min(LIKELIEST_WORDS, scores.shape[1]))
     cumulative = scores.softmax(1).cumsum(1)
-    return words.gather(1, torch.searchsorted(cumulative, uniform * cumulative[:, -1:]))
+    return torch.searchsorted(cumulative, (1 - uniform) * cumulative[:, -1:])  # above 0, so never a forbidden word
 
 
 def _most_agreed(candidates: list[list[int]], voters: list[list[int]], rarity: Sequence[float]) -> list[int]:

@@ -21,7 +21,7 @@ class Vocabulary:
         self._numbers = {token.lower(): number for number, token in enumerate(self.tokens)}
 
     @classmethod
-    def build(cls, sentences: Iterable[Sentence], min_count: int) -> Self:
+    def build(cls, sentences: Iterable[Sentence], min_count: int | None) -> Self:
         spellings: Counter[str] = Counter()
         for sentence in sentences:
             # A capital that opens a sentence says nothing about the word.
@@ -31,7 +31,8 @@ class Vocabulary:
         for spelling, count in sorted(spellings.items(), key=lambda item: (-item[1], item[0].swapcase())):
             counts[spelling.lower()] += count
             usual.setdefault(spelling.lower(), spelling)
-        kept = sorted((word for word in counts if counts[word] >= min_count), key=lambda word: (-counts[word], word))
+        least = min_count or _usual_min_count(counts)
+        kept = sorted((word for word in counts if counts[word] >= least), key=lambda word: (-counts[word], word))
         return cls([usual[word] for word in kept])
 
     def __len__(self) -> int:
@@ -52,3 +53,9 @@ class Vocabulary:
         runs = groupby(numbers, key=lambda number: number >= len(SPECIAL))
         texts = [" ".join(self.tokens[number] for number in run) for is_words, run in runs if is_words]
         return [f"{text[0].upper()}{text[1:]}." for text in texts]
+
+
+def _usual_min_count(counts: Counter[str]) -> int:
+    """In a small dataset most words are rare, and dropping them would leave nothing to say."""
+    text = counts.total()
+    return next(least for least in (4, 3, 2, 1) if sum(n for n in counts.values() if n >= least) >= 0.9 * text)

@@ -26,6 +26,7 @@ def start_from(source: str, embedding: nn.Embedding, vocabulary: Vocabulary) -> 
     if vectors.shape[1] > embedding.embedding_dim:
         directions = torch.linalg.svd(vectors, full_matrices=False).Vh
         vectors = vectors @ directions[: embedding.embedding_dim].T
+    vectors = vectors.to(embedding.weight.device)
     vectors *= embedding.weight.std() / vectors.std().clamp(min=1e-6)
     embedding.weight[vocabulary.numbers(found), : vectors.shape[1]] = vectors
 

@@ -8,15 +8,10 @@ from typing import NamedTuple
 from videoprose.common.errors import UserError
 from videoprose.pipeline.datasets.documents import read_document
 from videoprose.pipeline.datasets.formats import Row, read_rows
-from videoprose.pipeline.datasets.tables import read_table
+from videoprose.pipeline.datasets.tables import SPLIT_NAMES, read_table
 
 MAX_CAPTION_CHARACTERS = 20_000
 LEFT_OUT = "none"
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
 
 
 class Annotation(NamedTuple):

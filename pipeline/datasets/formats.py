@@ -36,9 +36,17 @@ def _in_time_order(times: list[list[float]], sentences: list[str]) -> str:
     return as_paragraph(sentence for _, sentence in sorted(events, key=lambda event: event[0]))
 
 
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _captions(cells: Mapping[str, Any]) -> list[Any]:
+    return [text for column, value in cells.items() if column.startswith("caption") for text in _listed(value)]
+
+
 def _activitynet(data: Any) -> Iterator[Row]:
     for video, entry in data.items():
-        sentences = entry["sentences"]
+        sentences = _listed(entry["sentences"])
         yield Row(video, _in_time_order(entry.get("timestamps") or [[0]] * len(sentences), sentences))
 
 
@@ -58,7 +66,7 @@ def _records(data: Any) -> Iterator[Row]:
     for record in data if isinstance(data, list) else [data]:
         values = list(record.values())
         cells = {column: values[places[0]] for column, places in find_columns(list(record)).items()}
-        yield Row(cells.get("video"), cells.get("caption"), cells.get("split"))
+        yield Row(cells.get("video"), _captions(cells), cells.get("split"))
 
 
 def _is_record(value: Any) -> bool:
@@ -75,7 +83,7 @@ def _has(value: Any, *keys: str) -> bool:
 
 def _holds_texts(data: Any) -> bool:
     values = data.values() if isinstance(data, dict) else [None]
-    return all(isinstance(text, str) for each in values for text in (each if isinstance(each, list) else [each]))
+    return all(isinstance(text, str) for each in values for text in _listed(each))
 
 
 JSON_FORMATS = (
@@ -122,14 +130,15 @@ def _text_rows(document: Document) -> Iterator[Row]:
     if (table := read_table(document.text, document.path, ["video", "caption"])) is not None:
         for line, cells in table:
             if not _is_msvd(cells):
-                yield Row(cells["video"], cells["caption"], cells.get("split"), line)
+                yield Row(cells["video"], _captions(cells), cells.get("split"), line)
             elif cells["language"].lower() == "english":
                 yield Row("_".join(cells[part] for part in ("video", "start", "end")), cells["caption"], None, line)
         return
     # MSVD's text: an id, a space or a tab, and the caption.
     lines = [(number, line.strip()) for number, line in enumerate(document.text.split("\n"), 1)]
     fields = [(number, line.split("\t" if "\t" in line else None, 1)) for number, line in lines if line[:1] not in "#"]
-    if document.path.suffix.lower() == ".csv" or not fields or re.search("[,;]", fields[0][1][0]):
+    is_wide = any("\t" in parts[-1].strip() for _, parts in fields)  # a third column would end up in the caption
+    if document.path.suffix.lower() == ".csv" or not fields or re.search("[,;]", fields[0][1][0]) or is_wide:
         start = next(line for _, line in lines if line)[:80]
         raise UserError(
             f"{document.path} has no header with the columns video and caption; it starts with {start!r}. "
@@ -139,4 +148,4 @@ def _text_rows(document: Document) -> Iterator[Row]:
 
 
 def _is_msvd(cells: Mapping[str, str]) -> bool:
-    return cells.keys() >= {"start", "end", "language"}
+    return cells.keys() >= {"videoid", "start", "end", "language", "description"} and "split" not in cells

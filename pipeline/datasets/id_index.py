@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 from videoprose.common.errors import UserError, examples
@@ -29,13 +29,20 @@ class IdIndex:
         """`files` has each id's path inside `folder`, or the id again where there are no files."""
         self._files, self._folder = files, folder
 
-    def find(self, name: str) -> str | None:
+    def match(self, names: Iterable[str]) -> dict[str, str | None]:
+        """Where one row says "sub/x", a row that says "x" means another video, which is missing."""
+        by_path = {name: self.find(name, by_file_name=False) for name in dict.fromkeys(names)}
+        claimed = set(by_path.values())
+        by_name = {name: self.find(name) for name, video in by_path.items() if video is None}
+        return by_path | {name: video for name, video in by_name.items() if video not in claimed}
+
+    def find(self, name: str, by_file_name: bool = True) -> str | None:
         if name in self._files:
             return name
         tidy = _tidy(name)
         below_folder = f"/{tidy}".rpartition(f"/{self._folder}/")[2].lstrip("/") if self._folder else tidy
         for loosen, tables in zip(_LOOSENINGS, self._tables, strict=True):
-            for table in tables:
+            for table in tables if by_file_name else tables[:1]:
                 found = table.get(loosen(tidy)) or table.get(loosen(below_folder)) or []
                 if len(found) > 1:
                     choices = examples(self._files[video] for video in found)

@@ -1,12 +1,14 @@
 """Annotations matched to videos, with the splits settled and every mismatch counted."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.files import digest
 from videoprose.pipeline.datasets.annotations import LEFT_OUT, Annotation
+
+Matcher = Callable[[Iterable[str]], dict[str, str | None]]  # names to ids
 
 DRAWN_SHARES = {"val": 0.1, "test": 0.1}
 # A video in two splits takes the first of these, so that nothing held out is trained on.
@@ -23,25 +25,25 @@ class Labels:
 
 def settle_labels(
     videos: Collection[str],
-    find: Callable[[str], str | None],
+    match: Matcher,
     annotations: Sequence[Annotation],
     overrides: Sequence[Annotation] | None,
     draw_splits: bool,
 ) -> Labels:
     labels = Labels()
-    matches = {name: find(name) for name in dict.fromkeys(each.video for each in [*annotations, *(overrides or ())])}
+    matches, override_matches = (match(each.video for each in rows) for rows in (annotations, overrides or ()))
     for each in annotations:
         if each.caption and (video := matches[each.video]) is not None:
             labels.captions.setdefault(video, []).append(each.caption)
     captioned = dict.fromkeys(each.video for each in annotations if each.caption)
     if not labels.captions:
         raise nothing_matches("annotations", captioned, "videos", videos)
-    if overrides is not None and not any(matches[each.video] for each in overrides):
-        raise nothing_matches("splits file", dict.fromkeys(each.video for each in overrides), "videos", videos)
+    if overrides is not None and not any(override_matches.values()):
+        raise nothing_matches("splits file", override_matches, "videos", videos)
     labels.mismatches["captions without a video"] = [name for name in captioned if matches[name] is None]
     labels.mismatches["videos without captions"] = [video for video in videos if video not in labels.captions]
 
-    given = _given_splits(annotations, matches) | _given_splits(overrides or (), matches)
+    given = _given_splits(annotations, matches) | _given_splits(overrides or (), override_matches)
     for video in labels.captions:
         if len(splits := given.get(video, set())) > 1:
             labels.mismatches["videos in two splits, kept in the held-out one"].append(video)

@@ -45,8 +45,8 @@ def pair_up(predictions_file: Path, reference_files: Sequence[Path]) -> tuple[Te
     annotations = read_annotations(reference_files)
     given = read_predictions(predictions_file)
     # Names are looked up among the predictions, so that two spellings of one video in the references meet there.
-    index = IdIndex({video: video for video in given})
-    names = {name: index.find(name) or strip_video_extension(name) for name in {each.video for each in annotations}}
+    matches = IdIndex({video: video for video in given}).match(each.video for each in annotations)
+    names = {name: video or strip_video_extension(name) for name, video in matches.items()}
     references: Texts = defaultdict(list)
     splits = {names[each.video]: each.split for each in annotations if each.split}
     for each in annotations:

@@ -12,6 +12,8 @@ from videoprose.common.video_names import VIDEO_EXTENSIONS, strip_video_extensio
 
 log = logging.getLogger(__name__)
 
+UNREADABLE = "unreadable"
+
 
 @dataclass(frozen=True)
 class VideoFile:
@@ -24,7 +26,7 @@ def stamp(path: Path) -> str:
     try:
         status = path.stat()
     except OSError:
-        return "unreadable"
+        return UNREADABLE
     return f"{status.st_size}|{status.st_mtime_ns}"
 
 

@@ -13,11 +13,20 @@ DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 50
 # Apostrophes are matched too, so that a cell which really starts with "'=" reads back as itself.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|ERROR!)")
 
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 COLUMN_NAMES = {
     "video": ("video", "videoid", "videoname", "videofile", "videopath", "filename", "file", "imageid", "id"),
     "caption": ("caption", "captions", "description", "sentence", "paragraph", "text"),
     "split": ("split", "subset"),
+    # These mark MSVD's table.
+    "videoid": ("videoid",),
+    "description": ("description",),
     "start": ("start",),
     "end": ("end",),
     "language": ("language",),
@@ -28,6 +37,9 @@ def find_columns(header: Sequence[str]) -> dict[str, list[int]]:
     """Where each column stands, under the best of its names that the header has."""
     plain = [re.sub(r"[\W_]", "", cell).lower() for cell in header]
     best = {column: next((name for name in names if name in plain), None) for column, names in COLUMN_NAMES.items()}
+    numbered = [name for name in plain if re.fullmatch(r"caption\d+", name)]  # further references
+    best["caption"] = best["caption"] or (numbered.pop(0) if numbered else None)
+    best |= {name: name for name in numbered}
     return {column: [at for at, cell in enumerate(plain) if cell == name] for column, name in best.items() if name}
 
 
@@ -60,13 +72,14 @@ def _rows(
             ) from error
         if cells is None:
             return
-        if any(map(str.strip, cells[len(header) :])):
-            if columns.get("caption") != width - 1:
+        if any(map(str.strip, cells[width:])):
+            if columns.get("caption") != width - 1 or cells[-1].strip().lower() in SPLIT_NAMES:
                 raise UserError(
                     f"{path}, line {line}: there are more cells than the header has. "
-                    f"Put quotes around a cell that holds {delimiter!r}."
+                    f"Put quotes around a cell that holds {delimiter!r}, or name every column in the header."
                 )
             cells[width - 1 :] = [f"{delimiter} ".join(filter(None, cells[width - 1 :]))]  # typed without quotes
+        cells = ["" if _SPREADSHEET_ERROR.fullmatch(cell) else cell for cell in cells]
         row = {name: _unguard(cells[at].strip()) if at < len(cells) else "" for name, at in columns.items()}
         if any(row.values()) and cells != header:  # files joined end to end repeat their header
             yield line, row

@@ -35,13 +35,16 @@ class VideoWorker(Worker):
     @abstractmethod
     def process(self, item: Any) -> Record: ...
 
+    def failure(self, item: Any, error: VideoError) -> Record:
+        return {"failure": str(error)}
+
     def run(self, chunk: Sequence[Any]) -> list[Record]:
         records = []
         for item in chunk:
             try:
                 records.append(self.process(item))
             except VideoError as error:
-                records.append({"failure": str(error)})
+                records.append(self.failure(item, error))
         return records
 
 
@@ -51,7 +54,6 @@ class Job:
     make_worker: Callable[[Resources], Worker]  # must pickle
     handful: int  # up to this many items are done sooner than Ray starts
     chunk_size: int = 1
-    unit: str = "video"
     uses_gpu: bool = False
     gigabytes: float = 1.0  # of memory, per worker
 

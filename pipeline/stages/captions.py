@@ -35,7 +35,7 @@ class Captions(KeyedStage):
     def outputs(self) -> list[str]:
         return [*WRITERS, "failures.jsonl"]
 
-    @property
+    @cached_property
     def split(self) -> str:
         return "test" if any(video.split == "test" for video in self._raw_videos.videos) else "val"
 
@@ -44,15 +44,12 @@ class Captions(KeyedStage):
         """With those that gave no features, which count as missing."""
         return [video for video in self._raw_videos.videos if video.split == self.split]
 
-    def progress(self) -> tuple[int, int, str]:
-        total = len(self._describing.items)
-        return total - len(self._describing.pending()), total, "videos"
-
-    def failures(self) -> dict[str, str]:
-        return self._describing.failures()
+    def publish(self) -> None:
+        self._train.publish()  # so that `pipeline caption` uses the model, and the decoding, that were scored
+        super().publish()
 
     def work(self, executor: Executor, policy: Policy) -> str:
-        step = self._describing
+        step = self.step
         if not step.items:
             raise UserError(
                 f"No usable video is in the test or val split, so there is nothing to score. The model is in "
@@ -65,6 +62,6 @@ class Captions(KeyedStage):
         return f"{len(captions)} {self.split} videos"
 
     @cached_property
-    def _describing(self) -> Describing:
+    def step(self) -> Describing:
         videos, reader = self._features.usable_videos(self.split), self._features.reader
         return Describing(self.folder / "journals", videos, self._train.bundle, reader, self.config.captions)

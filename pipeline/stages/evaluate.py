@@ -24,11 +24,14 @@ class Evaluate(KeyedStage):
             "the captions": content_digest(self._captions.home / "captions.json"),
             "the references": digest(self._references()),
             "evaluate": self.config.evaluate.model_dump(),
-            "whether Java is installed": shutil.which("java") is not None,
         }
 
     def outputs(self) -> list[str]:
         return ["metrics.json", "report.html"]
+
+    def intact(self) -> bool:
+        """Scores that lacked a working Java are tried again whenever there is one to try."""
+        return not (shutil.which("java") and any("needs Java" in why for why in self.metrics()["unavailable"].values()))
 
     def metrics(self) -> dict[str, Any]:
         return dict(read_json(self.home / "metrics.json"))

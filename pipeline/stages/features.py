@@ -44,24 +44,14 @@ class Features(Stage):
         if new := [recipe for recipe in self.recipes if not (store / recipe.key).exists()]:
             fetch_backbones(self.config.features, new)
 
-    def progress(self) -> tuple[int, int, str]:
-        total = len(self._extraction.items)
-        return total - len(self._extraction.pending()), total, "videos"
-
-    def intact(self) -> bool:
-        return not self._extraction.pending()
-
-    def failures(self) -> dict[str, str]:
-        return self._extraction.failures()
-
     def work(self, executor: Executor, policy: Policy) -> str:
-        if self._extraction.pending(policy) and not self.config.videos.is_dir():
+        if self.step.pending(policy) and not self.config.videos.is_dir():
             raise UserError(f"{self.config.videos} does not exist. Name the folder of videos with --videos.")
         try:
-            self._extraction.run(executor, policy)
+            self.step.run(executor, policy)
         finally:
             list_troubles(self.folder / "failures.jsonl", self.failures(), "gave no features")
-            list_troubles(self.folder / "warnings.jsonl", self._extraction.warnings(), "can be read only in part")
+            list_troubles(self.folder / "warnings.jsonl", self.step.warnings(), "can be read only in part")
         if not (usable := self.usable_videos()):
             raise UserError(f"No video gave features.\n{causes(self.failures())}")
         made_by = " and ".join(recipe.backbone for recipe in self.recipes) or "imported"
@@ -73,10 +63,10 @@ class Features(Stage):
 
     @cached_property
     def reader(self) -> FeatureReader:
-        return FeatureReader(self._extraction.stores, self.config.imported_features)
+        return FeatureReader(self.step.stores, self.config.imported_features)
 
     @cached_property
-    def _extraction(self) -> Extraction:
+    def step(self) -> Extraction:
         videos = self._raw_videos.videos
         if any(len(video.imported_as) != len(self.config.imported_features) for video in videos):
             raise UsageError(

@@ -1,7 +1,7 @@
 """Stage 1: find the videos, match the annotations to them, settle the splits, and write the manifest."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from videoprose.extract.imported import ImportedStream
 from videoprose.pipeline.console import log
 from videoprose.pipeline.datasets.annotations import Annotation, read_annotations, read_splits
 from videoprose.pipeline.datasets.id_index import IdIndex
-from videoprose.pipeline.datasets.labels import Labels, settle_labels
+from videoprose.pipeline.datasets.labels import Labels, Matcher, settle_labels
 from videoprose.pipeline.datasets.manifest import Video, manifest_records, read_manifest
 from videoprose.pipeline.datasets.scan import find_videos
 from videoprose.pipeline.executors import Executor
@@ -40,18 +40,15 @@ class RawVideos(Stage):
     def outputs(self) -> list[str]:
         return ["manifest.jsonl", "failures.jsonl", "mismatches.json"]
 
+    @property
+    def step(self) -> Probing | Importing:
+        return self._survey[1]
+
     def check(self) -> None:
         _ = self._survey  # a wrong path or table is reported before any model is downloaded
 
-    def progress(self) -> tuple[int, int, str]:
-        step = self._survey[1]
-        return len(step.items) - len(step.pending()), len(step.items), "videos"
-
     def intact(self) -> bool:
-        return not self._survey[1].pending() and self.videos == sorted(self._videos(), key=lambda video: video.id)
-
-    def failures(self) -> dict[str, str]:
-        return self._survey[1].failures()
+        return super().intact() and self.videos == sorted(self._videos(), key=lambda video: video.id)
 
     @property
     def has_manifest(self) -> bool:
@@ -98,23 +95,21 @@ class RawVideos(Stage):
         if config.imported_features:
             annotations = read_annotations(config.annotations)
             streams = [ImportedStream(source) for source in config.imported_features]
-            names, find = _match_imported(streams, annotations)
-            labels = self._labels(names, find, annotations)
+            names, match = _match_imported(streams, annotations)
+            labels = self._labels(names, match, annotations)
             return labels, Importing(journal, {video: names[video] for video in labels.splits}, streams)
         if config.videos.is_file():
             raise UserError(f"{config.videos} is a file. Name the folder that holds the videos.")
         files = find_videos([config.videos])
         index = IdIndex({video: file.name for video, file in files.items()}, config.videos.absolute().name)
-        labels = self._labels(files, index.find, read_annotations(config.annotations))
+        labels = self._labels(files, index.match, read_annotations(config.annotations))
         return labels, Probing(
             journal, {video: files[video] for video in labels.splits}, config.features.decode_deadline
         )
 
-    def _labels(
-        self, videos: Collection[str], find: Callable[[str], str | None], annotations: list[Annotation]
-    ) -> Labels:
+    def _labels(self, videos: Collection[str], match: Matcher, annotations: list[Annotation]) -> Labels:
         overrides = None if self.config.splits is None else read_splits(self.config.splits)
-        return settle_labels(videos, find, annotations, overrides, self.config.draw_splits)
+        return settle_labels(videos, match, annotations, overrides, self.config.draw_splits)
 
     def _report(self, mismatches: dict[str, list[str]]) -> None:
         for kind, names in mismatches.items():
@@ -124,7 +119,7 @@ class RawVideos(Stage):
 
 def _match_imported(
     streams: list[ImportedStream], annotations: list[Annotation]
-) -> tuple[dict[str, tuple[str, ...]], Callable[[str], str | None]]:
+) -> tuple[dict[str, tuple[str, ...]], Matcher]:
     """What each stream calls each video. A video's id is the annotations' spelling, which other scorers expect."""
     indexes = [IdIndex({name: name for name in stream.ids}) for stream in streams]
     ids: dict[tuple[str | None, ...], str] = {}
@@ -138,7 +133,7 @@ def _match_imported(
     videos = {video: tuple(name or video for name in names) for names, video in ids.items()}
     claimed = {names[0] for names in ids}
     videos |= {name: (name,) for name in streams[0].ids if name not in claimed}
-    return videos, lambda name: ids.get(names_of(name))
+    return videos, lambda wanted: {name: ids.get(names_of(name)) for name in dict.fromkeys(wanted)}
 
 
 def _copies_across_splits(videos: list[Video]) -> dict[str, list[str]]:

@@ -13,7 +13,7 @@ from videoprose.common.errors import check_format_version
 from videoprose.common.files import digest, read_json, replacing_folder, write_bytes, write_json
 from videoprose.pipeline.executors import Executor
 from videoprose.pipeline.settings import Config, flatten
-from videoprose.pipeline.steps.step import Policy
+from videoprose.pipeline.steps.step import Policy, Step
 
 FORMAT_VERSION = 1
 MARK = "stage.json"
@@ -57,15 +57,28 @@ class Stage(ABC):
     def work(self, executor: Executor, policy: Policy) -> str:
         """Do whatever isn't done, write the outputs, and say in a few words what they hold."""
 
-    def progress(self) -> tuple[int, int, str] | None:
-        """How much is done, of how much, and in what unit."""
+    @property
+    def step(self) -> Step[Any] | None:
+        """Its per-video work, if it has any."""
         return None
+
+    def progress(self) -> tuple[int, int, str]:
+        """How much is done, of how much, and in what unit."""
+        if self.step is None:
+            return 0, 0, ""
+        return len(self.step.items) - len(self.step.pending()), len(self.step.items), f"{self.step.unit}s"
+
+    def forget(self) -> None:
+        """Have the next run redo everything. The outputs stay until they are replaced."""
+        (self.home / MARK).unlink(missing_ok=True)
+        if self.step is not None:
+            self.step.forget()
 
     def check(self) -> None:  # noqa: B027 - most stages need nothing
         """Fail now, before an earlier stage has worked for hours, if something that this one needs can't be had."""
 
     def failures(self) -> dict[str, str]:
-        return {}
+        return {} if self.step is None else self.step.failures()
 
     def state(self) -> State:
         mark = read_mark(self.home)
@@ -77,18 +90,18 @@ class Stage(ABC):
         elif mark is None:
             latest = read_mark(self.folder)
             change = None if latest is None else self._change_since(latest)
-        done, total, unit = self.progress() or (0, 0, "")
+        done, total, unit = self.progress()
         if 0 < done < total or (done and not change):
             return State("partial", "; ".join(filter(None, [f"{done} of {total} {unit}", change])))
         return State("stale", change) if change else State("not started")
 
     def intact(self) -> bool:
-        return True
+        return self.step is None or not self.step.pending()
 
     def run(self, executor: Executor, policy: Policy) -> bool:
         """Returns whether there was anything to do."""
         retrying = policy.retry_failed and bool(self.failures())
-        if not (policy.force or retrying) and self.state().kind == "done":
+        if not retrying and self.state().kind == "done":
             return False
         started = time.monotonic()
         summary = self.work(executor, policy)
@@ -126,9 +139,11 @@ class KeyedStage(Stage):
         return self.folder / "runs" / digest(self._marked_inputs())
 
     def run(self, executor: Executor, policy: Policy) -> bool:
-        if policy.force:
-            (self.home / MARK).unlink(missing_ok=True)
         worked = super().run(executor, policy)
+        self.publish()
+        return worked
+
+    def publish(self) -> None:
         # Copies, since `cp -r` of a link would take the link and leave the files.
         for name in [*dict.fromkeys(Path(output).parts[0] for output in self.outputs()), MARK]:
             source, target = self.home / name, self.folder / name
@@ -137,7 +152,6 @@ class KeyedStage(Stage):
                     shutil.copytree(source, fresh, dirs_exist_ok=True)
             elif source.is_file() and not _same(source, target):
                 write_bytes(target, source.read_bytes())
-        return worked
 
 
 def _same(first: Path, second: Path) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import digest, read_text
 from videoprose.common.hub import model_folder
-from videoprose.models.bundle import DESCRIPTION, WEIGHTS
+from videoprose.models.bundle import DESCRIPTION, WEIGHTS, write_decoding
 from videoprose.pipeline.executors import Executor
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.features import Features
@@ -59,6 +59,15 @@ class Train(KeyedStage):
         epochs = read_text(self.home / LOG).count("\n") if (self.home / LOG).exists() else 0
         return epochs, self.config.train.epochs, "epochs"
 
+    def forget(self) -> None:
+        super().forget()
+        for name in (CHECKPOINT, LOG):
+            (self.home / name).unlink(missing_ok=True)
+
+    def publish(self) -> None:
+        write_decoding(self.bundle, self.config.captions)
+        super().publish()
+
     def work(self, executor: Executor, policy: Policy) -> str:
         from videoprose.pipeline.training import train_bundle
 
@@ -67,9 +76,6 @@ class Train(KeyedStage):
             raise UserError(
                 f"No video of the train split has features. See {self._features.folder / 'failures.jsonl'}."
             )
-        if policy.force:
-            for name in (CHECKPOINT, LOG):
-                (self.home / name).unlink(missing_ok=True)
         return train_bundle(
             self.config, self._features, self._triplets, self.home / CHECKPOINT, self.home / LOG, self.bundle
         )

@@ -42,19 +42,15 @@ class Triplets(Stage):
         if read_mark(self.folder) is None:
             spacy_model.locate(self.config.triplets.spacy_model)
 
-    def progress(self) -> tuple[int, int, str]:
-        total = len(self._parsing.items)
-        return total - len(self._parsing.pending()), total, "captions"
-
     def work(self, executor: Executor, policy: Policy) -> str:
         if not self._captions:
             raise UserError(
                 "No video is in the train split. Add a split column with train in it, pass --splits, or add videos."
             )
-        self._parsing.run(executor, Policy(force=policy.force, retry_failed=True))
-        if failures := self._parsing.failures():
+        self.step.run(executor, Policy(retry_failed=True))
+        if failures := self.step.failures():
             raise UserError(f"Some captions could not be parsed. Run again.\n{causes(failures)}")
-        parsed = {caption: record["sentences"] for caption, record in self._parsing.results().items()}
+        parsed = {caption: record["sentences"] for caption, record in self.step.results().items()}
         records = [
             {"id": video, "captions": [parsed[text] for text in texts]} for video, texts in self._captions.items()
         ]
@@ -66,7 +62,7 @@ class Triplets(Stage):
             raise UserError("No word occurs often enough in the training captions. Pass --set triplets.min_count=1.")
         write_json_lines(self.folder / "triplets.jsonl", records)
         write_json(self.folder / "vocabulary.json", {"words": vocabulary.words})
-        self._parsing.journal.keep_only(self._parsing.keys.values())
+        self.step.journal.keep_only(self.step.keys.values())
         return f"{len(sentences)} sentences, {len(vocabulary.words)} words"
 
     def vocabulary(self) -> Vocabulary:
@@ -88,7 +84,7 @@ class Triplets(Stage):
         return {video.id: video.captions for video in self._raw_videos.videos if video.split == "train"}
 
     @cached_property
-    def _parsing(self) -> Parsing:
+    def step(self) -> Parsing:
         journal = self.folder / "journals" / f"{digest([self.version, self._parser])}.jsonl"
         captions = (caption for texts in self._captions.values() for caption in texts)
         return Parsing(journal, captions, self.config.triplets.spacy_model)

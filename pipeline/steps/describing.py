@@ -49,7 +49,7 @@ class Describing(Step[Video]):
     def key(self, item: Video) -> str:
         return item.fingerprint
 
-    def plan(self, pending: dict[str, Video], force: bool) -> tuple[Job, dict[str, Video]]:
+    def plan(self, pending: dict[str, Video]) -> tuple[Job, dict[str, Video]]:
         return Job("captions", self._make_worker, handful=2000, chunk_size=VIDEOS_PER_BATCH, uses_gpu=True), pending
 
     def captions(self) -> list[Caption]:

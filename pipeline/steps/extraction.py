@@ -13,10 +13,11 @@ from videoprose.common.files import digest
 from videoprose.extract.settings import FeatureSettings, Recipe, Stream
 from videoprose.extract.store import FORMAT_VERSION, DamagedFeaturesError, StreamStore
 from videoprose.extract.video import VideoInfo
+from videoprose.pipeline.datasets.scan import UNREADABLE, stamp
 from videoprose.pipeline.executors.job import Job, Resources, VideoWorker
 from videoprose.pipeline.journal import Record
 from videoprose.pipeline.steps.probing import fingerprint
-from videoprose.pipeline.steps.step import Step
+from videoprose.pipeline.steps.step import REDO, Step
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ class ExtractWorker(VideoWorker):
         self._stores = {store.recipe.stream: store for store in stores}
         self._extractor = Extractor(settings, needed, choose_device(resources.device), resources.threads)
 
+    def failure(self, item: Footage, error: VideoError) -> Record:
+        return {**super().failure(item, error), "stamp": stamp(item.path)}
+
     def process(self, item: Footage) -> Record:
         # Rows under the wrong fingerprint would mislead every run that shares the store.
         if fingerprint(item.path) != item.fingerprint:
@@ -80,13 +84,16 @@ class Extraction(Step[Footage]):
         return item.fingerprint
 
     def still_holds(self, item: Footage, record: Record) -> bool:
+        if "failure" in record:  # the same content may have been out of reach, or half-copied, when it failed
+            return "stamp" not in record or stamp(item.path) in (record["stamp"], UNREADABLE)
         with suppress(OSError):
             return _sizes(self.stores, item.fingerprint) == record["bytes"]
         return False
 
-    def plan(self, pending: dict[str, Footage], force: bool) -> tuple[Job, dict[str, Footage]]:
+    def plan(self, pending: dict[str, Footage]) -> tuple[Job, dict[str, Footage]]:
         tasks = {}
         for key, footage in pending.items():
+            force = self.journal.records.get(key) == REDO
             lacking = tuple(store.recipe.stream for store in self.stores if force or not _holds(store, key))
             if lacking:
                 tasks[key] = replace(footage, path=footage.path.absolute(), lacking=lacking)

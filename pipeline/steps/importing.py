@@ -37,7 +37,7 @@ class Importing(Step[Names]):
         files = [stream.file_of(name) for stream, name in zip(self._streams, item, strict=True) if name in stream.ids]
         return digest([item, [(file.name, self._stamp(file)) for file in files]])
 
-    def plan(self, pending: dict[str, Names], force: bool) -> tuple[Job, dict[str, Names]]:
+    def plan(self, pending: dict[str, Names]) -> tuple[Job, dict[str, Names]]:
         sources = [stream.source.absolute() for stream in self._streams]
         return Job("importing", partial(ImportWorker, sources), handful=50_000, chunk_size=16), pending
 

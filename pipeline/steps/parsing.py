@@ -22,6 +22,8 @@ class ParseWorker(Worker):
 
 
 class Parsing(Step[str]):
+    unit = "caption"
+
     def __init__(self, journal: Path, captions: Iterable[str], model: str) -> None:
         super().__init__(journal, {caption: caption for caption in captions})
         self._model = model
@@ -29,6 +31,6 @@ class Parsing(Step[str]):
     def key(self, item: str) -> str:
         return digest(item)
 
-    def plan(self, pending: dict[str, str], force: bool) -> tuple[Job, dict[str, str]]:
+    def plan(self, pending: dict[str, str]) -> tuple[Job, dict[str, str]]:
         make_worker = partial(ParseWorker, spacy_model.locate(self._model))
-        return Job("triplets", make_worker, handful=20_000, chunk_size=128, unit="caption", gigabytes=1.5), pending
+        return Job("triplets", make_worker, handful=20_000, chunk_size=128, gigabytes=1.5), pending

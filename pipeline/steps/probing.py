@@ -43,7 +43,7 @@ class Probing(Step[VideoFile]):
     def key(self, item: VideoFile) -> str:
         return f"{item.name}|{stamp(item.path)}"
 
-    def plan(self, pending: dict[str, VideoFile], force: bool) -> tuple[Job, dict[str, Path]]:
+    def plan(self, pending: dict[str, VideoFile]) -> tuple[Job, dict[str, Path]]:
         job = Job("probing", partial(ProbeWorker, self._deadline), handful=500, gigabytes=0.5)
         return job, {key: file.path.absolute() for key, file in pending.items()}
 

@@ -19,17 +19,19 @@ from videoprose.pipeline.journal import Journal, Record
 Item = TypeVar("Item")
 
 FEWEST_TO_JUDGE = 20
+REDO: Record = {"redo": True}
 
 
 @dataclass(frozen=True)
 class Policy:
-    force: bool = False  # redo what is done
     retry_failed: bool = False
     max_failure_share: float = 1.0
 
 
 class Step(ABC, Generic[Item]):
     """Items by name. An item's key says everything that its result depends on; items with one key are done once."""
+
+    unit = "video"
 
     def __init__(self, journal: Path, items: Mapping[str, Item]) -> None:
         self.journal = Journal(journal)
@@ -40,22 +42,27 @@ class Step(ABC, Generic[Item]):
     def key(self, item: Item) -> str: ...
 
     @abstractmethod
-    def plan(self, pending: dict[str, Item], force: bool) -> tuple[Job, Mapping[str, Any]]:
+    def plan(self, pending: dict[str, Item]) -> tuple[Job, Mapping[str, Any]]:
         """The job, and what to send its workers for each key that still needs one."""
 
     def still_holds(self, item: Item, record: Record) -> bool:
+        """Whether a result, or a failure, is still true."""
         return True
 
     def pending(self, policy: Policy | None = None) -> dict[str, Item]:
         policy = policy or Policy()
 
         def settled(item: Item, record: Record | None) -> bool:
-            if record is None or policy.force:
+            if record is None or record == REDO or (policy.retry_failed and "failure" in record):
                 return False
-            return not policy.retry_failed if "failure" in record else self.still_holds(item, record)
+            return self.still_holds(item, record)
 
         keyed = {self.keys[name]: item for name, item in self.items.items()}
         return {key: item for key, item in keyed.items() if not settled(item, self.journal.records.get(key))}
+
+    def forget(self) -> None:
+        """Have every item done again. What was made stays until it is replaced."""
+        self.journal.add(dict.fromkeys(self.keys.values(), REDO))
 
     def results(self) -> dict[str, Record]:
         return {name: record for name, record in self._records() if "failure" not in record}
@@ -67,7 +74,7 @@ class Step(ABC, Generic[Item]):
         """Returns whether there was anything to do."""
         if not (pending := self.pending(policy)):
             return False
-        job, tasks = self.plan(pending, policy.force)
+        job, tasks = self.plan(pending)
         # A fixed shuffle: the first videos are a fair sample, for the time left and for the failure rate alike.
         order = sorted(tasks, key=digest)
         chunks = [order[at : at + job.chunk_size] for at in range(0, len(order), job.chunk_size)]
@@ -76,7 +83,7 @@ class Step(ABC, Generic[Item]):
         total = tried + len(order)
         if chunks:
             finished = executor.map(job, [[tasks[key] for key in chunk] for chunk in chunks])
-            with closing(finished), progress(job.label, total, tried, job.unit) as bar:
+            with closing(finished), progress(job.label, total, tried, self.unit) as bar:
                 for number, records in finished:
                     self.journal.add(dict(zip(chunks[number], records, strict=True)))
                     bar.update(len(records))
@@ -89,7 +96,8 @@ class Step(ABC, Generic[Item]):
         return True
 
     def _records(self) -> Iterable[tuple[str, Record]]:
-        return ((name, self.journal.records[key]) for name, key in self.keys.items() if key in self.journal.records)
+        records = ((name, self.journal.records.get(key, REDO)) for name, key in self.keys.items())
+        return ((name, record) for name, record in records if record != REDO)
 
 
 def _clearly_too_many(failed: int, tried: int, share: float) -> bool:

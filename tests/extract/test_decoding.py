@@ -76,6 +76,13 @@ def test_ordinary_files(name, tmp_path, monkeypatch):
     assert not damage
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_frames_reordered_by_seconds_are_not_taken_for_a_new_recording(name, tmp_path):
+    path = write_video(tmp_path / name, range(40), rate=1, options={"x264-params": "bframes=3:b-adapt=0"})
+    assert probe(path).duration == 40
+    assert [frame_number(frame) for frame in decode(path, [0.5, 18.5, 39.5])[0]] == [0, 18, 39]
+
+
 def test_animated_gif(tmp_path):
     path = write_video(tmp_path / "a.gif", range(10), "gif", pixel_format="rgb8", rate=10)
     assert [frame_number(frame) for frame in decode(path, [0.05, 0.45, 0.95])[0]] == [0, 4, 9]

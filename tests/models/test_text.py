@@ -67,6 +67,12 @@ def test_vocabulary_round_trip_gives_prose_in_the_usual_spelling():
     assert vocabulary.decode(numbers) == ["The man likes TV.", "The TV likes the man.", "Man."]
 
 
+def test_rare_words_are_dropped_only_where_there_is_text_enough():
+    rare, common = Sentence(("an", "emu")), Sentence(("a", "cat"))
+    assert Vocabulary.build([rare, *[common] * 4], None).words == ["a", "cat", "an", "emu"]
+    assert Vocabulary.build([rare, *[common] * 40], None).words == ["a", "cat"]
+
+
 def test_word_vectors_start_from_glove_and_other_words_keep_their_noise(tmp_path):
     glove = tmp_path / "glove.txt"
     glove.write_bytes(b"\xef\xbb\xbfcat 1 0\r\n\r\nat name@domain.com 5 5\r\ndog -1 0\r\nat 0 0\r\n")

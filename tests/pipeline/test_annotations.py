@@ -75,6 +75,12 @@ def read(folder, name, content):
             '{"video": "a", "caption": "x"}\n\n{"Video": 7, "caption": "y", "split": "Test"}\n',
             [("a", "x", None), ("7", "y", "test")],
         ),
+        (
+            "wide.csv",
+            "video,Caption 1,caption_2\na,x,#N/A\nb,y,z\n",
+            [("a", "x", None), ("a", None, None), ("b", "y", None), ("b", "z", None)],
+        ),
+        ("not_msvd.csv", "video,start,end,language,caption,\na,0,5,en,x, y\n", [("a", "x, y", None)]),
         ("one_line.jsonl", '{"video": "a", "caption": "x"}', [("a", "x", None)]),
         (
             "video_corpus.csv",
@@ -194,6 +200,8 @@ def test_any_file_is_read_or_refused_by_name(tmp_path_factory, content, name):
         ("a.json", '{"a": "cut sho', "line 1, column 7: not valid JSON"),
         ("a.json", '{"a": "x", "a": "y"}', "'a' twice"),
         ("a.json", {"a": {"timestamps": [[0, 1]], "sentences": ["x", "y"]}}, "looks like ActivityNet"),
+        ("a.csv", "video,caption\na,He runs.,train\n", "line 2: there are more cells"),
+        ("a.tsv", "a\tHe runs.\ttrain\n", "no header"),
         ("a.xlsx", "PK", "workbook"),
     ],
     ids=lambda value: str(value)[:20],

@@ -2,6 +2,8 @@
 
 import errno
 import os
+import re
+import shutil
 import sys
 
 import huggingface_hub
@@ -148,11 +150,29 @@ def test_files_of_a_newer_format_are_refused_by_name(finished, file):
     assert f"{file} has format version 7" in finished.pipeline("run", "--from", "features").err
 
 
-def test_a_video_that_changed_since_the_manifest_does_not_enter_the_store(fresh):
+def test_a_video_that_changed_since_the_manifest_does_not_enter_the_store(fresh, untouched_project):
     fresh.pipeline("run", "--only", "raw_videos")
     write_video(fresh / "raw_videos/v03.mp4", range(9))
+    assert "Run with --from raw_videos" in fresh.pipeline("run", "--only", "features").err
+    (fresh / "captions.csv").rename(fresh / "away.csv")  # now the manifest has to be trusted
     assert fresh.pipeline("run", "--only", "features").status == 3
     assert "has changed" in fresh.failures("02_features")["v03"]
+    shutil.copy(untouched_project / "raw_videos/v03.mp4", fresh / "raw_videos")
+    assert fresh.pipeline("run", "--only", "features").status == 0
+
+
+def test_an_interrupted_forced_run_carries_on(finished, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    command = ("run", "--from", "features", "--to", "train", "--force")
+    with monkeypatch.context() as patch:
+        patch.setattr("videoprose.pipeline.training.write_json_lines", interrupt)  # just after the first checkpoint
+        assert finished.pipeline(*command).status == 130
+    redone, result = finished.feature_files(), finished.pipeline(*command)
+    assert finished.feature_files() == redone
+    assert re.findall(r"epoch (\d):", result.err) == ["2", "3"]
+    assert "epoch 1:" in finished.pipeline(*command).err
 
 
 def test_a_model_that_cannot_be_downloaded_is_refused_at_once_with_how_to_supply_it(fresh, monkeypatch):

@@ -76,10 +76,14 @@ def test_a_name_that_fits_two_videos_is_refused(name):
         INDEX.find(name)
 
 
+def test_a_missing_video_does_not_hand_its_captions_to_one_with_the_same_file_name():
+    assert INDEX.match(["Only", "deep/Only.mp4", "abc"]) == {"Only": None, "deep/Only.mp4": "deep/Only", "abc": "v_abc"}
+
+
 def settle(videos, rows, overrides=None, draw_splits=True):
     annotations = [Annotation(video, "A cat.", split) for video, split in rows]
     overrides = overrides and [Annotation(video, None, split) for video, split in overrides]
-    return settle_labels(videos, lambda name: name if name in videos else None, annotations, overrides, draw_splits)
+    return settle_labels(videos, IdIndex({video: video for video in videos}).match, annotations, overrides, draw_splits)
 
 
 def test_drawn_splits_are_announced_and_a_new_video_moves_no_other():

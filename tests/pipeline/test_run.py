@@ -73,6 +73,12 @@ def test_a_setting_redoes_only_what_depends_on_it(finished, change, redone):
     assert stages_that_worked(finished.pipeline("run", "--to", "captions", "--set", change)) == redone
 
 
+def test_the_bundle_follows_the_decoding_that_was_last_scored(finished):
+    finished.pipeline("run", "--only", "captions", "--set", "captions.max_words=2")
+    result = finished.pipeline("caption", "raw_videos/v00.mp4", "--model", "artifacts/04_train/model")
+    assert len(result.out.split()) == 1 + 2
+
+
 def test_adding_a_test_video_extracts_one_video_and_trains_nothing(finished):
     before = finished.feature_files()
     finished.add_video("new", split="test")
@@ -166,6 +172,7 @@ def test_imported_features_need_no_videos(fresh, model):
     failures = fresh.failures("01_raw_videos")
     assert "has no features in" in failures["v00"]
     assert "where most have [3, 2]" in failures["v01"]
+    assert "--from raw_videos" in fresh.pipeline("run", *inputs[:4], "--only", "captions", "--model", model).err
     assert stages_that_worked(fresh.pipeline("run", "--only", "captions", "--model", model)) == ["captions"]
     assert list(fresh.captions()) == ["v08", "v09", "v10", "v11"]
     assert fresh.captions()["v08"][0]["timestamp"] is None

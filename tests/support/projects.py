@@ -34,8 +34,8 @@ train:
   min_steps_per_epoch: 12
   learning_rate: 0.01
   word_vectors: null
-  validation: {{max_words: 16}}
-captions: {{max_words: 16}}
+  validation: {{search: beam, max_words: 16}}
+captions: {{max_words: 16, consensus_samples: 16}}
 """
 
 
