@@ -60,19 +60,19 @@ class SFGSettings(Settings):
 
 
 class SGNSettings(Settings):
-    stream_width: int = Field(300, ge=1)
+    stream_width: int = Field(256, ge=1)
     """Each feature stream is projected to this width."""
-    word_width: int = Field(300, ge=2, multiple_of=2)
+    word_width: int = Field(128, ge=2, multiple_of=2)
     """Width of words and phrases."""
     phrase_key_width: int = Field(32, ge=1)
     """Width of the phrase encoder's keys and values."""
-    phrase_inner_width: int = Field(512, ge=1)
+    phrase_inner_width: int = Field(128, ge=1)
     """Width of the phrase encoder's feed-forward layer."""
-    attention_width: int = Field(128, ge=1)
+    attention_width: int = Field(64, ge=1)
     """Width of the semantic aligner and of the decoder's attention."""
-    lstm_width: int = Field(512, ge=1)
+    lstm_width: int = Field(256, ge=1)
     """Width of the decoder's state."""
-    dropout: float = Field(0.4, ge=0, lt=1)
+    dropout: float = Field(0.3, ge=0, lt=1)
     """Dropout on the decoder's input and output."""
     feature_dropout: float = Field(0.3, ge=0, lt=1)
     """Dropout on the video features."""
@@ -91,7 +91,7 @@ class SGNSettings(Settings):
 class DecodingSettings(Settings):
     search: Literal["beam", "consensus"] = "consensus"
     """beam finds the likeliest caption. consensus samples many, and keeps what most of them agree on."""
-    consensus_samples: int = Field(96, ge=2, le=2000)
+    consensus_samples: int = Field(256, ge=2, le=2000)
     """Sentences sampled for each one that consensus writes."""
     beam_width: int = Field(1, ge=1, le=100)
     """1 is greedy decoding."""
@@ -101,6 +101,11 @@ class DecodingSettings(Settings):
     """No run of this many words, and no sentence, is written twice. 0 allows repeats."""
     max_words: int = Field(100, ge=1, le=2000)
     """The longest caption that is written."""
+
+
+class ValidationSettings(DecodingSettings):
+    consensus_samples: int = Field(64, ge=2, le=2000)
+    """Fewer than for the final captions, since this is paid every epoch."""
 
 
 class TrainSettings(Settings):
@@ -138,5 +143,5 @@ class TrainSettings(Settings):
     """On a CPU, the same seed gives the same model."""
     consensus_validation_videos: int = Field(100, ge=0)
     """A validation split with more videos than this is decoded by beam, since consensus is slow."""
-    validation: DecodingSettings = DecodingSettings()
+    validation: ValidationSettings = ValidationSettings()
     """How validation captions are decoded. It is apart from `captions`, so that changing those retrains nothing."""

@@ -54,11 +54,17 @@ MODEL_NAMES: tuple[str, ...] = get_args(Config.model_fields["model"].annotation)
 # Where a captioner's defaults differ from those of the classes, which are SFG's.
 MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
     "sgn": {
+        "train.epochs": 6,
         "train.batch_size": 64,
-        "train.epochs": 8,
+        "train.learning_rate": 4e-3,
         "train.max_words": 20,
+        "train.validation.consensus_samples": 256,
+        "train.validation.beam_width": 5,
+        "train.validation.length_penalty": 1.6,
         "train.validation.max_words": 20,
+        "captions.consensus_samples": 512,
         "captions.beam_width": 5,
+        "captions.length_penalty": 1.6,
         "captions.max_words": 20,
         "evaluate.protocol": "coco",
     },

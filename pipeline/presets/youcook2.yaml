@@ -1,6 +1,7 @@
 # SFG on YouCook2, as in Yu et al. (2023), with nothing that goes beyond the paper.
 # The paper's ResNet-200 and BN-Inception flow features were taken twice a second; these are the nearest public
-# backbones. It states no width, optimiser, τ or σ, so those are our defaults. GloVe has to be downloaded by hand.
+# backbones. It states no width, optimiser, τ or σ, so those are our untuned choices.
+# GloVe has to be downloaded by hand.
 annotations: [youcookii_annotations_trainval.json]
 draw_splits: false
 model: sfg
@@ -9,6 +10,8 @@ features:
   motion: pytorchvideo/i3d_r50
   rate: 2
 sfg:
+  width: 512
+  heads: 8
   encoder_blocks: 2
   clip_size: 2
   anchors: 14
@@ -23,6 +26,7 @@ sfg:
 train:
   epochs: 30
   batch_size: 32
+  learning_rate: 0.0003
   max_words: 60
   word_vectors: glove.6B.300d.txt
   label_smoothing: 0

@@ -1,5 +1,6 @@
 """Real processes: Ray, Ctrl-C and kill -9."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -17,6 +18,12 @@ RUN = ("run", "--to", "captions")
 
 def family(process):
     return psutil.Process(process.pid).children(recursive=True)
+
+
+def name_of(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return " ".join(process.cmdline())[:200]
+    return ""
 
 
 def assert_same_result(project, other):
@@ -51,10 +58,11 @@ def test_killed_in_extraction_and_again_in_training_a_run_ends_as_if_unbroken(fr
 def test_nothing_keeps_running_and_no_video_is_blamed(fresh, finished_project, executor, how):
     with fresh.running(*RUN, "--executor", executor) as process:
         wait_for(fresh.feature_files)
-        children = family(process)
+        # After kill -9, two idle agents of Ray's own take a minute to notice.
+        children = [each for each in family(process) if how == signal.SIGINT or "Agent" not in name_of(each)]
         (os.killpg if how == signal.SIGINT else os.kill)(process.pid, how)
         process.wait(120)
-    wait_for(lambda: not still_running(children), 60)
+    wait_for(lambda: not still_running(children), 30)
     if how == signal.SIGINT:
         assert process.returncode == 130
         assert "Traceback" not in (fresh / "stderr.txt").read_text()
@@ -64,10 +72,7 @@ def test_nothing_keeps_running_and_no_video_is_blamed(fresh, finished_project, e
 
 def test_a_ray_worker_killed_mid_run_loses_nothing(fresh, finished_project):
     def extracting():
-        parents = [
-            child.parent() for child in still_running(family(process)) if "decoder_child" in str(child.cmdline())
-        ]
-        return fresh.feature_files() and parents
+        return [child.parent() for child in family(process) if "decoder_child" in name_of(child)]
 
     with fresh.running("run", "--to", "features", "--executor", "ray", "--set", "workers=1") as process:
         wait_for(fresh.feature_files)

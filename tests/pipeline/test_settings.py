@@ -8,6 +8,7 @@ from videoprose.extract.backbones import FAMILIES
 from videoprose.pipeline.cli import PRESETS
 from videoprose.pipeline.config import build_config, parse_assignments, read_config_file
 from videoprose.pipeline.settings import FIELDS, Config
+from videoprose.pipeline.template import config_template
 
 
 @pytest.mark.parametrize(
@@ -99,3 +100,7 @@ def test_presets_have_the_papers_settings_and_nothing_beyond(preset, model, batc
     assert all(
         any(family.answers_to(each.backbone) for family in FAMILIES[each.stream]) for each in config.features.recipes()
     )
+
+
+def test_the_checkouts_own_settings_file_is_the_template():
+    assert (Path(__file__).parents[2] / "pipeline.yaml").read_text() == config_template()

@@ -1,0 +1,185 @@
+# Settings for `pipeline run`. A commented line shows the default. Paths are relative to this file.
+## The folder of videos, searched at any depth.
+# videos: raw_videos
+## Features made elsewhere, in place of videos: per stream an HDF5 file, a folder, or a pattern with {id}.
+# imported_features: []
+## A table of video, caption and optionally split, or a benchmark's own files.
+# annotations: ["captions.csv"]
+## A table of video and split. It overrides the annotations.
+# splits: null
+## Draw missing splits from a hash of each id. When false, a missing split is an error.
+# draw_splits: true
+## Where the stages write.
+# out: artifacts
+## sfg writes a paragraph for an untrimmed video, and sgn a sentence for a clip.
+# model: sfg
+## Where per-video work runs. auto starts Ray when there is more than a handful to do.
+# executor: auto
+## Ray workers. null is one per GPU or, without any, one per core as far as memory allows.
+# workers: null
+## auto uses CUDA when it is there.
+# device: auto
+## Stop early once clearly more than this share of the videos fails. 1 never stops.
+# max_failure_share: 0.5
+
+features:
+  ## Any timm model by name, or an image encoder on the hub such as facebook/dinov2-small. null leaves it out.
+  # appearance: resnet18.a1_in1k
+  ## A file or folder to load that backbone from, instead of downloading it.
+  # appearance_weights: null
+  ## X-CLIP by hub name, or a 3D CNN such as pytorchvideo/x3d_s or torchvision/r2plus1d_18. null leaves it out.
+  # motion: microsoft/xclip-base-patch32
+  ## A file or folder to load that backbone from, instead of downloading it.
+  # motion_weights: null
+  ## Rows per second of video.
+  # rate: 1.0
+  ## A fixed number of evenly spaced rows per video. It takes the place of rate.
+  # count: null
+  ## The decoder shrinks frames until their shorter side is this long. Each backbone resizes from there.
+  # decode_size: 256
+  ## auto is float16 on a GPU and float32 on a CPU.
+  # precision: auto
+  ## A folder that several runs, and `pipeline caption`, can share. null is 02_features under out.
+  # store: null
+  ## Seconds that a decoder may stay silent before it is ended. Large files and frames get a multiple of it.
+  # decode_deadline: 60.0
+
+triplets:
+  ## A spaCy pipeline with a parser, by package name or folder.
+  # spacy_model: en_core_web_sm
+  ## Rarer words stay out of the vocabulary. null is 4, or less if that would leave a tenth of the text unknown.
+  # min_count: null
+
+sfg:
+  ## Width of frames, anchors and words.
+  # width: 128
+  ## Attention heads. They must divide the width.
+  # heads: 4
+  ## Blocks of clip-level grouping, video-level grouping and a transformer layer.
+  # encoder_blocks: 2
+  ## Transformer layers that write the paragraph.
+  # decoder_layers: 2
+  ## Dropout inside the model.
+  # dropout: 0.15
+  ## Dropout on the video features.
+  # feature_dropout: 0.4
+  ## A video with more rows is thinned evenly to this many.
+  # max_frames: 400
+  ## Clip-level grouping keeps one frame in this many. 1 turns it off.
+  # clip_size: 2
+  ## Anchors of video-level grouping. 0 turns it off, with both contrastive losses and anchor attention.
+  # anchors: 6
+  ## What anchors start from in training. Inference always uses frames.
+  # anchor_start: frames
+  ## Which frames start the anchors.
+  # anchor_spacing: even
+  ## Whether the last block groups clips before or after its other parts (Fig. 5, a and b).
+  # block_order: clip_first
+  ## How a word's view of the anchors joins its view of the frames.
+  # fusion: concat
+  ## λ1, the weight of the intra-contrastive loss.
+  # intra_weight: 0.3
+  ## λ2, the weight of the inter-contrastive loss.
+  # inter_weight: 0.5
+  ## τ of the intra-contrastive loss.
+  # temperature: 0.1
+  ## σ of the inter-contrastive loss.
+  # margin: 0.2
+  ## Beyond the paper: estimate the number of sentences, and steer each to a scene of its own.
+  # sentence_plan: true
+
+sgn:
+  ## Each feature stream is projected to this width.
+  # stream_width: 256
+  ## Width of words and phrases.
+  # word_width: 128
+  ## Width of the phrase encoder's keys and values.
+  # phrase_key_width: 32
+  ## Width of the phrase encoder's feed-forward layer.
+  # phrase_inner_width: 128
+  ## Width of the semantic aligner and of the decoder's attention.
+  # attention_width: 64
+  ## Width of the decoder's state.
+  # lstm_width: 256
+  ## Dropout on the decoder's input and output.
+  # dropout: 0.3
+  ## Dropout on the video features.
+  # feature_dropout: 0.3
+  ## A video with more rows is thinned evenly to this many.
+  # max_frames: 30
+  ## What frames are grouped around. With none the decoder attends to frames, as in the TA baseline.
+  # group_by: phrases
+  ## Drop phrases that resemble another (Algorithm 1).
+  # suppress: true
+  ## τ: two phrases whose word attentions overlap by more resemble each other.
+  # similarity_threshold: 0.2
+  ## λ, the weight of the contrastive attention loss.
+  # contrastive_weight: 0.16
+
+train:
+  ## The length of the schedule. Training may stop earlier.
+  # epochs: 7
+  ## An epoch passes over a small dataset as often as it takes to make this many steps.
+  # min_steps_per_epoch: 40
+  ## Stop after this many epochs in a row that score clearly below the best. 0 never stops early.
+  # patience: 3
+  ## Captions in a step.
+  # batch_size: 32
+  ## AdamW decays weights apart from the gradient; Adamax adds the decay to it.
+  # optimizer: adamw
+  ## The peak of the cosine schedule.
+  # learning_rate: 0.003
+  ## The share of the schedule over which the learning rate rises.
+  # warmup: 0.05
+  ## Applied to matrices, not to biases or norms.
+  # weight_decay: 0.05
+  ## Gradients are scaled down to this norm.
+  # clip_norm: 1.0
+  ## Longer training captions are cut, at a sentence's end where possible. References never are.
+  # max_words: 100
+  ## Where word vectors start from: a GloVe text file, or a text encoder by hub name or folder. null is noise.
+  # word_vectors: sentence-transformers/all-MiniLM-L6-v2
+  ## Probability spread over the other words.
+  # label_smoothing: 0.0
+  ## Validate and keep a moving average of the weights, with this half-life in epochs. 0 is off.
+  # weight_averaging: 1.0
+  ## Each time a video is seen, up to this share of its rows is left out.
+  # temporal_dropout: 0.3
+  ## Use bfloat16 on GPUs that have it.
+  # mixed_precision: true
+  ## On a CPU, the same seed gives the same model.
+  # seed: 0
+  ## A validation split with more videos than this is decoded by beam, since consensus is slow.
+  # consensus_validation_videos: 100
+
+  validation:
+    ## beam finds the likeliest caption. consensus samples many, and keeps what most of them agree on.
+    # search: consensus
+    ## Fewer than for the final captions, since this is paid every epoch.
+    # consensus_samples: 64
+    ## 1 is greedy decoding.
+    # beam_width: 1
+    ## α: beams are ranked by log-probability over ((5 + length) / 6) ** α.
+    # length_penalty: 1.0
+    ## No run of this many words, and no sentence, is written twice. 0 allows repeats.
+    # block_ngrams: 4
+    ## The longest caption that is written.
+    # max_words: 100
+
+captions:
+  ## beam finds the likeliest caption. consensus samples many, and keeps what most of them agree on.
+  # search: consensus
+  ## Sentences sampled for each one that consensus writes.
+  # consensus_samples: 256
+  ## 1 is greedy decoding.
+  # beam_width: 1
+  ## α: beams are ranked by log-probability over ((5 + length) / 6) ** α.
+  # length_penalty: 1.0
+  ## No run of this many words, and no sentence, is written twice. 0 allows repeats.
+  # block_ngrams: 4
+  ## The longest caption that is written.
+  # max_words: 100
+
+evaluate:
+  ## paragraph scores letters only, as SFG's tables do. coco uses the PTB tokenizer, as SGN's do, and needs Java.
+  # protocol: paragraph
