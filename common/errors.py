@@ -16,11 +16,15 @@ class VideoError(UserError):
     """One video can't be used. It is listed with this reason, and the rest go on."""
 
 
+class NewerFormatError(UserError):
+    """A later release wrote this file. Unlike a damaged one, it must not be made again."""
+
+
 def check_format_version(found: object, supported: int, source: object) -> None:
     if not isinstance(found, int):
         raise UserError(f"{source} has no format version, so videoprose did not write it. Check the path.")
     if found > supported:
-        raise UserError(
+        raise NewerFormatError(
             f"{source} has format version {found}, and this videoprose reads up to {supported}. Upgrade videoprose."
         )
 

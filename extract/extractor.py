@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from videoprose.common.devices import one_torch_thread
 from videoprose.common.errors import VideoError
 from videoprose.extract.backbones import load_backbone
 from videoprose.extract.decoder_process import DecoderProcess
@@ -104,10 +105,9 @@ def _batches(jobs: list[Job], frames: Iterator[Pixels]) -> Iterator[tuple[Stream
 
 @contextmanager
 def _single_threaded_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
-    before = torch.get_num_threads()
-    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(before)
+    with one_torch_thread():
+        pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)

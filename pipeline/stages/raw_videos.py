@@ -44,11 +44,11 @@ class RawVideos(Stage):
     def step(self) -> Probing | Importing:
         return self._survey[1]
 
+    def open_outputs(self) -> None:
+        read_manifest(self.folder / "manifest.jsonl", most=1)
+
     def check(self) -> None:
         _ = self._survey  # a wrong path or table is reported before any model is downloaded
-
-    def intact(self) -> bool:
-        return super().intact() and self.videos == sorted(self._videos(), key=lambda video: video.id)
 
     @property
     def has_manifest(self) -> bool:
@@ -77,7 +77,6 @@ class RawVideos(Stage):
             {kind: names for kind, names in (labels.mismatches | copies).items() if names},
         )
         write_json_lines(self.folder / "manifest.jsonl", manifest_records(videos))
-        vars(self).pop("videos", None)
         sizes = Counter(video.split for video in videos)
         return f"{len(videos)} videos: " + ", ".join(f"{sizes[split]} {split}" for split in ("train", "val", "test"))
 

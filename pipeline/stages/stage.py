@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from videoprose.common.errors import check_format_version
-from videoprose.common.files import digest, read_json, replacing_folder, write_bytes, write_json
+from videoprose.common.errors import NewerFormatError, UserError, check_format_version
+from videoprose.common.files import content_digest, digest, read_json, replacing_folder, write_bytes, write_json
 from videoprose.pipeline.executors import Executor
 from videoprose.pipeline.settings import Config, flatten
 from videoprose.pipeline.steps.step import Policy, Step
@@ -80,10 +80,19 @@ class Stage(ABC):
     def failures(self) -> dict[str, str]:
         return {} if self.step is None else self.step.failures()
 
+    def open_outputs(self) -> None:  # noqa: B027 - only outputs that carry a format version need it
+        """Read what is there, with the reader that checks its version."""
+
     def state(self) -> State:
+        try:
+            self.open_outputs()
+        except NewerFormatError:
+            raise
+        except UserError:
+            pass  # missing or damaged, which the mark will show
         mark = read_mark(self.home)
         if mark is not None and (change := self._change_since(mark)) is None:
-            altered = [name for name, size in self._output_sizes().items() if size != mark["bytes"].get(name)]
+            altered = [name for name, found in self._output_digests().items() if found != mark["outputs"].get(name)]
             if not altered and self.intact():
                 return State("done", f"{mark['summary']}; {_duration(mark['seconds'])}")
             change = f"{altered[0] if altered else 'some of its work'} is missing or damaged"
@@ -106,7 +115,7 @@ class Stage(ABC):
         started = time.monotonic()
         summary = self.work(executor, policy)
         mark = {"inputs": self._marked_inputs(), "summary": summary, "seconds": round(time.monotonic() - started, 1)}
-        write_json(self.home / MARK, {"format_version": FORMAT_VERSION, **mark, "bytes": self._output_sizes()})
+        write_json(self.home / MARK, {"format_version": FORMAT_VERSION, **mark, "outputs": self._output_digests()})
         return True
 
     @property
@@ -114,9 +123,10 @@ class Stage(ABC):
         """Where the outputs of the present inputs lie."""
         return self.folder
 
-    def _output_sizes(self) -> dict[str, int | None]:
+    def _output_digests(self) -> dict[str, str | None]:
+        """These notice damage, and a run that was killed between writing its outputs and its mark."""
         paths = {name: self.home / name for name in self.outputs()}
-        return {name: path.stat().st_size if path.exists() else None for name, path in paths.items()}
+        return {name: content_digest(path) if path.exists() else None for name, path in paths.items()}
 
     def _marked_inputs(self) -> dict[str, Any]:
         return {"the stage's version": self.version, **flatten(self.inputs())}

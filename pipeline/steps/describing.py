@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from videoprose.common.devices import choose_device
+from videoprose.common.devices import choose_device, one_torch_thread
 from videoprose.common.files import digest
 from videoprose.models.bundle import Bundle
 from videoprose.models.settings import DecodingSettings
@@ -32,7 +32,8 @@ class DescribeWorker(Worker):
     def run(self, chunk: Sequence[Video]) -> list[Record]:
         from videoprose.models.decoding.describe import describe
 
-        captions = describe(self._model, self._vocabulary, map(self._features.rows, chunk), self._settings)
+        with one_torch_thread():
+            captions = describe(self._model, self._vocabulary, map(self._features.rows, chunk), self._settings)
         return [{"sentences": sentences} for sentences in captions]
 
 
@@ -41,6 +42,7 @@ class Describing(Step[Video]):
         self, folder: Path, videos: Iterable[Video], bundle: Path, features: FeatureReader, settings: DecodingSettings
     ) -> None:
         self._make_worker = partial(DescribeWorker, bundle.absolute(), features, settings)
+        self._search = settings.search
         name = digest(
             [FORMAT_VERSION, Bundle.read(bundle).weights_checksum, features.recipe_keys, settings.model_dump()]
         )
@@ -50,7 +52,9 @@ class Describing(Step[Video]):
         return item.fingerprint
 
     def plan(self, pending: dict[str, Video]) -> tuple[Job, dict[str, Video]]:
-        return Job("captions", self._make_worker, handful=2000, chunk_size=VIDEOS_PER_BATCH, uses_gpu=True), pending
+        # Beam search takes videos together, and quickly. Consensus takes a second or so over each.
+        handful, chunk_size = (2000, VIDEOS_PER_BATCH) if self._search == "beam" else (50, 1)
+        return Job("captions", self._make_worker, handful, chunk_size, uses_gpu=True), pending
 
     def captions(self) -> list[Caption]:
         results = self.results().items()

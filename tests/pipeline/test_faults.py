@@ -143,11 +143,24 @@ def test_any_other_truncated_output_is_made_again(finished, pattern):
     assert path.read_bytes() == whole
 
 
-@pytest.mark.parametrize("file", ["01_raw_videos/manifest.jsonl", "02_features/stage.json"])
-def test_files_of_a_newer_format_are_refused_by_name(finished, file):
-    path = finished / "artifacts" / file
+def test_outputs_written_just_before_a_kill_are_not_taken_for_those_of_the_last_mark(finished):
+    table, mark = finished / "captions.csv", finished / "artifacts/03_triplets/stage.json"
+    captions, old_mark = table.read_text(), mark.read_text()
+    table.write_text(captions.replace("wall", "door"))
+    finished.pipeline("run", "--to", "triplets")
+    mark.write_text(old_mark)
+    table.write_text(captions)
+    finished.pipeline("run", "--to", "triplets")
+    assert "door" not in (finished / "artifacts/03_triplets/vocabulary.json").read_text()
+
+
+@pytest.mark.parametrize(
+    "file", ["01_raw_videos/manifest.jsonl", "02_features/stage.json", "04_train/runs/*/model/model.json"]
+)
+def test_files_of_a_newer_format_are_refused_by_name_and_not_replaced(finished, file):
+    (path,) = (finished / "artifacts").glob(file)
     path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 7'))
-    assert f"{file} has format version 7" in finished.pipeline("run", "--from", "features").err
+    assert f"{path.name} has format version 7" in finished.pipeline("run").err
 
 
 def test_a_video_that_changed_since_the_manifest_does_not_enter_the_store(fresh, untouched_project):
