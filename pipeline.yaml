@@ -1,7 +1,7 @@
 # Settings for `pipeline run`. A commented line shows the default. Paths are relative to this file.
 ## The folder of videos, searched at any depth.
 # videos: raw_videos
-## Features made elsewhere, in place of videos: per stream an HDF5 file, a folder, or a pattern with {id}.
+## Features made elsewhere, in place of videos: for each stream a .h5, a folder of .npy, or a path with {id}.
 # imported_features: []
 ## A table of video, caption and optionally split, or a benchmark's own files.
 # annotations: ["captions.csv"]

@@ -43,7 +43,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "pipeline",
         description="videoprose: raw videos in, evaluated paragraphs out.",
-        epilog="Exit status: 0 done, 1 failed, 2 wrong usage or settings, 3 done but some videos failed.",
+        epilog="Exits with 1 on an error, 2 on a wrong flag or setting, and 3 if it finished without some videos.",
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -77,7 +77,7 @@ def _parser() -> argparse.ArgumentParser:
 
     init = command("init", "write a commented pipeline.yaml")
     init.add_argument("--preset", type=str.lower, choices=PRESETS, help="a paper's settings for this benchmark")
-    demo = command("demo", "write a small generated dataset and its pipeline.yaml")
+    demo = command("demo", "draw a toy project to try the other commands on")
     demo.add_argument("folder", nargs="?", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
     return parser
 
@@ -95,7 +95,7 @@ def _add_project_flags(parser: argparse.ArgumentParser) -> None:
         dest="imported_features",
         action="append",
         metavar="PATH",
-        help="features made elsewhere, once per stream: an HDF5 file, a folder, or a pattern with {id}",
+        help="features made elsewhere, repeated for each stream: .h5, a folder of .npy, or a path with {id}",
     )
     parser.add_argument("--annotations", action="append", metavar="FILE", help="repeatable; default: captions.csv")
     parser.add_argument("--splits", metavar="FILE", help="a table of video and split, which overrides the annotations")

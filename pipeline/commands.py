@@ -109,6 +109,9 @@ def _project_config(options: Namespace, recall_all: bool) -> Config:
     chosen: Layer = read_config_file(file) if file else {}
     if options.videos and options.imported_features:
         raise UsageError("--features takes the place of --videos. Drop one of them.")
+    for path in filter(None, [options.videos, options.splits, *(options.annotations or ())]):
+        if not Path(path).exists():
+            raise UserError(f"{path} does not exist. Check the path.")
     if options.videos:
         chosen.pop("imported_features", None)
     chosen |= parse_assignments(options.set) | checked_layer(

@@ -121,6 +121,8 @@ def _convert(key: str, value: Any, base: Path) -> Any:
     if get_origin(kind) is tuple:
         items = value if isinstance(value, list | tuple) else [] if value in ("", "null", "~", "[]") else [value]
         return [base / _home(item) for item in items]
+    if isinstance(value, list):
+        raise UsageError(f"{key} takes one value, not a list.")
     if not isinstance(value, str | Path):
         return value
     if type(None) in get_args(kind) and str(value).lower() in ("", "null", "none", "~"):

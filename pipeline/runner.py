@@ -100,7 +100,7 @@ def _forget_once(stage: Stage, record: Path, stretch: str) -> None:
 
 
 def _require_earlier_stages(stages: list[Stage]) -> None:
-    """Where the inputs aren't there, the manifest is taken as it is, so that later stages can run elsewhere."""
+    """Whatever these stages build on, directly or not, must be up to date."""
     earlier: dict[int, Stage] = {}
     unvisited = [need for stage in stages for need in stage.needs]
     while unvisited:
@@ -108,10 +108,7 @@ def _require_earlier_stages(stages: list[Stage]) -> None:
             earlier[stage.number] = stage
             unvisited += stage.needs
     for _, stage in sorted(earlier.items()):
-        if isinstance(stage, RawVideos) and not (stage.has_manifest and stage.config.has_inputs):
-            state = State("done" if stage.has_manifest else "not started")
-        else:
-            state = stage.state()
+        state = stage.manifest_state() if isinstance(stage, RawVideos) else stage.state()
         if state.kind != "done":
             raise UserError(
                 f"{stages[0].name} needs {stage.name}, which in {stage.config.out} is {state}. "

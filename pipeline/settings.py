@@ -17,7 +17,7 @@ class Config(Settings):
     videos: Path = Path("raw_videos")
     """The folder of videos, searched at any depth."""
     imported_features: tuple[Path, ...] = ()
-    """Features made elsewhere, in place of videos: per stream an HDF5 file, a folder, or a pattern with {id}."""
+    """Features made elsewhere, in place of videos: for each stream a .h5, a folder of .npy, or a path with {id}."""
     annotations: tuple[Path, ...] = (Path("captions.csv"),)
     """A table of video, caption and optionally split, or a benchmark's own files."""
     splits: Path | None = None

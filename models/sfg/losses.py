@@ -10,7 +10,7 @@ def unit_mean(values: Tensor, real: Tensor) -> Tensor:
 
 
 def intra_loss(anchors: Tensor, triplets: Tensor, video_numbers: Tensor, temperature: float) -> Tensor:
-    """Eq. 8 plus Eq. 9, as InfoNCE. Two paragraphs of one video are not each other's negatives."""
+    """Eq. 8 plus Eq. 9, as InfoNCE. A video's other captions in the batch are masked out."""
     own = torch.arange(len(anchors), device=anchors.device)
     same_video = (video_numbers[:, None] == video_numbers) & (own[:, None] != own)
     scores = (anchors @ triplets.T / temperature).masked_fill(same_video, -torch.inf)

@@ -20,7 +20,7 @@ _LOOSENINGS: tuple[Callable[[str], str], ...] = (
     strip_video_extension,
     str.casefold,
     lambda name: strip_video_extension(name).casefold(),
-    lambda name: strip_video_extension(name).removeprefix("v_"),  # last, since one real id is "v_dkYNq8G9Y"
+    lambda name: strip_video_extension(name).casefold().removeprefix("v_"),  # last, since one real id is "v_dkYNq8G9Y"
 )
 
 

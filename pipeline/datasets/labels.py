@@ -1,7 +1,7 @@
 """Annotations matched to videos, with the splits settled and every mismatch counted."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from videoprose.common.errors import UserError, examples
@@ -43,7 +43,7 @@ def settle_labels(
     labels.mismatches["captions without a video"] = [name for name in captioned if matches[name] is None]
     labels.mismatches["videos without captions"] = [video for video in videos if video not in labels.captions]
 
-    given = _given_splits(annotations, matches) | _given_splits(overrides or (), override_matches)
+    given = given_splits(annotations, matches) | given_splits(overrides or (), override_matches)
     for video in labels.captions:
         if len(splits := given.get(video, set())) > 1:
             labels.mismatches["videos in two splits, kept in the held-out one"].append(video)
@@ -61,7 +61,7 @@ def nothing_matches(ours: str, our_names: Collection[str], theirs: str, their_na
     )
 
 
-def _given_splits(annotations: Sequence[Annotation], matches: dict[str, str | None]) -> dict[str, set[str]]:
+def given_splits(annotations: Sequence[Annotation], matches: Mapping[str, str | None]) -> dict[str, set[str]]:
     given = defaultdict(set)
     for each in annotations:
         if each.split and (video := matches[each.video]) is not None:
@@ -94,6 +94,6 @@ def _fill_splits(labels: Labels, draw_splits: bool, has_splits_file: bool, has_v
 
 
 def _drawn(video: str) -> str:
-    """It depends on the id alone, so a new video moves no other."""
+    """It depends on the id alone, so adding videos reshuffles nothing."""
     position = int(digest(video)[:8], 16) / 16**8
     return "val" if position < DRAWN_SHARES["val"] else "test" if position > 1 - DRAWN_SHARES["test"] else "train"

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from videoprose.common.errors import UserError, examples
@@ -11,7 +11,7 @@ from videoprose.pipeline.datasets.annotations import clean, read_annotations
 from videoprose.pipeline.datasets.documents import read_document
 from videoprose.pipeline.datasets.formats import Row, read_rows
 from videoprose.pipeline.datasets.id_index import IdIndex
-from videoprose.pipeline.datasets.labels import nothing_matches
+from videoprose.pipeline.datasets.labels import PRECEDENCE, given_splits, nothing_matches
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,8 @@ def read_predictions(path: Path) -> Texts:
         rows = [] if document.json in ([], {}) else read_rows(document)[0]
     predictions: Texts = {}
     for row in rows:
+        if row.caption is None and row.split:  # MSR-VTT lists its videos apart from their captions
+            continue
         annotations = list(clean([row], path))
         if (video := annotations[0].video) in predictions:
             raise UserError(f"{path} has more than one prediction for {video!r}. Keep one for each video.")
@@ -48,7 +50,8 @@ def pair_up(predictions_file: Path, reference_files: Sequence[Path]) -> tuple[Te
     matches = IdIndex({video: video for video in given}).match(each.video for each in annotations)
     names = {name: video or strip_video_extension(name) for name, video in matches.items()}
     references: Texts = defaultdict(list)
-    splits = {names[each.video]: each.split for each in annotations if each.split}
+    splits = {video: min(found, key=PRECEDENCE.index) for video, found in given_splits(annotations, names).items()}
+    _refuse_twins(matches)
     for each in annotations:
         if each.caption:
             references[names[each.video]].append(each.caption)
@@ -61,3 +64,15 @@ def pair_up(predictions_file: Path, reference_files: Sequence[Path]) -> tuple[Te
     if len(scored) < len(references):
         log.info("Scoring the splits that have predictions: %s", ", ".join(sorted(map(str, covered))))
     return given, scored
+
+
+def _refuse_twins(matches: Mapping[str, str | None]) -> None:
+    files: dict[str, dict[str, str]] = defaultdict(dict)
+    for name, video in matches.items():
+        if video is not None and strip_video_extension(name) != name:
+            files[video][name.rpartition(".")[2].lower()] = name
+    for video, by_extension in files.items():
+        if len(by_extension) > 1:
+            raise UserError(
+                f"The prediction {video!r} could be for {examples(by_extension.values())}. Name one in full."
+            )

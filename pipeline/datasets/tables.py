@@ -81,7 +81,7 @@ def _rows(
             cells[width - 1 :] = [f"{delimiter} ".join(filter(None, cells[width - 1 :]))]  # typed without quotes
         cells = ["" if _SPREADSHEET_ERROR.fullmatch(cell) else cell for cell in cells]
         row = {name: _unguard(cells[at].strip()) if at < len(cells) else "" for name, at in columns.items()}
-        if any(row.values()) and cells != header:  # files joined end to end repeat their header
+        if any(row.values()) and [cell.lstrip("\ufeff") for cell in cells] != header:  # joined files repeat it
             yield line, row
 
 

@@ -1,4 +1,4 @@
-"""Stage 5: captions for the test split, or for the validation split where there is none."""
+"""Stage 5: captions for the test split, or failing that the validation split."""
 
 from functools import cached_property
 from typing import Any

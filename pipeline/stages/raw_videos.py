@@ -17,7 +17,7 @@ from videoprose.pipeline.datasets.labels import Labels, Matcher, settle_labels
 from videoprose.pipeline.datasets.manifest import Video, manifest_records, read_manifest
 from videoprose.pipeline.datasets.scan import find_videos
 from videoprose.pipeline.executors import Executor
-from videoprose.pipeline.stages.stage import Stage
+from videoprose.pipeline.stages.stage import Stage, State, read_mark
 from videoprose.pipeline.steps.importing import Importing
 from videoprose.pipeline.steps.probing import Probing
 from videoprose.pipeline.steps.step import Policy, causes, list_troubles
@@ -50,9 +50,17 @@ class RawVideos(Stage):
     def check(self) -> None:
         _ = self._survey  # a wrong path or table is reported before any model is downloaded
 
-    @property
-    def has_manifest(self) -> bool:
-        return (self.folder / "manifest.jsonl").exists()
+    def manifest_state(self) -> State:
+        """Where the inputs aren't there, a whole manifest is enough, so that later stages can run elsewhere."""
+        if (mark := read_mark(self.folder)) is None:
+            return State("not started")
+        if self.config.has_inputs:
+            return self.state()
+        self.open_outputs()
+        if self._output_digests()["manifest.jsonl"] != mark["outputs"]["manifest.jsonl"]:
+            return State("stale", "manifest.jsonl is damaged")
+        log.info("The videos or annotations aren't here, so the manifest is taken as it is.")
+        return State("done")
 
     @cached_property
     def videos(self) -> list[Video]:

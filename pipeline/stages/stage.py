@@ -29,9 +29,10 @@ class State:
 
 
 def read_mark(folder: Path) -> dict[str, Any] | None:
-    if not (folder / MARK).exists():
+    try:
+        mark: dict[str, Any] = read_json(folder / MARK)
+    except UserError:  # missing or damaged: the stage runs, and finds in its journal what is done
         return None
-    mark: dict[str, Any] = read_json(folder / MARK)
     check_format_version(mark.get("format_version"), FORMAT_VERSION, folder / MARK)
     return mark
 
@@ -76,6 +77,10 @@ class Stage(ABC):
 
     def check(self) -> None:  # noqa: B027 - most stages need nothing
         """Fail now, before an earlier stage has worked for hours, if something that this one needs can't be had."""
+
+    def has_run_with(self, key: str, value: object) -> bool:
+        mark = read_mark(self.folder)
+        return mark is not None and mark["inputs"].get(key) == value
 
     def failures(self) -> dict[str, str]:
         return {} if self.step is None else self.step.failures()

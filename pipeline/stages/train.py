@@ -11,7 +11,7 @@ from videoprose.models.bundle import DESCRIPTION, WEIGHTS, Bundle, write_decodin
 from videoprose.pipeline.executors import Executor
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.features import Features
-from videoprose.pipeline.stages.stage import KeyedStage, read_mark
+from videoprose.pipeline.stages.stage import KeyedStage
 from videoprose.pipeline.stages.triplets import Triplets, portable_name
 from videoprose.pipeline.steps.step import Policy
 
@@ -52,7 +52,7 @@ class Train(KeyedStage):
             return
         if source.count("/") != 1 or Path(source).suffix in (".txt", ".vec", ".zip"):
             raise UsageError(f"train.word_vectors is {source}, which does not exist. Check the path.")
-        if read_mark(self.folder) is None:
+        if not self.has_run_with("train.word_vectors", source):
             model_folder(source, "train.word_vectors")
 
     def progress(self) -> tuple[int, int, str]:

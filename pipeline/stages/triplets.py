@@ -13,7 +13,7 @@ from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.pipeline.executors import Executor
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.raw_videos import RawVideos
-from videoprose.pipeline.stages.stage import Stage, read_mark
+from videoprose.pipeline.stages.stage import Stage
 from videoprose.pipeline.steps.parsing import Parsing
 from videoprose.pipeline.steps.step import Policy, causes
 
@@ -39,7 +39,7 @@ class Triplets(Stage):
         return ["triplets.jsonl", "vocabulary.json"]
 
     def check(self) -> None:
-        if read_mark(self.folder) is None:
+        if not self.has_run_with("triplets.spacy_model", self._parser):
             spacy_model.locate(self.config.triplets.spacy_model)
 
     def work(self, executor: Executor, policy: Policy) -> str:

@@ -231,7 +231,7 @@ def test_our_own_files_read_back_unchanged_and_hold_no_formula(tmp_path_factory,
 
 
 def test_predictions_meet_references_however_ids_are_spelt_and_only_in_their_split(tmp_path):
-    table = "video,split,caption\nv_a,test,x\nb.mp4,test,y\nb,test,z\nc,test,w\nd,train,v\n"
+    table = "video,split,caption\nv_a,test,x\nb.mp4,test,y\nb,test,z\nc,test,w\nd,train,v\nv_a,train,\n"
     predictions = saved(tmp_path, "p.json", [{"image_id": name, "caption": "p"} for name in ("a", "b", "stray")])
     _, references = pair_up(predictions, [saved(tmp_path, "r.csv", table)])
     assert references == {"a": ["x"], "b": ["y", "z"], "c": ["w"]}
@@ -248,3 +248,8 @@ def test_predictions_meet_references_however_ids_are_spelt_and_only_in_their_spl
 def test_predictions_that_cannot_be_scored(predictions, message, tmp_path):
     with pytest.raises(UserError, match=message):
         pair_up(saved(tmp_path, "p", predictions), [saved(tmp_path, "r.json", {"a": "x"})])
+
+
+def test_a_prediction_that_fits_two_files_is_refused(tmp_path):
+    with pytest.raises(UserError, match=r"could be for 'a.mp4', 'a.avi'"):
+        pair_up(saved(tmp_path, "p.json", {"a": "x"}), [saved(tmp_path, "r.json", {"a.mp4": "x", "a.avi": "y"})])

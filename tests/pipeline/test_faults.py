@@ -143,6 +143,14 @@ def test_any_other_truncated_output_is_made_again(finished, pattern):
     assert path.read_bytes() == whole
 
 
+def test_without_the_videos_a_cut_manifest_or_a_mistyped_path_is_still_refused(finished):
+    shutil.rmtree(finished / "raw_videos")
+    assert "typo.csv does not exist" in finished.pipeline("run", "--from", "train", "--annotations", "typo.csv").err
+    manifest = finished / "artifacts/01_raw_videos/manifest.jsonl"
+    manifest.write_text(manifest.read_text()[:900])
+    assert "manifest.jsonl is damaged" in finished.pipeline("run", "--only", "features").err
+
+
 def test_outputs_written_just_before_a_kill_are_not_taken_for_those_of_the_last_mark(finished):
     table, mark = finished / "captions.csv", finished / "artifacts/03_triplets/stage.json"
     captions, old_mark = table.read_text(), mark.read_text()
