@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -77,6 +78,11 @@ def still_running(processes):
     return [process for process in processes if lives(process)]
 
 
+def heed_ctrl_c():
+    """Tests started in the background ignore it, and would pass that on."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @dataclass
 class Project:
     root: Path
@@ -94,7 +100,9 @@ class Project:
     def running(self, *arguments, command=(sys.executable, "-P", "-m", "videoprose.pipeline")):
         """Run the command in a process group of its own, as a terminal would."""
         with (self.root / "stderr.txt").open("w") as stderr:
-            process = subprocess.Popen([*command, *map(str, arguments)], cwd=self.root, stderr=stderr, process_group=0)
+            process = subprocess.Popen(
+                [*command, *map(str, arguments)], cwd=self.root, stderr=stderr, process_group=0, preexec_fn=heed_ctrl_c
+            )
         try:
             yield process
         finally:
