@@ -20,6 +20,10 @@ class NewerFormatError(UserError):
     """A later release wrote this file. Unlike a damaged one, it must not be made again."""
 
 
+def unreadable_video(error: OSError) -> VideoError:
+    return VideoError(f"can't be read ({error.strerror}); check the file and its permissions")
+
+
 def check_format_version(found: object, supported: int, source: object) -> None:
     if not isinstance(found, int):
         raise UserError(f"{source} has no format version, so videoprose did not write it. Check the path.")

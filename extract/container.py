@@ -9,10 +9,11 @@ import av
 from av.container import InputContainer
 from av.stream import Disposition
 
-from videoprose.common.errors import VideoError
+from videoprose.common.errors import VideoError, unreadable_video
 
 MAX_PIXELS = 8192 * 8192
 MAX_HOURS = 48
+NO_FRAME = "has no frame that can be decoded; get the file again"
 
 # Formats that hold their own pixels. FFmpeg also reads playlists, whatever the file's name, and opens what they list.
 FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,gif,ogg,mxf,dv,rm,yuv4mpegpipe,ivf,nut,wtv,h264,hevc,m4v"
@@ -28,7 +29,7 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         )
     except av.FFmpegError as error:
         if isinstance(error, OSError) and not isinstance(error, ValueError):
-            raise VideoError(f"can't be read ({error.strerror}); check the file and its permissions") from error
+            raise unreadable_video(error) from error
         raise VideoError(
             "is not a video that can be opened: it may be an unfinished download, a web page or a playlist; "
             "get the file again"

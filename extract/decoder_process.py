@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from videoprose.common.errors import UserError, VideoError
+from videoprose.common.errors import UserError, VideoError, unreadable_video
 from videoprose.extract.video import Pixels, VideoInfo
 
 # One more deadline is granted for each of these that must be worked through before the next answer.
@@ -110,4 +110,4 @@ def _size(path: Path) -> int:
     try:
         return path.stat().st_size
     except OSError as error:
-        raise VideoError(f"can't be read ({error.strerror}); check the file and its permissions") from error
+        raise unreadable_video(error) from error

@@ -11,7 +11,7 @@ import av
 import numpy as np
 
 from videoprose.common.errors import VideoError
-from videoprose.extract.container import Damage, open_video
+from videoprose.extract.container import NO_FRAME, Damage, open_video
 from videoprose.extract.video import CLOCK_RESET_SECONDS, Pixels, VideoInfo
 
 TOLERANCE = 1e-3  # Matroska and FLV round their times to milliseconds
@@ -52,7 +52,7 @@ def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, 
     timeline = _timed_frames(path, info, damage)
     upcoming = next(timeline, None)
     if upcoming is None:
-        raise VideoError("has no frame that can be decoded; get the file again")
+        raise VideoError(NO_FRAME)
     pixels = np.empty(0, np.uint8)
     for time in times:
         shown = None

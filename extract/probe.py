@@ -10,7 +10,7 @@ import numpy as np
 from av.container import InputContainer
 
 from videoprose.common.errors import VideoError
-from videoprose.extract.container import Damage, check_duration, check_frame_size, open_video
+from videoprose.extract.container import NO_FRAME, Damage, check_duration, check_frame_size, open_video
 from videoprose.extract.video import CLOCK_RESET_SECONDS, VideoInfo
 
 IDR_SLICE, SEQUENCE_PARAMETERS = 5, 7  # kinds of H.264 unit
@@ -24,7 +24,7 @@ def probe(path: Path) -> VideoInfo:
         check_duration(float((stream.duration or 0) * (stream.time_base or 0)))
         scan = _Scan(container, stream)
         if (first := scan.first_frame) is None:
-            raise VideoError("has no frame that can be decoded; get the file again")
+            raise VideoError(NO_FRAME)
         check_frame_size(first.width, first.height)
         duration = scan.duration()
         check_duration(duration)

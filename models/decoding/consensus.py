@@ -31,7 +31,7 @@ def consensus_search(model: CaptionModel, video: Videos, settings: DecodingSetti
     state, words = model.start(video), [START]
     while words[-1] != END and len(words) <= settings.max_words:
         sampled = _sample_sentences(model, state, words, settings, rules, generator)
-        candidates, voters = sampled[: settings.consensus_samples // 2 or 1], sampled[settings.consensus_samples // 2 :]
+        candidates, voters = sampled[: len(sampled) // 2], sampled[len(sampled) // 2 :]
         if not (closed := [each for each in candidates if each[-1] in (STOP, END)]):
             return words[1:] + candidates[0]
         *sentence, _ = _most_agreed(closed, voters, rarity)

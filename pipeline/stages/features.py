@@ -45,7 +45,7 @@ class Features(Stage):
             fetch_backbones(self.config.features, new)
 
     def work(self, executor: Executor, policy: Policy) -> str:
-        if self.step.pending(policy) and not self.config.videos.is_dir():
+        if not self.config.videos.is_dir() and self.step.pending(policy):
             raise UserError(f"{self.config.videos} does not exist. Name the folder of videos with --videos.")
         try:
             self.step.run(executor, policy)

@@ -1,6 +1,5 @@
 """Fill the feature store with whatever streams each video lacks."""
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -37,7 +36,7 @@ def fetch_backbones(settings: FeatureSettings, recipes: Sequence[Recipe]) -> Non
 
 
 def _sizes(stores: Sequence[StreamStore], video: str) -> list[int]:
-    return [os.stat(store.path(video)).st_size for store in stores]  # noqa: PTH116
+    return [store.path(video).stat().st_size for store in stores]
 
 
 def _receipt(stores: Sequence[StreamStore], video: str) -> Record:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from videoprose.common.errors import VideoError
+from videoprose.common.errors import unreadable_video
 from videoprose.common.files import content_digest
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import VideoInfo
@@ -20,7 +20,7 @@ def fingerprint(path: Path) -> str:
     try:
         return content_digest(path)
     except OSError as error:
-        raise VideoError(f"can't be read ({error.strerror}); check the file and its permissions") from error
+        raise unreadable_video(error) from error
 
 
 class ProbeWorker(VideoWorker):

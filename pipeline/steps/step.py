@@ -70,10 +70,9 @@ class Step(ABC, Generic[Item]):
     def failures(self) -> dict[str, str]:
         return {name: record["failure"] for name, record in self._records() if "failure" in record}
 
-    def run(self, executor: Executor, policy: Policy) -> bool:
-        """Returns whether there was anything to do."""
+    def run(self, executor: Executor, policy: Policy) -> None:
         if not (pending := self.pending(policy)):
-            return False
+            return
         job, tasks = self.plan(pending)
         # A fixed shuffle: the first videos are a fair sample, for the time left and for the failure rate alike.
         order = sorted(tasks, key=digest)
@@ -93,7 +92,6 @@ class Step(ABC, Generic[Item]):
                             f"Stopped early: {failed} of the first {tried} videos failed.\n{causes(self.failures())}\n"
                             "Put that right and run again with --retry-failed, or go on with --set max_failure_share=1."
                         )
-        return True
 
     def _records(self) -> Iterable[tuple[str, Record]]:
         records = ((name, self.journal.records.get(key, REDO)) for name, key in self.keys.items())
