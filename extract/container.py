@@ -1,6 +1,6 @@
 """Opening a video file with PyAV, within the limits."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -65,14 +65,14 @@ class Damage:
 
     def packets(self, container: InputContainer, *streams: av.VideoStream) -> Iterator["av.Packet[Any]"]:
         try:
-            yield from container.demux(*streams)
+            # An empty packet would flush the decoder.
+            yield from (packet for packet in container.demux(*streams) if packet.size)
         except av.FFmpegError:
             self.places += 1
 
-    def frames(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
-        for packet in self.packets(container, stream):
-            if packet.size:  # an empty packet would flush the decoder
-                yield from self.decode(stream, packet)
+    def frames(self, stream: av.VideoStream, packets: Iterable["av.Packet[Any]"]) -> Iterator[av.VideoFrame]:
+        for packet in packets:
+            yield from self.decode(stream, packet)
         yield from self.decode(stream, None)
 
     def decode(self, stream: av.VideoStream, packet: "av.Packet[av.VideoStream] | None") -> list[av.VideoFrame]:

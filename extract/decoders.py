@@ -1,4 +1,4 @@
-"""The frames shown at given times: by decord where the probe found it right, and by PyAV everywhere else.
+"""The frames shown at given times: by decord where it is right and as fast, and by PyAV everywhere else.
 
 Both take ascending times and give one upright RGB frame for each, in a single pass.
 """
@@ -12,14 +12,16 @@ import numpy as np
 
 from videoprose.common.errors import VideoError
 from videoprose.extract.container import NO_FRAME, Damage, open_video
+from videoprose.extract.h264 import needed_packets
 from videoprose.extract.video import CLOCK_RESET_SECONDS, Pixels, VideoInfo
 
 TOLERANCE = 1e-3  # Matroska and FLV round their times to milliseconds
+WORTH_SKIPPING = 0.1  # decord decodes the frames that nothing refers to; with more of them than this, PyAV is faster
 
 
 def read_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage) -> Iterator[Pixels]:
     given = 0
-    if info.decord_is_right:
+    if info.decord_is_right and (info.skippable or 0) < WORTH_SKIPPING:
         # decord has no wheel for some platforms, and raises a mix of error types. PyAV carries on where it stopped.
         with suppress(Exception):
             for pixels in decord_frames(path, info, times, size):
@@ -49,7 +51,7 @@ def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, 
     if info.turns % 2:
         width, height = height, width
     reformatter = av.video.reformatter.VideoReformatter()
-    timeline = _timed_frames(path, info, damage)
+    timeline = _timed_frames(path, info, times, damage)
     upcoming = next(timeline, None)
     if upcoming is None:
         raise VideoError(NO_FRAME)
@@ -64,14 +66,19 @@ def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, 
         yield pixels
 
 
-def _timed_frames(path: Path, info: VideoInfo, damage: Damage) -> Iterator[tuple[float, av.VideoFrame]]:
-    """Each frame with its time in seconds from the first."""
+def _timed_frames(
+    path: Path, info: VideoInfo, wanted: Sequence[float], damage: Damage
+) -> Iterator[tuple[float, av.VideoFrame]]:
+    """Frames with their times in seconds from the first, among them those shown at the `wanted` times."""
     with open_video(path) as (container, stream):
         # AVI stores no presentation times, and those made up for it are out of order where there are B-frames.
         by_decoding_time = container.format.name == "avi"
         tick, step = float(stream.time_base or 0), info.duration / info.frames
         origin, time = None, -step
-        for frame in damage.frames(container, stream):
+        packets = damage.packets(container, stream)
+        if info.skippable is not None:
+            packets = needed_packets(packets, [(moment + TOLERANCE) / tick for moment in wanted])
+        for frame in damage.frames(stream, packets):
             stamp = frame.dts if by_decoding_time else frame.pts
             if stamp is not None and (origin is None or stamp * tick - origin < time - CLOCK_RESET_SECONDS):
                 origin = stamp * tick - (time + step)

@@ -11,9 +11,8 @@ from av.container import InputContainer
 
 from videoprose.common.errors import VideoError
 from videoprose.extract.container import NO_FRAME, Damage, check_duration, check_frame_size, open_video
+from videoprose.extract.h264 import IDR_SLICE, read_units
 from videoprose.extract.video import CLOCK_RESET_SECONDS, VideoInfo
-
-IDR_SLICE, SEQUENCE_PARAMETERS = 5, 7  # kinds of H.264 unit
 
 
 def probe(path: Path) -> VideoInfo:
@@ -33,11 +32,13 @@ def probe(path: Path) -> VideoInfo:
         width, height = max(1, round(first.width * pixel_aspect)), first.height
         # The header's length may count from zero or from the first packet. Only falling short of both is a cut.
         cut_short = max(scan.last_end, duration) < declared - max(0.5, 0.01 * declared)
+        formats = set(container.format.name.split(","))
+        sound_h264 = stream.codec_context.name == "h264" and not first.interlaced_frame and scan.is_sound()
+        may_skip = sound_h264 and formats & {"mp4", "matroska"} and scan.is_timed_from(first)
         plain_h264 = (
-            "mp4" in container.format.name.split(",")
-            and stream.codec_context.name == "h264"
+            sound_h264
+            and "mp4" in formats
             and first.format.name == "yuv420p"
-            and not first.interlaced_frame
             and pixel_aspect == 1
             and turns == 0
             and len(container.streams.video) == 1
@@ -50,6 +51,7 @@ def probe(path: Path) -> VideoInfo:
             turns=turns,
             decord_is_right=plain_h264 and not cut_short and scan.is_regular(),
             warning=f"is cut short: {duration:.1f} s of {declared:.1f} s can be read" if cut_short else None,
+            skippable=round(scan.unreferenced / len(scan.times), 3) if may_skip else None,
         )
 
 
@@ -60,15 +62,17 @@ class _Scan:
         self.times = array("d")
         self.first_frame: av.VideoFrame | None = None
         self.last_end = 0.0  # of any track, since sound may outlast the picture
-        self._trimmed = self._unusual = False
+        self.unreferenced = 0  # H.264 frames
+        self._trimmed = self._broken = self._untimed = self._misleads_decord = False
         self._last_length = 0.0
         self._resets: list[int] = []  # where the clock starts again
         decoded_at = -math.inf
         self._fallback_length = 1 / float(stream.guessed_rate or stream.average_rate or 25)
+        self._tick = float(stream.time_base or 0)
         self._damage = Damage()
         is_h264 = stream.codec_context.name == "h264"
         for packet in self._damage.packets(container):
-            if not packet.size or packet.time_base is None:
+            if packet.time_base is None:
                 continue
             stamp = packet.pts if packet.pts is not None else packet.dts
             tick = float(packet.time_base)
@@ -78,7 +82,10 @@ class _Scan:
                 continue
             if self.first_frame is None:
                 self.first_frame = next(iter(self._damage.decode(stream, packet)), None)
-            self._unusual |= packet.is_corrupt or (is_h264 and not _is_plain_h264(packet))
+            self._broken |= packet.is_corrupt
+            self._untimed |= packet.pts is None
+            if is_h264:
+                self._look_inside(packet)
             if packet.dts is not None:  # presentation times also step back where frames are merely reordered
                 if packet.dts * tick < decoded_at - CLOCK_RESET_SECONDS:
                     self._resets.append(len(self.times))
@@ -98,22 +105,25 @@ class _Scan:
         stretches = [stretch for stretch in np.split(times, self._resets) if len(stretch)]
         return float(sum(np.ptp(stretch) + (self._last_length or self._fallback_length) for stretch in stretches))
 
+    def is_sound(self) -> bool:
+        return not (self._broken or self._damage.places)
+
+    def is_timed_from(self, first: av.VideoFrame) -> bool:
+        """Whether the packets alone say when each frame is shown."""
+        if self._untimed or self._resets or not self.times or first.pts is None:
+            return False
+        return min(self.times) == first.pts * self._tick and len(np.unique(self.times)) == len(self.times)
+
     def is_regular(self) -> bool:
         """Whether frame number n is shown at n / rate, which is all that decord knows of time."""
-        if self._trimmed or self._unusual or self._damage.places or len(self.times) < 2:
+        if self._trimmed or self._misleads_decord or len(self.times) < 2:
             return False
         times, step = np.sort(self.times), self.duration() / len(self.times)
         return bool(np.abs(times - np.arange(len(times)) * step).max() < step / 20)
 
-
-def _is_plain_h264(packet: "av.Packet[Any]") -> bool:
-    """Whether decord can be trusted with it.
-
-    decord reports no damage, so the units' four-byte lengths must add up. It knows one frame size, so none may restate
-    it. And it miscounts after seeking to a key frame that isn't IDR, as in open GOPs.
-    """
-    data, at, kinds = memoryview(packet), 0, set()
-    while at + 4 < len(data):
-        kinds.add(data[at + 4] & 0x1F)
-        at += 4 + int.from_bytes(data[at : at + 4])
-    return at == len(data) and SEQUENCE_PARAMETERS not in kinds and (IDR_SLICE in kinds or not packet.is_keyframe)
+    def _look_inside(self, packet: "av.Packet[Any]") -> None:
+        units = read_units(packet)
+        self._broken |= not units.whole
+        self.unreferenced += not units.referred_to
+        # decord knows one frame size, and miscounts after seeking to a key frame that isn't IDR, as in open GOPs.
+        self._misleads_decord |= units.sets_parameters or (packet.is_keyframe and IDR_SLICE not in units.kinds)

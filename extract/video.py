@@ -20,6 +20,7 @@ class VideoInfo:
     turns: int  # quarter turns anticlockwise that set it upright
     decord_is_right: bool
     warning: str | None = None
+    skippable: float | None = None  # the share of frames that nothing refers to; None where none may be left undecoded
 
     def decoded_size(self, short_side: int) -> tuple[int, int]:
         """Even width and height in the video's own shape. Frames are never enlarged."""

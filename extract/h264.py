@@ -1,0 +1,71 @@
+"""Which packets of an H.264 stream can be left undecoded without changing a pixel of the frames that are wanted.
+
+Two kinds can: a frame that nothing refers to, and everything between the last wanted frame and the next IDR frame,
+after which nothing looks back. Packets must be as MP4 and Matroska store them, with four-byte lengths and true times.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import av
+import numpy as np
+
+IDR_SLICE, SEQUENCE_PARAMETERS, PICTURE_PARAMETERS = 5, 7, 8  # kinds of unit
+MOST_BYTES_HELD = 32 << 20
+MOST_PACKETS_HELD = 2000
+MOST_REORDERED = 16  # so the first frame to be shown is among this many and one
+
+
+class Units(NamedTuple):
+    kinds: frozenset[int]
+    referred_to: bool
+    whole: bool  # their lengths add up to the packet's
+
+    @property
+    def sets_parameters(self) -> bool:
+        return not self.kinds.isdisjoint((SEQUENCE_PARAMETERS, PICTURE_PARAMETERS))
+
+
+def read_units(packet: "av.Packet[Any]") -> Units:
+    data, at, kinds, referred_to = memoryview(packet), 0, set(), False
+    while at + 4 < len(data):
+        kinds.add(data[at + 4] & 0x1F)
+        referred_to |= bool(data[at + 4] & 0x60)  # nal_ref_idc
+        at += 4 + int.from_bytes(data[at : at + 4])
+    return Units(frozenset(kinds), referred_to, at == len(data))
+
+
+def needed_packets(packets: Iterable["av.Packet[Any]"], ticks: Sequence[float]) -> Iterator["av.Packet[Any]"]:
+    """`ticks` are the wanted moments, ascending, in the stream's time base and counted from its first frame."""
+    moments, origin = np.asarray(ticks), None
+    for run, next_start in _runs(packets):
+        shown = np.sort([packet.pts for packet, _ in run if not packet.is_discard])
+        wanted = set(shown[-1:] if next_start is None else ())
+        if len(shown):
+            if origin is None:
+                origin = shown[0]
+                wanted.add(origin)  # the decoder's clock starts from it
+            # A frame stays on screen until the next. Where a run was cut, one from the other part may come sooner.
+            edges = np.append(shown, shown[-1] if next_start is None else next_start) - origin
+            wanted.update(shown[np.diff(moments.searchsorted(edges)) > 0])
+        needs = [packet.pts in wanted or units.sets_parameters for packet, units in run]
+        last = len(run) if next_start is None else max(np.flatnonzero(needs), default=-1)
+        for (packet, units), needed in zip(run[: last + 1], needs, strict=False):
+            if needed or units.referred_to:
+                yield packet
+
+
+def _runs(packets: Iterable["av.Packet[Any]"]) -> Iterator[tuple[list[tuple["av.Packet[Any]", Units]], int | None]]:
+    """Packets up to each IDR frame, with that frame's time. It is None where memory, or the file, ended the run."""
+    run: list[tuple[av.Packet[Any], Units]] = []
+    held = shown = 0
+    for packet in packets:
+        units = read_units(packet)
+        starts_afresh = IDR_SLICE in units.kinds and not packet.is_discard
+        full = shown > MOST_REORDERED and (held > MOST_BYTES_HELD or len(run) >= MOST_PACKETS_HELD)
+        if run and (starts_afresh or full):
+            yield run, packet.pts if starts_afresh else None
+            run, held = [], 0
+        run.append((packet, units))
+        held, shown = held + packet.size, shown + (not packet.is_discard)
+    yield run, None
