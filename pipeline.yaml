@@ -15,7 +15,9 @@
 # model: sfg
 ## Where per-video work runs. auto starts Ray when there is more than a handful to do.
 # executor: auto
-## Ray workers. null is one per GPU or, without any, one per core as far as memory allows.
+## A running Ray cluster to do that work on: its head's host:port, or auto. null starts Ray on this machine.
+# ray_address: null
+## Ray workers. null is one per core as far as memory allows, or one per GPU for work that needs no decoding.
 # workers: null
 ## auto uses CUDA when it is there.
 # device: auto
@@ -37,7 +39,7 @@ features:
   # count: null
   ## The decoder shrinks frames until their shorter side is this long. Each backbone resizes from there.
   # decode_size: 256
-  ## auto is float16 on a GPU and float32 on a CPU.
+  ## auto is float16 on a GPU and float32 on a CPU. int8 speeds up transformers, and always runs on the CPU.
   # precision: auto
   ## A folder that several runs, and `pipeline caption`, can share. null is 02_features under out.
   # store: null

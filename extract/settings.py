@@ -45,8 +45,8 @@ class FeatureSettings(Settings):
     """A fixed number of evenly spaced rows per video. It takes the place of rate."""
     decode_size: int = Field(256, ge=16, le=2160)
     """The decoder shrinks frames until their shorter side is this long. Each backbone resizes from there."""
-    precision: Literal["auto", "float32"] = "auto"
-    """auto is float16 on a GPU and float32 on a CPU."""
+    precision: Literal["auto", "float32", "int8"] = "auto"
+    """auto is float16 on a GPU and float32 on a CPU. int8 speeds up transformers, and always runs on the CPU."""
     store: Path | None = None
     """A folder that several runs, and `pipeline caption`, can share. null is 02_features under out."""
     decode_deadline: float = Field(60.0, gt=0, le=86_400)

@@ -69,7 +69,8 @@ class Captioner:
 
         With `out`, the captions are also written there, and a later call repeats none of the work.
         """
-        files = find_videos([Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)])
+        given = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
+        files = find_videos(given)
         with ExitStack() as stack:
             folder = Path(out if out is not None else stack.enter_context(tempfile.TemporaryDirectory()))
             for name in WRITERS:
@@ -77,6 +78,7 @@ class Captioner:
                     raise UsageError(f"{folder / name} is not ours, and would be replaced. Choose another --out.")
             stack.enter_context(only_run_in(folder / WORK_FOLDER))
             executor = stack.enter_context(Executor(self._config))
+            executor.check_nodes(reads=[*given, self._bundle], out=folder / WORK_FOLDER)
             policy = Policy(retry_failed=retry_failed, max_failure_share=self._config.max_failure_share)
             captions, warnings = self._caption(files, folder / WORK_FOLDER, executor, policy)
             write_captions(folder, captions)
@@ -118,11 +120,11 @@ def _refuse_other_recipes(bundle: Path, trained_on: list[Recipe], chosen: list[R
     then, now = (
         flatten({recipe.stream: recipe.model_dump() for recipe in recipes}) for recipes in (trained_on, chosen)
     )
-    # Published weights may be supplied from a folder, on a machine that can't download them.
+    # Published weights may be supplied from a folder, on a machine that can't download them. Precision only rounds.
     differences = [
         f"{key} is {now.get(key)}, not {then.get(key)}"
         for key in {**then, **now}
-        if now.get(key) != then.get(key) and then.get(key) != PUBLISHED
+        if now.get(key) != then.get(key) and then.get(key) != PUBLISHED and not key.endswith(".precision")
     ]
     if differences:
         raise UsageError(

@@ -1,7 +1,9 @@
 """What each command does with its flags. Each imports only what it needs, and returns the exit status."""
 
 import json
+import sys
 from argparse import Namespace
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
@@ -21,6 +23,7 @@ from videoprose.pipeline.stages import STAGE_NAMES
 DONE, SOME_VIDEOS_FAILED = 0, 3
 CONFIG_FILE = Path("pipeline.yaml")
 MOST_CAPTIONS_PRINTED = 50
+EXECUTION_FLAGS = ("executor", "ray_address")
 
 
 def run(options: Namespace) -> int:
@@ -31,7 +34,8 @@ def run(options: Namespace) -> int:
     from videoprose.pipeline import runner
 
     first, last = options.only or options.first or STAGE_NAMES[0], options.only or options.last or STAGE_NAMES[-1]
-    outcome = runner.run(config, first, last, options.force, options.retry_failed)
+    with _results_only():
+        outcome = runner.run(config, first, last, options.force, options.retry_failed)
     if outcome.metrics is not None:
         print(summary(outcome.metrics))
         for label, path in (
@@ -62,8 +66,10 @@ def caption(options: Namespace) -> int:
     from videoprose.pipeline.captioner import Captioner
 
     settings = read_config_file(options.config) if options.config else {}
-    settings |= parse_assignments(options.set) | ({"executor": options.executor} if options.executor else {})
-    captions = Captioner.load(options.model, settings).caption(options.paths, options.out, options.retry_failed)
+    settings |= parse_assignments(options.set)
+    settings |= {key: value for key in EXECUTION_FLAGS if (value := getattr(options, key))}
+    with _results_only():
+        captions = Captioner.load(options.model, settings).caption(options.paths, options.out, options.retry_failed)
     written = [each for each in captions if each.failure is None]
     if not written:
         raise UserError(f"None of the videos could be captioned; see {options.out / 'failures.jsonl'}.")
@@ -102,10 +108,15 @@ def demo(options: Namespace) -> int:
     return DONE
 
 
+def _results_only() -> AbstractContextManager[object]:
+    """Ray prints the news of a lost node to stdout, which may be piped."""
+    return redirect_stdout(sys.stderr)
+
+
 def _project_config(options: Namespace, recall_all: bool) -> Config:
     """Defaults, the file, --set, and then the other flags. The last run fills in where a command names nothing."""
     file = options.config or (CONFIG_FILE if CONFIG_FILE.exists() else None)
-    flags = {key: getattr(options, key, None) for key in (*INPUT_KEYS, "model", "out", "executor")}
+    flags = {key: getattr(options, key, None) for key in (*INPUT_KEYS, "model", "out", *EXECUTION_FLAGS)}
     chosen: Layer = read_config_file(file) if file else {}
     if options.videos and options.imported_features:
         raise UsageError("--features takes the place of --videos. Drop one of them.")

@@ -52,13 +52,15 @@ def run(
     stages = build_stages(config)[STAGE_NAMES.index(first) : STAGE_NAMES.index(last) + 1]
     if not stages:
         raise UsageError(f"--from {first} comes after --to {last}. The order is {', '.join(STAGE_NAMES)}.")
-    if config.device == "cuda":
+    if config.device == "cuda" and not config.ray_address:  # a cluster's GPUs may all be on other nodes
         choose_device(config.device)
     policy = Policy(retry_failed, config.max_failure_share)
     with only_run_in(config.out), Executor(config) as executor:
         _require_earlier_stages(stages)
         for stage in stages:
             stage.check()
+        sources = [*(config.imported_features or [config.videos]), Path(config.triplets.spacy_model)]
+        executor.check_nodes(reads=sources, out=config.out)
         remember(config)
         _remove_scratch_files(config)
         worked: list[str] = []

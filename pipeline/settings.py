@@ -30,8 +30,10 @@ class Config(Settings):
     """sfg writes a paragraph for an untrimmed video, and sgn a sentence for a clip."""
     executor: Literal["auto", "ray", "local"] = "auto"
     """Where per-video work runs. auto starts Ray when there is more than a handful to do."""
+    ray_address: str | None = None
+    """A running Ray cluster to do that work on: its head's host:port, or auto. null starts Ray on this machine."""
     workers: int | None = Field(None, ge=1)
-    """Ray workers. null is one per GPU or, without any, one per core as far as memory allows."""
+    """Ray workers. null is one per core as far as memory allows, or one per GPU for work that needs no decoding."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """auto uses CUDA when it is there."""
     max_failure_share: float = Field(0.5, gt=0, le=1)

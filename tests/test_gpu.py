@@ -1,9 +1,21 @@
+from contextlib import closing
+
 import h5py
 import numpy as np
 import pytest
 import torch
+from support.backbones import TINY_TIMM, save_timm
+
+from videoprose.extract.backbones import load_backbone
+from videoprose.extract.inference import SharedBatches
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+
+
+def assert_same_rows(files, others):
+    for paths in zip(sorted(files), sorted(others), strict=True):
+        ours, theirs = (h5py.File(path)["rows"][:].astype(float) for path in paths)
+        assert np.linalg.norm(ours - theirs) < 0.03 * np.linalg.norm(ours)
 
 
 @pytest.mark.parametrize("model", ["sfg", "sgn"])
@@ -18,6 +30,25 @@ def test_a_bundle_trained_on_a_gpu_captions_on_a_cpu(fresh, model):
 def test_half_precision_rows_agree_with_the_cpu(fresh):
     for device in ("cpu", "cuda"):
         assert fresh.pipeline("run", "--to", "features", "--out", device, "--set", f"device={device}").status == 0
-    for paths in zip(sorted(fresh.feature_files("cpu")), sorted(fresh.feature_files("cuda")), strict=True):
-        ours, theirs = (h5py.File(path)["rows"][:].astype(float) for path in paths)
-        assert np.linalg.norm(ours - theirs) < 0.03 * np.linalg.norm(ours)
+    assert_same_rows(fresh.feature_files("cpu"), fresh.feature_files("cuda"))
+
+
+def test_ray_feeds_the_gpu_from_cpu_workers(fresh):
+    for executor in ("local", "ray"):
+        flags = ("--out", executor, "--executor", executor, "--set", "device=cuda")
+        assert fresh.pipeline("run", "--to", "features", *flags).status == 0
+    assert_same_rows(fresh.feature_files("local"), fresh.feature_files("ray"))
+
+
+def test_batches_shrink_to_the_memory_that_is_left(tmp_path):
+    backbone = load_backbone("appearance", TINY_TIMM, save_timm(tmp_path / "a.safetensors"))
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + (256 << 20)
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.get_device_properties().total_memory)
+    try:
+        with closing(SharedBatches({"appearance": backbone}, torch.device("cuda"), torch.float16)) as maker:
+            rows = maker.submit("appearance", np.zeros((512, 1, 256, 456, 3), np.uint8)).result()
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert len(rows) == 512
+    assert maker.frames_per_batch < 512

@@ -1,5 +1,6 @@
 """What the extractor needs of a backbone, and what the families share."""
 
+import warnings
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
@@ -33,6 +34,12 @@ class Backbone(nn.Module, ABC):
     @abstractmethod
     def prepare(self, windows: Tensor) -> Tensor:
         """Resize, crop and normalise bytes [windows, frames, 3, height, width]."""
+
+    def quantise(self) -> None:
+        """Give its linear layers 8-bit weights, for a CPU. Convolutions stay as they are."""
+        with warnings.catch_warnings(action="ignore"):  # torch marks this as deprecated
+            scheme = {nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig}
+            torch.ao.quantization.quantize_dynamic(self, scheme, inplace=True)
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

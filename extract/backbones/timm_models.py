@@ -40,7 +40,7 @@ class TimmModel(Backbone):
         source: dict[str, Any] = {"file": str(file), "custom_load": False}
         network: Any = timm.create_model(name.removeprefix("timm/"), True, pretrained_cfg_overlay=source)
         network.reset_classifier(0)
-        self.network = network
+        self.network = network.to(memory_format=torch.channels_last)
         data = resolve_model_data_config(self.network)
         size = data["input_size"][1:]
         resized = [int(side / data["crop_pct"]) for side in size]

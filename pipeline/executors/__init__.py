@@ -1,18 +1,24 @@
 """Where per-video work runs. Steps say what to do; they never know which of these does it."""
 
 from collections.abc import Generator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, Self
 
-from videoprose.pipeline.executors.job import Job, Resources, usable_cores
+from videoprose.common.errors import UsageError
+from videoprose.pipeline.executors.in_process import map_in_process
+from videoprose.pipeline.executors.job import Job
+from videoprose.pipeline.executors.ray_start import attached_ray, local_ray
 from videoprose.pipeline.journal import Record
 from videoprose.pipeline.settings import Config
 
 
 class Executor:
-    """Starts Ray the first time that it pays, and stops it on leaving the `with` block."""
+    """Starts Ray, or attaches to it, the first time that it is needed, and lets go on leaving the `with` block."""
 
     def __init__(self, config: Config) -> None:
+        if config.ray_address and config.executor == "local":
+            raise UsageError("ray_address names a cluster, but executor is local. Drop one of them.")
         self._config = config
         self._ray = ExitStack()
 
@@ -26,16 +32,29 @@ class Executor:
         """Stop Ray, if it was started here. A later job starts it again."""
         self._ray.close()
 
+    def check_nodes(self, reads: Sequence[Path], out: Path) -> None:
+        """On a cluster, fail now if a node can't see what its workers will read, or can't write to `out`."""
+        if self._config.ray_address:
+            self._connect()
+            from videoprose.pipeline.executors.ray_nodes import check_nodes
+
+            features = self._config.features
+            weights = filter(None, [features.appearance_weights, features.motion_weights])
+            check_nodes([*reads, *weights], [out, *filter(None, [features.store])])
+
     def map(self, job: Job, chunks: Sequence[Sequence[Any]]) -> Generator[tuple[int, list[Record]], None, None]:
         """Each chunk's number and records, in the order in which they finish."""
-        choice = self._config.executor
-        if choice == "ray" or (choice == "auto" and sum(map(len, chunks)) > job.handful):
-            from videoprose.pipeline.executors.ray_start import local_ray
-
-            self._ray.enter_context(local_ray())
+        config = self._config
+        device = config.device if job.uses_gpu else "cpu"
+        pays = config.ray_address or sum(map(len, chunks)) > job.handful
+        if config.executor == "ray" or (config.executor == "auto" and pays):
+            self._connect()
             from videoprose.pipeline.executors.ray_pool import map_on_ray
 
-            yield from map_on_ray(job, chunks, self._config.workers, self._config.device)
+            yield from map_on_ray(job, chunks, config.workers, device)
         else:
-            with closing(job.make_worker(Resources(self._config.device, usable_cores()))) as worker:
-                yield from enumerate(map(worker.run, chunks))
+            yield from map_in_process(job, chunks, device)
+
+    def _connect(self) -> None:
+        address = self._config.ray_address
+        self._ray.enter_context(attached_ray(address) if address else local_ray())

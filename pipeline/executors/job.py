@@ -3,10 +3,12 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 from typing import Any
 
 from videoprose.common.errors import VideoError
+from videoprose.extract.rows import RowMaker
 from videoprose.pipeline.journal import Record
 
 
@@ -16,6 +18,7 @@ class Resources:
 
     device: str
     threads: int
+    row_maker: RowMaker | None = None  # for a job that has backbones
 
 
 class Worker(ABC):
@@ -56,6 +59,15 @@ class Job:
     chunk_size: int = 1
     uses_gpu: bool = False
     gigabytes: float = 1.0  # of memory, per worker
+    # The backbones. On a CPU each worker has its own. A GPU has one set, which workers on CPUs feed with frames.
+    make_row_maker: Callable[[Resources], RowMaker] | None = None
+
+
+def start_worker(job: Job, resources: Resources, cleanup: ExitStack) -> Worker:
+    """With backbones of its own, unless `resources` brings some."""
+    if job.make_row_maker is not None and resources.row_maker is None:
+        resources = replace(resources, row_maker=cleanup.enter_context(closing(job.make_row_maker(resources))))
+    return cleanup.enter_context(closing(job.make_worker(resources)))
 
 
 def usable_cores() -> int:

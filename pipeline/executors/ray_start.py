@@ -1,4 +1,4 @@
-"""Starting a Ray that talks to this machine alone.
+"""Starting a Ray that talks to this machine alone, or attaching to the user's cluster.
 
 A plain `ray.init()` listens on the machine's outside address and asks the cloud metadata address who hosts it, even
 with usage statistics off. Preventing both leans on Ray's internals, which is why its version is capped.
@@ -8,17 +8,24 @@ import logging
 import os
 import secrets
 import signal
+import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import Any
 
-from videoprose.common.errors import UserError, first_line
+from videoprose.common.errors import UsageError, UserError, first_line
+from videoprose.pipeline.executors.job import usable_cores
 
 log = logging.getLogger(__name__)
 
-OBJECT_STORE_BYTES = 256 << 20  # only paths and small records cross it
+OBJECT_STORE_BYTES = 128 << 20
+OBJECT_STORE_BYTES_PER_CORE = 64 << 20  # for the frames that a worker has on their way to a GPU
+QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 LOOPBACK_ONLY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "off",
@@ -30,48 +37,96 @@ LOOPBACK_ONLY = {
 @contextmanager
 def local_ray() -> Iterator[None]:
     """A Ray that the calling program has already started, or attached to, is used as it is and left running."""
-    before = dict(os.environ)
-    os.environ.update(LOOPBACK_ONLY)  # Ray reads some of these on import
-    import ray
-
-    if ray.is_initialized():
-        _restore(before, *LOOPBACK_ONLY)
+    if _is_running():
         yield
         return
-    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case the calling program imported Ray first
-    # In the environment, since workers have another HOME than the one in which Ray would write its token.
-    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    on_terminate = signal.getsignal(signal.SIGTERM)
     log.info("Starting Ray on this machine")
-    with tempfile.TemporaryDirectory(prefix="videoprose-ray-") as home:
-        # Ray asks the metadata address only when this file, which its cluster launcher writes, is missing.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        real_home = str(Path.home())
-        try:
-            os.environ["HOME"] = home
+    real_home = str(Path.home())
+    with _shut_down_afterwards():
+        with loopback_only():
+            import ray
+
             try:
                 ray.init(
                     address="local",
+                    num_cpus=usable_cores(),
                     include_dashboard=False,
-                    object_store_memory=OBJECT_STORE_BYTES,
+                    object_store_memory=OBJECT_STORE_BYTES + OBJECT_STORE_BYTES_PER_CORE * usable_cores(),
                     runtime_env={"env_vars": {"HOME": real_home}},
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
+                    **QUIET,
                 )
             except Exception as error:
                 raise UserError(f"Ray doesn't start: {first_line(error)}\nTry --executor local.") from error
-            finally:
-                _restore(before, "HOME")
-            yield
-        finally:
-            ray.shutdown(wait_for_processes=True)
-            if threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGTERM, on_terminate)
+        yield
 
 
-def _restore(before: dict[str, str], *names: str) -> None:
-    for name in names:
-        if name in before:
-            os.environ[name] = before[name]
+@contextmanager
+def loopback_only() -> Iterator[None]:
+    """The environment in which to start Ray. All but HOME stays set afterwards, since Ray goes on reading it."""
+    os.environ.update(LOOPBACK_ONLY)  # Ray reads some of these on import
+    # In the environment, since workers have another HOME than the one in which Ray would write its token.
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    import ray
+
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = False  # in case the calling program imported Ray first
+    real_home = os.environ.get("HOME")
+    os.environ["HOME"] = _launcher_home().name
+    try:
+        yield
+    finally:
+        if real_home is None:
+            del os.environ["HOME"]
         else:
-            os.environ.pop(name, None)
+            os.environ["HOME"] = real_home
+
+
+@cache
+def _launcher_home() -> "tempfile.TemporaryDirectory[str]":
+    """Ray asks the metadata address only when this file, which its cluster launcher writes, is missing."""
+    home = tempfile.TemporaryDirectory(prefix="videoprose-ray-")  # removed at exit: Ray looks some time after starting
+    Path(home.name, "ray_bootstrap_config.yaml").write_text("{}")
+    return home
+
+
+@contextmanager
+def attached_ray(address: str) -> Iterator[None]:
+    """The user's own cluster, whose settings are left alone."""
+    if _is_running():
+        yield
+        return
+    way_out = "Run this on one of its nodes, with the address that `ray start --head` printed."
+    if address != "auto":
+        host, _, port = address.rpartition(":")
+        if "/" in host or not host or not port.isdecimal() or int(port) > 65535:
+            raise UsageError(f"ray_address is {address!r}, but it should be HOST:PORT or auto. {way_out}")
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), 10).close()  # Ray would retry for minutes
+        except OSError as error:
+            raise UserError(f"No Ray cluster answers at {address} ({error}). {way_out}") from error
+    import ray
+
+    log.info("Attaching to the Ray cluster at %s", address)
+    with _shut_down_afterwards():
+        try:
+            ray.init(address=address, **QUIET)
+        except Exception as error:
+            raise UserError(f"Can't attach to the Ray cluster at {address}: {first_line(error)}\n{way_out}") from error
+        yield
+
+
+def _is_running() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+@contextmanager
+def _shut_down_afterwards() -> Iterator[None]:
+    """Ends what `ray.init` started. A cluster that it only attached to goes on."""
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        import ray
+
+        ray.shutdown(wait_for_processes=True)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_terminate)

@@ -9,6 +9,8 @@ from pathlib import Path
 from videoprose.common.devices import choose_device
 from videoprose.common.errors import VideoError
 from videoprose.common.files import digest
+from videoprose.extract.extractor import Extractor
+from videoprose.extract.rows import RowMaker
 from videoprose.extract.settings import FeatureSettings, Recipe, Stream
 from videoprose.extract.store import FORMAT_VERSION, DamagedFeaturesError, StreamStore
 from videoprose.extract.video import VideoInfo
@@ -32,7 +34,7 @@ def fetch_backbones(settings: FeatureSettings, recipes: Sequence[Recipe]) -> Non
     from videoprose.extract.backbones import locate_weights
 
     for recipe in recipes:
-        locate_weights(recipe, settings.weights_of(recipe.stream))
+        locate_weights(recipe.stream, recipe.backbone, settings.weights_of(recipe.stream))
 
 
 def _sizes(stores: Sequence[StreamStore], video: str) -> list[int]:
@@ -45,14 +47,24 @@ def _receipt(stores: Sequence[StreamStore], video: str) -> Record:
     return {"bytes": _sizes(stores, video), "warning": next(filter(None, warnings), None)}
 
 
-class ExtractWorker(VideoWorker):
-    def __init__(
-        self, settings: FeatureSettings, stores: Sequence[StreamStore], needed: Sequence[Recipe], resources: Resources
-    ) -> None:
-        from videoprose.extract.extractor import Extractor
+def load_backbones(settings: FeatureSettings, recipes: Sequence[Recipe], resources: Resources) -> RowMaker:
+    from videoprose.extract.backbones import load_backbone
+    from videoprose.extract.inference import start_inference
 
+    backbones = {
+        str(recipe.stream): load_backbone(recipe.stream, recipe.backbone, settings.weights_of(recipe.stream))
+        for recipe in recipes
+    }
+    return start_inference(backbones, choose_device(resources.device), settings.precision, resources.threads)
+
+
+class ExtractWorker(VideoWorker):
+    """Decodes, and writes the rows. The backbones are its own on a CPU, and shared with other workers on a GPU."""
+
+    def __init__(self, settings: FeatureSettings, stores: Sequence[StreamStore], resources: Resources) -> None:
+        assert resources.row_maker is not None
         self._stores = {store.recipe.stream: store for store in stores}
-        self._extractor = Extractor(settings, needed, choose_device(resources.device), resources.threads)
+        self._extractor = Extractor(settings, resources.row_maker)
 
     def failure(self, item: Footage, error: VideoError) -> Record:
         return {**super().failure(item, error), "stamp": stamp(item.path)}
@@ -102,8 +114,15 @@ class Extraction(Step[Footage]):
         needed = [store.recipe for store in self.stores if store.recipe.stream in streams]
         if needed:
             fetch_backbones(self._settings, needed)
-        make_worker = partial(ExtractWorker, self._settings, self.stores, needed)
-        return Job("features", make_worker, handful=16, uses_gpu=True, gigabytes=2.5), tasks
+        job = Job(
+            "features",
+            partial(ExtractWorker, self._settings, self.stores),
+            handful=16,
+            uses_gpu=self._settings.precision != "int8",
+            gigabytes=2.5,
+            make_row_maker=partial(load_backbones, self._settings, needed),
+        )
+        return job, tasks
 
     def warnings(self) -> dict[str, str]:
         found = {name: self.items[name].info.warning or record["warning"] for name, record in self.results().items()}

@@ -32,5 +32,6 @@ class Parsing(Step[str]):
         return digest(item)
 
     def plan(self, pending: dict[str, str]) -> tuple[Job, dict[str, str]]:
-        make_worker = partial(ParseWorker, spacy_model.locate(self._model))
+        spacy_model.locate(self._model)  # downloaded here, where the user sees it. Other machines fetch their own
+        make_worker = partial(ParseWorker, self._model)
         return Job("triplets", make_worker, handful=20_000, chunk_size=128, gigabytes=1.5), pending

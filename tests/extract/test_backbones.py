@@ -1,5 +1,7 @@
 """Each backbone's rows equal those of its own library, used in the way that library documents."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 import timm
@@ -17,6 +19,8 @@ from videoprose.extract.decoders import read_frames
 from videoprose.extract.extractor import Extractor
 from videoprose.extract.probe import probe
 from videoprose.extract.settings import FeatureSettings
+from videoprose.pipeline.executors.job import Resources
+from videoprose.pipeline.steps.extraction import load_backbones
 
 
 @pytest.fixture(scope="module")
@@ -26,11 +30,11 @@ def video(tmp_path_factory):
 
 def extract(path, threads=1, **values):
     settings = FeatureSettings(**{"appearance": None, "motion": None, **values})
-    extractor = Extractor(settings, settings.recipes(), torch.device("cpu"), threads)
-    try:
+    with (
+        closing(load_backbones(settings, settings.recipes(), Resources("cpu", threads))) as row_maker,
+        closing(Extractor(settings, row_maker)) as extractor,
+    ):
         return extractor.extract(path, probe(path), [recipe.stream for recipe in settings.recipes()])
-    finally:
-        extractor.close()
 
 
 def images(path, times):
@@ -84,6 +88,13 @@ def test_pytorchvideo_checkpoints_load_and_a_video_shorter_than_a_window_gets_a_
     features = extract(short, motion=f"pytorchvideo/{name}", motion_weights=tmp_path / "weights.pyth")["motion"]
     assert features.rows.shape == (1, width)
     assert features.rows.std() > 0
+
+
+def test_int8_rows_are_near_the_exact_ones_and_kept_apart_from_them(video, tmp_path):
+    motion = {"motion": TINY_XCLIP, "motion_weights": save_xclip(tmp_path / "xclip")}
+    exact, rough = (extract(video, precision=each, **motion)["motion"].rows for each in ("auto", "int8"))
+    assert 0 < np.linalg.norm(rough - exact) < 0.1 * np.linalg.norm(exact)
+    assert FeatureSettings(precision="int8").recipes()[0].key != FeatureSettings().recipes()[0].key
 
 
 def test_rows_depend_neither_on_the_threads_nor_on_the_other_stream(video, tmp_path):

@@ -1,0 +1,44 @@
+"""A job in the calling process."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from videoprose.common.devices import choose_device
+from videoprose.pipeline.executors.job import Job, Resources, Worker, start_worker, usable_cores
+from videoprose.pipeline.journal import Record
+
+MOST_FEEDERS = 16
+
+
+def map_in_process(job: Job, chunks: Sequence[Sequence[Any]], device: str) -> Iterator[tuple[int, list[Record]]]:
+    resources = Resources(device, usable_cores())
+    with ExitStack() as cleanup:
+        if job.make_row_maker is None or choose_device(device).type == "cpu":
+            yield from enumerate(map(start_worker(job, resources, cleanup).run, chunks))
+            return
+        # One decoder can't keep a GPU busy. Each is a process of its own, so threads are enough to drive several.
+        shared = replace(resources, row_maker=cleanup.enter_context(closing(job.make_row_maker(resources))))
+        count = min(resources.threads, len(chunks), MOST_FEEDERS)
+        pool = cleanup.enter_context(ThreadPoolExecutor(count))  # left after the workers have closed their decoders
+        yield from _on_threads(pool, [start_worker(job, shared, cleanup) for _ in range(count)], chunks)
+
+
+def _on_threads(
+    pool: ThreadPoolExecutor, workers: list[Worker], chunks: Sequence[Sequence[Any]]
+) -> Iterator[tuple[int, list[Record]]]:
+    waiting = enumerate(chunks)
+    busy: dict[Future[list[Record]], tuple[int, Worker]] = {}
+    while True:
+        for number, chunk in islice(waiting, len(workers)):
+            worker = workers.pop()
+            busy[pool.submit(worker.run, chunk)] = number, worker
+        if not busy:
+            return
+        for finished in wait(busy, return_when=FIRST_COMPLETED).done:
+            number, worker = busy.pop(finished)
+            workers.append(worker)
+            yield number, finished.result()
