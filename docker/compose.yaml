@@ -1,0 +1,68 @@
+# A Ray head and its workers on one host. No port is published: whoever reaches Ray can run code on it.
+#
+#   export PROJECT=/path/to/project RAY_AUTH_TOKEN=$(openssl rand -hex 32)
+#   docker compose -f docker/compose.yaml up -d --build       # add --profile gpu before `up` for a GPU worker
+#   docker compose -f docker/compose.yaml exec head pipeline run --ray-address auto
+#
+# The project folder must be writable by PROJECT_UID, which is 1000 unless it is set.
+name: videoprose
+
+x-node: &node
+  image: videoprose:cpu
+  pull_policy: never
+  init: true
+  shm_size: 4gb
+  environment:
+    RAY_AUTH_MODE: token
+    RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set it to a long random string}
+    RAY_USAGE_STATS_ENABLED: "0"
+    RAY_USAGE_STATS_REPORT_URL: "off"
+  volumes:
+    - ${PROJECT:?set it to the folder that holds raw_videos}:/data
+    - models:/home/videoprose/.cache
+
+x-worker: &worker
+  <<: *node
+  restart: on-failure
+  depends_on:
+    head:
+      condition: service_healthy
+
+services:
+  head:
+    <<: *node
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile
+      target: cpu
+      args: ["UID=${PROJECT_UID:-1000}"]
+    command: ray start --block --head --port=6379 --num-cpus=0 --include-dashboard=false
+    healthcheck:
+      test: ["CMD", "ray", "health-check", "--address=127.0.0.1:6379"]
+      interval: 10s
+      retries: 12
+
+  worker:
+    <<: *worker
+    command: ray start --block --address=head:6379 --num-cpus=${WORKER_CPUS:-2}
+    deploy:
+      replicas: ${WORKERS:-2}
+
+  gpu-worker:
+    <<: *worker
+    profiles: [gpu]
+    image: videoprose:cuda
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile
+      target: cuda
+      args: ["UID=${PROJECT_UID:-1000}"]
+    command: ray start --block --address=head:6379 --num-cpus=${WORKER_CPUS:-2}
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - {driver: nvidia, count: all, capabilities: [gpu]}
+
+volumes:
+  models:

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Installs videoprose into an image, at the tested versions, with PyTorch built for `cpu` or for `cuda`.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+if [[ "$1" == cpu ]]; then
+  pip install --index-url https://download.pytorch.org/whl/cpu --no-deps -c requirements.txt torch torchvision
+fi
+pip install -c requirements.txt .
+python -P -m spacy download en_core_web_sm
+if [[ "${WITH_DECORD:-yes}" == no ]]; then
+  pip uninstall -y decord
+fi

@@ -1,0 +1,70 @@
+"""What can be checked of the images without a Docker engine."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).parents[1]
+COMPOSE = ROOT / "docker/compose.yaml"
+SERVICES = yaml.safe_load(COMPOSE.read_text())["services"]
+STAGES = dict(re.findall(r"(?ms)^FROM \S+ AS (\w+)$(.*?)(?=^FROM|\Z)", (ROOT / "docker/Dockerfile").read_text()))
+
+
+def test_each_image_that_compose_builds_has_java_and_ends_as_another_user_than_root():
+    targets = {service["build"]["target"] for service in SERVICES.values() if "build" in service}
+    assert targets == {"cpu", "cuda"}
+    for target in targets:
+        assert "default-jre-headless" in STAGES["base"]
+        assert f"install.sh {target}" in STAGES[target]
+        assert re.findall(r"(?m)^USER (\w+)", STAGES[target])[-1] == "videoprose"
+
+
+def test_the_build_context_holds_all_that_the_package_is_made_from():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    sent = set(re.findall(r"(?m)^!(.+)", (ROOT / "docker/Dockerfile.dockerignore").read_text()))
+    assert sent >= {*project["tool"]["setuptools"]["package-dir"].values(), project["project"]["readme"]}
+    assert all((ROOT / name).exists() for name in sent)
+
+
+@pytest.mark.parametrize(("target", "decord"), [("cpu", "yes"), ("cuda", "no")])
+def test_what_the_install_script_runs(target, decord, tmp_path):
+    for program in ("pip", "python"):
+        (tmp_path / program).write_text(f'#!/bin/sh\necho {program} "$@"\n')
+        (tmp_path / program).chmod(0o755)
+    environment = {"PATH": f"{tmp_path}:{os.defpath}", "WITH_DECORD": decord}
+    calls = subprocess.check_output([ROOT / "docker/install.sh", target], env=environment, text=True)
+    assert "spacy download en_core_web_sm" in calls
+    assert ("whl/cpu" in calls, "uninstall -y decord" in calls) == (target == "cpu", decord == "no")
+
+
+@pytest.mark.parametrize("name", SERVICES)
+def test_a_service_publishes_nothing_shares_the_project_and_uses_flags_that_ray_has(name):
+    service = SERVICES[name]
+    assert not service.keys() & {"ports", "network_mode", "privileged", "user"}
+    assert service["environment"]["RAY_AUTH_MODE"] == "token"
+    assert service["volumes"] == SERVICES["head"]["volumes"]
+    words = shlex.split(re.sub(r"\$\{\w+:-(\w+)\}", r"\1", service["command"]))
+    parse = "import sys; from ray.scripts.scripts import start; start.make_context('start', sys.argv[1:])"
+    assert words[:2] == ["ray", "start"]
+    assert subprocess.run([sys.executable, "-c", parse, *words[2:]]).returncode == 0
+
+
+def has_compose():
+    return (
+        shutil.which("docker") and not subprocess.run(["docker", "compose", "version"], capture_output=True).returncode
+    )
+
+
+@pytest.mark.skipif(not has_compose(), reason="Docker's compose plugin is not installed")
+def test_compose_accepts_the_file(tmp_path):
+    command = ["docker", "compose", "-f", COMPOSE, "--profile", "gpu", "config", "--services"]
+    environment = os.environ | {"PROJECT": str(tmp_path), "RAY_AUTH_TOKEN": "secret"}
+    assert set(subprocess.check_output(command, env=environment, text=True).split()) == set(SERVICES)
