@@ -54,7 +54,7 @@ class FeatureNorm(nn.Module):
         self.scale.copy_(torch.cat([part.mean().clamp(min=1e-12).rsqrt().expand(len(part)) for part in variances]))
 
     def forward(self, rows: Tensor) -> Tensor:
-        return (rows - self.mean) * self.scale
+        return (rows - self.mean).mul_(self.scale)
 
 
 class CaptionModel(nn.Module, ABC):

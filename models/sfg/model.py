@@ -38,10 +38,10 @@ class SFG(CaptionModel):
         encoding = self.encoder(features, real, triplets)
         state = self.decoder.start(encoding, features, real, (batch.words == STOP).sum(1) + 1)
         previous = batch.previous_words
-        outputs = self.decoder(state, previous, self._embed(previous))
+        outputs = self.decoder(state, previous, self.embed(previous))
         intra, inter = self._contrastive_losses(encoding, triplets, batch.video_numbers)
         return Prediction(
-            logits=self._logits(outputs[batch.real_words]),
+            logits=self.logits(outputs[batch.real_words]),
             auxiliary_loss=self.settings.intra_weight * intra + self.settings.inter_weight * inter,  # Eq. 11
             measures={"intra_loss": intra, "inter_loss": inter, **encoding.measures},
         )
@@ -51,18 +51,18 @@ class SFG(CaptionModel):
         return self.decoder.start(self.encoder(features, videos.real), features, videos.real)
 
     def step(self, state: DecodingState, words: Tensor) -> Tensor:
-        return self._logits(self.decoder(state, words, self._embed(words[:, -1:]))[:, 0])
+        return self.logits(self.decoder(state, words, self.embed(words[:, -1:]))[:, 0])
 
-    def _embed(self, words: Tensor) -> Tensor:
+    def embed(self, words: Tensor) -> Tensor:
         return self.embedding(words) * self.settings.width**0.5
 
-    def _logits(self, outputs: Tensor) -> Tensor:
+    def logits(self, outputs: Tensor) -> Tensor:
         return linear(outputs, self.embedding.weight, self.word_bias)
 
     def _embed_triplets(self, words: Tensor) -> Triplets:
         """§3.2: a = Linear(Σ y)."""
         real = words != PAD
-        return Triplets(self.triplet_projection((self._embed(words) * real.unsqueeze(-1)).sum(2)), real.any(2))
+        return Triplets(self.triplet_projection((self.embed(words) * real.unsqueeze(-1)).sum(2)), real.any(2))
 
     def _contrastive_losses(self, encoding: Encoding, triplets: Triplets, videos: Tensor) -> tuple[Tensor, Tensor]:
         if encoding.anchors is None or encoding.unpicked is None:

@@ -2,6 +2,8 @@
 
 from torch import Tensor, nn
 
+from videoprose.models.sgn.pair_scores import pair_scores
+
 
 class AdditiveAttention(nn.Module):
     """uᵀ tanh(U query + H key + b). Callers project each query and key once, however often they are paired."""
@@ -13,5 +15,9 @@ class AdditiveAttention(nn.Module):
         self.score = nn.Linear(width, 1, bias=False)  # u
 
     def forward(self, gathered: Tensor, other: Tensor) -> Tensor:
-        """Scores projected pairs. `gathered` is overwritten: it is the model's largest tensor."""
+        """Scores projected pairs. `gathered` is overwritten."""
         return self.score(gathered.add_(other).tanh_()).squeeze(-1).float()
+
+    def every_pair(self, queries: Tensor, keys: Tensor, owners: Tensor) -> Tensor:
+        """Scores each projected query against all of `keys[owner]`."""
+        return pair_scores(queries, keys, owners, self.score.weight[0]).float()

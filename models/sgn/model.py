@@ -4,7 +4,7 @@ Phrases depend on the words alone, so training groups the frames for every step 
 survive, in captions that haven't ended, are computed: they lie packed in one list, ordered by step and then by caption.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -15,6 +15,7 @@ from videoprose.models.captioner import CaptionModel, DecodingState, Prediction
 from videoprose.models.settings import SGNSettings
 from videoprose.models.sgn.attention import AdditiveAttention
 from videoprose.models.sgn.phrases import PhraseEncoder, select_alive, visible_words
+from videoprose.models.sgn.recurrence import State, UnrolledLSTM
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class SGN(CaptionModel):
             measures = {"contrastive_loss": contrastive, "phrases_per_word": alive.sum() / wanted.sum()}
         else:
             steps, measures = [self._frame_groups(state.fixed)] * len(wanted), {}
-        outputs = [self._advance(state, groups, word) for groups, word in zip(steps, words.unbind(1), strict=True)]
+        lstm = UnrolledLSTM(self.lstm, *wanted.shape)
+        outputs = [self._advance(lstm, state, *step) for step in zip(steps, words.unbind(1), strict=True)]
         logits = self.out(self.dropout(torch.stack(outputs, 1)[batch.real_words]))  # Eq. 9
         return Prediction(logits, self.settings.contrastive_weight * contrastive, measures)
 
@@ -77,7 +79,7 @@ class SGN(CaptionModel):
             (groups,), _ = self._semantic_groups(state.fixed, alive, phrases)
         else:
             groups = self._frame_groups(state.fixed)
-        return self.out(self._advance(state, groups, embedded[:, -1]))
+        return self.out(self._advance(self.lstm, state, groups, embedded[:, -1]))
 
     def _encode(self, videos: Videos) -> dict[str, Tensor]:
         """The Visual Encoder (Eq. 1), with the frames' keys."""
@@ -95,7 +97,7 @@ class SGN(CaptionModel):
     def _relevance(self, video: dict[str, Tensor], alive: Tensor, phrases: Tensor) -> Tensor:
         """Eq. 3 before its softmax: [phrases, frames]."""
         caption = alive.nonzero()[:, 1]
-        scores = self.aligner(video["keys"].index_select(0, caption), self.aligner.query(phrases)[:, None])
+        scores = self.aligner.every_pair(self.aligner.query(phrases), video["keys"], caption)
         return scores.masked_fill(~video["real"][caption], -torch.inf)
 
     def _semantic_groups(self, video: dict[str, Tensor], alive: Tensor, phrases: Tensor) -> tuple[list[Groups], Tensor]:
@@ -116,7 +118,9 @@ class SGN(CaptionModel):
     def _frame_groups(self, video: dict[str, Tensor]) -> Groups:
         return Groups(video["real"], video["frames"][video["real"]], video["keys"][video["real"]])
 
-    def _advance(self, state: DecodingState, groups: Groups, word: Tensor) -> Tensor:
+    def _advance(
+        self, lstm: Callable[[Tensor, State], State], state: DecodingState, groups: Groups, word: Tensor
+    ) -> Tensor:
         """Eq. 6 to 8."""
         hidden, cell = state.moving["hidden"], state.moving["cell"]
         caption = groups.alive.nonzero()[:, 0]
@@ -126,6 +130,6 @@ class SGN(CaptionModel):
         )
         weighted = weights[:, None] * groups.values
         context = weighted.new_zeros(len(hidden), weighted.shape[1]).index_add(0, caption, weighted)
-        hidden, cell = self.lstm(self.dropout(torch.cat([context, word], 1)), (hidden, cell))
+        hidden, cell = lstm(self.dropout(torch.cat([context, word], 1)), (hidden, cell))
         state.moving = {"hidden": hidden, "cell": cell}
         return hidden

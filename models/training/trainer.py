@@ -81,12 +81,12 @@ class Trainer:
         steps = self.data.steps_per_epoch
         sums: dict[str, float] = defaultdict(float)
         for step, batch in enumerate(self.data.epoch(rng), (epoch - 1) * steps):
-            for name, value in self._step(batch, step).items():
+            for name, value in self.step(batch, step).items():
                 sums[name] += value.item()
             on_step()
         return {name: round(total / steps, 4) for name, total in sums.items()}
 
-    def _step(self, batch: Batch, step: int) -> dict[str, Tensor]:
+    def step(self, batch: Batch, step: int) -> dict[str, Tensor]:
         settings, device = self.settings, self.model.device
         half = settings.mixed_precision and device.type == "cuda" and torch.cuda.is_bf16_supported(False)
         with torch.autocast(device.type, torch.bfloat16, enabled=half):

@@ -7,6 +7,7 @@ from support import literal_sgn
 from support.toy_models import CAPTIONS, SGN_VARIANTS, toy_batch, toy_model
 from torch.nn.functional import cross_entropy
 
+from videoprose.models.sgn import pair_scores
 from videoprose.models.sgn.phrases import survivors
 from videoprose.models.training.negatives import NegativeSampler
 
@@ -63,3 +64,18 @@ def test_a_negative_shares_only_stopwords_or_else_the_fewest_words():
     sampler, rng = NegativeSampler(captions, 4, {stopword}), np.random.default_rng(0)
     assert {sampler.draw(0, [stopword, man, runs], rng) for _ in range(40)} == {2, 3}
     assert {sampler.draw(0, [man, dog, cat], rng) for _ in range(40)} == {2}
+
+
+@pytest.mark.parametrize("scale", [1, 5, 50], ids=["ordinary", "saturated", "past the exponential's range"])
+def test_pair_scores_in_pieces_equal_the_formula_in_value_and_gradients(scale, monkeypatch):
+    monkeypatch.setattr(pair_scores, "NUMBERS_PER_PIECE", 3 * 5 * 7)
+    torch.manual_seed(0)
+    inputs = [
+        (size * torch.randn(*shape)).requires_grad_()
+        for size, shape in ((scale, (40, 7)), (scale, (4, 5, 7)), (1, (7,)))
+    ]
+    (queries, keys, u), owners, weights = inputs, torch.randint(3, (40,)), torch.randn(40, 5)
+    ours, plain = pair_scores.pair_scores(queries, keys, owners, u), (queries[:, None] + keys[owners]).tanh() @ u
+    torch.testing.assert_close(ours, plain, atol=1e-4, rtol=1e-4)
+    gradients = (torch.autograd.grad(scores, inputs, weights) for scores in (ours, plain))
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
