@@ -185,3 +185,23 @@ captions:
 evaluate:
   ## paragraph scores letters only, as SFG's tables do. coco uses the PTB tokenizer, as SGN's do, and needs Java.
   # protocol: paragraph
+
+report:
+  ## The most videos that report.html shows. With thumbnails, each adds about 30 kB.
+  # videos: 200
+  ## false leaves all pictures of the videos out, as for a report that will be shared.
+  # thumbnails: true
+
+pretrained:
+  ## What `pipeline caption` uses without a bundle: an image-text-to-text model, by hub name or folder.
+  # model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
+  ## What it is asked about each event's frames. The first sentence of its answer is kept.
+  # prompt: Write a short caption for this video.
+  ## Frames that it is shown of each event.
+  # frames_per_event: 2
+  ## Frames that it is shown of one video, which bounds the events and the cost.
+  # max_frames: 16
+  ## How much a cut must part unlike frames, in seconds times their unlikeness. Lower gives more events.
+  # event_price: 1.5
+  ## The longest sentence, in the model's tokens.
+  # max_tokens: 60

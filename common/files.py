@@ -93,6 +93,11 @@ def read_json(path: Path) -> Any:
         raise UserError(f"{path} is damaged ({error}). Restore it, or delete it and run again.") from error
 
 
+def read_json_lines(path: Path) -> list[Any]:
+    """Read what `write_json_lines` wrote, once it is known to be whole."""
+    return [json.loads(line) for line in read_text(path).split("\n")[:-1]]
+
+
 def digest(value: object) -> str:
     """A short name for any JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

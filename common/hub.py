@@ -5,7 +5,7 @@ from pathlib import Path
 
 from videoprose.common.errors import UserError, first_line
 
-_FILES = ["*.json", "*.safetensors", "*.txt", "*.model"]
+_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
 
 
 def model_folder(name: str, setting: str) -> Path:

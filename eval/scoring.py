@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.bleu.bleu_scorer import BleuScorer
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
@@ -23,6 +23,7 @@ DIVERSITY_METRICS: dict[str, Callable[[Sequence[str]], float]] = {
     "Div-1": partial(diversity, size=1),
     "Div-2": partial(diversity, size=2),
 }
+MEANS_OVER_VIDEOS = ("ROUGE-L", "CIDEr", *DIVERSITY_METRICS)  # BLEU and METEOR pool their counts instead
 
 Texts = Mapping[str, Sequence[str]]  # by video: the sentences of its prediction, or its references
 
@@ -44,6 +45,8 @@ class Result:
         self.scores[metric] = round(100 * float(overall), 4)
         for video, value in zip(videos, each, strict=True):
             self.per_video.setdefault(video, {})[metric] = round(100 * float(value), 4)
+        if metric in MEANS_OVER_VIDEOS and len(each) > 1:
+            self.intervals[metric] = bootstrap_interval([100 * value for value in each])
 
 
 def score(predictions: Texts, references: Texts, protocol: str) -> Result:
@@ -68,11 +71,25 @@ def score(predictions: Texts, references: Texts, protocol: str) -> Result:
     return result
 
 
-def bootstrap_interval(values: Sequence[float]) -> list[float]:
-    """The 95% percentile interval of the mean, from resampling videos. The seed is fixed."""
+def bootstrap_interval(values: Sequence[Any], statistic: Callable[[Any], Any] = np.mean) -> list[float]:
+    """The 95% percentile interval of a statistic, from resampling the videos' values. The seed is fixed."""
     rng, array = np.random.default_rng(0), np.asarray(values)
-    means = [rng.choice(array, len(array)).mean() for _ in range(BOOTSTRAP_DRAWS)]
-    return [round(float(bound), 4) for bound in np.percentile(means, [2.5, 97.5])]
+    drawn = [statistic(rng.choice(array, len(array))) for _ in range(BOOTSTRAP_DRAWS)]
+    return [round(float(bound), 4) for bound in np.percentile(drawn, [2.5, 97.5])]
+
+
+def _bleu_interval(videos: Sequence[Mapping[str, Any]]) -> list[float]:
+    """From each video's lengths and n-gram counts, as pycocoevalcap keeps them."""
+
+    def counts(video: Mapping[str, Any]) -> list[int]:
+        nearest = min(video["reflen"], key=lambda length: (abs(length - video["testlen"]), length))
+        return [video["testlen"], nearest, *video["correct"], *video["guess"]]
+
+    def bleu(drawn: Any) -> float:
+        (length, reference), correct, guessed = np.split(drawn.sum(0), [2, 6])
+        return float(100 * np.prod(correct / guessed.clip(1)) ** 0.25 * np.exp(min(0, 1 - reference / max(length, 1))))
+
+    return bootstrap_interval(list(map(counts, videos)), bleu)
 
 
 def _tokenize(videos: list[str], predictions: Texts, references: Texts, protocol: str) -> tuple[Texts, Texts]:
@@ -91,8 +108,13 @@ def _tokenize(videos: list[str], predictions: Texts, references: Texts, protocol
 
 
 def _add_overlap(result: Result, videos: list[str], ours: Texts, theirs: Texts) -> None:
-    for order, (overall, each) in enumerate(zip(*Bleu(4).compute_score(theirs, ours, verbose=0), strict=True), 1):
+    bleu = BleuScorer(n=4)
+    for video in videos:
+        bleu += (ours[video][0], theirs[video])
+    for order, (overall, each) in enumerate(zip(*bleu.compute_score(option="closest"), strict=True), 1):
         result.add(f"BLEU-{order}", overall, videos, each)
+    if len(videos) > 1:
+        result.intervals["BLEU-4"] = _bleu_interval(bleu.ctest)
     try:
         overall, each = java.meteor([ours[video][0] for video in videos], [theirs[video] for video in videos])
         result.add("METEOR", overall, videos, each)
@@ -105,4 +127,3 @@ def _add_overlap(result: Result, videos: list[str], ours: Texts, theirs: Texts) 
     else:
         overall, each = Cider().compute_score(theirs, ours)
         result.add("CIDEr", overall, videos, each)
-        result.intervals["CIDEr"] = bootstrap_interval(100 * each)

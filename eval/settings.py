@@ -1,6 +1,8 @@
-"""Settings of scoring."""
+"""Settings of scoring, and of the report."""
 
 from typing import Literal
+
+from pydantic import Field
 
 from videoprose.common.settings import Settings
 
@@ -8,3 +10,10 @@ from videoprose.common.settings import Settings
 class EvaluateSettings(Settings):
     protocol: Literal["paragraph", "coco"] = "paragraph"
     """paragraph scores letters only, as SFG's tables do. coco uses the PTB tokenizer, as SGN's do, and needs Java."""
+
+
+class ReportSettings(Settings):
+    videos: int = Field(200, ge=4, le=5000)
+    """The most videos that report.html shows. With thumbnails, each adds about 30 kB."""
+    thumbnails: bool = True
+    """false leaves all pictures of the videos out, as for a report that will be shared."""

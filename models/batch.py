@@ -4,21 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from videoprose.models.rows import Rows
 from videoprose.models.text.vocabulary import PAD, START
-
-Rows = NDArray[np.float32]  # one video: [time, the streams side by side]
-
-
-def thinned(rows: Rows, most: int) -> Rows:
-    if len(rows) <= most:
-        return rows
-    return rows[((np.arange(most) + 0.5) * len(rows) / most).astype(int)]
 
 
 @dataclass(frozen=True)

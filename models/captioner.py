@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
-from videoprose.models.batch import Batch, Rows, Videos
+from videoprose.models.batch import Batch, Videos
+from videoprose.models.insight import Insight
+from videoprose.models.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,14 @@ class CaptionModel(nn.Module, ABC):
     @abstractmethod
     def step(self, state: DecodingState, words: Tensor) -> Tensor:
         """Advance `state` over `words` [hypotheses, length], which open with START. Returns the next word's logits."""
+
+    def explain(self, video: Videos, words: Tensor, spelled: Sequence[str]) -> tuple[Rows | None, Insight]:
+        """For one video and its caption: each sentence's share [sentences, rows] of each row, and what to report.
+
+        `words` [1, length] open with START, and `spelled` are the others as text. Without shares, sentences are timed
+        by where the features change.
+        """
+        return None, {}
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:

@@ -88,6 +88,21 @@ class SGNSettings(Settings):
     """λ, the weight of the contrastive attention loss."""
 
 
+class PretrainedSettings(Settings):
+    model: str = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
+    """What `pipeline caption` uses without a bundle: an image-text-to-text model, by hub name or folder."""
+    prompt: str = Field("Write a short caption for this video.", min_length=1, max_length=10_000)
+    """What it is asked about each event's frames. The first sentence of its answer is kept."""
+    frames_per_event: int = Field(2, ge=1, le=64)
+    """Frames that it is shown of each event."""
+    max_frames: int = Field(16, ge=1, le=1000)
+    """Frames that it is shown of one video, which bounds the events and the cost."""
+    event_price: float = Field(1.5, gt=0)
+    """How much a cut must part unlike frames, in seconds times their unlikeness. Lower gives more events."""
+    max_tokens: int = Field(60, ge=1, le=2000)
+    """The longest sentence, in the model's tokens."""
+
+
 class DecodingSettings(Settings):
     search: Literal["beam", "consensus"] = "consensus"
     """beam finds the likeliest caption. consensus samples many, and keeps what most of them agree on."""

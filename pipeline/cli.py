@@ -62,9 +62,13 @@ def _parser() -> argparse.ArgumentParser:
     _add_execution_flags(run)
     _add_project_flags(command("status", "say of each stage whether it is done, partial or stale, and why"))
 
-    caption = command("caption", "caption new videos with a trained model")
+    caption = command("caption", "caption new videos, with a model that you trained or a pretrained one")
     caption.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="videos, or folders of them")
-    caption.add_argument("--model", type=Path, required=True, metavar="BUNDLE", help="such as artifacts/04_train/model")
+    caption.add_argument(
+        "--model",
+        help="a bundle such as artifacts/04_train/model, or a vision-language model by hub name or folder; "
+        "default: SmolVLM2, which needs no training",
+    )
     caption.add_argument("--out", type=Path, default=Path("captions"), metavar="DIR", help="default: captions")
     _add_settings_flags(caption, "a settings file; none is read unless it is named")
     _add_execution_flags(caption)

@@ -30,7 +30,7 @@ def run(options: Namespace) -> int:
     if options.only and (options.first or options.last):
         raise UsageError("--only names one stage, so it can't go with --from or --to. Drop one of them.")
     config = _project_config(options, recall_all=False)
-    from videoprose.eval.report import summary
+    from videoprose.eval.summary import summary
     from videoprose.pipeline import runner
 
     first, last = options.only or options.first or STAGE_NAMES[0], options.only or options.last or STAGE_NAMES[-1]
@@ -64,6 +64,7 @@ def status(options: Namespace) -> int:
 
 def caption(options: Namespace) -> int:
     from videoprose.pipeline.captioner import Captioner
+    from videoprose.pipeline.reporting import REPORT
 
     settings = read_config_file(options.config) if options.config else {}
     settings |= parse_assignments(options.set)
@@ -75,13 +76,15 @@ def caption(options: Namespace) -> int:
         raise UserError(f"None of the videos could be captioned; see {options.out / 'failures.jsonl'}.")
     for each in written[:MOST_CAPTIONS_PRINTED]:
         print(f"{each.id}: {each.text}")
-    log.info("%d captions are in %s and captions.csv", len(written), options.out / "captions.json")
+    log.info(
+        "%d captions are in %s, as JSON, CSV and subtitles. See %s", len(written), options.out, options.out / REPORT
+    )
     return DONE if len(written) == len(captions) else SOME_VIDEOS_FAILED
 
 
 def evaluate(options: Namespace) -> int:
-    from videoprose.eval.report import summary
     from videoprose.eval.scoring import score
+    from videoprose.eval.summary import summary
     from videoprose.pipeline.datasets.predictions import pair_up
 
     metrics = score(*pair_up(options.predictions, options.references), options.protocol).to_json()

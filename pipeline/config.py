@@ -17,7 +17,7 @@ from videoprose.pipeline.settings import FIELDS, MODEL_DEFAULTS, Config, nest
 Layer = dict[str, Any]  # values by dotted key
 
 GROUPS = {key.rpartition(".")[0] for key in FIELDS} - {""}
-NAME_OR_PATH = ("train.word_vectors", "triplets.spacy_model")
+NAME_OR_PATH = ("train.word_vectors", "triplets.spacy_model", "pretrained.model")
 
 
 def build_config(*layers: Layer) -> Config:

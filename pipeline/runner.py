@@ -38,7 +38,7 @@ def build_stages(config: Config) -> list[Stage]:
     features, triplets = Features(config, raw_videos), Triplets(config, raw_videos)
     train = Train(config, features, triplets)
     captions = Captions(config, raw_videos, features, train)
-    return [raw_videos, features, triplets, train, captions, Evaluate(config, captions)]
+    return [raw_videos, features, triplets, train, captions, Evaluate(config, features, train, captions)]
 
 
 def run(
@@ -103,13 +103,8 @@ def _forget_once(stage: Stage, record: Path, stretch: str) -> None:
 
 def _require_earlier_stages(stages: list[Stage]) -> None:
     """Whatever these stages build on, directly or not, must be up to date."""
-    earlier: dict[int, Stage] = {}
-    unvisited = [need for stage in stages for need in stage.needs]
-    while unvisited:
-        if (stage := unvisited.pop()) not in stages:
-            earlier[stage.number] = stage
-            unvisited += stage.needs
-    for _, stage in sorted(earlier.items()):
+    earlier = {need for stage in stages for need in stage.upstream()} - set(stages)
+    for stage in sorted(earlier, key=lambda stage: stage.number):
         state = stage.manifest_state() if isinstance(stage, RawVideos) else stage.state()
         if state.kind != "done":
             raise UserError(

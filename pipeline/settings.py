@@ -8,9 +8,16 @@ from pydantic import Field
 from pydantic.fields import FieldInfo
 
 from videoprose.common.settings import Settings
-from videoprose.eval.settings import EvaluateSettings
+from videoprose.eval.settings import EvaluateSettings, ReportSettings
 from videoprose.extract.settings import FeatureSettings
-from videoprose.models.settings import DecodingSettings, SFGSettings, SGNSettings, TrainSettings, TripletSettings
+from videoprose.models.settings import (
+    DecodingSettings,
+    PretrainedSettings,
+    SFGSettings,
+    SGNSettings,
+    TrainSettings,
+    TripletSettings,
+)
 
 
 class Config(Settings):
@@ -45,6 +52,8 @@ class Config(Settings):
     train: TrainSettings = TrainSettings()
     captions: DecodingSettings = DecodingSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+    report: ReportSettings = ReportSettings()
+    pretrained: PretrainedSettings = PretrainedSettings()
 
     @property
     def has_inputs(self) -> bool:

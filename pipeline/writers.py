@@ -1,11 +1,13 @@
 """Captions, and the files that they are written to. A new output format is a function and a line in `WRITERS`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from videoprose.common.files import write_json, write_text
-from videoprose.pipeline.datasets.tables import table_text
+from videoprose.models.insight import Insight, Stretch
+from videoprose.pipeline.datasets.tables import MODEL_LABELLED, table_text
+from videoprose.pipeline.subtitles import SUBTITLE_FORMATS
 
 
 @dataclass(frozen=True)
@@ -14,26 +16,41 @@ class Caption:
     sentences: tuple[str, ...] = ()
     duration: float | None = None  # seconds; None where features have no times
     failure: str | None = None  # why there are no sentences
+    stretches: tuple[Stretch, ...] = ()  # each sentence's start and end, as shares of the video
+    model: str = ""  # which wrote it
+    insight: Insight = field(default_factory=Insight, repr=False, compare=False)
 
     @property
     def text(self) -> str:
         return " ".join(self.sentences)
 
+    @property
+    def timestamps(self) -> list[tuple[float, float]] | None:
+        """Each sentence's start and end in seconds."""
+        if (duration := self.duration) is None:
+            return None
+        stretches = self.stretches or [(0, 1)] * len(self.sentences)
+        return [(round(start * duration, 3), min(round(end * duration, 3), duration)) for start, end in stretches]
+
 
 def _activitynet_json(path: Path, captions: Sequence[Caption]) -> None:
     results = {
         caption.id: [
-            {"sentence": sentence, "timestamp": None if caption.duration is None else [0.0, caption.duration]}
-            for sentence in caption.sentences
+            {"sentence": sentence, "timestamp": caption.timestamps and caption.timestamps[number]}
+            for number, sentence in enumerate(caption.sentences)
         ]
         for caption in captions
     }
-    external = {"used": True, "details": "pretrained visual features"}
+    models = ", ".join(sorted({caption.model for caption in captions}))
+    external = {"used": True, "details": f"{MODEL_LABELLED} by {models}, with pretrained visual features"}
     write_json(path, {"version": "VERSION 1.0", "results": results, "external_data": external})
 
 
 def _csv(path: Path, captions: Sequence[Caption]) -> None:
-    write_text(path, table_text(["video", "caption"], ({"video": each.id, "caption": each.text} for each in captions)))
+    rows = (
+        {"video": each.id, "caption": each.text, "provenance": f"{MODEL_LABELLED} by {each.model}"} for each in captions
+    )
+    write_text(path, table_text(["video", "caption", "provenance"], rows))
 
 
 WRITERS: dict[str, Callable[[Path, Sequence[Caption]], None]] = {
@@ -45,3 +62,11 @@ WRITERS: dict[str, Callable[[Path, Sequence[Caption]], None]] = {
 def write_captions(folder: Path, captions: Sequence[Caption]) -> None:
     for name, write in WRITERS.items():
         write(folder / name, [caption for caption in captions if caption.failure is None])
+
+
+def write_subtitles(folder: Path, captions: Sequence[Caption]) -> None:
+    """A file per video and format, in the same subfolders as the videos."""
+    for caption in captions:
+        if timestamps := caption.timestamps:
+            for suffix, render in SUBTITLE_FORMATS.items():
+                write_text(folder / f"{caption.id}.{suffix}", render(zip(caption.sentences, timestamps, strict=True)))

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 import torch
 
-from videoprose.models.batch import Rows, Videos, thinned
+from videoprose.models.batch import Videos
 from videoprose.models.captioner import CaptionModel
 from videoprose.models.decoding.beam import beam_search
 from videoprose.models.decoding.consensus import consensus_search
 from videoprose.models.decoding.rules import Rules
+from videoprose.models.rows import Rows, thinned
 from videoprose.models.settings import DecodingSettings
 from videoprose.models.text.vocabulary import END, STOP, Vocabulary
 

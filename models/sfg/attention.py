@@ -13,6 +13,12 @@ def attend(queries: Tensor, memory: Tensor, heads: int, mask: Tensor | None = No
     return attended.transpose(1, 2).flatten(2)
 
 
+def attention_weights(queries: Tensor, memory: Tensor, heads: int, bias: Tensor) -> Tensor:
+    """What `attend` weighs the values by, averaged over the heads."""
+    query, key = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (queries, memory.chunk(2, -1)[0]))
+    return (query @ key.mT / query.shape[-1] ** 0.5 + bias).softmax(-1).mean(1)
+
+
 class SelfAttention(nn.Module):
     def __init__(self, width: int, heads: int, dropout: float) -> None:
         super().__init__()

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from videoprose.models.captioner import DecodingState, sinusoids
 from videoprose.models.settings import SFGSettings
-from videoprose.models.sfg.attention import FeedForward, SelfAttention, attend
+from videoprose.models.sfg.attention import FeedForward, SelfAttention, attend, attention_weights
 from videoprose.models.sfg.encoder import Encoding
 from videoprose.models.sfg.plan import SentencePlan
 from videoprose.models.text.vocabulary import START, STOP
@@ -25,10 +25,14 @@ class Layer(nn.Module):
         )
         self.feed_forward = FeedForward(width, settings.dropout)
 
-    def forward(self, x: Tensor, views: list[tuple[Tensor, Tensor]], cache: Tensor | None) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, x: Tensor, views: list[tuple[Tensor, Tensor]], cache: Tensor | None, watched: list[list[Tensor]] | None
+    ) -> tuple[Tensor, Tensor]:
         """`views` has the keys and values of each source, with the bias on its attention scores."""
         x, cache = self.attention.causal(x, cache)
         query = self.query(x)
+        if watched is not None:
+            watched.append([attention_weights(query, memory, self.heads, bias) for memory, bias in views])
         seen = [attend(query, memory, self.heads, bias.to(query.dtype)) for memory, bias in views]
         x = x + self.fuse(torch.cat(seen, -1) if self.concat else sum(seen))
         return self.feed_forward(x), cache
@@ -58,8 +62,13 @@ class Decoder(nn.Module):
                 fixed[f"{source}.{number}"] = layer.key_value[source](frames.values)
         return DecodingState(fixed, moving={})
 
-    def forward(self, state: DecodingState, words: Tensor, embedded: Tensor) -> Tensor:
-        """`embedded` holds all of `words`, or only the last where `state` has cached the others."""
+    def forward(
+        self, state: DecodingState, words: Tensor, embedded: Tensor, watched: list[list[Tensor]] | None = None
+    ) -> Tensor:
+        """`embedded` holds all of `words`, or only the last where `state` has cached the others.
+
+        Each layer adds to `watched`, if it is given, its attention to each source.
+        """
         new = slice(-embedded.shape[1], None)
         positions = torch.arange(words.shape[1], device=words.device).expand_as(words)
         biases = {
@@ -76,5 +85,5 @@ class Decoder(nn.Module):
         x = self.dropout(embedded + sinusoids(positions[:, new], self.width))
         for number, layer in enumerate(self.layers):
             views = [(state.fixed[f"{source}.{number}"], biases[source]) for source in self.sources]
-            x, state.moving[f"words.{number}"] = layer(x, views, state.moving.get(f"words.{number}"))
+            x, state.moving[f"words.{number}"] = layer(x, views, state.moving.get(f"words.{number}"), watched)
         return self.norm(x)

@@ -24,6 +24,7 @@ class Encoding:
     frames: Frames
     anchors: Frames | None  # their rows are those of the frames that they started from
     unpicked: Frames | None  # what the last video-level grouping saw; real only where no anchor picked
+    picks: list[Tensor]  # for each block, the row [videos, anchors] that each anchor picked
     measures: dict[str, Tensor]
 
 
@@ -56,6 +57,7 @@ class Encoder(nn.Module):
         rows = torch.arange(real.shape[1], device=real.device)
         frames = Frames(self.project(features) + sinusoids(rows, self.settings.width), real, rows.expand_as(real))
         anchors = unpicked = None
+        picks: list[Tensor] = []
         measures: dict[str, Tensor] = {}
         for number, block in enumerate(self.blocks, 1):
             assert isinstance(block, Block)
@@ -67,12 +69,13 @@ class Encoder(nn.Module):
                 values, picked = block.video(anchors.values, frames.values, frames.real)  # Eq. 4
                 anchors = replace(anchors, values=values)
                 unpicked = replace(frames, real=frames.real.scatter(1, picked, False))
+                picks.append(frames.rows.gather(1, picked))
                 if number == 1:  # later, the frames that the anchors started from are gone
-                    measures["anchor_self_picks"] = (frames.rows.gather(1, picked) == anchors.rows).float().mean()
+                    measures["anchor_self_picks"] = (picks[0] == anchors.rows).float().mean()
             frames = block.transform(frames)
             if block.clip is not None and clip_last:
                 frames, measures[f"clip_{number}_self_picks"] = block.clip(frames)
-        return Encoding(frames, anchors, unpicked, measures)
+        return Encoding(frames, anchors, unpicked, picks, measures)
 
     def _start_anchors(self, frames: Frames, triplets: Triplets | None) -> Frames:
         count, start = self.settings.anchors, self.settings.anchor_start

@@ -6,12 +6,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
-from videoprose.models.batch import Batch, Rows, Videos
+from videoprose.models.batch import Batch, Videos
 from videoprose.models.captioner import CaptionModel, DecodingState, Prediction
+from videoprose.models.insight import Insight
+from videoprose.models.rows import Rows
 from videoprose.models.settings import SFGSettings
 from videoprose.models.sfg.decoder import Decoder
 from videoprose.models.sfg.encoder import Encoder, Encoding, Triplets
 from videoprose.models.sfg.losses import inter_loss, intra_loss, unit_mean
+from videoprose.models.sfg.reading import grouping_insight, sentence_shares
 from videoprose.models.text.vocabulary import PAD, STOP
 
 
@@ -52,6 +55,17 @@ class SFG(CaptionModel):
 
     def step(self, state: DecodingState, words: Tensor) -> Tensor:
         return self.logits(self.decoder(state, words, self.embed(words[:, -1:]))[:, 0])
+
+    def explain(self, video: Videos, words: Tensor, spelled: Sequence[str]) -> tuple[Rows, Insight]:
+        features, sentence = self.normalise(video.rows), (words == STOP).cumsum(1)
+        encoding = self.encoder(features, video.real)
+        layers: list[list[Tensor]] = []
+        state = self.decoder.start(encoding, features, video.real, sentence[:, -1] + 1)
+        self.decoder(state, words, self.embed(words), layers)
+        by_source = zip(self.decoder.sources, zip(*layers, strict=True), strict=True)
+        attention = {source: torch.cat(weights).mean(0) for source, weights in by_source}
+        rows = features.shape[1]
+        return sentence_shares(encoding, attention, sentence[0], rows), grouping_insight(encoding, rows)
 
     def embed(self, words: Tensor) -> Tensor:
         return self.embedding(words) * self.settings.width**0.5

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from videoprose.models.batch import Rows
-from videoprose.models.sfg.scenes import Scenes
+from videoprose.models.rows import Rows
+from videoprose.models.scenes import Scenes
 
 MOST_REMAINING = 2
 SCENE_PRICES = (2.0, 3.0, 4.5, 7.0)

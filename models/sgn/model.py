@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from videoprose.models.batch import Batch, Videos
 from videoprose.models.captioner import CaptionModel, DecodingState, Prediction
+from videoprose.models.insight import Insight, word_choice
 from videoprose.models.settings import SGNSettings
 from videoprose.models.sgn.attention import AdditiveAttention
 from videoprose.models.sgn.phrases import PhraseEncoder, select_alive, visible_words
@@ -81,6 +82,27 @@ class SGN(CaptionModel):
             groups = self._frame_groups(state.fixed)
         return self.out(self._advance(self.lstm, state, groups, embedded[:, -1]))
 
+    def explain(self, video: Videos, words: Tensor, spelled: Sequence[str]) -> tuple[None, Insight]:
+        """Fig. 4: for each word, the groups that the decoder weighed most, with their words and their frames."""
+        state, embedded = self.start(video), self.embedding(words[:, :-1])
+        visible, steps = visible_words(len(spelled), words.device), []
+        phrase_words = torch.eye(len(spelled), device=words.device).expand(len(spelled), 1, -1, -1)
+        if self.phrase_encoder is not None:
+            _, phrase_words = self.phrase_encoder.attend(embedded, visible)
+        for step, word in enumerate(spelled):
+            if self.grouped:
+                alive, phrases = self._phrases(embedded, visible[step : step + 1], video.real.new_ones(1, 1))
+                (groups,), relevance = self._semantic_groups(state.fixed, alive, phrases)
+                weights = self._group_weights(state.moving["hidden"], groups)
+                shown = weights, phrase_words[step][groups.alive][:, 1 : step + 1], relevance.softmax(1)
+            else:
+                groups = self._frame_groups(state.fixed)
+                weights = self._group_weights(state.moving["hidden"], groups)
+                shown = weights.new_ones(1), weights.new_ones(1, 0), weights[None]
+            steps.append(word_choice(word, *((100 * part).round().int().tolist() for part in shown)))
+            self._advance(self.lstm, state, groups, embedded[:, step])
+        return None, {"steps": steps}
+
     def _encode(self, videos: Videos) -> dict[str, Tensor]:
         """The Visual Encoder (Eq. 1), with the frames' keys."""
         streams = self.feature_dropout(self.normalise(videos.rows)).split(self.normalise.stream_widths, -1)
@@ -121,15 +143,17 @@ class SGN(CaptionModel):
     def _advance(
         self, lstm: Callable[[Tensor, State], State], state: DecodingState, groups: Groups, word: Tensor
     ) -> Tensor:
-        """Eq. 6 to 8."""
+        """Eq. 7 and 8."""
         hidden, cell = state.moving["hidden"], state.moving["cell"]
         caption = groups.alive.nonzero()[:, 0]
-        scores = self.attention(self.attention.query(hidden).index_select(0, caption), groups.keys)
-        weights = (
-            scores.new_full(groups.alive.shape, -1e9).masked_scatter(groups.alive, scores).softmax(1)[groups.alive]
-        )
-        weighted = weights[:, None] * groups.values
+        weighted = self._group_weights(hidden, groups)[:, None] * groups.values
         context = weighted.new_zeros(len(hidden), weighted.shape[1]).index_add(0, caption, weighted)
         hidden, cell = lstm(self.dropout(torch.cat([context, word], 1)), (hidden, cell))
         state.moving = {"hidden": hidden, "cell": cell}
         return hidden
+
+    def _group_weights(self, hidden: Tensor, groups: Groups) -> Tensor:
+        """Eq. 6: β of each group that is alive."""
+        queries = self.attention.query(hidden).index_select(0, groups.alive.nonzero()[:, 0])
+        scores = self.attention(queries, groups.keys)
+        return scores.new_full(groups.alive.shape, -1e9).masked_scatter(groups.alive, scores).softmax(1)[groups.alive]

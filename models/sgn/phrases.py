@@ -51,10 +51,7 @@ class PhraseEncoder(nn.Module):
 
         Returns which phrases survive [steps, captions, length], and those phrases alone [survivors, width].
         """
-        words = words + sinusoids(torch.arange(words.shape[1], device=words.device), words.shape[2])
-        # A pair of words scores the same in every prefix. Only the softmax's reach differs.
-        scores = self.query(words) @ self.key(words).mT / self.key.out_features**0.5
-        attention = scores.float().masked_fill(~visible[:, None, None], -torch.inf).softmax(-1)
+        words, attention = self.attend(words, visible)
         alive = visible[:, None] & wanted[..., None]
         if self.threshold is not None:
             with torch.autocast(words.device.type, enabled=False):
@@ -62,6 +59,13 @@ class PhraseEncoder(nn.Module):
         attended = (attention @ self.value(words))[alive]
         phrases = self.attention_norm(select_alive(words, alive) + self.out(attended))
         return alive, self.norm(phrases + self.feed_forward(phrases))
+
+    def attend(self, words: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
+        """The words with their positions, and A [steps, captions, phrase, word]."""
+        words = words + sinusoids(torch.arange(words.shape[1], device=words.device), words.shape[2])
+        # A pair of words scores the same in every prefix. Only the softmax's reach differs.
+        scores = self.query(words) @ self.key(words).mT / self.key.out_features**0.5
+        return words, scores.float().masked_fill(~visible[:, None, None], -torch.inf).softmax(-1)
 
 
 def select_alive(words: Tensor, alive: Tensor) -> Tensor:

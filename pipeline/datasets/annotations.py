@@ -8,7 +8,7 @@ from typing import NamedTuple
 from videoprose.common.errors import UserError
 from videoprose.pipeline.datasets.documents import read_document
 from videoprose.pipeline.datasets.formats import Row, read_rows
-from videoprose.pipeline.datasets.tables import SPLIT_NAMES, read_table
+from videoprose.pipeline.datasets.tables import MODEL_LABELLED, SPLIT_NAMES, read_table
 
 MAX_CAPTION_CHARACTERS = 20_000
 LEFT_OUT = "none"
@@ -18,6 +18,7 @@ class Annotation(NamedTuple):
     video: str
     caption: str | None  # None where only the split is given
     split: str | None
+    model_labelled: bool = False
 
 
 def read_annotations(paths: Sequence[Path]) -> list[Annotation]:
@@ -50,8 +51,9 @@ def clean(rows: Iterable[Row], path: Path, default_split: str | None = None) -> 
         if video in (None, "") or isinstance(video, bool) or not isinstance(video, str | int):
             raise UserError(f"{where}: a row names no video, by text or by a whole number. Fill it in, or remove it.")
         split = _split(row.split, where) or default_split
+        model_labelled = str(row.provenance).lower().startswith(MODEL_LABELLED)
         for caption in (row.caption or [None]) if isinstance(row.caption, list) else [row.caption]:
-            yield Annotation(str(video), _caption(caption, where), split)
+            yield Annotation(str(video), _caption(caption, where), split, model_labelled)
 
 
 def _caption(caption: object, where: str) -> str | None:

@@ -16,6 +16,7 @@ class Row(NamedTuple):
     caption: Any
     split: Any = None
     line: int | None = None
+    provenance: Any = None
 
 
 class Format(NamedTuple):
@@ -66,7 +67,7 @@ def _records(data: Any) -> Iterator[Row]:
     for record in data if isinstance(data, list) else [data]:
         values = list(record.values())
         cells = {column: values[places[0]] for column, places in find_columns(list(record)).items()}
-        yield Row(cells.get("video"), _captions(cells), cells.get("split"))
+        yield Row(cells.get("video"), _captions(cells), cells.get("split"), provenance=cells.get("provenance"))
 
 
 def _is_record(value: Any) -> bool:
@@ -130,7 +131,7 @@ def _text_rows(document: Document) -> Iterator[Row]:
     if (table := read_table(document.text, document.path, ["video", "caption"])) is not None:
         for line, cells in table:
             if not _is_msvd(cells):
-                yield Row(cells["video"], _captions(cells), cells.get("split"), line)
+                yield Row(cells["video"], _captions(cells), cells.get("split"), line, cells.get("provenance"))
             elif cells["language"].lower() == "english":
                 yield Row("_".join(cells[part] for part in ("video", "start", "end")), cells["caption"], None, line)
         return

@@ -20,6 +20,7 @@ class Labels:
     captions: dict[str, list[str]] = field(default_factory=dict)
     splits: dict[str, str] = field(default_factory=dict)  # of the videos that take part
     mismatches: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    model_labelled: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
 
@@ -35,6 +36,10 @@ def settle_labels(
     for each in annotations:
         if each.caption and (video := matches[each.video]) is not None:
             labels.captions.setdefault(video, []).append(each.caption)
+            if each.model_labelled:
+                labels.model_labelled.add(video)
+    if labels.model_labelled:
+        labels.notes.append(f"{len(labels.model_labelled)} videos have model-labelled captions.")
     captioned = dict.fromkeys(each.video for each in annotations if each.caption)
     if not labels.captions:
         raise nothing_matches("annotations", captioned, "videos", videos)

@@ -22,6 +22,7 @@ class Video:
     file: str | None = None  # inside the videos folder
     info: VideoInfo | None = None
     imported_as: tuple[str, ...] = ()  # its name in each imported stream, where there is no file
+    model_labelled: bool = False  # whether a model wrote any of its captions
 
     @property
     def duration(self) -> float | None:
@@ -55,6 +56,7 @@ def read_manifest(path: Path, most: int | None = None) -> list[Video]:
                     file=record["file"],
                     info=record["info"] and VideoInfo(**record["info"]),
                     imported_as=tuple(record["imported_as"]),
+                    model_labelled=record.get("model_labelled", False),
                 )
             )
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -11,6 +11,7 @@ from videoprose.common.errors import UserError
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 50
+MODEL_LABELLED = "model-labelled"  # how a cell of the provenance column starts, in the tables that we write
 # Apostrophes are matched too, so that a cell which really starts with "'=" reads back as itself.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|ERROR!)")
@@ -24,6 +25,7 @@ COLUMN_NAMES = {
     "video": ("video", "videoid", "videoname", "videofile", "videopath", "filename", "file", "imageid", "id"),
     "caption": ("caption", "captions", "description", "sentence", "paragraph", "text"),
     "split": ("split", "subset"),
+    "provenance": ("provenance",),
     # These mark MSVD's table.
     "videoid": ("videoid",),
     "description": ("description",),

@@ -19,7 +19,7 @@ from videoprose.pipeline.writers import WRITERS, write_captions
 
 
 class Captions(KeyedStage):
-    name, number = "captions", 5
+    name, number, version = "captions", 5, 2
 
     def __init__(self, config: Config, raw_videos: RawVideos, features: Features, train: Train) -> None:
         super().__init__(config, train)

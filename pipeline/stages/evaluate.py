@@ -3,31 +3,40 @@
 import shutil
 from typing import Any
 
-from videoprose.common.files import content_digest, digest, read_json, write_json, write_text
+from videoprose.common.files import content_digest, digest, read_json, read_json_lines, write_json
+from videoprose.eval.report.content import Report
 from videoprose.pipeline.datasets.predictions import read_predictions
 from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.reporting import REPORT, card_for, write_report
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.captions import Captions
-from videoprose.pipeline.stages.stage import KeyedStage
+from videoprose.pipeline.stages.features import Features
+from videoprose.pipeline.stages.stage import KeyedStage, read_mark
+from videoprose.pipeline.stages.train import Train
 from videoprose.pipeline.steps.step import Policy
+from videoprose.pipeline.writers import Caption
 
 
 class Evaluate(KeyedStage):
-    name, number = "evaluate", 6
+    name, number, version = "evaluate", 6, 2
 
-    def __init__(self, config: Config, captions: Captions) -> None:
+    def __init__(self, config: Config, features: Features, train: Train, captions: Captions) -> None:
         super().__init__(config, captions)
-        self._captions = captions
+        self._features, self._train, self._captions = features, train, captions
 
     def inputs(self) -> dict[str, Any]:
         return {
             "the captions": content_digest(self._captions.home / "captions.json"),
             "the references": digest(self._references()),
+            "the references' provenance": digest([video.model_labelled for video in self._captions.videos]),
+            "the model": self._train.home.name,
+            "the failed videos": digest(self._earlier_failures()),
             "evaluate": self.config.evaluate.model_dump(),
+            "report": self.config.report.model_dump(),
         }
 
     def outputs(self) -> list[str]:
-        return ["metrics.json", "report.html"]
+        return ["metrics.json", REPORT]
 
     def intact(self) -> bool:
         """Scores that lacked a working Java are tried again whenever there is one to try."""
@@ -37,15 +46,46 @@ class Evaluate(KeyedStage):
         return dict(read_json(self.home / "metrics.json"))
 
     def work(self, executor: Executor, policy: Policy) -> str:
-        from videoprose.eval.report import render_report
         from videoprose.eval.scoring import score
 
-        predictions, references = read_predictions(self._captions.home / "captions.json"), self._references()
-        metrics = score(predictions, references, self.config.evaluate.protocol).to_json()
+        predictions = read_predictions(self._captions.home / "captions.json")
+        metrics = score(predictions, self._references(), self.config.evaluate.protocol).to_json()
         write_json(self.home / "metrics.json", metrics)
-        write_text(self.home / "report.html", render_report(metrics, predictions, references))
+        footage = self._features.step.items
+        write_report(self.home / REPORT, self._report(metrics), footage, self.folder, self.config, executor)
         cider = metrics["scores"]["CIDEr"]
         return f"{metrics['protocol']} protocol" + ("" if cider is None else f", CIDEr {cider:.1f}")
+
+    def _report(self, metrics: dict[str, Any]) -> Report:
+        captions, videos = {caption.id: caption for caption in self._captions.step.captions()}, self._captions.videos
+        cider = {video: scores.get("CIDEr") for video, scores in metrics["per_video"].items()}
+        cards = [
+            card_for(captions.get(each.id, Caption(each.id)), each.captions, cider.get(each.id)) for each in videos
+        ]
+        marks = {stage.name: mark for stage in self.upstream() if (mark := read_mark(stage.home))}
+        notes = []
+        if self._captions.split == "val":
+            notes.append("There is no test split. These are the validation videos, on which the model was chosen.")
+        if labelled := sum(video.model_labelled for video in videos):
+            notes.append(
+                f"{labelled:,} of these videos have model-labelled references. Unless someone has corrected them, "
+                "the scores measure agreement with that model."
+            )
+        return Report(
+            model=marks["train"]["summary"].replace(self.config.model, self.config.model.upper(), 1),
+            cards=cards,
+            seconds={name: mark["seconds"] for name, mark in marks.items()},
+            failures=self._earlier_failures(),
+            warnings=self._features.step.warnings(),
+            metrics=metrics,
+            epochs=self._train.epochs(),
+            notes=notes,
+        )
+
+    def _earlier_failures(self) -> dict[str, str]:
+        """From the stages' lists, which are there even where the videos aren't."""
+        lists = [stage.home / "failures.jsonl" for stage in self.upstream() if "failures.jsonl" in stage.outputs()]
+        return {line["id"]: line["reason"] for path in lists for line in read_json_lines(path)}
 
     def _references(self) -> dict[str, tuple[str, ...]]:
         return {video.id: video.captions for video in self._captions.videos}

@@ -67,14 +67,14 @@ class Features(Stage):
 
     @cached_property
     def step(self) -> Extraction:
-        videos = self._raw_videos.videos
+        videos, folder = self._raw_videos.videos, self.config.videos.absolute()
         if any(len(video.imported_as) != len(self.config.imported_features) for video in videos):
             raise UsageError(
                 f"The manifest in {self._raw_videos.folder} was made with other --features. "
                 "Pass the same ones, or run from raw_videos."
             )
         footage = {
-            video.id: Footage(self.config.videos / video.file, video.fingerprint, video.info)
+            video.id: Footage(folder / video.file, video.fingerprint, video.info)
             for video in videos
             if video.file is not None and video.info is not None
         }

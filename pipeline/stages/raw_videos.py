@@ -33,6 +33,7 @@ class RawVideos(Stage):
             "the videos": digest([[video, results[video]["fingerprint"]] for video in sorted(results)]),
             "the files": digest({video: getattr(item, "name", item) for video, item in step.items.items()}),
             "the captions": digest(labels.captions),
+            "the captions' provenance": digest(sorted(labels.model_labelled)),
             "the splits": digest(labels.splits),
             "the mismatches": digest(labels.mismatches),
         }
@@ -91,7 +92,12 @@ class RawVideos(Stage):
     def _videos(self) -> list[Video]:
         labels, step = self._survey
         return [
-            replace(video, split=labels.splits[video.id], captions=tuple(labels.captions[video.id]))
+            replace(
+                video,
+                split=labels.splits[video.id],
+                captions=tuple(labels.captions[video.id]),
+                model_labelled=video.id in labels.model_labelled,
+            )
             for video in step.videos()
         ]
 

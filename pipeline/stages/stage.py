@@ -63,6 +63,11 @@ class Stage(ABC):
         """Its per-video work, if it has any."""
         return None
 
+    def upstream(self) -> list["Stage"]:
+        """The stages that it builds on, directly or not, in order."""
+        stages = {*self.needs, *(stage for need in self.needs for stage in need.upstream())}
+        return sorted(stages, key=lambda stage: stage.number)
+
     def progress(self) -> tuple[int, int, str]:
         """How much is done, of how much, and in what unit."""
         if self.step is None:

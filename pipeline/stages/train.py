@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UsageError, UserError
-from videoprose.common.files import digest, read_text
+from videoprose.common.files import digest, read_json_lines, read_text
 from videoprose.common.hub import model_folder
 from videoprose.models.bundle import DESCRIPTION, WEIGHTS, Bundle, write_decoding
 from videoprose.pipeline.executors import Executor
@@ -58,6 +58,9 @@ class Train(KeyedStage):
     def progress(self) -> tuple[int, int, str]:
         epochs = read_text(self.home / LOG).count("\n") if (self.home / LOG).exists() else 0
         return epochs, self.config.train.epochs, "epochs"
+
+    def epochs(self) -> list[dict[str, Any]]:
+        return read_json_lines(self.home / LOG)
 
     def open_outputs(self) -> None:
         Bundle.read(self.bundle)

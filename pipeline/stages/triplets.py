@@ -1,12 +1,11 @@
 """Stage 3: the training captions as sentences and triplets, and their vocabulary. No other split is looked at."""
 
-import json
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UserError
-from videoprose.common.files import content_digest, digest, read_json, read_text, write_json, write_json_lines
+from videoprose.common.files import content_digest, digest, read_json, read_json_lines, write_json, write_json_lines
 from videoprose.models.text import spacy_model
 from videoprose.models.text.sentence import Paragraph, Sentence
 from videoprose.models.text.vocabulary import Vocabulary
@@ -69,10 +68,9 @@ class Triplets(Stage):
         return Vocabulary(read_json(self.folder / "vocabulary.json")["words"])
 
     def paragraphs(self) -> dict[str, list[Paragraph]]:
-        records = map(json.loads, read_text(self.folder / "triplets.jsonl").split("\n")[:-1])
         return {
             record["id"]: [[Sentence.from_json(each) for each in caption] for caption in record["captions"]]
-            for record in records
+            for record in read_json_lines(self.folder / "triplets.jsonl")
         }
 
     @cached_property

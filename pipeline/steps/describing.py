@@ -8,6 +8,7 @@ from pathlib import Path
 from videoprose.common.devices import choose_device, one_torch_thread
 from videoprose.common.files import digest
 from videoprose.models.bundle import Bundle
+from videoprose.models.rows import thinned
 from videoprose.models.settings import DecodingSettings
 from videoprose.pipeline.datasets.feature_reader import FeatureReader
 from videoprose.pipeline.datasets.manifest import Video
@@ -16,7 +17,7 @@ from videoprose.pipeline.journal import Record
 from videoprose.pipeline.steps.step import Step
 from videoprose.pipeline.writers import Caption
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 VIDEOS_PER_BATCH = 32
 
 
@@ -31,10 +32,15 @@ class DescribeWorker(Worker):
 
     def run(self, chunk: Sequence[Video]) -> list[Record]:
         from videoprose.models.decoding.describe import describe
+        from videoprose.models.decoding.explain import explain
 
+        videos, records = [thinned(self._features.rows(video), self._model.max_frames) for video in chunk], []
         with one_torch_thread():
-            captions = describe(self._model, self._vocabulary, map(self._features.rows, chunk), self._settings)
-        return [{"sentences": sentences} for sentences in captions]
+            captions = describe(self._model, self._vocabulary, videos, self._settings)
+            for rows, sentences in zip(videos, captions, strict=True):
+                stretches, insight = explain(self._model, self._vocabulary, rows, sentences)
+                records.append({"sentences": sentences, "stretches": stretches, "insight": insight})
+        return records
 
 
 class Describing(Step[Video]):
@@ -42,10 +48,9 @@ class Describing(Step[Video]):
         self, folder: Path, videos: Iterable[Video], bundle: Path, features: FeatureReader, settings: DecodingSettings
     ) -> None:
         self._make_worker = partial(DescribeWorker, bundle.absolute(), features, settings)
-        self._search = settings.search
-        name = digest(
-            [FORMAT_VERSION, Bundle.read(bundle).weights_checksum, features.recipe_keys, settings.model_dump()]
-        )
+        description = Bundle.read(bundle)
+        self._search, self._model = settings.search, description.model.upper()
+        name = digest([FORMAT_VERSION, description.weights_checksum, features.recipe_keys, settings.model_dump()])
         super().__init__(folder / f"{name}.jsonl", {video.id: replace(video, captions=()) for video in videos})
 
     def key(self, item: Video) -> str:
@@ -58,4 +63,9 @@ class Describing(Step[Video]):
 
     def captions(self) -> list[Caption]:
         results = self.results().items()
-        return [Caption(name, tuple(record["sentences"]), self.items[name].duration) for name, record in results]
+        return [caption_from(record, name, self.items[name].duration, self._model) for name, record in results]
+
+
+def caption_from(record: Record, video: str, duration: float | None, model: str) -> Caption:
+    stretches = tuple(map(tuple, record["stretches"]))
+    return Caption(video, tuple(record["sentences"]), duration, None, stretches, model, record["insight"])

@@ -23,7 +23,7 @@ from videoprose.pipeline.steps.step import REDO, Step
 
 @dataclass(frozen=True)
 class Footage:
-    path: Path
+    path: Path  # absolute, since workers have their own working folder
     fingerprint: str
     info: VideoInfo
     lacking: tuple[Stream, ...] = ()
@@ -107,7 +107,7 @@ class Extraction(Step[Footage]):
             force = self.journal.records.get(key) == REDO
             lacking = tuple(store.recipe.stream for store in self.stores if force or not _holds(store, key))
             if lacking:
-                tasks[key] = replace(footage, path=footage.path.absolute(), lacking=lacking)
+                tasks[key] = replace(footage, lacking=lacking)
             else:  # made by another run, or just before a kill
                 self.journal.add({key: _receipt(self.stores, key)})
         streams = {stream for task in tasks.values() for stream in task.lacking}

@@ -49,6 +49,10 @@ class Step(ABC, Generic[Item]):
         """Whether a result, or a failure, is still true."""
         return True
 
+    def amount(self, item: Item) -> int:
+        """How many units of work it is, for the time left."""
+        return 1
+
     def pending(self, policy: Policy | None = None) -> dict[str, Item]:
         policy = policy or Policy()
 
@@ -79,13 +83,14 @@ class Step(ABC, Generic[Item]):
         chunks = [order[at : at + job.chunk_size] for at in range(0, len(order), job.chunk_size)]
         earlier = set(self.keys.values()) - tasks.keys()
         tried, failed = len(earlier), sum("failure" in self.journal.records[key] for key in earlier)
-        total = tried + len(order)
+        total, amounts = tried + len(order), {self.keys[name]: self.amount(item) for name, item in self.items.items()}
         if chunks:
             finished = executor.map(job, [[tasks[key] for key in chunk] for chunk in chunks])
-            with closing(finished), progress(job.label, total, tried, self.unit) as bar:
+            bar = progress(job.label, sum(amounts.values()), sum(amounts[key] for key in earlier), self.unit)
+            with closing(finished), bar:
                 for number, records in finished:
                     self.journal.add(dict(zip(chunks[number], records, strict=True)))
-                    bar.update(len(records))
+                    bar.update(sum(amounts[key] for key in chunks[number]))
                     tried, failed = tried + len(records), failed + sum("failure" in record for record in records)
                     if tried < total and _clearly_too_many(failed, tried, policy.max_failure_share):
                         raise UserError(

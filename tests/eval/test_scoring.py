@@ -12,8 +12,8 @@ from videoprose.common.errors import UserError
 from videoprose.eval import java
 from videoprose.eval.cider import Cider
 from videoprose.eval.diversity import diversity, repetition
-from videoprose.eval.report import render_report, summary
 from videoprose.eval.scoring import bootstrap_interval, score
+from videoprose.eval.summary import summary
 
 needs_java = pytest.mark.skipif(shutil.which("java") is None, reason="Java is not installed")
 REFERENCES = {
@@ -135,9 +135,11 @@ def test_the_cider_of_validation_equals_pycocoevalcap(videos):
     assert scores == pytest.approx(100 * expected)
 
 
-def test_captions_and_ids_stay_text_in_the_report(without_java):
-    texts = {"<img src=x>": ["<script>alert(1)</script>"], "b": ["Tom & {{ 7 * 7 }}"]}
-    page = render_report(score(texts, texts, "paragraph").to_json(), texts, texts)
-    assert "<script" not in page
-    assert "<img" not in page
-    assert "Tom &amp; {{ 7 * 7 }}" in page
+def test_where_all_videos_are_alike_each_interval_closes_on_its_score(without_java):
+    references = {
+        name: ["a man walks a small dog in the park", "a man and his dog go out for a long walk"] for name in "abc"
+    }
+    result = score(dict.fromkeys(references, ("a man walks a dog in the",)), references, "paragraph")
+    assert 0 < result.scores["BLEU-4"] < 100
+    for metric in ("BLEU-4", "ROUGE-L", "Div-1"):
+        assert result.intervals[metric] == pytest.approx([result.scores[metric]] * 2, abs=1e-3)

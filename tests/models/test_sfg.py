@@ -10,9 +10,9 @@ from support.toy_models import CPU, random_videos, toy_batch, toy_model
 from torch.nn.functional import normalize
 
 from videoprose.models.batch import Videos
+from videoprose.models.scenes import Scenes
 from videoprose.models.sfg.grouping import ClipGrouping, Frames, Grouping
 from videoprose.models.sfg.losses import inter_loss, intra_loss
-from videoprose.models.sfg.scenes import Scenes
 
 
 def test_an_anchor_absorbs_the_one_real_frame_that_scores_highest():

@@ -1,9 +1,11 @@
 """Cutting a video where its features change: the best cuts for each number of scenes, by dynamic programming."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from videoprose.models.batch import Rows
+from videoprose.models.rows import Rows
 
 EVENNESS = 0.1  # where nothing changes much, prefer scenes of equal length
 
@@ -20,22 +22,29 @@ class Scenes:
         # A scene's cohesion is its length if all its rows are alike, and about 1 if none are.
         self._cohesion = np.where(self._lengths > 0, within / self._lengths.clip(min=1), -np.inf)
 
-    def of_each_row(self, count: int) -> NDArray[np.int64]:
-        """The number of each row's scene, among `count` that run in order."""
+    def edges(self, count: int, affinity: NDArray[np.floating[Any]] | None = None) -> list[int]:
+        """The first row of each of `count` scenes, and then the number of rows. With too few rows, some are empty.
+
+        `affinity` [count, rows] is what each scene gains, on top of its cohesion, by holding each row.
+        """
         if count >= self._rows:
-            return np.arange(self._rows) * count // self._rows
+            return [-(-scene * self._rows // count) for scene in range(count + 1)]
         even = self._rows / count
         merit = self._cohesion - EVENNESS * even * (self._lengths / even - 1) ** 2
-        best, starts = merit[0], []  # best[end]: of the scenes so far, if the last stops at `end`
-        for _ in range(count - 1):
-            options = best[:, None] + merit
-            best = options.max(0)
+        gains = np.zeros((count, self._rows + 1)) if affinity is None else np.pad(affinity.cumsum(1), ((0, 0), (1, 0)))
+        best, starts = merit[0] + gains[0], []  # best[end]: of the scenes so far, if the last stops at `end`
+        for gain in gains[1:]:
+            options = (best - gain)[:, None] + merit
+            best = options.max(0) + gain
             starts.append(options.argmax(0))
-        scene, end = np.zeros(self._rows, np.int64), self._rows
+        edges = [self._rows]
         for start in reversed(starts):
-            end = start[end]
-            scene[end:] += 1
-        return scene
+            edges.append(int(start[edges[-1]]))
+        return [0, *reversed(edges)]
+
+    def of_each_row(self, count: int) -> NDArray[np.int64]:
+        """The number of each row's scene."""
+        return np.repeat(np.arange(count), np.diff(self.edges(count)))
 
     def natural_counts(self, prices: tuple[float, ...], most: int) -> list[int]:
         """How many scenes there are if each must add at least its price in cohesion."""

@@ -1,0 +1,53 @@
+"""What a report holds, and which videos it shows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+STRIP = [(number + 0.5) / 8 for number in range(8)]  # places in a video are shares of its length
+SHARE_KEPT_FOR_THE_WORST = 0.25
+
+
+@dataclass(frozen=True)
+class Card:
+    id: str
+    sentences: Sequence[tuple[str, Sequence[float]]]  # each with its start and end
+    duration: float | None = None
+    references: Sequence[str] = ()
+    cider: float | None = None
+    insight: Mapping[str, Any] = field(default_factory=dict)  # see models/insight.py
+    pictures: Mapping[float, str] = field(default_factory=dict)  # data: addresses, by place
+
+    @property
+    def singled_out(self) -> list[float]:
+        """The frames that SFG's anchors picked last, or that a pretrained model was shown."""
+        picked = [anchor["picks"][-1] for anchor in self.insight.get("anchors", ())]
+        return (picked or self.insight.get("seen", []))[:16]
+
+    def pictured_places(self) -> list[float]:
+        return sorted({*STRIP, *self.singled_out})
+
+
+@dataclass(frozen=True)
+class Report:
+    model: str
+    cards: Sequence[Card]
+    seconds: Mapping[str, float]  # by stage
+    failures: Mapping[str, str]  # by video
+    warnings: Mapping[str, str]
+    metrics: Mapping[str, Any] | None = None  # as in metrics.json
+    epochs: Sequence[Mapping[str, Any]] = ()  # as in log.jsonl
+    notes: Sequence[str] = ()
+    sampling: str = ""
+
+
+def sample(cards: Sequence[Card], most: int) -> tuple[list[Card], str]:
+    """At most this many, the best first where there are scores; and a sentence that says which they are."""
+    ranked = sorted(cards, key=lambda card: (-(card.cider or 0), card.id))
+    if len(ranked) <= most:
+        return ranked, f"All {len(ranked):,} are shown."
+    worst = int(most * SHARE_KEPT_FOR_THE_WORST) if ranked[0].cider is not None else 0
+    rest, spread = len(ranked) - worst, most - worst
+    chosen = [ranked[number * rest // spread] for number in range(spread)] + ranked[rest:]
+    which = f"the {worst} with the lowest CIDEr, and {spread} evenly by rank from the others" if worst else "evenly"
+    return chosen, f"{most:,} of {len(ranked):,} are shown, and searched: {which}. captions.csv has them all."

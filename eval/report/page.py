@@ -1,0 +1,73 @@
+"""The report as HTML. Every text is escaped, and the page may run only its own script and load nothing."""
+
+import base64
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from videoprose.eval.report.content import STRIP, Report
+
+MOST_TROUBLES_SHOWN = 200
+CURVES = {"loss": "Training loss", "word_loss": "Word loss", "validation_cider": "Validation CIDEr"}
+
+
+class Point(NamedTuple):
+    epoch: int
+    value: float
+    x: float  # x and y run from 0 to 1
+    y: float
+
+
+def render(report: Report) -> str:
+    loader = PackageLoader(__package__, ".")
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    pages.filters.update(clock=_clock, duration=_duration, percent=lambda share: f"{100 * share:.2f}%", heat=_heat)
+    style, script = (loader.get_source(pages, name)[0] for name in ("report.css", "report.js"))
+    curves = {title: points for key, title in CURVES.items() if (points := _curve(report.epochs, key))}
+    return pages.get_template("report.html").render(
+        report=report,
+        curves=curves,
+        strip=STRIP,
+        most_troubles=MOST_TROUBLES_SHOWN,
+        style=Markup(style),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _curve(epochs: Sequence[Mapping[str, Any]], key: str) -> list[Point]:
+    values = {record["epoch"]: record[key] for record in epochs if record.get(key) is not None}
+    if not values:
+        return []
+    low, high, last = min(values.values()), max(values.values()), max(values)
+    return [
+        Point(epoch, value, (epoch - 1) / max(last - 1, 1), (value - low) / (high - low) if high > low else 0.5)
+        for epoch, value in values.items()
+    ]
+
+
+def _clock(place: float, duration: float | None) -> str:
+    if duration is None:
+        return f"{place:.0%}"
+    minutes, seconds = divmod(round(place * duration), 60)
+    return f"{minutes}:{seconds:02d}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
+
+
+def _duration(seconds: float) -> str:
+    return (
+        f"{seconds:.0f} s"
+        if seconds < 120
+        else f"{seconds / 60:.1f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.1f} h"
+    )
+
+
+def _heat(weights: Sequence[int]) -> str:
+    """One gradient with a band for each frame, where an element for each would make the page slow."""
+    top, width = max(*weights, 1), 100 / len(weights)
+    bands = (f"rgb(214 48 49/{weight / top:.2f}) 0 {(at + 1) * width:.1f}%" for at, weight in enumerate(weights))
+    return f"linear-gradient(90deg,{','.join(bands)})"

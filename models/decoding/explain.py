@@ -1,0 +1,36 @@
+"""When each sentence of a finished caption happens, and what the model looked at to write it."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+
+from videoprose.models.batch import Videos
+from videoprose.models.captioner import CaptionModel
+from videoprose.models.insight import Insight, Stretch
+from videoprose.models.rows import Rows, thinned
+from videoprose.models.scenes import Scenes
+from videoprose.models.text.sentence import Sentence
+from videoprose.models.text.vocabulary import START, Vocabulary
+
+ATTENTION_WEIGHT = 0.25  # against the likeness of a stretch's frames; chosen on validation
+
+
+@torch.inference_mode()
+def explain(
+    model: CaptionModel, vocabulary: Vocabulary, rows: Rows, sentences: Sequence[str]
+) -> tuple[list[Stretch], Insight]:
+    """The stretches run in order and cover the video. Each holds frames that are alike, and that its sentence read."""
+    if not sentences:
+        return [], {}
+    video = Videos.stack([thinned(rows, model.max_frames)], model.device)
+    numbers = vocabulary.encode([Sentence(tuple(text.removesuffix(".").split())) for text in sentences])[:-1]
+    words = torch.tensor([[START, *numbers]], device=model.device)
+    shares, insight = model.eval().explain(video, words, [vocabulary.tokens[number] for number in numbers])
+    count, length = len(sentences), video.rows.shape[1]
+    if count >= length:
+        edges = [sentence / count for sentence in range(count + 1)]
+    else:
+        scenes = Scenes(model.normalise(video.rows[0]).cpu().numpy())
+        edges = [row / length for row in scenes.edges(count, None if shares is None else ATTENTION_WEIGHT * shares)]
+    return list(pairwise(round(edge, 6) for edge in edges)), {"rows": length, **insight}

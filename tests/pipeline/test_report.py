@@ -1,0 +1,127 @@
+"""report.html, in a real browser."""
+
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+from selenium import webdriver
+from selenium.webdriver.support.select import Select
+from support.projects import SPLITS
+
+from videoprose.eval.report.content import Card, Report, sample
+from videoprose.eval.report.page import render
+
+CHROMIUM, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")
+MARKUP = '</script><img src=x onerror="document.title=1">{{ 7 * 7 }} &amp; \'"'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (CHROMIUM and DRIVER):
+        pytest.skip("chromium and chromedriver are not installed")
+    options = webdriver.ChromeOptions()
+    options.binary_location = CHROMIUM
+    for flag in ("--headless", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1200,2400"):
+        options.add_argument(flag)
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")  # offline
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(DRIVER)) as driver:
+        yield driver
+
+
+def open_page(browser, path):
+    """Returns a function that finds elements."""
+    browser.get(path.as_uri())
+    assert browser.get_log("browser") == []  # an error, or anything that the page tried to load
+    return lambda selector, inside=browser: inside.find_elements("css selector", selector)
+
+
+def shown(find):
+    return [card.get_attribute("data-id") for card in find("article:not([hidden])")]
+
+
+def test_the_report_of_a_run(finished, browser, without_java):
+    (finished / "raw_videos/bad.mp4").write_text("<html>")
+    finished.add_caption("bad")
+    finished.add_video("odd", "red", "test")
+    finished.add_caption("odd", "Nothing that the model has ever seen.", "test")
+    assert finished.pipeline("run").status == 3
+    find = open_page(browser, finished / "artifacts/06_evaluate/report.html")
+    assert "paragraph protocol on 4 videos" in find("header")[0].text
+    assert " to " in find("#scores > div")[0].text
+    assert [len(find("circle", curve)) for curve in find("svg")] == [3, 3, 3]
+    assert [row.text.split()[0] for row in find("#times div")] == [
+        "raw_videos",
+        "features",
+        "triplets",
+        "train",
+        "captions",
+    ]
+    assert "bad is not a video that can be opened" in find(".troubles")[0].text
+
+    card = find("article")[0]
+    assert [picture.get_property("naturalHeight") for picture in find(".strip img", card)] == [90] * 8
+    assert [len(find(part, card)) for part in (".anchors .start", ".singled-out img")] == [2, 2]
+    (light,), (strip,) = find(".light", card), find(".strip", card)
+    assert not light.is_displayed()
+    webdriver.ActionChains(browser).move_to_element(find(".sentence", card)[1]).perform()
+    start, end = finished.captions()[card.get_attribute("data-id")][1]["timestamp"]
+    assert light.is_displayed()
+    assert (light.rect["x"] - strip.rect["x"]) / strip.rect["width"] == pytest.approx(start / end, abs=0.01)
+
+    Select(find("#order")[0]).select_by_value("worst")
+    assert shown(find)[0] == "odd"
+    find("#search")[0].send_keys("GREEN wall")
+    assert shown(find) == ["v10"]
+
+
+def test_sgn_on_imported_features_shows_its_phrases_without_thumbnails(fresh, browser, without_java):
+    with h5py.File(fresh / "rows.h5", "w") as file:
+        for number in range(len(SPLITS)):
+            file[f"v{number:02d}"] = np.eye(3)[[number % 3] * 5] + number / 100
+    flags = ("--features", "rows.h5", "--model", "sgn", "--set", "evaluate.protocol=paragraph")
+    assert fresh.pipeline("run", *flags).status == 0
+    find = open_page(browser, fresh / "artifacts/06_evaluate/report.html")
+    card = find("article")[0]
+    assert not find("img")
+    assert find(".phrase b", card)[0].text == find(".sentence", card)[0].text.split()[0].lower()
+    assert all("gradient" in lane.value_of_css_property("background-image") for lane in find(".heat", card))
+
+
+def test_the_report_of_caption_can_leave_the_pictures_out(finished, browser):
+    command = ("caption", "raw_videos", "--model", "artifacts/04_train/model", "--set", "report.videos=4")
+    for flags, pictures in ((), 4 * 8), (("--set", "report.thumbnails=false"), 0):
+        assert finished.pipeline(*command, *flags).status == 0
+        find = open_page(browser, finished / "captions/report.html")
+        assert (shown(find), len(find(".strip img"))) == (["v00", "v03", "v06", "v09"], pictures)
+    assert "4 of 12 are shown" in find("body")[0].text
+
+
+def test_names_captions_and_reasons_stay_text(browser, tmp_path):
+    steps = [
+        {"word": MARKUP, "groups": [{"weight": 100, "words": [100] * number, "frames": [100]}]} for number in (0, 1)
+    ]
+    card = Card(MARKUP, [(MARKUP, (0, 1))], 5, [MARKUP], 1.0, {"steps": steps})
+    (tmp_path / "a.html").write_text(render(Report(MARKUP, [card], {}, {MARKUP: MARKUP}, {}, notes=[MARKUP])))
+    find = open_page(browser, tmp_path / "a.html")
+    assert not find("img")
+    for part in (
+        "h1 span",
+        ".note",
+        ".troubles th",
+        ".troubles td",
+        "h3 bdi",
+        ".sentence",
+        ".references p",
+        ".phrase b",
+    ):
+        assert find(part)[0].text == MARKUP
+    assert shown(find) == [MARKUP]
+
+
+def test_of_ten_thousand_videos_a_stated_sample_holds_the_best_and_all_the_worst():
+    cards, sampling = sample([Card(str(number), [], cider=float(number)) for number in range(10_000)], 200)
+    scores = [card.cider for card in cards]
+    assert (len(set(scores)), scores[0], scores[-50:]) == (200, 9999, list(range(49, -1, -1)))
+    assert sampling.startswith("200 of 10,000 are shown")

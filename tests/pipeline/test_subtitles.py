@@ -1,0 +1,43 @@
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from videoprose.pipeline.writers import Caption, write_subtitles
+
+pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
+
+
+def cues(path):
+    """As ffmpeg reads them: the times, and the text in its own format, where markup would stand in braces."""
+    show = ["ffprobe", "-v", "error", "-of", "json", "-show_entries", "packet=pts_time,duration_time", path]
+    packets = json.loads(subprocess.check_output(show))["packets"]
+    script = subprocess.check_output(["ffmpeg", "-v", "error", "-i", path, "-f", "ass", "-"], encoding="utf-8")
+    texts = [line.split(",", 9)[9] for line in script.splitlines() if line.startswith("Dialogue")]
+    times = [(float(each["pts_time"]), float(each["pts_time"]) + float(each["duration_time"])) for each in packets]
+    return times, texts
+
+
+@pytest.mark.parametrize(
+    ("suffix", "markup"), [("vtt", "<b>Tom</b> &amp; 1 --> 2."), ("srt", "＜b＞Tom＜/b＞ &amp; 1 --＞ 2.")]
+)
+def test_ffmpeg_reads_back_the_times_and_takes_nothing_for_markup(suffix, markup, tmp_path):
+    sentences = ("Ça va,\n\nbien.", "<b>Tom</b> &amp; 1 --> 2.", "3")
+    caption = Caption("trip/day.1", sentences, 8000.5, stretches=((0, 0.001), (0.001, 0.5), (0.5, 1)))
+    write_subtitles(tmp_path, [caption, Caption("bad", failure="is empty")])
+    times, texts = cues(tmp_path / f"trip/day.1.{suffix}")
+    assert times == [pytest.approx(span) for span in caption.timestamps]
+    assert texts == ["Ça va, bien.", markup, "3"]
+    assert [path.name for path in tmp_path.iterdir()] == ["trip"]
+
+
+def test_caption_writes_subtitles_with_the_times_of_its_json(finished):
+    assert finished.pipeline("caption", "raw_videos/v10.mp4", "--model", "artifacts/04_train/model").status == 0
+    said = finished.captions()["v10"]
+    assert len(said) == 2
+    assert 0 < said[0]["timestamp"][1] == said[1]["timestamp"][0] < 2.5
+    for suffix in ("vtt", "srt"):
+        times, texts = cues(finished / f"captions/subtitles/v10.{suffix}")
+        assert times == [pytest.approx(each["timestamp"]) for each in said]
+        assert texts == [each["sentence"] for each in said]

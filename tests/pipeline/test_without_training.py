@@ -1,0 +1,96 @@
+"""`pipeline caption` with a pretrained model."""
+
+import json
+import shutil
+
+import pytest
+from support.backbones import save_narrator
+from support.projects import pipeline, read_lines
+
+from videoprose.models.pretrained.narrator import Narrator
+from videoprose.pipeline import Captioner
+
+BRIEF = ("--config", "pipeline.yaml", "--set", "pretrained.max_tokens=5", "--set", "pretrained.frames_per_event=1")
+
+
+@pytest.fixture(scope="module")
+def narrator(tmp_path_factory):
+    return save_narrator(tmp_path_factory.mktemp("narrator") / "tiny")
+
+
+def test_the_default_model_describes_a_real_video(real_data, tmp_path):
+    video = real_data / "videos/-_hbPLsZvvo_18_25.avi"
+    result = pipeline("caption", video, "--set", "pretrained.max_frames=1", cwd=tmp_path)
+    assert result.status == 0
+    assert "cucumber" in result.out
+    assert "model-labelled by HuggingFaceTB/SmolVLM2" in (tmp_path / "captions/captions.csv").read_text()
+
+
+def test_label_then_correct_then_train(fresh, narrator, without_java):
+    (fresh / "raw_videos/bad.mp4").write_text("<html>")
+    command = ("caption", "raw_videos", "--model", narrator, *BRIEF, "--executor", "local")
+    first = fresh.pipeline(*command)
+    assert first.status == 3
+    assert [line["id"] for line in read_lines(fresh / "captions/failures.jsonl")] == ["bad"]
+    assert "frame/s" in first.err
+    assert len(list((fresh / "captions/subtitles").iterdir())) == 2 * 12
+    again = fresh.pipeline(*command)
+    assert (again.out, "%" in again.err) == (first.out, False)
+
+    table = fresh / "captions/captions.csv"
+    corrected = table.read_text().replace('"v00","', '"v00","A red wall. ')
+    table.write_text(corrected)
+    refused = fresh.pipeline(*command)
+    assert (refused.status, "has been changed" in refused.err, table.read_text()) == (2, True, corrected)
+
+    (fresh / "splits.csv").write_text((fresh / "captions.csv").read_text())
+    trained = fresh.pipeline("run", "--annotations", table, "--splits", "splits.csv")
+    assert trained.status == 0, trained.err
+    assert "12 videos have model-labelled captions" in trained.err
+    assert (
+        "3 of these videos have model-labelled references" in (fresh / "artifacts/06_evaluate/report.html").read_text()
+    )
+
+
+def test_an_interruption_keeps_finished_videos_and_another_prompt_does_not(fresh, narrator, monkeypatch):
+    asked = []
+
+    def describe(self, frames):
+        asked.append(frames[0].shape)
+        if len(asked) == 3:
+            raise KeyboardInterrupt
+        return "A wall."
+
+    monkeypatch.setattr(Narrator, "describe", describe)
+    command = ("caption", *(f"raw_videos/v0{number}.mp4" for number in range(4)), "--model", narrator, *BRIEF)
+    assert [fresh.pipeline(*command).status for _ in range(2)] == [130, 0]
+    assert asked == [(96, 128, 3)] * 5
+    assert fresh.pipeline(*command, "--set", "pretrained.prompt=Was geschieht?").status == 0
+    assert len(asked) == 9
+    assert json.loads((fresh / "captions/captions.json").read_text())["results"]["v00"][0]["timestamp"] == [0, 1.5]
+
+
+def test_from_python_the_prompt_reaches_the_model(fresh, narrator):
+    features = {"appearance": "test_resnet", "appearance_weights": fresh / "weights/resnet.safetensors"}
+    texts = {
+        Captioner.load(narrator, {"features": features, "pretrained": {"prompt": prompt, "max_tokens": 5}})
+        .caption(fresh / "raw_videos/v00.mp4")[0]
+        .text
+        for prompt in ("What happens?", "Name the colours, please")
+    }
+    assert len(texts - {""}) == 2
+
+
+@pytest.mark.parametrize(
+    ("model", "message"), [("weights/xclip", "it is a xclip model"), ("weights/mistyped", "is not a model bundle")]
+)
+def test_a_wrong_model_is_refused_before_any_video_is_read(fresh, model, message):
+    result = fresh.pipeline("caption", "raw_videos", "--model", model)
+    assert (result.status, message in result.err) == (1, True)
+    assert not (fresh / "captions").exists()
+
+
+def test_cut_weights_are_refused_by_name(fresh, narrator):
+    weights = shutil.copytree(narrator, fresh / "cut") / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-99])
+    assert "Can't load" in fresh.pipeline("caption", "raw_videos/v00.mp4", "--model", "cut", *BRIEF).err
