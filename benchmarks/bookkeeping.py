@@ -1,0 +1,113 @@
+"""`status`, and a run with nothing to do, at 100,000 videos against 10,000; and `--help` against `import torch`.
+
+Really processing that many videos would take days, so the project is staged. Its videos and feature files are empty
+stand-ins, entered in the real journals as finished: the two commands look at each file's size and time, and open none.
+The model, captions and scores are stand-ins too. Every stage's mark is real, and is checked as in any run.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from timing import side_by_side
+
+from videoprose.common.files import digest, write_json
+from videoprose.eval.scoring import Result
+from videoprose.extract.video import VideoInfo
+from videoprose.models.bundle import Bundle
+from videoprose.pipeline import runner
+from videoprose.pipeline.config import build_config, default_paths
+from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.journal import Record
+from videoprose.pipeline.stages import STAGE_NAMES
+from videoprose.pipeline.stages.evaluate import Evaluate
+from videoprose.pipeline.stages.stage import Stage
+from videoprose.pipeline.stages.train import Train
+from videoprose.pipeline.steps.extraction import Extraction
+from videoprose.pipeline.steps.parsing import Parsing
+from videoprose.pipeline.steps.probing import Probing
+from videoprose.pipeline.steps.step import Policy, Step
+
+PIPELINE = (sys.executable, "-P", "-m", "videoprose.pipeline")
+PARAGRAPH = "A man walks into kitchen {} and opens the fridge. He pours a glass of milk. Then he drinks it and leaves."
+INFO = asdict(VideoInfo(duration=60.0, width=1280, height=720, frames=1800, turns=0, decord_is_right=True))
+
+
+def touch(path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.touch()
+
+
+def stage_project(folder: Path, count: int) -> None:
+    names = [f"{number // 1000:03d}/{number:06d}.mp4" for number in range(count)]
+    for name in names:
+        touch(folder / "raw_videos" / name)
+    rows = (f"{name},{PARAGRAPH.format(number)}\n" for number, name in enumerate(names))
+    (folder / "captions.csv").write_text("video,caption\n" + "".join(rows))
+    config = build_config(default_paths(folder))
+    for stage in runner.build_stages(config):
+        if (step := stage.step) is not None:
+            step.journal.add({key: finished(step, key) for key in step.keys.values()})
+        if isinstance(stage, Train | Evaluate):
+            stage.work = partial(stand_in_outputs, stage)
+        stage.run(Executor(config), Policy())
+
+
+def finished(step: Step[Any], key: str) -> Record:
+    if isinstance(step, Probing):
+        return {"fingerprint": digest(key) * 2, "info": INFO}
+    if isinstance(step, Extraction):
+        for store in step.stores:
+            touch(store.path(key))
+        return {"bytes": [0] * len(step.stores), "warning": None}
+    sentences = PARAGRAPH.removesuffix(".").split(". ")
+    if isinstance(step, Parsing):
+        return {"sentences": [{"text": text, "triplet": ["man", "pours", "glass"]} for text in sentences]}
+    return {"sentences": sentences, "stretches": [[0, 0.3], [0.3, 0.6], [0.6, 1]], "insight": {}}
+
+
+def stand_in_outputs(stage: Stage, *_: object) -> str:
+    for name in stage.outputs():
+        touch(stage.home / name)
+    if isinstance(stage, Train):
+        Bundle("sfg", {}, [], [], {}, {}, "", []).write(stage.bundle, {})
+    else:
+        write_json(stage.home / "metrics.json", Result("paragraph", 0, 0, {}).to_json())
+    return "staged"
+
+
+def command(*arguments: str, folder: Path | None = None, expected: str = "", times: int = 0) -> None:
+    result = subprocess.run(arguments, cwd=folder, capture_output=True, text=True)
+    if result.returncode or (result.stdout + result.stderr).count(expected) < times:
+        raise SystemExit(f"{' '.join(arguments)} found something to do, or failed:\n{result.stdout}{result.stderr}")
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    starts = {
+        "help": partial(command, *PIPELINE, "--help"),
+        "torch": partial(command, sys.executable, "-c", "import torch"),
+    }
+    ours, theirs = side_by_side(starts, 5, time.monotonic).values()
+    print(f"--help {ours:.2f} s, import torch {theirs:.2f} s: {ours / theirs:.2f}×")
+    with tempfile.TemporaryDirectory() as name:
+        folders = {size: Path(name, size) for size in ("10000", "100000")}
+        for size, folder in folders.items():
+            stage_project(folder, int(size))
+        for verb, expected in (("status", "done ("), ("run", "up to date")):
+            timed = partial(command, *PIPELINE, verb, expected=expected, times=len(STAGE_NAMES))
+            contestants = {size: partial(timed, folder=folder) for size, folder in folders.items()}
+            small, large = side_by_side(contestants, 3, time.monotonic).values()
+            print(
+                f"{verb}: 10,000 videos {small:.1f} s, 100,000 videos {large:.1f} s: {large / small:.1f}×", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()

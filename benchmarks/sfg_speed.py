@@ -1,0 +1,53 @@
+"""Decoding 60 words with SFG on one thread, with the cache of keys and values and without it.
+
+Without it, each step runs the decoder over all the words so far. The video is encoded and projected once either way,
+and only the last word's logits are computed. The weights are random, which changes no cost.
+"""
+
+from functools import partial
+
+import torch
+from timing import side_by_side
+from torch import Tensor
+
+from videoprose.models.batch import Videos
+from videoprose.models.captioner import DecodingState
+from videoprose.models.settings import SFGSettings
+from videoprose.models.sfg.model import SFG
+from videoprose.models.text.vocabulary import START
+from videoprose.pipeline.config import build_config, read_config_file
+from videoprose.pipeline.steps.describing import VIDEOS_PER_BATCH
+from videoprose.pipeline.template import PRESETS
+
+WORDS, ROWS, WIDTHS, VOCABULARY = 60, 100, [512, 512], 5000
+
+
+@torch.inference_mode()
+def decode(model: SFG, videos: Videos, cached: bool) -> Tensor:
+    state, words = model.start(videos), torch.full((len(videos.rows), 1), START)
+    for _ in range(WORDS):
+        if cached:
+            logits = model.step(state, words)
+        else:
+            logits = model.logits(model.decoder(DecodingState(state.fixed, {}), words, model.embed(words))[:, -1])
+        words = torch.cat([words, logits.argmax(1, keepdim=True)], 1)
+    return words
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    preset = build_config(read_config_file(PRESETS / "activitynet.yaml")).sfg
+    for name, settings in (("default sizes", SFGSettings()), ("the activitynet preset", preset)):
+        model = SFG(settings, WIDTHS, VOCABULARY).eval()
+        for count in (VIDEOS_PER_BATCH, 1):
+            videos = Videos(torch.randn(count, ROWS, sum(WIDTHS)), torch.ones(count, ROWS, dtype=torch.bool))
+            ways = {"cached": partial(decode, model, videos, True), "plain": partial(decode, model, videos, False)}
+            if not torch.equal(ways["cached"](), ways["plain"]()):
+                raise SystemExit("The two ways wrote different words.")
+            cached, plain = side_by_side(ways, 3).values()
+            print(f"{name}, {count} at once: {cached:.2f} s cached, {plain:.2f} s not: {plain / cached:.1f}×")
+
+
+if __name__ == "__main__":
+    main()

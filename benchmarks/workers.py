@@ -1,0 +1,35 @@
+"""Throughput of two Ray workers on two cores, against one on one. Each time is the whole command's, Ray's start too."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from footage import sample_project
+
+SECONDS_EACH = 40
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--videos", type=int, default=60, help=f"of {SECONDS_EACH} s each")
+    videos, cores = parser.parse_args().videos, sorted(os.sched_getaffinity(0))
+    with tempfile.TemporaryDirectory() as folder:
+        project = sample_project(Path(folder), videos, SECONDS_EACH)
+        seconds = {}
+        for workers in (2, 1):
+            command = [sys.executable, "-P", "-m", "videoprose.pipeline", "run", "--to", "features", *project]
+            command += ["--out", f"out-{workers}", "--executor", "ray", "--set", f"workers={workers}"]
+            # Unpinned, a lone worker would use the second core too.
+            pin, started = partial(os.sched_setaffinity, 0, cores[:workers]), time.monotonic()
+            subprocess.run([*command, "--set", "device=cpu"], cwd=folder, check=True, preexec_fn=pin)
+            seconds[workers] = time.monotonic() - started
+    print(f"one worker {seconds[1]:.0f} s, two {seconds[2]:.0f} s: {seconds[1] / seconds[2]:.2f}× the throughput")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""The benchmarks still run. Their times are not judged here."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
+# As on a machine that has PyTorch's libraries and nothing else of ours.
+BARE = """
+import runpy, sys
+sys.meta_path = [finder for finder in sys.meta_path if "videoprose" not in repr(finder)]
+sys.path = [entry for entry in sys.path if "editable" not in entry]
+sys.modules.update(dict.fromkeys(["pydantic", "av", "decord", "ray", "spacy", "psutil", "platformdirs", "h5py"]))
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def python(*arguments, cwd=None):
+    result = subprocess.run([sys.executable, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_the_gpu_benchmark_needs_no_install(tmp_path):
+    flags = ["--device=cpu", "--random-weights", "--streams=appearance", "--feeders=2", "--batch=8", "--seconds=0"]
+    assert "of the CPU's" in python("-c", BARE, BENCHMARKS / "gpu.py", *flags, cwd=tmp_path).stdout
+
+
+def test_every_other_benchmark_imports():
+    names = [path.stem for path in BENCHMARKS.glob("*.py") if path.stem != "gpu"]
+    assert python("-c", f"import {', '.join(names)}; print('imported')", cwd=BENCHMARKS).stdout == "imported\n"
+
+
+def test_an_ablation_trains_only_its_new_rows(fresh, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", "")  # no METEOR
+        settings = (fresh / "pipeline.yaml").read_text().replace("\n", "\n  ")
+        table = f"settings:\n  {settings}\nrows:\n  plain: {{sfg.anchors: 0}}\n"
+        (fresh / "table.yaml").write_text(table)
+        command = (BENCHMARKS / "ablation.py", "table.yaml", "--out", "out")
+        first = python(*command, cwd=fresh.root)
+        (fresh / "table.yaml").write_text(table + "  grouped:\n")
+        second = python(*command, cwd=fresh.root)
+    assert second.stdout.startswith(first.stdout)
+    assert second.stdout.splitlines()[-1].startswith("| grouped |")
+    assert second.stderr.count("epoch 1:") == 1
