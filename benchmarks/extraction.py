@@ -1,10 +1,11 @@
-"""Extraction's CPU time on one thread, against the limit: ffmpeg decoding to nowhere, plus the bare forward passes.
+"""Extraction's CPU time on one core, against the limit: ffmpeg decoding to nowhere, plus the bare forward passes.
 
 Ours is all that a run does for a video: probing, fingerprinting, decoding in a child process, preparing, the forward
 passes, and writing and reading back the features. Both sides have their models loaded before the clock starts.
 """
 
 import argparse
+import os
 import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -19,8 +20,9 @@ from videoprose.extract.sampling import sample_times
 from videoprose.extract.settings import FeatureSettings
 from videoprose.extract.store import StreamStore
 from videoprose.extract.video import VideoInfo
+from videoprose.pipeline.datasets.footage import Footage
 from videoprose.pipeline.executors.job import Resources
-from videoprose.pipeline.steps.extraction import ExtractWorker, Footage, load_backbones
+from videoprose.pipeline.steps.extraction import ExtractWorker, load_backbones
 from videoprose.pipeline.steps.probing import ProbeWorker
 
 FRAMES_PER_BATCH = 8
@@ -74,6 +76,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     torch.set_num_threads(1)
+    # Two cores may be halves of one. Our decoder and backbones would then slow each other, and the limit's would not.
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         videos = options.videos or [

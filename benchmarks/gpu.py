@@ -27,7 +27,7 @@ if find_spec("videoprose") is None:  # not installed, so the checkout's folders 
 from videoprose.extract.backbones import load_backbone
 from videoprose.extract.backbones.base import Backbone
 from videoprose.extract.inference import SeparateBatches, SharedBatches
-from videoprose.extract.rows import Output
+from videoprose.extract.row_maker import Output
 from videoprose.extract.video import Pixels
 
 BACKBONES = {"appearance": "resnet18.a1_in1k", "motion": "microsoft/xclip-base-patch32"}

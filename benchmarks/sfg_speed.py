@@ -1,7 +1,7 @@
 """Decoding 60 words with SFG on one thread, with the cache of keys and values and without it.
 
-Without it, each step runs the decoder over all the words so far. The video is encoded and projected once either way,
-and only the last word's logits are computed. The weights are random, which changes no cost.
+Without it, each step runs the decoder over all the words so far. The video is encoded and projected beforehand, and
+either way only the last word's logits are computed. The weights are random, which changes no cost.
 """
 
 from functools import partial
@@ -11,7 +11,7 @@ from timing import side_by_side
 from torch import Tensor
 
 from videoprose.models.batch import Videos
-from videoprose.models.captioner import DecodingState
+from videoprose.models.caption_model import DecodingState
 from videoprose.models.settings import SFGSettings
 from videoprose.models.sfg.model import SFG
 from videoprose.models.text.vocabulary import START
@@ -22,9 +22,9 @@ from videoprose.pipeline.template import PRESETS
 WORDS, ROWS, WIDTHS, VOCABULARY = 60, 100, [512, 512], 5000
 
 
-@torch.inference_mode()
-def decode(model: SFG, videos: Videos, cached: bool) -> Tensor:
-    state, words = model.start(videos), torch.full((len(videos.rows), 1), START)
+def decode(model: SFG, encoded: DecodingState, cached: bool) -> Tensor:
+    state = DecodingState(encoded.fixed, {})
+    words = torch.full((len(state.fixed["frames.real"]), 1), START)
     for _ in range(WORDS):
         if cached:
             logits = model.step(state, words)
@@ -34,6 +34,7 @@ def decode(model: SFG, videos: Videos, cached: bool) -> Tensor:
     return words
 
 
+@torch.inference_mode()
 def main() -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
@@ -42,11 +43,14 @@ def main() -> None:
         model = SFG(settings, WIDTHS, VOCABULARY).eval()
         for count in (VIDEOS_PER_BATCH, 1):
             videos = Videos(torch.randn(count, ROWS, sum(WIDTHS)), torch.ones(count, ROWS, dtype=torch.bool))
-            ways = {"cached": partial(decode, model, videos, True), "plain": partial(decode, model, videos, False)}
+            ways = {way: partial(decode, model, model.start(videos), way == "cached") for way in ("cached", "plain")}
             if not torch.equal(ways["cached"](), ways["plain"]()):
                 raise SystemExit("The two ways wrote different words.")
-            cached, plain = side_by_side(ways, 3).values()
-            print(f"{name}, {count} at once: {cached:.2f} s cached, {plain:.2f} s not: {plain / cached:.1f}×")
+            cached, plain, encoding = side_by_side(ways | {"start": partial(model.start, videos)}, 3).values()
+            print(
+                f"{name}, {count} at once: {cached:.2f} s cached, {plain:.2f} s not: {plain / cached:.1f}×, "
+                f"after {encoding:.2f} s of encoding"
+            )
 
 
 if __name__ == "__main__":

@@ -4,8 +4,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from videoprose.common.errors import UserError, first_line
+from videoprose.common.files import content_digest
 
 _FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja"]
+
+
+def folder_of(name_or_folder: str, setting: str) -> Path:
+    return Path(name_or_folder) if Path(name_or_folder).is_dir() else model_folder(name_or_folder, setting)
 
 
 def model_folder(name: str, setting: str) -> Path:
@@ -30,3 +35,9 @@ def model_folder(name: str, setting: str) -> Path:
 
 def weight_files(folder: Path) -> list[Path]:
     return [*folder.glob("*.safetensors"), *folder.glob("pytorch_model*.bin")]
+
+
+def portable_name(name_or_path: str | None) -> str | None:
+    """A model's name as it is, and a local file or folder by its content."""
+    is_local = name_or_path is not None and Path(name_or_path).exists()
+    return content_digest(Path(str(name_or_path))) if is_local else name_or_path

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from videoprose.common.errors import VideoError
 from videoprose.extract.decoder_process import DecoderProcess
-from videoprose.extract.rows import Output, RowMaker
+from videoprose.extract.row_maker import Output, RowMaker
 from videoprose.extract.sampling import sample_times
 from videoprose.extract.settings import FeatureSettings, Stream
 from videoprose.extract.store import Features

@@ -16,7 +16,7 @@ from torch import Tensor
 from videoprose.common.devices import one_torch_thread
 from videoprose.common.errors import UserError
 from videoprose.extract.backbones.base import Backbone
-from videoprose.extract.rows import Layout, Output, RowMaker
+from videoprose.extract.row_maker import Layout, Output, RowMaker
 from videoprose.extract.video import Pixels
 
 MOST_THREADS = 16

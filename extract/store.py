@@ -37,7 +37,7 @@ class StreamStore:
         self.folder = root / recipe.key
 
     def path(self, fingerprint: str) -> Path:
-        return self.folder / fingerprint[:2] / f"{fingerprint}.h5"
+        return self.folder / f"{fingerprint[:2]}/{fingerprint}.h5"
 
     def write(self, fingerprint: str, features: Features) -> None:
         # Built in memory, since HDF5 is not safe against a kill or a full disk.

@@ -11,7 +11,7 @@ from videoprose.models.settings import DecodingSettings
 if TYPE_CHECKING:
     import torch
 
-    from videoprose.models.captioner import CaptionModel
+    from videoprose.models.caption_model import CaptionModel
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS, DECODING = "model.json", "weights.safetensors", "decoding.json"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from videoprose.common.settings import Settings
-from videoprose.models.captioner import CaptionModel
+from videoprose.models.caption_model import CaptionModel
 from videoprose.models.settings import SFGSettings, SGNSettings
 from videoprose.models.sfg.model import SFG
 from videoprose.models.sgn.model import SGN

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from videoprose.pipeline.captioner import Caption, Captioner
+    from videoprose.pipeline.captioner import Captioner
+    from videoprose.pipeline.outputs.caption import Caption
 
 __all__ = ["Caption", "Captioner"]
 

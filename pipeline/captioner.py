@@ -9,20 +9,23 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from videoprose.eval.report.content import Report
-from videoprose.pipeline.caption_folder import CaptionFolder
 from videoprose.pipeline.datasets.feature_reader import FeatureReader
+from videoprose.pipeline.datasets.footage import Footage
 from videoprose.pipeline.datasets.scan import VideoFile, find_videos
 from videoprose.pipeline.executors import Executor
 from videoprose.pipeline.lock import only_run_in
 from videoprose.pipeline.model_choice import choose_model
-from videoprose.pipeline.reporting import REPORT, card_for, write_report
+from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.caption_folder import CaptionFolder
+from videoprose.pipeline.outputs.reporting import REPORT, card_for, write_report
 from videoprose.pipeline.settings import Config
+from videoprose.pipeline.steps.cutting import Cutting
 from videoprose.pipeline.steps.describing import Describing
-from videoprose.pipeline.steps.extraction import Extraction, Footage
-from videoprose.pipeline.steps.narrating import Cutting, Narrating
+from videoprose.pipeline.steps.extraction import Extraction
+from videoprose.pipeline.steps.narrating import Narrating
 from videoprose.pipeline.steps.probing import Probing
-from videoprose.pipeline.steps.step import Policy, Step, list_troubles
-from videoprose.pipeline.writers import Caption
+from videoprose.pipeline.steps.step import Policy, Step
+from videoprose.pipeline.steps.troubles import list_troubles
 
 AnyPath = str | PathLike[str]
 AnyStep = TypeVar("AnyStep", bound=Step[Any])

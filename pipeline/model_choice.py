@@ -7,11 +7,11 @@ from typing import Any
 
 from videoprose.common.devices import choose_device
 from videoprose.common.errors import UsageError, UserError
+from videoprose.common.hub import folder_of
 from videoprose.extract.settings import PUBLISHED, STREAMS, Recipe
 from videoprose.models.bundle import DESCRIPTION, Bundle, read_decoding
 from videoprose.pipeline.config import Layer, build_config, checked_layer
 from videoprose.pipeline.settings import Config, flatten
-from videoprose.pipeline.steps.narrating import pretrained_folder
 
 # Appearance alone finds the events nearly as well as both streams, for a third of the cost.
 FOR_CUTTING: Layer = {"features.motion": None}
@@ -34,7 +34,7 @@ def _for_pretrained(chosen: Layer) -> Config:
     from videoprose.models.pretrained.narrator import load_processor
 
     config = build_config(FOR_CUTTING, chosen)
-    load_processor(pretrained_folder(config.pretrained), config.pretrained.model)
+    load_processor(folder_of(config.pretrained.model, "pretrained.model"), config.pretrained.model)
     return config
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from videoprose.models.batch import Videos
-from videoprose.models.captioner import CaptionModel
+from videoprose.models.caption_model import CaptionModel
 from videoprose.models.decoding.rules import Rules
 from videoprose.models.settings import DecodingSettings
 from videoprose.models.text.vocabulary import END, PAD, START

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from videoprose.models.batch import Videos
-from videoprose.models.captioner import CaptionModel, DecodingState
+from videoprose.models.caption_model import CaptionModel, DecodingState
 from videoprose.models.decoding.rules import Rules
 from videoprose.models.settings import DecodingSettings
 from videoprose.models.text.vocabulary import END, START, STOP

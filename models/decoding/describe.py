@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 
 from videoprose.models.batch import Videos
-from videoprose.models.captioner import CaptionModel
+from videoprose.models.caption_model import CaptionModel
 from videoprose.models.decoding.beam import beam_search
 from videoprose.models.decoding.consensus import consensus_search
 from videoprose.models.decoding.rules import Rules

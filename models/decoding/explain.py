@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 
 from videoprose.models.batch import Videos
-from videoprose.models.captioner import CaptionModel
+from videoprose.models.caption_model import CaptionModel
 from videoprose.models.insight import Insight, Stretch
 from videoprose.models.rows import Rows, thinned
 from videoprose.models.scenes import Scenes

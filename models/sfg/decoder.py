@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from videoprose.models.captioner import DecodingState, sinusoids
+from videoprose.models.caption_model import DecodingState
+from videoprose.models.layers import sinusoids
 from videoprose.models.settings import SFGSettings
 from videoprose.models.sfg.attention import FeedForward, SelfAttention, attend, attention_weights
 from videoprose.models.sfg.encoder import Encoding

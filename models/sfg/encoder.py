@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from videoprose.models.captioner import sinusoids
+from videoprose.models.layers import sinusoids
 from videoprose.models.settings import SFGSettings
 from videoprose.models.sfg.attention import FeedForward, SelfAttention
 from videoprose.models.sfg.grouping import ClipGrouping, Frames, Grouping

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from videoprose.models.batch import Batch, Videos
-from videoprose.models.captioner import CaptionModel, DecodingState, Prediction
+from videoprose.models.caption_model import CaptionModel, DecodingState, Prediction
 from videoprose.models.insight import Insight
 from videoprose.models.rows import Rows
 from videoprose.models.settings import SFGSettings

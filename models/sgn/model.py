@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from videoprose.models.batch import Batch, Videos
-from videoprose.models.captioner import CaptionModel, DecodingState, Prediction
+from videoprose.models.caption_model import CaptionModel, DecodingState, Prediction
 from videoprose.models.insight import Insight, word_choice
 from videoprose.models.settings import SGNSettings
 from videoprose.models.sgn.attention import AdditiveAttention

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from videoprose.models.captioner import sinusoids
+from videoprose.models.layers import sinusoids
 from videoprose.models.settings import SGNSettings
 
 

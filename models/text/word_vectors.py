@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from videoprose.common.errors import UserError, first_line
-from videoprose.common.hub import model_folder
+from videoprose.common.hub import folder_of
 from videoprose.models.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ def _encode(name: str, words: list[str]) -> dict[str, Tensor]:
     from transformers.utils.logging import disable_progress_bar
 
     disable_progress_bar()
-    folder = Path(name) if Path(name).is_dir() else model_folder(name, "train.word_vectors")
+    folder = folder_of(name, "train.word_vectors")
     vectors: list[Tensor] = []
     try:
         tokenizer, encoder = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder).float()

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from videoprose.models.batch import Batch, Videos
-from videoprose.models.captioner import CaptionModel
+from videoprose.models.caption_model import CaptionModel
 from videoprose.models.rows import Rows, thinned
 from videoprose.models.settings import TrainSettings
 from videoprose.models.text.sentence import Paragraph, Sentence

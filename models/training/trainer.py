@@ -17,7 +17,7 @@ from torch.nn.functional import cross_entropy
 
 from videoprose.common.errors import UserError
 from videoprose.models.batch import Batch
-from videoprose.models.captioner import CaptionModel
+from videoprose.models.caption_model import CaptionModel
 from videoprose.models.settings import TrainSettings
 from videoprose.models.tensor_files import DamagedFileError, load_tensors, save_tensors
 from videoprose.models.training.data import TrainingData

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from videoprose.common.errors import UserError
@@ -64,9 +65,10 @@ def _msrvtt(data: Any) -> Iterator[Row]:
 
 
 def _records(data: Any) -> Iterator[Row]:
+    columns_of = cache(find_columns)  # most records have the same keys
     for record in data if isinstance(data, list) else [data]:
         values = list(record.values())
-        cells = {column: values[places[0]] for column, places in find_columns(list(record)).items()}
+        cells = {column: values[places[0]] for column, places in columns_of(tuple(record)).items()}
         yield Row(cells.get("video"), _captions(cells), cells.get("split"), provenance=cells.get("provenance"))
 
 

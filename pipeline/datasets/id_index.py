@@ -3,7 +3,6 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.video_names import strip_video_extension
@@ -28,6 +27,7 @@ class IdIndex:
     def __init__(self, files: Mapping[str, str], folder: str = "") -> None:
         """`files` has each id's path inside `folder`, or the id again where there are no files."""
         self._files, self._folder = files, folder
+        self._tables: dict[tuple[object, bool], dict[str, list[str]]] = {}
 
     def match(self, names: Iterable[str]) -> dict[str, str | None]:
         """Where one row says "sub/x", a row that says "x" means another video, which is missing."""
@@ -41,8 +41,9 @@ class IdIndex:
             return name
         tidy = _tidy(name)
         below_folder = f"/{tidy}".rpartition(f"/{self._folder}/")[2].lstrip("/") if self._folder else tidy
-        for loosen, tables in zip(_LOOSENINGS, self._tables, strict=True):
-            for table in tables if by_file_name else tables[:1]:
+        for loosen in _LOOSENINGS:
+            for name_alone in (False, True) if by_file_name else (False,):
+                table = self._table(loosen, name_alone)
                 found = table.get(loosen(tidy)) or table.get(loosen(below_folder)) or []
                 if len(found) > 1:
                     choices = examples(self._files[video] for video in found)
@@ -54,13 +55,11 @@ class IdIndex:
         # "v_v_dkYNq8G9Y" loses one prefix above, but the id that it means loses one too.
         return tidy[2:] if tidy.startswith("v_") and tidy[2:] in self._files else None
 
-    @cached_property
-    def _tables(self) -> list[tuple[dict[str, list[str]], ...]]:
-        """For each loosening, the ids by whole path and by file name."""
-        tables = [(defaultdict(list), defaultdict(list)) for _ in _LOOSENINGS]  # type: ignore[var-annotated]
-        for video, file in self._files.items():
-            path = _tidy(file)
-            for loosen, (by_path, by_name) in zip(_LOOSENINGS, tables, strict=True):
-                by_path[loosen(path)].append(video)
-                by_name[loosen(path.rpartition("/")[2])].append(video)
-        return list(tables)
+    def _table(self, loosen: Callable[[str], str], by_file_name: bool) -> dict[str, list[str]]:
+        """The ids by whole path or by file name. Made on first use, since most names are found in the first."""
+        if (loosen, by_file_name) not in self._tables:
+            table = self._tables[loosen, by_file_name] = defaultdict(list)
+            for video, file in self._files.items():
+                path = _tidy(file)
+                table[loosen(path.rpartition("/")[2] if by_file_name else path)].append(video)
+        return self._tables[loosen, by_file_name]

@@ -43,7 +43,7 @@ def manifest_records(videos: Iterable[Video]) -> list[dict[str, Any]]:
 
 def read_manifest(path: Path, most: int | None = None) -> list[Video]:
     videos = []
-    for number, line in enumerate(read_text(path).split("\n")[:-1][:most], 1):
+    for number, line in enumerate(read_text(path).split("\n", most or -1)[:-1], 1):
         try:
             record = json.loads(line)
             check_format_version(record.get("format_version"), FORMAT_VERSION, path)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from videoprose.common.errors import VideoError
-from videoprose.extract.rows import RowMaker
+from videoprose.extract.row_maker import RowMaker
 from videoprose.pipeline.journal import Record
 
 

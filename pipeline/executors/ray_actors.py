@@ -10,7 +10,7 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError
 
-from videoprose.extract.rows import Layout, Output, RowMaker
+from videoprose.extract.row_maker import Layout, Output, RowMaker
 from videoprose.extract.video import Pixels
 from videoprose.pipeline.executors.job import Job, Resources, Worker, start_worker
 from videoprose.pipeline.journal import Record

@@ -8,14 +8,15 @@ from videoprose.common.files import digest
 from videoprose.models.bundle import Bundle
 from videoprose.pipeline.datasets.manifest import Video
 from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.outputs.writers import WRITERS, write_captions
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.raw_videos import RawVideos
 from videoprose.pipeline.stages.stage import KeyedStage
 from videoprose.pipeline.stages.train import Train
 from videoprose.pipeline.steps.describing import Describing
-from videoprose.pipeline.steps.step import Policy, list_troubles
-from videoprose.pipeline.writers import WRITERS, write_captions
+from videoprose.pipeline.steps.step import Policy
+from videoprose.pipeline.steps.troubles import list_troubles
 
 
 class Captions(KeyedStage):

@@ -7,14 +7,14 @@ from videoprose.common.files import content_digest, digest, read_json, read_json
 from videoprose.eval.report.content import Report
 from videoprose.pipeline.datasets.predictions import read_predictions
 from videoprose.pipeline.executors import Executor
-from videoprose.pipeline.reporting import REPORT, card_for, write_report
+from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.reporting import REPORT, card_for, write_report
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.captions import Captions
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.stage import KeyedStage, read_mark
 from videoprose.pipeline.stages.train import Train
 from videoprose.pipeline.steps.step import Policy
-from videoprose.pipeline.writers import Caption
 
 
 class Evaluate(KeyedStage):

@@ -8,11 +8,11 @@ from typing import Any
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.files import digest, write_json, write_json_lines
-from videoprose.common.video_names import strip_video_extension
 from videoprose.extract.imported import ImportedStream
 from videoprose.pipeline.console import log
 from videoprose.pipeline.datasets.annotations import Annotation, read_annotations, read_splits
 from videoprose.pipeline.datasets.id_index import IdIndex
+from videoprose.pipeline.datasets.imported_names import match_imported
 from videoprose.pipeline.datasets.labels import Labels, Matcher, settle_labels
 from videoprose.pipeline.datasets.manifest import Video, manifest_records, read_manifest
 from videoprose.pipeline.datasets.scan import find_videos
@@ -20,7 +20,8 @@ from videoprose.pipeline.executors import Executor
 from videoprose.pipeline.stages.stage import Stage, State, read_mark
 from videoprose.pipeline.steps.importing import Importing
 from videoprose.pipeline.steps.probing import Probing
-from videoprose.pipeline.steps.step import Policy, causes, list_troubles
+from videoprose.pipeline.steps.step import Policy
+from videoprose.pipeline.steps.troubles import causes, list_troubles
 
 
 class RawVideos(Stage):
@@ -108,7 +109,7 @@ class RawVideos(Stage):
         if config.imported_features:
             annotations = read_annotations(config.annotations)
             streams = [ImportedStream(source) for source in config.imported_features]
-            names, match = _match_imported(streams, annotations)
+            names, match = match_imported(streams, annotations)
             labels = self._labels(names, match, annotations)
             return labels, Importing(journal, {video: names[video] for video in labels.splits}, streams)
         if config.videos.is_file():
@@ -128,25 +129,6 @@ class RawVideos(Stage):
         for kind, names in mismatches.items():
             if names:
                 log.warning("%s: %d (%s)", kind, len(names), examples(names))
-
-
-def _match_imported(
-    streams: list[ImportedStream], annotations: list[Annotation]
-) -> tuple[dict[str, tuple[str, ...]], Matcher]:
-    """What each stream calls each video. A video's id is the annotations' spelling, which other scorers expect."""
-    indexes = [IdIndex({name: name for name in stream.ids}) for stream in streams]
-    ids: dict[tuple[str | None, ...], str] = {}
-
-    def names_of(name: str) -> tuple[str | None, ...]:
-        return tuple(index.find(name) for index in indexes)
-
-    for name in dict.fromkeys(each.video for each in annotations):
-        if any(names := names_of(name)):
-            ids.setdefault(names, strip_video_extension(name))
-    videos = {video: tuple(name or video for name in names) for names, video in ids.items()}
-    claimed = {names[0] for names in ids}
-    videos |= {name: (name,) for name in streams[0].ids if name not in claimed}
-    return videos, lambda wanted: {name: ids.get(names_of(name)) for name in dict.fromkeys(wanted)}
 
 
 def _copies_across_splits(videos: list[Video]) -> dict[str, list[str]]:

@@ -6,13 +6,13 @@ from typing import Any
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import digest, read_json_lines, read_text
-from videoprose.common.hub import model_folder
+from videoprose.common.hub import model_folder, portable_name
 from videoprose.models.bundle import DESCRIPTION, WEIGHTS, Bundle, write_decoding
 from videoprose.pipeline.executors import Executor
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.stage import KeyedStage
-from videoprose.pipeline.stages.triplets import Triplets, portable_name
+from videoprose.pipeline.stages.triplets import Triplets
 from videoprose.pipeline.steps.step import Policy
 
 CHECKPOINT, LOG, BUNDLE = "checkpoint.safetensors", "log.jsonl", "model"
@@ -75,16 +75,16 @@ class Train(KeyedStage):
         super().publish()
 
     def work(self, executor: Executor, policy: Policy) -> str:
-        from videoprose.pipeline.training import train_bundle
+        from videoprose.pipeline.steps.training import Corpus, train_bundle
 
         executor.release()  # training runs in this process, and wants the memory and the cores
-        if not self._features.usable_videos("train"):
-            raise UserError(
-                f"No video of the train split has features. See {self._features.folder / 'failures.jsonl'}."
-            )
-        return train_bundle(
-            self.config, self._features, self._triplets, self.home / CHECKPOINT, self.home / LOG, self.bundle
-        )
+        features, triplets = self._features, self._triplets
+        training, validation = features.usable_videos("train"), features.usable_videos("val")
+        if not training:
+            raise UserError(f"No video of the train split has features. See {features.folder / 'failures.jsonl'}.")
+        paragraphs, vocabulary = triplets.paragraphs(), triplets.vocabulary()
+        corpus = Corpus(training, validation, features.reader, features.recipes, paragraphs, vocabulary)
+        return train_bundle(self.config, corpus, self.home / CHECKPOINT, self.home / LOG, self.bundle)
 
     @cached_property
     def _word_vectors(self) -> str | None:

@@ -1,11 +1,11 @@
 """Stage 3: the training captions as sentences and triplets, and their vocabulary. No other split is looked at."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UserError
-from videoprose.common.files import content_digest, digest, read_json, read_json_lines, write_json, write_json_lines
+from videoprose.common.files import digest, read_json, read_json_lines, write_json, write_json_lines
+from videoprose.common.hub import portable_name
 from videoprose.models.text import spacy_model
 from videoprose.models.text.sentence import Paragraph, Sentence
 from videoprose.models.text.vocabulary import Vocabulary
@@ -14,13 +14,8 @@ from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.raw_videos import RawVideos
 from videoprose.pipeline.stages.stage import Stage
 from videoprose.pipeline.steps.parsing import Parsing
-from videoprose.pipeline.steps.step import Policy, causes
-
-
-def portable_name(name_or_path: str | None) -> str | None:
-    """A model's name as it is, and a local file or folder by its content."""
-    is_local = name_or_path is not None and Path(name_or_path).exists()
-    return content_digest(Path(str(name_or_path))) if is_local else name_or_path
+from videoprose.pipeline.steps.step import Policy
+from videoprose.pipeline.steps.troubles import causes
 
 
 class Triplets(Stage):

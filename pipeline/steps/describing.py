@@ -14,8 +14,8 @@ from videoprose.pipeline.datasets.feature_reader import FeatureReader
 from videoprose.pipeline.datasets.manifest import Video
 from videoprose.pipeline.executors.job import Job, Resources, Worker
 from videoprose.pipeline.journal import Record
+from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.steps.step import Step
-from videoprose.pipeline.writers import Caption
 
 FORMAT_VERSION = 2
 VIDEOS_PER_BATCH = 32
@@ -63,9 +63,4 @@ class Describing(Step[Video]):
 
     def captions(self) -> list[Caption]:
         results = self.results().items()
-        return [caption_from(record, name, self.items[name].duration, self._model) for name, record in results]
-
-
-def caption_from(record: Record, video: str, duration: float | None, model: str) -> Caption:
-    stretches = tuple(map(tuple, record["stretches"]))
-    return Caption(video, tuple(record["sentences"]), duration, None, stretches, model, record["insight"])
+        return [Caption.from_record(record, name, self.items[name].duration, self._model) for name, record in results]

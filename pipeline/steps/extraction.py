@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,23 +10,14 @@ from videoprose.common.devices import choose_device
 from videoprose.common.errors import VideoError
 from videoprose.common.files import digest
 from videoprose.extract.extractor import Extractor
-from videoprose.extract.rows import RowMaker
-from videoprose.extract.settings import FeatureSettings, Recipe, Stream
+from videoprose.extract.row_maker import RowMaker
+from videoprose.extract.settings import FeatureSettings, Recipe
 from videoprose.extract.store import FORMAT_VERSION, DamagedFeaturesError, StreamStore
-from videoprose.extract.video import VideoInfo
+from videoprose.pipeline.datasets.footage import Footage, fingerprint
 from videoprose.pipeline.datasets.scan import UNREADABLE, stamp
 from videoprose.pipeline.executors.job import Job, Resources, VideoWorker
 from videoprose.pipeline.journal import Record
-from videoprose.pipeline.steps.probing import fingerprint
 from videoprose.pipeline.steps.step import REDO, Step
-
-
-@dataclass(frozen=True)
-class Footage:
-    path: Path  # absolute, since workers have their own working folder
-    fingerprint: str
-    info: VideoInfo
-    lacking: tuple[Stream, ...] = ()
 
 
 def fetch_backbones(settings: FeatureSettings, recipes: Sequence[Recipe]) -> None:

@@ -11,9 +11,9 @@ from pathlib import Path
 from videoprose.common.files import digest
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import Pixels
+from videoprose.pipeline.datasets.footage import Footage
 from videoprose.pipeline.executors.job import Job, Resources, VideoWorker
 from videoprose.pipeline.journal import Record
-from videoprose.pipeline.steps.extraction import Footage
 from videoprose.pipeline.steps.step import Step
 
 SHORT_SIDE, QUALITY = 90, 50

@@ -5,22 +5,14 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from videoprose.common.errors import unreadable_video
-from videoprose.common.files import content_digest
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import VideoInfo
+from videoprose.pipeline.datasets.footage import fingerprint
 from videoprose.pipeline.datasets.manifest import Video
 from videoprose.pipeline.datasets.scan import VideoFile, stamp
 from videoprose.pipeline.executors.job import Job, Resources, VideoWorker
 from videoprose.pipeline.journal import Record
 from videoprose.pipeline.steps.step import Step
-
-
-def fingerprint(path: Path) -> str:
-    try:
-        return content_digest(path)
-    except OSError as error:
-        raise unreadable_video(error) from error
 
 
 class ProbeWorker(VideoWorker):

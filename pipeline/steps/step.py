@@ -2,19 +2,19 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from videoprose.common.errors import UserError, examples
-from videoprose.common.files import digest, write_json_lines
-from videoprose.pipeline.console import log, progress
+from videoprose.common.errors import UserError
+from videoprose.common.files import digest
+from videoprose.pipeline.console import progress
 from videoprose.pipeline.executors import Executor
 from videoprose.pipeline.executors.job import Job
 from videoprose.pipeline.journal import Journal, Record
+from videoprose.pipeline.steps.troubles import causes
 
 Item = TypeVar("Item")
 
@@ -106,17 +106,3 @@ class Step(ABC, Generic[Item]):
 def _clearly_too_many(failed: int, tried: int, share: float) -> bool:
     """By three standard errors, so that an unlucky start stops nothing."""
     return tried >= FEWEST_TO_JUDGE and failed > tried * share + 3 * math.sqrt(tried * share * (1 - share))
-
-
-def causes(reasons: Mapping[str, str]) -> str:
-    """The commonest reasons, each with a few of its videos."""
-    return "\n".join(
-        f"  {examples(name for name in reasons if reasons[name] == reason)} ({count}): {reason}"
-        for reason, count in Counter(reasons.values()).most_common(3)
-    )
-
-
-def list_troubles(path: Path, reasons: Mapping[str, str], what_happened: str) -> None:
-    write_json_lines(path, [{"id": name, "reason": reason} for name, reason in sorted(reasons.items())])
-    if reasons:
-        log.warning("%d of the videos %s; see %s\n%s", len(reasons), what_happened, path, causes(reasons))

@@ -7,7 +7,7 @@ from support.toy_models import CPU, VOCABULARY, random_videos, toy_model
 
 from videoprose.eval.diversity import repetition
 from videoprose.models.batch import Videos
-from videoprose.models.captioner import DecodingState
+from videoprose.models.caption_model import DecodingState
 from videoprose.models.decoding.beam import beam_search
 from videoprose.models.decoding.describe import describe
 from videoprose.models.decoding.rules import Rules

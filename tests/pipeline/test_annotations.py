@@ -10,7 +10,8 @@ from videoprose.common.errors import UserError
 from videoprose.pipeline.datasets import documents
 from videoprose.pipeline.datasets.annotations import Annotation, read_annotations
 from videoprose.pipeline.datasets.predictions import pair_up, read_predictions
-from videoprose.pipeline.writers import Caption, write_captions
+from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.writers import write_captions
 
 
 def saved(folder, name, content):

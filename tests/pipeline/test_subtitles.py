@@ -4,7 +4,8 @@ import subprocess
 
 import pytest
 
-from videoprose.pipeline.writers import Caption, write_subtitles
+from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.writers import write_subtitles
 
 pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from videoprose.models.captioner import sinusoids
+from videoprose.models.layers import sinusoids
 from videoprose.models.text.vocabulary import START
 
 

@@ -1,36 +1,12 @@
-"""Captions, and the files that they are written to. A new output format is a function and a line in `WRITERS`."""
+"""The files that captions are written to. A new output format is a function and a line in `WRITERS`."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from videoprose.common.files import write_json, write_text
-from videoprose.models.insight import Insight, Stretch
 from videoprose.pipeline.datasets.tables import MODEL_LABELLED, table_text
-from videoprose.pipeline.subtitles import SUBTITLE_FORMATS
-
-
-@dataclass(frozen=True)
-class Caption:
-    id: str
-    sentences: tuple[str, ...] = ()
-    duration: float | None = None  # seconds; None where features have no times
-    failure: str | None = None  # why there are no sentences
-    stretches: tuple[Stretch, ...] = ()  # each sentence's start and end, as shares of the video
-    model: str = ""  # which wrote it
-    insight: Insight = field(default_factory=Insight, repr=False, compare=False)
-
-    @property
-    def text(self) -> str:
-        return " ".join(self.sentences)
-
-    @property
-    def timestamps(self) -> list[tuple[float, float]] | None:
-        """Each sentence's start and end in seconds."""
-        if (duration := self.duration) is None:
-            return None
-        stretches = self.stretches or [(0, 1)] * len(self.sentences)
-        return [(round(start * duration, 3), min(round(end * duration, 3), duration)) for start, end in stretches]
+from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.subtitles import SUBTITLE_FORMATS
 
 
 def _activitynet_json(path: Path, captions: Sequence[Caption]) -> None:

@@ -1,6 +1,7 @@
-"""The train stage's work: features, triplets and a validation scorer go to the trainer, and a bundle comes out."""
+"""Features, triplets and a validation scorer go to the trainer, and a bundle comes out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -9,13 +10,15 @@ from videoprose.common.devices import choose_device
 from videoprose.common.files import replacing_folder, write_json_lines
 from videoprose.eval.cider import Cider
 from videoprose.eval.protocols import letters_only
+from videoprose.extract.settings import Recipe
 from videoprose.models.bundle import Bundle
-from videoprose.models.captioner import CaptionModel
+from videoprose.models.caption_model import CaptionModel
 from videoprose.models.decoding.describe import describe
 from videoprose.models.registry import build_model
 from videoprose.models.settings import TrainSettings
 from videoprose.models.tensor_files import checksum
 from videoprose.models.text import word_vectors
+from videoprose.models.text.sentence import Paragraph
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.models.training.data import TrainingData
 from videoprose.models.training.trainer import Trainer, Validate
@@ -23,25 +26,30 @@ from videoprose.pipeline.console import log, progress
 from videoprose.pipeline.datasets.feature_reader import FeatureReader
 from videoprose.pipeline.datasets.manifest import Video
 from videoprose.pipeline.settings import Config
-from videoprose.pipeline.stages.features import Features
-from videoprose.pipeline.stages.triplets import Triplets
 from videoprose.pipeline.steps.describing import VIDEOS_PER_BATCH
 
 
-def train_bundle(
-    config: Config, features: Features, triplets: Triplets, checkpoint: Path, log_file: Path, bundle: Path
-) -> str:
+@dataclass(frozen=True)
+class Corpus:
+    training: Sequence[Video]
+    validation: Sequence[Video]
+    reader: FeatureReader
+    recipes: Sequence[Recipe]  # empty for imported features
+    paragraphs: Mapping[str, list[Paragraph]]  # by training video
+    vocabulary: Vocabulary
+
+
+def train_bundle(config: Config, corpus: Corpus, checkpoint: Path, log_file: Path, bundle: Path) -> str:
     """Carries on from `checkpoint` if there is one. Returns a summary."""
     settings, model_settings = config.train, getattr(config, config.model).model_dump()
-    videos, reader = features.usable_videos("train"), features.reader
-    vocabulary, paragraphs = triplets.vocabulary(), triplets.paragraphs()
+    videos, reader, vocabulary = corpus.training, corpus.reader, corpus.vocabulary
     widths = [stream.shape[1] for stream in reader.streams(videos[0])]
 
     torch.manual_seed(settings.seed)
     model = build_model(config.model, model_settings, widths, len(vocabulary)).to(choose_device(config.device))
-    captions = [paragraphs[video.id] for video in videos]
+    captions = [corpus.paragraphs[video.id] for video in videos]
     data = TrainingData(lambda number: reader.rows(videos[number]), captions, vocabulary, model, settings)
-    validate = _validator(features.usable_videos("val"), reader, vocabulary, settings)
+    validate = _validator(corpus.validation, reader, vocabulary, settings)
     trainer = Trainer(model, data, validate, settings, checkpoint)
     if not trainer.resume():
         if settings.word_vectors is not None:
@@ -50,13 +58,13 @@ def train_bundle(
     _train(trainer, log_file)
 
     weights = trainer.best.state_dict()
-    local = {recipe.stream: config.features.weights_of(recipe.stream) for recipe in features.recipes}
+    local = {recipe.stream: config.features.weights_of(recipe.stream) for recipe in corpus.recipes}
     with replacing_folder(bundle) as folder:
         Bundle(
             model=config.model,
             settings=model_settings,
             stream_widths=widths,
-            recipes=[recipe.model_dump() for recipe in features.recipes],
+            recipes=[recipe.model_dump() for recipe in corpus.recipes],
             backbone_weights={stream: str(path.absolute()) for stream, path in local.items() if path},
             training=settings.model_dump(),
             weights_checksum=checksum(weights),

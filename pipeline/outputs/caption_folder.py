@@ -7,8 +7,9 @@ from pathlib import Path
 
 from videoprose.common.errors import UsageError
 from videoprose.common.files import content_digest, read_json, write_json
-from videoprose.pipeline.reporting import REPORT
-from videoprose.pipeline.writers import WRITERS, Caption, write_captions, write_subtitles
+from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.reporting import REPORT
+from videoprose.pipeline.outputs.writers import WRITERS, write_captions, write_subtitles
 
 SUBTITLES = "subtitles"
 

@@ -1,0 +1,26 @@
+"""Annotations matched to features that were made elsewhere."""
+
+from videoprose.common.video_names import strip_video_extension
+from videoprose.extract.imported import ImportedStream
+from videoprose.pipeline.datasets.annotations import Annotation
+from videoprose.pipeline.datasets.id_index import IdIndex
+from videoprose.pipeline.datasets.labels import Matcher
+
+
+def match_imported(
+    streams: list[ImportedStream], annotations: list[Annotation]
+) -> tuple[dict[str, tuple[str, ...]], Matcher]:
+    """What each stream calls each video. A video's id is the annotations' spelling, which other scorers expect."""
+    indexes = [IdIndex({name: name for name in stream.ids}) for stream in streams]
+    ids: dict[tuple[str | None, ...], str] = {}
+
+    def names_of(name: str) -> tuple[str | None, ...]:
+        return tuple(index.find(name) for index in indexes)
+
+    for name in dict.fromkeys(each.video for each in annotations):
+        if any(names := names_of(name)):
+            ids.setdefault(names, strip_video_extension(name))
+    videos = {video: tuple(name or video for name in names) for names, video in ids.items()}
+    claimed = {names[0] for names in ids}
+    videos |= {name: (name,) for name in streams[0].ids if name not in claimed}
+    return videos, lambda wanted: {name: ids.get(names_of(name)) for name in dict.fromkeys(wanted)}

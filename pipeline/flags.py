@@ -1,0 +1,51 @@
+"""A command's flags, merged with its settings file."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from videoprose.common.errors import UsageError, UserError
+from videoprose.pipeline.config import (
+    Layer,
+    build_config,
+    checked_layer,
+    default_paths,
+    parse_assignments,
+    read_config_file,
+)
+from videoprose.pipeline.last_run import INPUT_KEYS, recall
+from videoprose.pipeline.settings import Config
+
+CONFIG_FILE = Path("pipeline.yaml")
+EXECUTION_FLAGS = ("executor", "ray_address")
+
+
+def project_config(options: Namespace, recall_all: bool) -> Config:
+    """Defaults, the file, --set, and then the other flags. The last run fills in where a command names nothing."""
+    file = options.config or (CONFIG_FILE if CONFIG_FILE.exists() else None)
+    flags = {key: getattr(options, key, None) for key in (*INPUT_KEYS, "model", "out", *EXECUTION_FLAGS)}
+    chosen: Layer = read_config_file(file) if file else {}
+    if options.videos and options.imported_features:
+        raise UsageError("--features takes the place of --videos. Drop one of them.")
+    for path in filter(None, [options.videos, options.splits, *(options.annotations or ())]):
+        if not Path(path).exists():
+            raise UserError(f"{path} does not exist. Check the path.")
+    if options.videos:
+        chosen.pop("imported_features", None)
+    chosen |= parse_assignments(options.set) | checked_layer(
+        {key: value for key, value in flags.items() if value}, "flags"
+    )
+    defaults = default_paths(file.parent if file else Path())
+    config = build_config(defaults, chosen)
+    if recall_all and file is None and chosen.keys() <= {"out"}:
+        return build_config(defaults, recall(config.out), chosen)
+    if not config.has_inputs and chosen.keys().isdisjoint(INPUT_KEYS):
+        return build_config(
+            defaults, {key: value for key, value in recall(config.out).items() if key in INPUT_KEYS}, chosen
+        )
+    return config
+
+
+def caption_settings(options: Namespace) -> Layer:
+    """The file, --set, and then the other flags. The model that is chosen supplies the defaults."""
+    flags = {key: value for key in EXECUTION_FLAGS if (value := getattr(options, key))}
+    return (read_config_file(options.config) if options.config else {}) | parse_assignments(options.set) | flags

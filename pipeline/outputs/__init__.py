@@ -1,0 +1,1 @@
+"""Captions, and the files that people get them in."""
