@@ -69,7 +69,7 @@ def finished(step: Step[Any], key: str) -> Record:
     sentences = PARAGRAPH.removesuffix(".").split(". ")
     if isinstance(step, Parsing):
         return {"sentences": [{"text": text, "triplet": ["man", "pours", "glass"]} for text in sentences]}
-    return {"sentences": sentences, "stretches": [[0, 0.3], [0.3, 0.6], [0.6, 1]], "insight": {}}
+    return {"sentences": sentences, "stretches": [[0, 0.3], [0.3, 0.6], [0.6, 1]], "insight": "{}"}
 
 
 def stand_in_outputs(stage: Stage, *_: object) -> str:

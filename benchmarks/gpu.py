@@ -32,7 +32,8 @@ from videoprose.extract.video import Pixels
 
 BACKBONES = {"appearance": "resnet18.a1_in1k", "motion": "microsoft/xclip-base-patch32"}
 HEIGHT, WIDTH = 256, 456  # 16:9, as the decoder leaves it
-TARGET_SHARE, LARGEST_ERROR = 0.85, 0.02
+TARGET_SHARE = 0.85
+LARGEST_ERROR = 0.05  # up to 2.6% is from resizing alone, which a CPU does in bytes and a GPU in floats
 
 
 def save_random_weights(stream: str, folder: Path) -> Path:

@@ -16,7 +16,7 @@ PARTIAL_SUFFIX = ".partial"
 
 
 def _scratch_name(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
+    return path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")  # the name may be at the limit
 
 
 def write_bytes(path: Path, data: bytes) -> None:
@@ -45,9 +45,13 @@ def cannot_write(path: Path, error: OSError) -> UserError:
 
 def write_text(path: Path, text: str) -> None:
     """Like `write_bytes`, but a file that already holds this text is left alone."""
-    data = text.encode("utf-8", "backslashreplace")  # file names that aren't UTF-8 carry lone surrogates
+    data = _encoded(text)
     if not (path.is_file() and path.read_bytes() == data):
         write_bytes(path, data)
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode("utf-8", "backslashreplace")  # file names that aren't UTF-8 carry lone surrogates
 
 
 def write_json(path: Path, value: object) -> None:
@@ -101,6 +105,11 @@ def read_json_lines(path: Path) -> list[Any]:
 def digest(value: object) -> str:
     """A short name for any JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def text_digest(text: str) -> str:
+    """The `content_digest` of the file that `write_text` would make."""
+    return hashlib.sha256(_encoded(text)).hexdigest()[:32]
 
 
 def content_digest(path: Path) -> str:

@@ -24,6 +24,10 @@ CMD ["pipeline", "--help"]
 # PyTorch's wheels bring the CUDA libraries, so the host needs only NVIDIA's driver and container toolkit.
 FROM base AS cuda
 ARG WITH_DECORD=yes
+# PyTorch compiles a few of its GPU kernels on first use.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends gcc libc6-dev \
+    && rm -rf /var/lib/apt/lists/*
 RUN /opt/videoprose/docker/install.sh cuda
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER videoprose

@@ -4,6 +4,7 @@
 #   docker compose -f docker/compose.yaml up -d --build       # add --profile gpu before `up` for a GPU worker
 #   docker compose -f docker/compose.yaml exec head pipeline run --ray-address auto
 #
+# Training runs where the command does, so for a GPU write `exec gpu-worker` in place of `exec head`.
 # The project folder must be writable by PROJECT_UID, which is 1000 unless it is set.
 name: videoprose
 
@@ -11,7 +12,7 @@ x-node: &node
   image: videoprose:cpu
   pull_policy: never
   init: true
-  shm_size: 4gb
+  shm_size: 3gb # room for the object store, which would otherwise go to disk
   environment:
     RAY_AUTH_MODE: token
     RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set it to a long random string}
@@ -36,7 +37,7 @@ services:
       dockerfile: docker/Dockerfile
       target: cpu
       args: ["UID=${PROJECT_UID:-1000}"]
-    command: ray start --block --head --port=6379 --num-cpus=0 --include-dashboard=false
+    command: ray start --block --object-store-memory=2000000000 --head --port=6379 --num-cpus=0 --include-dashboard=false
     healthcheck:
       test: ["CMD", "ray", "health-check", "--address=127.0.0.1:6379"]
       interval: 10s
@@ -44,7 +45,7 @@ services:
 
   worker:
     <<: *worker
-    command: ray start --block --address=head:6379 --num-cpus=${WORKER_CPUS:-2}
+    command: ray start --block --object-store-memory=2000000000 --address=head:6379 --num-cpus=${WORKER_CPUS:-2}
     deploy:
       replicas: ${WORKERS:-2}
 
@@ -57,7 +58,7 @@ services:
       dockerfile: docker/Dockerfile
       target: cuda
       args: ["UID=${PROJECT_UID:-1000}"]
-    command: ray start --block --address=head:6379 --num-cpus=${WORKER_CPUS:-2}
+    command: ray start --block --object-store-memory=2000000000 --address=head:6379 --num-cpus=${WORKER_CPUS:-2}
     deploy:
       resources:
         reservations:

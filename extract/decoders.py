@@ -15,7 +15,8 @@ from videoprose.extract.container import NO_FRAME, Damage, open_video
 from videoprose.extract.h264 import needed_packets
 from videoprose.extract.video import CLOCK_RESET_SECONDS, Pixels, VideoInfo
 
-TOLERANCE = 1e-3  # Matroska and FLV round their times to milliseconds
+# Matroska and FLV round their times to milliseconds. A little more, so that no frame falls exactly on the limit.
+TOLERANCE = 1.000123e-3
 WORTH_SKIPPING = 0.1  # decord decodes the frames that nothing refers to; with more of them than this, PyAV is faster
 
 

@@ -20,10 +20,7 @@ class Units(NamedTuple):
     kinds: frozenset[int]
     referred_to: bool
     whole: bool  # their lengths add up to the packet's
-
-    @property
-    def sets_parameters(self) -> bool:
-        return not self.kinds.isdisjoint((SEQUENCE_PARAMETERS, PICTURE_PARAMETERS))
+    sets_parameters: bool  # which later frames need, whatever they refer to
 
 
 def read_units(packet: "av.Packet[Any]") -> Units:
@@ -32,7 +29,9 @@ def read_units(packet: "av.Packet[Any]") -> Units:
         kinds.add(data[at + 4] & 0x1F)
         referred_to |= bool(data[at + 4] & 0x60)  # nal_ref_idc
         at += 4 + int.from_bytes(data[at : at + 4])
-    return Units(frozenset(kinds), referred_to, at == len(data))
+    # Clips that were joined without re-encoding may bring their parameters beside the packet, not in it.
+    sets_parameters = bool(kinds & {SEQUENCE_PARAMETERS, PICTURE_PARAMETERS}) or packet.has_sidedata("new_extradata")
+    return Units(frozenset(kinds), referred_to, at == len(data), sets_parameters)
 
 
 def needed_packets(packets: Iterable["av.Packet[Any]"], ticks: Sequence[float]) -> Iterator["av.Packet[Any]"]:

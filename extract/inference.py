@@ -83,13 +83,19 @@ class SharedBatches(_Inference):
     """Whatever is waiting, from any number of videos, becomes one batch. Callers block while the queue is full."""
 
     def __init__(self, backbones: Mapping[str, Backbone], device: torch.device, dtype: torch.dtype) -> None:
-        super().__init__(backbones, device, dtype)
+        try:
+            super().__init__(backbones, device, dtype)
+        except RuntimeError as error:
+            if _is_out_of_memory(error):
+                raise _too_little_memory("the backbones' weights") from error
+            raise
         self.frames_per_batch = GPU_FRAMES_PER_BATCH  # halved whenever memory runs out
         self._on_gpu = device.type == "cuda"
         if self._on_gpu:
             torch.cuda.synchronize(device)  # the lanes' streams don't wait for the weights
         self._waiting: queue.Queue[_Request | None] = queue.Queue(GPU_REQUESTS_WAITING)
-        self._gathering = threading.Lock()
+        self._gathering, self._shrinking = threading.Lock(), threading.Lock()
+        self._turns, self._lanes_at_once = threading.Semaphore(GPU_LANES), GPU_LANES
         self._lanes = [threading.Thread(target=self._serve, daemon=True) for _ in range(GPU_LANES)]
         for lane in self._lanes:
             lane.start()
@@ -139,27 +145,58 @@ class SharedBatches(_Inference):
         return requests
 
     def _answer(self, stream: str, requests: list[Tensor]) -> list[Output]:
-        window = requests[0].shape[1]
-        while True:
-            size = max(1, self.frames_per_batch // window)
-            try:
-                rows = torch.cat([self._infer(stream, parts) for parts in _regrouped(requests, size)])
-                break
-            except torch.OutOfMemoryError:
-                tried = min(size, sum(map(len, requests)))
-            if tried == 1:
-                raise UserError(
-                    f"The GPU has too little free memory for the {stream} backbone. Stop what else uses it, choose a "
-                    "smaller backbone, or pass --set device=cpu."
-                )
-            self.frames_per_batch = min(self.frames_per_batch, tried // 2 * window)
+        with self._turns:
+            rows = self._try(stream, requests)
+        if rows is None:
+            rows = self._try_alone(stream, requests)
         rows_per_window = len(rows) // sum(map(len, requests))
         return [part.numpy() for part in rows.split([len(pixels) * rows_per_window for pixels in requests])]
+
+    def _try(self, stream: str, requests: list[Tensor]) -> Tensor | None:
+        """None if memory runs out."""
+        size = max(1, self.frames_per_batch // requests[0].shape[1])
+        try:
+            return torch.cat([self._infer(stream, parts) for parts in _regrouped(requests, size)])
+        except RuntimeError as error:
+            if not _is_out_of_memory(error):
+                raise
+            return None
+
+    def _try_alone(self, stream: str, requests: list[Tensor]) -> Tensor:
+        """The other lane may have held the memory. So lanes take turns from now on, and only then do batches shrink."""
+        window = requests[0].shape[1]
+        with self._shrinking:
+            if self._lanes_at_once > 1:
+                for _ in range(self._lanes_at_once - 1):
+                    self._turns.acquire()
+                self._lanes_at_once = 1
+            with self._turns:
+                torch.cuda.empty_cache()  # what the other lane's stream has cached
+                while (rows := self._try(stream, requests)) is None:
+                    if (tried := min(self.frames_per_batch // window, sum(map(len, requests)))) <= 1:
+                        raise _too_little_memory(f"the {stream} backbone")
+                    self.frames_per_batch = tried // 2 * window
+                    torch.cuda.empty_cache()
+                return rows
 
     @torch.inference_mode()
     def _infer(self, stream: str, parts: list[Tensor]) -> Tensor:
         # Videos differ in shape until they are prepared.
         return self._backbones[stream](torch.cat([self._prepared(stream, part) for part in parts])).half().cpu()
+
+
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    """cuBLAS and the driver allocate apart from PyTorch, and have errors of their own."""
+    return isinstance(error, torch.OutOfMemoryError) or any(
+        sign in str(error) for sign in ("ALLOC_FAILED", "out of memory")
+    )
+
+
+def _too_little_memory(what: str) -> UserError:
+    return UserError(
+        f"The GPU has too little free memory for {what}. Stop what else uses it, choose a smaller backbone, or pass "
+        "--set device=cpu."
+    )
 
 
 def _regrouped(requests: list[Tensor], size: int) -> list[list[Tensor]]:

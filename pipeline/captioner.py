@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -16,7 +17,7 @@ from videoprose.pipeline.executors import Executor
 from videoprose.pipeline.lock import only_run_in
 from videoprose.pipeline.model_choice import choose_model
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.caption_folder import CaptionFolder
+from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
 from videoprose.pipeline.outputs.reporting import REPORT, card_for, write_report
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.steps.cutting import Cutting
@@ -26,6 +27,7 @@ from videoprose.pipeline.steps.narrating import Narrating
 from videoprose.pipeline.steps.probing import Probing
 from videoprose.pipeline.steps.step import Policy, Step
 from videoprose.pipeline.steps.troubles import list_troubles
+from videoprose.pipeline.stopwatch import Stopwatch
 
 AnyPath = str | PathLike[str]
 AnyStep = TypeVar("AnyStep", bound=Step[Any])
@@ -58,26 +60,29 @@ class Captioner:
         given = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
         files, config = find_videos(given), self._config
         with ExitStack() as stack:
-            folder = CaptionFolder(Path(out if out is not None else stack.enter_context(tempfile.TemporaryDirectory())))
-            folder.refuse_others_files()
-            stack.enter_context(only_run_in(folder.work))
-            executor = stack.enter_context(Executor(config))
+            path = Path(out if out is not None else stack.enter_context(tempfile.TemporaryDirectory()))
+            stack.enter_context(only_run_in(path / WORK_FOLDER))
+            folder, executor = CaptionFolder(path), stack.enter_context(Executor(config))
             executor.check_nodes(reads=[self._bundle or Path(config.pretrained.model), *given], out=folder.work)
-            batch = _Batch(files, folder, config, executor, Policy(retry_failed, config.max_failure_share))
-            captions = batch.caption(self._bundle)
-            if out is not None:
-                batch.write(captions)
-            return captions
+            policy = Policy(retry_failed, config.max_failure_share)
+            return _Batch(files, folder, config, executor, policy, publishes=out is not None).caption(self._bundle)
 
 
 class _Batch:
     """One call's videos, on their way through the steps."""
 
     def __init__(
-        self, files: dict[str, VideoFile], folder: CaptionFolder, config: Config, executor: Executor, policy: Policy
+        self,
+        files: dict[str, VideoFile],
+        folder: CaptionFolder,
+        config: Config,
+        executor: Executor,
+        policy: Policy,
+        publishes: bool,
     ) -> None:
         self._files, self._folder, self._config = files, folder, config
-        self._executor, self._policy = executor, policy
+        self._executor, self._policy, self._publishes = executor, policy, publishes
+        self._stopwatch = Stopwatch(folder.work / "seconds.jsonl")
         self._footage: dict[str, Footage] = {}
         self._failures: dict[str, str] = {}
         self._warnings: dict[str, str] = {}
@@ -100,23 +105,29 @@ class _Batch:
             writing = Narrating(work / "captions", self._footage, events, config.pretrained, deadline)
         else:
             writing = Describing(work / "captions", videos, bundle, reader, config.captions)
-        self._run("captions", writing)
-        captions = {caption.id: caption for caption in writing.captions()}
+        try:
+            self._run("captions", writing)
+        finally:  # an interrupted command leaves what it has finished where it can be read
+            captions = {each.id: replace(each, file=self._files[each.id].name) for each in writing.captions()}
+            if self._publishes:
+                self._folder.write(list(captions.values()))
+        if self._publishes:
+            self._report(list(captions.values()))
         return [captions.get(name) or Caption(name, failure=self._failures[name]) for name in self._files]
 
-    def write(self, captions: list[Caption]) -> None:
-        folder, written = self._folder, [caption for caption in captions if caption.failure is None]
-        folder.write(captions)
+    def _report(self, captions: list[Caption]) -> None:
+        folder = self._folder
         list_troubles(folder.path / "failures.jsonl", self._failures, "got no caption")
         list_troubles(folder.path / "warnings.jsonl", self._warnings, "can be read only in part")
-        model = written[0].model if written else "no model"
-        report = Report(model, list(map(card_for, written)), self._seconds, self._failures, self._warnings)
-        write_report(folder.path / REPORT, report, self._footage, folder.work, self._config, self._executor)
+        if captions:
+            cards = list(map(card_for, captions))
+            report = Report(captions[0].model, cards, self._seconds, self._failures, self._warnings)
+            write_report(folder.path / REPORT, report, self._footage, folder.work, self._config, self._executor)
 
     def _run(self, label: str, step: AnyStep) -> AnyStep:
         name = f"{label} {step.journal.path.stem}"  # other settings have another journal, and another time
-        with self._folder.timing(name):
+        with self._stopwatch.running(name):
             step.run(self._executor, self._policy)
-        self._seconds[label] = self._folder.seconds()[name]
+        self._seconds[label] = self._stopwatch.seconds(name)
         self._failures |= step.failures()
         return step

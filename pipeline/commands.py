@@ -12,6 +12,7 @@ from videoprose.pipeline.stages import STAGE_NAMES
 
 DONE, SOME_VIDEOS_FAILED = 0, 3
 MOST_CAPTIONS_PRINTED = 50
+RETRY_HINT = "A failed video is tried again when its file changes, or with --retry-failed."
 
 
 def run(options: Namespace) -> int:
@@ -33,11 +34,8 @@ def run(options: Namespace) -> int:
         ):
             print(f"{label + ':':10}{config.out / path}")
     if outcome.failures:
-        log.warning(
-            "%d of the videos failed; see failures.jsonl in the stages' folders. "
-            "Each is tried again when its file changes, or with --retry-failed.",
-            len(outcome.failures),
-        )
+        failed = len(outcome.failures)
+        log.warning("%d of the videos failed; see failures.jsonl in the stages' folders. %s", failed, RETRY_HINT)
     return SOME_VIDEOS_FAILED if outcome.failures else DONE
 
 
@@ -58,6 +56,8 @@ def caption(options: Namespace) -> int:
         captioner = Captioner.load(options.model, caption_settings(options))
         captions = captioner.caption(options.paths, options.out, options.retry_failed)
     written = [each for each in captions if each.failure is None]
+    if len(written) < len(captions):
+        log.warning(RETRY_HINT)
     if not written:
         raise UserError(f"None of the videos could be captioned; see {options.out / 'failures.jsonl'}.")
     for each in written[:MOST_CAPTIONS_PRINTED]:

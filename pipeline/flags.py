@@ -1,6 +1,7 @@
 """A command's flags, merged with its settings file."""
 
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
@@ -12,6 +13,7 @@ from videoprose.pipeline.config import (
     parse_assignments,
     read_config_file,
 )
+from videoprose.pipeline.console import log
 from videoprose.pipeline.last_run import INPUT_KEYS, recall
 from videoprose.pipeline.settings import Config
 
@@ -47,5 +49,9 @@ def project_config(options: Namespace, recall_all: bool) -> Config:
 
 def caption_settings(options: Namespace) -> Layer:
     """The file, --set, and then the other flags. The model that is chosen supplies the defaults."""
+    if options.config is None and CONFIG_FILE.exists():
+        with suppress(UsageError):  # it is another command's file
+            if any(key.startswith("pretrained.") for key in read_config_file(CONFIG_FILE)):
+                log.warning("%s has pretrained settings, which are read only with --config %s.", *[CONFIG_FILE] * 2)
     flags = {key: value for key in EXECUTION_FLAGS if (value := getattr(options, key))}
     return (read_config_file(options.config) if options.config else {}) | parse_assignments(options.set) | flags

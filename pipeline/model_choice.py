@@ -31,10 +31,10 @@ def choose_model(model: str | None, settings: Mapping[str, Any]) -> tuple[Path |
 
 
 def _for_pretrained(chosen: Layer) -> Config:
-    from videoprose.models.pretrained.narrator import load_processor
+    from videoprose.models.pretrained.narrator import check_model
 
     config = build_config(FOR_CUTTING, chosen)
-    load_processor(folder_of(config.pretrained.model, "pretrained.model"), config.pretrained.model)
+    check_model(folder_of(config.pretrained.model, "pretrained.model"), config.pretrained)
     return config
 
 

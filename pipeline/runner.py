@@ -52,7 +52,8 @@ def run(
     stages = build_stages(config)[STAGE_NAMES.index(first) : STAGE_NAMES.index(last) + 1]
     if not stages:
         raise UsageError(f"--from {first} comes after --to {last}. The order is {', '.join(STAGE_NAMES)}.")
-    if config.device == "cuda" and not config.ray_address:  # a cluster's GPUs may all be on other nodes
+    # A cluster's GPUs may all be on other nodes, but training runs on this one.
+    if config.device == "cuda" and (not config.ray_address or any(isinstance(stage, Train) for stage in stages)):
         choose_device(config.device)
     policy = Policy(retry_failed, config.max_failure_share)
     with only_run_in(config.out), Executor(config) as executor:

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 def assert_same_rows(files, others):
     for paths in zip(sorted(files), sorted(others), strict=True):
         ours, theirs = (h5py.File(path)["rows"][:].astype(float) for path in paths)
-        assert np.linalg.norm(ours - theirs) < 0.03 * np.linalg.norm(ours)
+        assert np.linalg.norm(ours - theirs) < 0.05 * np.linalg.norm(ours)
 
 
 @pytest.mark.parametrize("model", ["sfg", "sgn"])

@@ -1,7 +1,9 @@
 """What a report holds, and which videos it shows."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 STRIP = [(number + 0.5) / 8 for number in range(8)]  # places in a video are shares of its length
@@ -15,8 +17,12 @@ class Card:
     duration: float | None = None
     references: Sequence[str] = ()
     cider: float | None = None
-    insight: Mapping[str, Any] = field(default_factory=dict)  # see models/insight.py
+    insight_json: str = "{}"  # see models/insight.py; only those of the videos that are shown are parsed
     pictures: Mapping[float, str] = field(default_factory=dict)  # data: addresses, by place
+
+    @cached_property
+    def insight(self) -> dict[str, Any]:
+        return dict(json.loads(self.insight_json))
 
     @property
     def singled_out(self) -> list[float]:

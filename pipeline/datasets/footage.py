@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from videoprose.common.errors import unreadable_video
+from videoprose.common.errors import VideoError, unreadable_video
 from videoprose.common.files import content_digest
 from videoprose.extract.settings import Stream
 from videoprose.extract.video import VideoInfo
+from videoprose.pipeline.datasets.scan import UNREADABLE, stamp
+from videoprose.pipeline.journal import Record
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,18 @@ class Footage:
     fingerprint: str
     info: VideoInfo
     lacking: tuple[Stream, ...] = ()
+
+    def check_unchanged(self) -> None:
+        """Work filed under the wrong fingerprint would mislead every run that finds it."""
+        if fingerprint(self.path) != self.fingerprint:
+            raise VideoError("has changed since it was probed; run again from the start")
+
+    def failure(self, error: VideoError) -> Record:
+        return {"failure": str(error), "stamp": stamp(self.path)}
+
+    def still_fails(self, failure: Record) -> bool:
+        """The same content may have been out of reach, or half-copied, when it failed."""
+        return "stamp" not in failure or stamp(self.path) in (failure["stamp"], UNREADABLE)
 
 
 def fingerprint(path: Path) -> str:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from videoprose.common.errors import UserError
 from videoprose.pipeline.datasets.documents import Document
-from videoprose.pipeline.datasets.tables import find_columns, read_table
+from videoprose.pipeline.datasets.tables import MODEL_LABELLED, find_columns, read_table
 
 
 class Row(NamedTuple):
@@ -64,6 +64,11 @@ def _msrvtt(data: Any) -> Iterator[Row]:
     yield from (Row(sentence["video_id"], sentence["caption"]) for sentence in data.get("sentences", ()))
 
 
+def _results(data: Any) -> Iterator[Row]:
+    for video, said in data["results"].items():
+        yield Row(video, as_paragraph(each["sentence"] for each in said), provenance=MODEL_LABELLED)
+
+
 def _records(data: Any) -> Iterator[Row]:
     columns_of = cache(find_columns)  # most records have the same keys
     for record in data if isinstance(data, list) else [data]:
@@ -90,6 +95,7 @@ def _holds_texts(data: Any) -> bool:
 
 
 JSON_FORMATS = (
+    Format("captions.json", lambda data: _has(data, "results") and isinstance(data["results"], dict), _results),
     Format("YouCook2", lambda data: _has(data, "database"), _youcook2),
     Format("MSR-VTT", lambda data: _has(data, "videos", "sentences"), _msrvtt),
     Format("COCO", lambda data: _has(data, "annotations"), lambda data: _records(data["annotations"]), True),

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
+from videoprose.common.devices import choose_device
 from videoprose.common.errors import UsageError
 from videoprose.pipeline.executors.in_process import map_in_process
 from videoprose.pipeline.executors.job import Job
@@ -49,8 +50,11 @@ class Executor:
         pays = config.ray_address or sum(map(len, chunks)) > job.handful
         if config.executor == "ray" or (config.executor == "auto" and pays):
             self._connect()
-            from videoprose.pipeline.executors.ray_pool import map_on_ray
+            from videoprose.pipeline.executors.ray_pool import has_gpus, map_on_ray
 
+            if device == "auto" and not config.ray_address and has_gpus():
+                # Ray counts GPUs that PyTorch may be unable to use.
+                device = "cpu" if choose_device(device).type == "cpu" else device
             yield from map_on_ray(job, chunks, config.workers, device)
         else:
             yield from map_in_process(job, chunks, device)

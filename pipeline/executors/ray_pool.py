@@ -22,6 +22,10 @@ CALLS_PER_SERVER = 64
 PATIENCE_SECONDS = 60
 
 
+def has_gpus() -> bool:
+    return bool(ray.cluster_resources().get("GPU"))
+
+
 def map_on_ray(
     job: Job, chunks: Sequence[Sequence[Any]], workers: int | None, device: str
 ) -> Iterator[tuple[int, list[Record]]]:
@@ -89,7 +93,7 @@ class _Pool:
             num_cpus=placement.threads, num_gpus=placement.worker_gpus, memory=placement.worker_bytes or None
         )
         share = Resources(device if placement.worker_gpus else "cpu", placement.threads)
-        self.servers = _Crew(partial(server.remote, job, Resources(device, 1)), placement.gpu_servers)
+        self.servers = _Crew(partial(server.remote, job, Resources("cuda", 1)), placement.gpu_servers)
         self.workers = _Crew(partial(host.remote, job, share), placement.workers)
         self._needs_server = placement.gpu_servers > 0
         self._busy: dict[Any, tuple[Any, Any, int]] = {}  # by call: the worker, its server and the chunk's number

@@ -23,8 +23,8 @@ from videoprose.pipeline.executors.job import usable_cores
 
 log = logging.getLogger(__name__)
 
-OBJECT_STORE_BYTES = 128 << 20
 OBJECT_STORE_BYTES_PER_CORE = 64 << 20  # for the frames that a worker has on their way to a GPU
+MOST_OBJECT_BYTES = 1 << 30  # Ray refuses to start with more than a small container has
 QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 LOOPBACK_ONLY = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -51,7 +51,7 @@ def local_ray() -> Iterator[None]:
                     address="local",
                     num_cpus=usable_cores(),
                     include_dashboard=False,
-                    object_store_memory=OBJECT_STORE_BYTES + OBJECT_STORE_BYTES_PER_CORE * usable_cores(),
+                    object_store_memory=min(OBJECT_STORE_BYTES_PER_CORE * max(4, usable_cores()), MOST_OBJECT_BYTES),
                     runtime_env={"env_vars": {"HOME": real_home}},
                     **QUIET,
                 )

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from videoprose.models.insight import Insight, Stretch
+from videoprose.models.insight import Stretch
+from videoprose.pipeline.datasets.manifest import Video
 from videoprose.pipeline.journal import Record
 
 
@@ -15,12 +16,15 @@ class Caption:
     failure: str | None = None  # why there are no sentences
     stretches: tuple[Stretch, ...] = ()  # each sentence's start and end, as shares of the video
     model: str = ""  # which wrote it
-    insight: Insight = field(default_factory=Insight, repr=False, compare=False)
+    file: str | None = None  # the video's path inside its folder
+    insight: str = field(default="{}", repr=False, compare=False)  # models/insight.py, as JSON: a tenth of the memory
 
     @classmethod
-    def from_record(cls, record: Record, video: str, duration: float | None, model: str) -> Self:
+    def from_record(cls, record: Record, video: Video, model: str) -> Self:
         stretches = tuple(map(tuple, record["stretches"]))
-        return cls(video, tuple(record["sentences"]), duration, None, stretches, model, record["insight"])
+        return cls(
+            video.id, tuple(record["sentences"]), video.duration, None, stretches, model, video.file, record["insight"]
+        )
 
     @property
     def text(self) -> str:

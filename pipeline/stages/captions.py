@@ -4,11 +4,11 @@ from functools import cached_property
 from typing import Any
 
 from videoprose.common.errors import UserError
-from videoprose.common.files import digest
+from videoprose.common.files import digest, write_text
 from videoprose.models.bundle import Bundle
 from videoprose.pipeline.datasets.manifest import Video
 from videoprose.pipeline.executors import Executor
-from videoprose.pipeline.outputs.writers import WRITERS, write_captions
+from videoprose.pipeline.outputs.writers import WRITERS
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.raw_videos import RawVideos
@@ -59,7 +59,8 @@ class Captions(KeyedStage):
         step.run(executor, policy)
         list_troubles(self.home / "failures.jsonl", step.failures(), "got no caption")
         captions = step.captions()
-        write_captions(self.home, captions)
+        for name, render in WRITERS.items():
+            write_text(self.home / name, render(captions))
         return f"{len(captions)} {self.split} videos"
 
     @cached_property

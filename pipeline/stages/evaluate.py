@@ -5,7 +5,6 @@ from typing import Any
 
 from videoprose.common.files import content_digest, digest, read_json, read_json_lines, write_json
 from videoprose.eval.report.content import Report
-from videoprose.pipeline.datasets.predictions import read_predictions
 from videoprose.pipeline.executors import Executor
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.reporting import REPORT, card_for, write_report
@@ -48,7 +47,7 @@ class Evaluate(KeyedStage):
     def work(self, executor: Executor, policy: Policy) -> str:
         from videoprose.eval.scoring import score
 
-        predictions = read_predictions(self._captions.home / "captions.json")
+        predictions = {caption.id: caption.sentences for caption in self._captions.step.captions()}
         metrics = score(predictions, self._references(), self.config.evaluate.protocol).to_json()
         write_json(self.home / "metrics.json", metrics)
         footage = self._features.step.items

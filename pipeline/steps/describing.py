@@ -1,5 +1,6 @@
 """Write each video's caption from its features. Nothing here is given a reference."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +18,7 @@ from videoprose.pipeline.journal import Record
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.steps.step import Step
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 VIDEOS_PER_BATCH = 32
 
 
@@ -39,7 +40,7 @@ class DescribeWorker(Worker):
             captions = describe(self._model, self._vocabulary, videos, self._settings)
             for rows, sentences in zip(videos, captions, strict=True):
                 stretches, insight = explain(self._model, self._vocabulary, rows, sentences)
-                records.append({"sentences": sentences, "stretches": stretches, "insight": insight})
+                records.append({"sentences": sentences, "stretches": stretches, "insight": json.dumps(insight)})
         return records
 
 
@@ -63,4 +64,4 @@ class Describing(Step[Video]):
 
     def captions(self) -> list[Caption]:
         results = self.results().items()
-        return [Caption.from_record(record, name, self.items[name].duration, self._model) for name, record in results]
+        return [Caption.from_record(record, self.items[name], self._model) for name, record in results]

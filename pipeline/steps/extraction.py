@@ -13,8 +13,7 @@ from videoprose.extract.extractor import Extractor
 from videoprose.extract.row_maker import RowMaker
 from videoprose.extract.settings import FeatureSettings, Recipe
 from videoprose.extract.store import FORMAT_VERSION, DamagedFeaturesError, StreamStore
-from videoprose.pipeline.datasets.footage import Footage, fingerprint
-from videoprose.pipeline.datasets.scan import UNREADABLE, stamp
+from videoprose.pipeline.datasets.footage import Footage
 from videoprose.pipeline.executors.job import Job, Resources, VideoWorker
 from videoprose.pipeline.journal import Record
 from videoprose.pipeline.steps.step import REDO, Step
@@ -58,12 +57,10 @@ class ExtractWorker(VideoWorker):
         self._extractor = Extractor(settings, resources.row_maker)
 
     def failure(self, item: Footage, error: VideoError) -> Record:
-        return {**super().failure(item, error), "stamp": stamp(item.path)}
+        return item.failure(error)
 
     def process(self, item: Footage) -> Record:
-        # Rows under the wrong fingerprint would mislead every run that shares the store.
-        if fingerprint(item.path) != item.fingerprint:
-            raise VideoError("has changed since it was probed; run again from raw_videos")
+        item.check_unchanged()
         for stream, features in self._extractor.extract(item.path, item.info, item.lacking).items():
             self._stores[stream].write(item.fingerprint, features)
         return _receipt(list(self._stores.values()), item.fingerprint)
@@ -86,8 +83,8 @@ class Extraction(Step[Footage]):
         return item.fingerprint
 
     def still_holds(self, item: Footage, record: Record) -> bool:
-        if "failure" in record:  # the same content may have been out of reach, or half-copied, when it failed
-            return "stamp" not in record or stamp(item.path) in (record["stamp"], UNREADABLE)
+        if "failure" in record:
+            return item.still_fails(record)
         with suppress(OSError):
             return _sizes(self.stores, item.fingerprint) == record["bytes"]
         return False

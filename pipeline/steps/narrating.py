@@ -1,10 +1,11 @@
 """Have a pretrained model describe each video's events."""
 
+import json
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 
 from videoprose.common.devices import choose_device
@@ -12,7 +13,7 @@ from videoprose.common.errors import VideoError
 from videoprose.common.files import content_digest, digest
 from videoprose.common.hub import folder_of, weight_files
 from videoprose.extract.decoder_process import DecoderProcess
-from videoprose.models.insight import Stretch
+from videoprose.models.insight import Insight, Stretch
 from videoprose.models.pretrained.events import frame_times
 from videoprose.models.pretrained.prose import without_repeats
 from videoprose.models.settings import PretrainedSettings
@@ -25,6 +26,7 @@ from videoprose.pipeline.steps.step import Step
 
 FORMAT_VERSION = 1
 FRAME_SIZE = 512
+SHOWN_EARLY = 3
 CPU_SECONDS_PER_FRAME = 5  # of the default model
 
 
@@ -44,16 +46,18 @@ class NarrateWorker(VideoWorker):
         )
         self._decoder = DecoderProcess(deadline)
 
+    def failure(self, item: Story, error: VideoError) -> Record:
+        return item.footage.failure(error)
+
     def process(self, item: Story) -> Record:
         video, times = item.footage, [time for event in item.times for time in event]
+        video.check_unchanged()
         with closing(self._decoder.frames(video.path, video.info, times, FRAME_SIZE)) as decoded:
             frames = iter(list(decoded))
         said = [self._narrator.describe(list(islice(frames, len(event)))) for event in item.times]
-        if not (told := without_repeats(zip(said, item.events, strict=True))):
+        if not any(said):
             raise VideoError("got no words from the model; try another pretrained.prompt")
-        sentences, stretches = zip(*told, strict=True)
-        seen = [round(time / video.info.duration, 6) for time in times]
-        return {"sentences": sentences, "stretches": stretches, "insight": {"seen": seen}}
+        return {"said": said}
 
     def close(self) -> None:
         self._decoder.close()
@@ -81,6 +85,7 @@ class Narrating(Step[Story]):
             for video, cuts in events.items()
         }
         super().__init__(folder / f"{name}.jsonl", stories)
+        self._shown = count()
 
     def key(self, item: Story) -> str:
         return digest([item.footage.fingerprint, item.events, item.times])
@@ -102,9 +107,20 @@ class Narrating(Step[Story]):
         make_worker = partial(NarrateWorker, self._settings, self._deadline)
         return Job("captions", make_worker, handful=8, uses_gpu=True, gigabytes=gigabytes), pending
 
+    def still_holds(self, item: Story, record: Record) -> bool:
+        return "failure" not in record or item.footage.still_fails(record)
+
+    def finished(self, record: Record) -> None:
+        """The first few are shown, so that a poor prompt is noticed before hours have gone by."""
+        if "said" in record and next(self._shown) < SHOWN_EARLY:
+            log.info("For example: %s", " ".join(record["said"]))
+
     def captions(self) -> list[Caption]:
         model = Path(self._settings.model).name if Path(self._settings.model).is_dir() else self._settings.model
-        return [
-            Caption.from_record(record, name, self.items[name].footage.info.duration, model)
-            for name, record in self.results().items()
-        ]
+        captions = []
+        for name, record in self.results().items():
+            story, duration = self.items[name], self.items[name].footage.info.duration
+            sentences, stretches = zip(*without_repeats(zip(record["said"], story.events, strict=True)), strict=True)
+            insight = Insight(seen=[round(time / duration, 6) for event in story.times for time in event])
+            captions.append(Caption(name, sentences, duration, None, stretches, model, insight=json.dumps(insight)))
+        return captions

@@ -53,6 +53,9 @@ class Step(ABC, Generic[Item]):
         """How many units of work it is, for the time left."""
         return 1
 
+    def finished(self, record: Record) -> None:
+        """Called with each new record."""
+
     def pending(self, policy: Policy | None = None) -> dict[str, Item]:
         policy = policy or Policy()
 
@@ -90,6 +93,8 @@ class Step(ABC, Generic[Item]):
             with closing(finished), bar:
                 for number, records in finished:
                     self.journal.add(dict(zip(chunks[number], records, strict=True)))
+                    for record in records:
+                        self.finished(record)
                     bar.update(sum(amounts[key] for key in chunks[number]))
                     tried, failed = tried + len(records), failed + sum("failure" in record for record in records)
                     if tried < total and _clearly_too_many(failed, tried, policy.max_failure_share):

@@ -103,3 +103,22 @@ def test_when_one_window_does_not_fit_the_error_says_what_to_do():
         pytest.raises(UserError, match="too little free memory for the motion backbone"),
     ):
         maker.submit("motion", grey(np.zeros((5, 4)))).result()
+
+
+def test_memory_that_the_other_lane_holds_shrinks_nothing():
+    class OneAtATime(Brightness):
+        in_use, collided = threading.Lock(), threading.Event()
+
+        def forward(self, frames):
+            if not self.in_use.acquire(blocking=False):
+                self.collided.set()
+                raise torch.OutOfMemoryError
+            self.collided.wait()
+            self.in_use.release()
+            return frames
+
+    with closing(SharedBatches({"a": OneAtATime()}, CPU, torch.float32)) as maker:
+        first = maker.submit("a", grey([[1]]))
+        wait_for(OneAtATime.in_use.locked)
+        assert [answer.result().item() for answer in (maker.submit("a", grey([[2]])), first)] == [2, 1]
+        assert maker.frames_per_batch == inference.GPU_FRAMES_PER_BATCH

@@ -5,6 +5,7 @@ from dataclasses import replace
 import av
 import numpy as np
 import pytest
+from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from hypothesis import given
 from hypothesis import strategies as st
 from support.videos import write_video
@@ -47,6 +48,27 @@ def test_at_any_times_and_wherever_memory_cuts_a_run(videos, name, times, held):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(h264, "MOST_PACKETS_HELD", held)
         assert_same_pixels(*videos[name], sorted(times))
+
+
+def test_parameters_that_change_beside_an_unwanted_packet_still_reach_the_decoder(tmp_path):
+    parts = [
+        write_video(tmp_path / f"{coder}.mp4", range(45), options={"coder": coder}) for coder in ("cabac", "cavlc")
+    ]
+    with av.open(tmp_path / "joined.mp4", "w") as joined:
+        for number, part in enumerate(parts):
+            with av.open(part) as source:
+                track = source.streams.video[0]
+                stream = joined.streams.video[0] if number else joined.add_stream_from_template(track)
+                for packet in Damage().packets(source, track):
+                    if number and packet.pts == 0:
+                        kind = packet_sidedata_type_from_literal("new_extradata")
+                        parameters = PacketSideData(kind, track.codec_context.extradata_size)
+                        parameters.update(track.codec_context.extradata)
+                        packet.set_sidedata(parameters)
+                    packet.pts, packet.dts = (stamp + number * track.duration for stamp in (packet.pts, packet.dts))
+                    packet.stream = stream
+                    joined.mux(packet)
+    assert_same_pixels(tmp_path / "joined.mp4", probe(tmp_path / "joined.mp4"), [0.2, 2.7])
 
 
 def test_on_real_videos(real_data):

@@ -43,6 +43,8 @@ def test_no_video_shows_more_frames_than_the_bound_and_each_lies_in_its_event(le
         ("Cups, plates, etc. on a table,", "Cups, plates, etc. on a table.", ""),
         ("一只狗在跑。它", "一只狗在跑。", "它"),
         (" ...", "", ""),
+        ("Sure! **Caption:**\n1. a man cooks\n2. He eats.", "A man cooks.", "2. He eats."),
+        ("In the video game, a knight fights.", "In the video game, a knight fights.", ""),
     ],
 )
 def test_first_sentence(said, kept, rest):
@@ -53,3 +55,11 @@ def test_a_repeat_lengthens_its_neighbour_and_a_distant_one_is_dropped():
     said = ["A man rides a brown horse.", "A man rides a horse.", "", "A cat sleeps.", "A man rides a brown horse."]
     events = [(sentence, (number, number + 1)) for number, sentence in enumerate(said)]
     assert without_repeats(events) == [("A man rides a brown horse.", (0, 2)), ("A cat sleeps.", (3, 4))]
+
+
+def test_one_new_word_makes_a_new_event():
+    events = [
+        ("A woman in a kitchen is slicing an onion.", (0, 1)),
+        ("A woman in a kitchen is frying an onion.", (1, 2)),
+    ]
+    assert without_repeats(events) == events

@@ -1,5 +1,6 @@
 """report.html, in a real browser."""
 
+import json
 import shutil
 
 import h5py
@@ -102,7 +103,7 @@ def test_names_captions_and_reasons_stay_text(browser, tmp_path):
     steps = [
         {"word": MARKUP, "groups": [{"weight": 100, "words": [100] * number, "frames": [100]}]} for number in (0, 1)
     ]
-    card = Card(MARKUP, [(MARKUP, (0, 1))], 5, [MARKUP], 1.0, {"steps": steps})
+    card = Card(MARKUP, [(MARKUP, (0, 1))], 5, [MARKUP], 1.0, json.dumps({"steps": steps}))
     (tmp_path / "a.html").write_text(render(Report(MARKUP, [card], {}, {MARKUP: MARKUP}, {}, notes=[MARKUP])))
     find = open_page(browser, tmp_path / "a.html")
     assert not find("img")

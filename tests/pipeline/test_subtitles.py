@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.writers import write_subtitles
+from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 
 pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 
@@ -26,11 +26,10 @@ def cues(path):
 def test_ffmpeg_reads_back_the_times_and_takes_nothing_for_markup(suffix, markup, tmp_path):
     sentences = ("Ça va,\n\nbien.", "<b>Tom</b> &amp; 1 --> 2.", "3")
     caption = Caption("trip/day.1", sentences, 8000.5, stretches=((0, 0.001), (0.001, 0.5), (0.5, 1)))
-    write_subtitles(tmp_path, [caption, Caption("bad", failure="is empty")])
-    times, texts = cues(tmp_path / f"trip/day.1.{suffix}")
+    CaptionFolder(tmp_path).write([caption])
+    times, texts = cues(tmp_path / f"subtitles/trip/day.1.{suffix}")
     assert times == [pytest.approx(span) for span in caption.timestamps]
     assert texts == ["Ça va, bien.", markup, "3"]
-    assert [path.name for path in tmp_path.iterdir()] == ["trip"]
 
 
 def test_caption_writes_subtitles_with_the_times_of_its_json(finished):

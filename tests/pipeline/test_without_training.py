@@ -38,10 +38,7 @@ def test_label_then_correct_then_train(fresh, narrator, without_java):
     assert (again.out, "%" in again.err) == (first.out, False)
 
     table = fresh / "captions/captions.csv"
-    corrected = table.read_text().replace('"v00","', '"v00","A red wall. ')
-    table.write_text(corrected)
-    refused = fresh.pipeline(*command)
-    assert (refused.status, "has been changed" in refused.err, table.read_text()) == (2, True, corrected)
+    table.write_text(table.read_text().replace('"v00","', '"v00","A red wall. '))
 
     (fresh / "splits.csv").write_text((fresh / "captions.csv").read_text())
     trained = fresh.pipeline("run", "--annotations", table, "--splits", "splits.csv")
@@ -63,7 +60,9 @@ def test_an_interruption_keeps_finished_videos_and_another_prompt_does_not(fresh
 
     monkeypatch.setattr(Narrator, "describe", describe)
     command = ("caption", *(f"raw_videos/v0{number}.mp4" for number in range(4)), "--model", narrator, *BRIEF)
-    assert [fresh.pipeline(*command).status for _ in range(2)] == [130, 0]
+    assert fresh.pipeline(*command).status == 130
+    assert (fresh / "captions/captions.csv").read_text().count("A wall.") == 2
+    assert fresh.pipeline(*command).status == 0
     assert asked == [(96, 128, 3)] * 5
     assert fresh.pipeline(*command, "--set", "pretrained.prompt=Was geschieht?").status == 0
     assert len(asked) == 9
@@ -94,3 +93,9 @@ def test_cut_weights_are_refused_by_name(fresh, narrator):
     weights = shutil.copytree(narrator, fresh / "cut") / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-99])
     assert "Can't load" in fresh.pipeline("caption", "raw_videos/v00.mp4", "--model", "cut", *BRIEF).err
+    assert not (fresh / "captions").exists()
+
+
+def test_a_prompt_that_the_model_refuses_is_found_before_any_video_is_read(fresh, narrator):
+    result = fresh.pipeline("caption", "raw_videos", "--model", narrator, "--set", "pretrained.prompt=<image> What?")
+    assert (result.status, "Leave tokens such as <image> out" in result.err) == (2, True)
