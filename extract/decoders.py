@@ -3,8 +3,12 @@
 Both take ascending times and give one upright RGB frame for each, in a single pass.
 """
 
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import av
@@ -17,6 +21,7 @@ from videoprose.extract.video import CLOCK_RESET_SECONDS, Pixels, VideoInfo
 
 # Matroska and FLV round their times to milliseconds. A little more, so that no frame falls exactly on the limit.
 TOLERANCE = 1.000123e-3
+DECORD_FRAMES_AT_ONCE = 32
 WORTH_SKIPPING = 0.1  # decord decodes the frames that nothing refers to; with more of them than this, PyAV is faster
 
 
@@ -39,12 +44,18 @@ def decord_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int
     reader = decord.VideoReader(str(path.absolute()), width=width, height=height, num_threads=1, fault_tol=0)
     if len(reader) != info.frames:
         raise VideoError(f"has {info.frames} frames, but decord counts {len(reader)}")
-    shown, pixels = -1, np.empty(0, np.uint8)
-    for time in times:
-        index = min(int((time + TOLERANCE) * info.frames / info.duration), info.frames - 1)
-        if index != shown:  # asking twice for a frame would make decord seek back
-            shown, pixels = index, reader.get_batch([index]).asnumpy()[0]
-        yield pixels
+    indices = (min(int((time + TOLERANCE) * info.frames / info.duration), info.frames - 1) for time in times)
+    repeats, key_frames = Counter(indices), reader.get_key_indices()  # asking twice for a frame would make it seek back
+    for following, group in groupby(repeats, partial(bisect_right, key_frames)):
+        wanted = list(group)
+        for at in range(0, len(wanted), DECORD_FRAMES_AT_ONCE):
+            batch = wanted[at : at + DECORD_FRAMES_AT_ONCE]
+            frames = reader.get_batch(batch).asnumpy()
+            if batch[-1] == wanted[-1] and following < len(key_frames):
+                # Left waiting, decord decodes ahead, and throws that away at the next key frame. Seeking stops it.
+                reader.seek(key_frames[following])
+            for index, pixels in zip(batch, frames, strict=True):
+                yield from [pixels] * repeats[index]
 
 
 def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage) -> Iterator[Pixels]:
