@@ -7,11 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from videoprose.common.errors import UserError
+from videoprose.common.files import write_text
 from videoprose.pipeline.datasets import documents
 from videoprose.pipeline.datasets.annotations import Annotation, read_annotations
 from videoprose.pipeline.datasets.predictions import pair_up, read_predictions
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.writers import write_captions
+from videoprose.pipeline.outputs.writers import WRITERS
 
 
 def saved(folder, name, content):
@@ -21,7 +22,7 @@ def saved(folder, name, content):
 
 
 def read(folder, name, content):
-    return [tuple(annotation) for annotation in read_annotations([saved(folder, name, content)])]
+    return [annotation[:3] for annotation in read_annotations([saved(folder, name, content)])]
 
 
 @pytest.mark.parametrize(
@@ -224,8 +225,9 @@ def test_a_file_past_the_limit_is_refused_unread_and_200_000_captions_are_within
 @given(st.dictionaries(ids, captions, min_size=1))
 def test_our_own_files_read_back_unchanged_and_hold_no_formula(tmp_path_factory, texts):
     folder = tmp_path_factory.mktemp("out")
-    write_captions(folder, [Caption(video, (text,), 1.0) for video, text in texts.items()])
-    assert read_annotations([folder / "captions.csv"]) == [Annotation(*pair, None) for pair in texts.items()]
+    for name, render in WRITERS.items():
+        write_text(folder / name, render([Caption(video, (text,), 1.0) for video, text in texts.items()]))
+    assert read_annotations([folder / "captions.csv"]) == [Annotation(*pair, None, True) for pair in texts.items()]
     assert read_predictions(folder / "captions.json") == read_predictions(folder / "captions.csv")
     with (folder / "captions.csv").open(encoding="utf-8-sig", newline="") as file:
         assert not any(cell[0] in "=+-@" for row in csv.reader(file) for cell in row)
