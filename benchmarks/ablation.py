@@ -17,7 +17,7 @@ from videoprose.common.files import read_text
 from videoprose.eval.scoring import bootstrap_interval
 from videoprose.models.tensor_files import load_tensors
 from videoprose.pipeline import console, runner
-from videoprose.pipeline.config import build_config, checked_layer, parse_assignments
+from videoprose.pipeline.config import build_config, checked_layer, parse_assignments, read_config_file
 from videoprose.pipeline.settings import Config, flatten
 from videoprose.pipeline.stages.train import CHECKPOINT
 
@@ -50,23 +50,24 @@ def with_interval(by_video: Sequence[float], sign: str = "") -> str:
 
 
 def markdown(rows: dict[str, list[Run]]) -> str:
-    """Each video's score is averaged over the seeds. A gain is resampled video by video, against the first row."""
-    header = ["Row", "Validation CIDEr", "Test CIDEr", "Gain on the first row", "Test CIDEr by seed", *OTHER_METRICS]
-    lines, baseline = [header, ["---"] * len(header)], None
+    """Each video's score is averaged over the seeds. A gain is on the first row, and is resampled video by video."""
+    header = ["Row", "Validation CIDEr", "Gain", "Test CIDEr", "Gain", "Test by seed", *OTHER_METRICS]
+    lines, first = [header, ["---"] * len(header)], None
     for name, runs in rows.items():
-        test = np.mean([run.test for run in runs], 0)
+        validation, test = np.mean([run.validation for run in runs], 0), np.mean([run.test for run in runs], 0)
         others = [[run.scores[metric] for run in runs] for metric in OTHER_METRICS]
         lines.append(
             [
                 name,
-                with_interval(np.mean([run.validation for run in runs], 0)),
+                f"{validation.mean():.1f}" if len(validation) else "–",
+                "" if first is None else with_interval(validation - first[0], "+"),
                 with_interval(test),
-                "" if baseline is None else with_interval(test - baseline, "+"),
+                "" if first is None else with_interval(test - first[1], "+"),
                 ", ".join(f"{np.mean(run.test):.1f}" for run in runs),
                 *("–" if None in values else f"{np.mean(values):.1f}" for values in others),
             ]
         )
-        baseline = test if baseline is None else baseline
+        first = first or (validation, test)
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
@@ -77,6 +78,7 @@ def main() -> None:
     parser.add_argument("--videos", metavar="DIR")
     parser.add_argument("--annotations", action="append", metavar="FILE")
     parser.add_argument("--out", required=True, metavar="DIR")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="settings that win over the table's shared ones")
     parser.add_argument("--seeds", type=int, default=1, help="how often each row is trained")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every row")
     options = parser.parse_args()
@@ -86,8 +88,9 @@ def main() -> None:
     inputs = {
         key: value for key in ("imported_features", "videos", "annotations", "out") if (value := vars(options)[key])
     }
-    shared = checked_layer(flatten(table.get("settings", {})) | inputs, str(options.table))
-    shared |= parse_assignments(options.set)
+    shared = checked_layer(flatten(table.get("settings", {})), str(options.table))
+    shared |= read_config_file(options.config) if options.config else {}
+    shared |= parse_assignments(options.set) | checked_layer(inputs, "flags")
     # All are checked before the first one trains. Seeds go round the rows, so an unfinished table is still even.
     configs = [
         (name, build_config(shared, checked_layer(flatten(own or {}), f"row {name!r}"), {"train.seed": seed}))

@@ -35,10 +35,9 @@ def test_every_other_benchmark_imports():
 def test_an_ablation_trains_only_its_new_rows(fresh, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("PATH", "")  # no METEOR
-        settings = (fresh / "pipeline.yaml").read_text().replace("\n", "\n  ")
-        table = f"settings:\n  {settings}\nrows:\n  plain: {{sfg.anchors: 0}}\n"
+        table = "settings: {captions.search: beam}\nrows:\n  plain: {sfg.anchors: 0}\n"
         (fresh / "table.yaml").write_text(table)
-        command = (BENCHMARKS / "ablation.py", "table.yaml", "--out", "out")
+        command = (BENCHMARKS / "ablation.py", "table.yaml", "--config", "pipeline.yaml", "--out", "out")
         first = python(*command, cwd=fresh.root)
         (fresh / "table.yaml").write_text(table + "  grouped:\n")
         second = python(*command, cwd=fresh.root)

@@ -30,7 +30,8 @@ def test_raw_videos_in_and_scored_paragraphs_out(fresh):
     assert "CIDEr" in result.out
     for video, colour in zip(("v09", "v10", "v11"), COLOURS, strict=True):
         assert " ".join(each["sentence"] for each in fresh.captions()[video]) == paragraph(colour)
-    assert fresh.captions()["v10"][0]["timestamp"] == [0, 2.5]
+    (start, cut), (same_cut, end) = (each["timestamp"] for each in fresh.captions()["v10"])
+    assert 0 == start < cut == same_cut < end == 2.5
 
     metrics = json.loads((fresh / "artifacts/06_evaluate/metrics.json").read_text())
     assert (metrics["protocol"], metrics["videos"], metrics["missing"], metrics["scores"]["R@4"]) == (
