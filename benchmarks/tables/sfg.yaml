@@ -10,9 +10,9 @@ settings:
 rows:
   "1: vanilla transformer": {sfg.clip_size: 1, sfg.anchors: 0}
   "2: clip grouping": {sfg.anchors: 0}
-  "5: video grouping and both losses": {sfg.clip_size: 1}
-  "8: all of SFG, anchors from frames": {}
+  "5: video grouping and both losses": {sfg.clip_size: 1, sfg.anchor_start: frames}
+  "8: all of SFG, anchors from frames": {sfg.anchor_start: frames}
   "8, anchors from triplets": {sfg.anchor_start: triplets}
   "8, anchors mixed": {sfg.anchor_start: mixed}
   "1 with the sentence plan": {sfg.clip_size: 1, sfg.anchors: 0, sfg.sentence_plan: true}
-  "8 with the sentence plan": {sfg.sentence_plan: true}
+  "8 with the sentence plan": {sfg.anchor_start: frames, sfg.sentence_plan: true}

@@ -25,6 +25,7 @@ sfg:
   sentence_plan: false
 train:
   epochs: 30
+  patience: 0
   batch_size: 32
   learning_rate: 0.0003
   max_words: 60

@@ -1,1 +1,1 @@
-"""The per-video work that the stages and `Captioner` share: each is a journal of what is done, and a worker."""
+"""The work that the stages and `Captioner` call. All but training are a journal of what is done, and a worker."""

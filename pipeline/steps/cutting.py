@@ -14,7 +14,7 @@ from videoprose.pipeline.executors.job import Job, Resources, VideoWorker
 from videoprose.pipeline.journal import Record
 from videoprose.pipeline.steps.step import Step
 
-FORMAT_VERSION = 1
+VERSION = 1  # raised when the same inputs would give another result
 
 
 class CutWorker(VideoWorker):
@@ -32,7 +32,7 @@ class Cutting(Step[Video]):
     ) -> None:
         self._make_worker = partial(CutWorker, features, settings)
         used = settings.model_dump(include={"event_price", "max_frames", "frames_per_event"})
-        name = digest([FORMAT_VERSION, features.recipe_keys, used])
+        name = digest([VERSION, features.recipe_keys, used])
         super().__init__(folder / f"{name}.jsonl", {video.id: video for video in videos})
 
     def key(self, item: Video) -> str:

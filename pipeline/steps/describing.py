@@ -18,7 +18,7 @@ from videoprose.pipeline.journal import Record
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.steps.step import Step
 
-FORMAT_VERSION = 3
+VERSION = 3  # raised when the same inputs would give another result
 VIDEOS_PER_BATCH = 32
 
 
@@ -51,7 +51,7 @@ class Describing(Step[Video]):
         self._make_worker = partial(DescribeWorker, bundle.absolute(), features, settings)
         description = Bundle.read(bundle)
         self._search, self._model = settings.search, description.model.upper()
-        name = digest([FORMAT_VERSION, description.weights_checksum, features.recipe_keys, settings.model_dump()])
+        name = digest([VERSION, description.weights_checksum, features.recipe_keys, settings.model_dump()])
         super().__init__(folder / f"{name}.jsonl", {video.id: replace(video, captions=()) for video in videos})
 
     def key(self, item: Video) -> str:

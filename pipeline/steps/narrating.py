@@ -24,7 +24,7 @@ from videoprose.pipeline.journal import Record
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.steps.step import Step
 
-FORMAT_VERSION = 1
+VERSION = 1  # raised when the same inputs would give another result
 FRAME_SIZE = 512
 SHOWN_EARLY = 3
 CPU_SECONDS_PER_FRAME = 5  # of the default model
@@ -77,7 +77,7 @@ class Narrating(Step[Story]):
         self._settings, self._deadline, self._folder = settings, deadline, folder_of(settings.model, "pretrained.model")
         # A hub model's folder is named after its revision.
         model = content_digest(self._folder) if Path(settings.model).is_dir() else self._folder.name
-        name = digest([FORMAT_VERSION, model, settings.prompt, settings.max_tokens])
+        name = digest([VERSION, model, settings.prompt, settings.max_tokens])
         stories = {
             video: Story(
                 footage[video], cuts, [frame_times(cut, footage[video].info.duration, settings) for cut in cuts]
