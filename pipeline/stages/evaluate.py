@@ -47,16 +47,17 @@ class Evaluate(KeyedStage):
     def work(self, executor: Executor, policy: Policy) -> str:
         from videoprose.eval.scoring import score
 
-        predictions = {caption.id: caption.sentences for caption in self._captions.step.captions()}
+        captions = {caption.id: caption for caption in self._captions.step.captions()}
+        predictions = {video: caption.sentences for video, caption in captions.items()}
         metrics = score(predictions, self._references(), self.config.evaluate.protocol).to_json()
         write_json(self.home / "metrics.json", metrics)
         footage = self._features.step.items
-        write_report(self.home / REPORT, self._report(metrics), footage, self.folder, self.config, executor)
+        write_report(self.home / REPORT, self._report(captions, metrics), footage, self.folder, self.config, executor)
         cider = metrics["scores"]["CIDEr"]
         return f"{metrics['protocol']} protocol" + ("" if cider is None else f", CIDEr {cider:.1f}")
 
-    def _report(self, metrics: dict[str, Any]) -> Report:
-        captions, videos = {caption.id: caption for caption in self._captions.step.captions()}, self._captions.videos
+    def _report(self, captions: dict[str, Caption], metrics: dict[str, Any]) -> Report:
+        videos = self._captions.videos
         cider = {video: scores.get("CIDEr") for video, scores in metrics["per_video"].items()}
         cards = [
             card_for(captions.get(each.id, Caption(each.id)), each.captions, cider.get(each.id)) for each in videos
