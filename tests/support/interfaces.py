@@ -6,7 +6,7 @@ import inspect
 
 def parameters(function):
     """Each with "=" after it if it may be left out. None for what isn't a function or a class of ours."""
-    if not (inspect.isroutine(function) or inspect.isclass(function)):
+    if not (inspect.isfunction(function) or inspect.ismethod(function) or inspect.isclass(function)):
         return None
     try:
         found = inspect.signature(function).parameters.values()
