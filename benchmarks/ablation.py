@@ -16,8 +16,9 @@ from videoprose.common.errors import UserError
 from videoprose.common.files import read_text
 from videoprose.eval.scoring import bootstrap_interval
 from videoprose.models.tensor_files import load_tensors
-from videoprose.pipeline import console, runner
+from videoprose.pipeline import runner
 from videoprose.pipeline.config import build_config, checked_layer, parse_assignments, read_config_file
+from videoprose.pipeline.engine import console
 from videoprose.pipeline.settings import Config, flatten
 from videoprose.pipeline.stages.train import CHECKPOINT
 

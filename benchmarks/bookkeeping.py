@@ -23,16 +23,16 @@ from videoprose.extract.video import VideoInfo
 from videoprose.models.bundle import Bundle
 from videoprose.pipeline import runner
 from videoprose.pipeline.config import build_config, default_paths
-from videoprose.pipeline.executors import Executor
-from videoprose.pipeline.journal import Record
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.stage import Stage
+from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.stages import STAGE_NAMES
 from videoprose.pipeline.stages.evaluate import Evaluate
-from videoprose.pipeline.stages.stage import Stage
 from videoprose.pipeline.stages.train import Train
 from videoprose.pipeline.steps.extraction import Extraction
 from videoprose.pipeline.steps.parsing import Parsing
 from videoprose.pipeline.steps.probing import Probing
-from videoprose.pipeline.steps.step import Policy, Step
 
 PIPELINE = (sys.executable, "-P", "-m", "videoprose.pipeline")
 PARAGRAPH = "A man walks into kitchen {} and opens the fridge. He pours a glass of milk. Then he drinks it and leaves."

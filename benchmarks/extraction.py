@@ -20,8 +20,8 @@ from videoprose.extract.sampling import sample_times
 from videoprose.extract.settings import FeatureSettings
 from videoprose.extract.store import StreamStore
 from videoprose.extract.video import VideoInfo
-from videoprose.pipeline.datasets.footage import Footage
-from videoprose.pipeline.executors.job import Resources
+from videoprose.pipeline.engine.executors.job import Resources
+from videoprose.pipeline.inputs.footage import Footage
 from videoprose.pipeline.steps.extraction import ExtractWorker, load_backbones
 from videoprose.pipeline.steps.probing import ProbeWorker
 

@@ -17,7 +17,7 @@ from videoprose.models.batch import Videos
 from videoprose.models.bundle import Bundle
 from videoprose.models.rows import Rows, thinned
 from videoprose.models.sfg.model import SFG
-from videoprose.pipeline.datasets.manifest import read_manifest
+from videoprose.pipeline.inputs.manifest import read_manifest
 
 VARIANT_KEYS = ("clip_size", "anchors", "anchor_start", "sentence_plan")
 DRAWS = 50

@@ -15,9 +15,9 @@ from videoprose.models.caption_model import DecodingState
 from videoprose.models.settings import SFGSettings
 from videoprose.models.sfg.model import SFG
 from videoprose.models.text.vocabulary import START
+from videoprose.pipeline.cli.template import PRESETS
 from videoprose.pipeline.config import build_config, read_config_file
 from videoprose.pipeline.steps.describing import VIDEOS_PER_BATCH
-from videoprose.pipeline.template import PRESETS
 
 WORDS, ROWS, WIDTHS, VOCABULARY = 60, 100, [512, 512], 5000
 

@@ -20,10 +20,10 @@ from videoprose.models.rows import Rows
 from videoprose.models.training.data import TrainingData
 from videoprose.models.training.trainer import Trainer
 from videoprose.pipeline import runner
+from videoprose.pipeline.cli.template import PRESETS
 from videoprose.pipeline.config import build_config, checked_layer, read_config_file
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.triplets import Triplets
-from videoprose.pipeline.template import PRESETS
 
 FRAMES, WIDTHS = 30, [2048, 2048]
 ROUNDS = 5

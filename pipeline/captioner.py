@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from videoprose.eval.report.content import Report
-from videoprose.pipeline.datasets.feature_reader import FeatureReader
-from videoprose.pipeline.datasets.footage import Footage
-from videoprose.pipeline.datasets.scan import VideoFile, find_videos
-from videoprose.pipeline.executors import Executor
-from videoprose.pipeline.lock import only_run_in
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.lock import only_run_in
+from videoprose.pipeline.engine.step import Policy, Step
+from videoprose.pipeline.inputs.feature_reader import FeatureReader
+from videoprose.pipeline.inputs.footage import Footage
+from videoprose.pipeline.inputs.scan import VideoFile, find_videos
 from videoprose.pipeline.model_choice import choose_model
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
@@ -25,7 +26,6 @@ from videoprose.pipeline.steps.describing import Describing
 from videoprose.pipeline.steps.extraction import Extraction
 from videoprose.pipeline.steps.narrating import Narrating
 from videoprose.pipeline.steps.probing import Probing
-from videoprose.pipeline.steps.step import Policy, Step
 from videoprose.pipeline.steps.troubles import list_troubles
 from videoprose.pipeline.stopwatch import Stopwatch
 

@@ -8,20 +8,20 @@ from typing import Any
 from videoprose.common.devices import choose_device
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import PARTIAL_SUFFIX, read_json, write_json
-from videoprose.pipeline.console import log
-from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.lock import only_run_in
+from videoprose.pipeline.engine.stage import Stage, State, read_mark
+from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.last_run import remember
-from videoprose.pipeline.lock import only_run_in
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages import STAGE_NAMES
 from videoprose.pipeline.stages.captions import Captions
 from videoprose.pipeline.stages.evaluate import Evaluate
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.raw_videos import RawVideos
-from videoprose.pipeline.stages.stage import Stage, State, read_mark
 from videoprose.pipeline.stages.train import Train
 from videoprose.pipeline.stages.triplets import Triplets
-from videoprose.pipeline.steps.step import Policy
 
 FORCING = ".forcing.json"
 

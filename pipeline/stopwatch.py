@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from videoprose.pipeline.journal import Journal
+from videoprose.pipeline.engine.journal import Journal
 
 
 class Stopwatch:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from videoprose.models.insight import Stretch
-from videoprose.pipeline.datasets.manifest import Video
-from videoprose.pipeline.journal import Record
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.inputs.manifest import Video
 
 
 @dataclass(frozen=True)

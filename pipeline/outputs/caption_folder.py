@@ -6,8 +6,8 @@ from pathlib import Path
 
 from videoprose.common.errors import UsageError, examples
 from videoprose.common.files import content_digest, text_digest, write_text
-from videoprose.pipeline.console import log
-from videoprose.pipeline.journal import Journal
+from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.reporting import REPORT
 from videoprose.pipeline.outputs.subtitles import SUBTITLE_FORMATS

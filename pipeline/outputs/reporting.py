@@ -6,12 +6,12 @@ from pathlib import Path
 
 from videoprose.common.files import write_text
 from videoprose.eval.report.content import Card, Report, sample
-from videoprose.pipeline.datasets.footage import Footage
-from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.step import Policy
+from videoprose.pipeline.inputs.footage import Footage
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.steps.picturing import Picturing, Sitting
-from videoprose.pipeline.steps.step import Policy
 
 REPORT = "report.html"
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import repeat
 
-from videoprose.pipeline.datasets.tables import MODEL_LABELLED, table_text
+from videoprose.pipeline.inputs.tables import MODEL_LABELLED, table_text
 from videoprose.pipeline.outputs.caption import Caption
 
 TABLE = "captions.csv"

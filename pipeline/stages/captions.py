@@ -6,16 +6,16 @@ from typing import Any
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest, write_text
 from videoprose.models.bundle import Bundle
-from videoprose.pipeline.datasets.manifest import Video
-from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.stage import KeyedStage
+from videoprose.pipeline.engine.step import Policy
+from videoprose.pipeline.inputs.manifest import Video
 from videoprose.pipeline.outputs.writers import WRITERS
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.raw_videos import RawVideos
-from videoprose.pipeline.stages.stage import KeyedStage
 from videoprose.pipeline.stages.train import Train
 from videoprose.pipeline.steps.describing import Describing
-from videoprose.pipeline.steps.step import Policy
 from videoprose.pipeline.steps.troubles import list_troubles
 
 

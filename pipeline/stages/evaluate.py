@@ -5,15 +5,15 @@ from typing import Any
 
 from videoprose.common.files import content_digest, digest, read_json, read_json_lines, write_json
 from videoprose.eval.report.content import Report
-from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.stage import KeyedStage, read_mark
+from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.reporting import REPORT, card_for, write_report
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.captions import Captions
 from videoprose.pipeline.stages.features import Features
-from videoprose.pipeline.stages.stage import KeyedStage, read_mark
 from videoprose.pipeline.stages.train import Train
-from videoprose.pipeline.steps.step import Policy
 
 
 class Evaluate(KeyedStage):

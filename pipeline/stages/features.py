@@ -6,15 +6,15 @@ from typing import Any
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import digest
 from videoprose.extract.settings import Recipe
-from videoprose.pipeline.datasets.feature_reader import FeatureReader
-from videoprose.pipeline.datasets.footage import Footage
-from videoprose.pipeline.datasets.manifest import Video
-from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.stage import Stage
+from videoprose.pipeline.engine.step import Policy
+from videoprose.pipeline.inputs.feature_reader import FeatureReader
+from videoprose.pipeline.inputs.footage import Footage
+from videoprose.pipeline.inputs.manifest import Video
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.raw_videos import RawVideos
-from videoprose.pipeline.stages.stage import Stage
 from videoprose.pipeline.steps.extraction import Extraction, fetch_backbones
-from videoprose.pipeline.steps.step import Policy
 from videoprose.pipeline.steps.troubles import causes, list_troubles
 
 

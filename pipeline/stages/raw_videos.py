@@ -9,18 +9,18 @@ from typing import Any
 from videoprose.common.errors import UserError, examples
 from videoprose.common.files import digest, write_json, write_json_lines
 from videoprose.extract.imported import ImportedStream
-from videoprose.pipeline.console import log
-from videoprose.pipeline.datasets.annotations import Annotation, read_annotations, read_splits
-from videoprose.pipeline.datasets.id_index import IdIndex
-from videoprose.pipeline.datasets.imported_names import match_imported
-from videoprose.pipeline.datasets.labels import Labels, Matcher, settle_labels
-from videoprose.pipeline.datasets.manifest import Video, manifest_records, read_manifest
-from videoprose.pipeline.datasets.scan import find_videos
-from videoprose.pipeline.executors import Executor
-from videoprose.pipeline.stages.stage import Stage, State, read_mark
+from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.stage import Stage, State, read_mark
+from videoprose.pipeline.engine.step import Policy
+from videoprose.pipeline.inputs.annotations import Annotation, read_annotations, read_splits
+from videoprose.pipeline.inputs.id_index import IdIndex
+from videoprose.pipeline.inputs.imported_names import match_imported
+from videoprose.pipeline.inputs.labels import Labels, Matcher, settle_labels
+from videoprose.pipeline.inputs.manifest import Video, manifest_records, read_manifest
+from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.steps.importing import Importing
 from videoprose.pipeline.steps.probing import Probing
-from videoprose.pipeline.steps.step import Policy
 from videoprose.pipeline.steps.troubles import causes, list_troubles
 
 

@@ -8,12 +8,12 @@ from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import digest, read_json_lines, read_text
 from videoprose.common.hub import model_folder, portable_name
 from videoprose.models.bundle import DESCRIPTION, WEIGHTS, Bundle, write_decoding
-from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.stage import KeyedStage
+from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.features import Features
-from videoprose.pipeline.stages.stage import KeyedStage
 from videoprose.pipeline.stages.triplets import Triplets
-from videoprose.pipeline.steps.step import Policy
 
 CHECKPOINT, LOG, BUNDLE = "checkpoint.safetensors", "log.jsonl", "model"
 

@@ -9,12 +9,12 @@ from videoprose.common.hub import portable_name
 from videoprose.models.text import spacy_model
 from videoprose.models.text.sentence import Paragraph, Sentence
 from videoprose.models.text.vocabulary import Vocabulary
-from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.stage import Stage
+from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.raw_videos import RawVideos
-from videoprose.pipeline.stages.stage import Stage
 from videoprose.pipeline.steps.parsing import Parsing
-from videoprose.pipeline.steps.step import Policy
 from videoprose.pipeline.steps.troubles import causes
 
 

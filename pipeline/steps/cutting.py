@@ -8,11 +8,11 @@ from videoprose.common.files import digest
 from videoprose.models.insight import Stretch
 from videoprose.models.pretrained.events import cut_events
 from videoprose.models.settings import PretrainedSettings
-from videoprose.pipeline.datasets.feature_reader import FeatureReader
-from videoprose.pipeline.datasets.manifest import Video
-from videoprose.pipeline.executors.job import Job, Resources, VideoWorker
-from videoprose.pipeline.journal import Record
-from videoprose.pipeline.steps.step import Step
+from videoprose.pipeline.engine.executors.job import Job, Resources, VideoWorker
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.step import Step
+from videoprose.pipeline.inputs.feature_reader import FeatureReader
+from videoprose.pipeline.inputs.manifest import Video
 
 VERSION = 1  # raised when the same inputs would give another result
 

@@ -11,12 +11,12 @@ from videoprose.common.files import digest
 from videoprose.models.bundle import Bundle
 from videoprose.models.rows import thinned
 from videoprose.models.settings import DecodingSettings
-from videoprose.pipeline.datasets.feature_reader import FeatureReader
-from videoprose.pipeline.datasets.manifest import Video
-from videoprose.pipeline.executors.job import Job, Resources, Worker
-from videoprose.pipeline.journal import Record
+from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.step import Step
+from videoprose.pipeline.inputs.feature_reader import FeatureReader
+from videoprose.pipeline.inputs.manifest import Video
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.steps.step import Step
 
 VERSION = 3  # raised when the same inputs would give another result
 VIDEOS_PER_BATCH = 32

@@ -13,10 +13,10 @@ from videoprose.extract.extractor import Extractor
 from videoprose.extract.row_maker import RowMaker
 from videoprose.extract.settings import FeatureSettings, Recipe
 from videoprose.extract.store import FORMAT_VERSION, DamagedFeaturesError, StreamStore
-from videoprose.pipeline.datasets.footage import Footage
-from videoprose.pipeline.executors.job import Job, Resources, VideoWorker
-from videoprose.pipeline.journal import Record
-from videoprose.pipeline.steps.step import REDO, Step
+from videoprose.pipeline.engine.executors.job import Job, Resources, VideoWorker
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.step import REDO, Step
+from videoprose.pipeline.inputs.footage import Footage
 
 
 def fetch_backbones(settings: FeatureSettings, recipes: Sequence[Recipe]) -> None:

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from videoprose.common.files import digest
 from videoprose.extract.imported import ImportedStream
-from videoprose.pipeline.datasets.manifest import Video
-from videoprose.pipeline.datasets.scan import stamp
-from videoprose.pipeline.executors.job import Job, Resources, VideoWorker
-from videoprose.pipeline.journal import Record
-from videoprose.pipeline.steps.step import Step
+from videoprose.pipeline.engine.executors.job import Job, Resources, VideoWorker
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.step import Step
+from videoprose.pipeline.inputs.manifest import Video
+from videoprose.pipeline.inputs.scan import stamp
 
 Names = tuple[str, ...]  # what each stream calls one video
 

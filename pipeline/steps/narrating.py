@@ -17,12 +17,12 @@ from videoprose.models.insight import Insight, Stretch
 from videoprose.models.pretrained.events import frame_times
 from videoprose.models.pretrained.prose import without_repeats
 from videoprose.models.settings import PretrainedSettings
-from videoprose.pipeline.console import log
-from videoprose.pipeline.datasets.footage import Footage
-from videoprose.pipeline.executors.job import Job, Resources, VideoWorker, usable_cores
-from videoprose.pipeline.journal import Record
+from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.engine.executors.job import Job, Resources, VideoWorker, usable_cores
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.step import Step
+from videoprose.pipeline.inputs.footage import Footage
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.steps.step import Step
 
 VERSION = 1  # raised when the same inputs would give another result
 FRAME_SIZE = 512

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from videoprose.common.files import digest
 from videoprose.models.text import spacy_model
-from videoprose.pipeline.executors.job import Job, Resources, Worker
-from videoprose.pipeline.journal import Record
-from videoprose.pipeline.steps.step import Step
+from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.step import Step
 
 
 class ParseWorker(Worker):

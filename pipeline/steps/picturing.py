@@ -11,10 +11,10 @@ from pathlib import Path
 from videoprose.common.files import digest
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import Pixels
-from videoprose.pipeline.datasets.footage import Footage
-from videoprose.pipeline.executors.job import Job, Resources, VideoWorker
-from videoprose.pipeline.journal import Record
-from videoprose.pipeline.steps.step import Step
+from videoprose.pipeline.engine.executors.job import Job, Resources, VideoWorker
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.step import Step
+from videoprose.pipeline.inputs.footage import Footage
 
 SHORT_SIDE, QUALITY = 90, 50
 

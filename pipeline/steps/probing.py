@@ -7,12 +7,12 @@ from pathlib import Path
 
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import VideoInfo
-from videoprose.pipeline.datasets.footage import fingerprint
-from videoprose.pipeline.datasets.manifest import Video
-from videoprose.pipeline.datasets.scan import VideoFile, stamp
-from videoprose.pipeline.executors.job import Job, Resources, VideoWorker
-from videoprose.pipeline.journal import Record
-from videoprose.pipeline.steps.step import Step
+from videoprose.pipeline.engine.executors.job import Job, Resources, VideoWorker
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.step import Step
+from videoprose.pipeline.inputs.footage import fingerprint
+from videoprose.pipeline.inputs.manifest import Video
+from videoprose.pipeline.inputs.scan import VideoFile, stamp
 
 
 class ProbeWorker(VideoWorker):

@@ -22,9 +22,9 @@ from videoprose.models.text.sentence import Paragraph
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.models.training.data import TrainingData
 from videoprose.models.training.trainer import Trainer, Validate
-from videoprose.pipeline.console import log, progress
-from videoprose.pipeline.datasets.feature_reader import FeatureReader
-from videoprose.pipeline.datasets.manifest import Video
+from videoprose.pipeline.engine.console import log, progress
+from videoprose.pipeline.inputs.feature_reader import FeatureReader
+from videoprose.pipeline.inputs.manifest import Video
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.steps.describing import VIDEOS_PER_BATCH
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from videoprose.common.errors import examples
 from videoprose.common.files import write_json_lines
-from videoprose.pipeline.console import log
+from videoprose.pipeline.engine.console import log
 
 
 def causes(reasons: Mapping[str, str]) -> str:

@@ -19,7 +19,7 @@ from videoprose.extract.decoders import read_frames
 from videoprose.extract.extractor import Extractor
 from videoprose.extract.probe import probe
 from videoprose.extract.settings import FeatureSettings
-from videoprose.pipeline.executors.job import Resources
+from videoprose.pipeline.engine.executors.job import Resources
 from videoprose.pipeline.steps.extraction import load_backbones
 
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from videoprose.common.errors import UserError
 from videoprose.common.files import write_text
-from videoprose.pipeline.datasets import documents
-from videoprose.pipeline.datasets.annotations import Annotation, read_annotations
-from videoprose.pipeline.datasets.predictions import pair_up, read_predictions
+from videoprose.pipeline.inputs import documents
+from videoprose.pipeline.inputs.annotations import Annotation, read_annotations
+from videoprose.pipeline.inputs.predictions import pair_up, read_predictions
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.writers import WRITERS
 

@@ -3,7 +3,7 @@
 import pytest
 
 from videoprose.common.errors import UsageError
-from videoprose.pipeline.datasets.annotations import read_annotations
+from videoprose.pipeline.inputs.annotations import read_annotations
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
 

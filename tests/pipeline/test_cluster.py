@@ -11,8 +11,8 @@ from support.cluster import cluster
 from support.projects import read_lines, wait_for
 
 from videoprose.common.errors import UsageError
-from videoprose.pipeline.executors.job import Job
-from videoprose.pipeline.executors.placement import Placement, place
+from videoprose.pipeline.engine.executors.job import Job
+from videoprose.pipeline.engine.executors.placement import Placement, place
 
 ONE_CPU = {"num_cpus": 1}
 # Ray hands out GPUs by number alone. This lets the servers that it places on them compute on the CPU.

@@ -12,7 +12,7 @@ from support.projects import read_lines
 from support.videos import write_video
 
 from videoprose.extract.decoder_process import DecoderProcess
-from videoprose.pipeline.journal import Journal
+from videoprose.pipeline.engine.journal import Journal
 
 # A real decoder, but for two videos. As sitecustomize.py it reaches the decoders of Ray's workers too.
 FAULTY_DECODER = """

@@ -5,10 +5,10 @@ from collections import Counter
 import pytest
 
 from videoprose.common.errors import UserError
-from videoprose.pipeline.datasets.annotations import Annotation
-from videoprose.pipeline.datasets.id_index import IdIndex
-from videoprose.pipeline.datasets.labels import settle_labels
-from videoprose.pipeline.datasets.scan import find_videos
+from videoprose.pipeline.inputs.annotations import Annotation
+from videoprose.pipeline.inputs.id_index import IdIndex
+from videoprose.pipeline.inputs.labels import settle_labels
+from videoprose.pipeline.inputs.scan import find_videos
 
 
 def touch(folder, *names):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-from videoprose.pipeline.executors.ray_start import LOOPBACK_ONLY, loopback_only
+from videoprose.pipeline.engine.executors.ray_start import LOOPBACK_ONLY, loopback_only
 
 
 @dataclass

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.video_names import strip_video_extension
-from videoprose.pipeline.datasets.annotations import clean, read_annotations
-from videoprose.pipeline.datasets.documents import read_document
-from videoprose.pipeline.datasets.formats import Row, read_rows
-from videoprose.pipeline.datasets.id_index import IdIndex
-from videoprose.pipeline.datasets.labels import PRECEDENCE, given_splits, nothing_matches
+from videoprose.pipeline.inputs.annotations import clean, read_annotations
+from videoprose.pipeline.inputs.documents import read_document
+from videoprose.pipeline.inputs.formats import Row, read_rows
+from videoprose.pipeline.inputs.id_index import IdIndex
+from videoprose.pipeline.inputs.labels import PRECEDENCE, given_splits, nothing_matches
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from typing import Any, ClassVar, Literal
 
 from videoprose.common.errors import NewerFormatError, UserError, check_format_version
 from videoprose.common.files import content_digest, digest, read_json, replacing_folder, write_bytes, write_json
-from videoprose.pipeline.executors import Executor
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.settings import Config, flatten
-from videoprose.pipeline.steps.step import Policy, Step
 
 FORMAT_VERSION = 1
 MARK = "stage.json"

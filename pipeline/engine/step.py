@@ -10,10 +10,10 @@ from typing import Any, Generic, TypeVar
 
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest
-from videoprose.pipeline.console import progress
-from videoprose.pipeline.executors import Executor
-from videoprose.pipeline.executors.job import Job
-from videoprose.pipeline.journal import Journal, Record
+from videoprose.pipeline.engine.console import progress
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.executors.job import Job
+from videoprose.pipeline.engine.journal import Journal, Record
 from videoprose.pipeline.steps.troubles import causes
 
 Item = TypeVar("Item")

@@ -12,8 +12,8 @@ from ray.exceptions import OutOfMemoryError, RayActorError
 
 from videoprose.extract.row_maker import Layout, Output, RowMaker
 from videoprose.extract.video import Pixels
-from videoprose.pipeline.executors.job import Job, Resources, Worker, start_worker
-from videoprose.pipeline.journal import Record
+from videoprose.pipeline.engine.executors.job import Job, Resources, Worker, start_worker
+from videoprose.pipeline.engine.journal import Record
 
 DEATHS = (RayActorError, OutOfMemoryError)
 

@@ -2,9 +2,9 @@
 
 from videoprose.common.video_names import strip_video_extension
 from videoprose.extract.imported import ImportedStream
-from videoprose.pipeline.datasets.annotations import Annotation
-from videoprose.pipeline.datasets.id_index import IdIndex
-from videoprose.pipeline.datasets.labels import Matcher
+from videoprose.pipeline.inputs.annotations import Annotation
+from videoprose.pipeline.inputs.id_index import IdIndex
+from videoprose.pipeline.inputs.labels import Matcher
 
 
 def match_imported(

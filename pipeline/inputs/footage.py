@@ -7,8 +7,8 @@ from videoprose.common.errors import VideoError, unreadable_video
 from videoprose.common.files import content_digest
 from videoprose.extract.settings import Stream
 from videoprose.extract.video import VideoInfo
-from videoprose.pipeline.datasets.scan import UNREADABLE, stamp
-from videoprose.pipeline.journal import Record
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.inputs.scan import UNREADABLE, stamp
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.files import digest
-from videoprose.pipeline.datasets.annotations import LEFT_OUT, Annotation
+from videoprose.pipeline.inputs.annotations import LEFT_OUT, Annotation
 
 Matcher = Callable[[Iterable[str]], dict[str, str | None]]  # names to ids
 

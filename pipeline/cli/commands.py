@@ -6,8 +6,8 @@ from argparse import Namespace
 from contextlib import AbstractContextManager, redirect_stdout
 
 from videoprose.common.errors import UsageError, UserError
-from videoprose.pipeline.console import log
-from videoprose.pipeline.flags import CONFIG_FILE, caption_settings, project_config
+from videoprose.pipeline.cli.flags import CONFIG_FILE, caption_settings, project_config
+from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.stages import STAGE_NAMES
 
 DONE, SOME_VIDEOS_FAILED = 0, 3
@@ -71,7 +71,7 @@ def caption(options: Namespace) -> int:
 def evaluate(options: Namespace) -> int:
     from videoprose.eval.scoring import score
     from videoprose.eval.summary import summary
-    from videoprose.pipeline.datasets.predictions import pair_up
+    from videoprose.pipeline.inputs.predictions import pair_up
 
     metrics = score(*pair_up(options.predictions, options.references), options.protocol).to_json()
     print(json.dumps(metrics, indent=1) if options.json else summary(metrics))
@@ -80,7 +80,7 @@ def evaluate(options: Namespace) -> int:
 
 def init(options: Namespace) -> int:
     from videoprose.common.files import write_text
-    from videoprose.pipeline.template import config_template
+    from videoprose.pipeline.cli.template import config_template
 
     if CONFIG_FILE.exists():
         raise UsageError(f"{CONFIG_FILE} already exists. Move it away first.")
@@ -90,7 +90,7 @@ def init(options: Namespace) -> int:
 
 
 def demo(options: Namespace) -> int:
-    from videoprose.pipeline.demo import write_demo
+    from videoprose.pipeline.cli.demo import write_demo
 
     write_demo(options.folder)
     print(f"Wrote the demo to {options.folder}. Next: pipeline run --config {options.folder / CONFIG_FILE}")

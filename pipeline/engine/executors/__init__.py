@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from videoprose.common.devices import choose_device
 from videoprose.common.errors import UsageError
-from videoprose.pipeline.executors.in_process import map_in_process
-from videoprose.pipeline.executors.job import Job
-from videoprose.pipeline.executors.ray_start import attached_ray, local_ray
-from videoprose.pipeline.journal import Record
+from videoprose.pipeline.engine.executors.in_process import map_in_process
+from videoprose.pipeline.engine.executors.job import Job
+from videoprose.pipeline.engine.executors.ray_start import attached_ray, local_ray
+from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.settings import Config
 
 
@@ -37,7 +37,7 @@ class Executor:
         """On a cluster, fail now if a node can't see what its workers will read, or can't write to `out`."""
         if self._config.ray_address:
             self._connect()
-            from videoprose.pipeline.executors.ray_nodes import check_nodes
+            from videoprose.pipeline.engine.executors.ray_nodes import check_nodes
 
             features = self._config.features
             weights = filter(None, [features.appearance_weights, features.motion_weights])
@@ -50,7 +50,7 @@ class Executor:
         pays = config.ray_address or sum(map(len, chunks)) > job.handful
         if config.executor == "ray" or (config.executor == "auto" and pays):
             self._connect()
-            from videoprose.pipeline.executors.ray_pool import has_gpus, map_on_ray
+            from videoprose.pipeline.engine.executors.ray_pool import has_gpus, map_on_ray
 
             if device == "auto" and not config.ray_address and has_gpus():
                 # Ray counts GPUs that PyTorch may be unable to use.

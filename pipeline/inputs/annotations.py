@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from videoprose.common.errors import UserError
-from videoprose.pipeline.datasets.documents import read_document
-from videoprose.pipeline.datasets.formats import Row, read_rows
-from videoprose.pipeline.datasets.tables import MODEL_LABELLED, SPLIT_NAMES, read_table
+from videoprose.pipeline.inputs.documents import read_document
+from videoprose.pipeline.inputs.formats import Row, read_rows
+from videoprose.pipeline.inputs.tables import MODEL_LABELLED, SPLIT_NAMES, read_table
 
 MAX_CAPTION_CHARACTERS = 20_000
 LEFT_OUT = "none"

@@ -12,7 +12,7 @@ from videoprose.common.errors import UsageError, UserError
 from videoprose.pipeline.stages import STAGE_NAMES
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
-PRESETS = sorted(path.stem for path in Path(__file__).with_name("presets").glob("*.yaml"))
+PRESETS = sorted(path.stem for path in Path(__file__).parent.with_name("presets").glob("*.yaml"))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -21,7 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # file names needn't fit the terminal's encoding
     try:
-        from videoprose.pipeline import commands, console
+        from videoprose.pipeline.cli import commands
+        from videoprose.pipeline.engine import console
 
         console.show_messages()
         return int(getattr(commands, options.command)(options))

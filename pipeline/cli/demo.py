@@ -12,8 +12,8 @@ from PIL import Image, ImageDraw
 
 from videoprose.common.errors import UsageError
 from videoprose.common.files import read_text, write_bytes, write_text
-from videoprose.pipeline.console import progress
-from videoprose.pipeline.datasets.tables import table_text
+from videoprose.pipeline.engine.console import progress
+from videoprose.pipeline.inputs.tables import table_text
 
 SIDE, FRAME_RATE, EVENT_SECONDS = 160, 8, 4
 VIDEO_COUNTS = {"train": 56, "val": 8, "test": 8, "new": 4}

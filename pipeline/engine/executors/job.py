@@ -9,7 +9,7 @@ from typing import Any
 
 from videoprose.common.errors import VideoError
 from videoprose.extract.row_maker import RowMaker
-from videoprose.pipeline.journal import Record
+from videoprose.pipeline.engine.journal import Record
 
 
 @dataclass(frozen=True)

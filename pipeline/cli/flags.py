@@ -13,7 +13,7 @@ from videoprose.pipeline.config import (
     parse_assignments,
     read_config_file,
 )
-from videoprose.pipeline.console import log
+from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.last_run import INPUT_KEYS, recall
 from videoprose.pipeline.settings import Config
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from videoprose.common.errors import UsageError
-from videoprose.pipeline.executors.job import Job
+from videoprose.pipeline.engine.executors.job import Job
 
 FEEDER_GIGABYTES = 0.75  # a worker that only decodes
 

@@ -8,8 +8,8 @@ from itertools import islice
 from typing import Any
 
 from videoprose.common.devices import choose_device
-from videoprose.pipeline.executors.job import Job, Resources, Worker, start_worker, usable_cores
-from videoprose.pipeline.journal import Record
+from videoprose.pipeline.engine.executors.job import Job, Resources, Worker, start_worker, usable_cores
+from videoprose.pipeline.engine.journal import Record
 
 MOST_FEEDERS = 16
 

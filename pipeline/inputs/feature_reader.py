@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from videoprose.common.errors import UserError, VideoError
 from videoprose.extract.imported import ImportedStream, side_by_side
 from videoprose.extract.store import StreamStore
-from videoprose.pipeline.datasets.manifest import Video
+from videoprose.pipeline.inputs.manifest import Video
 
 
 class FeatureReader:

@@ -6,8 +6,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from videoprose.common.errors import UserError
-from videoprose.pipeline.datasets.documents import Document
-from videoprose.pipeline.datasets.tables import MODEL_LABELLED, find_columns, read_table
+from videoprose.pipeline.inputs.documents import Document
+from videoprose.pipeline.inputs.tables import MODEL_LABELLED, find_columns, read_table
 
 
 class Row(NamedTuple):

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UsageError, UserError, first_line
-from videoprose.pipeline.executors.job import usable_cores
+from videoprose.pipeline.engine.executors.job import usable_cores
 
 log = logging.getLogger(__name__)
 

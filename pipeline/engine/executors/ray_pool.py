@@ -10,10 +10,10 @@ import ray
 from ray.exceptions import RayTaskError
 
 from videoprose.common.errors import UserError
-from videoprose.pipeline.executors.job import Job, Resources
-from videoprose.pipeline.executors.placement import Placement, place
-from videoprose.pipeline.executors.ray_actors import DEATHS, GpuServer, WorkerHost
-from videoprose.pipeline.journal import Record
+from videoprose.pipeline.engine.executors.job import Job, Resources
+from videoprose.pipeline.engine.executors.placement import Placement, place
+from videoprose.pipeline.engine.executors.ray_actors import DEATHS, GpuServer, WorkerHost
+from videoprose.pipeline.engine.journal import Record
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from videoprose.pipeline.config import build_config, read_config_file
 from videoprose.pipeline.settings import FIELDS, MODEL_NAMES, flatten
 
-PRESETS = Path(__file__).with_name("presets")
+PRESETS = Path(__file__).parent.with_name("presets")
 INTRODUCTION = "# Settings for `pipeline run`. A commented line shows the default. Paths are relative to this file."
 
 

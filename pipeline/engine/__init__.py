@@ -1,0 +1,1 @@
+"""Resumable work: stages, steps, journals and executors. Nothing here knows of videos, models or captions."""
