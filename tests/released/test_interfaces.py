@@ -26,3 +26,8 @@ def test_every_public_name_is_still_there_and_takes_the_same_arguments(module):
             assert [each.rstrip("=") for each in now[: len(then)]] == [each.rstrip("=") for each in then], name
         assert all(each in now or f"{each}=" in now for each in then), name
         assert all(each.endswith("=") or each in then for each in now), name
+
+
+def test_an_old_path_gives_the_same_module_so_that_adding_to_its_table_counts():
+    old, new = (pkgutil.resolve_name(f"videoprose.pipeline.{folder}.formats") for folder in ("datasets", "inputs"))
+    assert old is new
