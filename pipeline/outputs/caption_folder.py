@@ -10,7 +10,7 @@ from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.reporting import REPORT
-from videoprose.pipeline.outputs.subtitles import SUBTITLE_FORMATS
+from videoprose.pipeline.outputs.subtitles import SUBTITLE_FORMATS, webvtt
 from videoprose.pipeline.outputs.writers import TABLE, WRITERS
 
 WORK_FOLDER = ".videoprose"
@@ -32,6 +32,9 @@ class CaptionFolder:
         for caption in captions:
             cues = list(zip(caption.sentences, caption.timestamps or (), strict=True))
             files |= {f"subtitles/{caption.id}.{suffix}": render(cues) for suffix, render in SUBTITLE_FORMATS.items()}
+            if caption.speech is not None:
+                spoken = [(text, (start, end)) for text, start, end in caption.speech]
+                files[f"transcripts/{caption.id}.vtt"] = webvtt(spoken, caption.language)
         self._write_table(captions)
         if changed := [name for name, text in files.items() if not self._replace(name, text)]:
             log.warning("%d files that you changed are left as they are: %s", len(changed), examples(changed))

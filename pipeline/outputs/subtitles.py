@@ -22,9 +22,9 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def webvtt(cues: Iterable[Cue]) -> str:
+def webvtt(cues: Iterable[Cue], language: str | None = None) -> str:
     blocks = (f"\n{_span(seconds, '.')}\n{html.escape(_one_line(text), quote=False)}\n" for text, seconds in cues)
-    return "WEBVTT\n" + "".join(blocks)
+    return "WEBVTT\n" + (f"Language: {_one_line(language)}\n" if language else "") + "".join(blocks)
 
 
 def srt(cues: Iterable[Cue]) -> str:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
-from itertools import repeat
+from itertools import zip_longest
 
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED, table_text
 from videoprose.pipeline.outputs.caption import Caption
@@ -15,17 +15,25 @@ _FRAGILE_ID = re.compile(
 )
 
 
+def _sentences(caption: Caption) -> list[dict[str, object]]:
+    said = zip_longest(caption.sentences, caption.timestamps or (), caption.confidences)
+    return [
+        {"sentence": text, "timestamp": seconds} | ({} if confidence is None else {"confidence": confidence})
+        for text, seconds, confidence in said
+    ]
+
+
 def _activitynet_json(captions: Sequence[Caption]) -> str:
-    results = {
-        caption.id: [
-            {"sentence": sentence, "timestamp": timestamp}
-            for sentence, timestamp in zip(caption.sentences, caption.timestamps or repeat(None), strict=False)
-        ]
-        for caption in captions
-    }
+    results = {caption.id: _sentences(caption) for caption in captions}
     models = ", ".join(sorted({caption.model for caption in captions}))
     external = {"used": True, "details": f"{MODEL_LABELLED} by {models}, with pretrained visual features"}
-    document = {"version": "VERSION 1.0", "results": results, "external_data": external}
+    document: dict[str, object] = {"version": "VERSION 1.0", "results": results, "external_data": external}
+    if speech := {
+        each.id: [{"text": text, "timestamp": seconds} for text, *seconds in each.speech]
+        for each in captions
+        if each.speech is not None
+    }:
+        document["speech"] = speech
     return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
 
 

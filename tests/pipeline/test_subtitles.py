@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -41,3 +42,14 @@ def test_caption_writes_subtitles_with_the_times_of_its_json(finished):
         times, texts = cues(finished / f"captions/subtitles/v10.{suffix}")
         assert times == [pytest.approx(each["timestamp"]) for each in said]
         assert texts == [each["sentence"] for each in said]
+
+
+def test_cues_follow_the_players_clock_and_speech_gets_a_transcript(tmp_path):
+    heard = {"speech": (("Bonjour.", 1.0, 2.5),), "language": "fr"}
+    caption = Caption("a", ("A wall.", "A door."), 4.0, None, ((0, 0.25), (0.5, 1)), confidences=(0.5, None), start=5)
+    CaptionFolder(tmp_path).write([replace(caption, **heard), Caption("blank", (), 4.0)])
+    assert cues(tmp_path / "subtitles/a.srt")[0] == [(5, 6), (7, 9)]
+    assert cues(tmp_path / "transcripts/a.vtt") == ([(1, 2.5)], ["Bonjour."])
+    document = json.loads((tmp_path / "captions.json").read_text())
+    assert document["speech"] == {"a": [{"text": "Bonjour.", "timestamp": [1, 2.5]}]}
+    assert [each.get("confidence", "none") for each in document["results"]["a"]] == [0.5, "none"]
