@@ -21,6 +21,8 @@ class VideoInfo:
     decord_is_right: bool
     warning: str | None = None
     skippable: float | None = None  # the share of frames that nothing refers to; None where none may be left undecoded
+    start: float = 0.0  # seconds on a player's clock at which the first frame shows
+    has_sound: bool = False
 
     def decoded_size(self, short_side: int) -> tuple[int, int]:
         """Even width and height in the video's own shape. Frames are never enlarged."""

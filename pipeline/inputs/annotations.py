@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from videoprose.common.errors import UserError
 from videoprose.pipeline.inputs.documents import read_document
-from videoprose.pipeline.inputs.formats import Row, read_rows
+from videoprose.pipeline.inputs.formats import read_rows
+from videoprose.pipeline.inputs.rows import Event, Row
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED, SPLIT_NAMES, read_table
 
 MAX_CAPTION_CHARACTERS = 20_000
@@ -19,6 +20,7 @@ class Annotation(NamedTuple):
     caption: str | None  # None where only the split is given
     split: str | None
     model_labelled: bool = False
+    events: tuple[Event, ...] = ()  # the caption's sentences in time order, where they have times
 
 
 def read_annotations(paths: Sequence[Path]) -> list[Annotation]:
@@ -52,8 +54,10 @@ def clean(rows: Iterable[Row], path: Path, default_split: str | None = None) -> 
             raise UserError(f"{where}: a row names no video, by text or by a whole number. Fill it in, or remove it.")
         split = _split(row.split, where) or default_split
         model_labelled = str(row.provenance).lower().startswith(MODEL_LABELLED)
+        events = tuple(event._replace(sentence=_one_line(event.sentence)) for event in row.events)
         for caption in (row.caption or [None]) if isinstance(row.caption, list) else [row.caption]:
-            yield Annotation(str(video), _caption(caption, where), split, model_labelled)
+            text = _caption(caption, where)
+            yield Annotation(str(video), text, split, model_labelled, events if text else ())
 
 
 def _caption(caption: object, where: str) -> str | None:
@@ -66,8 +70,11 @@ def _caption(caption: object, where: str) -> str | None:
             f"{where}: the caption has {len(caption):,} characters, past the limit of {MAX_CAPTION_CHARACTERS:,}. "
             "Shorten it, or look for a quote that isn't closed."
         )
-    text = " ".join(caption.encode(errors="replace").decode().split())  # JSON can hold half of an emoji
-    return text if any(map(str.isalpha, text)) else None
+    return _one_line(caption) if any(map(str.isalpha, caption)) else None
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.encode(errors="replace").decode().split())  # JSON can hold half of an emoji
 
 
 def _split(split: object, where: str) -> str | None:

@@ -7,17 +7,9 @@ from typing import Any, NamedTuple
 
 from videoprose.common.errors import UserError
 from videoprose.pipeline.inputs.documents import Document
+from videoprose.pipeline.inputs.rows import Row, timed_row
+from videoprose.pipeline.inputs.rows import as_paragraph as as_paragraph  # released under this module
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED, find_columns, read_table
-
-
-class Row(NamedTuple):
-    """As found, before any cleaning."""
-
-    video: Any
-    caption: Any
-    split: Any = None
-    line: int | None = None
-    provenance: Any = None
 
 
 class Format(NamedTuple):
@@ -25,17 +17,6 @@ class Format(NamedTuple):
     fits: Callable[[Any], bool]
     read: Callable[[Any], Iterable[Row]]
     split_in_file_name: bool = False
-
-
-def as_paragraph(sentences: Iterable[str]) -> str:
-    """Recipes and many captions have no full stops, without which their sentences would run together."""
-    stripped = filter(None, map(str.strip, sentences))
-    return " ".join(text if re.search(r"[.!?][\"')]*$", text) else f"{text}." for text in stripped)
-
-
-def _in_time_order(times: list[list[float]], sentences: list[str]) -> str:
-    events = zip((min(map(float, pair)) for pair in times), sentences, strict=True)  # a few events run backwards
-    return as_paragraph(sentence for _, sentence in sorted(events, key=lambda event: event[0]))
 
 
 def _listed(value: Any) -> list[Any]:
@@ -48,15 +29,14 @@ def _captions(cells: Mapping[str, Any]) -> list[Any]:
 
 def _activitynet(data: Any) -> Iterator[Row]:
     for video, entry in data.items():
-        sentences = _listed(entry["sentences"])
-        yield Row(video, _in_time_order(entry.get("timestamps") or [[0]] * len(sentences), sentences))
+        yield timed_row(video, _listed(entry["sentences"]), entry.get("timestamps"))
 
 
 def _youcook2(data: Any) -> Iterator[Row]:
     for video, entry in data["database"].items():
         events = entry.get("annotations") or []  # the test subset has none
-        paragraph = _in_time_order([each["segment"] for each in events], [each.get("sentence", "") for each in events])
-        yield Row(video, paragraph, entry.get("subset"))
+        row = timed_row(video, [each.get("sentence", "") for each in events], [each["segment"] for each in events])
+        yield row._replace(split=entry.get("subset"))
 
 
 def _msrvtt(data: Any) -> Iterator[Row]:
@@ -66,7 +46,8 @@ def _msrvtt(data: Any) -> Iterator[Row]:
 
 def _results(data: Any) -> Iterator[Row]:
     for video, said in data["results"].items():
-        yield Row(video, as_paragraph(each["sentence"] for each in said), provenance=MODEL_LABELLED)
+        row = timed_row(video, [each["sentence"] for each in said], [each.get("timestamp") for each in said])
+        yield row._replace(provenance=MODEL_LABELLED)
 
 
 def _records(data: Any) -> Iterator[Row]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from videoprose.common.errors import UserError, examples
 from videoprose.common.files import digest
 from videoprose.pipeline.inputs.annotations import LEFT_OUT, Annotation
+from videoprose.pipeline.inputs.rows import Event
 
 Matcher = Callable[[Iterable[str]], dict[str, str | None]]  # names to ids
 
@@ -22,6 +23,7 @@ class Labels:
     mismatches: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     model_labelled: set[str] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
+    events: dict[str, list[tuple[Event, ...]]] = field(default_factory=dict)  # of each reference that has times
 
 
 def settle_labels(
@@ -36,6 +38,8 @@ def settle_labels(
     for each in annotations:
         if each.caption and (video := matches[each.video]) is not None:
             labels.captions.setdefault(video, []).append(each.caption)
+            if each.events:
+                labels.events.setdefault(video, []).append(each.events)
             if each.model_labelled:
                 labels.model_labelled.add(video)
     if labels.model_labelled:

@@ -105,6 +105,33 @@ def test_formats_are_recognised_from_their_content(name, content, expected, tmp_
     assert read(tmp_path, name, content) == expected
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"a": {"timestamps": [[9, 5], [0, 4.5], [1, 2]], "sentences": [" Then\nhe sits", "A man.", " "]}},
+        {
+            "database": {
+                "a": {
+                    "annotations": [
+                        {"segment": [5, 9], "sentence": "Then he sits"},
+                        {"segment": [0, 4.5], "sentence": "A man"},
+                    ]
+                }
+            }
+        },
+        {
+            "results": {
+                "a": [{"sentence": "Then he sits.", "timestamp": [5, 9]}, {"sentence": "A man.", "timestamp": [0, 4.5]}]
+            }
+        },
+    ],
+)
+def test_events_keep_their_times(content, tmp_path):
+    (annotation,) = read_annotations([saved(tmp_path, "a.json", content)])
+    assert annotation.events == ((0, 4.5, "A man."), (5, 9, "Then he sits."))
+    assert annotation.caption == "A man. Then he sits."
+
+
 def test_several_tables_take_their_splits_from_their_names_but_a_lone_one_does_not(tmp_path):
     files = [saved(tmp_path, f"{split}.csv", f"video,caption\n{split}_video,x\n") for split in ("train", "test")]
     assert [annotation.split for annotation in read_annotations(files)] == ["train", "test"]

@@ -8,6 +8,7 @@ from videoprose.common.errors import UserError
 from videoprose.pipeline.inputs.annotations import Annotation
 from videoprose.pipeline.inputs.id_index import IdIndex
 from videoprose.pipeline.inputs.labels import settle_labels
+from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.inputs.scan import find_videos
 
 
@@ -112,6 +113,15 @@ def test_a_splits_file_overrides_and_invents_nothing():
     assert settle("abcd", rows, [("b", "test"), ("c", "none")]).splits == {"a": "train", "b": "test"}
     with pytest.raises(UserError, match="Pass --splits"):
         settle("abcd", rows, draw_splits=False)
+
+
+def test_only_references_with_times_have_events():
+    events = (Event(0, 1, "A cat."),)
+    annotations = [
+        Annotation("a", "A cat.", None, events=events),
+        *(Annotation(video, "A dog.", None) for video in "ab"),
+    ]
+    assert settle_labels("ab", IdIndex({"a": "a", "b": "b"}).match, annotations, None, True).events == {"a": [events]}
 
 
 def test_when_nothing_matches_both_sides_are_shown():

@@ -1,0 +1,46 @@
+"""What the reader of any format gives: rows, before any cleaning."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+
+class Event(NamedTuple):
+    start: float  # seconds
+    end: float
+    sentence: str
+
+
+class Row(NamedTuple):
+    video: Any
+    caption: Any
+    split: Any = None
+    line: int | None = None
+    provenance: Any = None
+    events: tuple[Event, ...] = ()  # the caption's sentences in time order, where they have times
+
+
+def as_paragraph(sentences: Iterable[str]) -> str:
+    return " ".join(filter(None, map(_with_full_stop, sentences)))
+
+
+def timed_row(video: Any, sentences: Sequence[str], spans: Sequence[Any] | None) -> Row:
+    """One paragraph, in time order if every sentence has its start and end."""
+    if not spans or not all(spans):
+        return Row(video, as_paragraph(sentences))
+    events = []
+    for span, sentence in zip(spans, map(_with_full_stop, sentences), strict=True):
+        times = sorted(map(float, span))  # a few events run backwards
+        if not all(map(math.isfinite, times)):
+            raise ValueError(f"the times of {video!r} are {span}")
+        if sentence:
+            events.append(Event(times[0], times[-1], sentence))
+    events.sort(key=lambda event: event.start)
+    return Row(video, " ".join(event.sentence for event in events), events=tuple(events))
+
+
+def _with_full_stop(sentence: str) -> str:
+    """Recipes and many captions have none, without which their sentences would run together."""
+    text = str.strip(sentence)
+    return text if not text or re.search(r"[.!?][\"')]*$", text) else f"{text}."
