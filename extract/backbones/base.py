@@ -1,6 +1,5 @@
 """What the extractor needs of a backbone, and what the families share."""
 
-import warnings
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,6 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from videoprose.common.errors import UserError, first_line
+from videoprose.common.int8 import quantise
 from videoprose.extract.sampling import CentredClip, SampledFrames
 
 
@@ -37,9 +37,7 @@ class Backbone(nn.Module, ABC):
 
     def quantise(self) -> None:
         """Give its linear layers 8-bit weights, for a CPU. Convolutions stay as they are."""
-        with warnings.catch_warnings(action="ignore"):  # torch marks this as deprecated
-            scheme = {nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig}
-            torch.ao.quantization.quantize_dynamic(self, scheme, inplace=True)
+        quantise(self)
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:

@@ -1,0 +1,54 @@
+"""Linear layers in 8-bit integers, for x86 CPUs.
+
+Weights have a scale for each output channel, and activations one for each token. So an outlier blunts only its own
+token, and a row's result doesn't depend on what else is in the batch.
+"""
+
+import torch
+from torch import Tensor, nn
+
+_ZERO_POINT = 128  # oneDNN's kernels take unsigned activations
+
+
+def has_int8_kernels() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx2")) and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+
+
+def largest_weight() -> int:
+    """Without VNNI, pairs of products are summed in 16 bits, which weights of 8 bits would overflow."""
+    capabilities = torch.cpu.get_capabilities()
+    return 127 if capabilities.get("avx512_vnni") or capabilities.get("avx_vnni") else 63
+
+
+class Int8Linear(nn.Module):
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        weight = linear.weight.detach().float()
+        self._scales = weight.abs().amax(1).clamp(min=1e-12) / largest_weight()
+        self._zero_points = torch.zeros(len(weight), dtype=torch.long)
+        self._packed = torch.ops.onednn.qlinear_prepack((weight / self._scales[:, None]).round().to(torch.int8), None)
+        self._bias = None if linear.bias is None else linear.bias.detach().float()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows = inputs.reshape(-1, inputs.shape[-1]).float()
+        steps = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=1e-12) / 127
+        # A cast rounds down. Torch vectorises these two, and not the direct one.
+        levels = (rows / steps).add_(_ZERO_POINT + 0.5).to(torch.int16).to(torch.uint8)
+        outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
+            levels, 1.0, _ZERO_POINT, self._packed, self._scales, self._zero_points, None, 1.0, 0, torch.float32,
+            "none", [], "",
+        )  # fmt: skip
+        outputs.mul_(steps)
+        if self._bias is not None:
+            outputs.add_(self._bias)
+        return outputs.view(*inputs.shape[:-1], -1).to(inputs.dtype)
+
+
+def quantise(module: nn.Module) -> None:
+    """Replace the linear layers inside it. Other CPUs, such as Apple's, keep their floating-point kernels."""
+    if not has_int8_kernels():
+        return
+    for parent in list(module.modules()):
+        for name, child in parent.named_children():
+            if type(child) is nn.Linear:  # a subclass's owner may read its weights directly
+                setattr(parent, name, Int8Linear(child))
