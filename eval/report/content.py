@@ -19,10 +19,15 @@ class Card:
     cider: float | None = None
     insight_json: str = "{}"  # see models/insight.py; only those of the videos that are shown are parsed
     pictures: Mapping[float, str] = field(default_factory=dict)  # data: addresses, by place
+    confidences: Sequence[float | None] = ()  # the model's, in each sentence
 
     @cached_property
     def insight(self) -> dict[str, Any]:
         return dict(json.loads(self.insight_json))
+
+    @property
+    def least_confidence(self) -> float | None:
+        return min((each for each in self.confidences if each is not None), default=None)
 
     @property
     def singled_out(self) -> list[float]:
@@ -48,12 +53,19 @@ class Report:
 
 
 def sample(cards: Sequence[Card], most: int) -> tuple[list[Card], str]:
-    """At most this many, the best first where there are scores; and a sentence that says which they are."""
-    ranked = sorted(cards, key=lambda card: (-(card.cider or 0), card.id))
+    """At most this many, the best or else the surest first; and a sentence that says which they are."""
+    ranked = sorted(cards, key=_rank)
     if len(ranked) <= most:
         return ranked, f"All {len(ranked):,} are shown."
-    worst = int(most * SHARE_KEPT_FOR_THE_WORST) if ranked[0].cider is not None else 0
+    measure = (
+        "CIDEr" if ranked[0].cider is not None else "confidence" if ranked[-1].least_confidence is not None else ""
+    )
+    worst = int(most * SHARE_KEPT_FOR_THE_WORST) if measure else 0
     rest, spread = len(ranked) - worst, most - worst
     chosen = [ranked[number * rest // spread] for number in range(spread)] + ranked[rest:]
-    which = f"the {worst} with the lowest CIDEr, and {spread} evenly by rank from the others" if worst else "evenly"
+    which = f"the {worst} with the lowest {measure}, and {spread} evenly by rank from the others" if worst else "evenly"
     return chosen, f"{most:,} of {len(ranked):,} are shown, and searched: {which}. captions.csv has them all."
+
+
+def _rank(card: Card) -> tuple[float, float, str]:
+    return -(card.cider or 0), -(1 if card.least_confidence is None else card.least_confidence), card.id

@@ -5,12 +5,14 @@ const cards = [...list.children].map((element) => ({
   element,
   name: element.dataset.id,
   cider: Number(element.dataset.cider),
+  confidence: Number(element.dataset.confidence),
   text: plain([...element.querySelectorAll(".searched")].map((part) => part.textContent).join(" ")),
 }));
 
 const orders = {
   best: (a, b) => b.cider - a.cider,
   worst: (a, b) => a.cider - b.cider,
+  doubtful: (a, b) => a.confidence - b.confidence,
   name: (a, b) => a.name.localeCompare(b.name, undefined, { numeric: true }),
 };
 

@@ -126,3 +126,21 @@ def test_of_ten_thousand_videos_a_stated_sample_holds_the_best_and_all_the_worst
     scores = [card.cider for card in cards]
     assert (len(set(scores)), scores[0], scores[-50:]) == (200, 9999, list(range(49, -1, -1)))
     assert sampling.startswith("200 of 10,000 are shown")
+
+
+def test_the_least_confident_videos_can_be_put_first(browser, tmp_path):
+    two = [("One.", (0, 0.5)), ("Two.", (0.5, 1))]
+    confidences = {"a": (0.5, 0.6), "b": (0.9, 0.0), "c": (), "d": (None, 0.3)}
+    cards = [Card(name, two, 10, confidences=each) for name, each in confidences.items()]
+    (tmp_path / "report.html").write_text(render(Report("vlm", cards, {}, {}, {})))
+    find = open_page(browser, tmp_path / "report.html")
+    Select(find("#order")[0]).select_by_visible_text("Least confident first")
+    assert shown(find) == ["b", "d", "a", "c"]
+    assert find(".sentence")[0].get_attribute("title") == "0:00 to 0:05, confidence 0.90"
+
+
+def test_a_sample_without_scores_keeps_the_least_confident():
+    cards = [Card(f"v{number}", [("One.", (0, 1))], confidences=[number * 7 % 100 / 100]) for number in range(100)]
+    chosen, note = sample(cards, 12)
+    assert [card.least_confidence for card in chosen[-3:]] == [0.02, 0.01, 0]
+    assert "the 3 with the lowest confidence" in note
