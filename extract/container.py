@@ -11,7 +11,8 @@ from av.stream import Disposition
 
 from videoprose.common.errors import VideoError, unreadable_video
 
-MAX_PIXELS = 8192 * 8192
+MAX_SIDE = 8192
+MAX_PIXELS = MAX_SIDE * MAX_SIDE
 MAX_HOURS = 48
 NO_FRAME = "has no frame that can be decoded; get the file again"
 
@@ -20,7 +21,8 @@ FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,gif,ogg,mxf,dv,rm,yuv4
 
 
 @contextmanager
-def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+def open_video(path: Path, track: int | None = None) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    """With the given one of its `video_tracks`, or else the one that a player shows."""
     try:
         container = av.open(
             str(path.absolute()),  # or FFmpeg reads "clip:12.mp4" as an address
@@ -28,18 +30,19 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
             metadata_errors="replace",
         )
     except av.FFmpegError as error:
-        if isinstance(error, OSError) and not isinstance(error, ValueError):
-            raise unreadable_video(error) from error
+        _check_readable(path)  # FFmpeg also reports a header that ends early as an input/output error
         raise VideoError(
             "is not a video that can be opened: it may be an unfinished download, a web page or a playlist; "
             "get the file again"
         ) from error
     with container:
-        streams = [each for each in container.streams.video if not each.disposition & Disposition.attached_pic]
-        if not streams:
-            raise VideoError("has no video track, only sound or a cover picture; get the file with its picture")
-        stream = streams[0]
-        if stream.codec_context is None:
+        tracks = video_tracks(container)
+        stream = max(tracks, key=_preference, default=None) if track is None else next(iter(tracks[track:]), None)
+        if stream is None or stream.codec_context is None:
+            if next(Damage().packets(container), None) is None:  # the header was cut before it named the picture
+                raise VideoError("ends before its first frame: it may be an unfinished download; get the file again")
+            if stream is None:
+                raise VideoError("has no video track, only sound, text or a cover; get the file with its picture")
             raise VideoError("uses a codec that FFmpeg can't decode; convert it to H.264")
         check_frame_size(stream.codec_context.width, stream.codec_context.height)
         stream.codec_context.thread_count = 1  # videos are decoded side by side, not frames
@@ -47,9 +50,27 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         yield container, stream
 
 
+def _check_readable(path: Path) -> None:
+    try:
+        with path.open("rb") as file:
+            file.read(1)
+    except OSError as error:
+        raise unreadable_video(error) from error
+
+
+def video_tracks(container: InputContainer) -> list[av.VideoStream]:
+    return [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
+
+
+def _preference(stream: av.VideoStream) -> tuple[bool, bool]:
+    """The default track. Where several are marked so, or none, the first that isn't a still."""
+    is_still = stream.frames == 1 or stream.disposition & Disposition.still_image
+    return bool(stream.disposition & Disposition.default), not is_still
+
+
 def check_frame_size(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise VideoError(f"has frames of {width}×{height}, past the limit of 8192×8192 pixels; scale it down")
+    if max(width, height) > MAX_SIDE:
+        raise VideoError(f"has frames of {width}×{height}, past the limit of {MAX_SIDE} pixels a side; scale it down")
 
 
 def check_duration(seconds: float) -> None:

@@ -15,6 +15,7 @@ import av
 import numpy as np
 
 from videoprose.common.errors import VideoError
+from videoprose.extract.colour import RgbScaler
 from videoprose.extract.container import NO_FRAME, Damage, open_video
 from videoprose.extract.h264 import needed_packets
 from videoprose.extract.video import CLOCK_RESET_SECONDS, Pixels, VideoInfo
@@ -62,7 +63,7 @@ def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, 
     width, height = info.decoded_size(size)
     if info.turns % 2:
         width, height = height, width
-    reformatter = av.video.reformatter.VideoReformatter()
+    scale = RgbScaler(width, height)
     timeline = _timed_frames(path, info, times, damage)
     upcoming = next(timeline, None)
     if upcoming is None:
@@ -73,8 +74,8 @@ def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, 
         while upcoming is not None and upcoming[0] <= time + TOLERANCE:
             shown, upcoming = upcoming[1], next(timeline, None)
         if shown is not None:
-            scaled = reformatter.reformat(shown, width, height, "rgb24", interpolation="BILINEAR", threads=1)
-            pixels = np.ascontiguousarray(np.rot90(scaled.to_ndarray(), info.turns), np.uint8)
+            stored = scale(shown)
+            pixels = np.ascontiguousarray(np.rot90(stored[:, ::-1] if info.mirrored else stored, info.turns))
         yield pixels
 
 
@@ -82,7 +83,7 @@ def _timed_frames(
     path: Path, info: VideoInfo, wanted: Sequence[float], damage: Damage
 ) -> Iterator[tuple[float, av.VideoFrame]]:
     """Frames with their times in seconds from the first, among them those shown at the `wanted` times."""
-    with open_video(path) as (container, stream):
+    with open_video(path, info.track) as (container, stream):
         # AVI stores no presentation times, and those made up for it are out of order where there are B-frames.
         by_decoding_time = container.format.name == "avi"
         tick, step = float(stream.time_base or 0), info.duration / info.frames

@@ -10,9 +10,12 @@ import numpy as np
 from av.container import InputContainer
 
 from videoprose.common.errors import VideoError
-from videoprose.extract.container import NO_FRAME, Damage, check_duration, check_frame_size, open_video
+from videoprose.extract.colour import is_ordinary
+from videoprose.extract.container import NO_FRAME, Damage, check_duration, check_frame_size, open_video, video_tracks
 from videoprose.extract.h264 import IDR_SLICE, read_units
 from videoprose.extract.video import CLOCK_RESET_SECONDS, VideoInfo
+
+ENCODER_DELAY_SECONDS = 0.1  # tracks that start closer together than this were meant to start together
 
 
 def probe(path: Path) -> VideoInfo:
@@ -28,7 +31,7 @@ def probe(path: Path) -> VideoInfo:
         duration = scan.duration()
         check_duration(duration)
         pixel_aspect = float(stream.sample_aspect_ratio or 1)
-        turns = round(first.rotation / 90) % 4
+        turns, mirrored = _orientation(first)
         width, height = max(1, round(first.width * pixel_aspect)), first.height
         # The header's length may count from zero or from the first packet. Only falling short of both is a cut.
         cut_short = max(scan.last_end, duration) < declared - max(0.5, 0.01 * declared)
@@ -36,11 +39,12 @@ def probe(path: Path) -> VideoInfo:
         sound_h264 = stream.codec_context.name == "h264" and not first.interlaced_frame and scan.is_sound()
         may_skip = sound_h264 and formats & {"mp4", "matroska"} and scan.is_timed_from(first)
         plain_h264 = (
-            sound_h264
+            is_ordinary(first)
+            and sound_h264
             and "mp4" in formats
             and first.format.name == "yuv420p"
             and pixel_aspect == 1
-            and turns == 0
+            and (turns, mirrored) == (0, False)
             and len(container.streams.video) == 1
         )
         return VideoInfo(
@@ -52,7 +56,30 @@ def probe(path: Path) -> VideoInfo:
             decord_is_right=plain_h264 and not cut_short and scan.is_regular(),
             warning=f"is cut short: {duration:.1f} s of {declared:.1f} s can be read" if cut_short else None,
             skippable=round(scan.unreferenced / len(scan.times), 3) if may_skip else None,
+            start=_start(container, stream, first),
+            has_sound=bool(container.streams.audio),
+            mirrored=mirrored,
+            track=video_tracks(container).index(stream),
         )
+
+
+def _orientation(frame: av.VideoFrame) -> tuple[int, bool]:
+    """Its display matrix as quarter turns anticlockwise, and whether it is mirrored before them."""
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return 0, False
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    mirrored = a * d < b * c
+    angle = math.atan2(b, -a) if mirrored else math.atan2(-b, a)
+    return round(math.degrees(angle) / 90) % 4, mirrored
+
+
+def _start(container: InputContainer, stream: av.VideoStream, first: av.VideoFrame) -> float:
+    """A player counts from the earliest track, whatever time the file gives that."""
+    if first.pts is None or container.start_time is None:
+        return 0.0
+    delay = float(first.pts * (stream.time_base or 0)) - container.start_time / av.time_base
+    return round(delay, 6) if delay >= ENCODER_DELAY_SECONDS else 0.0
 
 
 class _Scan:

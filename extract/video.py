@@ -23,6 +23,8 @@ class VideoInfo:
     skippable: float | None = None  # the share of frames that nothing refers to; None where none may be left undecoded
     start: float = 0.0  # seconds on a player's clock at which the first frame shows
     has_sound: bool = False
+    mirrored: bool = False  # left and right change places, before it is turned
+    track: int = 0  # which of the file's video tracks, not counting cover pictures
 
     def decoded_size(self, short_side: int) -> tuple[int, int]:
         """Even width and height in the video's own shape. Frames are never enlarged."""

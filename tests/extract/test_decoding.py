@@ -1,12 +1,13 @@
 """The right frames at the right times, upright and in the right shape, read from the frames' own bar codes."""
 
 import socket
+from dataclasses import replace
 from fractions import Fraction
 
 import av
 import numpy as np
 import pytest
-from support.videos import HEIGHT, RATE, WIDTH, frame_number, write_sound, write_video
+from support.videos import HEIGHT, RATE, WIDTH, frame_number, write_sound, write_tracks, write_video
 
 from videoprose.common.errors import VideoError
 from videoprose.extract import container
@@ -42,6 +43,7 @@ ORDINARY = {
     "turned_1.mp4": {"turns": 1},
     "turned_2.mp4": {"turns": 2},
     "turned_3.mp4": {"turns": 3},
+    **{f"mirrored_and_turned_{turns}.mp4": {"turns": turns, "mirrored": True} for turns in range(4)},
     "anamorphic.mp4": {"size": (64, 96), "pixel_aspect": Fraction(2)},
     "starts_late.mp4": {"first_tick": 300},
     "starts_after_an_hour.ts": {"first_tick": 108_000},
@@ -81,6 +83,36 @@ def test_frames_reordered_by_seconds_are_not_taken_for_a_new_recording(name, tmp
     path = write_video(tmp_path / name, range(40), rate=1, options={"x264-params": "bframes=3:b-adapt=0"})
     assert probe(path).duration == 40
     assert [frame_number(frame) for frame in decode(path, [0.5, 18.5, 39.5])[0]] == [0, 18, 39]
+
+
+@pytest.mark.parametrize(
+    ("name", "lengths", "default", "shown"),
+    [
+        ("a.mp4", [1, 30], {1}, 1),
+        ("a.mkv", [1, 30], {1}, 1),
+        ("a.mkv", [30, 30, 30], {2}, 2),
+        ("a.mp4", [30, 60], {0}, 0),
+        ("a.mp4", [1, 30], {0, 1}, 1),
+    ],
+)
+def test_the_track_is_the_one_that_a_player_shows(name, lengths, default, shown, tmp_path):
+    path = write_tracks(tmp_path / name, lengths, default)
+    assert probe(path).frames == 30
+    assert frame_number(decode(path, [0.51])[0][0]) == 100 * shown + 15
+
+
+def test_frames_come_from_the_track_that_was_probed(tmp_path):
+    path = write_tracks(tmp_path / "a.mkv", [30, 30], {1})
+    (pixels,) = read_frames(path, replace(probe(path), track=0), [0.51], 48, Damage())
+    assert frame_number(pixels) == 15
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+@pytest.mark.parametrize(("late", "sound", "start"), [(5, 8, 5), (0, 2, 0), (5, 0, 0)])
+def test_the_picture_starts_on_the_clock_of_the_earliest_track(name, late, sound, start, tmp_path):
+    info = probe(write_video(tmp_path / name, first_tick=late * RATE, sound_seconds=sound))
+    assert info.start == pytest.approx(start, abs=0.13)  # AAC at 8 kHz leads in by 0.128 s
+    assert (info.has_sound, info.duration) == (bool(sound), pytest.approx(2, abs=0.04))
 
 
 def test_animated_gif(tmp_path):
@@ -147,6 +179,17 @@ def test_a_file_cut_short_yields_its_start_with_a_warning(name, tmp_path):
     assert frame_number(decode(tmp_path / name, [1.51])[0][0]) == 45
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_download_that_stopped_in_the_header_is_called_that(name, tmp_path):
+    options = {"movflags": "faststart"} if name == "a.mp4" else None
+    path = write_video(tmp_path / name, range(5), sound_seconds=1, container_options=options)
+    data = path.read_bytes()
+    for length in range(1, data.index(b"mdat" if options else b"\x1f\x43\xb6\x75"), 7):
+        path.write_bytes(data[:length])
+        with pytest.raises(VideoError, match="get the file again"):
+            probe(path)
+
+
 def test_damage_in_the_middle_is_counted_and_the_rest_is_read(tmp_path):
     data = bytearray(
         write_video(tmp_path / "a.mp4", range(240), container_options={"movflags": "faststart"}).read_bytes()
@@ -194,9 +237,10 @@ def test_a_playlist_opens_no_other_file_and_no_address(playlist, tmp_path):
             listener.accept()
 
 
-def test_a_frame_past_the_limit_is_refused_from_the_header(tmp_path):
-    (tmp_path / "a.y4m").write_bytes(b"YUV4MPEG2 W12000 H9000 F25:1 C420\nFRAME\n")
-    with pytest.raises(VideoError, match="12000×9000, past the limit"):
+@pytest.mark.parametrize(("width", "height"), [(12000, 9000), (8200, 64), (64, 8200)])
+def test_a_frame_past_the_limit_is_refused_from_the_header(width, height, tmp_path):
+    (tmp_path / "a.y4m").write_text(f"YUV4MPEG2 W{width} H{height} F25:1 C420\nFRAME\n")
+    with pytest.raises(VideoError, match=f"{width}×{height}, past the limit"):
         probe(tmp_path / "a.y4m")
 
 

@@ -39,6 +39,7 @@ def write_video(
     size=(WIDTH, HEIGHT),
     colour=(200, 60, 40),
     turns=0,
+    mirrored=False,
     pixel_aspect=None,
     first_tick=0,
     sound_seconds=0,
@@ -53,18 +54,33 @@ def write_video(
         stream.pix_fmt = pixel_format
         stream.codec_context.gop_size = 15
         stream.codec_context.thread_count = 1
-        if turns:
-            stream.set_display_rotation(90 * turns)
+        if turns or mirrored:
+            stream.set_display_rotation(90 * turns, hflip=mirrored)
         if pixel_aspect:
             stream.codec_context.sample_aspect_ratio = pixel_aspect
         for number in numbers:
-            stored = np.ascontiguousarray(np.rot90(picture(number, *size, colour), -turns))
+            stored = np.ascontiguousarray(np.rot90(picture(number, *size, colour)[:, :: -1 if mirrored else 1], -turns))
             frame = av.VideoFrame.from_ndarray(stored, "rgb24")
             frame.pts, frame.time_base = first_tick + number, Fraction(1, rate)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
         if sound:
             _add_silence(container, sound, sound_seconds)
+    return path
+
+
+def write_tracks(path, lengths, default):
+    """Video tracks of so many frames each. Track t shows the numbers from 100 t."""
+    with av.open(str(path), "w") as container:
+        streams = [container.add_stream("libx264", RATE, width=WIDTH, height=HEIGHT) for _ in lengths]
+        for track, stream in enumerate(streams):
+            stream.disposition = av.stream.Disposition.default.value if track in default else 0
+        for track, (stream, length) in enumerate(zip(streams, lengths, strict=True)):
+            for number in range(length):
+                frame = av.VideoFrame.from_ndarray(picture(100 * track + number), "rgb24")
+                frame.pts, frame.time_base = number, Fraction(1, RATE)
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode())
     return path
 
 
