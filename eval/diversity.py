@@ -8,7 +8,7 @@ from videoprose.eval.protocols import letters_only
 
 
 def _pooled(texts: Sequence[str], size: int) -> list[tuple[str, ...]]:
-    sentences = [sentence for text in texts for sentence in re.split(r"[.!?](?!\d)", text)]
+    sentences = [sentence for text in texts for sentence in re.split(r"[.!?](?!\d)|[。！？।؟]", text)]
     return [gram for sentence in sentences for gram in ngrams(letters_only(sentence), size)]
 
 

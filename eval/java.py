@@ -7,7 +7,10 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
+from typing import IO, Self
 
 from pycocoevalcap.meteor import meteor as meteor_module
 from pycocoevalcap.tokenizer import ptbtokenizer
@@ -41,26 +44,49 @@ def ptb_tokenize(texts: Sequence[str]) -> list[list[str]]:
     return [[word for word in line.split(" ") if word and word not in ptbtokenizer.PUNCTUATIONS] for line in lines]
 
 
+class Meteor:
+    """One METEOR process for any number of questions, since it takes seconds to start. It starts at the first."""
+
+    def __init__(self) -> None:
+        self._open = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(BrokenPipeError):  # it has died, which the question that found out has reported
+            self._open.close()
+
+    def statistics(self, prediction: str, references: Sequence[str]) -> str:
+        return self._ask(["SCORE", *references, prediction])[0]
+
+    def scores(self, statistics: Sequence[str]) -> tuple[float, list[float]]:
+        """The corpus score and each text's, from 0 to 1."""
+        *each, overall = map(float, self._ask(["EVAL", *statistics], len(statistics) + 1))
+        return overall, each
+
+    @cached_property
+    def _process(self) -> tuple["subprocess.Popen[str]", IO[str]]:
+        jar = Path(meteor_module.__file__).with_name(meteor_module.METEOR_JAR)
+        command = [*_java(), "-Xmx2G", "-jar", str(jar), "-", "-", "-stdio", "-l", "en", "-norm"]
+        stderr = self._open.enter_context(tempfile.TemporaryFile("w+", errors="replace"))  # noqa: SIM115
+        pipe = subprocess.PIPE
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=stderr, encoding="utf-8")
+        return self._open.enter_context(process), stderr
+
+    def _ask(self, fields: Sequence[str], answers: int = 1) -> list[str]:
+        process, stderr = self._process
+        assert process.stdout is not None
+        with suppress(OSError):
+            print(" ||| ".join(field.replace("|||", "") for field in fields), file=process.stdin, flush=True)
+            lines = [process.stdout.readline().strip() for _ in range(answers)]
+            if all(line[:1].isdigit() for line in lines):
+                return lines
+        stderr.seek(0)
+        raise _failure(stderr.read())
+
+
 def meteor(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> tuple[float, list[float]]:
     """The corpus score and each video's, from 0 to 1."""
-    jar = Path(meteor_module.__file__).with_name(meteor_module.METEOR_JAR)
-    command = [*_java(), "-Xmx2G", "-jar", str(jar), "-", "-", "-stdio", "-l", "en", "-norm"]
-    with tempfile.TemporaryFile("w+", errors="replace") as stderr:
-        try:
-            with subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr, encoding="utf-8"
-            ) as process:
-
-                def ask(fields: Sequence[str], answers: int = 1) -> list[str]:
-                    assert process.stdin is not None
-                    assert process.stdout is not None
-                    print(" ||| ".join(field.replace("|||", "") for field in fields), file=process.stdin, flush=True)
-                    return [process.stdout.readline().strip() for _ in range(answers)]
-
-                pairs = zip(predictions, references, strict=True)
-                statistics = [ask(["SCORE", *texts, prediction])[0] for prediction, texts in pairs]
-                *each, overall = map(float, ask(["EVAL", *statistics], len(statistics) + 1))
-        except (OSError, ValueError) as error:
-            stderr.seek(0)
-            raise _failure(stderr.read()) from error
-    return overall, each
+    with Meteor() as program:
+        return program.scores([program.statistics(*pair) for pair in zip(predictions, references, strict=True)])

@@ -1,19 +1,31 @@
 """Scores of predictions against references, all ×100."""
 
-from collections.abc import Callable, Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from pycocoevalcap.bleu.bleu_scorer import BleuScorer
-from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from videoprose.common.errors import UserError, examples
-from videoprose.eval import java
+from videoprose.eval import java, pooled
+from videoprose.eval.cider import Cider
 from videoprose.eval.diversity import diversity, repetition
-from videoprose.eval.protocols import PROTOCOLS, letters_only
+from videoprose.eval.protocols import (
+    BY_CHARACTER,
+    PROTOCOLS,
+    is_unspaced,
+    letters_only,
+    looks_english,
+    space_characters,
+)
+from videoprose.eval.timed import THRESHOLDS, Events, Timed, challenge, covered, soda_c
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 BOOTSTRAP_DRAWS = 2000
@@ -23,9 +35,11 @@ DIVERSITY_METRICS: dict[str, Callable[[Sequence[str]], float]] = {
     "Div-1": partial(diversity, size=1),
     "Div-2": partial(diversity, size=2),
 }
-MEANS_OVER_VIDEOS = ("ROUGE-L", "CIDEr", *DIVERSITY_METRICS)  # BLEU and METEOR pool their counts instead
+TIMED_METRICS = ("SODA_c", "Event-recall", "Event-precision", "Event-METEOR", "Event-CIDEr")
+MEANS_OVER_VIDEOS = ("ROUGE-L", "CIDEr", *DIVERSITY_METRICS, *TIMED_METRICS)  # BLEU and METEOR pool their counts
 
 Texts = Mapping[str, Sequence[str]]  # by video: the sentences of its prediction, or its references
+Tokenize = Callable[[Sequence[str]], list[str]]  # gives each text's words, joined by spaces
 
 
 @dataclass
@@ -37,6 +51,9 @@ class Result:
     intervals: dict[str, list[float]] = field(default_factory=dict)  # 95%
     unavailable: dict[str, str] = field(default_factory=dict)  # why a score is None
     per_video: dict[str, dict[str, float]] = field(default_factory=dict)
+    by_overlap: dict[str, dict[str, float]] = field(default_factory=dict)  # timed scores, at each threshold of IoU
+    warnings: list[str] = field(default_factory=list)
+    counts: dict[str, dict[str, str]] = field(default_factory=dict)  # what BLEU and METEOR pool, by video
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **vars(self)}
@@ -48,20 +65,49 @@ class Result:
         if metric in MEANS_OVER_VIDEOS and len(each) > 1:
             self.intervals[metric] = bootstrap_interval([100 * value for value in each])
 
+    def add_by_overlap(self, metric: str, videos: Sequence[str], each: Sequence[pooled.Counts]) -> None:
+        """`each` has a video's scores at the thresholds, ×100."""
+        table = np.array(each)
+        self.add(metric, table.mean() / 100, videos, list(table.mean(1) / 100))
+        self.by_overlap[metric] = dict(zip(map(str, THRESHOLDS), table.mean(0).round(4).tolist(), strict=True))
 
-def score(predictions: Texts, references: Texts, protocol: str) -> Result:
+    def add_counts(self, kind: str, videos: Sequence[str], each: Iterable[Iterable[float]]) -> None:
+        self.counts[kind] = {
+            video: " ".join(str(int(count)) for count in counts) for video, counts in zip(videos, each, strict=True)
+        }
+
+
+def score(predictions: Texts, references: Texts, protocol: str, timed: Timed | None = None) -> Result:
     """Every video of `references` is scored. Predictions for other videos are not looked at."""
     videos = sorted(references)
     if not videos:
         raise UserError("There are no references to score against. Give at least one video a caption.")
     predicted = [video for video in videos if any(map(str.strip, predictions.get(video, ())))]
+    all_references = [text for video in videos for text in references[video]]
+    by_character = is_unspaced(all_references)
     scores = dict.fromkeys([*OVERLAP_METRICS, *DIVERSITY_METRICS])
-    result = Result(protocol, len(videos), len(videos) - len(predicted), scores)
-    try:
-        _add_overlap(result, videos, *_tokenize(videos, predictions, references, protocol))
-    except java.JavaUnavailableError as error:
-        reason = f"the {protocol} protocol's tokenizer {error}, or use the paragraph protocol"
-        result.unavailable |= dict.fromkeys(OVERLAP_METRICS, reason)
+    result = Result(protocol + BY_CHARACTER * by_character, len(videos), len(videos) - len(predicted), scores)
+
+    def tokenize(protocol: str, texts: Sequence[str]) -> list[str]:
+        spaced = list(map(space_characters, texts)) if by_character else texts
+        return [" ".join(words) for words in PROTOCOLS[protocol](spaced)]
+
+    with java.Meteor() as meteor:
+        try:
+            tokenized = _tokenize(videos, predictions, references, partial(tokenize, protocol))
+            _add_overlap(result, videos, *tokenized, meteor)
+        except java.JavaUnavailableError as error:
+            reason = f"the {protocol} protocol's tokenizer {error}, or use the paragraph protocol"
+            result.unavailable |= dict.fromkeys(OVERLAP_METRICS, reason)
+        if timed and timed.predictions and any(timed.references.values()):
+            _add_timed(result, timed, partial(tokenize, "coco"), meteor)
+    if result.scores["METEOR"] is not None and not looks_english(all_references):
+        result.warnings.append(
+            "The references don't look like English, so METEOR means nothing here, nor does a score built on it: "
+            "its stems, synonyms and weights are English."
+        )
+    for warning in result.warnings:
+        log.warning(warning)
     worded = [video for video in predicted if letters_only(" ".join(predictions[video]))]
     for metric, measure in DIVERSITY_METRICS.items():
         if each := [measure(predictions[video]) for video in worded]:
@@ -78,23 +124,9 @@ def bootstrap_interval(values: Sequence[Any], statistic: Callable[[Any], Any] = 
     return [round(float(bound), 4) for bound in np.percentile(drawn, [2.5, 97.5])]
 
 
-def _bleu_interval(videos: Sequence[Mapping[str, Any]]) -> list[float]:
-    """From each video's lengths and n-gram counts, as pycocoevalcap keeps them."""
-
-    def counts(video: Mapping[str, Any]) -> list[int]:
-        nearest = min(video["reflen"], key=lambda length: (abs(length - video["testlen"]), length))
-        return [video["testlen"], nearest, *video["correct"], *video["guess"]]
-
-    def bleu(drawn: Any) -> float:
-        (length, reference), correct, guessed = np.split(drawn.sum(0), [2, 6])
-        return float(100 * np.prod(correct / guessed.clip(1)) ** 0.25 * np.exp(min(0, 1 - reference / max(length, 1))))
-
-    return bootstrap_interval(list(map(counts, videos)), bleu)
-
-
-def _tokenize(videos: list[str], predictions: Texts, references: Texts, protocol: str) -> tuple[Texts, Texts]:
+def _tokenize(videos: list[str], predictions: Texts, references: Texts, tokenize: Tokenize) -> tuple[Texts, Texts]:
     texts = [text for video in videos for text in (" ".join(predictions.get(video, ())), *references[video])]
-    tokenized = (" ".join(words) for words in PROTOCOLS[protocol](texts))
+    tokenized = iter(tokenize(texts))
     ours, theirs = {}, {}
     for video in videos:
         ours[video] = [next(tokenized)]
@@ -107,17 +139,20 @@ def _tokenize(videos: list[str], predictions: Texts, references: Texts, protocol
     return ours, theirs
 
 
-def _add_overlap(result: Result, videos: list[str], ours: Texts, theirs: Texts) -> None:
+def _add_overlap(result: Result, videos: list[str], ours: Texts, theirs: Texts, meteor: java.Meteor) -> None:
     bleu = BleuScorer(n=4)
     for video in videos:
         bleu += (ours[video][0], theirs[video])
     for order, (overall, each) in enumerate(zip(*bleu.compute_score(option="closest"), strict=True), 1):
         result.add(f"BLEU-{order}", overall, videos, each)
+    result.add_counts("BLEU", videos, counts := list(map(pooled.bleu_counts, bleu.ctest)))
     if len(videos) > 1:
-        result.intervals["BLEU-4"] = _bleu_interval(bleu.ctest)
+        result.intervals["BLEU-4"] = bootstrap_interval(counts, lambda drawn: pooled.bleu(drawn.sum(0)))
     try:
-        overall, each = java.meteor([ours[video][0] for video in videos], [theirs[video] for video in videos])
+        statistics = [meteor.statistics(ours[video][0], theirs[video]) for video in videos]
+        overall, each = meteor.scores(statistics)
         result.add("METEOR", overall, videos, each)
+        result.add_counts("METEOR", videos, map(pooled.meteor_counts, statistics))
     except java.JavaUnavailableError as error:
         result.unavailable["METEOR"] = str(error)
     overall, each = Rouge().compute_score(theirs, ours)
@@ -125,5 +160,35 @@ def _add_overlap(result: Result, videos: list[str], ours: Texts, theirs: Texts) 
     if len(videos) == 1:
         result.unavailable["CIDEr"] = "it weighs words by their rarity across videos, so it needs at least two videos"
     else:
-        overall, each = Cider().compute_score(theirs, ours)
-        result.add("CIDEr", overall, videos, each)
+        cider = Cider([[text.split() for text in theirs[video]] for video in videos])
+        each = [cider.score(number, ours[video][0].split()) / 100 for number, video in enumerate(videos)]
+        result.add("CIDEr", sum(each) / len(each), videos, each)
+
+
+def _add_timed(result: Result, timed: Timed, tokenize: Tokenize, meteor: java.Meteor) -> None:
+    videos = sorted(video for video, references in timed.references.items() if references)
+    if len(videos) < result.videos:
+        result.warnings.append(f"Timed scores cover only the {len(videos)} videos whose references have times.")
+    result.scores |= dict.fromkeys(TIMED_METRICS)
+    pairs = [(timed.predictions.get(video, ()), timed.references[video]) for video in videos]
+    recalls = [np.max([covered(events, ours) for events in theirs], 0) for ours, theirs in pairs]
+    precisions = [np.max([covered(ours, events) for events in theirs], 0) for ours, theirs in pairs]
+    result.add_by_overlap("Event-recall", videos, recalls)
+    result.add_by_overlap("Event-precision", videos, precisions)
+    try:
+        texts = sorted({text for ours, theirs in pairs for *_, text in chain(ours, *theirs)})
+        words = dict(zip(texts, tokenize(texts), strict=True))
+
+        def tokenized(events: Events) -> Events:
+            return [(start, end, words[text]) for start, end, text in events]
+
+        pairs = [(tokenized(ours), list(map(tokenized, theirs))) for ours, theirs in pairs]
+        counts = cache(lambda text, reference: pooled.meteor_counts(meteor.statistics(text, [reference])))
+        soda = [float(np.mean([soda_c(ours, events, counts) for events in theirs])) / 100 for ours, theirs in pairs]
+        challenged = [challenge(ours, list(chain(*theirs)), counts) for ours, theirs in pairs]
+    except java.JavaUnavailableError as error:
+        result.unavailable |= {metric: str(error) for metric in TIMED_METRICS if result.scores[metric] is None}
+        return
+    result.add("SODA_c", sum(soda) / len(soda), videos, soda)
+    for row, metric in enumerate(("Event-METEOR", "Event-CIDEr")):
+        result.add_by_overlap(metric, videos, [scores[row] for scores in challenged])

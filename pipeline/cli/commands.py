@@ -71,9 +71,10 @@ def caption(options: Namespace) -> int:
 def evaluate(options: Namespace) -> int:
     from videoprose.eval.scoring import score
     from videoprose.eval.summary import summary
-    from videoprose.pipeline.inputs.predictions import pair_up
+    from videoprose.pipeline.inputs.predictions import pair_with_times
 
-    metrics = score(*pair_up(options.predictions, options.references), options.protocol).to_json()
+    predictions, references, timed = pair_with_times(options.predictions, options.references)
+    metrics = score(predictions, references, options.protocol, timed).to_json()
     print(json.dumps(metrics, indent=1) if options.json else summary(metrics))
     return DONE
 

@@ -4,66 +4,126 @@ import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.video_names import strip_video_extension
-from videoprose.pipeline.inputs.annotations import clean, read_annotations
+from videoprose.eval.timed import Timed
+from videoprose.pipeline.inputs.annotations import Annotation, clean, read_annotations
 from videoprose.pipeline.inputs.documents import read_document
-from videoprose.pipeline.inputs.formats import Row, read_rows
+from videoprose.pipeline.inputs.formats import read_rows
 from videoprose.pipeline.inputs.id_index import IdIndex
 from videoprose.pipeline.inputs.labels import PRECEDENCE, given_splits, nothing_matches
+from videoprose.pipeline.inputs.rows import Event, Row, timed_row
 
 log = logging.getLogger(__name__)
+
+PERSON = "person"  # the author of a corrected sentence, in captions.json
 
 Texts = dict[str, list[str]]
 
 
+class Prediction(NamedTuple):
+    sentences: list[str]  # in the file's order
+    events: tuple[Event, ...] = ()  # the same in time order, where each has its times
+
+
 def read_predictions(path: Path) -> Texts:
-    """Each video's sentences: from ActivityNet's results layout, or any annotation format with one row a video."""
+    return {video: prediction.sentences for video, prediction in _read(path).items()}
+
+
+def pair_up(predictions_file: Path, reference_files: Sequence[Path]) -> tuple[Texts, Texts]:
+    return pair_with_times(predictions_file, reference_files)[:2]
+
+
+def pair_with_times(
+    predictions_file: Path, reference_files: Sequence[Path], named_as_references: bool = False
+) -> tuple[Texts, Texts, Timed]:
+    """Predictions, references and the times of both, for the splits that the predictions are about."""
+    annotations = read_annotations(reference_files)
+    given = _read(predictions_file)
+    # Names are looked up among the predictions, so that two spellings of one video in the references meet there.
+    matches = IdIndex({video: video for video in given}).match(each.video for each in annotations)
+    names = {name: video or strip_video_extension(name) for name, video in matches.items()}
+    references: dict[str, list[Annotation]] = defaultdict(list)
+    splits = {video: min(found, key=PRECEDENCE.index) for video, found in given_splits(annotations, names).items()}
+    _refuse_twins(matches)
+    for each in annotations:
+        if each.caption:
+            references[names[each.video]].append(each)
+    if not (matched := given.keys() & references.keys()):
+        raise nothing_matches("predictions", given, "references", references)
+    if strays := [video for video in given if video not in matched]:
+        log.warning("%d predictions have no reference and are not scored: %s", len(strays), examples(strays))
+    covered = {splits.get(video) for video in matched}
+    scored = {video: found for video, found in references.items() if splits.get(video) in covered}
+    if len(scored) < len(references):
+        log.info("Scoring the splits that have predictions: %s", ", ".join(sorted(map(str, covered))))
+    if named_as_references:
+        given = {found[0].video: given[video] for video, found in scored.items() if video in given}
+        scored = {found[0].video: found for found in scored.values()}
+    return (
+        {video: prediction.sentences for video, prediction in given.items()},
+        {video: [each.caption for each in found if each.caption] for video, found in scored.items()},
+        _times(given, scored),
+    )
+
+
+def _read(path: Path) -> dict[str, Prediction]:
+    """From ActivityNet's results layout, or any annotation format with one row or one timed paragraph a video."""
     document = read_document(path)
-    in_results = isinstance(document.json, dict) and isinstance(document.json.get("results"), dict)
-    if in_results:
-        try:
-            rows = [Row(video, [each["sentence"] for each in said]) for video, said in document.json["results"].items()]
-        except (KeyError, TypeError) as error:
-            raise UserError(f'{path}: each video under "results" needs a list of {{"sentence": ...}}.') from error
+    if isinstance(document.json, dict) and isinstance(document.json.get("results"), dict):
+        rows = _results(document.json["results"], path)
     else:
         rows = [] if document.json in ([], {}) else read_rows(document)[0]
-    predictions: Texts = {}
+    predictions = {}
     for row in rows:
         if row.caption is None and row.split:  # MSR-VTT lists its videos apart from their captions
             continue
         annotations = list(clean([row], path))
         if (video := annotations[0].video) in predictions:
             raise UserError(f"{path} has more than one prediction for {video!r}. Keep one for each video.")
-        predictions[video] = [annotation.caption for annotation in annotations if annotation.caption]
+        said = [annotation for annotation in annotations if annotation.caption]
+        predictions[video] = Prediction([str(each.caption) for each in said], said[0].events if said else ())
     if not predictions:
         raise UserError(f"{path} holds no predictions. Check the path.")
     return predictions
 
 
-def pair_up(predictions_file: Path, reference_files: Sequence[Path]) -> tuple[Texts, Texts]:
-    """Predictions and references under the references' ids, for the splits that the predictions are about."""
-    annotations = read_annotations(reference_files)
-    given = read_predictions(predictions_file)
-    # Names are looked up among the predictions, so that two spellings of one video in the references meet there.
-    matches = IdIndex({video: video for video in given}).match(each.video for each in annotations)
-    names = {name: video or strip_video_extension(name) for name, video in matches.items()}
-    references: Texts = defaultdict(list)
-    splits = {video: min(found, key=PRECEDENCE.index) for video, found in given_splits(annotations, names).items()}
-    _refuse_twins(matches)
-    for each in annotations:
-        if each.caption:
-            references[names[each.video]].append(each.caption)
-    if not (matched := given.keys() & references.keys()):
-        raise nothing_matches("predictions", given, "references", references)
-    if strays := [video for video in given if video not in matched]:
-        log.warning("%d predictions have no reference and are not scored: %s", len(strays), examples(strays))
-    covered = {splits.get(video) for video in matched}
-    scored = {video: texts for video, texts in references.items() if splits.get(video) in covered}
-    if len(scored) < len(references):
-        log.info("Scoring the splits that have predictions: %s", ", ".join(sorted(map(str, covered))))
-    return given, scored
+def _results(results: Mapping[str, Any], path: Path) -> list[Row]:
+    rows, unsorted = [], []
+    for video, said in results.items():
+        try:
+            sentences, spans = [each["sentence"] for each in said], [each.get("timestamp") for each in said]
+            events = timed_row(video, sentences, spans).events if all(spans) else ()
+            starts = [min(map(float, span)) for span in spans] if events else []
+        except (KeyError, TypeError, ValueError) as error:
+            raise UserError(
+                f'{path}: each video under "results" needs a list of {{"sentence": ...}}, with any "timestamp" as '
+                f"[start, end] in seconds. Put {video!r} right."
+            ) from error
+        rows.append(Row(video, sentences, events=events))
+        if starts != sorted(starts):
+            unsorted.append(video)
+    if unsorted:
+        log.warning(
+            "%s lists the sentences of %d videos out of time order: %s. Like the official scorer, we join a paragraph "
+            "in the file's order, which lowers its scores. Sort them by their start if that is not meant.",
+            *(path, len(unsorted), examples(unsorted)),
+        )
+    if corrected := [video for video, said in results.items() if any(each.get("author") == PERSON for each in said)]:
+        log.warning("A person has corrected %d of these predictions, so the scores are not a model's.", len(corrected))
+    return rows
+
+
+def _times(given: Mapping[str, Prediction], references: Mapping[str, Sequence[Annotation]]) -> Timed:
+    timed = {video: events for video, found in references.items() if (events := [e.events for e in found if e.events])}
+    predictions = {video: given[video].events for video in timed if video in given and given[video].sentences}
+    if untimed := [video for video, events in predictions.items() if not events]:
+        if len(untimed) < len(predictions):
+            log.warning("No timed scores, since %d predictions lack times: %s", len(untimed), examples(untimed))
+        return Timed({}, {})
+    return Timed(predictions, timed)
 
 
 def _refuse_twins(matches: Mapping[str, str | None]) -> None:

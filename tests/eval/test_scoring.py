@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -12,6 +13,7 @@ from videoprose.common.errors import UserError
 from videoprose.eval import java
 from videoprose.eval.cider import Cider
 from videoprose.eval.diversity import diversity, repetition
+from videoprose.eval.protocols import PROTOCOLS, letters_only, looks_english
 from videoprose.eval.scoring import bootstrap_interval, score
 from videoprose.eval.summary import summary
 
@@ -56,7 +58,7 @@ def test_newlines_unicode_and_a_decimal_comma_locale_under_coco(monkeypatch):
     references = {**REFERENCES, "a": ["A man\nrides a\r\nbrown\u2028horse."], "d": ["Ein Bär ||| 日本 🎬 tanzt hier"]}
     predictions = {**REFERENCES, "c": ["A girl hits the pin\u0303ata."], "d": []}
     result = score(predictions, references, "coco")
-    assert (result.missing, result.unavailable) == (1, {})
+    assert (result.missing, result.unavailable, result.warnings) == (1, {}, [])
     for metric, perfect in (("METEOR", 100), ("ROUGE-L", 100), ("CIDEr", 1000)):
         assert [result.per_video[video][metric] for video in "abcd"] == pytest.approx([perfect] * 3 + [0])
 
@@ -125,7 +127,7 @@ words = st.lists(st.sampled_from("abcdef"), min_size=1, max_size=14)
 
 
 @given(st.lists(st.tuples(words | st.just([]), st.lists(words, min_size=1, max_size=3)), min_size=2, max_size=5))
-def test_the_cider_of_validation_equals_pycocoevalcap(videos):
+def test_our_cider_equals_pycocoevalcap(videos):
     ours = Cider([references for _, references in videos])
     _, expected = ReferenceCider().compute_score(
         {number: [" ".join(each) for each in references] for number, (_, references) in enumerate(videos)},
@@ -143,3 +145,45 @@ def test_where_all_videos_are_alike_each_interval_closes_on_its_score(without_ja
     assert 0 < result.scores["BLEU-4"] < 100
     for metric in ("BLEU-4", "ROUGE-L", "Div-1"):
         assert result.intervals[metric] == pytest.approx([result.scores[metric]] * 2, abs=1e-3)
+
+
+HINDI = {"a": ["लड़का पानी पीता है"], "b": ["काला घोड़ा तेज़ भागा"]}
+OTHER_VOWELS = {"a": ["लड़की पान पोती हो"], "b": ["कील घड़ी तज़ भोगी"]}
+
+
+def test_words_that_differ_only_in_their_vowel_marks_are_other_words(without_java):
+    result = score(OTHER_VOWELS, HINDI, "paragraph")
+    assert result.protocol == "paragraph"
+    assert [result.scores[metric] for metric in ("BLEU-1", "BLEU-4", "ROUGE-L", "CIDEr")] == [0] * 4
+
+
+def test_unspaced_scripts_are_split_by_character_and_the_protocol_says_so(without_java):
+    references = {"a": ["一个男人在厨房里切洋葱。"], "b": ["แมวนั่งอยู่บนโต๊ะ"]}
+    result = score({**references, "a": ["一个女人在厨房里切洋葱"]}, references, "paragraph")
+    assert result.protocol == "paragraph+characters"
+    assert result.per_video["a"]["BLEU-1"] == pytest.approx(100 * 10 / 11, abs=1e-3)
+    assert letters_only("นั่ง iPhoneのケース") == ["นั่", "ง", "iphone", "の", "ケ", "ー", "ス"]
+
+
+def test_a_stray_reference_in_another_script_leaves_an_english_corpus_alone(without_java):
+    references = {**{str(number): ["a dog runs"] for number in range(100)}, "stray": ["a sign says 日本"]}
+    result = score({"stray": ["a sign says 日"]}, references, "paragraph")
+    assert (result.protocol, result.per_video["stray"]["ROUGE-L"]) == ("paragraph", 75)
+
+
+@given(st.text(st.characters(max_codepoint=0x12F) | st.sampled_from("’—…²½🎬")))
+def test_english_has_the_words_that_it_always_had(text):
+    assert letters_only(text) == re.findall(r"[^\W\d_]+", text.lower())
+
+
+@needs_java
+def test_coco_keeps_marks_too():
+    texts = ["लड़का पानी पीता है।", "ගෙදර යනවා, isn't it?"]
+    assert PROTOCOLS["coco"](texts) == [letters_only(texts[0]), ["ගෙදර", "යනවා", "is", "n't", "it"]]
+
+
+def test_english_is_told_from_other_languages():
+    assert looks_english(["chop onions"])
+    assert looks_english(["A man is riding a horse."] * 9)
+    assert not looks_english(["Un hombre monta a caballo por la playa."] * 9)
+    assert not looks_english(HINDI["a"])
