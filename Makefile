@@ -22,10 +22,11 @@ demo: install
 test: install
 	$(BIN)/pytest
 
-# mypy can't follow setuptools' package-dir, so it reads the namespace through links.
+# mypy and import-linter can't follow setuptools' package-dir, so they read the namespace through links.
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p .mypy_path/videoprose
 	for package in $(PACKAGES); do ln -sfn ../../$$package .mypy_path/videoprose/$$package; done
 	MYPYPATH=.mypy_path $(BIN)/mypy -p videoprose
+	PYTHONPATH=.mypy_path $(BIN)/lint-imports

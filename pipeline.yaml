@@ -11,9 +11,10 @@
 # draw_splits: true
 ## Where the stages write.
 # out: artifacts
-## sfg writes a paragraph for an untrimmed video, and sgn a sentence for a clip.
+## sfg writes a paragraph for an untrimmed video; sgn writes a sentence for a clip; vlm starts from a pretrained
+## vision-language model.
 # model: sfg
-## Where per-video work runs. auto starts Ray when there is more than a handful to do.
+## Where per-video work runs. auto starts Ray when there is enough to do.
 # executor: auto
 ## A running Ray cluster to do that work on: its head's host:port, or auto. null starts Ray on this machine.
 # ray_address: null
@@ -52,74 +53,8 @@ triplets:
   ## Rarer words stay out of the vocabulary. null is 4, or less if that would leave a tenth of the text unknown.
   # min_count: null
 
-sfg:
-  ## Width of frames, anchors and words.
-  # width: 128
-  ## Attention heads. They must divide the width.
-  # heads: 4
-  ## Blocks of clip-level grouping, video-level grouping and a transformer layer.
-  # encoder_blocks: 2
-  ## Transformer layers that write the paragraph.
-  # decoder_layers: 2
-  ## Dropout inside the model.
-  # dropout: 0.15
-  ## Dropout on the video features.
-  # feature_dropout: 0.4
-  ## A video with more rows is thinned evenly to this many.
-  # max_frames: 400
-  ## Clip-level grouping keeps one frame in this many. 1 turns it off.
-  # clip_size: 2
-  ## Anchors of video-level grouping. 0 turns it off, with both contrastive losses and anchor attention.
-  # anchors: 6
-  ## What anchors start from in training. Inference always uses frames.
-  # anchor_start: frames
-  ## Which frames start the anchors.
-  # anchor_spacing: even
-  ## Whether the last block groups clips before or after its other parts (Fig. 5, a and b).
-  # block_order: clip_first
-  ## How a word's view of the anchors joins its view of the frames.
-  # fusion: concat
-  ## λ1, the weight of the intra-contrastive loss.
-  # intra_weight: 0.3
-  ## λ2, the weight of the inter-contrastive loss.
-  # inter_weight: 0.5
-  ## τ of the intra-contrastive loss.
-  # temperature: 0.1
-  ## σ of the inter-contrastive loss.
-  # margin: 0.2
-  ## Beyond the paper: estimate the number of sentences, and steer each to a scene of its own.
-  # sentence_plan: true
-
-sgn:
-  ## Each feature stream is projected to this width.
-  # stream_width: 256
-  ## Width of words and phrases.
-  # word_width: 128
-  ## Width of the phrase encoder's keys and values.
-  # phrase_key_width: 32
-  ## Width of the phrase encoder's feed-forward layer.
-  # phrase_inner_width: 128
-  ## Width of the semantic aligner and of the decoder's attention.
-  # attention_width: 64
-  ## Width of the decoder's state.
-  # lstm_width: 256
-  ## Dropout on the decoder's input and output.
-  # dropout: 0.3
-  ## Dropout on the video features.
-  # feature_dropout: 0.3
-  ## A video with more rows is thinned evenly to this many.
-  # max_frames: 30
-  ## What frames are grouped around. With none the decoder attends to frames, as in the TA baseline.
-  # group_by: phrases
-  ## Drop phrases that resemble another (Algorithm 1).
-  # suppress: true
-  ## τ: two phrases whose word attentions overlap by more resemble each other.
-  # similarity_threshold: 0.2
-  ## λ, the weight of the contrastive attention loss.
-  # contrastive_weight: 0.16
-
 train:
-  ## The length of the schedule. Training may stop earlier.
+  ## The length of the schedule. Training may stop earlier. 0 takes a pretrained model as it is.
   # epochs: 7
   ## An epoch passes over a small dataset as often as it takes to make this many steps.
   # min_steps_per_epoch: 40
@@ -191,6 +126,72 @@ report:
   # videos: 200
   ## false leaves all pictures of the videos out, as for a report that will be shared.
   # thumbnails: true
+
+sfg:
+  ## Width of frames, anchors and words.
+  # width: 128
+  ## Attention heads. They must divide the width.
+  # heads: 4
+  ## Blocks of clip-level grouping, video-level grouping and a transformer layer.
+  # encoder_blocks: 2
+  ## Transformer layers that write the paragraph.
+  # decoder_layers: 2
+  ## Dropout inside the model.
+  # dropout: 0.15
+  ## Dropout on the video features.
+  # feature_dropout: 0.4
+  ## A video with more rows is thinned evenly to this many.
+  # max_frames: 400
+  ## Clip-level grouping keeps one frame in this many. 1 turns it off.
+  # clip_size: 2
+  ## Anchors of video-level grouping. 0 turns it off, with both contrastive losses and anchor attention.
+  # anchors: 6
+  ## What anchors start from in training. Inference always uses frames.
+  # anchor_start: frames
+  ## Which frames start the anchors.
+  # anchor_spacing: even
+  ## Whether the last block groups clips before or after its other parts (Fig. 5, a and b).
+  # block_order: clip_first
+  ## How a word's view of the anchors joins its view of the frames.
+  # fusion: concat
+  ## λ1, the weight of the intra-contrastive loss.
+  # intra_weight: 0.3
+  ## λ2, the weight of the inter-contrastive loss.
+  # inter_weight: 0.5
+  ## τ of the intra-contrastive loss.
+  # temperature: 0.1
+  ## σ of the inter-contrastive loss.
+  # margin: 0.2
+  ## Beyond the paper: estimate the number of sentences, and steer each to a scene of its own.
+  # sentence_plan: true
+
+sgn:
+  ## Each feature stream is projected to this width.
+  # stream_width: 256
+  ## Width of words and phrases.
+  # word_width: 128
+  ## Width of the phrase encoder's keys and values.
+  # phrase_key_width: 32
+  ## Width of the phrase encoder's feed-forward layer.
+  # phrase_inner_width: 128
+  ## Width of the semantic aligner and of the decoder's attention.
+  # attention_width: 64
+  ## Width of the decoder's state.
+  # lstm_width: 256
+  ## Dropout on the decoder's input and output.
+  # dropout: 0.3
+  ## Dropout on the video features.
+  # feature_dropout: 0.3
+  ## A video with more rows is thinned evenly to this many.
+  # max_frames: 30
+  ## What frames are grouped around. With none the decoder attends to frames, as in the TA baseline.
+  # group_by: phrases
+  ## Drop phrases that resemble another (Algorithm 1).
+  # suppress: true
+  ## τ: two phrases whose word attentions overlap by more resemble each other.
+  # similarity_threshold: 0.2
+  ## λ, the weight of the contrastive attention loss.
+  # contrastive_weight: 0.16
 
 pretrained:
   ## What `pipeline caption` uses without a bundle: an image-text-to-text model, by hub name or folder.

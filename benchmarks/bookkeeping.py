@@ -29,10 +29,10 @@ from videoprose.pipeline.engine.stage import Stage
 from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.stages import STAGE_NAMES
 from videoprose.pipeline.stages.evaluate import Evaluate
+from videoprose.pipeline.stages.extraction import Extraction
+from videoprose.pipeline.stages.raw_videos import Probing
 from videoprose.pipeline.stages.train import Train
-from videoprose.pipeline.steps.extraction import Extraction
-from videoprose.pipeline.steps.parsing import Parsing
-from videoprose.pipeline.steps.probing import Probing
+from videoprose.pipeline.stages.triplets import Parsing
 
 PIPELINE = (sys.executable, "-P", "-m", "videoprose.pipeline")
 PARAGRAPH = "A man walks into kitchen {} and opens the fridge. He pours a glass of milk. Then he drinks it and leaves."
@@ -52,7 +52,7 @@ def stage_project(folder: Path, count: int) -> None:
     (folder / "captions.csv").write_text("video,caption\n" + "".join(rows))
     config = build_config(default_paths(folder))
     for stage in runner.build_stages(config):
-        if (step := stage.step) is not None:
+        for step in stage.plan():
             step.journal.add({key: finished(step, key) for key in step.keys.values()})
         if isinstance(stage, Train | Evaluate):
             stage.work = partial(stand_in_outputs, stage)

@@ -8,6 +8,7 @@ import argparse
 import os
 import tempfile
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -21,9 +22,9 @@ from videoprose.extract.settings import FeatureSettings
 from videoprose.extract.store import StreamStore
 from videoprose.extract.video import VideoInfo
 from videoprose.pipeline.engine.executors.job import Resources
-from videoprose.pipeline.inputs.footage import Footage
-from videoprose.pipeline.steps.extraction import ExtractWorker, load_backbones
-from videoprose.pipeline.steps.probing import ProbeWorker
+from videoprose.pipeline.inputs.scan import find_videos
+from videoprose.pipeline.stages.extraction import ExtractWorker, load_backbones
+from videoprose.pipeline.stages.raw_videos import ProbeWorker
 
 FRAMES_PER_BATCH = 8
 CASES = {
@@ -42,8 +43,10 @@ class Ours:
         self._extractor = cleanup.enter_context(closing(ExtractWorker(settings, stores, resources)))
 
     def extract(self, video: Path) -> None:
-        found = self._prober.process(video)
-        self._extractor.process(Footage(video, found["fingerprint"], VideoInfo(**found["info"]), self._streams))
+        (found,) = find_videos([video]).values()
+        record = self._prober.process(found)
+        probed = replace(found, fingerprint=record["fingerprint"], info=VideoInfo(**record["info"]))
+        self._extractor.process((probed, self._streams))
 
 
 def measure(video: Path, settings: FeatureSettings, store: Path, rounds: int) -> dict[str, float]:

@@ -42,9 +42,9 @@ class Workload:
         _, features, triplets, *_ = runner.build_stages(config)
         assert isinstance(features, Features)
         assert isinstance(triplets, Triplets)
-        videos, paragraphs, read = features.usable_videos("train"), triplets.paragraphs(), features.reader.rows
+        videos, paragraphs, read = features.corpus.split("train"), triplets.paragraphs(), features.corpus.reader.rows
         self.vocabulary = triplets.vocabulary()
-        self.clips = [paper_sized(read(video)) for video in features.usable_videos("val")[: config.train.batch_size]]
+        self.clips = [paper_sized(read(video)) for video in features.corpus.split("val")[: config.train.batch_size]]
         torch.manual_seed(0)
         self.model = build_model("sgn", config.sgn.model_dump(), WIDTHS, len(self.vocabulary))
         captions = [paragraphs[video.id] for video in videos]

@@ -1,16 +1,29 @@
 """What to extract, and the recipe that names the result. Importing this loads no torch."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, create_model, model_validator
 
 from videoprose.common.errors import UsageError
 from videoprose.common.files import content_digest, digest
 from videoprose.common.settings import Settings
 
-Stream = Literal["appearance", "motion"]
-STREAMS: tuple[Stream, ...] = ("appearance", "motion")
+Stream = str
+# Each stream's default backbone, and what else it may be. A row here gives it its two settings, its files and its
+# place in the models' input.
+STREAM_TABLE: dict[Stream, tuple[str | None, str]] = {
+    "appearance": (
+        "resnet18.a1_in1k",
+        "Any timm model by name, or an image encoder on the hub such as facebook/dinov2-small.",
+    ),
+    "motion": (
+        "microsoft/xclip-base-patch32",
+        "X-CLIP by hub name, or a 3D CNN such as pytorchvideo/x3d_s or torchvision/r2plus1d_18.",
+    ),
+}
+STREAMS = tuple(STREAM_TABLE)
 PUBLISHED = "published"
 
 
@@ -24,21 +37,29 @@ class Recipe(Settings):
     count: int | None
     decode_size: int
     precision: str
+    # A field with a default counts only where it differs, so that adding one orphans no features.
+    revision: str | None = None  # of a hub model, if not the one that the store was first filled with
+    computed_in: str | None = None  # what `auto` came to, likewise
+
+    def identity(self) -> dict[str, Any]:
+        return self.model_dump(exclude_defaults=True)
 
     @property
     def key(self) -> str:
-        return f"{self.stream}-{digest(self.model_dump())}"
+        return f"{self.stream}-{digest(self.identity())}"
 
 
-class FeatureSettings(Settings):
-    appearance: str | None = "resnet18.a1_in1k"
-    """Any timm model by name, or an image encoder on the hub such as facebook/dinov2-small. null leaves it out."""
-    appearance_weights: Path | None = None
-    """A file or folder to load that backbone from, instead of downloading it."""
-    motion: str | None = "microsoft/xclip-base-patch32"
-    """X-CLIP by hub name, or a 3D CNN such as pytorchvideo/x3d_s or torchvision/r2plus1d_18. null leaves it out."""
-    motion_weights: Path | None = None
-    """A file or folder to load that backbone from, instead of downloading it."""
+def _stream_settings() -> Iterator[tuple[str, Any]]:
+    weights = "A file or folder to load that backbone from, instead of downloading it."
+    for stream, (backbone, choices) in STREAM_TABLE.items():
+        yield stream, (str | None, Field(backbone, description=f"{choices} null leaves it out."))
+        yield f"{stream}_weights", (Path | None, Field(None, description=weights))
+
+
+_StreamSettings: Any = create_model("StreamSettings", __base__=Settings, **dict(_stream_settings()))
+
+
+class FeatureSettings(_StreamSettings, Settings):
     rate: float = Field(1.0, gt=0, le=60)
     """Rows per second of video."""
     count: int | None = Field(None, ge=1, le=100_000)
@@ -54,12 +75,17 @@ class FeatureSettings(Settings):
 
     @model_validator(mode="after")
     def _has_a_stream(self) -> Self:
-        if self.appearance is None and self.motion is None:
-            raise ValueError("appearance and motion are both null; keep at least one")
+        if not self.backbones:
+            raise ValueError(f"{' and '.join(STREAMS)} are each null; keep at least one")
         return self
 
+    @property
+    def backbones(self) -> dict[Stream, str]:
+        return {stream: backbone for stream in STREAMS if (backbone := getattr(self, stream)) is not None}
+
     def weights_of(self, stream: Stream) -> Path | None:
-        return self.appearance_weights if stream == "appearance" else self.motion_weights
+        path: Path | None = getattr(self, f"{stream}_weights")
+        return path
 
     def recipes(self) -> list[Recipe]:
         return [
@@ -72,8 +98,7 @@ class FeatureSettings(Settings):
                 decode_size=self.decode_size,
                 precision=self.precision,
             )
-            for stream in STREAMS
-            if (backbone := getattr(self, stream)) is not None
+            for stream, backbone in self.backbones.items()
         ]
 
     def _weights_digest(self, stream: Stream) -> str:

@@ -37,13 +37,16 @@ class StreamStore:
         self.folder = root / recipe.key
 
     def path(self, fingerprint: str) -> Path:
-        return self.folder / f"{fingerprint[:2]}/{fingerprint}.h5"
+        return Path(self.file(fingerprint))
+
+    def file(self, fingerprint: str) -> str:
+        return f"{self.folder}/{fingerprint[:2]}/{fingerprint}.h5"
 
     def write(self, fingerprint: str, features: Features) -> None:
         # Built in memory, since HDF5 is not safe against a kill or a full disk.
         buffer = io.BytesIO()
         with h5py.File(buffer, "w") as file:
-            file.attrs.update(format_version=FORMAT_VERSION, recipe=self.recipe.model_dump_json())
+            file.attrs.update(format_version=FORMAT_VERSION, recipe=self.recipe.model_dump_json(exclude_defaults=True))
             file.attrs["warning"] = features.warning or ""
             for name, values in (("rows", features.rows), ("times", features.times)):
                 file.create_dataset(name, data=values, chunks=values.shape, fletcher32=True)
@@ -62,7 +65,7 @@ class StreamStore:
             ) from error
 
     def _check_recipe(self, found: dict[str, Any], path: Path) -> None:
-        wanted = self.recipe.model_dump()
+        wanted = self.recipe.identity()
         if found != wanted:
             differences = (
                 f"{key} is {found.get(key)}, not {wanted[key]}" for key in wanted if found.get(key) != wanted[key]

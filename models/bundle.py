@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from pydantic import TypeAdapter, ValidationError
+
 from videoprose.common.errors import UserError, check_format_version, first_line
-from videoprose.common.files import read_json, write_json
+from videoprose.common.files import digest, read_json, write_json
 from videoprose.models.settings import DecodingSettings
 
 if TYPE_CHECKING:
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 DESCRIPTION, WEIGHTS, DECODING = "model.json", "weights.safetensors", "decoding.json"
+WAY_OUT = "Copy the whole bundle again, or train again with --force."
 
 
 def write_decoding(folder: Path, settings: DecodingSettings) -> None:
@@ -50,32 +53,49 @@ class Bundle:
         version = record.pop("format_version", None) if isinstance(record, dict) else None
         check_format_version(version, FORMAT_VERSION, folder / DESCRIPTION)
         try:
-            return cls(**record)
-        except TypeError as error:
-            raise UserError(f"{folder / DESCRIPTION} is damaged ({error}). Copy the bundle again.") from error
+            return TypeAdapter(cls).validate_python(record)
+        except ValidationError as error:
+            raise damaged_description(folder, error) from error
 
     def write(self, folder: Path, weights: "dict[str, torch.Tensor]") -> None:
         from videoprose.models.tensor_files import save_tensors
 
-        save_tensors(folder / WEIGHTS, weights)
+        save_tensors(folder / WEIGHTS, weights, {"description": self._digest()})
         write_json(folder / DESCRIPTION, {"format_version": FORMAT_VERSION, **vars(self)})
+
+    def load_weights(self, folder: Path) -> "dict[str, torch.Tensor]":
+        from videoprose.models.tensor_files import DamagedFileError, checksum, load_tensors
+
+        try:
+            weights, note = load_tensors(folder / WEIGHTS)
+        except DamagedFileError as error:
+            raise UserError(f"{error} {WAY_OUT}") from error
+        if checksum(weights) != self.weights_checksum:
+            raise UserError(f"{folder / WEIGHTS} belongs to another model. {WAY_OUT}")
+        if note and note["description"] != self._digest():  # the first release left no note
+            raise UserError(f"{folder / DESCRIPTION} is damaged (it has changed since training). {WAY_OUT}")
+        return weights
 
     def load_model(self, folder: Path, device: "torch.device") -> "CaptionModel":
         from videoprose.models.registry import build_model
-        from videoprose.models.tensor_files import DamagedFileError, checksum, load_tensors
         from videoprose.models.text.vocabulary import Vocabulary
 
-        way_out = "Copy the whole bundle again, or train again with --force."
+        weights = self.load_weights(folder)
         try:
-            weights, _ = load_tensors(folder / WEIGHTS)
-            if checksum(weights) != self.weights_checksum:
-                raise DamagedFileError(f"{folder / WEIGHTS} belongs to another model.")
             model = build_model(self.model, self.settings, self.stream_widths, len(Vocabulary(self.vocabulary)))
             model.load_state_dict(weights)
-        except DamagedFileError as error:
-            raise UserError(f"{error} {way_out}") from error
         except (KeyError, ValueError, RuntimeError) as error:
             raise UserError(
-                f"{folder / DESCRIPTION} doesn't fit its weights ({first_line(error)}). {way_out}"
+                f"{folder / DESCRIPTION} doesn't fit its weights ({first_line(error)}). {WAY_OUT}"
             ) from error
         return model.to(device).eval()
+
+    def _digest(self) -> str:
+        """Of all that decides its captions. A path to local weights may be edited."""
+        return digest([self.model, self.settings, self.stream_widths, self.recipes, self.vocabulary])
+
+
+def damaged_description(folder: Path, error: ValidationError) -> UserError:
+    problem = error.errors()[0]
+    cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg'].lower()}"
+    return UserError(f"{folder / DESCRIPTION} is damaged ({cause}). {WAY_OUT}")

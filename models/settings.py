@@ -124,8 +124,8 @@ class ValidationSettings(DecodingSettings):
 
 
 class TrainSettings(Settings):
-    epochs: int = Field(7, ge=1)
-    """The length of the schedule. Training may stop earlier."""
+    epochs: int = Field(7, ge=0)
+    """The length of the schedule. Training may stop earlier. 0 takes a pretrained model as it is."""
     min_steps_per_epoch: int = Field(40, ge=1)
     """An epoch passes over a small dataset as often as it takes to make this many steps."""
     patience: int = Field(3, ge=0)

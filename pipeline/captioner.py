@@ -1,4 +1,4 @@
-"""Captioning new videos, with a trained bundle or with a pretrained vision-language model."""
+"""Captioning new videos, with a trained bundle or with a model that needs none."""
 
 import os
 import tempfile
@@ -7,30 +7,25 @@ from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
-from videoprose.eval.report.content import Report
-from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.lock import only_run_in
-from videoprose.pipeline.engine.step import Policy, Step
-from videoprose.pipeline.inputs.feature_reader import FeatureReader
-from videoprose.pipeline.inputs.footage import Footage
-from videoprose.pipeline.inputs.scan import VideoFile, find_videos
+from videoprose.common.errors import UserError
+from videoprose.common.files import replacing_folder
+from videoprose.models.bundle import DECODING, DESCRIPTION, WEIGHTS
+from videoprose.pipeline import runner
+from videoprose.pipeline.config import build_config
+from videoprose.pipeline.engine.journal import Journal
+from videoprose.pipeline.engine.runner import check_stages, only_run_in, stage_states
+from videoprose.pipeline.engine.stage import State
+from videoprose.pipeline.families import UNTRAINED_DEFAULT, family_named
+from videoprose.pipeline.families.base import BUNDLE
+from videoprose.pipeline.last_run import recall, recall_addresses, remember
 from videoprose.pipeline.model_choice import choose_model
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
-from videoprose.pipeline.outputs.reporting import REPORT, card_for, write_report
+from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
 from videoprose.pipeline.settings import Config
-from videoprose.pipeline.steps.cutting import Cutting
-from videoprose.pipeline.steps.describing import Describing
-from videoprose.pipeline.steps.extraction import Extraction
-from videoprose.pipeline.steps.narrating import Narrating
-from videoprose.pipeline.steps.probing import Probing
-from videoprose.pipeline.steps.troubles import list_troubles
-from videoprose.pipeline.stopwatch import Stopwatch
 
 AnyPath = str | PathLike[str]
-AnyStep = TypeVar("AnyStep", bound=Step[Any])
 
 
 class Captioner:
@@ -40,7 +35,10 @@ class Captioner:
     """
 
     def __init__(self, bundle: Path | None, config: Config) -> None:
-        self._bundle, self._config = bundle, config
+        if bundle is None and family_named(config.model).needs_bundle:
+            config = config.model_copy(update={"model": UNTRAINED_DEFAULT})
+        self._config = config
+        self._bundle = _files_of(bundle)  # so that retraining it changes nothing here
 
     @classmethod
     def load(cls, bundle: AnyPath | None = None, settings: Mapping[str, Any] | None = None) -> Self:
@@ -48,86 +46,75 @@ class Captioner:
 
         `settings` are as in pipeline.yaml, such as {"executor": "local", "captions.beam_width": 5}.
         """
-        return cls(*choose_model(None if bundle is None else os.fspath(bundle), settings or {}))
+        before = _files_of(None if bundle is None else Path(bundle))
+        captioner = cls(*choose_model(None if bundle is None else os.fspath(bundle), settings or {}))
+        if captioner._bundle not in ({}, before):
+            raise UserError(f"{bundle} was replaced while it was being read. Run again.")
+        return captioner
 
     def caption(
-        self, paths: AnyPath | Iterable[AnyPath], out: AnyPath | None = None, retry_failed: bool = False
+        self,
+        paths: AnyPath | Iterable[AnyPath],
+        out: AnyPath | None = None,
+        retry_failed: bool = False,
+        force: bool = False,
     ) -> list[Caption]:
         """A caption for each video in these files and folders, by id. An unreadable one has its `failure` set.
 
-        With `out`, the captions, subtitles and report are also written there, and a later call repeats no work.
+        With `out`, the captions, subtitles and report are also written there, and a later call repeats no work
+        unless it has `force`.
         """
-        given = [Path(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
-        files, config = find_videos(given), self._config
+        addresses = [os.fspath(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
         with ExitStack() as stack:
-            path = Path(out if out is not None else stack.enter_context(tempfile.TemporaryDirectory()))
-            stack.enter_context(only_run_in(path / WORK_FOLDER))
-            folder, executor = CaptionFolder(path), stack.enter_context(Executor(config))
-            executor.check_nodes(reads=[self._bundle or Path(config.pretrained.model), *given], out=folder.work)
-            policy = Policy(retry_failed, config.max_failure_share)
-            return _Batch(files, folder, config, executor, policy, publishes=out is not None).caption(self._bundle)
+            folder = Path(out if out is not None else stack.enter_context(tempfile.TemporaryDirectory()))
+            config = self._config.model_copy(update={"out": folder, "imported_features": ()})
+            work = folder / WORK_FOLDER
+            bundle = work / BUNDLE if self._bundle else None
+            stack.enter_context(only_run_in(work))
+            stages = raw_videos, _, captions, _ = runner.caption_stages(config, addresses, bundle, out is not None)
+            check_stages(stages)
+            if _files_of(work / BUNDLE) != self._bundle:
+                with replacing_folder(work / BUNDLE) as copy:  # which is what the workers load
+                    for name, data in self._bundle.items():
+                        (copy / name).write_bytes(data)
+            remember(config, work, addresses)
+            wanted = stages[:-1] if out is None else stages
+            failures = runner.drive(wanted, config, list(map(Path, addresses)), force, retry_failed).failures
+            written = {caption.id: caption for caption in captions.captions()}
+            return [
+                replace(written.get(video) or Caption(video), failure=failures.get(video))
+                for video in raw_videos.step.items
+            ]
 
 
-class _Batch:
-    """One call's videos, on their way through the steps."""
+def caption_status(out: Path) -> dict[str, State]:
+    """What the last `caption` into this folder would find if it were run again."""
+    work = out / WORK_FOLDER
+    if (addresses := recall_addresses(work)) is None:
+        return _released_status(out)
+    config = build_config(recall(work), {"out": out})
+    bundle = work / BUNDLE if _files_of(work / BUNDLE) else None
+    return stage_states(runner.caption_stages(config, addresses, bundle, publishes=False))
 
-    def __init__(
-        self,
-        files: dict[str, VideoFile],
-        folder: CaptionFolder,
-        config: Config,
-        executor: Executor,
-        policy: Policy,
-        publishes: bool,
-    ) -> None:
-        self._files, self._folder, self._config = files, folder, config
-        self._executor, self._policy, self._publishes = executor, policy, publishes
-        self._stopwatch = Stopwatch(folder.work / "seconds.jsonl")
-        self._footage: dict[str, Footage] = {}
-        self._failures: dict[str, str] = {}
-        self._warnings: dict[str, str] = {}
-        self._seconds: dict[str, float] = {}
 
-    def caption(self, bundle: Path | None) -> list[Caption]:
-        config, work, deadline = self._config, self._folder.work, self._config.features.decode_deadline
-        probed = self._run("probing", Probing(work / "probes.jsonl", self._files, deadline)).videos()
-        self._footage = {
-            video.id: Footage(self._files[video.id].path, video.fingerprint, video.info)
-            for video in probed
-            if video.info
-        }
-        extraction = Extraction(work / "features", self._footage, config.features, config.features.recipes())
-        extracted, self._warnings = self._run("features", extraction).results(), extraction.warnings()
-        videos, reader = [video for video in probed if video.id in extracted], FeatureReader(extraction.stores)
-        writing: Describing | Narrating
-        if bundle is None:
-            events = self._run("events", Cutting(work / "events", videos, reader, config.pretrained)).events()
-            writing = Narrating(work / "captions", self._footage, events, config.pretrained, deadline)
-        else:
-            writing = Describing(work / "captions", videos, bundle, reader, config.captions)
-        try:
-            self._run("captions", writing)
-        finally:  # an interrupted command leaves what it has finished where it can be read
-            captions = {each.id: replace(each, file=self._files[each.id].name) for each in writing.captions()}
-            if self._publishes:
-                self._folder.write(list(captions.values()))
-        if self._publishes:
-            self._report(list(captions.values()))
-        return [captions.get(name) or Caption(name, failure=self._failures[name]) for name in self._files]
+def _released_status(out: Path) -> dict[str, State]:
+    """The first release kept no record of where the videos were, so only what it finished can be told."""
+    work = out / WORK_FOLDER
+    probed = {record.get("fingerprint") for record in Journal(work / "probes.jsonl").records.values()} - {None}
 
-    def _report(self, captions: list[Caption]) -> None:
-        folder = self._folder
-        list_troubles(folder.path / "failures.jsonl", self._failures, "got no caption")
-        list_troubles(folder.path / "warnings.jsonl", self._warnings, "can be read only in part")
-        if captions:
-            cards = list(map(card_for, captions))
-            report = Report(captions[0].model, cards, self._seconds, self._failures, self._warnings)
-            write_report(folder.path / REPORT, report, self._footage, folder.work, self._config, self._executor)
+    def state(journals: Iterable[Path]) -> State:
+        latest = max(journals, key=os.path.getmtime, default=None)
+        done = min(len(Journal(latest).records), len(probed)) if latest else 0
+        return State("done" if done == len(probed) else "partial", f"{done} videos") if done else State("not started")
 
-    def _run(self, label: str, step: AnyStep) -> AnyStep:
-        name = f"{label} {step.journal.path.stem}"  # other settings have another journal, and another time
-        with self._stopwatch.running(name):
-            step.run(self._executor, self._policy)
-        self._seconds[label] = self._stopwatch.seconds(name)
-        self._failures |= step.failures()
-        return step
+    states = {
+        "raw_videos": State("done", f"{len(probed)} videos, as an earlier release found them"),
+        "features": state(work.glob("features/journals/*.jsonl")),
+        "captions": state(work.glob("captions/*.jsonl")),
+    }
+    return states | {"report": State("done" if (out / "report.html").exists() else "not started")}
+
+
+def _files_of(bundle: Path | None) -> dict[str, bytes]:
+    paths = [bundle / name for name in (DESCRIPTION, WEIGHTS, DECODING)] if bundle else []
+    return {path.name: path.read_bytes() for path in paths if path.is_file()}

@@ -1,6 +1,7 @@
 """The settings of the last run in an output folder, so that `status` and a resumed stage needn't repeat its flags."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +15,36 @@ FILE = "last_run.json"
 INPUT_KEYS = ("videos", "imported_features", "annotations", "splits")
 
 
-def remember(config: Config) -> None:
+def remember(config: Config, folder: Path, addresses: Sequence[str] | None = None) -> None:
+    """With the `addresses` of a caption folder's videos, only the settings that were chosen are kept."""
+
     def portable(value: Any) -> Any:
-        """Paths are kept relative to the output folder, which moves with the project."""
-        if isinstance(value, tuple):
+        """Paths are kept relative to the folder, which moves with the project."""
+        if isinstance(value, tuple | list):
             return [portable(item) for item in value]
-        return os.path.relpath(value.resolve(), config.out.resolve()) if isinstance(value, Path) else value
+        return os.path.relpath(value.resolve(), folder.resolve()) if isinstance(value, Path) else value
 
-    settings = flatten(config.model_dump(exclude={"out"}))
-    settings |= {key: Path(settings[key]) for key in NAME_OR_PATH if settings[key] and Path(settings[key]).exists()}
-    portable_settings = {key: portable(value) for key, value in settings.items()}
-    write_json(config.out / FILE, {"format_version": FORMAT_VERSION, "settings": portable_settings})
+    settings = flatten(config.model_dump(exclude={"out"}, exclude_unset=addresses is not None))
+    settings |= {key: Path(name) for key in NAME_OR_PATH if (name := settings.get(key)) and Path(name).exists()}
+    record = {"format_version": FORMAT_VERSION, "settings": {key: portable(value) for key, value in settings.items()}}
+    if addresses is not None:  # a link keeps its own name, which is a video's id
+        record["videos"] = [os.path.relpath(each, folder.resolve()) for each in addresses]
+    write_json(folder / FILE, record)
 
 
-def recall(out: Path) -> Layer:
-    if not (out / FILE).exists():
+def recall(folder: Path) -> Layer:
+    known = {key: value for key, value in _read(folder).get("settings", {}).items() if key in FIELDS}
+    return checked_layer(known, str(folder / FILE), folder.resolve())
+
+
+def recall_addresses(folder: Path) -> list[str] | None:
+    addresses = _read(folder).get("videos")
+    return addresses and [os.path.normpath(folder.resolve() / each) for each in addresses]
+
+
+def _read(folder: Path) -> dict[str, Any]:
+    if not (folder / FILE).exists():
         return {}
-    record = read_json(out / FILE)
-    check_format_version(record.get("format_version"), FORMAT_VERSION, out / FILE)
-    known = {key: value for key, value in record["settings"].items() if key in FIELDS}
-    return checked_layer(known, str(out / FILE), out.resolve())
+    record: dict[str, Any] = read_json(folder / FILE)
+    check_format_version(record.get("format_version"), FORMAT_VERSION, folder / FILE)
+    return record

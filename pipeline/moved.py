@@ -8,10 +8,11 @@ from types import ModuleType
 
 PACKAGE = "videoprose.pipeline."
 MOVED = {
+    "lock": "engine.runner",
     "datasets": "inputs",
     "stages.stage": "engine.stage",
     **{name: f"cli.{name}" for name in ("commands", "demo", "flags", "template")},
-    **{name: f"engine.{name}" for name in ("console", "executors", "journal", "lock")},
+    **{name: f"engine.{name}" for name in ("console", "executors", "journal")},
 }
 
 

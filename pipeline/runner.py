@@ -1,29 +1,37 @@
-"""Running a stretch of the stages, and saying where each stands."""
+"""The two flows, `run` and `caption`, as lists of the same stages; running them, and saying where each stands."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from videoprose.common.devices import choose_device
-from videoprose.common.errors import UsageError, UserError
-from videoprose.common.files import PARTIAL_SUFFIX, read_json, write_json
+from videoprose.common.errors import UsageError
+from videoprose.common.files import PARTIAL_SUFFIX
+from videoprose.extract.store import DamagedFeaturesError
+from videoprose.pipeline.config import NAME_OR_PATH
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.lock import only_run_in
-from videoprose.pipeline.engine.stage import Stage, State, read_mark
+from videoprose.pipeline.engine.runner import FORCING, check_stages, only_run_in, run_stages, stage_states
+from videoprose.pipeline.engine.stage import Stage, State
 from videoprose.pipeline.engine.step import Policy
+from videoprose.pipeline.families import family_named
 from videoprose.pipeline.last_run import remember
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
+from videoprose.pipeline.settings import Config, flatten
 from videoprose.pipeline.stages import STAGE_NAMES
-from videoprose.pipeline.stages.captions import Captions
+from videoprose.pipeline.stages.captions import HeldOutCaptions, NewCaptions
 from videoprose.pipeline.stages.evaluate import Evaluate
 from videoprose.pipeline.stages.features import Features
-from videoprose.pipeline.stages.raw_videos import RawVideos
+from videoprose.pipeline.stages.raw_videos import LabelledVideos, RawVideos
+from videoprose.pipeline.stages.report import Report
 from videoprose.pipeline.stages.train import Train
 from videoprose.pipeline.stages.triplets import Triplets
 
-FORCING = ".forcing.json"
+__all__ = ["FORCING", "Outcome", "build_stages", "run", "status"]
+
+READ_BY_WORKERS = set(NAME_OR_PATH) - {"train.word_vectors"}
 
 
 @dataclass(frozen=True)
@@ -34,11 +42,24 @@ class Outcome:
 
 
 def build_stages(config: Config) -> list[Stage]:
-    raw_videos = RawVideos(config)
-    features, triplets = Features(config, raw_videos), Triplets(config, raw_videos)
-    train = Train(config, features, triplets)
-    captions = Captions(config, raw_videos, features, train)
-    return [raw_videos, features, triplets, train, captions, Evaluate(config, features, train, captions)]
+    """Of `run`."""
+    folders = {name: config.out / f"{number:02d}_{name}" for number, name in enumerate(STAGE_NAMES, 1)}
+    raw_videos = LabelledVideos(folders["raw_videos"], family_named(config.model)(config))
+    features, triplets = Features(folders["features"], raw_videos), Triplets(folders["triplets"], raw_videos)
+    train = Train(folders["train"], features, triplets)
+    captions = HeldOutCaptions(folders["captions"], raw_videos, features, train)
+    return [raw_videos, features, triplets, train, captions, Evaluate(folders["evaluate"], captions)]
+
+
+def caption_stages(
+    config: Config, addresses: Sequence[str | Path], bundle: Path | None, publishes: bool = True
+) -> tuple[RawVideos, Features, NewCaptions, Report]:
+    """Of `caption`. They work in a hidden folder, which leaves `config.out` to the captions."""
+    work = config.out / WORK_FOLDER
+    raw_videos = RawVideos(work / "raw_videos", family_named(config.model)(config), addresses)
+    features = Features(work / "features", raw_videos)
+    captions = NewCaptions(work / "captions", features, bundle, CaptionFolder(config.out) if publishes else None)
+    return raw_videos, features, captions, Report(work / "report", captions, config.out)
 
 
 def run(
@@ -49,75 +70,47 @@ def run(
     retry_failed: bool = False,
 ) -> Outcome:
     """Bring the stages from `first` to `last` up to date. `force` redoes each of them."""
-    stages = build_stages(config)[STAGE_NAMES.index(first) : STAGE_NAMES.index(last) + 1]
-    if not stages:
+    if not (chosen := range(STAGE_NAMES.index(first), STAGE_NAMES.index(last) + 1)):
         raise UsageError(f"--from {first} comes after --to {last}. The order is {', '.join(STAGE_NAMES)}.")
     # A cluster's GPUs may all be on other nodes, but training runs on this one.
-    if config.device == "cuda" and (not config.ray_address or any(isinstance(stage, Train) for stage in stages)):
+    if config.device == "cuda" and (not config.ray_address or STAGE_NAMES.index("train") in chosen):
         choose_device(config.device)
-    policy = Policy(retry_failed, config.max_failure_share)
-    with only_run_in(config.out), Executor(config) as executor:
-        _require_earlier_stages(stages)
-        for stage in stages:
-            stage.check()
-        sources = [*(config.imported_features or [config.videos]), Path(config.triplets.spacy_model)]
-        executor.check_nodes(reads=sources, out=config.out)
-        remember(config)
-        _remove_scratch_files(config)
-        worked: list[str] = []
-        failures: dict[str, str] = {}
-        forcing = config.out / FORCING
-        for stage in stages:
-            if force:
-                _forget_once(stage, forcing, f"{first} to {last}")
-            if did_work := stage.run(executor, policy):
-                worked.append(stage.name)
-            mark = read_mark(stage.home) or {}
-            log.info(
-                "%s: %s (%s)", stage.name, f"done in {mark['seconds']} s" if did_work else "up to date", mark["summary"]
-            )
-            failures |= stage.failures()
-        forcing.unlink(missing_ok=True)
-        return Outcome(worked, failures, stages[-1].metrics() if isinstance(stages[-1], Evaluate) else None)
+    with only_run_in(config.out):
+        stages = build_stages(config)[chosen.start : chosen.stop]
+        check_stages(stages)
+        remember(config, config.out)
+        _remove_scratch_files(config.out)
+        return drive(stages, config, [*(config.imported_features or [config.videos])], force, retry_failed)
+
+
+def drive(stages: Sequence[Stage], config: Config, reads: Sequence[Path], force: bool, retry_failed: bool) -> Outcome:
+    """For either flow, with its folder locked and its stages checked. `reads` are what a cluster's nodes must see."""
+    policy, features = Policy(retry_failed, config.max_failure_share), config.features
+    with Executor(config) as executor:
+        models = [Path(name) for key, name in flatten(config.model_dump()).items() if key in READ_BY_WORKERS and name]
+        weights = filter(None, map(features.weights_of, features.backbones))
+        executor.check_nodes([*reads, *models, *weights], [stages[0].folder.parent, *filter(None, [features.store])])
+        try:
+            worked = run_stages(stages, executor, policy, force)
+        except DamagedFeaturesError as error:
+            stage = next(each for each in (*stages[-1].upstream(), *stages) if isinstance(each, Features))
+            if not stage.forget_damaged():
+                raise
+            log.warning("%s It is made again.", str(error).partition(" Delete")[0])
+            worked = run_stages([stage], executor, policy) + run_stages(stages, executor, policy)
+    failures = {video: why for stage in stages if not stage.skipped for video, why in stage.failures().items()}
+    return Outcome(worked, failures, stages[-1].metrics() if isinstance(stages[-1], Evaluate) else None)
 
 
 def status(config: Config) -> dict[str, State]:
     """What `run` would find. It writes nothing, and opens no video."""
-    states: dict[str, State] = {}
-    for stage in build_stages(config):
-        waits_for = next((need.name for need in stage.needs if states[need.name].kind != "done"), None)
-        started = read_mark(stage.folder) is not None
-        if waits_for is not None:
-            states[stage.name] = State("stale", f"{waits_for} isn't done") if started else State("not started")
-        else:
-            states[stage.name] = stage.state() if stage.folder.exists() else State("not started")
-    return states
+    return stage_states(build_stages(config))
 
 
-def _forget_once(stage: Stage, record: Path, stretch: str) -> None:
-    """So that a forced run which was interrupted carries on, like any other, when its command is repeated."""
-    forgotten = read_json(record).get(stretch, []) if record.exists() else []
-    if stage.name not in forgotten:
-        stage.forget()
-        write_json(record, {stretch: [*forgotten, stage.name]})
-
-
-def _require_earlier_stages(stages: list[Stage]) -> None:
-    """Whatever these stages build on, directly or not, must be up to date."""
-    earlier = {need for stage in stages for need in stage.upstream()} - set(stages)
-    for stage in sorted(earlier, key=lambda stage: stage.number):
-        state = stage.manifest_state() if isinstance(stage, RawVideos) else stage.state()
-        if state.kind != "done":
-            raise UserError(
-                f"{stages[0].name} needs {stage.name}, which in {stage.config.out} is {state}. "
-                f"Run with --from {stage.name}, or with the settings that made it."
-            )
-
-
-def _remove_scratch_files(config: Config) -> None:
+def _remove_scratch_files(out: Path) -> None:
     """What a kill left half-written. The feature store may be shared with a live run, so it is left alone."""
     for pattern in ("0[13-6]_*", "0[4-6]_*/runs/*"):
-        for path in config.out.glob(f"{pattern}/.*{PARTIAL_SUFFIX}"):
+        for path in out.glob(f"{pattern}/.*{PARTIAL_SUFFIX}"):
             if path.is_dir():
                 shutil.rmtree(path)
             else:

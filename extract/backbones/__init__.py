@@ -31,7 +31,7 @@ def load_backbone(stream: str, name: str, local: Path | None) -> Backbone:
 
 
 def _family(stream: str, name: str) -> type[Backbone]:
-    families = FAMILIES[stream]
+    families = FAMILIES.get(stream) or (*FAMILIES["motion"], *FAMILIES["appearance"])  # a further stream takes any
     for family in families:
         if family.answers_to(name):
             return family

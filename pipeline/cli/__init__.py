@@ -71,6 +71,7 @@ def _parser() -> argparse.ArgumentParser:
         "default: SmolVLM2, which needs no training",
     )
     caption.add_argument("--out", type=Path, default=Path("captions"), metavar="DIR", help="default: captions")
+    caption.add_argument("--force", action="store_true", help="caption the videos again even where they are done")
     _add_settings_flags(caption, "a settings file; none is read unless it is named")
     _add_execution_flags(caption)
 
@@ -104,8 +105,12 @@ def _add_project_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--annotations", action="append", metavar="FILE", help="repeatable; default: captions.csv")
     parser.add_argument("--splits", metavar="FILE", help="a table of video and split, which overrides the annotations")
-    parser.add_argument("--model", metavar="NAME", help="sfg for paragraphs (the default), or sgn for one sentence")
-    parser.add_argument("--out", metavar="DIR", help="default: artifacts")
+    parser.add_argument(
+        "--model",
+        metavar="NAME",
+        help="sfg for paragraphs (the default), sgn for one sentence, or vlm to start pretrained",
+    )
+    parser.add_argument("--out", metavar="DIR", help="default: artifacts; status also takes a folder of captions")
 
 
 def _add_execution_flags(parser: argparse.ArgumentParser) -> None:

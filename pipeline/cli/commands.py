@@ -4,6 +4,7 @@ import json
 import sys
 from argparse import Namespace
 from contextlib import AbstractContextManager, redirect_stdout
+from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.pipeline.cli.flags import CONFIG_FILE, caption_settings, project_config
@@ -25,6 +26,8 @@ def run(options: Namespace) -> int:
     first, last = options.only or options.first or STAGE_NAMES[0], options.only or options.last or STAGE_NAMES[-1]
     with _results_only():
         outcome = runner.run(config, first, last, options.force, options.retry_failed)
+    if not outcome.worked:
+        log.info("Nothing had changed. --force redoes a stage.")
     if outcome.metrics is not None:
         print(summary(outcome.metrics))
         for label, path in (
@@ -40,24 +43,29 @@ def run(options: Namespace) -> int:
 
 
 def status(options: Namespace) -> int:
-    config = project_config(options, recall_all=True)
     from videoprose.pipeline import runner
+    from videoprose.pipeline.captioner import caption_status
+    from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
 
-    for name, state in runner.status(config).items():
+    if options.out and Path(options.out, WORK_FOLDER).is_dir() and not Path(options.out, "last_run.json").exists():
+        states = caption_status(Path(options.out))
+    else:
+        states = runner.status(project_config(options, recall_all=True))
+    for name, state in states.items():
         print(f"{name:12}{state}")
     return DONE
 
 
 def caption(options: Namespace) -> int:
     from videoprose.pipeline.captioner import Captioner
-    from videoprose.pipeline.outputs.reporting import REPORT
+    from videoprose.pipeline.outputs.writers import REPORT
 
     with _results_only():
         captioner = Captioner.load(options.model, caption_settings(options))
-        captions = captioner.caption(options.paths, options.out, options.retry_failed)
+        captions = captioner.caption(options.paths, options.out, options.retry_failed, options.force)
     written = [each for each in captions if each.failure is None]
     if len(written) < len(captions):
-        log.warning(RETRY_HINT)
+        log.warning("%s lists the videos that failed. %s", options.out / "failures.jsonl", RETRY_HINT)
     if not written:
         raise UserError(f"None of the videos could be captioned; see {options.out / 'failures.jsonl'}.")
     for each in written[:MOST_CAPTIONS_PRINTED]:

@@ -14,6 +14,7 @@ from videoprose.pipeline.config import (
     read_config_file,
 )
 from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT
 from videoprose.pipeline.last_run import INPUT_KEYS, recall
 from videoprose.pipeline.settings import Config
 
@@ -51,7 +52,8 @@ def caption_settings(options: Namespace) -> Layer:
     """The file, --set, and then the other flags. The model that is chosen supplies the defaults."""
     if options.config is None and CONFIG_FILE.exists():
         with suppress(UsageError):  # it is another command's file
-            if any(key.startswith("pretrained.") for key in read_config_file(CONFIG_FILE)):
-                log.warning("%s has pretrained settings, which are read only with --config %s.", *[CONFIG_FILE] * 2)
+            group = FAMILIES[UNTRAINED_DEFAULT].group
+            if any(key.startswith(f"{group}.") for key in read_config_file(CONFIG_FILE)):
+                log.warning("%s has %s settings, which are read only with --config.", CONFIG_FILE, group)
     flags = {key: value for key in EXECUTION_FLAGS if (value := getattr(options, key))}
     return (read_config_file(options.config) if options.config else {}) | parse_assignments(options.set) | flags

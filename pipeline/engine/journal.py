@@ -1,6 +1,7 @@
 """A record of finished work that survives a kill at any moment."""
 
 import json
+import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ Record = dict[str, Any]  # a result, or {"failure": reason}
 
 
 class Journal:
-    """JSON lines that are only appended. The last line for a key wins, and a torn line counts as work not done."""
+    """JSON lines that are only appended. The last line for a key wins, and a torn or altered one is work not done."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -23,9 +24,11 @@ class Journal:
             with path.open("rb") as file:
                 for self._lines, line in enumerate(file, 1):
                     self._torn = not line.endswith(b"\n")
-                    with suppress(ValueError, TypeError):
-                        key, record = json.loads(line)
-                        self.records[key] = record
+                    with suppress(ValueError, TypeError, AttributeError):
+                        key, record = json.loads(line.decode())
+                        # Lines from before there were checksums have none.
+                        if record.pop("crc", None) in (None, zlib.crc32(line.rpartition(b'"crc": ')[0])):
+                            self.records[key] = record
 
     def add(self, records: Mapping[str, Record]) -> None:
         try:
@@ -48,4 +51,5 @@ class Journal:
 
 
 def _lines(records: Mapping[str, Record]) -> str:
-    return "".join(json.dumps(pair) + "\n" for pair in records.items())
+    starts = (json.dumps([key, record])[:-2] + ", " * bool(record) for key, record in records.items())
+    return "".join(f'{start}"crc": {zlib.crc32(start.encode())}}}]\n' for start in starts)

@@ -1,22 +1,34 @@
-"""What every stage is: inputs that say when it is out of date, and a mark that is written last."""
+"""What every stage is: inputs that say when it is out of date, steps that do its work, and a mark written last."""
 
 import shutil
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from videoprose.common.errors import NewerFormatError, UserError, check_format_version
-from videoprose.common.files import content_digest, digest, read_json, replacing_folder, write_bytes, write_json
+from videoprose.common.files import (
+    content_digest,
+    digest,
+    read_json,
+    replacing_folder,
+    write_bytes,
+    write_json,
+    write_json_lines,
+)
+from videoprose.common.settings import flatten
+from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.step import Policy, Step
-from videoprose.pipeline.settings import Config, flatten
+from videoprose.pipeline.engine.journal import Journal
+from videoprose.pipeline.engine.step import Policy, Step, causes
 
 FORMAT_VERSION = 1
-MARK = "stage.json"
+MARK, FAILURES, WARNINGS = "stage.json", "failures.jsonl", "warnings.jsonl"
 
 
 @dataclass(frozen=True)
@@ -33,18 +45,27 @@ def read_mark(folder: Path) -> dict[str, Any] | None:
         mark: dict[str, Any] = read_json(folder / MARK)
     except UserError:  # missing or damaged: the stage runs, and finds in its journal what is done
         return None
-    check_format_version(mark.get("format_version"), FORMAT_VERSION, folder / MARK)
-    return mark
+    if not (isinstance(mark, dict) and "format_version" in mark):
+        return None
+    check_format_version(mark["format_version"], FORMAT_VERSION, folder / MARK)
+    return mark if mark.keys() >= {"inputs", "summary", "seconds", "outputs"} else None
+
+
+def write_reasons(path: Path, reasons: Mapping[str, str], what_happened: str | None = None) -> None:
+    """A list of failures or warnings, of which the user is told if `what_happened` is given."""
+    write_json_lines(path, [{"id": name, "reason": reason} for name, reason in sorted(reasons.items())])
+    if reasons and what_happened:
+        log.warning("%d of the videos %s; see %s\n%s", len(reasons), what_happened, path, causes(reasons))
 
 
 class Stage(ABC):
     name: ClassVar[str]
-    number: ClassVar[int]
     version: ClassVar[int] = 1  # raised when the same inputs would give another result
+    skipped: str | None = None  # why this flow has no use for it
 
-    def __init__(self, config: Config, *needs: "Stage") -> None:
-        self.config, self.needs = config, needs
-        self.folder = config.out / f"{self.number:02d}_{self.name}"
+    def __init__(self, folder: Path, *needs: "Stage") -> None:
+        self.folder, self.needs = folder, needs
+        self._replan()
 
     @abstractmethod
     def inputs(self) -> dict[str, Any]:
@@ -58,40 +79,67 @@ class Stage(ABC):
     def work(self, executor: Executor, policy: Policy) -> str:
         """Do whatever isn't done, write the outputs, and say in a few words what they hold."""
 
+    def plan(self) -> Iterator[Step[Any]]:
+        """Its steps. Each is asked for once the one before has finished, so it may be made from that one's results."""
+        yield from ()
+
+    def check(self) -> None:  # noqa: B027 - most stages need nothing
+        """Fail now, before an earlier stage has worked for hours, if something that this one needs can't be had."""
+
+    def open_outputs(self) -> None:  # noqa: B027 - only outputs that carry a format version need it
+        """Read what is there, with the reader that checks its version."""
+
+    def publish(self) -> None:  # noqa: B027 - most outputs are read where they are written
+        """Put the outputs where people look for them. It is called even when the stage is up to date."""
+
     @property
-    def step(self) -> Step[Any] | None:
-        """Its per-video work, if it has any."""
-        return None
+    def home(self) -> Path:
+        """Where the outputs of the present inputs lie."""
+        return self.folder
+
+    def steps(self) -> Iterator[Step[Any]]:
+        """As far as the first that is left unfinished."""
+        for number in count():
+            if number == len(self._steps):
+                if (step := next(self._planner, None)) is None:
+                    return
+                self._steps.append(step)
+            yield self._steps[number]
+            if self._steps[number].pending():
+                return
+
+    def run_steps(self, executor: Executor, policy: Policy) -> None:
+        self._replan()
+        for step in self._planner:
+            self._steps.append(step)
+            step.run(executor, policy)
 
     def upstream(self) -> list["Stage"]:
         """The stages that it builds on, directly or not, in order."""
-        stages = {*self.needs, *(stage for need in self.needs for stage in need.upstream())}
-        return sorted(stages, key=lambda stage: stage.number)
+        return list(dict.fromkeys(stage for need in self.needs for stage in (*need.upstream(), need)))
 
     def progress(self) -> tuple[int, int, str]:
         """How much is done, of how much, and in what unit."""
-        if self.step is None:
-            return 0, 0, ""
-        return len(self.step.items) - len(self.step.pending()), len(self.step.items), f"{self.step.unit}s"
+        for step in list(self.steps())[-1:]:
+            total = len(set(step.keys.values()))
+            return total - len(step.pending()), total, f"{step.unit}s"
+        return 0, 0, ""
+
+    def failures(self) -> dict[str, str]:
+        return {name: reason for step in self.steps() for name, reason in step.failures().items()}
 
     def forget(self) -> None:
         """Have the next run redo everything. The outputs stay until they are replaced."""
         (self.home / MARK).unlink(missing_ok=True)
-        if self.step is not None:
-            self.step.forget()
-
-    def check(self) -> None:  # noqa: B027 - most stages need nothing
-        """Fail now, before an earlier stage has worked for hours, if something that this one needs can't be had."""
+        for step in list(self.steps()):
+            step.forget()
 
     def has_run_with(self, key: str, value: object) -> bool:
         mark = read_mark(self.folder)
         return mark is not None and mark["inputs"].get(key) == value
 
-    def failures(self) -> dict[str, str]:
-        return {} if self.step is None else self.step.failures()
-
-    def open_outputs(self) -> None:  # noqa: B027 - only outputs that carry a format version need it
-        """Read what is there, with the reader that checks its version."""
+    def intact(self) -> bool:
+        return not any(step.pending() for step in self.steps())
 
     def state(self) -> State:
         try:
@@ -110,39 +158,46 @@ class Stage(ABC):
             latest = read_mark(self.folder)
             change = None if latest is None else self._change_since(latest)
         done, total, unit = self.progress()
-        if 0 < done < total or (done and not change):
+        if 0 < done < total or (not change and (done or len(self._steps) > 1)):
             return State("partial", "; ".join(filter(None, [f"{done} of {total} {unit}", change])))
         return State("stale", change) if change else State("not started")
 
-    def intact(self) -> bool:
-        return self.step is None or not self.step.pending()
+    def state_as_input(self) -> State:
+        """For a run that starts after it."""
+        return self.state()
 
     def run(self, executor: Executor, policy: Policy) -> bool:
         """Returns whether there was anything to do."""
-        retrying = policy.retry_failed and bool(self.failures())
-        if not retrying and self.state().kind == "done":
-            return False
-        started = time.monotonic()
-        summary = self.work(executor, policy)
-        mark = {"inputs": self._marked_inputs(), "summary": summary, "seconds": round(time.monotonic() - started, 1)}
-        write_json(self.home / MARK, {"format_version": FORMAT_VERSION, **mark, "outputs": self._output_digests()})
-        return True
+        worked = (policy.retry_failed and bool(self.failures())) or self.state().kind != "done"
+        if worked:
+            interrupted = Journal(self.folder / ".interrupted.jsonl")  # the time of commands that didn't finish it
+            started = time.monotonic() - interrupted.records.get(self.home.name, {}).get("seconds", 0)
+            try:
+                summary = self.work(executor, policy)
+            except BaseException:
+                with suppress(UserError):
+                    interrupted.add({self.home.name: {"seconds": time.monotonic() - started}})
+                raise
+            mark = {"inputs": self._key(), "summary": summary, "seconds": round(time.monotonic() - started, 1)}
+            write_json(self.home / MARK, {"format_version": FORMAT_VERSION, **mark, "outputs": self._output_digests()})
+            interrupted.path.unlink(missing_ok=True)
+        self.publish()
+        return worked
 
-    @property
-    def home(self) -> Path:
-        """Where the outputs of the present inputs lie."""
-        return self.folder
+    def _replan(self) -> None:
+        self._steps: list[Step[Any]] = []
+        self._planner = self.plan()
 
     def _output_digests(self) -> dict[str, str | None]:
         """These notice damage, and a run that was killed between writing its outputs and its mark."""
         paths = {name: self.home / name for name in self.outputs()}
         return {name: content_digest(path) if path.exists() else None for name, path in paths.items()}
 
-    def _marked_inputs(self) -> dict[str, Any]:
+    def _key(self) -> dict[str, Any]:
         return {"the stage's version": self.version, **flatten(self.inputs())}
 
     def _change_since(self, mark: dict[str, Any]) -> str | None:
-        then, now = mark["inputs"], self._marked_inputs()
+        then, now = mark["inputs"], self._key()
         changes = [
             f"{key} changed" if " " in key else f"{key} changed from {then.get(key)} to {now.get(key)}"
             for key in {**now, **then}
@@ -156,22 +211,20 @@ class KeyedStage(Stage):
 
     @cached_property
     def home(self) -> Path:
-        return self.folder / "runs" / digest(self._marked_inputs())
-
-    def run(self, executor: Executor, policy: Policy) -> bool:
-        worked = super().run(executor, policy)
-        self.publish()
-        return worked
+        return self.folder / "runs" / digest(self._key())
 
     def publish(self) -> None:
-        # Copies, since `cp -r` of a link would take the link and leave the files.
         for name in [*dict.fromkeys(Path(output).parts[0] for output in self.outputs()), MARK]:
-            source, target = self.home / name, self.folder / name
-            if source.is_dir() and not all(_same(file, target / file.name) for file in source.iterdir()):
-                with replacing_folder(target) as fresh:
-                    shutil.copytree(source, fresh, dirs_exist_ok=True)
-            elif source.is_file() and not _same(source, target):
-                write_bytes(target, source.read_bytes())
+            copy_if_changed(self.home / name, self.folder / name)
+
+
+def copy_if_changed(source: Path, target: Path) -> None:
+    """A copy, since `cp -r` of a link would take the link and leave the files."""
+    if source.is_dir() and not all(_same(file, target / file.name) for file in source.iterdir()):
+        with replacing_folder(target) as fresh:
+            shutil.copytree(source, fresh, dirs_exist_ok=True)
+    elif source.is_file() and not _same(source, target):
+        write_bytes(target, source.read_bytes())
 
 
 def _same(first: Path, second: Path) -> bool:

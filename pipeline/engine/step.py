@@ -2,19 +2,19 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
-from videoprose.common.errors import UserError
+from videoprose.common.errors import UserError, examples
 from videoprose.common.files import digest
 from videoprose.pipeline.engine.console import progress
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.executors.job import Job
 from videoprose.pipeline.engine.journal import Journal, Record
-from videoprose.pipeline.steps.troubles import causes
 
 Item = TypeVar("Item")
 
@@ -32,11 +32,13 @@ class Step(ABC, Generic[Item]):
     """Items by name. An item's key says everything that its result depends on; items with one key are done once."""
 
     unit = "video"
+    fields: ClassVar[frozenset[str]] = frozenset()  # of a result; a record that lacks one is damaged
 
     def __init__(self, journal: Path, items: Mapping[str, Item]) -> None:
         self.journal = Journal(journal)
         self.items = items
         self.keys = {name: self.key(item) for name, item in items.items()}
+        self._pending: dict[str, Item] | None = None
 
     @abstractmethod
     def key(self, item: Item) -> str: ...
@@ -49,27 +51,25 @@ class Step(ABC, Generic[Item]):
         """Whether a result, or a failure, is still true."""
         return True
 
-    def amount(self, item: Item) -> int:
-        """How many units of work it is, for the time left."""
-        return 1
+    def turn(self, key: str, item: Item) -> Any:
+        """A fixed shuffle: the first items are a fair sample, for the time left and for the failure rate alike."""
+        return digest(key)
 
     def finished(self, record: Record) -> None:
         """Called with each new record."""
 
-    def pending(self, policy: Policy | None = None) -> dict[str, Item]:
-        policy = policy or Policy()
-
-        def settled(item: Item, record: Record | None) -> bool:
-            if record is None or record == REDO or (policy.retry_failed and "failure" in record):
-                return False
-            return self.still_holds(item, record)
-
-        keyed = {self.keys[name]: item for name, item in self.items.items()}
-        return {key: item for key, item in keyed.items() if not settled(item, self.journal.records.get(key))}
+    def pending(self, retry_failed: bool = False) -> dict[str, Item]:
+        """By key."""
+        if self._pending is None:
+            recorded = {name for name, record in self._records() if self.still_holds(self.items[name], record)}
+            self._pending = {self.keys[name]: item for name, item in self.items.items() if name not in recorded}
+        failed = (name for name, record in self._records() if "failure" in record) if retry_failed else ()
+        return self._pending | {self.keys[name]: self.items[name] for name in failed}
 
     def forget(self) -> None:
         """Have every item done again. What was made stays until it is replaced."""
         self.journal.add(dict.fromkeys(self.keys.values(), REDO))
+        self._pending = None
 
     def results(self) -> dict[str, Record]:
         return {name: record for name, record in self._records() if "failure" not in record}
@@ -77,35 +77,47 @@ class Step(ABC, Generic[Item]):
     def failures(self) -> dict[str, str]:
         return {name: record["failure"] for name, record in self._records() if "failure" in record}
 
+    def warnings(self) -> dict[str, str]:
+        return {name: record["warning"] for name, record in self.results().items() if record.get("warning")}
+
     def run(self, executor: Executor, policy: Policy) -> None:
-        if not (pending := self.pending(policy)):
+        if not (pending := self.pending(policy.retry_failed)):
             return
+        self._pending = None
         job, tasks = self.plan(pending)
-        # A fixed shuffle: the first videos are a fair sample, for the time left and for the failure rate alike.
-        order = sorted(tasks, key=digest)
+        order = sorted(tasks, key=lambda key: self.turn(key, pending[key]))
         chunks = [order[at : at + job.chunk_size] for at in range(0, len(order), job.chunk_size)]
         earlier = set(self.keys.values()) - tasks.keys()
         tried, failed = len(earlier), sum("failure" in self.journal.records[key] for key in earlier)
-        total, amounts = tried + len(order), {self.keys[name]: self.amount(item) for name, item in self.items.items()}
+        total = tried + len(order)
         if chunks:
             finished = executor.map(job, [[tasks[key] for key in chunk] for chunk in chunks])
-            bar = progress(job.label, sum(amounts.values()), sum(amounts[key] for key in earlier), self.unit)
-            with closing(finished), bar:
+            with closing(finished), progress(job.label, total, tried, self.unit) as bar:
                 for number, records in finished:
                     self.journal.add(dict(zip(chunks[number], records, strict=True)))
                     for record in records:
                         self.finished(record)
-                    bar.update(sum(amounts[key] for key in chunks[number]))
+                    bar.update(len(records))
                     tried, failed = tried + len(records), failed + sum("failure" in record for record in records)
                     if tried < total and _clearly_too_many(failed, tried, policy.max_failure_share):
                         raise UserError(
-                            f"Stopped early: {failed} of the first {tried} videos failed.\n{causes(self.failures())}\n"
+                            f"Stopped early: {failed} of the first {tried} {self.unit}s failed.\n"
+                            f"{causes(self.failures())}\n"
                             "Put that right and run again with --retry-failed, or go on with --set max_failure_share=1."
                         )
 
     def _records(self) -> Iterable[tuple[str, Record]]:
         records = ((name, self.journal.records.get(key, REDO)) for name, key in self.keys.items())
-        return ((name, record) for name, record in records if record != REDO)
+        whole = ((name, record) for name, record in records if "failure" in record or record.keys() >= self.fields)
+        return ((name, record) for name, record in whole if record != REDO)
+
+
+def causes(reasons: Mapping[str, str]) -> str:
+    """The commonest reasons, each with a few of its items."""
+    return "\n".join(
+        f"  {examples(name for name in reasons if reasons[name] == reason)} ({count}): {reason}"
+        for reason, count in Counter(reasons.values()).most_common(3)
+    )
 
 
 def _clearly_too_many(failed: int, tried: int, share: float) -> bool:

@@ -11,29 +11,32 @@ from numpy.typing import NDArray
 from videoprose.common.errors import UserError, VideoError
 from videoprose.extract.imported import ImportedStream, side_by_side
 from videoprose.extract.store import StreamStore
-from videoprose.pipeline.inputs.manifest import Video
+from videoprose.pipeline.inputs.video import Video
 
 
 class FeatureReader:
     def __init__(self, stores: Sequence[StreamStore] = (), imported: Sequence[Path] = ()) -> None:
-        self._stores = list(stores)
+        self.stores = {store.recipe.stream: store for store in stores}
+        self.recipes = [store.recipe for store in stores]  # none for imported features
+        self.recipe_keys = [recipe.key for recipe in self.recipes]
         self._sources = [source.absolute() for source in imported]
-        self.recipe_keys = [store.recipe.key for store in stores]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FeatureReader, (self._stores, self._sources)  # open files stay behind when it is sent to a worker
+        return FeatureReader, (list(self.stores.values()), self._sources)  # open files stay behind
 
     @cached_property
     def _imported(self) -> list[ImportedStream]:
         return [ImportedStream(source) for source in self._sources]
 
-    def streams(self, video: Video) -> list[NDArray[np.floating[Any]]]:
-        if self._stores:
-            return [store.read(video.fingerprint).rows for store in self._stores]
+    def streams(self, video: Video) -> dict[str, NDArray[np.floating[Any]]]:
+        """By name. An imported stream's is its number."""
+        if self.stores:
+            return {stream: store.read(video.fingerprint).rows for stream, store in self.stores.items()}
         try:
-            return [stream.read(name) for stream, name in zip(self._imported, video.imported_as, strict=True)]
+            named = zip(self._imported, video.imported_as, strict=True)
+            return {str(number): stream.read(name) for number, (stream, name) in enumerate(named)}
         except VideoError as error:
             raise UserError(f"{video.id} {error}, and run again from raw_videos.") from error
 
     def rows(self, video: Video) -> NDArray[np.float32]:
-        return side_by_side(self.streams(video))
+        return side_by_side(list(self.streams(video).values()))

@@ -2,38 +2,24 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UserError, check_format_version
 from videoprose.common.files import read_text
 from videoprose.extract.video import VideoInfo
+from videoprose.pipeline.inputs.annotations import Event
+from videoprose.pipeline.inputs.sources import Source
+from videoprose.pipeline.inputs.video import Video
 
 FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Video:
-    id: str
-    fingerprint: str
-    split: str | None = None
-    captions: tuple[str, ...] = ()
-    file: str | None = None  # inside the videos folder
-    info: VideoInfo | None = None
-    imported_as: tuple[str, ...] = ()  # its name in each imported stream, where there is no file
-    model_labelled: bool = False  # whether a model wrote any of its captions
-
-    @property
-    def duration(self) -> float | None:
-        return None if self.info is None else self.info.duration
 
 
 def manifest_records(videos: Iterable[Video]) -> list[dict[str, Any]]:
     return [
         {
             "format_version": FORMAT_VERSION,
-            **vars(video),
+            **{name: value for name, value in vars(video).items() if name != "source"},
             "duration": video.duration,
             "info": video.info and vars(video.info),
         }
@@ -41,7 +27,8 @@ def manifest_records(videos: Iterable[Video]) -> list[dict[str, Any]]:
     ]
 
 
-def read_manifest(path: Path, most: int | None = None) -> list[Video]:
+def read_manifest(path: Path, most: int | None = None, source: Source | None = None) -> list[Video]:
+    """It holds no address, so that a project can move: `source` is where its files lie now."""
     videos = []
     for number, line in enumerate(read_text(path).split("\n", most or -1)[:-1], 1):
         try:
@@ -57,6 +44,8 @@ def read_manifest(path: Path, most: int | None = None) -> list[Video]:
                     info=record["info"] and VideoInfo(**record["info"]),
                     imported_as=tuple(record["imported_as"]),
                     model_labelled=record.get("model_labelled", False),
+                    events=tuple(tuple(Event(*each) for each in caption) for caption in record.get("events", ())),
+                    source=source,
                 )
             )
         except (ValueError, KeyError, TypeError, AttributeError) as error:

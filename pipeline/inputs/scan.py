@@ -1,84 +1,49 @@
-"""Finding video files, and giving each an id."""
+"""Finding videos in their sources, and giving each an id."""
 
-import logging
-import os
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import posixpath
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 from videoprose.common.errors import UserError
-from videoprose.common.video_names import VIDEO_EXTENSIONS, strip_video_extension
-
-log = logging.getLogger(__name__)
-
-UNREADABLE = "unreadable"
+from videoprose.common.video_names import VIDEO_EXTENSIONS
+from videoprose.pipeline.inputs.sources import Source, source_at
+from videoprose.pipeline.inputs.video import Video
 
 
-@dataclass(frozen=True)
-class VideoFile:
-    path: Path
-    name: str  # its path inside the folder, with the extension
-
-
-def stamp(path: Path) -> str:
-    """Changes when the file does."""
-    try:
-        status = path.stat()
-    except OSError:
-        return UNREADABLE
-    return f"{status.st_size}|{status.st_mtime_ns}"
-
-
-def find_videos(paths: Sequence[Path]) -> dict[str, VideoFile]:
+def find_videos(addresses: Sequence[str | Path]) -> dict[str, Video]:
     """By id: the path inside its folder, or a named file's stem. The extension stays only where two would collide."""
-    found: dict[Path, str] = {}
-    for path in paths:
-        if not path.exists():
-            raise UserError(f"{path} does not exist. Name a folder of videos.")
-        for file, name in _walk(path) if path.is_dir() else [(path, path.name)]:
-            found.setdefault(file.absolute(), name)
+    found: dict[str, tuple[Source, str]] = {}  # by address
+    for address in addresses:
+        source = source_at(address)
+        if not source.exists():
+            raise UserError(f"{address} does not exist. Name a folder of videos.")
+        if source.is_file():
+            folder, _, name = source.root.rpartition("/")
+            source, names = replace(source, root=folder), [name]
+        else:
+            names = list(source.names())
+        for name in names:
+            found.setdefault(source.address(name), (source, name))
     if not found:
         kinds = ", ".join(sorted(VIDEO_EXTENSIONS))
-        raise UserError(f"There are no videos in {', '.join(map(str, paths))}. These extensions count: {kinds}.")
+        raise UserError(f"There are no videos in {', '.join(map(str, addresses))}. These extensions count: {kinds}.")
     # One name in two of the given folders: only more of the path tells them apart.
-    uses = Counter(found.values())
-    if clashing := [file for file, name in found.items() if uses[name] > 1]:
-        shared = os.path.commonpath(clashing)
-        found |= {file: file.relative_to(shared).as_posix() for file in clashing}
-    stems = {file: _stem(name) for file, name in found.items()}
-    uses = Counter([*stems.values(), *(name for file, name in found.items() if name != stems[file])])
-    videos = {stems[file] if uses[stems[file]] == 1 else name: VideoFile(file, name) for file, name in found.items()}
+    uses = Counter(name for _, name in found.values())
+    if clashing := [address for address, (_, name) in found.items() if uses[name] > 1]:
+        shared = _shared_folder(clashing)
+        found |= {each: (replace(found[each][0], root=shared), each[len(shared) + 1 :]) for each in clashing}
+    stems = {name: posixpath.splitext(name)[0] for _, name in found.values()}
+    uses = Counter([*stems.values(), *(name for name, stem in stems.items() if name != stem)])
+    ids = {name: stem if uses[stem] == 1 else name for name, stem in stems.items()}
+    videos = {ids[name]: Video(ids[name], file=name, source=source) for source, name in found.values()}
     if len(videos) < len(found):
         raise UserError("Some of these videos would share an id. Name one folder that holds them all.")
     return dict(sorted(videos.items()))
 
 
-def _stem(name: str) -> str:
-    return name.removesuffix(Path(name).suffix)
-
-
-def _walk(root: Path) -> Iterator[tuple[Path, str]]:
-    """Follows links, but enters each folder once, by its real name if it has one here. Hidden names are passed over."""
-    folders, entered = deque([(root, "")]), set()
-    while folders:
-        folder, prefix = folders.popleft()
-        if (real := folder.resolve()) in entered:
-            continue
-        entered.add(real)
-        try:
-            entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-        except OSError as error:
-            log.warning("Can't look into %s (%s), so its videos are left out.", folder, error.strerror)
-            continue
-        for entry in entries:
-            path = folder / entry.name
-            if entry.name.startswith("."):
-                continue
-            if os.path.isdir(path) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112 - it takes a loop calmly
-                if not entry.is_symlink():
-                    folders.appendleft((path, f"{prefix}{entry.name}/"))
-                elif not root.resolve().is_relative_to(path.resolve()):  # a link upwards leads out of the folder
-                    folders.append((path, f"{prefix}{entry.name}/"))
-            elif strip_video_extension(entry.name) != entry.name:
-                yield path, prefix + entry.name
+def _shared_folder(addresses: Sequence[str]) -> str:
+    columns = zip(*(address.split("/")[:-1] for address in addresses), strict=False)
+    return "/".join(parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, columns))

@@ -5,7 +5,7 @@ from typing import Self
 
 from videoprose.models.insight import Stretch
 from videoprose.pipeline.engine.journal import Record
-from videoprose.pipeline.inputs.manifest import Video
+from videoprose.pipeline.inputs.video import Video
 
 
 @dataclass(frozen=True)

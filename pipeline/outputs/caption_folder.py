@@ -9,9 +9,8 @@ from videoprose.common.files import content_digest, text_digest, write_text
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.reporting import REPORT
 from videoprose.pipeline.outputs.subtitles import SUBTITLE_FORMATS, webvtt
-from videoprose.pipeline.outputs.writers import TABLE, WRITERS
+from videoprose.pipeline.outputs.writers import REPORT, TABLE, WRITERS
 
 WORK_FOLDER = ".videoprose"
 

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED, table_text
 from videoprose.pipeline.outputs.caption import Caption
 
-TABLE = "captions.csv"
+TABLE, REPORT = "captions.csv", "report.html"
 # A spreadsheet would save these back as numbers, dates or truth values, or a reader would trim them.
 _FRAGILE_ID = re.compile(
     r"[\d\s.(]|.*\s$|(true|false)$|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\w*[-/ ]?\d+$", re.I

@@ -1,40 +1,101 @@
-"""Stage 5: captions for the test split, or failing that the validation split."""
+"""Stage 5: the family describes each segment. Of the test split for `run`, and of every video for `caption`."""
 
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest, write_text
-from videoprose.models.bundle import Bundle
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.stage import KeyedStage
-from videoprose.pipeline.engine.step import Policy
-from videoprose.pipeline.inputs.manifest import Video
+from videoprose.pipeline.engine.stage import FAILURES, KeyedStage, Stage, write_reasons
+from videoprose.pipeline.engine.step import Policy, Step
+from videoprose.pipeline.families.base import Corpus, Describer
+from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.writers import WRITERS
-from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.raw_videos import RawVideos
 from videoprose.pipeline.stages.train import Train
-from videoprose.pipeline.steps.describing import Describing
-from videoprose.pipeline.steps.troubles import list_troubles
 
 
-class Captions(KeyedStage):
-    name, number, version = "captions", 5, 2
+class Captions(Stage):
+    name, version = "captions", 2
+    journals = "."
 
-    def __init__(self, config: Config, raw_videos: RawVideos, features: Features, train: Train) -> None:
-        super().__init__(config, train)
-        self._raw_videos, self._features, self._train = raw_videos, features, train
+    def __init__(self, folder: Path, features: Features, *needs: Stage) -> None:
+        super().__init__(folder, *(needs or [features]))
+        self.family, self.config, self.features = features.family, features.config, features
+
+    @property
+    @abstractmethod
+    def bundle(self) -> Path | None: ...
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        return self.features.corpus
+
+    @cached_property
+    def describer(self) -> Describer:
+        return self.family.load(self.bundle, self.corpus, self.folder / self.journals)
+
+    def plan(self) -> Iterator[Step[Any]]:
+        yield self.describer
 
     def inputs(self) -> dict[str, Any]:
-        return {
-            "the model": Bundle.read(self._train.bundle).weights_checksum,
-            "captions": self.config.captions.model_dump(),
-            "the videos": digest([[video.id, video.fingerprint] for video in self._features.usable_videos(self.split)]),
-        }
+        videos = [[video.id, video.fingerprint] for video in self.corpus.videos]
+        return {**self.family.caption_inputs(self.bundle), **self.family.feature_inputs(), "the videos": digest(videos)}
 
     def outputs(self) -> list[str]:
-        return [*WRITERS, "failures.jsonl"]
+        return [FAILURES]
+
+    def captions(self) -> list[Caption]:
+        return self.describer.captions()
+
+    def work(self, executor: Executor, policy: Policy) -> str:
+        self.run_steps(executor, policy)
+        write_reasons(self.home / FAILURES, self.failures(), "got no caption, or only part of one")
+        return f"{len(self.corpus.videos) - len(self.failures())} videos"
+
+
+class NewCaptions(Captions):
+    """Published to a folder that people read and correct, unless `out` is None."""
+
+    def __init__(self, folder: Path, features: Features, bundle: Path | None, out: CaptionFolder | None) -> None:
+        super().__init__(folder, features)
+        self._bundle, self._out = bundle, out
+
+    @property
+    def bundle(self) -> Path | None:
+        return self._bundle
+
+    def work(self, executor: Executor, policy: Policy) -> str:
+        try:
+            return super().work(executor, policy)
+        except BaseException:
+            self.publish()  # an interrupted command leaves what it has finished where it can be read
+            raise
+
+    def publish(self) -> None:
+        if self._out is not None:
+            self._out.write(self.captions())
+
+
+class HeldOutCaptions(Captions, KeyedStage):
+    """Of the test split, or failing that the validation split."""
+
+    journals = "journals"
+
+    def __init__(self, folder: Path, raw_videos: RawVideos, features: Features, train: Train) -> None:
+        super().__init__(folder, features, train)
+        self._raw_videos, self.train = raw_videos, train
+
+    @property
+    def bundle(self) -> Path:
+        return self.train.bundle
 
     @cached_property
     def split(self) -> str:
@@ -45,25 +106,27 @@ class Captions(KeyedStage):
         """With those that gave no features, which count as missing."""
         return [video for video in self._raw_videos.videos if video.split == self.split]
 
-    def publish(self) -> None:
-        self._train.publish()  # so that `pipeline caption` uses the model, and the decoding, that were scored
-        super().publish()
+    @cached_property
+    def corpus(self) -> Corpus:
+        return replace(
+            self.features.corpus, videos=[each.unlabelled() for each in self.features.corpus.split(self.split)]
+        )
+
+    def outputs(self) -> list[str]:
+        return [*WRITERS, FAILURES]
 
     def work(self, executor: Executor, policy: Policy) -> str:
-        step = self.step
-        if not step.items:
+        if not self.corpus.videos:
             raise UserError(
                 f"No usable video is in the test or val split, so there is nothing to score. The model is in "
-                f"{self._train.folder / 'model'}. Add videos, or hold some out with a split column or --splits."
+                f"{self.train.folder / 'model'}. Add videos, or hold some out with a split column or --splits."
             )
-        step.run(executor, policy)
-        list_troubles(self.home / "failures.jsonl", step.failures(), "got no caption")
-        captions = step.captions()
+        super().work(executor, policy)
+        captions = self.captions()
         for name, render in WRITERS.items():
             write_text(self.home / name, render(captions))
         return f"{len(captions)} {self.split} videos"
 
-    @cached_property
-    def step(self) -> Describing:
-        videos, reader = self._features.usable_videos(self.split), self._features.reader
-        return Describing(self.folder / "journals", videos, self._train.bundle, reader, self.config.captions)
+    def publish(self) -> None:
+        self.train.publish()  # so that `pipeline caption` uses the model, and the decoding, that were scored
+        super().publish()

@@ -1,37 +1,36 @@
-"""Stage 6: the captions' scores, as JSON and as a page."""
+"""Stage 6: the captions' scores, as JSON and in the report."""
 
 import shutil
+from pathlib import Path
 from typing import Any
 
-from videoprose.common.files import content_digest, digest, read_json, read_json_lines, write_json
-from videoprose.eval.report.content import Report
+from videoprose.common.files import content_digest, digest, read_json, write_json
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.stage import KeyedStage, read_mark
+from videoprose.pipeline.engine.stage import FAILURES, KeyedStage, read_mark
 from videoprose.pipeline.engine.step import Policy
+from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.reporting import REPORT, card_for, write_report
-from videoprose.pipeline.settings import Config
-from videoprose.pipeline.stages.captions import Captions
-from videoprose.pipeline.stages.features import Features
-from videoprose.pipeline.stages.train import Train
+from videoprose.pipeline.outputs.writers import REPORT
+from videoprose.pipeline.stages.captions import HeldOutCaptions
+from videoprose.pipeline.stages.report import Report, card_for
 
 
-class Evaluate(KeyedStage):
-    name, number, version = "evaluate", 6, 2
+class Evaluate(KeyedStage, Report):
+    name, version = "evaluate", 2
+    _captions: HeldOutCaptions
 
-    def __init__(self, config: Config, features: Features, train: Train, captions: Captions) -> None:
-        super().__init__(config, captions)
-        self._features, self._train, self._captions = features, train, captions
+    def __init__(self, folder: Path, captions: HeldOutCaptions) -> None:
+        super().__init__(folder, captions, folder)
 
     def inputs(self) -> dict[str, Any]:
         return {
             "the captions": content_digest(self._captions.home / "captions.json"),
             "the references": digest(self._references()),
             "the references' provenance": digest([video.model_labelled for video in self._captions.videos]),
-            "the model": self._train.home.name,
-            "the failed videos": digest(self._earlier_failures()),
-            "evaluate": self.config.evaluate.model_dump(),
-            "report": self.config.report.model_dump(),
+            "the model": self._captions.train.home.name,
+            "the failed videos": digest(self.earlier(FAILURES)),
+            "evaluate": keyed("evaluate", self.config.evaluate),
+            "report": keyed("report", self.config.report),
         }
 
     def outputs(self) -> list[str]:
@@ -47,45 +46,32 @@ class Evaluate(KeyedStage):
     def work(self, executor: Executor, policy: Policy) -> str:
         from videoprose.eval.scoring import score
 
-        captions = {caption.id: caption for caption in self._captions.step.captions()}
+        captions, train = {caption.id: caption for caption in self._captions.captions()}, self._captions.train
         predictions = {video: caption.sentences for video, caption in captions.items()}
         metrics = score(predictions, self._references(), self.config.evaluate.protocol).to_json()
         write_json(self.home / "metrics.json", metrics)
-        footage = self._features.step.items
-        write_report(self.home / REPORT, self._report(captions, metrics), footage, self.folder, self.config, executor)
+        ciders = {video: scores.get("CIDEr") for video, scores in metrics["per_video"].items()}
+        cards = [
+            card_for(captions.get(each.id, Caption(each.id)), each.captions, ciders.get(each.id))
+            for each in self._captions.videos
+        ]
+        model = (read_mark(train.home) or {})["summary"].replace(self.config.model, self.config.model.upper(), 1)
+        self.write_page(
+            executor, self.folder, model, cards, metrics=metrics, epochs=train.epochs(), notes=self._notes()
+        )
         cider = metrics["scores"]["CIDEr"]
         return f"{metrics['protocol']} protocol" + ("" if cider is None else f", CIDEr {cider:.1f}")
 
-    def _report(self, captions: dict[str, Caption], metrics: dict[str, Any]) -> Report:
-        videos = self._captions.videos
-        cider = {video: scores.get("CIDEr") for video, scores in metrics["per_video"].items()}
-        cards = [
-            card_for(captions.get(each.id, Caption(each.id)), each.captions, cider.get(each.id)) for each in videos
-        ]
-        marks = {stage.name: mark for stage in self.upstream() if (mark := read_mark(stage.home))}
+    def _notes(self) -> list[str]:
         notes = []
         if self._captions.split == "val":
             notes.append("There is no test split. These are the validation videos, on which the model was chosen.")
-        if labelled := sum(video.model_labelled for video in videos):
+        if labelled := sum(video.model_labelled for video in self._captions.videos):
             notes.append(
                 f"{labelled:,} of these videos have model-labelled references. Unless someone has corrected them, "
                 "the scores measure agreement with that model."
             )
-        return Report(
-            model=marks["train"]["summary"].replace(self.config.model, self.config.model.upper(), 1),
-            cards=cards,
-            seconds={name: mark["seconds"] for name, mark in marks.items()},
-            failures=self._earlier_failures(),
-            warnings=self._features.step.warnings(),
-            metrics=metrics,
-            epochs=self._train.epochs(),
-            notes=notes,
-        )
-
-    def _earlier_failures(self) -> dict[str, str]:
-        """From the stages' lists, which are there even where the videos aren't."""
-        lists = [stage.home / "failures.jsonl" for stage in self.upstream() if "failures.jsonl" in stage.outputs()]
-        return {line["id"]: line["reason"] for path in lists for line in read_json_lines(path)}
+        return notes
 
     def _references(self) -> dict[str, tuple[str, ...]]:
         return {video.id: video.captions for video in self._captions.videos}

@@ -1,83 +1,126 @@
-"""Stage 2: appearance and motion rows for every video of the manifest."""
+"""Stage 2: each stream's rows for every video, and whatever else the family prepares from them."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import digest
-from videoprose.extract.settings import Recipe
+from videoprose.extract.settings import PUBLISHED, Recipe
+from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.stage import Stage
-from videoprose.pipeline.engine.step import Policy
+from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, Stage, write_reasons
+from videoprose.pipeline.engine.step import Policy, Step, causes
+from videoprose.pipeline.families.base import Corpus
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
-from videoprose.pipeline.inputs.footage import Footage
-from videoprose.pipeline.inputs.manifest import Video
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.inputs.sources import source_at
+from videoprose.pipeline.keys import Meanings, cached_revision
+from videoprose.pipeline.stages.extraction import Extraction, fetch_backbones
 from videoprose.pipeline.stages.raw_videos import RawVideos
-from videoprose.pipeline.steps.extraction import Extraction, fetch_backbones
-from videoprose.pipeline.steps.troubles import causes, list_troubles
 
 
 class Features(Stage):
-    """Imported features were checked with the manifest, and are read where they lie, so they leave nothing to do."""
+    """Imported features were checked with the manifest, and are read where they lie, so they need no extraction."""
 
-    name, number = "features", 2
+    name = "features"
 
-    def __init__(self, config: Config, raw_videos: RawVideos) -> None:
-        super().__init__(config, raw_videos)
-        self._raw_videos = raw_videos
+    def __init__(self, folder: Path, raw_videos: RawVideos) -> None:
+        super().__init__(folder, raw_videos)
+        self.family, self.config, self._raw_videos = raw_videos.family, raw_videos.config, raw_videos
+        self._store = self.config.features.store or folder
+        self._meanings = Meanings(folder, self._store)
 
-    @cached_property
+    @property
     def recipes(self) -> list[Recipe]:
-        return [] if self.config.imported_features else self.config.features.recipes()
+        return [
+            recipe.model_copy(update=self._meanings.departures(recipe.key, revision=_revision(recipe)))
+            for recipe in self._named_recipes
+        ]
 
     def recipe_inputs(self) -> dict[str, Any]:
-        return {recipe.stream: recipe.model_dump(exclude={"stream"}) for recipe in self.recipes}
+        return {recipe.stream: recipe.model_dump(exclude={"stream"}, exclude_defaults=True) for recipe in self.recipes}
 
     def inputs(self) -> dict[str, Any]:
         videos = [[video.id, video.fingerprint] for video in self._raw_videos.videos]
-        return {**self.recipe_inputs(), "the videos": digest(videos)}
+        return {**self.recipe_inputs(), **self.family.feature_inputs(), "the videos": digest(videos)}
 
     def outputs(self) -> list[str]:
-        return ["failures.jsonl", "warnings.jsonl"]
+        return [FAILURES, WARNINGS]
 
     def check(self) -> None:
-        store = self.config.features.store or self.folder
-        if new := [recipe for recipe in self.recipes if not (store / recipe.key).exists()]:
+        if new := [recipe for recipe in self.recipes if not (self._store / recipe.key).exists()]:
             fetch_backbones(self.config.features, new)
+        for recipe in self._named_recipes:
+            self._meanings.note(recipe.key, revision=_revision(recipe))
+
+    def plan(self) -> Iterator[Step[Any]]:
+        yield (extraction := self._extraction())
+        failed = extraction.failures()
+        videos = [video for video in self._raw_videos.videos if video.id not in failed]
+        reader = FeatureReader(extraction.stores, self.config.imported_features)
+        self._prepared = yield from self.family.prepare(Corpus(videos, reader, self.folder))
 
     def work(self, executor: Executor, policy: Policy) -> str:
-        if not self.config.videos.is_dir() and self.step.pending(policy):
-            raise UserError(f"{self.config.videos} does not exist. Name the folder of videos with --videos.")
+        if next(self.steps()).pending(policy.retry_failed):
+            if self._raw_videos.labelled and not source_at(self.config.videos).exists():
+                raise UserError(f"{self.config.videos} does not exist. Name the folder of videos with --videos.")
+            self._settle_precision(executor)
         try:
-            self.step.run(executor, policy)
+            self.run_steps(executor, policy)
         finally:
-            list_troubles(self.folder / "failures.jsonl", self.failures(), "gave no features")
-            list_troubles(self.folder / "warnings.jsonl", self.step.warnings(), "can be read only in part")
-        if not (usable := self.usable_videos()):
+            write_reasons(self.folder / FAILURES, self.failures(), "gave no features")
+            write_reasons(self.folder / WARNINGS, self.warnings(), "have a warning")
+        if self._raw_videos.labelled and not self.corpus.videos:
             raise UserError(f"No video gave features.\n{causes(self.failures())}")
         made_by = " and ".join(recipe.backbone for recipe in self.recipes) or "imported"
-        return f"{len(usable)} videos, {made_by}"
+        return f"{len(self.corpus.videos)} videos, {made_by}"
 
-    def usable_videos(self, split: str | None = None) -> list[Video]:
+    @cached_property
+    def corpus(self) -> Corpus:
+        """Once it has run."""
         failed = self.failures()
-        return [video for video in self._raw_videos.videos if video.id not in failed and split in (None, video.split)]
+        return replace(self._prepared, videos=[video for video in self._prepared.videos if video.id not in failed])
 
-    @cached_property
-    def reader(self) -> FeatureReader:
-        return FeatureReader(self.step.stores, self.config.imported_features)
+    def warnings(self) -> dict[str, str]:
+        found: dict[str, str] = {}
+        for step in self.steps():
+            found |= {name: "; ".join(filter(None, [found.get(name), why])) for name, why in step.warnings().items()}
+        return found
 
-    @cached_property
-    def step(self) -> Extraction:
-        videos, folder = self._raw_videos.videos, self.config.videos.absolute()
+    def forget_damaged(self) -> bool:
+        """Read every file back, and have those that are damaged made again. False if none is."""
+        extraction = self._extraction()
+        damaged = extraction.forget_damaged()
+        vars(self).pop("corpus", None)
+        self._replan()
+        return damaged
+
+    def _extraction(self) -> Extraction:
+        videos = self._raw_videos.videos
         if any(len(video.imported_as) != len(self.config.imported_features) for video in videos):
             raise UsageError(
                 f"The manifest in {self._raw_videos.folder} was made with other --features. "
                 "Pass the same ones, or run from raw_videos."
             )
-        footage = {
-            video.id: Footage(folder / video.file, video.fingerprint, video.info)
-            for video in videos
-            if video.file is not None and video.info is not None
-        }
-        return Extraction(self.folder, footage, self.config.features, self.recipes)
+        return Extraction(self.folder, [video for video in videos if video.info], self.config.features, self.recipes)
+
+    def _settle_precision(self, executor: Executor) -> None:
+        """Only when there is something to extract: finished features from a GPU are good on any machine."""
+        if self.config.features.precision == "auto":
+            before, precision = self.recipes, "float16" if executor.has_gpu() else "float32"
+            for recipe in self._named_recipes:
+                self._meanings.note(recipe.key, computed_in=precision)
+            if self.recipes != before:
+                log.warning(
+                    "features.precision auto is %s here, unlike last time, so these are other features.", precision
+                )
+
+    @cached_property
+    def _named_recipes(self) -> list[Recipe]:
+        return [] if self.config.imported_features else self.config.features.recipes()
+
+
+def _revision(recipe: Recipe) -> str | None:
+    return cached_revision(recipe.backbone) if recipe.weights == PUBLISHED else None

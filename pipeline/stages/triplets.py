@@ -1,6 +1,8 @@
 """Stage 3: the training captions as sentences and triplets, and their vocabulary. No other split is looked at."""
 
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UserError
@@ -10,24 +12,28 @@ from videoprose.models.text import spacy_model
 from videoprose.models.text.sentence import Paragraph, Sentence
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
+from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.stage import Stage
-from videoprose.pipeline.engine.step import Policy
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.engine.step import Policy, Step, causes
+from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.stages.raw_videos import RawVideos
-from videoprose.pipeline.steps.parsing import Parsing
-from videoprose.pipeline.steps.troubles import causes
 
 
 class Triplets(Stage):
-    name, number = "triplets", 3
+    name = "triplets"
 
-    def __init__(self, config: Config, raw_videos: RawVideos) -> None:
-        super().__init__(config, raw_videos)
-        self._raw_videos = raw_videos
+    def __init__(self, folder: Path, raw_videos: RawVideos) -> None:
+        super().__init__(folder, raw_videos)
+        self.config, self._raw_videos = raw_videos.config, raw_videos
+        self.skipped = None if raw_videos.family.needs_triplets else f"{self.config.model} needs none"
 
     def inputs(self) -> dict[str, Any]:
-        settings = {**self.config.triplets.model_dump(), "spacy_model": self._parser}
+        settings = keyed("triplets", self.config.triplets) | {"spacy_model": self._parser}
         return {"triplets": settings, "the training captions": digest(self._captions)}
+
+    def plan(self) -> Iterator[Step[Any]]:
+        yield self.step
 
     def outputs(self) -> list[str]:
         return ["triplets.jsonl", "vocabulary.json"]
@@ -77,7 +83,35 @@ class Triplets(Stage):
         return {video.id: video.captions for video in self._raw_videos.videos if video.split == "train"}
 
     @cached_property
-    def step(self) -> Parsing:
+    def step(self) -> "Parsing":
         journal = self.folder / "journals" / f"{digest([self.version, self._parser])}.jsonl"
         captions = (caption for texts in self._captions.values() for caption in texts)
         return Parsing(journal, captions, self.config.triplets.spacy_model)
+
+
+class Parsing(Step[str]):
+    """Each distinct caption is parsed once."""
+
+    unit, fields = "caption", frozenset({"sentences"})
+
+    def __init__(self, journal: Path, captions: Iterable[str], model: str) -> None:
+        super().__init__(journal, {caption: caption for caption in captions})
+        self._model = model
+
+    def key(self, item: str) -> str:
+        return digest(item)
+
+    def plan(self, pending: dict[str, str]) -> tuple[Job, dict[str, str]]:
+        spacy_model.locate(self._model)  # downloaded here, where the user sees it. Other machines fetch their own
+        make_worker = partial(ParseWorker, self._model)
+        return Job("triplets", make_worker, most_in_process=20_000, chunk_size=128, gigabytes=1.5), pending
+
+
+class ParseWorker(Worker):
+    def __init__(self, model: str, _: Resources) -> None:
+        self._nlp = spacy_model.load(model)
+
+    def run(self, chunk: Sequence[str]) -> list[Record]:
+        from videoprose.models.text.triplets import parse_captions
+
+        return [{"sentences": [each.to_json() for each in paragraph]} for paragraph in parse_captions(self._nlp, chunk)]

@@ -19,7 +19,7 @@ ONE_CPU = {"num_cpus": 1}
 PRETEND_GPU = """
 import sys
 if any("default_worker" in argument for argument in sys.orig_argv):
-    from videoprose.pipeline.steps import extraction
+    from videoprose.pipeline.stages import extraction
 
     def load_backbones(settings, recipes, resources, real=extraction.load_backbones):
         import os, torch
@@ -120,7 +120,7 @@ def node(cpus, gigabytes=100, gpus=0):
 
 
 GB = 2**30
-PLAIN, WITH_BACKBONES = Job("", None, 0, gigabytes=2), Job("", None, 0, gigabytes=2, make_row_maker=print)
+PLAIN, WITH_BACKBONES = Job("", None, 0, gigabytes=2), Job("", None, 0, gigabytes=2, make_server=print)
 
 
 @pytest.mark.parametrize(

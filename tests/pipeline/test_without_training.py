@@ -32,7 +32,7 @@ def test_label_then_correct_then_train(fresh, narrator, without_java):
     first = fresh.pipeline(*command)
     assert first.status == 3
     assert [line["id"] for line in read_lines(fresh / "captions/failures.jsonl")] == ["bad"]
-    assert "frame/s" in first.err
+    assert "segment/s" in first.err
     assert len(list((fresh / "captions/subtitles").iterdir())) == 2 * 12
     again = fresh.pipeline(*command)
     assert (again.out, "%" in again.err) == (first.out, False)

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import typing
 
 
 def parameters(function):
@@ -23,7 +24,7 @@ def interface(module_name):
         defined_here = any(
             f"\n{start}" in source for start in (f"def {name}(", f"class {name}", f"{name} =", f"{name}:")
         )
-        if name.startswith("_") or not defined_here:
+        if name.startswith("_") or isinstance(value, typing.TypeVar) or not defined_here:
             continue
         found[name] = parameters(value) if getattr(value, "__module__", None) == module_name else None
         if inspect.isclass(value) and value.__module__ == module_name:

@@ -1,9 +1,9 @@
-"""Where per-video work runs. Steps say what to do; they never know which of these does it."""
+"""Where work runs. Steps say what to do; they never know which of these does it."""
 
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from videoprose.common.devices import choose_device
 from videoprose.common.errors import UsageError
@@ -11,13 +11,23 @@ from videoprose.pipeline.engine.executors.in_process import map_in_process
 from videoprose.pipeline.engine.executors.job import Job
 from videoprose.pipeline.engine.executors.ray_start import attached_ray, local_ray
 from videoprose.pipeline.engine.journal import Record
-from videoprose.pipeline.settings import Config
+
+
+class ExecutionSettings(Protocol):
+    @property
+    def executor(self) -> str: ...
+    @property
+    def ray_address(self) -> str | None: ...
+    @property
+    def workers(self) -> int | None: ...
+    @property
+    def device(self) -> str: ...
 
 
 class Executor:
     """Starts Ray, or attaches to it, the first time that it is needed, and lets go on leaving the `with` block."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: ExecutionSettings) -> None:
         if config.ray_address and config.executor == "local":
             raise UsageError("ray_address names a cluster, but executor is local. Drop one of them.")
         self._config = config
@@ -33,21 +43,28 @@ class Executor:
         """Stop Ray, if it was started here. A later job starts it again."""
         self._ray.close()
 
-    def check_nodes(self, reads: Sequence[Path], out: Path) -> None:
-        """On a cluster, fail now if a node can't see what its workers will read, or can't write to `out`."""
+    def check_nodes(self, reads: Sequence[Path], writes: Sequence[Path]) -> None:
+        """On a cluster, fail now if a node can't see what its workers will read, or can't write where they will."""
         if self._config.ray_address:
             self._connect()
             from videoprose.pipeline.engine.executors.ray_nodes import check_nodes
 
-            features = self._config.features
-            weights = filter(None, [features.appearance_weights, features.motion_weights])
-            check_nodes([*reads, *weights], [out, *filter(None, [features.store])])
+            check_nodes(reads, writes)
+
+    def has_gpu(self) -> bool:
+        """Whether a job that can use one would get one."""
+        if not self._config.ray_address or self._config.device == "cpu":
+            return choose_device(self._config.device).type == "cuda"
+        self._connect()
+        from videoprose.pipeline.engine.executors.ray_pool import has_gpus
+
+        return has_gpus()
 
     def map(self, job: Job, chunks: Sequence[Sequence[Any]]) -> Generator[tuple[int, list[Record]], None, None]:
         """Each chunk's number and records, in the order in which they finish."""
         config = self._config
         device = config.device if job.uses_gpu else "cpu"
-        pays = config.ray_address or sum(map(len, chunks)) > job.handful
+        pays = config.ray_address or sum(map(len, chunks)) > job.most_in_process
         if config.executor == "ray" or (config.executor == "auto" and pays):
             self._connect()
             from videoprose.pipeline.engine.executors.ray_pool import has_gpus, map_on_ray

@@ -17,13 +17,13 @@ MOST_FEEDERS = 16
 def map_in_process(job: Job, chunks: Sequence[Sequence[Any]], device: str) -> Iterator[tuple[int, list[Record]]]:
     resources = Resources(device, usable_cores())
     with ExitStack() as cleanup:
-        if job.make_row_maker is None or choose_device(device).type == "cpu":
+        if job.make_server is None or choose_device(device).type == "cpu":
             yield from enumerate(map(start_worker(job, resources, cleanup).run, chunks))
             return
-        # One decoder can't keep a GPU busy. Each is a process of its own, so threads are enough to drive several.
-        shared = replace(resources, row_maker=cleanup.enter_context(closing(job.make_row_maker(resources))))
+        # One worker can't keep a GPU busy. They wait on child processes, so threads are enough to drive several.
+        shared = replace(resources, server=cleanup.enter_context(closing(job.make_server(resources))))
         count = min(resources.threads, len(chunks), MOST_FEEDERS)
-        pool = cleanup.enter_context(ThreadPoolExecutor(count))  # left after the workers have closed their decoders
+        pool = cleanup.enter_context(ThreadPoolExecutor(count))  # left after the workers have closed
         yield from _on_threads(pool, [start_worker(job, shared, cleanup) for _ in range(count)], chunks)
 
 

@@ -3,13 +3,24 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from videoprose.common.errors import VideoError
-from videoprose.extract.row_maker import RowMaker
 from videoprose.pipeline.engine.journal import Record
+
+
+class Server(Protocol):
+    """What a job keeps on its device. On a CPU each worker has its own. A GPU has one, which workers on CPUs feed."""
+
+    def layout(self) -> Any:
+        """How it wants to be asked."""
+
+    def submit(self, queue: str, request: Any, /) -> Future[Any]: ...
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -18,7 +29,7 @@ class Resources:
 
     device: str
     threads: int
-    row_maker: RowMaker | None = None  # for a job that has backbones
+    server: Server | None = None
 
 
 class Worker(ABC):
@@ -32,8 +43,8 @@ class Worker(ABC):
         pass
 
 
-class VideoWorker(Worker):
-    """Takes videos one at a time. One that can't be used becomes a failure record, and the rest go on."""
+class ItemWorker(Worker):
+    """Takes items one at a time. One that can't be used becomes a failure record, and the rest go on."""
 
     @abstractmethod
     def process(self, item: Any) -> Record: ...
@@ -55,18 +66,17 @@ class VideoWorker(Worker):
 class Job:
     label: str
     make_worker: Callable[[Resources], Worker]  # must pickle
-    handful: int  # up to this many items are done sooner than Ray starts
+    most_in_process: int  # up to this many items are done sooner than Ray starts
     chunk_size: int = 1
     uses_gpu: bool = False
     gigabytes: float = 1.0  # of memory, per worker
-    # The backbones. On a CPU each worker has its own. A GPU has one set, which workers on CPUs feed with frames.
-    make_row_maker: Callable[[Resources], RowMaker] | None = None
+    make_server: Callable[[Resources], Server] | None = None
 
 
 def start_worker(job: Job, resources: Resources, cleanup: ExitStack) -> Worker:
-    """With backbones of its own, unless `resources` brings some."""
-    if job.make_row_maker is not None and resources.row_maker is None:
-        resources = replace(resources, row_maker=cleanup.enter_context(closing(job.make_row_maker(resources))))
+    """With a server of its own, unless `resources` brings one."""
+    if job.make_server is not None and resources.server is None:
+        resources = replace(resources, server=cleanup.enter_context(closing(job.make_server(resources))))
     return cleanup.enter_context(closing(job.make_worker(resources)))
 
 

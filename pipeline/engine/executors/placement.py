@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from videoprose.common.errors import UsageError
 from videoprose.pipeline.engine.executors.job import Job
 
-FEEDER_GIGABYTES = 0.75  # a worker that only decodes
+FEEDER_GIGABYTES = 0.75  # a worker that only feeds a server
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Placement:
     threads: int  # each worker's, and the CPUs that it reserves
     worker_gpus: float = 0
     worker_bytes: int = 0
-    gpu_servers: int = 0  # each holds the backbones on a GPU of its own
+    gpu_servers: int = 0  # each on a GPU of its own
 
 
 def place(job: Job, nodes: Sequence[Mapping[str, float]], chunks: int, workers: int | None, device: str) -> Placement:
@@ -24,7 +24,7 @@ def place(job: Job, nodes: Sequence[Mapping[str, float]], chunks: int, workers: 
     if device == "cuda" and not gpus:
         raise UsageError("device is cuda, but no Ray node has a GPU. Check the drivers, or pass --set device=cpu.")
     nodes = [node for node in nodes if node.get("CPU", 0) >= 1]
-    if gpus and job.make_row_maker is None:
+    if gpus and job.make_server is None:
         count = min(workers or gpus, chunks)
         return Placement(count, 1, worker_gpus=0.999 / -(-count // gpus))
 

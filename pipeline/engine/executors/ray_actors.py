@@ -10,47 +10,44 @@ from typing import Any
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError
 
-from videoprose.extract.row_maker import Layout, Output, RowMaker
-from videoprose.extract.video import Pixels
-from videoprose.pipeline.engine.executors.job import Job, Resources, Worker, start_worker
+from videoprose.pipeline.engine.executors.job import Job, Resources, Server, Worker, start_worker
 from videoprose.pipeline.engine.journal import Record
 
 DEATHS = (RayActorError, OutOfMemoryError)
 
 
-class GpuServer:
-    """The backbones on one GPU. Calls come in on many threads, and share batches."""
+class ServerHost:
+    """A job's server on one GPU. Calls come in on many threads, and share batches."""
 
     def __init__(self, job: Job, resources: Resources) -> None:
         self._job, self._resources = job, resources
         self._loading = threading.Lock()
-        self._row_maker: RowMaker | None = None
+        self._server: Server | None = None
 
     def ready(self) -> None:
         pass
 
-    def layout(self) -> Layout:
+    def layout(self) -> Any:
         return self._loaded().layout()
 
-    def rows(self, stream: str, pixels: Pixels) -> Output:
-        return self._loaded().submit(stream, pixels).result()
+    def answer(self, queue: str, request: Any) -> Any:
+        return self._loaded().submit(queue, request).result()
 
-    def _loaded(self) -> RowMaker:
-        assert self._job.make_row_maker is not None
+    def _loaded(self) -> Server:
+        assert self._job.make_server is not None
         with self._loading:
-            self._row_maker = self._row_maker or self._job.make_row_maker(self._resources)
-            return self._row_maker
+            self._server = self._server or self._job.make_server(self._resources)
+            return self._server
 
 
-class _RemoteRowMaker(RowMaker):
-    server: Any = None
+class _RemoteServer:
+    actor: Any = None
 
-    def layout(self) -> Layout:
-        layout: Layout = ray.get(self.server.layout.remote())
-        return layout
+    def layout(self) -> Any:
+        return ray.get(self.actor.layout.remote())
 
-    def submit(self, stream: str, pixels: Pixels) -> Future[Output]:
-        future: Future[Output] = self.server.rows.remote(stream, pixels).future()
+    def submit(self, queue: str, request: Any) -> Future[Any]:
+        future: Future[Any] = self.actor.answer.remote(queue, request).future()
         return future
 
     def close(self) -> None:
@@ -61,7 +58,7 @@ class WorkerHost:
     def __init__(self, job: Job, resources: Resources) -> None:
         self._job, self._resources = job, resources
         self._worker: Worker | None = None
-        self._remote = _RemoteRowMaker()
+        self._remote = _RemoteServer()
         self._cleanup = ExitStack()  # never closed: the actor's end is the process's
 
     def ready(self) -> None:
@@ -69,8 +66,8 @@ class WorkerHost:
 
     def run(self, chunk: Sequence[Any], server: Any) -> list[Record] | None:
         """None if the GPU server that it was given has died."""
-        self._remote.server = server
-        resources = self._resources if server is None else replace(self._resources, row_maker=self._remote)
+        self._remote.actor = server
+        resources = self._resources if server is None else replace(self._resources, server=self._remote)
         try:
             self._worker = self._worker or start_worker(self._job, resources, self._cleanup)
             return self._worker.run(chunk)

@@ -12,7 +12,7 @@ from ray.exceptions import RayTaskError
 from videoprose.common.errors import UserError
 from videoprose.pipeline.engine.executors.job import Job, Resources
 from videoprose.pipeline.engine.executors.placement import Placement, place
-from videoprose.pipeline.engine.executors.ray_actors import DEATHS, GpuServer, WorkerHost
+from videoprose.pipeline.engine.executors.ray_actors import DEATHS, ServerHost, WorkerHost
 from videoprose.pipeline.engine.journal import Record
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ def map_on_ray(
         pool.servers.kill()
 
 
-class _Crew:
+class _Actors:
     """Actors of one kind. One is given work only once it has started, which it may never do if its node is gone."""
 
     def __init__(self, make: Callable[[], Any], count: int) -> None:
@@ -88,13 +88,13 @@ class _Crew:
 
 class _Pool:
     def __init__(self, job: Job, placement: Placement, device: str) -> None:
-        server: Any = ray.remote(GpuServer).options(num_cpus=0, num_gpus=1, max_concurrency=CALLS_PER_SERVER)
+        server: Any = ray.remote(ServerHost).options(num_cpus=0, num_gpus=1, max_concurrency=CALLS_PER_SERVER)
         host: Any = ray.remote(WorkerHost).options(
             num_cpus=placement.threads, num_gpus=placement.worker_gpus, memory=placement.worker_bytes or None
         )
         share = Resources(device if placement.worker_gpus else "cpu", placement.threads)
-        self.servers = _Crew(partial(server.remote, job, Resources("cuda", 1)), placement.gpu_servers)
-        self.workers = _Crew(partial(host.remote, job, share), placement.workers)
+        self.servers = _Actors(partial(server.remote, job, Resources("cuda", 1)), placement.gpu_servers)
+        self.workers = _Actors(partial(host.remote, job, share), placement.workers)
         self._needs_server = placement.gpu_servers > 0
         self._busy: dict[Any, tuple[Any, Any, int]] = {}  # by call: the worker, its server and the chunk's number
 
@@ -117,8 +117,8 @@ class _Pool:
                     yield number, records
                     continue
                 deaths[number] += self.servers.replace(server)
-            for crew in (self.workers, self.servers):
-                crew.doubt(spared={actor for *actors, _ in self._busy.values() for actor in actors})
+            for actors_of_a_kind in (self.workers, self.servers):
+                actors_of_a_kind.doubt(spared={actor for *actors, _ in self._busy.values() for actor in actors})
             if deaths[number] < ATTEMPTS:
                 waiting.appendleft(number)
             else:

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from videoprose.common.files import digest
 from videoprose.extract.imported import ImportedStream
-from videoprose.pipeline.engine.executors.job import Job, Resources, VideoWorker
+from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
-from videoprose.pipeline.inputs.manifest import Video
-from videoprose.pipeline.inputs.scan import stamp
+from videoprose.pipeline.inputs.sources import file_stamp
+from videoprose.pipeline.inputs.video import Video
 
 Names = tuple[str, ...]  # what each stream calls one video
 
 
-class ImportWorker(VideoWorker):
+class ImportWorker(ItemWorker):
     def __init__(self, sources: Sequence[Path], _: Resources) -> None:
         self._streams = [ImportedStream(source) for source in sources]
 
@@ -28,9 +28,11 @@ class ImportWorker(VideoWorker):
 
 
 class Importing(Step[Names]):
+    fields = frozenset({"fingerprint", "widths"})
+
     def __init__(self, journal: Path, videos: Mapping[str, Names], streams: Sequence[ImportedStream]) -> None:
         self._streams = streams
-        self._stamp = cache(stamp)  # an HDF5 file is every video's file
+        self._stamp = cache(file_stamp)  # an HDF5 file is every video's file
         super().__init__(journal, videos)
 
     def key(self, item: Names) -> str:
@@ -39,7 +41,7 @@ class Importing(Step[Names]):
 
     def plan(self, pending: dict[str, Names]) -> tuple[Job, dict[str, Names]]:
         sources = [stream.source.absolute() for stream in self._streams]
-        return Job("importing", partial(ImportWorker, sources), handful=50_000, chunk_size=16), pending
+        return Job("importing", partial(ImportWorker, sources), most_in_process=50_000, chunk_size=16), pending
 
     def results(self) -> dict[str, Record]:
         misfits = self._misfits()

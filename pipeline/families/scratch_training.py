@@ -1,7 +1,6 @@
 """Features, triplets and a validation scorer go to the trainer, and a bundle comes out."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -10,66 +9,45 @@ from videoprose.common.devices import choose_device
 from videoprose.common.files import replacing_folder, write_json_lines
 from videoprose.eval.cider import Cider
 from videoprose.eval.protocols import letters_only
-from videoprose.extract.settings import Recipe
-from videoprose.models.bundle import Bundle
 from videoprose.models.caption_model import CaptionModel
 from videoprose.models.decoding.describe import describe
 from videoprose.models.registry import build_model
 from videoprose.models.settings import TrainSettings
 from videoprose.models.tensor_files import checksum
 from videoprose.models.text import word_vectors
-from videoprose.models.text.sentence import Paragraph
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.models.training.data import TrainingData
 from videoprose.models.training.trainer import Trainer, Validate
 from videoprose.pipeline.engine.console import log, progress
+from videoprose.pipeline.families.base import BUNDLE, CHECKPOINT, LOG, Corpus, Family
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
-from videoprose.pipeline.inputs.manifest import Video
-from videoprose.pipeline.settings import Config
-from videoprose.pipeline.steps.describing import VIDEOS_PER_BATCH
+from videoprose.pipeline.inputs.video import Video
 
 
-@dataclass(frozen=True)
-class Corpus:
-    training: Sequence[Video]
-    validation: Sequence[Video]
-    reader: FeatureReader
-    recipes: Sequence[Recipe]  # empty for imported features
-    paragraphs: Mapping[str, list[Paragraph]]  # by training video
-    vocabulary: Vocabulary
-
-
-def train_bundle(config: Config, corpus: Corpus, checkpoint: Path, log_file: Path, bundle: Path) -> str:
-    """Carries on from `checkpoint` if there is one. Returns a summary."""
-    settings, model_settings = config.train, getattr(config, config.model).model_dump()
-    videos, reader, vocabulary = corpus.training, corpus.reader, corpus.vocabulary
-    widths = [stream.shape[1] for stream in reader.streams(videos[0])]
+def train_bundle(family: Family, corpus: Corpus, run: Path, videos_per_batch: int) -> str:
+    """Carries on from a checkpoint if there is one. Returns a summary."""
+    config = family.config
+    settings, model_settings = config.train, family.own.model_dump()
+    videos, reader, vocabulary = corpus.split("train"), corpus.reader, corpus.vocabulary
+    assert vocabulary is not None
+    widths = [stream.shape[1] for stream in reader.streams(videos[0]).values()]
 
     torch.manual_seed(settings.seed)
     model = build_model(config.model, model_settings, widths, len(vocabulary)).to(choose_device(config.device))
     captions = [corpus.paragraphs[video.id] for video in videos]
     data = TrainingData(lambda number: reader.rows(videos[number]), captions, vocabulary, model, settings)
-    validate = _validator(corpus.validation, reader, vocabulary, settings)
-    trainer = Trainer(model, data, validate, settings, checkpoint)
+    validate = _validator(corpus.split("val"), reader, vocabulary, settings, videos_per_batch)
+    trainer = Trainer(model, data, validate, settings, run / CHECKPOINT)
     if not trainer.resume():
         if settings.word_vectors is not None:
             word_vectors.start_from(settings.word_vectors, model.embedding, vocabulary)
         trainer.start()
-    _train(trainer, log_file)
+    _train(trainer, run / LOG)
 
     weights = trainer.best.state_dict()
-    local = {recipe.stream: config.features.weights_of(recipe.stream) for recipe in corpus.recipes}
-    with replacing_folder(bundle) as folder:
-        Bundle(
-            model=config.model,
-            settings=model_settings,
-            stream_widths=widths,
-            recipes=[recipe.model_dump() for recipe in corpus.recipes],
-            backbone_weights={stream: str(path.absolute()) for stream, path in local.items() if path},
-            training=settings.model_dump(),
-            weights_checksum=checksum(weights),
-            vocabulary=vocabulary.words,
-        ).write(folder, weights)
+    with replacing_folder(run / BUNDLE) as folder:
+        bundle = family.bundle_of(corpus, checksum(weights), stream_widths=widths, vocabulary=vocabulary.words)
+        bundle.write(folder, weights)
     best = trainer.history[trainer.standing.best_epoch - 1]
     score = "" if best["validation_cider"] is None else f", validation CIDEr {best['validation_cider']:.1f}"
     return f"{config.model}, epoch {best['epoch']} of {len(trainer.history)} kept{score}"
@@ -86,7 +64,7 @@ def _train(trainer: Trainer, log_file: Path) -> None:
 
 
 def _validator(
-    videos: Sequence[Video], reader: FeatureReader, vocabulary: Vocabulary, training: TrainSettings
+    videos: Sequence[Video], reader: FeatureReader, vocabulary: Vocabulary, training: TrainSettings, size: int
 ) -> Validate:
     """CIDEr over letters only, whatever the protocol, so that training needs no Java."""
     if len(videos) < 2:
@@ -98,7 +76,7 @@ def _validator(
     cider = Cider([[letters_only(caption) for caption in video.captions] for video in videos])
 
     def validate(model: CaptionModel) -> list[float]:
-        batches = (videos[at : at + VIDEOS_PER_BATCH] for at in range(0, len(videos), VIDEOS_PER_BATCH))
+        batches = (videos[at : at + size] for at in range(0, len(videos), size))
         captions = (
             each for batch in batches for each in describe(model, vocabulary, map(reader.rows, batch), settings)
         )

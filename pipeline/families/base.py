@@ -1,0 +1,180 @@
+"""What the stages ask of a family of models: to prepare videos, to train a bundle, and to load one as a describer."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from videoprose.common.files import digest
+from videoprose.common.settings import Settings
+from videoprose.models.bundle import Bundle
+from videoprose.models.insight import Stretch
+from videoprose.models.text.sentence import Paragraph
+from videoprose.models.text.vocabulary import Vocabulary
+from videoprose.pipeline.common_settings import CommonSettings
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.step import Step
+from videoprose.pipeline.inputs.feature_reader import FeatureReader
+from videoprose.pipeline.inputs.video import Segment, Video
+from videoprose.pipeline.keys import keyed
+from videoprose.pipeline.outputs.caption import Caption
+
+CHECKPOINT, LOG, BUNDLE = "checkpoint.safetensors", "log.jsonl", "model"  # in a training run's folder
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Videos, and what the stages have made of them."""
+
+    videos: Sequence[Video]
+    reader: FeatureReader
+    folder: Path  # of the features stage, for a family's own journals
+    segments: Mapping[str, Sequence[Segment]] = field(default_factory=dict)  # by video; one that isn't here is whole
+    captioned: Mapping[str, Caption] = field(default_factory=dict)  # by an earlier release, so they have no segments
+    paragraphs: Mapping[str, list[Paragraph]] = field(default_factory=dict)  # by training video, with their triplets
+    vocabulary: Vocabulary | None = None
+
+    def split(self, name: str) -> list[Video]:
+        return [video for video in self.videos if video.split == name]
+
+    def segments_of(self, video: Video) -> Sequence[Segment]:
+        return self.segments[video.id] if video.id in self.segments else [Segment(video.unlabelled())]
+
+
+class SegmentStep(Step[Segment]):
+    """Work by segment. A video fails with any of its segments."""
+
+    unit = "segment"
+
+    def __init__(self, journal: Path, segments: Iterable[Segment]) -> None:
+        super().__init__(journal, {f"{each.video.id}/{each.start}/{each.end}": each for each in segments})
+
+    def key(self, item: Segment) -> str:
+        return item.key
+
+    def turn(self, key: str, item: Segment) -> Any:
+        return digest(item.video.fingerprint), item.start  # so that videos are finished one after another
+
+    def still_holds(self, item: Segment, record: Record) -> bool:
+        return "failure" not in record or item.video.still_fails(record)
+
+    def failures(self) -> dict[str, str]:
+        return {self.items[name].video.id: reason for name, reason in super().failures().items()}
+
+
+class Describer(SegmentStep):
+    """A loaded model. For each segment its workers give `sentences`, and if they can `stretches` (each sentence's
+    start and end, as shares of the segment), `confidences` and `insight` (models/insight.py, as JSON).
+    """
+
+    fields = frozenset({"sentences"})
+
+    def __init__(self, journal: Path, corpus: Corpus, author: str) -> None:
+        super().__init__(journal, (segment for video in corpus.videos for segment in corpus.segments_of(video)))
+        self.corpus, self.author = corpus, author
+
+    def captions(self) -> list[Caption]:
+        """Of the videos that have nothing left to do, and did not fail throughout."""
+        said: dict[str, list[tuple[Segment, Record]]] = {}
+        for name, record in self.results().items():
+            said.setdefault(self.items[name].video.id, []).append((self.items[name], record))
+        waiting = self.pending()
+        left_out = {item.video.id for name, item in self.items.items() if self.keys[name] in waiting}
+        left_out |= self.failures().keys() - said.keys()
+        return [
+            self.corpus.captioned.get(video.id) or self.caption(video, said.get(video.id, []))
+            for video in self.corpus.videos
+            if video.id not in left_out
+        ]
+
+    def caption(self, video: Video, said: Sequence[tuple[Segment, Record]]) -> Caption:
+        sentences: list[str] = []
+        stretches: list[Stretch] = []
+        confidences: list[float | None] = []
+        for segment, record in said:
+            count = len(record["sentences"])
+            sentences += record["sentences"]
+            shares = record.get("stretches") or [(at / count, (at + 1) / count) for at in range(count)]
+            stretches += [(segment.place(start), segment.place(end)) for start, end in shares]
+            confidences += record.get("confidences") or [None] * count
+        seen = [round(time / (video.duration or 1), 6) for segment, _ in said for time in segment.frames]
+        insight = said[0][1].get("insight") if len(said) == 1 and said[0][0].is_whole else None
+        caption = Caption.from_record(
+            {"sentences": sentences, "stretches": stretches, "insight": insight or json.dumps({"seen": seen})},
+            video,
+            self.author,
+        )
+        return replace(caption, confidences=tuple(confidences)) if set(confidences) - {None} else caption
+
+
+class Family(ABC):
+    """A row of `FAMILIES`. An instance serves one command, and is given all of its settings."""
+
+    purpose: ClassVar[str]  # follows its name in the help
+    group: ClassVar[str]  # where its own settings stand in the tree
+    settings: ClassVar[type[Settings]]
+    defaults: ClassVar[Mapping[str, Any]] = {}  # by dotted key, where it wants others than the common ones
+    needs_bundle: ClassVar[bool] = True  # False if it can describe videos untrained
+    needs_triplets: ClassVar[bool] = False
+    needs_event_times: ClassVar[bool] = False
+
+    def __init__(self, config: CommonSettings) -> None:
+        self.config = config
+        self.own: Any = getattr(config, self.group)
+
+    @classmethod
+    def claim(cls, name: str) -> dict[str, Any] | None:
+        """The settings that follow if `caption --model NAME` means a model of this family that has no bundle."""
+        return None
+
+    def check_training(self) -> None:  # noqa: B027 - a family may need nothing
+        """Refuse now, before hours of extraction, settings that it can't be trained with."""
+
+    def fetch(self) -> None:  # noqa: B027
+        """Download what `train` will need, likewise. It isn't called for a run that is trained already."""
+
+    def check_model(self, bundle: Path | None) -> None:  # noqa: B027
+        """Refuse now a model that `load` could not use."""
+
+    def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
+        """Yield the steps that it adds to the features stage, each finished when it resumes; return their result."""
+        yield from ()
+        return corpus
+
+    def feature_inputs(self) -> dict[str, Any]:
+        """What the result of `prepare` depends on. With the next two, its part of the stages' keys."""
+        return {}
+
+    def training_inputs(self, corpus: Corpus) -> dict[str, Any]:
+        return {self.group: keyed(self.group, self.own), "train": keyed("train", self.config.train)}
+
+    def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:
+        weights = bundle and Bundle.read(bundle).weights_checksum
+        return {"the model": weights, "captions": keyed("captions", self.config.captions)}
+
+    @abstractmethod
+    def train(self, corpus: Corpus, run: Path) -> str:
+        """Leave a `Bundle` in `run / BUNDLE` and a line for each epoch in `run / LOG`, and say how it went.
+
+        What it needs to carry on after a kill goes in `run / CHECKPOINT`.
+        """
+
+    @abstractmethod
+    def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
+        """`bundle` is None only for a model that `claim` named. The describer's journal goes in `journals`."""
+
+    def bundle_of(self, corpus: Corpus, weights_checksum: str, **fields: Any) -> Bundle:
+        """The description of what `train` made, with all that `caption` needs to make the same features."""
+        local = {each.stream: self.config.features.weights_of(each.stream) for each in corpus.reader.recipes}
+        usual: dict[str, Any] = {
+            "model": self.config.model,
+            "settings": self.own.model_dump(mode="json"),
+            "stream_widths": [],
+            "recipes": [recipe.identity() for recipe in corpus.reader.recipes],
+            "backbone_weights": {stream: str(path.absolute()) for stream, path in local.items() if path},
+            "training": self.config.train.model_dump(mode="json"),
+            "vocabulary": [],
+        }
+        return Bundle(**usual | fields, weights_checksum=weights_checksum)

@@ -1,0 +1,129 @@
+"""SFG and SGN: small captioners that read feature streams, and learn their words from the user's captions."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from videoprose.common.devices import choose_device, one_torch_thread
+from videoprose.common.errors import UsageError
+from videoprose.common.files import digest
+from videoprose.common.hub import model_folder, portable_name
+from videoprose.models.bundle import Bundle
+from videoprose.models.rows import thinned
+from videoprose.models.settings import DecodingSettings, SFGSettings, SGNSettings
+from videoprose.models.text.vocabulary import Vocabulary
+from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.families.base import Corpus, Describer, Family
+from videoprose.pipeline.inputs.feature_reader import FeatureReader
+from videoprose.pipeline.inputs.video import Segment
+from videoprose.pipeline.keys import Meanings, cached_revision, keyed
+
+VERSION = 3  # raised when the same inputs would give other sentences
+VIDEOS_PER_BATCH = 32
+
+
+class FromScratch(Family):
+    needs_triplets = True
+
+    def check_training(self) -> None:
+        if not self.config.train.epochs:
+            raise UsageError(f"train.epochs is 0, but {self.config.model} knows nothing until it is trained. Raise it.")
+        source = self.config.train.word_vectors
+        if source is None or Path(source).exists():
+            return
+        if source.count("/") != 1 or Path(source).suffix in (".txt", ".vec", ".zip"):
+            raise UsageError(f"train.word_vectors is {source}, which does not exist. Check the path.")
+        self._meanings.note(source, revision=cached_revision(source))
+
+    def fetch(self) -> None:
+        if (source := self.config.train.word_vectors) and not Path(source).exists():
+            self._meanings.note(source, revision=model_folder(source, "train.word_vectors").name)
+
+    def check_model(self, bundle: Path | None) -> None:
+        assert bundle is not None
+        Bundle.read(bundle).load_model(bundle, choose_device("cpu"))
+
+    def training_inputs(self, corpus: Corpus) -> dict[str, Any]:
+        source = self.config.train.word_vectors
+        departures = self._meanings.departures(str(source), revision=cached_revision(source))
+        inputs = super().training_inputs(corpus)
+        inputs["train"]["word_vectors"] = self._word_vectors
+        return inputs | {"word_vectors": departures}
+
+    def train(self, corpus: Corpus, run: Path) -> str:
+        from videoprose.pipeline.families.scratch_training import train_bundle
+
+        return train_bundle(self, corpus, run, VIDEOS_PER_BATCH)
+
+    def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
+        assert bundle is not None
+        return Decoding(journals, corpus, bundle, self.config.captions)
+
+    @cached_property
+    def _word_vectors(self) -> str | None:
+        return portable_name(self.config.train.word_vectors)
+
+    @cached_property
+    def _meanings(self) -> Meanings:
+        return Meanings(self.config.out)
+
+
+class SFG(FromScratch):
+    purpose = "writes a paragraph for an untrimmed video"
+    group, settings = "sfg", SFGSettings
+
+
+class SGN(FromScratch):
+    purpose = "writes a sentence for a clip"
+    group, settings = "sgn", SGNSettings
+    defaults: ClassVar = {
+        "train.epochs": 6,
+        "train.batch_size": 64,
+        "train.learning_rate": 4e-3,
+        "train.max_words": 20,
+        "train.validation.consensus_samples": 256,
+        "train.validation.beam_width": 5,
+        "train.validation.length_penalty": 1.6,
+        "train.validation.max_words": 20,
+        "captions.consensus_samples": 512,
+        "captions.beam_width": 5,
+        "captions.length_penalty": 1.6,
+        "captions.max_words": 20,
+        "evaluate.protocol": "coco",
+    }
+
+
+class Decoding(Describer):
+    def __init__(self, journals: Path, corpus: Corpus, bundle: Path, settings: DecodingSettings) -> None:
+        description, self._search = Bundle.read(bundle), settings.search
+        name = digest([VERSION, description.weights_checksum, corpus.reader.recipe_keys, keyed("captions", settings)])
+        super().__init__(journals / f"{name}.jsonl", corpus, description.model.upper())
+        self._make_worker = partial(DecodingWorker, bundle.absolute(), corpus.reader, settings)
+
+    def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
+        # Beam search takes videos together, and quickly. Consensus takes a second or so over each.
+        most_in_process, chunk_size = (2000, VIDEOS_PER_BATCH) if self._search == "beam" else (50, 1)
+        return Job("captions", self._make_worker, most_in_process, chunk_size, uses_gpu=True), pending
+
+
+class DecodingWorker(Worker):
+    def __init__(self, folder: Path, features: FeatureReader, settings: DecodingSettings, resources: Resources) -> None:
+        bundle = Bundle.read(folder)
+        self._model = bundle.load_model(folder, choose_device(resources.device))
+        self._vocabulary = Vocabulary(bundle.vocabulary)
+        self._features, self._settings = features, settings
+
+    def run(self, chunk: Sequence[Segment]) -> list[Record]:
+        from videoprose.models.decoding.describe import describe
+        from videoprose.models.decoding.explain import explain
+
+        inputs, records = [thinned(self._features.rows(each.video), self._model.max_frames) for each in chunk], []
+        with one_torch_thread():
+            captions = describe(self._model, self._vocabulary, inputs, self._settings)
+            for rows, sentences in zip(inputs, captions, strict=True):
+                stretches, insight = explain(self._model, self._vocabulary, rows, sentences)
+                records.append({"sentences": sentences, "stretches": stretches, "insight": json.dumps(insight)})
+        return records

@@ -1,0 +1,95 @@
+"""A video, and a segment of one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from videoprose.common.errors import VideoError, unreadable_video
+from videoprose.common.files import content_digest, digest
+from videoprose.extract.video import VideoInfo
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.inputs.annotations import Event
+from videoprose.pipeline.inputs.sources import UNREADABLE, Source, file_stamp
+
+
+@dataclass(frozen=True)
+class Video:
+    id: str
+    fingerprint: str = ""  # names its content; empty until it has been probed
+    split: str | None = None
+    captions: tuple[str, ...] = ()
+    file: str | None = None  # its name in its source
+    info: VideoInfo | None = None
+    imported_as: tuple[str, ...] = ()  # its name in each imported stream, where there is no file
+    model_labelled: bool = False  # whether a model wrote any of its captions
+    events: tuple[tuple[Event, ...], ...] = ()  # each of its captions that has times
+    source: Source | None = field(default=None, compare=False)
+
+    @property
+    def duration(self) -> float | None:
+        return None if self.info is None else self.info.duration
+
+    def unlabelled(self) -> "Video":
+        """As workers get it: nothing that describes a video can see a reference."""
+        return Video(self.id, self.fingerprint, None, (), self.file, self.info, self.imported_as, source=self.source)
+
+    def stamp(self) -> str:
+        return self.source.stamp(self.file) if self.source and self.file else UNREADABLE
+
+    @contextmanager
+    def opened(self) -> Iterator[tuple[Path, VideoInfo]]:
+        """A local file, checked first: work filed under the wrong fingerprint would mislead every run that finds it."""
+        assert self.source
+        assert self.file
+        assert self.info
+        with self.source.lend(self.file) as path:
+            if fingerprint(path) != self.fingerprint:
+                raise VideoError("has changed since it was probed; run again from the start")
+            yield path, self.info
+
+    def failure(self, error: VideoError) -> Record:
+        return {"failure": str(error), "stamp": self.stamp()}
+
+    def still_fails(self, failure: Record) -> bool:
+        """The same content may have been out of reach, or half-copied, when it failed."""
+        return "stamp" not in failure or self.stamp() in (failure["stamp"], UNREADABLE)
+
+
+@dataclass(frozen=True)
+class Segment:
+    """What a model describes, a worker is given and a journal records. Times are seconds from the first frame."""
+
+    video: Video
+    start: float = 0
+    end: float | None = None  # None is the video's own
+    frames: tuple[float, ...] = ()  # the times of those that a model is to be shown
+
+    @property
+    def is_whole(self) -> bool:
+        return self.start == 0 and self.end in (None, self.video.duration)
+
+    @property
+    def key(self) -> str:
+        if self.is_whole and not self.frames:
+            return self.video.fingerprint
+        return digest([self.video.fingerprint, self.start, self.end, self.frames])
+
+    def place(self, share: float) -> float:
+        """A share of the segment, as a share of the video."""
+        if self.is_whole or not (duration := self.video.duration):
+            return share
+        return round((self.start + share * ((self.end or duration) - self.start)) / duration, 9)
+
+
+def fingerprint(path: Path) -> str:
+    try:
+        return _fingerprint(path, file_stamp(path), path.stat().st_ctime_ns)
+    except OSError as error:
+        raise unreadable_video(error) from error
+
+
+@lru_cache(8)  # or a long video would be read whole for each of its segments
+def _fingerprint(path: Path, *_stamps: object) -> str:
+    return content_digest(path)

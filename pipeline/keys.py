@@ -1,0 +1,73 @@
+"""What goes into a key: whatever changes the result, and nothing else, so that keys outlive releases."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from videoprose.common.settings import Settings
+from videoprose.pipeline.engine.journal import Journal
+
+_DECODING = "search consensus_samples beam_width length_penalty block_ngrams max_words"
+# The first release put every setting in its keys. This list never grows.
+FORMAT_1_SETTINGS = {
+    "triplets": "spacy_model min_count",
+    "sfg": """width heads encoder_blocks decoder_layers dropout feature_dropout max_frames clip_size anchors
+        anchor_start anchor_spacing block_order fusion intra_weight inter_weight temperature margin sentence_plan""",
+    "sgn": """stream_width word_width phrase_key_width phrase_inner_width attention_width lstm_width dropout
+        feature_dropout max_frames group_by suppress similarity_threshold contrastive_weight""",
+    "train": """epochs min_steps_per_epoch patience batch_size optimizer learning_rate warmup weight_decay clip_norm
+        max_words word_vectors label_smoothing weight_averaging temporal_dropout mixed_precision seed
+        consensus_validation_videos validation""",
+    "validation": _DECODING,
+    "captions": _DECODING,
+    "evaluate": "protocol",
+    "report": "videos thumbnails",
+}
+
+
+def keyed(group: str, settings: Settings) -> dict[str, Any]:
+    """A group's part of a key. Any other setting joins it only by leaving its default, so adding one stales nothing."""
+    always, values = FORMAT_1_SETTINGS.get(group, "").split(), settings.model_dump(mode="json")
+    return {
+        name: keyed(name, value) if isinstance(value := getattr(settings, name), Settings) else values[name]
+        for name, field in type(settings).model_fields.items()
+        if name in always or getattr(settings, name) != field.default
+    }
+
+
+def cached_revision(name: str | None) -> str | None:
+    """Of a hub model, if it is in this machine's cache. It contacts nothing."""
+    if name is None or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) or Path(name).exists():
+        return None
+    from huggingface_hub import constants
+
+    repository = name if "/" in name else f"timm/{name}"
+    reference = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "refs/main")
+    return reference.read_text().strip() if reference.is_file() else None
+
+
+class Meanings:
+    """What a name came to: a hub model's revision, or the precision of `auto`.
+
+    Keys hold the name, which stands for whatever it meant when the folder first used it. Any other meaning joins the
+    key. Where this machine can't tell, as when the model isn't in its cache, the name means what it last did.
+    """
+
+    def __init__(self, folder: Path, shared_folder: Path | None = None) -> None:
+        self._first = Journal((shared_folder or folder) / ".first_meanings.jsonl")
+        self._last = Journal(folder / ".last_meanings.jsonl")
+
+    def departures(self, name: str, **now: str | None) -> dict[str, str]:
+        first, latest = self._first.records.get(name, {}), self._last.records.get(name, {}) | _known(now)
+        return {fact: value for fact, value in latest.items() if first.get(fact, value) != value}
+
+    def note(self, name: str, **now: str | None) -> None:
+        first, last = self._first.records.get(name, {}), self._last.records.get(name, {})
+        for journal, old, new in ((self._first, first, _known(now) | first), (self._last, last, last | _known(now))):
+            if new != old:
+                journal.add({name: new})
+
+
+def _known(facts: Mapping[str, str | None]) -> dict[str, str]:
+    return {fact: value for fact, value in facts.items() if value is not None}

@@ -1,0 +1,133 @@
+"""The last stage of `caption`, and the end of `run`'s: report.html, with thumbnails of the videos that it shows."""
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from videoprose.common.files import digest, read_json_lines, write_text
+from videoprose.eval.report import content
+from videoprose.extract.decoder_process import DecoderProcess
+from videoprose.extract.video import Pixels
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, Stage, copy_if_changed, read_mark, write_reasons
+from videoprose.pipeline.engine.step import Policy, Step
+from videoprose.pipeline.inputs.sources import UNREADABLE
+from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.keys import keyed
+from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.writers import REPORT
+from videoprose.pipeline.stages.captions import Captions
+
+SHORT_SIDE, QUALITY = 90, 50
+
+Places = tuple[Video, list[float]]  # ascending shares of it
+
+
+class Report(Stage):
+    name = "report"
+
+    def __init__(self, folder: Path, captions: Captions, out: Path) -> None:
+        super().__init__(folder, captions)
+        self.config, self._captions, self._out = captions.config, captions, out
+
+    def inputs(self) -> dict[str, Any]:
+        return {
+            "the captions": digest([repr(caption) for caption in self._captions.captions()]),
+            "the failed videos": digest(self.earlier(FAILURES)),
+            "report": keyed("report", self.config.report),
+        }
+
+    def outputs(self) -> list[str]:
+        return [FAILURES, WARNINGS, REPORT]
+
+    def work(self, executor: Executor, policy: Policy) -> str:
+        for name in (FAILURES, WARNINGS):
+            write_reasons(self.home / name, self.earlier(name))
+        if captions := self._captions.captions():
+            self.write_page(executor, self._out / ".videoprose", captions[0].model, list(map(card_for, captions)))
+        return str(self._out / REPORT)
+
+    def publish(self) -> None:
+        for name in self.outputs():
+            copy_if_changed(self.home / name, self._out / name)
+
+    def earlier(self, name: str) -> dict[str, str]:
+        """From the stages' lists of failures or warnings, which are there even where the videos aren't."""
+        lists = [stage.home / name for stage in self.upstream() if name in stage.outputs()]
+        return {line["id"]: line["reason"] for path in lists for line in read_json_lines(path)}
+
+    def write_page(
+        self, executor: Executor, work: Path, model: str, cards: Sequence[content.Card], **more: Any
+    ) -> None:
+        """There is a card for every video. `work` is where thumbnails are kept for the next time."""
+        from videoprose.eval.report.page import render
+
+        cards, sampling = content.sample(cards, self.config.report.videos)
+        videos = {video.id: video for video in self._captions.corpus.videos if video.info}
+        pictured = [card for card in cards if card.id in videos and self.config.report.thumbnails]
+        places = {card.id: (videos[card.id], card.pictured_places()) for card in pictured}
+        step = Thumbnails(work / "thumbnails.jsonl", places, self.config.features.decode_deadline)
+        step.run(executor, Policy(retry_failed=True))
+        step.journal.keep_only(step.keys.values())
+        pictures = step.pictures()
+        cards = [replace(card, pictures=pictures.get(card.id, {})) for card in cards]
+        marks = {stage.name: read_mark(stage.home) for stage in self.upstream() if not stage.skipped}
+        seconds = {name: mark["seconds"] for name, mark in marks.items() if mark}
+        report = content.Report(model, cards, seconds, self.earlier(FAILURES), self.earlier(WARNINGS), **more)
+        write_text(self.home / REPORT, render(replace(report, sampling=sampling)))
+
+
+def card_for(caption: Caption, references: Sequence[str] = (), cider: float | None = None) -> content.Card:
+    sentences = list(zip(caption.sentences, caption.stretches, strict=True))
+    return content.Card(caption.id, sentences, caption.duration, references, cider, caption.insight)
+
+
+class Thumbnails(Step[Places]):
+    """A video that gives none is shown without."""
+
+    fields = frozenset({"pictures"})
+
+    def __init__(self, journal: Path, places: Mapping[str, Places], deadline: float) -> None:
+        super().__init__(journal, places)
+        self._deadline = deadline
+
+    def key(self, item: Places) -> str:
+        return digest([item[0].fingerprint, item[1], SHORT_SIDE, QUALITY])
+
+    def plan(self, pending: dict[str, Places]) -> tuple[Job, dict[str, Places]]:
+        present = {key: item for key, item in pending.items() if item[0].stamp() != UNREADABLE}
+        self.journal.add({key: {"failure": "is not here"} for key in pending.keys() - present.keys()})
+        return Job("thumbnails", partial(ThumbnailWorker, self._deadline), most_in_process=100, gigabytes=0.5), present
+
+    def pictures(self) -> dict[str, dict[float, str]]:
+        """By video and place."""
+        results = self.results().items()
+        return {name: dict(zip(self.items[name][1], record["pictures"], strict=True)) for name, record in results}
+
+
+class ThumbnailWorker(ItemWorker):
+    def __init__(self, deadline: float, _: Resources) -> None:
+        self._decoder = DecoderProcess(deadline)
+
+    def process(self, item: Places) -> Record:
+        with item[0].opened() as (path, info):
+            times = [place * info.duration for place in item[1]]
+            with closing(self._decoder.frames(path, info, times, SHORT_SIDE)) as frames:
+                return {"pictures": list(map(_data_address, frames))}
+
+    def close(self) -> None:
+        self._decoder.close()
+
+
+def _data_address(pixels: Pixels) -> str:
+    from PIL import Image
+
+    Image.fromarray(pixels).save(buffer := io.BytesIO(), "webp", quality=QUALITY)
+    return "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()
