@@ -151,8 +151,11 @@ class Family(ABC):
         return {self.group: keyed(self.group, self.own), "train": keyed("train", self.config.train)}
 
     def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:
-        weights = bundle and Bundle.read(bundle).weights_checksum
-        return {"the model": weights, "captions": keyed("captions", self.config.captions)}
+        description = Bundle.read(bundle) if bundle else None
+        return {
+            "the model": description and description.weights_checksum,
+            "captions": keyed("captions", self.config.captions),
+        }
 
     @abstractmethod
     def train(self, corpus: Corpus, run: Path) -> str:
@@ -165,8 +168,10 @@ class Family(ABC):
     def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
         """`bundle` is None only for a model that `claim` named. The describer's journal goes in `journals`."""
 
-    def bundle_of(self, corpus: Corpus, weights_checksum: str, **fields: Any) -> Bundle:
+    def bundle_of(self, corpus: Corpus, weights: dict[str, Any], **fields: Any) -> Bundle:
         """The description of what `train` made, with all that `caption` needs to make the same features."""
+        from videoprose.models.tensor_files import checksum
+
         local = {each.stream: self.config.features.weights_of(each.stream) for each in corpus.reader.recipes}
         usual: dict[str, Any] = {
             "model": self.config.model,
@@ -177,4 +182,4 @@ class Family(ABC):
             "training": self.config.train.model_dump(mode="json"),
             "vocabulary": [],
         }
-        return Bundle(**usual | fields, weights_checksum=weights_checksum)
+        return Bundle(**usual | fields, weights_checksum=checksum(weights))

@@ -13,7 +13,6 @@ from videoprose.models.caption_model import CaptionModel
 from videoprose.models.decoding.describe import describe
 from videoprose.models.registry import build_model
 from videoprose.models.settings import TrainSettings
-from videoprose.models.tensor_files import checksum
 from videoprose.models.text import word_vectors
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.models.training.data import TrainingData
@@ -46,7 +45,7 @@ def train_bundle(family: Family, corpus: Corpus, run: Path, videos_per_batch: in
 
     weights = trainer.best.state_dict()
     with replacing_folder(run / BUNDLE) as folder:
-        bundle = family.bundle_of(corpus, checksum(weights), stream_widths=widths, vocabulary=vocabulary.words)
+        bundle = family.bundle_of(corpus, weights, stream_widths=widths, vocabulary=vocabulary.words)
         bundle.write(folder, weights)
     best = trainer.history[trainer.standing.best_epoch - 1]
     score = "" if best["validation_cider"] is None else f", validation CIDEr {best['validation_cider']:.1f}"

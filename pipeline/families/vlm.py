@@ -80,10 +80,8 @@ class VisionLanguage(Family):
         return {"pretrained": {**self.own.model_dump(), "model": self.author, "revision": self.revision}}
 
     def train(self, corpus: Corpus, run: Path) -> str:
-        from videoprose.models.tensor_files import checksum
-
         with replacing_folder(run / BUNDLE) as folder:
-            self.bundle_of(corpus, checksum({})).write(folder, {})
+            self.bundle_of(corpus, {}).write(folder, {})
         write_json_lines(run / LOG, [])
         return f"{self.author}, as it was published"
 

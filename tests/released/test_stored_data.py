@@ -95,3 +95,8 @@ def test_the_pretrained_models_caption_folder_repeats_no_work(released):
     result = released.pipeline("caption", *CAPTIONED[:2], "--out", "pretrained")
     assert (result.status, "%" in result.err) == (0, False), result.err
     assert json.loads((released / "pretrained/captions.json").read_text()) == before
+
+
+@pytest.mark.parametrize("folder", ["corrected", "pretrained"])
+def test_status_tells_what_a_caption_folder_holds(released, folder):
+    assert [state.split()[0] for state in released.status("--out", folder).values()] == ["done"] * 4

@@ -1,0 +1,152 @@
+"""What `run` and `caption` share: one runner, one table of families, and keys that hold only what matters."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import huggingface_hub
+import pytest
+from pydantic import create_model
+from support.backbones import save_narrator
+from support.projects import read_lines
+from support.videos import write_video
+
+import videoprose.pipeline
+from videoprose.extract.settings import FeatureSettings, Recipe
+from videoprose.models.settings import TrainSettings
+from videoprose.pipeline import Captioner
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.journal import Journal
+from videoprose.pipeline.keys import keyed
+from videoprose.pipeline.stages.extraction import ExtractWorker
+
+pytestmark = pytest.mark.usefixtures("without_java")
+CAPTION = ("caption", "raw_videos", "--model", "artifacts/04_train/model")
+
+
+def kinds(states):
+    return {name: state.partition(" (")[0] for name, state in states.items()}
+
+
+def test_status_follows_a_caption_folder(finished, monkeypatch):
+    process, seen = ExtractWorker.process, []
+
+    def until_the_fourth(worker, item):
+        if len(seen) == 3:
+            raise KeyboardInterrupt
+        seen.append(item)
+        return process(worker, item)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ExtractWorker, "process", until_the_fourth)
+        assert finished.pipeline(*CAPTION).status == 130
+    states = finished.status("--out", "captions")
+    assert list(kinds(states).values()) == ["done", "partial", "not started", "not started"]
+    assert "3 of 12 videos" in states["features"]
+    assert finished.pipeline(*CAPTION).status == 0
+    moved = finished.copy(finished.root.with_name("moved"))
+    shutil.rmtree(finished.root)
+    done = dict.fromkeys(["raw_videos", "features", "captions", "report"], "done")
+    assert kinds(moved.status("--out", "captions")) == done
+    write_video(moved / "raw_videos/new.mp4")
+    assert moved.status("--out", "captions")["raw_videos"].startswith("partial (12 of 13 videos")
+
+
+def test_retraining_a_bundle_changes_nothing_for_a_command_that_has_read_it(finished):
+    expected = [each["sentence"] for each in finished.captions()["v10"]]
+    captioner = Captioner.load(finished / "artifacts/04_train/model")
+    assert finished.pipeline("run", "--to", "train", "--model", "sgn", "--set", "features.rate=2").status == 0
+    (caption,) = captioner.caption(finished / "raw_videos/v10.mp4")
+    assert (caption.model, list(caption.sentences)) == ("SFG", expected)
+
+
+def test_the_pretrained_model_is_scored_like_any_other_and_skips_what_it_does_not_need(finished, tmp_path):
+    model = f"pretrained.model={save_narrator(tmp_path / 'tiny')}"
+    flags = ("--model", "vlm", "--set", "train.epochs=0", "--set", model, "--set", "pretrained.max_tokens=4")
+    result = finished.pipeline("run", *flags)
+    assert (result.status, "CIDEr" in result.out, "triplets: skipped" in result.err) == (0, True, True), result.err
+    assert list(finished.captions()) == ["v09", "v10", "v11"]
+    assert set(kinds(finished.status(*flags)).values()) == {"done"}
+    again = finished.pipeline("caption", "raw_videos/v10.mp4", "--model", "artifacts/04_train/model")
+    assert again.out == f"v10: {' '.join(each['sentence'] for each in finished.captions()['v10'])}\n"
+    assert finished.pipeline("run", "--set", "train.epochs=0").status == 2
+
+
+def test_a_family_is_one_file_and_one_row(fresh, tmp_path):
+    package = tmp_path / "source/videoprose/pipeline"
+    shutil.copytree(Path(videoprose.pipeline.__file__).parent, package)
+    shutil.copy(Path(__file__).parents[1] / "support/toy_family.py", package / "families/parrot.py")
+    with (package / "families/__init__.py").open("a") as table:
+        table.write("from videoprose.pipeline.families.parrot import Parrot\nFAMILIES['parrot'] = Parrot\n")
+    start = f"import sys; sys.path.insert(0, {str(package.parents[1])!r}); import videoprose.pipeline.__main__"
+    for arguments in (("run", "--model", "parrot", "--set", "parrot.words=3"), CAPTION):
+        result = subprocess.run([sys.executable, "-c", start, *arguments], cwd=fresh.root, capture_output=True)
+        assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith(b"v00: A red wall\n")
+    assert fresh.captions()["v10"] == [{"sentence": "A red wall", "timestamp": [0, 2.5]}]
+
+
+def test_annotations_keep_their_times_in_the_manifest(fresh):
+    timed = {f"v0{number}": {"timestamps": [[1, 1.5], [0, 1]], "sentences": ["B.", "A."]} for number in range(3)}
+    (fresh / "timed.json").write_text(json.dumps(timed))
+    assert fresh.pipeline("run", "--only", "raw_videos", "--annotations", "timed.json").status == 0
+    assert read_lines(fresh / "artifacts/01_raw_videos/manifest.jsonl")[0]["events"] == [[[0, 1, "A."], [1, 1.5, "B."]]]
+
+
+def test_a_new_setting_or_field_of_a_recipe_changes_no_key_until_it_is_used():
+    later = create_model("Later", __base__=TrainSettings, novelty=(int, 1))
+    assert keyed("train", later()) == keyed("train", TrainSettings()) != keyed("train", later(novelty=2))
+    recipe, later = FeatureSettings().recipes()[0], create_model("Later", __base__=Recipe, crop=(bool, False))
+    assert later(**recipe.identity()).key == recipe.key != later(**recipe.identity(), crop=True).key
+
+
+def test_a_hub_models_revision_counts_and_one_that_is_not_cached_is_taken_to_be_the_last(fresh, tmp_path, monkeypatch):
+    reference = tmp_path / "hub/models--local--xclip-tiny/refs/main"
+    reference.parent.mkdir(parents=True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("videoprose.extract.backbones.hub_models.model_folder", lambda *_: fresh / "weights/xclip")
+    flags = ("--set", "features.motion_weights=null")
+    for revision in ("first", "second"):
+        reference.write_text(revision)
+        if revision == "second":
+            assert "motion.revision changed" in fresh.status(*flags)["features"]
+        assert fresh.pipeline("run", "--to", "features", *flags).status == 0
+    assert len(fresh.feature_files()) == 3 * 12
+    reference.unlink()
+    assert fresh.status(*flags)["features"].startswith("done")
+
+
+def test_rows_of_two_precisions_are_never_mixed_but_finished_ones_are_good_anywhere(finished, monkeypatch):
+    monkeypatch.setattr(Executor, "has_gpu", lambda _: True)
+    assert "features: up to date" in finished.pipeline("run", "--to", "features").err
+    finished.add_video("new", split="test")
+    assert "auto is float16 here" in finished.pipeline("run", "--to", "features").err
+    assert len(finished.feature_files()) == 2 * 12 + 2 * 13
+    assert "computed_in changed" in finished.status()["train"]
+
+
+def test_a_changed_letter_in_a_journal_costs_only_its_own_record(tmp_path):
+    Journal(path := tmp_path / "journal").add({"a": {"said": "cat"}, "b": {"said": "dog"}, "c": {}})
+    path.write_text(path.read_text().replace("cat", "cut"))
+    assert Journal(path).records == {"b": {"said": "dog"}, "c": {}}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [('"wall"', '"ball"'), ('"backbone"', '"backbane"'), ('"sfg"', '"sfh"'), ('"heads"', '"beads"')]
+)
+def test_a_changed_letter_in_a_bundle_is_noticed(finished, old, new):
+    description = finished / "artifacts/04_train/model/model.json"
+    description.write_text(description.read_text().replace(old, new))
+    result = finished.pipeline(*CAPTION)
+    assert (result.status, "model.json is damaged" in result.err) == (1, True), result.err
+
+
+def test_a_feature_file_that_is_damaged_inside_is_made_again(finished):
+    wholes = {path: path.read_bytes() for path in sorted(finished.feature_files())[:8]}
+    for path, whole in wholes.items():
+        path.write_bytes(bytes(len(whole)))
+    result = finished.pipeline("run", "--from", "train", "--to", "train", "--set", "train.seed=1")
+    assert (result.status, "It is made again" in result.err) == (0, True), result.err
+    assert {path: path.read_bytes() for path in wholes} == wholes
