@@ -1,18 +1,29 @@
 """Any number of annotation files, as one clean list."""
 
+import logging
+import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from videoprose.common.errors import UserError
-from videoprose.pipeline.inputs.documents import read_document
-from videoprose.pipeline.inputs.formats import read_rows
+from videoprose.common.errors import UserError, examples
+from videoprose.common.video_names import strip_video_extension
+from videoprose.pipeline.inputs.addresses import is_address, names_a_video
+from videoprose.pipeline.inputs.columns import OTHER_NAME
+from videoprose.pipeline.inputs.documents import AS_USUAL, Reading, decoded_text, read_document
+from videoprose.pipeline.inputs.formats import find_tables, read_rows
 from videoprose.pipeline.inputs.rows import Event, Row
-from videoprose.pipeline.inputs.tables import MODEL_LABELLED, SPLIT_NAMES, read_table
+from videoprose.pipeline.inputs.sidecars import SIDECAR_SUFFIXES, language_of, sidecar_row
+from videoprose.pipeline.inputs.tables import MODEL_LABELLED, SPLIT_NAMES
+
+log = logging.getLogger(__name__)
 
 MAX_CAPTION_CHARACTERS = 20_000
 LEFT_OUT = "none"
+FOLDER_TABLE = re.compile(r"(metadata|captions)\.(csv|tsv|jsonl|xlsx)", re.I)
 
 
 class Annotation(NamedTuple):
@@ -21,43 +32,108 @@ class Annotation(NamedTuple):
     split: str | None
     model_labelled: bool = False
     events: tuple[Event, ...] = ()  # the caption's sentences in time order, where they have times
+    other_name: str | None = None  # what a second column calls the video
+    path: str | None = None  # of the file with that name beside the table, if there is one
 
 
-def read_annotations(paths: Sequence[Path]) -> list[Annotation]:
+def read_annotations(paths: Sequence[Path], reading: Reading = AS_USUAL) -> list[Annotation]:
     annotations: list[Annotation] = []
-    distinct = {path.resolve(): path for path in paths}.values()
-    for path in distinct:
+    files: dict[Path, Path] = {}
+    for path in {path.resolve(): path for path in paths}.values():
         if not path.exists():
             raise UserError(f"{path} does not exist. Name a table with the columns video and caption.")
-        rows, split_in_file_name = read_rows(read_document(path))
+        inside = _files_in(path) if path.is_dir() else []
+        tables = [file for file in inside if FOLDER_TABLE.fullmatch(file.name)]
+        if path.is_dir() and not tables:
+            annotations += _read_sidecars(path, inside, reading.encoding)
+        else:
+            files |= {Path(os.path.abspath(file)): file for file in tables or [path]}  # noqa: PTH100 - links stay
+    shared = Path(os.path.commonpath([place.parent for place in files] or [Path()]))
+    for place, path in files.items():
+        rows, split_in_file_name = read_rows(read_document(path, reading))
         # A lone table's name says nothing: "captions_test.csv" may well be somebody's first try.
-        by_name = (split_in_file_name or len(distinct) > 1) and not any(row.split for row in rows)
-        annotations += clean(rows, path, _split_in_name(path) if by_name else None)
+        by_name = (split_in_file_name or len(files) > 1) and not any(row.split for row in rows)
+        split = _split_in_path(place.relative_to(shared)) if by_name else None
+        annotations += _placed(clean(rows, path, split), _files_beside(place.parent))
     if not any(annotation.caption for annotation in annotations):
         raise UserError(f"There are no captions in {', '.join(map(str, paths))}. Add a row for each video.")
     return annotations
 
 
-def read_splits(path: Path) -> list[Annotation]:
-    document = read_document(path)
-    table = read_table(document.text, path, ["video", "split"])
-    if table is None:
+def read_splits(path: Path, reading: Reading = AS_USUAL) -> list[Annotation]:
+    tables = find_tables(read_document(path, replace(reading, columns={})), ["video", "split"])
+    if not tables:
         raise UserError(f"{path} has no header with the columns video and split. Put video,split above the rows.")
-    return list(clean((Row(cells["video"], None, cells["split"], line) for line, cells in table), path))
+    rows = (
+        Row(cells["video"], None, cells["split"], line, other_name=cells.get(OTHER_NAME) or None)
+        for table in tables.values()
+        for line, cells in table.rows()
+    )
+    return list(clean(rows, path))
+
+
+def _files_in(folder: Path) -> list[Path]:
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(found)
+
+
+def _read_sidecars(folder: Path, files: Sequence[Path], encoding: str) -> list[Annotation]:
+    """The same words in a video's .srt, .vtt and .txt are one reference, which keeps its times."""
+    sidecars = [file for suffix in SIDECAR_SUFFIXES for file in files if file.suffix.lower() == suffix]
+    if not sidecars:
+        raise UserError(
+            f"{folder} holds no metadata.csv, and no .srt, .vtt or .txt named after a video. Name the annotation files."
+        )
+    if len(languages := sorted(set(filter(None, map(language_of, sidecars))))) > 1:
+        log.warning("%s has captions in %s, and all are used. Keep one language there.", folder, examples(languages))
+    log.info("%s: each of %d files is the captions of the video that it is named after.", folder, len(sidecars))
+    distinct: dict[tuple[str, str | None], Annotation] = {}
+    for file in sidecars:
+        for each in clean([sidecar_row(file, decoded_text(file, encoding), folder)], file):
+            distinct.setdefault((strip_video_extension(each.video), each.caption), each)
+    return list(_placed(distinct.values(), _files_beside(folder.absolute())))
+
+
+def _files_beside(folder: Path) -> Callable[[str], str | None]:
+    """Finds the video file that a name means if it is counted from `folder`."""
+
+    @cache
+    def videos_in(parent: str) -> set[str]:
+        try:
+            names = [entry.name for entry in (folder / parent).iterdir() if names_a_video(entry.name)]
+        except (OSError, ValueError):
+            return set()
+        return {*names, *map(strip_video_extension, names)}
+
+    @cache
+    def find(name: str) -> str | None:
+        parent, _, last = name.replace("\\", "/").rpartition("/")
+        is_there = not is_address(name) and last in videos_in(parent)
+        return os.path.normpath(folder / parent / last) if is_there else None
+
+    return find
+
+
+def _placed(annotations: Iterable[Annotation], find: Callable[[str], str | None]) -> Iterator[Annotation]:
+    for each in annotations:
+        yield each._replace(path=path) if (path := find(each.video)) else each
 
 
 def clean(rows: Iterable[Row], path: Path, default_split: str | None = None) -> Iterator[Annotation]:
     for row in rows:
-        video = row.video.strip() if isinstance(row.video, str) else row.video
-        where = f"{path}, line {row.line}" if row.line else f"{path}, video {video!r}"
-        if video in (None, "") or isinstance(video, bool) or not isinstance(video, str | int):
+        video = row.video
+        where = f"{path}, line {row.line}" if row.line else f"{path}, video {video!r:.200}"
+        if isinstance(video, bool) or not isinstance(video, str | int) or not str(video).strip():
             raise UserError(f"{where}: a row names no video, by text or by a whole number. Fill it in, or remove it.")
         split = _split(row.split, where) or default_split
         model_labelled = str(row.provenance).lower().startswith(MODEL_LABELLED)
         events = tuple(event._replace(sentence=_one_line(event.sentence)) for event in row.events)
         for caption in (row.caption or [None]) if isinstance(row.caption, list) else [row.caption]:
             text = _caption(caption, where)
-            yield Annotation(str(video), text, split, model_labelled, events if text else ())
+            yield Annotation(str(video), text, split, model_labelled, events if text else (), row.other_name)
 
 
 def _caption(caption: object, where: str) -> str | None:
@@ -88,7 +164,9 @@ def _split(split: object, where: str) -> str | None:
     return SPLIT_NAMES[name]
 
 
-def _split_in_name(path: Path) -> str | None:
-    """val_1 and val_2 are both val. A name that holds two splits holds none."""
-    named = {SPLIT_NAMES[word] for word in re.findall("[a-z]+", path.stem.lower()) if word in SPLIT_NAMES}
-    return named.pop() if len(named) == 1 else None
+def _split_in_path(path: Path) -> str | None:
+    """In the file's name, or else the nearest folder's. val_1 and val_2 are both val; two splits count as none."""
+    for name in (path.stem, *reversed(path.parent.parts)):
+        if named := {SPLIT_NAMES[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_NAMES}:
+            return named.pop() if len(named) == 1 else None
+    return None

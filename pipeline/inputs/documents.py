@@ -2,35 +2,78 @@
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UserError
-from videoprose.common.files import read_text
+from videoprose.pipeline.inputs.workbooks import WORKBOOK_SUFFIXES, read_sheets
 
 MAX_BYTES = 500 << 20
+JSON_SUFFIXES = (".json", ".jsonl")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the user has said about their files."""
+
+    encoding: str = "utf-8"
+    columns: Mapping[str, str] = field(default_factory=dict)  # their names, by role
+
+
+AS_USUAL = Reading()
 
 
 @dataclass(frozen=True)
 class Document:
     path: Path
-    text: str
+    text: str  # of a workbook, its first sheet
     json: Any  # None unless it is JSON; JSON Lines become a list
+    columns: Mapping[str, str] = field(default_factory=dict)
+    sheets: Mapping[str, str] = field(default_factory=dict)
 
 
-def read_document(path: Path) -> Document:
-    if path.is_file() and path.stat().st_size > MAX_BYTES:
-        raise UserError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB. Check the path, or split the file.")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise UserError(f'{path} is a workbook. Save its sheet as "CSV UTF-8", and name that file.')
-    text = read_text(path)
+def read_document(path: Path, reading: Reading = AS_USUAL) -> Document:
+    suffix = path.suffix.lower()
+    if suffix in (".numbers", ".parquet"):
+        raise UserError(f'{path} is in a format that is not read. Export it as "CSV UTF-8", and name that file.')
+    if suffix in WORKBOOK_SUFFIXES:
+        _check_size(path)
+        sheets = read_sheets(path, MAX_BYTES)
+        text = next(iter(sheets.values()), "")
+    else:
+        sheets, text = {}, decoded_text(path, reading.encoding)
     if not text.strip():
         raise UserError(f"{path} is empty. Check the path.")
+    is_json = re.match(r'\s*(\{\s*["}\']|\[\s*[\[\]{"])', text) or suffix in JSON_SUFFIXES
+    return Document(path, text, _parse(text, path) if is_json else None, reading.columns, sheets)
+
+
+def decoded_text(path: Path, encoding: str) -> str:
+    _check_size(path)
+    if path.suffix.lower() in JSON_SUFFIXES:  # which are UTF-8 by their standard
+        encoding, way_out = "utf-8", "Save it as UTF-8."
+    else:
+        way_out = (
+            'Name its encoding: --set encoding=cp1252 for a Western spreadsheet\'s "CSV", or --set encoding=utf-16 '
+            'for its "Unicode text". Or save it as "CSV UTF-8", and leave that setting out.'
+        )
+    try:
+        text = path.read_text(encoding)
+    except UnicodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1 if isinstance(error, UnicodeDecodeError) else 1
+        raise UserError(f"{path} is not {encoding.upper()} text (line {line}). {way_out}") from error
+    except OSError as error:
+        raise UserError(f"Can't read {path}: {error.strerror}. Check the path.") from error
     if "\0" in text:
-        raise UserError(f'{path} is not UTF-8 text. Save it as UTF-8; in a spreadsheet, choose "CSV UTF-8".')
-    is_json = re.match(r'\s*(\{\s*["}\']|\[\s*[\[\]{"])', text) or path.suffix.lower() in (".json", ".jsonl")
-    return Document(path, text, _parse(text, path) if is_json else None)
+        raise UserError(f"{path} is not {encoding.upper()} text. {way_out}")
+    return text.removeprefix("\ufeff")
+
+
+def _check_size(path: Path) -> None:
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB. Check the path, or split the file.")
 
 
 def _parse(text: str, path: Path) -> Any:

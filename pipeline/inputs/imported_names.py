@@ -1,10 +1,12 @@
 """Annotations matched to features that were made elsewhere."""
 
+from collections.abc import Iterable
+
 from videoprose.common.video_names import strip_video_extension
 from videoprose.extract.imported import ImportedStream
 from videoprose.pipeline.inputs.annotations import Annotation
 from videoprose.pipeline.inputs.id_index import IdIndex
-from videoprose.pipeline.inputs.labels import Matcher
+from videoprose.pipeline.inputs.naming import Matcher, settle_names
 
 
 def match_imported(
@@ -17,7 +19,10 @@ def match_imported(
     def names_of(name: str) -> tuple[str | None, ...]:
         return tuple(index.find(name) for index in indexes)
 
-    for name in dict.fromkeys(each.video for each in annotations):
+    def match_any(wanted: Iterable[str]) -> dict[str, str | None]:
+        return {name: next(filter(None, names_of(name)), None) for name in wanted}
+
+    for name in dict.fromkeys(each.video for each in settle_names(annotations, match_any, quiet=True)):
         if any(names := names_of(name)):
             ids.setdefault(names, strip_video_extension(name))
     videos = {video: tuple(name or video for name in names) for names, video in ids.items()}

@@ -1,15 +1,15 @@
 """Annotations matched to videos, with the splits settled and every mismatch counted."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.files import digest
 from videoprose.pipeline.inputs.annotations import LEFT_OUT, Annotation
+from videoprose.pipeline.inputs.naming import Matcher, settle_names
 from videoprose.pipeline.inputs.rows import Event
-
-Matcher = Callable[[Iterable[str]], dict[str, str | None]]  # names to ids
+from videoprose.pipeline.inputs.tables import SPLIT_NAMES
 
 DRAWN_SHARES = {"val": 0.1, "test": 0.1}
 # A video in two splits takes the first of these, so that nothing held out is trained on.
@@ -34,6 +34,7 @@ def settle_labels(
     draw_splits: bool,
 ) -> Labels:
     labels = Labels()
+    annotations, overrides = settle_names(annotations, match), overrides and settle_names(overrides, match)
     matches, override_matches = (match(each.video for each in rows) for rows in (annotations, overrides or ()))
     for each in annotations:
         if each.caption and (video := matches[each.video]) is not None:
@@ -58,7 +59,10 @@ def settle_labels(
             labels.mismatches["videos in two splits, kept in the held-out one"].append(video)
         if splits:
             labels.splits[video] = min(splits, key=PRECEDENCE.index)
-    _fill_splits(labels, draw_splits, overrides is not None, any(each.split == "val" for each in annotations))
+    if not labels.splits and overrides is None:
+        _split_by_folder(labels)
+    has_validation = any(each.split == "val" for each in annotations) or "val" in labels.splits.values()
+    _fill_splits(labels, draw_splits, overrides is not None, has_validation)
     labels.splits = {video: split for video, split in labels.splits.items() if split != LEFT_OUT}
     return labels
 
@@ -76,6 +80,19 @@ def given_splits(annotations: Sequence[Annotation], matches: Mapping[str, str | 
         if each.split and (video := matches[each.video]) is not None:
             given[video].add(each.split)
     return given
+
+
+def _split_by_folder(labels: Labels) -> None:
+    """Videos that lie in train/ and test/ have been split already."""
+    found = {
+        video: SPLIT_NAMES[folder]
+        for video in labels.captions
+        for folder in video.lower().split("/")[-2::-1]  # the outermost wins
+        if folder in SPLIT_NAMES
+    }
+    if {"train"} < set(found.values()):
+        labels.splits = found
+        labels.notes.append(f"{len(found)} videos take their split from the folder that they lie in.")
 
 
 def _fill_splits(labels: Labels, draw_splits: bool, has_splits_file: bool, has_validation: bool) -> None:

@@ -19,6 +19,15 @@ class Row(NamedTuple):
     line: int | None = None
     provenance: Any = None
     events: tuple[Event, ...] = ()  # the caption's sentences in time order, where they have times
+    other_name: str | None = None  # what a second column calls the video
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def ends_a_sentence(text: str) -> bool:
+    return bool(re.search(r"[.!?。！？।؟][\"')]*$", text))
 
 
 def as_paragraph(sentences: Iterable[str]) -> str:
@@ -43,4 +52,4 @@ def timed_row(video: Any, sentences: Sequence[str], spans: Sequence[Any] | None)
 def _with_full_stop(sentence: str) -> str:
     """Recipes and many captions have none, without which their sentences would run together."""
     text = str.strip(sentence)
-    return text if not text or re.search(r"[.!?][\"')]*$", text) else f"{text}."
+    return text if not text or ends_a_sentence(text) else f"{text}."

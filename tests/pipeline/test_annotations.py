@@ -132,6 +132,12 @@ def test_events_keep_their_times(content, tmp_path):
     assert annotation.caption == "A man. Then he sits."
 
 
+def test_captions_count_as_model_labelled_until_a_person_has_written_every_sentence(tmp_path):
+    ours, theirs = {"sentence": "A cat."}, {"sentence": "A dog.", "author": "person"}
+    path = saved(tmp_path, "captions.json", {"results": {"a": [ours, theirs], "b": [theirs]}})
+    assert [annotation.model_labelled for annotation in read_annotations([path])] == [True, False]
+
+
 def test_several_tables_take_their_splits_from_their_names_but_a_lone_one_does_not(tmp_path):
     files = [saved(tmp_path, f"{split}.csv", f"video,caption\n{split}_video,x\n") for split in ("train", "test")]
     assert [annotation.split for annotation in read_annotations(files)] == ["train", "test"]

@@ -1,0 +1,177 @@
+"""A table's rows, or JSON's records, as rows of ours. Those that tell a video event by event become one paragraph."""
+
+import ast
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from videoprose.common.errors import UserError, examples
+from videoprose.pipeline.inputs import label_studio
+from videoprose.pipeline.inputs.columns import (
+    OTHER_NAME,
+    SAMPLE_ROWS,
+    choose_columns,
+    find_columns,
+    how_to_choose,
+    plain_name,
+    say_columns,
+)
+from videoprose.pipeline.inputs.rows import Row, listed, timed_row
+from videoprose.pipeline.inputs.tables import MODEL_LABELLED
+
+Cells = Mapping[str, Any]  # by role
+Span = tuple[float, float]
+
+TIME_ROLES = ("start", "end", "span", "annotator")
+_NUMPY_GAP = re.compile(r"""(?<=['"])\s+(?=['"])""")  # it puts no commas between texts
+_CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(-?(?:\d+[.,]?\d*|\.\d+)(?:e-?\d+)?) ?(?:s|sec)?", re.I)
+
+
+@dataclass(frozen=True)
+class Records:
+    source: str  # the file, for messages
+    header: Sequence[str]
+    columns: Mapping[str, int]
+    cells: Sequence[tuple[int | None, Cells]]  # with their lines
+    chosen: Mapping[str, str]
+
+
+def json_records(records: Sequence[Mapping[str, Any]], source: str, chosen: Mapping[str, str]) -> Records:
+    header = list({key: None for record in records for key in record})
+    sample = [[record.get(key) for key in header] for record in records[:SAMPLE_ROWS]]
+    hints = label_studio.column_hints(header, sample) | dict(chosen)
+    columns = choose_columns(header, sample, hints)
+    if missing := [role for role in ("video", "caption", *chosen) if role not in columns]:
+        raise UserError(
+            f"{source} has no field for the {' and the '.join(dict.fromkeys(missing))}; it has {examples(header, 10)}. "
+            + how_to_choose(list(dict.fromkeys(missing)), chosen)
+        )
+    firm = {*hints, *(["video"] if OTHER_NAME in columns else [])}
+
+    @cache  # most records have the same keys
+    def fields(keys: tuple[str, ...]) -> dict[str, str]:
+        """Files that were joined may spell their fields in several ways."""
+        own = {role: keys[places[0]] for role, places in find_columns(keys, hints).items()}
+        return own | {role: header[at] for role, at in columns.items() if role in firm or header[at] in keys}
+
+    cells = [{role: _trimmed(record.get(key)) for role, key in fields(tuple(record)).items()} for record in records]
+    return Records(source, header, columns, [(None, each) for each in cells], chosen)
+
+
+def rows_of(records: Records) -> list[Row]:
+    if label_studio.is_export(records.header):
+        rows = [
+            row for line, cells in records.cells for row in label_studio.references(_row(line, cells), records.source)
+        ]
+    elif _is_timed(records):
+        say_columns(records.source, records.header, records.columns, records.chosen)
+        return list(_paragraphs(records))
+    else:
+        rows = [_row(line, cells) for line, cells in records.cells]
+    used = {role: at for role, at in records.columns.items() if role not in TIME_ROLES}
+    say_columns(records.source, records.header, used, records.chosen)
+    return rows
+
+
+def _trimmed(value: Any) -> Any:
+    return value.strip() if isinstance(value, str) else value
+
+
+def _row(line: int | None, cells: Cells) -> Row:
+    captions = [text for role, cell in cells.items() if role.startswith("caption") for text in _texts(cell)]
+    other_name = None if cells.get(OTHER_NAME) in (None, "") else str(cells[OTHER_NAME])
+    return Row(cells.get("video"), captions, cells.get("split"), line, cells.get("provenance"), (), other_name)
+
+
+def _texts(cell: Any) -> list[Any]:
+    return _items(cell) if isinstance(cell, str) and cell.startswith(("['", '["')) else listed(cell)
+
+
+def _items(cell: Any) -> list[Any]:
+    """pandas and `datasets` write a list into one cell as Python prints it."""
+    if isinstance(cell, str) and cell.startswith("[") and cell.endswith("]"):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return listed(ast.literal_eval(_NUMPY_GAP.sub(",", cell)))
+    return listed(cell)
+
+
+def _is_timed(records: Records) -> bool:
+    """Where each video has just one span, that says where the clip was cut from, as in MSR-VTT."""
+    if not records.columns.keys() & {"start", "span"}:
+        return False
+    spans = defaultdict(set)
+    for _, cells in records.cells:
+        with suppress(ValueError, TypeError):
+            spans[str(cells.get("video"))].update(_spans(cells))
+    return any(len(each) > 1 for each in spans.values())
+
+
+def _paragraphs(records: Records) -> Iterator[Row]:
+    """A second sentence for the same span belongs to a second reference, as does another annotator's."""
+    references: dict[object, list[tuple[Row, str, Span]]] = defaultdict(list)
+    told: Counter[object] = Counter()
+    for number, (line, cells) in enumerate(records.cells):
+        row = _row(line, cells)
+        try:
+            spans = _spans(cells)
+            if len(spans) > 1 and len(spans) != len(row.caption):
+                raise ValueError(f"it has {len(spans)} spans for {len(row.caption)} sentences")
+        except (ValueError, TypeError) as error:
+            where = f"line {line}" if line else f"video {row.video!r}"
+            raise UserError(
+                f"{records.source}, {where}: the times can't be read ({error}). "
+                "Give a start and an end, in seconds or as 1:02:03.5."
+            ) from error
+        if not spans or not any(row.caption) or not all(isinstance(text, str | None) for text in row.caption):
+            yield row
+            continue
+        teller = (str(row.video), str(cells.get("annotator")), number if len(spans) > 1 else None)
+        for text, span in zip(row.caption, spans * len(row.caption), strict=False):
+            if text:
+                references[teller, told[teller, span] if len(spans) == 1 else 0].append((row, text, span))
+                told[teller, span] += 1
+    unit = plain_name(records.header[records.columns["start"]]) if "start" in records.columns else ""
+    for events in references.values():
+        yield from _paragraph(events, unit)
+
+
+def _paragraph(events: Sequence[tuple[Row, str, Span]], unit: str) -> Iterator[Row]:
+    rows, sentences, spans = zip(*events, strict=True)
+    per_second = 1000 if unit.endswith("ms") else 1
+    timed = timed_row(rows[0].video, sentences, [(start / per_second, end / per_second) for start, end in spans])
+    splits = list({str(row.split): None for row in rows if row.split})
+    by_model = [row.provenance for row in rows if str(row.provenance).lower().startswith(MODEL_LABELLED)]
+    yield rows[0]._replace(
+        caption=timed.caption,
+        split=next(iter(splits), None),
+        provenance=by_model[0] if by_model else rows[0].provenance,
+        events=() if unit.endswith("frame") else timed.events,  # frames give the order, but no seconds
+    )
+    yield from (rows[0]._replace(caption=None, split=each) for each in splits[1:])
+
+
+def _spans(cells: Cells) -> list[Span]:
+    if cells.get("start") not in (None, "") or cells.get("end") not in (None, ""):
+        starts = _items(cells.get("start"))
+        pairs: list[Any] = list(zip(starts, _items(cells["end"]) if "end" in cells else starts, strict=True))
+    elif cells.get("span") not in (None, "", []):
+        items = _items(cells["span"])
+        if len(items) == 1 and isinstance(items[0], str):
+            items = re.split(r"\s*(?:-->|[-–])\s*", items[0])
+        pairs = items if isinstance(items[0], list | tuple) else [items]
+    else:
+        return []
+    return [(_seconds(start), _seconds(end)) for start, end in pairs]
+
+
+def _seconds(cell: object) -> float:
+    if found := _CLOCK.fullmatch(str(cell)):
+        hours, minutes, seconds = (float(part.replace(",", ".")) for part in found.groups("0"))
+        if math.isfinite(total := 3600 * hours + 60 * minutes + seconds):
+            return total
+    raise ValueError(f"{cell!r:.40} is not a time")
