@@ -53,3 +53,23 @@ class Scenes:
             totals.append(best[-1])
             best = (best[:, None] + self._cohesion).max(0)
         return [int(np.argmax(totals - price * np.arange(len(totals)))) + 1 for price in prices]
+
+
+def priced_edges(rows: NDArray[np.floating[Any]], price: float, longest: int) -> list[int]:
+    """The edges of the best scenes of at most `longest` rows, if each must add `price` in cohesion.
+
+    Unlike `Scenes`, it takes time and memory linear in the rows.
+    """
+    best, starts = np.zeros(len(rows) + 1), np.zeros(len(rows) + 1, int)
+    sums = np.zeros((longest, rows.shape[1]), np.float32)  # of the rows from each recent start, kept in a ring
+    for end, row in enumerate(rows, 1):
+        direction = row.astype(np.float32)
+        sums[(end - 1) % longest] = 0
+        sums += direction / max(np.linalg.norm(direction), 1e-6)
+        options = np.arange(max(0, end - longest), end)
+        totals = best[options] + np.square(sums).sum(1)[options % longest] / (end - options) - price
+        best[end], starts[end] = totals.max(), options[totals.argmax()]
+    edges = [len(rows)]
+    while edges[-1]:
+        edges.append(int(starts[edges[-1]]))
+    return edges[::-1]

@@ -95,8 +95,8 @@ class PretrainedSettings(Settings):
     """What it is asked about each event's frames. The first sentence of its answer is kept."""
     frames_per_event: int = Field(2, ge=1, le=64)
     """Frames that it is shown of each event."""
-    max_frames: int = Field(16, ge=1, le=1000)
-    """Frames that it is shown of one video, which bounds the events and the cost."""
+    max_frames: int | None = Field(None, ge=1)
+    """The most frames that it is shown of one video, which merges events to fit. null is as many as they need."""
     event_price: float = Field(1.5, gt=0)
     """How much a cut must part unlike frames, in seconds times their unlikeness. Lower gives more events."""
     max_tokens: int = Field(60, ge=1, le=2000)

@@ -1,4 +1,4 @@
-"""Where a video's events lie, and which of its frames the model is shown."""
+"""A short video's events from its features alone. The pipeline uses `segmentation.py`, which also sees its pixels."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -21,12 +21,16 @@ def cut_events(
     """In order, and together the whole video. There are no more than `max_frames` allows."""
     rows = [thinned(stream.astype(np.float32), MOST_ROWS) for stream in streams]
     scenes = Scenes(np.hstack([each / np.linalg.norm(each, axis=1, keepdims=True).clip(min=1e-6) for each in rows]))
-    rows_per_second, most = len(rows[0]) / duration, max(1, settings.max_frames // settings.frames_per_event)
+    rows_per_second, most = len(rows[0]) / duration, max(1, _most_frames(settings) // settings.frames_per_event)
     (count,) = scenes.natural_counts((settings.event_price * rows_per_second,), most)
     return [(start / len(rows[0]), end / len(rows[0])) for start, end in pairwise(scenes.edges(count))]
 
 
 def frame_times(event: Stretch, duration: float, settings: PretrainedSettings) -> list[float]:
     """The middles of equal parts, which keeps clear of the cuts."""
-    count = min(settings.frames_per_event, settings.max_frames)
+    count = min(settings.frames_per_event, _most_frames(settings))
     return [duration * (event[0] + (event[1] - event[0]) * (number + 0.5) / count) for number in range(count)]
+
+
+def _most_frames(settings: PretrainedSettings) -> int:
+    return settings.max_frames or MOST_ROWS * settings.frames_per_event

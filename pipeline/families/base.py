@@ -31,6 +31,7 @@ class Corpus:
     videos: Sequence[Video]
     reader: FeatureReader
     folder: Path  # of the features stage, for a family's own journals
+    decode_deadline: float
     segments: Mapping[str, Sequence[Segment]] = field(default_factory=dict)  # by video; one that isn't here is whole
     captioned: Mapping[str, Caption] = field(default_factory=dict)  # by an earlier release, so they have no segments
     paragraphs: Mapping[str, list[Paragraph]] = field(default_factory=dict)  # by training video, with their triplets

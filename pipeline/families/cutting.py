@@ -1,57 +1,147 @@
 """Cutting videos into segments, each with the frames that a model is to be shown."""
 
-from collections.abc import Iterable
+import base64
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import closing
 from functools import partial
+from typing import Any
 
+import numpy as np
+
+from videoprose.common.errors import VideoError
 from videoprose.common.files import digest
-from videoprose.models.pretrained.events import cut_events, frame_times
+from videoprose.extract.decoder_process import DecoderProcess
+from videoprose.extract.imported import side_by_side
+from videoprose.models.segmentation import LONGEST_SECONDS, Segmenter
 from videoprose.models.settings import PretrainedSettings
+from videoprose.models.signals import CONTEXT_SECONDS, THUMBNAIL_SIDE, Signals, sampling
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
-from videoprose.pipeline.families.base import Corpus
+from videoprose.pipeline.families.base import Corpus, SegmentStep
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.video import Segment, Video
 
-VERSION = 2  # raised when the same inputs would give other segments
+VERSION = 3  # raised when the same inputs would give other segments
+SAMPLES_PER_PART = 1500
+
+Surveyed = tuple[Video, bytes]  # with its signals
 
 
 def cutting_inputs(settings: PretrainedSettings) -> dict[str, object]:
     return settings.model_dump(include={"event_price", "max_frames", "frames_per_event"})
 
 
-class Cutting(Step[Video]):
+def cut(
+    corpus: Corpus, videos: Iterable[Video], settings: PretrainedSettings, longest: float = LONGEST_SECONDS
+) -> Generator[Step[Any], None, dict[str, list[Segment]]]:
+    """For `Family.prepare`: `segments = yield from cut(...)`. A blank video has none."""
+    videos = [video.unlabelled() for video in videos]
+    yield (survey := Survey(corpus, videos))
+    yield (cutting := Cutting(corpus, survey.signals(), settings, longest))
+    return cutting.segments()
+
+
+class Survey(SegmentStep):
+    """Looks through thumbnails of each video, a few minutes at a time."""
+
+    unit, fields = "part", frozenset({"signals"})
+
+    def __init__(self, corpus: Corpus, videos: Iterable[Video]) -> None:
+        super().__init__(corpus.folder / "signals/1.jsonl", (part for video in videos for part in _parts(video)))
+        self._make_worker = partial(SurveyWorker, corpus.decode_deadline)
+
+    def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
+        seconds = sum((part.end or 0) - part.start for part in pending.values())
+        return Job("survey", self._make_worker, len(pending) if seconds < 600 else 1, gigabytes=0.5), pending
+
+    def signals(self) -> dict[str, Surveyed]:
+        parts: dict[str, list[bytes]] = {}
+        videos, failed = {part.video.id: part.video for part in self.items.values()}, self.failures()
+        for name, record in self.results().items():
+            parts.setdefault(self.items[name].video.id, []).append(base64.b64decode(record["signals"]))
+        return {name: (videos[name], b"".join(data)) for name, data in parts.items() if name not in failed}
+
+
+class SurveyWorker(ItemWorker):
+    def __init__(self, deadline: float, _: Resources) -> None:
+        self._decoder = DecoderProcess(deadline)
+
+    def failure(self, item: Segment, error: VideoError) -> Record:
+        return item.video.failure(error)
+
+    def process(self, item: Segment) -> Record:
+        count, step = _sampling(item.video)
+        first, end, context = round(item.start / step), round((item.end or 0) / step), round(CONTEXT_SECONDS / step)
+        samples = range(max(0, first - context), min(count, end + context))
+        times = [(sample + 0.5) * step for sample in samples]
+        with item.video.opened() as file, closing(self._decoder.frames(*file, times, THUMBNAIL_SIDE)) as frames:
+            grey = np.stack([(pixels @ np.float32([0.3, 0.59, 0.11])).astype(np.uint8).ravel() for pixels in frames])
+        signals = Signals.of(grey, step)[first - samples.start : end - samples.start]
+        return {"signals": base64.b64encode(signals.to_bytes()).decode()}
+
+    def close(self) -> None:
+        self._decoder.close()
+
+
+class Cutting(Step[Surveyed]):
     fields = frozenset({"segments"})
 
-    def __init__(self, corpus: Corpus, videos: Iterable[Video], settings: PretrainedSettings) -> None:
-        name = digest([VERSION, corpus.reader.recipe_keys, cutting_inputs(settings)])
-        super().__init__(corpus.folder / "segments" / f"{name}.jsonl", {each.id: each.unlabelled() for each in videos})
-        self._make_worker = partial(CuttingWorker, corpus.reader, settings)
+    def __init__(
+        self, corpus: Corpus, videos: Mapping[str, Surveyed], settings: PretrainedSettings, longest: float
+    ) -> None:
+        name = digest([VERSION, corpus.reader.recipe_keys, cutting_inputs(settings), longest])
+        super().__init__(corpus.folder / "segments" / f"{name}.jsonl", videos)
+        self._make_worker = partial(CuttingWorker, corpus.reader, settings, longest)
 
-    def key(self, item: Video) -> str:
-        return item.fingerprint
+    def key(self, item: Surveyed) -> str:
+        return item[0].fingerprint
 
-    def plan(self, pending: dict[str, Video]) -> tuple[Job, dict[str, Video]]:
+    def plan(self, pending: dict[str, Surveyed]) -> tuple[Job, dict[str, Surveyed]]:
         return Job("cutting", self._make_worker, most_in_process=2000, chunk_size=16, gigabytes=0.5), pending
 
     def segments(self) -> dict[str, list[Segment]]:
         return {
-            name: [Segment(self.items[name], start, end, tuple(frames)) for start, end, frames in record["segments"]]
+            name: [Segment(self.items[name][0], start, end, tuple(frames)) for start, end, frames in record["segments"]]
             for name, record in self.results().items()
         }
 
 
 class CuttingWorker(ItemWorker):
-    def __init__(self, features: FeatureReader, settings: PretrainedSettings, _: Resources) -> None:
-        self._features, self._settings = features, settings
+    def __init__(self, features: FeatureReader, settings: PretrainedSettings, longest: float, _: Resources) -> None:
+        self._features, self._settings, self._longest = features, settings, longest
 
-    def process(self, item: Video) -> Record:
-        duration = item.duration
-        assert duration is not None
-        events = cut_events(list(self._features.streams(item).values()), duration, self._settings)
-        return {
-            "segments": [
-                (event[0] * duration, event[1] * duration, frame_times(event, duration, self._settings))
-                for event in events
-            ]
-        }
+    def process(self, item: Surveyed) -> Record:
+        (video, data), settings, warning = item, self._settings, None
+        count, step = _sampling(video)
+        streams = [rows.astype(np.float32) for rows in self._features.streams(video).values()]
+        rows = side_by_side([each / np.linalg.norm(each, axis=1, keepdims=True).clip(min=1e-6) for each in streams])
+        segmenter = Segmenter(Signals.from_bytes(data), step, rows)
+        spans = segmenter.segments(settings.event_price, self._longest)
+        shown = min(settings.frames_per_event, settings.max_frames or settings.frames_per_event)
+        if not spans:
+            warning = "is blank throughout, so it gets no sentence"
+        elif settings.max_frames and len(spans) > (most := settings.max_frames // shown):
+            warning = f"has {len(spans)} events, which pretrained.max_frames merged into {most}; raise it, or unset it"
+            spans = segmenter.merged(spans, most)
+        segments = [
+            (
+                round(start * step, 6),
+                video.duration if end == count else round(end * step, 6),
+                [(sample + 0.5) * step for sample in segmenter.frames((start, end), shown)],
+            )
+            for start, end in spans
+        ]
+        return {"segments": segments, "warning": warning}
+
+
+def _sampling(video: Video) -> tuple[int, float]:
+    assert video.info is not None
+    return sampling(video.info.duration, video.info.frames)
+
+
+def _parts(video: Video) -> list[Segment]:
+    """Of equal length, so that none is too short to tell what always moves."""
+    count, step = _sampling(video)
+    parts = -(-count // SAMPLES_PER_PART)
+    return [Segment(video, part * count // parts * step, (part + 1) * count // parts * step) for part in range(parts)]

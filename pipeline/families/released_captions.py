@@ -27,7 +27,7 @@ class ReleasedCaptions(Step[Video]):
             {name: named.pop(name, default) for name, default in defaults.items()}
             for defaults in (CUTTING_DEFAULTS, WRITING_DEFAULTS)
         )
-        self._frames = min(cutting["frames_per_event"], cutting["max_frames"])
+        self._frames = min(cutting["frames_per_event"], cutting["max_frames"] or cutting["frames_per_event"])
         self._events = Journal(work / f"events/{digest([1, corpus.reader.recipe_keys, cutting])}.jsonl").records
         local = self._events and Path(settings.model).is_dir()
         model = content_digest(Path(settings.model)) if local else cached_revision(settings.model)

@@ -22,7 +22,7 @@ from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import BUNDLE, LOG, Corpus, Describer, Family
-from videoprose.pipeline.families.cutting import Cutting, cutting_inputs
+from videoprose.pipeline.families.cutting import cut, cutting_inputs
 from videoprose.pipeline.families.released_captions import ReleasedCaptions
 from videoprose.pipeline.inputs.video import Segment, Video
 from videoprose.pipeline.keys import cached_revision
@@ -67,8 +67,8 @@ class VisionLanguage(Family):
         yield (released := ReleasedCaptions(corpus, self.own))
         captioned = released.captions(self.author)
         wanted = [video for video in corpus.videos if video.id not in captioned and video.split != "train"]
-        yield (cutting := Cutting(corpus, wanted, self.own))
-        return replace(corpus, segments=cutting.segments() | dict.fromkeys(captioned, ()), captioned=captioned)
+        segments = yield from cut(corpus, wanted, self.own)
+        return replace(corpus, segments=segments | dict.fromkeys(captioned, ()), captioned=captioned)
 
     def feature_inputs(self) -> dict[str, Any]:
         return {"pretrained": cutting_inputs(self.own)}

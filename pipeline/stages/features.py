@@ -60,7 +60,7 @@ class Features(Stage):
         failed = extraction.failures()
         videos = [video for video in self._raw_videos.videos if video.id not in failed]
         reader = FeatureReader(extraction.stores, self.config.imported_features)
-        self._prepared = yield from self.family.prepare(Corpus(videos, reader, self.folder))
+        self._prepared = yield from self.family.prepare(Corpus(videos, reader, self.folder, self.config.features.decode_deadline))
 
     def work(self, executor: Executor, policy: Policy) -> str:
         if next(self.steps()).pending(policy.retry_failed):
