@@ -200,8 +200,8 @@ pretrained:
   # prompt: Write a short caption for this video.
   ## Frames that it is shown of each event.
   # frames_per_event: 2
-  ## Frames that it is shown of one video, which bounds the events and the cost.
-  # max_frames: 16
+  ## The most frames that it is shown of one video, which merges events to fit. null is as many as they need.
+  # max_frames: null
   ## How much a cut must part unlike frames, in seconds times their unlikeness. Lower gives more events.
   # event_price: 1.5
   ## The longest sentence, in the model's tokens.
