@@ -1,23 +1,61 @@
 """Where tensors are computed."""
 
+import logging
+import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
-from videoprose.common.errors import UsageError
+from videoprose.common.errors import UsageError, first_line
 
 if TYPE_CHECKING:
     import torch
+
+log = logging.getLogger(__name__)
+
+WAY_OUT = "Update the driver, or install a PyTorch that was built for this one and this card"
 
 
 def choose_device(name: str) -> "torch.device":
     import torch
 
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if name == "cuda" and not torch.cuda.is_available():
-        raise UsageError("device is cuda, but PyTorch finds no CUDA GPU. Check the driver, or pass --set device=cpu.")
-    return torch.device(name)
+    if name not in ("auto", "cuda"):
+        return torch.device(name)
+    with warnings.catch_warnings(record=True) as complaints:  # PyTorch's only way of saying that the driver is too old
+        warnings.simplefilter("always")
+        is_there = torch.cuda.is_available()
+        obstacle = _too_old() if is_there else next((first_line(Warning(each.message)) for each in complaints), None)
+    if is_there and not obstacle:
+        return torch.device("cuda")
+    if name == "cuda":
+        cause = f"can't use the GPU ({obstacle}). {WAY_OUT}" if obstacle else "finds no CUDA GPU. Check the driver"
+        raise UsageError(f"device is cuda, but PyTorch {cause}, or pass --set device=cpu.")
+    if obstacle:
+        _warn_once(obstacle)
+    return torch.device("cpu")
+
+
+def _too_old() -> str | None:
+    """PyTorch calls a card available even where it has no kernels for it."""
+    import torch
+
+    built_for = [
+        int(found[1]) for arch in torch.cuda.get_arch_list() if (found := re.match(r"(?:sm|compute)_(\d+)", arch))
+    ]
+    try:
+        major, minor = torch.cuda.get_device_capability()
+    except RuntimeError as error:
+        return first_line(error)
+    if 10 * major + minor >= min(built_for, default=0):
+        return None
+    return f"it has compute capability {major}.{minor}, and this PyTorch needs {min(built_for) / 10} or later"
+
+
+@cache
+def _warn_once(obstacle: str) -> None:
+    log.warning("Running on the CPU, since PyTorch can't use the GPU (%s). %s.", obstacle, WAY_OUT)
 
 
 @contextmanager
