@@ -58,8 +58,7 @@ def test_killed_in_extraction_and_again_in_training_a_run_ends_as_if_unbroken(fr
 def test_nothing_keeps_running_and_no_video_is_blamed(fresh, finished_project, executor, how):
     with fresh.running(*RUN, "--executor", executor) as process:
         wait_for(fresh.feature_files)
-        # After kill -9, two idle agents of Ray's own take a minute to notice.
-        children = [each for each in family(process) if how == signal.SIGINT or "Agent" not in name_of(each)]
+        children = family(process)
         (os.killpg if how == signal.SIGINT else os.kill)(process.pid, how)
         process.wait(120)
     wait_for(lambda: not still_running(children), 30)

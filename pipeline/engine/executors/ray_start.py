@@ -7,6 +7,7 @@ with usage statistics off. Preventing both leans on Ray's internals, which is wh
 import logging
 import os
 import secrets
+import shutil
 import signal
 import socket
 import sys
@@ -20,11 +21,14 @@ from typing import Any
 
 from videoprose.common.errors import UsageError, UserError, first_line
 from videoprose.pipeline.engine.executors.job import usable_cores
+from videoprose.pipeline.engine.executors.ray_reaper import reaping
 
 log = logging.getLogger(__name__)
 
 OBJECT_STORE_BYTES_PER_CORE = 64 << 20  # for the frames that a worker has on their way to a GPU
-MOST_OBJECT_BYTES = 1 << 30  # Ray refuses to start with more than a small container has
+MOST_OBJECT_BYTES = 1 << 30  # where shared memory is smaller than that, as in a container, and the store is a file
+OBJECT_STORE_SHARE = 0.3  # of the free memory; Ray's own default
+SHARED_MEMORY = Path("/dev/shm")
 QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 LOOPBACK_ONLY = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -42,7 +46,7 @@ def local_ray() -> Iterator[None]:
         return
     log.info("Starting Ray on this machine")
     real_home = str(Path.home())
-    with _shut_down_afterwards():
+    with reaping() as has_started, _shut_down_afterwards():
         with loopback_only():
             import ray
 
@@ -51,13 +55,27 @@ def local_ray() -> Iterator[None]:
                     address="local",
                     num_cpus=usable_cores(),
                     include_dashboard=False,
-                    object_store_memory=min(OBJECT_STORE_BYTES_PER_CORE * max(4, usable_cores()), MOST_OBJECT_BYTES),
+                    object_store_memory=object_store_bytes(usable_cores(), *_free_memory()),
                     runtime_env={"env_vars": {"HOME": real_home}},
                     **QUIET,
                 )
             except Exception as error:
                 raise UserError(f"Ray doesn't start: {first_line(error)}\nTry --executor local.") from error
+        has_started()
         yield
+
+
+def object_store_bytes(cores: int, memory: int, shared_memory: int) -> int:
+    """Room for every worker, as far as the machine has it. Ray refuses to start with more."""
+    room = max(MOST_OBJECT_BYTES, int(min(OBJECT_STORE_SHARE * memory, 0.9 * shared_memory)))
+    return min(OBJECT_STORE_BYTES_PER_CORE * max(4, cores), room)
+
+
+def _free_memory() -> tuple[int, int]:
+    """In all, within a container's limit, and of shared memory."""
+    from ray._private.utils import estimate_available_memory
+
+    return estimate_available_memory(), shutil.disk_usage(SHARED_MEMORY).free if SHARED_MEMORY.is_dir() else 0
 
 
 @contextmanager
