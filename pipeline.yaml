@@ -3,10 +3,12 @@
 # videos: raw_videos
 ## Features made elsewhere, in place of videos: for each stream a .h5, a folder of .npy, or a path with {id}.
 # imported_features: []
-## A table of video, caption and optionally split, or a benchmark's own files.
+## A table of video, caption and optionally split, a benchmark's own files, or a folder of subtitles.
 # annotations: ["captions.csv"]
 ## A table of video and split. It overrides the annotations.
 # splits: null
+## Of your tables, subtitles and text. Spreadsheets also save cp1252 and utf-16. JSON is always UTF-8.
+# encoding: utf-8
 ## Draw missing splits from a hash of each id. When false, a missing split is an error.
 # draw_splits: true
 ## Where the stages write.
@@ -20,10 +22,22 @@
 # ray_address: null
 ## Ray workers. null is one per core as far as memory allows, or one per GPU for work that needs no decoding.
 # workers: null
-## auto uses CUDA when it is there.
+## auto uses CUDA when there is a GPU that PyTorch can use.
 # device: auto
 ## Stop early once clearly more than this share of the videos fails. 1 never stops.
 # max_failure_share: 0.5
+
+columns:
+  ## The annotations' column, or field, that names the video. null finds it.
+  # video: null
+  ## The one that holds the caption.
+  # caption: null
+  ## The one that holds the split.
+  # split: null
+  ## The one that says when a sentence's event starts.
+  # start: null
+  ## The one that says when it ends.
+  # end: null
 
 features:
   ## Any timm model by name, or an image encoder on the hub such as facebook/dinov2-small. null leaves it out.

@@ -1,15 +1,30 @@
 """The settings that every family of models shares. `Config` adds each family's own."""
 
+import io
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from videoprose.common.settings import Settings
 from videoprose.eval.settings import EvaluateSettings, ReportSettings
 from videoprose.extract.settings import FeatureSettings
 from videoprose.models.settings import DecodingSettings, TrainSettings, TripletSettings
+from videoprose.pipeline.inputs.documents import Reading
 from videoprose.pipeline.inputs.sources import source_at
+
+
+class ColumnSettings(Settings):
+    video: str | None = None
+    """The annotations' column, or field, that names the video. null finds it."""
+    caption: str | None = None
+    """The one that holds the caption."""
+    split: str | None = None
+    """The one that holds the split."""
+    start: str | None = None
+    """The one that says when a sentence's event starts."""
+    end: str | None = None
+    """The one that says when it ends."""
 
 
 class CommonSettings(Settings):
@@ -18,9 +33,11 @@ class CommonSettings(Settings):
     imported_features: tuple[Path, ...] = ()
     """Features made elsewhere, in place of videos: for each stream a .h5, a folder of .npy, or a path with {id}."""
     annotations: tuple[Path, ...] = (Path("captions.csv"),)
-    """A table of video, caption and optionally split, or a benchmark's own files."""
+    """A table of video, caption and optionally split, a benchmark's own files, or a folder of subtitles."""
     splits: Path | None = None
     """A table of video and split. It overrides the annotations."""
+    encoding: str = "utf-8"
+    """Of your tables, subtitles and text. Spreadsheets also save cp1252 and utf-16. JSON is always UTF-8."""
     draw_splits: bool = True
     """Draw missing splits from a hash of each id. When false, a missing split is an error."""
     out: Path = Path("artifacts")
@@ -33,15 +50,29 @@ class CommonSettings(Settings):
     workers: int | None = Field(None, ge=1)
     """Ray workers. null is one per core as far as memory allows, or one per GPU for work that needs no decoding."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """auto uses CUDA when it is there."""
+    """auto uses CUDA when there is a GPU that PyTorch can use."""
     max_failure_share: float = Field(0.5, gt=0, le=1)
     """Stop early once clearly more than this share of the videos fails. 1 never stops."""
+    columns: ColumnSettings = ColumnSettings()
     features: FeatureSettings = FeatureSettings()
     triplets: TripletSettings = TripletSettings()
     train: TrainSettings = TrainSettings()
     captions: DecodingSettings = DecodingSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
     report: ReportSettings = ReportSettings()
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding)
+        except LookupError as error:
+            raise ValueError("it should be an encoding such as utf-8, utf-16 or cp1252") from error
+        return encoding
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.encoding, self.columns.model_dump(exclude_none=True))
 
     @property
     def has_inputs(self) -> bool:

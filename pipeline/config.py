@@ -10,12 +10,12 @@ from typing import Any, Literal, get_args, get_origin
 import yaml
 from pydantic import ValidationError
 
-from videoprose.common.errors import UsageError, UserError
-from videoprose.common.files import read_text
+from videoprose.common.errors import UsageError
 from videoprose.pipeline.settings import FIELDS, MODEL_DEFAULTS, Config, nest
 
 Layer = dict[str, Any]  # values by dotted key
 
+MAX_CHARACTERS = 1 << 20
 GROUPS = {key.rpartition(".")[0] for key in FIELDS} - {""}
 NAME_OR_PATH = ("train.word_vectors", "triplets.spacy_model", "pretrained.model")
 
@@ -33,9 +33,9 @@ def read_config_file(path: Path, base: Path | None = None) -> Layer:
     """Paths in the file are relative to `base`, which is the file's own folder unless given."""
     try:
         # Nodes keep their lines and their text. The settings' own types decide what "no" or "1e-3" means.
-        root = yaml.compose(read_text(path), yaml.BaseLoader)
-    except UserError as error:
-        raise UsageError(str(error)) from error
+        root = yaml.compose(_text_of(path), yaml.BaseLoader)
+    except RecursionError as error:
+        raise UsageError(f"{path} is nested too deeply to be settings. Check the path.") from error
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
@@ -70,6 +70,20 @@ def parse_assignments(assignments: Iterable[str]) -> Layer:
 def checked_layer(values: Mapping[str, Any], source: str, base: Path = Path()) -> Layer:
     known = {_known(_spelling(key), source): value for key, value in values.items()}
     return {key: _convert(key, value, base) for key, value in known.items()}
+
+
+def _text_of(path: Path) -> str:
+    """Read only as far as the limit, since a pipe or a device has no size to ask for."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_CHARACTERS + 1)
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text. Check the path, or save it as UTF-8.") from error
+    except OSError as error:
+        raise UsageError(f"Can't read {path}: {error.strerror}. Check the path.") from error
+    if len(text) > MAX_CHARACTERS:
+        raise UsageError(f"{path} is larger than the limit of 1 MB for settings. Check the path.")
+    return text
 
 
 def _entries(node: yaml.Node | None, path: Path, prefix: str = "") -> Iterator[tuple[str, Any, str]]:

@@ -142,7 +142,7 @@ class LabelledVideos(RawVideos):
         """What the source and the annotations say now. It opens no video."""
         config, journal = self.config, self.folder / f"journal-{self.version}.jsonl"
         if config.imported_features:
-            annotations = read_annotations(config.annotations)
+            annotations = read_annotations(config.annotations, config.reading)
             streams = [ImportedStream(source) for source in config.imported_features]
             names, match = match_imported(streams, annotations)
             labels = self._labels(names, match, annotations)
@@ -151,12 +151,12 @@ class LabelledVideos(RawVideos):
             raise UserError(f"{config.videos} is a file. Name the folder that holds the videos.")
         found = find_videos([config.videos])
         index = IdIndex({video.id: str(video.file) for video in found.values()}, source.root.rpartition("/")[2])
-        labels = self._labels(found, index.match, read_annotations(config.annotations))
+        labels = self._labels(found, index.match, read_annotations(config.annotations, config.reading))
         deadline = config.features.decode_deadline
         return labels, Probing(journal, {video: found[video] for video in labels.splits}, deadline)
 
     def _labels(self, videos: Collection[str], match: Matcher, annotations: list[Annotation]) -> Labels:
-        overrides = None if self.config.splits is None else read_splits(self.config.splits)
+        overrides = None if self.config.splits is None else read_splits(self.config.splits, self.config.reading)
         return settle_labels(videos, match, annotations, overrides, self.config.draw_splits)
 
 
