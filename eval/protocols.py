@@ -32,7 +32,9 @@ def letters_only(text: str) -> list[str]:
 
 
 def is_unspaced(references: Sequence[str]) -> bool:
-    return sum(bool(_UNSPACED.search(text)) for text in references) > STRAY_SHARE * len(references)
+    return len([text for text in references if not text.isascii() and _UNSPACED.search(text)]) > STRAY_SHARE * len(
+        references
+    )
 
 
 def has_marks(references: Sequence[str]) -> bool:

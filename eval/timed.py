@@ -60,7 +60,7 @@ def challenge(predictions: Events, references: Events, counts: MeteorCounts) -> 
     for column, threshold in enumerate(THRESHOLDS if predictions else ()):
         pairs = []
         for start, end, sentence in predictions:
-            reached = np.flatnonzero(_overlaps(start, end, spans) >= threshold)
+            reached = map(int, np.flatnonzero(_overlaps(start, end, spans) >= threshold))
             pairs += [(sentence, reference) for reference in [references[at][2] for at in reached] or [NONSENSE]]
         cider = Cider([[reference.split()] for _, reference in pairs])
         scores[0, column] = pooled.meteor(np.sum([counts(*pair) for pair in pairs], 0))

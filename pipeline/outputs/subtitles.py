@@ -1,7 +1,14 @@
 """WebVTT and SRT, in which no sentence is taken for markup."""
 
 import html
+import os
 from collections.abc import Callable, Iterable
+
+from videoprose.common.files import digest
+from videoprose.pipeline.outputs.caption import PERSON, Caption
+
+LONGEST_NAME = 255  # bytes, on the usual file systems
+TRANSCRIPTS = "transcripts"
 
 Cue = tuple[str, tuple[float, float]]  # a sentence, and its start and end in seconds
 
@@ -22,6 +29,10 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def srt_text(text: str) -> str:
+    return _one_line(text).translate(_SRT_LOOKALIKES)
+
+
 def webvtt(cues: Iterable[Cue], language: str | None = None) -> str:
     blocks = (f"\n{_span(seconds, '.')}\n{html.escape(_one_line(text), quote=False)}\n" for text, seconds in cues)
     return "WEBVTT\n" + (f"Language: {_one_line(language)}\n" if language else "") + "".join(blocks)
@@ -29,9 +40,42 @@ def webvtt(cues: Iterable[Cue], language: str | None = None) -> str:
 
 def srt(cues: Iterable[Cue]) -> str:
     return "\n".join(
-        f"{number}\n{_span(seconds, ',')}\n{_one_line(text).translate(_SRT_LOOKALIKES)}\n"
-        for number, (text, seconds) in enumerate(cues, 1)
+        f"{number}\n{_span(seconds, ',')}\n{srt_text(text)}\n" for number, (text, seconds) in enumerate(cues, 1)
     )
 
 
 SUBTITLE_FORMATS: dict[str, Callable[[Iterable[Cue]], str]] = {"vtt": webvtt, "srt": srt}
+
+
+def subtitle_names(video: str) -> list[str]:
+    """One for each format, and last the transcript's."""
+    return [*(_name("subtitles", video, suffix) for suffix in SUBTITLE_FORMATS), _name(TRANSCRIPTS, video, "vtt")]
+
+
+def subtitle_files(caption: Caption) -> dict[str, str]:
+    files = {}
+    if cues := list(zip(caption.sentences, caption.timestamps or (), strict=False)):
+        for suffix, render in SUBTITLE_FORMATS.items():
+            text = render(cues)
+            files[_name("subtitles", caption.id, suffix)] = _with_authors(text, caption) if suffix == "vtt" else text
+    if caption.speech is not None:
+        spoken = [(text, (start, end)) for text, start, end in caption.speech]
+        files[_name(TRANSCRIPTS, caption.id, "vtt")] = webvtt(spoken, caption.language)
+    return files
+
+
+def _with_authors(text: str, caption: Caption) -> str:
+    """In a comment, which SRT has no way to write."""
+    if not caption.correction:
+        return text
+    numbers = ", ".join(str(number) for number, author in enumerate(caption.authors, 1) if author == PERSON)
+    note = f"NOTE {html.escape(_one_line(caption.correction))}\nCues by a person: {numbers or 'none'}\n"
+    return text.replace("\n", f"\n\n{note}", 1)
+
+
+def _name(folder: str, video: str, suffix: str) -> str:
+    """A name that would be too long is cut, and ends in a digest of the whole."""
+    parent, slash, name = video.rpartition("/")
+    if len(os.fsencode(f"{name}.{suffix}")) > LONGEST_NAME:
+        name = f"{os.fsencode(name)[:200].decode(errors='ignore')}-{digest(name)}"
+    return f"{folder}/{parent}{slash}{name}.{suffix}"

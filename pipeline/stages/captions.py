@@ -10,7 +10,7 @@ from typing import Any
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest, write_text
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.stage import FAILURES, KeyedStage, Stage, write_reasons
+from videoprose.pipeline.engine.stage import FAILURES, MARK, KeyedStage, Stage, copy_if_changed, write_reasons
 from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.families.base import Corpus, Describer
 from videoprose.pipeline.inputs.video import Video
@@ -76,18 +76,24 @@ class NewCaptions(Captions):
         try:
             return super().work(executor, policy)
         except BaseException:
-            self.publish()  # an interrupted command leaves what it has finished where it can be read
+            if self._out is not None:  # an interrupted command leaves what it has finished where it can be read
+                self._out.write(super().captions(), complete=False)
             raise
+
+    def captions(self) -> list[Caption]:
+        """As corrected."""
+        return (self._out or CaptionFolder(self.config.out)).corrected(super().captions())
 
     def publish(self) -> None:
         if self._out is not None:
-            self._out.write(self.captions())
+            self._out.write(super().captions())
 
 
 class HeldOutCaptions(Captions, KeyedStage):
     """Of the test split, or failing that the validation split."""
 
     journals = "journals"
+    is_published = False
 
     def __init__(self, folder: Path, raw_videos: RawVideos, features: Features, train: Train) -> None:
         super().__init__(folder, features, train)
@@ -129,4 +135,12 @@ class HeldOutCaptions(Captions, KeyedStage):
 
     def publish(self) -> None:
         self.train.publish()  # so that `pipeline caption` uses the model, and the decoding, that were scored
-        super().publish()
+        self.published.write(self.captions())
+        for name in (FAILURES, MARK):
+            copy_if_changed(self.home / name, self.folder / name)
+        self.is_published = True
+
+    @cached_property
+    def published(self) -> CaptionFolder:
+        """Where people correct the captions. Those under runs/ stay the model's own, and are what is scored."""
+        return CaptionFolder(self.folder, of_run=True)

@@ -8,6 +8,7 @@ from videoprose.common.files import content_digest, digest, read_json, write_jso
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.stage import FAILURES, KeyedStage, read_mark
 from videoprose.pipeline.engine.step import Policy
+from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.writers import REPORT
@@ -23,7 +24,16 @@ class Evaluate(KeyedStage, Report):
         super().__init__(folder, captions, folder)
 
     def inputs(self) -> dict[str, Any]:
-        return {
+        from videoprose.eval.protocols import has_marks, is_unspaced
+
+        texts = [text for video in self._captions.videos for text in video.captions]
+        # These count only where there are any, so that runs from before them are still done.
+        later = {
+            "the references' times": self._timed_references(),
+            "the splitting of words": has_marks(texts) or is_unspaced(texts),
+            "the corrections": [each.timed_sentences for each in self._captions.published.corrections()],
+        }
+        return {name: digest(value) for name, value in later.items() if value} | {
             "the captions": content_digest(self._captions.home / "captions.json"),
             "the references": digest(self._references()),
             "the references' provenance": digest([video.model_labelled for video in self._captions.videos]),
@@ -32,6 +42,11 @@ class Evaluate(KeyedStage, Report):
             "evaluate": keyed("evaluate", self.config.evaluate),
             "report": keyed("report", self.config.report),
         }
+
+    def run(self, executor: Executor, policy: Policy) -> bool:
+        if not self._captions.is_published:  # the run began here, and the report should show the latest edits
+            self._captions.publish()
+        return super().run(executor, policy)
 
     def outputs(self) -> list[str]:
         return ["metrics.json", REPORT]
@@ -45,19 +60,33 @@ class Evaluate(KeyedStage, Report):
 
     def work(self, executor: Executor, policy: Policy) -> str:
         from videoprose.eval.scoring import score
+        from videoprose.eval.timed import Timed
 
         captions, train = {caption.id: caption for caption in self._captions.captions()}, self._captions.train
         predictions = {video: caption.sentences for video, caption in captions.items()}
-        metrics = score(predictions, self._references(), self.config.evaluate.protocol).to_json()
+        events = {
+            video: [(each.start, each.end, each.text) for each in caption.timed_sentences]
+            for video, caption in captions.items()
+            if caption.duration is not None
+        }
+        timed = Timed(events, self._timed_references())
+        metrics = score(predictions, self._references(), self.config.evaluate.protocol, timed).to_json()
         write_json(self.home / "metrics.json", metrics)
         ciders = {video: scores.get("CIDEr") for video, scores in metrics["per_video"].items()}
+        corrected = {each.id: each for each in self._captions.published.corrected(list(captions.values()))}
         cards = [
-            card_for(captions.get(each.id, Caption(each.id)), each.captions, ciders.get(each.id))
+            card_for(corrected.get(each.id, Caption(each.id)), each.captions, ciders.get(each.id))
             for each in self._captions.videos
         ]
         model = (read_mark(train.home) or {})["summary"].replace(self.config.model, self.config.model.upper(), 1)
         self.write_page(
-            executor, self.folder, model, cards, metrics=metrics, epochs=train.epochs(), notes=self._notes()
+            executor,
+            self.folder,
+            model,
+            cards,
+            metrics=metrics,
+            epochs=train.epochs(),
+            notes=[*self._notes(), *metrics["warnings"]],
         )
         cider = metrics["scores"]["CIDEr"]
         return f"{metrics['protocol']} protocol" + ("" if cider is None else f", CIDEr {cider:.1f}")
@@ -71,7 +100,12 @@ class Evaluate(KeyedStage, Report):
                 f"{labelled:,} of these videos have model-labelled references. Unless someone has corrected them, "
                 "the scores measure agreement with that model."
             )
+        if corrected := len(self._captions.published.corrections()):
+            notes.append(f"A person has corrected {corrected:,} captions. The scores are of the model's own sentences.")
         return notes
 
     def _references(self) -> dict[str, tuple[str, ...]]:
         return {video.id: video.captions for video in self._captions.videos}
+
+    def _timed_references(self) -> dict[str, tuple[tuple[Event, ...], ...]]:
+        return {video.id: video.events for video in self._captions.videos if video.events}

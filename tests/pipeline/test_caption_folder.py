@@ -1,4 +1,4 @@
-"""Nothing that a person has corrected is lost when `caption` runs again."""
+"""What a caption folder holds. test_corrections.py has what happens once people edit it."""
 
 import pytest
 
@@ -12,31 +12,8 @@ def write(folder, names, sentence="A wall."):
     CaptionFolder(folder).write([Caption(name, (sentence,), 2.0, model="M", file=f"{name}.mp4") for name in names])
 
 
-def correct(path):
-    path.write_text(path.read_text().replace("wall", "door"))
-
-
 def rows(*paths):
     return [(each.video, each.caption) for each in read_annotations(paths)]
-
-
-def test_corrected_tables_keep_their_videos_and_new_ones_get_a_table_of_their_own(tmp_path, caplog):
-    write(tmp_path, "a")
-    correct(tmp_path / "captions.csv")
-    write(tmp_path, "ab")
-    correct(tmp_path / "captions-2.csv")
-    write(tmp_path, "abc")
-    write(tmp_path, "abcd")
-    tables = [tmp_path / name for name in ("captions.csv", "captions-2.csv", "captions-3.csv")]
-    assert rows(*tables) == [("a", "A door."), ("b", "A door."), ("c", "A wall."), ("d", "A wall.")]
-    assert "captions-3.csv" in caplog.text
-
-
-def test_corrected_subtitles_stay_and_the_others_follow_the_model(tmp_path):
-    write(tmp_path, "ab")
-    correct(tmp_path / "subtitles/a.srt")
-    write(tmp_path, "ab", "A floor.")
-    assert [(tmp_path / f"subtitles/{name}.srt").read_text().split()[-1] for name in "ab"] == ["door.", "floor."]
 
 
 def test_a_table_typed_after_an_interrupted_start_is_not_taken_for_ours(tmp_path):
@@ -62,4 +39,20 @@ def test_names_that_a_spreadsheet_would_change_keep_their_extension_and_the_long
 @pytest.mark.parametrize("name", ["captions.csv", "captions.json"])
 def test_both_outputs_read_back_as_model_labelled_annotations(name, tmp_path):
     write(tmp_path, "a")
-    assert read_annotations([tmp_path / name]) == [("a", "A wall.", None, True)]
+    assert [each[:4] for each in read_annotations([tmp_path / name])] == [("a", "A wall.", None, True)]
+
+
+def test_names_too_long_for_a_subtitle_are_cut_and_still_take_their_edits(tmp_path):
+    names = ["x" * 252, "x" * 251 + "y", "é" * 126]
+    write(tmp_path, names)
+    for path in tmp_path.glob("subtitles/*.srt"):
+        path.write_text(path.read_text().replace("wall", "door"))
+    write(tmp_path, names)
+    assert rows(tmp_path / "captions.csv") == [(name, "A door.") for name in names]
+
+
+def test_subtitles_go_with_their_video_but_a_persons_own_files_stay(tmp_path):
+    write(tmp_path, ["a", "trip/b"])
+    (tmp_path / "subtitles/a.fr.srt").write_text("Un mur.")
+    write(tmp_path, "c")
+    assert sorted(path.name for path in tmp_path.glob("subtitles/*")) == ["a.fr.srt", "c.srt", "c.vtt"]

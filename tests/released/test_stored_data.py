@@ -30,6 +30,7 @@ def released(tmp_path):
 
 def files_in(folder):
     paths = (path for path in folder.rglob("[!.]*") if path.is_file() and path.name != "last_run.json")
+    paths = (path for path in paths if ".videoprose" not in path.parts)  # where corrections will be kept
     return {path: path.stat().st_mtime_ns for path in paths}
 
 

@@ -1,0 +1,73 @@
+"""Which of a folder's files are as we wrote them, and replacing them so that no edit goes unseen."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from videoprose.common.errors import check_format_version
+from videoprose.common.files import content_digest, text_digest, write_bytes, write_text
+from videoprose.pipeline.engine.journal import Journal, Record
+
+FORMAT_VERSION = 2
+JOURNAL = "written.jsonl"
+
+
+class WrittenFiles:
+    def __init__(self, path: Path, work: Path) -> None:
+        self.path, self._work = path, work
+        self._journal = Journal(work / JOURNAL)  # by file: the digests that hold no new edit, and any notes
+        self._found: dict[str, str] = {}
+        for version in {record.get("format_version", 1) for record in self._journal.records.values()}:
+            check_format_version(version, FORMAT_VERSION, self._journal.path)
+
+    def notes(self, name: str) -> Record:
+        return self._journal.records.get(name, {})
+
+    def is_first_format(self, name: str) -> bool:
+        return name in self._journal.records and "format_version" not in self.notes(name)
+
+    def is_ours(self, name: str) -> bool:
+        return self._digest(name) in set(self.notes(name).get("digests", ())) - {None}
+
+    def look(self, more: Iterable[str]) -> list[str]:
+        """Those that someone else has written, of all that we ever wrote and these `more`."""
+        self._found = {name: digest for name in {*self._journal.records, *more} if (digest := self._digest(name))}
+        return sorted(name for name, found in self._found.items() if found not in self.notes(name).get("digests", ()))
+
+    def replace(self, texts: Mapping[str, str], notes: Mapping[str, Record], left: set[str]) -> None:
+        """Makes `texts` the folder's only files of ours, but for those `left` as they are. It follows a `look`."""
+        digests = {name: text_digest(text) for name, text in texts.items() if name not in left}
+        outdated = [name for name in {**digests, **self._found} if self._found.get(name) != digests.get(name)]
+        outdated = [name for name in outdated if name not in left]
+        for name in outdated:
+            if (found := self._found.get(name)) and found not in self.notes(name).get("digests", ()):
+                write_bytes(self._work / "edited" / found[:16] / name, (self.path / name).read_bytes())
+        # Noted first, and beside the old one, so that no kill makes our own file look edited.
+        self._note({name: [self._found.get(name), digests.get(name)] for name in outdated}, notes)
+        for name in outdated:
+            if self._digest(name) != self._found.get(name):
+                continue  # saved this very moment, and so for the next command to take in
+            if name in texts:
+                write_text(self.path / name, texts[name])
+            else:
+                self._remove(name)
+        self._note({name: [digests.get(name)] for name in (*digests, *outdated)}, notes)
+        self._journal.keep_only(list(self._journal.records))
+
+    def _note(self, digests: Mapping[str, list[str | None]], notes: Mapping[str, Record]) -> None:
+        records = {
+            name: {**self.notes(name), **notes.get(name, {}), "format_version": FORMAT_VERSION}
+            | {"digests": list(filter(None, ours))}
+            for name, ours in digests.items()
+        }
+        if changed := {name: record for name, record in records.items() if record != self.notes(name)}:
+            self._journal.add(changed)
+
+    def _digest(self, name: str) -> str | None:
+        return content_digest(self.path / name) if (self.path / name).is_file() else None
+
+    def _remove(self, name: str) -> None:
+        (self.path / name).unlink()
+        with suppress(OSError):  # it holds something else
+            for folder in PurePosixPath(name).parents[:-1]:
+                (self.path / folder).rmdir()
