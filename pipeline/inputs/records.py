@@ -29,7 +29,7 @@ Span = tuple[float, float]
 
 TIME_ROLES = ("start", "end", "span", "annotator")
 _NUMPY_GAP = re.compile(r"""(?<=['"])\s+(?=['"])""")  # it puts no commas between texts
-_CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(-?(?:\d+[.,]?\d*|\.\d+)(?:e-?\d+)?) ?(?:s|sec)?", re.I)
+_CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(-?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?) ?(?:s|sec)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -104,11 +104,16 @@ def _is_timed(records: Records) -> bool:
     """Where each video has just one span, that says where the clip was cut from, as in MSR-VTT."""
     if not records.columns.keys() & {"start", "span"}:
         return False
-    spans = defaultdict(set)
+    spans: dict[str, set[object]] = defaultdict(set)
+    has_times = False  # and not, say, dates
     for _, cells in records.cells:
-        with suppress(ValueError, TypeError):
-            spans[str(cells.get("video"))].update(_spans(cells))
-    return any(len(each) > 1 for each in spans.values())
+        try:
+            found: list[Any] = _spans(cells)
+            has_times |= bool(found)
+        except (ValueError, TypeError):  # a span all the same, which is reported if the table is timed
+            found = [str([cells.get(role) for role in ("start", "end", "span")])]
+        spans[str(cells.get("video"))].update(found)
+    return has_times and any(len(each) > 1 for each in spans.values())
 
 
 def _paragraphs(records: Records) -> Iterator[Row]:

@@ -99,7 +99,7 @@ def test_two_addresses_that_end_alike_do_not_share_a_video():
         f"video_id,caption,start,end\na,{ADDS},62.5,70\na,{BOILS},0,2\n",
         f"video;Start time (s);End time (s);text\na;0;2,0;{BOILS[:-1]}\na;62,5;70;{ADDS}\n",
         f"video,begin,stop,caption\na,0:00,0:02,{BOILS}\na,00:01:02.500,1:10,{ADDS}\n",
-        f"video,start_ms,end_ms,caption\na,0,2000,{BOILS}\na,62500,70000,{ADDS}\n",
+        f"video,start_ms,end_ms,caption\na,0,2000,{BOILS}\na,6.25E+04,70000,{ADDS}\n",
         f'video,timestamp,caption\na,"[0, 2]",{BOILS}\na,1:02.5 - 1:10,{ADDS}\n',
         f'video,timestamps,sentences\na,"[[0, 2], [62.5, 70]]","{[BOILS, ADDS]}"\n',
         [
@@ -133,8 +133,8 @@ def test_rival_references_stay_rivals(table, references, tmp_path):
 
 
 def test_a_time_that_cannot_be_read_is_an_error_with_its_line(tmp_path):
-    with pytest.raises(UserError, match=r"line 4: .*'soon' is not a time"):
-        read_annotations(save(tmp_path, {"a.csv": "video,start,end,caption\na,0,2,x\na,2,4,y\na,soon,9,z\n"}))
+    with pytest.raises(UserError, match=r"line 3: .*'soon' is not a time"):
+        read_annotations(save(tmp_path, {"a.csv": "video,start,end,caption\na,0,2,x\na,soon,9,z\n"}))
 
 
 @pytest.fixture
