@@ -21,7 +21,8 @@ RUN /opt/videoprose/docker/install.sh cpu
 USER videoprose
 CMD ["pipeline", "--help"]
 
-# PyTorch's wheels bring the CUDA libraries, so the host needs only NVIDIA's driver and container toolkit.
+# PyTorch's wheels bring the CUDA 13 libraries, so the host needs only NVIDIA's container toolkit, driver 580 or later,
+# and a Turing card or later.
 FROM base AS cuda
 ARG WITH_DECORD=yes
 # PyTorch compiles a few of its GPU kernels on first use.
