@@ -1,0 +1,69 @@
+"""Text and frames in one space, by a model with a tower for each, such as SigLIP."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from videoprose.common.errors import UserError, first_line
+from videoprose.common.int8 import quantise
+
+Vector = NDArray[np.float32]  # of unit length
+
+
+class TextEncoder:
+    def __init__(self, folder: Path) -> None:
+        self._network = _load(folder)
+        del self._network.vision_model
+        # From tokenizer.json, which spares SigLIP the sentencepiece package.
+        self._tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+
+    @torch.inference_mode()
+    def __call__(self, text: str) -> Vector:
+        # SigLIP reads its result off the last position, so it must be padded as it was in training.
+        length = self._network.config.text_config.max_position_embeddings
+        tokens = self._tokenizer(text, padding="max_length", truncation=True, max_length=length, return_tensors="pt")
+        return _unit_mean(self._network.get_text_features(input_ids=tokens["input_ids"]).pooler_output)
+
+
+class FrameEncoder:
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        self._network = _load(folder)
+        del self._network.text_model
+        self._processor = transformers.AutoImageProcessor.from_pretrained(folder)
+        if device.type == "cpu":
+            quantise(self._network.vision_model.encoder)
+        else:
+            self._network.to(device, torch.float16)
+
+    @torch.inference_mode()
+    def __call__(self, frames: Sequence[NDArray[np.uint8]]) -> Vector:
+        pixels = self._processor(list(frames), return_tensors="pt", input_data_format="channels_last")["pixel_values"]
+        pixels = pixels.to(self._network.device, self._network.dtype)
+        return _unit_mean(self._network.get_image_features(pixel_values=pixels).pooler_output)
+
+
+def _load(folder: Path) -> Any:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        network, report = transformers.AutoModel.from_pretrained(
+            folder, dtype=torch.float32, output_loading_info=True, weights_only=True, trust_remote_code=False
+        )
+        if not (hasattr(network, "get_text_features") and hasattr(network, "get_image_features")):
+            raise ValueError(f"it is a {network.config.model_type} model, which doesn't embed both text and pictures")
+        if report["missing_keys"]:  # transformers would fill them with noise
+            raise ValueError(f"it lacks tensors, such as {min(report['missing_keys'])}")
+    except Exception as error:  # each file format has errors of its own
+        raise UserError(f"Can't search with {folder}: {first_line(error)}. Name a SigLIP or CLIP model.") from error
+    return network
+
+
+def _unit_mean(rows: Tensor) -> Vector:
+    return normalize(normalize(rows.float()).mean(0), dim=0).cpu().numpy()

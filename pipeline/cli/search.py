@@ -1,0 +1,97 @@
+"""`pipeline search`. Its flags are declared here too, so this file imports nothing heavy until the command runs."""
+
+import json
+import re
+import sys
+import textwrap
+from argparse import ArgumentParser, Namespace
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from videoprose.pipeline.search import DEFAULT_MODEL, SEARCH_BY, Hit
+
+if TYPE_CHECKING:
+    from videoprose.pipeline.settings import Config
+
+SUMMARY = "find moments in a folder of captions, by what is seen, written or said"
+JSON_FIELDS = ("video", "timestamp", "score", "sentence")
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("query", nargs="+", metavar="QUERY", help='such as "a red car drives past"')
+    parser.add_argument(
+        "--out", type=Path, default=Path("captions"), metavar="DIR", help="of caption or run; default: captions"
+    )
+    parser.add_argument("--top", type=int, default=10, metavar="N", help="how many moments; default: 10")
+    parser.add_argument("--json", action="store_true", help=f"print a list of {', '.join(JSON_FIELDS)}")
+    parser.add_argument("--by", type=str.lower, choices=SEARCH_BY, default="both", help="default: both")
+    add_index_flags(parser)
+
+
+def add_index_flags(parser: ArgumentParser) -> None:
+    index = parser.add_argument_group("indexing the pictures")
+    index.add_argument("--no-index", action="store_true", help="use only the pictures that are indexed already")
+    index.add_argument(
+        "--videos", action="append", default=[], metavar="PATH", help="where they are, if they have moved"
+    )
+    index.add_argument("--model", help=f"a SigLIP or CLIP model, which the folder remembers; default: {DEFAULT_MODEL}")
+    index.add_argument("--executor", type=str.lower, choices=("auto", "ray", "local"), help="where that work runs")
+    index.add_argument("--ray-address", metavar="HOST:PORT", help="run it on this Ray cluster; auto finds one here")
+    index.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="such as workers=4 or device=cpu"
+    )
+    index.add_argument("--retry-failed", action="store_true", help="try again the videos that gave no pictures")
+
+
+def index_config(options: Namespace) -> "Config":
+    from videoprose.pipeline.config import build_config, parse_assignments
+
+    flags = {"executor": options.executor, "ray_address": options.ray_address}
+    return build_config(parse_assignments(options.set), {key: value for key, value in flags.items() if value})
+
+
+def search(options: Namespace) -> int:
+    from videoprose.pipeline.engine.console import log
+    from videoprose.pipeline.search.archive import Archive, check_query
+
+    query, config = " ".join(options.query), index_config(options)
+    check_query(query, options.top, options.by)
+    with redirect_stdout(sys.stderr):  # where Ray prints its news
+        archive = Archive(options.out, options.model, options.videos)
+        archive.update_words()
+        if options.by != "words" and not options.no_index:
+            archive.update_pictures(config, options.retry_failed)
+        hits = archive.search(query, options.top, options.by)
+    if options.json:
+        print(json.dumps([{name: getattr(hit, name) for name in JSON_FIELDS} for hit in hits], indent=1))
+    elif hits:
+        print(_table(hits, query))
+    else:
+        log.info("No caption has any of these words.")
+    return 0
+
+
+def _table(hits: list[Hit], query: str) -> str:
+    width = max(len(hit.video) for hit in hits)
+    lines = []
+    for hit in hits:
+        start, end = map(_clock, hit.timestamp) if hit.timestamp else ("-", "-")
+        lines.append(f"{hit.video:{width}}  {start:>9}  {end:>9}  {hit.score:6.3f}  {hit.sentence}")
+        if hit.speech not in hit.sentence and (heard := _around(query, hit.speech)):
+            lines.append(f'{"":{width + 32}}said: "{heard}"')
+    return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines)  # a terminal would obey these
+
+
+def _around(query: str, speech: str) -> str:
+    """The stretch of speech that holds the query's longest word, if it holds any that isn't trivial."""
+    for word in sorted(re.findall(r"\w{4,}", query), key=len, reverse=True):
+        if found := re.search(rf"(?:\S+\s+){{0,5}}\S*{re.escape(word)}.*", speech, re.I):
+            return textwrap.shorten(found[0], 90, placeholder=" ...")
+    return ""
+
+
+def _clock(seconds: float) -> str:
+    minutes, tenths = divmod(round(10 * seconds), 600)
+    hours = f"{minutes // 60}:{minutes % 60:02d}" if minutes >= 60 else str(minutes)
+    return f"{hours}:{tenths / 10:04.1f}"

@@ -1,0 +1,42 @@
+"""`pipeline view`. Its flags are declared here too, so this file imports nothing heavy until the command runs."""
+
+import signal
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from videoprose.pipeline.cli.search import add_index_flags, index_config
+
+SUMMARY = "search, play and correct a folder of captions in your browser"
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "out",
+        nargs="?",
+        type=Path,
+        default=Path("captions"),
+        metavar="DIR",
+        help="of caption or run; default: captions",
+    )
+    parser.add_argument("--port", type=int, metavar="N", help="on 127.0.0.1; default: 8765, or any that is free")
+    add_index_flags(parser)
+
+
+def view(options: Namespace) -> int:
+    from videoprose.pipeline.viewer.server import serving  # first, since its extra brings the other too
+
+    # isort: split
+    from videoprose.pipeline.search.archive import Archive
+    from videoprose.pipeline.viewer.session import Session
+
+    config = index_config(options)
+    session = Session(Archive(options.out, options.model, options.videos), config)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the files get the last corrections
+    try:
+        with suppress(KeyboardInterrupt), serving(session, options.port) as address:
+            print(f"{options.out} is at {address} until you press Ctrl-C.", flush=True)
+            session.keep_up(not options.no_index, options.retry_failed)
+    finally:
+        session.close()
+    return 0

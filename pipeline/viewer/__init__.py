@@ -1,0 +1,1 @@
+"""`pipeline view`: a page on loopback on which to search, play and correct a folder of captions."""

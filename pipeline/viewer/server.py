@@ -1,0 +1,169 @@
+"""The viewer over HTTP, for this machine's browser alone."""
+
+import json
+import mimetypes
+import re
+import secrets
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl
+
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+
+from videoprose.common.errors import UsageError, UserError
+
+try:
+    import uvicorn
+    from starlette.applications import Starlette
+    from starlette.concurrency import run_in_threadpool
+    from starlette.exceptions import HTTPException
+    from starlette.middleware import Middleware
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
+    from starlette.requests import Request
+    from starlette.responses import FileResponse, Response
+    from starlette.routing import Route
+    from starlette.types import Receive, Scope, Send
+except ImportError as error:
+    raise UserError(f"The viewer needs {error.name}. Install the extra: pip install 'videoprose[view]'") from error
+
+from videoprose.pipeline.inputs.sources import Source
+from videoprose.pipeline.search.library import BusyError
+from videoprose.pipeline.viewer.session import MissingError, Session
+
+HOST, USUAL_PORT = "127.0.0.1", 8765
+LONGEST_SENTENCE = 10_000  # characters
+PAGE_FILES = {"/": "viewer.html", "/viewer.css": "viewer.css", "/viewer.js": "viewer.js"}
+HEADERS = [
+    # Only the page's own script runs, and no other site may frame it or embed its videos.
+    ("Content-Security-Policy", "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"),
+    ("Cross-Origin-Resource-Policy", "same-origin"),
+    ("X-Content-Type-Options", "nosniff"),
+    ("Cache-Control", "no-cache"),
+]
+
+
+class Timed(BaseModel):
+    text: str = Field(max_length=LONGEST_SENTENCE)
+    start: FiniteFloat
+    end: FiniteFloat
+
+
+class Edit(BaseModel):
+    """Without `old` a sentence is added, and without `new` one is removed."""
+
+    old: Timed | None = None
+    new: Timed | None = None
+
+
+class LentFile(Response):
+    """A video, in the ranges that a player asks for. Its source's copy is held until they are sent."""
+
+    def __init__(self, source: Source, name: str) -> None:
+        self._source, self._name = source, name
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        kind = mimetypes.guess_type(self._name)[0] or ""
+        with ExitStack() as stack:
+            path = await run_in_threadpool(stack.enter_context, self._source.lend(self._name))
+            await FileResponse(path, media_type=kind if kind.startswith("video/") else "video/mp4")(
+                scope, receive, send
+            )
+
+
+def application(session: Session) -> Starlette:
+    token = secrets.token_urlsafe()
+
+    def page_file(request: Request) -> Response:
+        path = Path(__file__).with_name(PAGE_FILES[request.scope["path"]])
+        return Response(path.read_text("utf-8").replace("{token}", token), media_type=mimetypes.guess_type(path)[0])
+
+    async def correct(request: Request) -> Response:
+        """Another site's page can send a request here, but it can neither read the token nor hide its origin."""
+        own_origin = request.headers.get("origin") == f"http://{request.headers['host']}"
+        if not (own_origin and secrets.compare_digest(request.headers.get("x-token", "").encode(), token.encode())):
+            raise HTTPException(403, "Edits are taken only from the viewer's own page. Reload it, and try again.")
+        try:
+            edit = Edit.model_validate_json(await request.body())
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise UserError(f"{'.'.join(map(str, problem['loc'])) or 'The edit'}: {problem['msg']}.") from error
+        old, new = ((each.text, each.start, each.end) if each else None for each in (edit.old, edit.new))
+        if not (old or new):
+            raise UserError("An edit needs an old sentence, a new one, or both.")
+        return _json(await run_in_threadpool(session.correct, _text(request, "video"), old, new))
+
+    def still(request: Request) -> Response:
+        return Response(session.still(_text(request, "video"), _number(request, "time")), media_type="image/jpeg")
+
+    def page(request: Request) -> int:
+        return int(_number(request, "page"))
+
+    routes = [
+        *(Route(address, page_file) for address in PAGE_FILES),
+        Route("/api/status", lambda _: _json(session.status())),
+        Route("/api/videos", lambda request: _json(session.videos(page(request), _text(request, "q")))),
+        Route("/api/doubts", lambda request: _json(session.least_confident(page(request)))),
+        Route("/api/search", lambda request: _json(session.search(_text(request, "q"), page(request)))),
+        Route("/api/caption", lambda request: _json(session.caption(_text(request, "video")))),
+        Route("/api/corrections", correct, methods=["POST"]),
+        Route("/video", lambda request: LentFile(*session.file(_text(request, "video")))),
+        Route("/still", still),
+    ]
+    # A site that points its own name at 127.0.0.1 would otherwise count as the same origin.
+    local_only = Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
+    handlers: dict[Any, Any] = dict.fromkeys([UserError, HTTPException], _refusal)
+    return Starlette(routes=routes, middleware=[local_only], exception_handlers=handlers)
+
+
+@contextmanager
+def serving(session: Session, port: int | None = None) -> Iterator[str]:
+    """Serves on another thread, and yields the page's address."""
+    with _listen(port) as listener:
+        settings = uvicorn.Config(
+            application(session), headers=HEADERS, log_level="error", lifespan="off", timeout_graceful_shutdown=1
+        )
+        server = uvicorn.Server(settings)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        address = f"http://{HOST}:{listener.getsockname()[1]}/"
+        thread.start()
+        try:
+            yield address
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def _listen(port: int | None) -> socket.socket:
+    try:
+        return socket.create_server((HOST, USUAL_PORT if port is None else port))
+    except (OSError, OverflowError) as error:
+        if port is None:
+            return socket.create_server((HOST, 0))
+        raise UsageError(f"Can't listen on port {port}: {error}. Choose another --port, or leave it out.") from error
+
+
+def _text(request: Request, name: str) -> str:
+    """An id may come from a file name that isn't UTF-8."""
+    return dict(parse_qsl(request.scope["query_string"].decode("latin-1"), errors="surrogateescape")).get(name, "")
+
+
+def _number(request: Request, name: str) -> float:
+    text = _text(request, name) or "0"
+    if not re.fullmatch(r"-?[0-9]{1,12}(\.[0-9]*)?", text):
+        raise UserError(f"{name} is {text!r}, but it should be a number.")
+    return float(text)
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(json.dumps(value), status, media_type="application/json")  # in ASCII, which holds any id
+
+
+def _refusal(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return _json({"error": error.detail}, error.status_code)
+    status = 404 if isinstance(error, MissingError) else 409 if isinstance(error, BusyError) else 400
+    return _json({"error": str(error)}, status)

@@ -1,0 +1,259 @@
+"""`pipeline search`."""
+
+import json
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support.archives import MARKUP, Captioned, make_captioned, save_siglip
+from support.projects import pipeline
+
+from videoprose.models.text_video import FrameEncoder
+from videoprose.pipeline import Captioner
+from videoprose.pipeline.engine.runner import only_run_in
+from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.caption_folder import CaptionFolder
+from videoprose.pipeline.search import archive, embedding, tables
+from videoprose.pipeline.search.moments import moments_of
+
+
+@pytest.fixture(scope="module")
+def untouched(tmp_path_factory):
+    return make_captioned(tmp_path_factory.mktemp("captioned"))
+
+
+@pytest.fixture(scope="module")
+def searched(untouched, tmp_path_factory):
+    folder = Captioned(shutil.copytree(untouched.root, tmp_path_factory.mktemp("searched") / "project"))
+    find(folder, "red", "--model", "siglip")
+    return folder
+
+
+@pytest.fixture
+def new(untouched, tmp_path):
+    return Captioned(shutil.copytree(untouched.root, tmp_path / "project"))
+
+
+@pytest.fixture
+def indexed(searched, tmp_path):
+    """Searched once, and then moved."""
+    return Captioned(shutil.copytree(searched.root, tmp_path / "project"))
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """Gains an item for each segment that the model is shown."""
+    shown, original = [], FrameEncoder.__call__
+    monkeypatch.setattr(FrameEncoder, "__call__", lambda self, frames: shown.append(frames) or original(self, frames))
+    return shown
+
+
+def find(folder, query, *flags, said=None):
+    result = pipeline("search", query, "--json", *flags, cwd=folder.root)
+    assert result.status == 0, result.err
+    assert said in result.err if said else "warning" not in result.err
+    return json.loads(result.out)
+
+
+def best(*arguments, **options):
+    hit = find(*arguments, **options)[0]
+    return hit["video"], hit["timestamp"]
+
+
+def test_the_first_search_says_what_it_does_and_finds_what_no_caption_names(new, embedded):
+    hits = find(new, "green", "--model", "siglip", "--top", "3", said="pictures of 6 moments")
+    assert [list(hit) for hit in hits] == [["video", "timestamp", "score", "sentence"]] * 3
+    assert [hit["video"] for hit in hits[:2]] == ["trips/lawn #1"] * 2
+    assert hits[0]["score"] >= hits[1]["score"] > hits[2]["score"] + 0.5
+    assert (best(new, "red")[0], best(new, "blue")[0], len(embedded)) == ("hall", "sea", 6)
+    assert find(new, "green", "--by", "words") == []
+
+
+def test_pictures_and_words_each_settle_what_the_other_leaves_open(indexed):
+    assert {hit["video"] for hit in find(indexed, "shadow", "--by", "words")} == {"hall", "trips/lawn #1"}
+    assert best(indexed, "red shadow") == ("hall", [2, 4])
+    assert best(indexed, "red door") == ("hall", [0, 2])
+    assert best(indexed, "green shadow") == ("trips/lawn #1", [0, 2])
+
+
+def test_each_moment_has_its_own_frames(indexed):
+    indexed.add_video("flag.mp4", "green", "blue", "red")
+    indexed.publish([indexed.caption("flag", ["One.", "Two.", "Three."])])
+    assert [find(indexed, colour)[0]["sentence"] for colour in ("green", "blue", "red")] == ["One.", "Two.", "Three."]
+
+
+def test_speech_is_found_and_shown(indexed):
+    lines = pipeline("search", "zanzibar", cwd=indexed.root).out.splitlines()
+    assert lines[0].split()[:3] == ["sea", "0:02.0", "0:04.0"]
+    assert lines[0].endswith(MARKUP)
+    assert lines[1].strip() == 'said: "Welcome to Zanzibar"'
+
+
+def test_an_unchanged_folder_is_neither_read_nor_scanned(indexed, monkeypatch):
+    before = find(indexed, "red")
+    monkeypatch.setattr(CaptionFolder, "__init__", None)
+    monkeypatch.setattr(archive, "find_videos", None)
+    monkeypatch.setattr(tables.WordTable, "pictures", None)
+    assert find(indexed, "red") == before
+
+
+def test_only_what_changed_is_embedded(indexed, embedded):
+    table, subtitles = indexed.out / "captions.csv", indexed.out / "subtitles/sea.srt"
+    table.write_text(table.read_text().replace("A door opens", "Ingeborg enters"))
+    assert (best(indexed, "Ingeborg"), find(indexed, "door", "--by", "words"), embedded) == (("hall", [0, 2]), [], [])
+    subtitles.write_text(subtitles.read_text().replace("00:00:00,000", "00:00:01,000"))
+    assert (best(indexed, "waves"), len(embedded)) == (("sea", [1, 2]), 1)
+
+    indexed.add_video("field.mp4", "green")
+    indexed.publish([indexed.caption("field", ["Grass."])])
+    assert [hit["video"] for hit in find(indexed, "green") if hit["score"] > 0.5] == ["field"]
+    indexed.publish(indexed.usual())
+    assert [hit["video"] for hit in find(indexed, "green") if hit["score"] > 0.5] == ["trips/lawn #1"] * 2
+    assert len(embedded) == 2
+
+
+def test_resumed_equals_uninterrupted(new, indexed_hits, embedded, monkeypatch):
+    original = embedding.EmbeddingWorker.run
+
+    def run(self, chunk):
+        if len(embedded) == 5:
+            raise KeyboardInterrupt
+        return original(self, chunk)
+
+    monkeypatch.setattr(embedding, "ROUND", 5)
+    with monkeypatch.context() as patch:
+        patch.setattr(embedding.EmbeddingWorker, "run", run)
+        assert pipeline("search", "red", "--model", "siglip", cwd=new.root).status == 130
+    assert len(find(new, "red", "--no-index", "--by", "pictures")) == 5
+    assert (find(new, "red"), len(embedded)) == (indexed_hits, 6)
+
+
+@pytest.fixture(scope="module")
+def indexed_hits(searched):
+    return find(searched, "red")
+
+
+def test_without_its_videos_a_folder_is_searched_by_words_until_they_are_named(new, monkeypatch):
+    (new.root / "videos").rename(new.root / "moved")
+    with monkeypatch.context() as patch:
+        patch.setattr(archive, "revision", None)  # no model is fetched
+        for _ in range(2):
+            assert best(new, "doors opening", said="only words are searched") == ("hall", [0, 2])
+        assert "--by words" in pipeline("search", "red", "--by", "pictures", cwd=new.root).err
+    assert best(new, "blue", "--videos", "moved", "--model", "siglip")[0] == "sea"
+    shutil.rmtree(new.root / "moved")
+    assert best(new, "red")[0] == "hall"
+
+
+def test_a_changed_or_missing_video_fails_alone(new):
+    shutil.move(new.root / "videos/sea.mp4", new.root)
+    new.add_video("hall.mp4", "blue")
+    assert best(new, "green", "--model", "siglip", said="has changed since it was captioned")[0] == "trips/lawn #1"
+    assert best(new, "waves", said="2 videos are found by their words alone") == ("sea", [0, 2])
+    shutil.move(new.root / "sea.mp4", new.root / "videos")
+    assert best(new, "blue", "--retry-failed", said="1 videos")[0] == "sea"
+
+
+def test_a_folder_is_searched_while_a_run_works_in_it(new):
+    with only_run_in(new.out / ".videoprose"):
+        assert best(new, "waves", "--by", "words") == ("sea", [0, 2])
+
+
+def test_any_text_is_a_query_and_any_name_a_video(new):
+    odd = Caption("caf\udce9's", ("一辆红色的汽车驶过\x1b[2J",), 4000, model="toy")
+    new.publish([*new.usual(), odd])
+    assert best(new, "汽车", "--by", "words") == (odd.id, [0, 4000])
+    printed = pipeline("search", "汽车", "--by", "words", cwd=new.root).out
+    assert ("1:06:40.0" in printed, "\x1b" in printed) == (True, False)
+    assert best(new, MARKUP, "--by", "words") == ("sea", [2, 4])
+    for query in ("the", '"', "\udcff", "word " * 2000):
+        assert find(new, query, "--by", "words") == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ([" "], 2, "The query is empty"),
+        (["red", "--top", "0"], 2, "from 1 to 1000"),
+        (["red", "--out", "videos"], 1, "holds no captions"),
+        (["red", "--videos", "nowhere"], 1, "nowhere does not exist"),
+        (["red", "--model", "videos"], 1, "Name a SigLIP or CLIP model"),
+    ],
+)
+def test_a_mistake_is_named_and_not_remembered(indexed, indexed_hits, arguments, status, message):
+    result = pipeline("search", *arguments, cwd=indexed.root)
+    assert (result.status, message in result.err) == (status, True)
+    assert find(indexed, "red") == indexed_hits
+
+
+def test_a_damaged_index_is_named(indexed):
+    for path in (indexed.out / ".videoprose/search/words.lance/data").iterdir():
+        path.write_bytes(b"")
+    result = pipeline("search", "door", cwd=indexed.root)
+    assert (result.status, "delete that folder" in result.err) == (1, True)
+
+
+def test_a_run_and_a_caption_folder_are_searched_from_the_command_and_from_python(finished):
+    model = save_siglip(finished / "siglip")
+    assert best(finished, "green", "--out", "artifacts", "--model", model)[0] == "v10"
+    assert finished.status()["captions"].startswith("done")
+    captioner = Captioner.load(finished / "artifacts/04_train/model")
+    captioner.caption([finished / f"raw_videos/v0{number}.mp4" for number in range(3)], finished / "new")
+    (hit,) = captioner.search("blue", finished / "new", top=1, model=model)
+    assert (hit.video, list(hit.timestamp)) == best(finished, "blue", "--out", "new")
+    assert hit.video == "v02"
+
+
+def test_folders_of_the_first_release_are_searched_by_words(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "released/format_1/caption_folders.tar.xz") as stored:
+        stored.extractall(tmp_path, filter="data")
+    written = sorted(tmp_path.glob("*/captions.json"))
+    assert written
+    for path in written:
+        video, (said, *_) = next(iter(json.loads(path.read_text())["results"].items()))
+        hits = find(Captioned(tmp_path), said["sentence"], "--out", path.parent, said="only words are searched")
+        assert (video, said["timestamp"]) in [(hit["video"], hit["timestamp"]) for hit in hits]
+
+
+def test_moments_gather_equal_times_and_speech():
+    speech = (("Early", 10, 11), ("one", 12, 14), ("two", 13, 15), ("Late", 17, 19))
+    stretches = ((0.2, 0.6), (0.2, 0.6))
+    caption = Caption("v", ("A.", "B."), 10, stretches=stretches, fingerprint="f", start=10, speech=speech)
+    early, middle, late = moments_of(caption)
+    assert (middle.timestamp, middle.sentence, middle.speech) == ((12, 16), "A. B.", "one two")
+    assert middle.segment.frames == (2.5, 3.5, 4.5, 5.5)
+    assert [(each.sentence, each.segment) for each in (early, late)] == [('"Early"', None), ('"Late"', None)]
+
+
+def test_the_approximate_index_finds_what_exact_search_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MOST_SEARCHED_EXACTLY", 1000)
+    monkeypatch.setattr(tables, "PARTITIONS", 4)
+    vectors = np.random.default_rng(0).normal(size=(3000, 64)).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    table = tables.PictureTable(tmp_path)
+    for rows in (range(2950), range(2950, 3000)):  # the last are too few to enter the index
+        table.add(list(map(str, rows)), vectors[rows])
+        table.index()
+    assert any((tmp_path / "shown.lance/_indices").rglob("auxiliary.idx"))
+    for query in vectors[[0, 2999]]:
+        assert set(table.nearest(query, 10)) == set(map(str, np.argsort(-vectors @ query)[:10]))
+
+
+@pytest.mark.parametrize(("command", "package"), [("search", "lancedb"), ("view", "uvicorn"), ("view", "lancedb")])
+def test_a_missing_extra_is_named(command, package):
+    script = f"import sys; sys.modules['{package}'] = None; from videoprose.pipeline.cli import main; main()"
+    result = subprocess.run([sys.executable, "-P", "-c", script, command, "x"], capture_output=True, text=True)
+    assert f"videoprose[{'search' if package == 'lancedb' else 'view'}]" in result.stderr
+
+
+def test_the_default_model_finds_a_real_picture(real_data, tmp_path):
+    folder, names = Captioned(tmp_path), ("-_hbPLsZvvo_18_25", "people")
+    (tmp_path / "videos").mkdir()
+    shutil.copy(real_data / f"videos/{names[0]}.avi", tmp_path / "videos")
+    shutil.copy(real_data / f"fixed_camera/{names[1]}.mp4", tmp_path / "videos")
+    folder.publish([folder.caption(names[0], ["Something."], suffix="avi"), folder.caption(names[1], ["Something."])])
+    assert (best(folder, "slicing a vegetable")[0], best(folder, "an empty room")[0]) == names
