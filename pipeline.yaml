@@ -13,7 +13,7 @@
 # draw_splits: true
 ## Where the stages write.
 # out: artifacts
-## sfg writes a paragraph for an untrimmed video; sgn writes a sentence for a clip; vlm starts from a pretrained
+## sfg writes a paragraph for an untrimmed video; sgn writes a sentence for a clip; vlm fine-tunes a pretrained
 ## vision-language model.
 # model: sfg
 ## Where per-video work runs. auto starts Ray when there is enough to do.
@@ -102,6 +102,8 @@ train:
   # seed: 0
   ## A validation split with more videos than this is decoded by beam, since consensus is slow.
   # consensus_validation_videos: 100
+  ## How many share each step of the vision-language model's. null is one for each GPU, up to the batch size.
+  # processes: null
 
   validation:
     ## beam finds the likeliest caption. consensus samples many, and keeps what most of them agree on.
@@ -210,13 +212,27 @@ sgn:
 pretrained:
   ## What `pipeline caption` uses without a bundle: an image-text-to-text model, by hub name or folder.
   # model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
-  ## What it is asked about each event's frames. The first sentence of its answer is kept.
-  # prompt: Write a short caption for this video.
+  ## What it is asked about each event's frames. The first sentence is kept: of the default's, the main clause.
+  # prompt: What is happening? Give a very brief answer.
   ## Frames that it is shown of each event.
-  # frames_per_event: 2
+  # frames_per_event: 4
   ## The most frames that it is shown of one video, which merges events to fit. null is as many as they need.
   # max_frames: null
   ## How much a cut must part unlike frames, in seconds times their unlikeness. Lower gives more events.
   # event_price: 1.5
   ## The longest sentence, in the model's tokens.
   # max_tokens: 60
+  ## SmolVLM is shown so many frames tiled into each picture, and its cost is by the picture.
+  # frames_per_picture: 4
+  ## Sentences sampled to agree on one. 1 is greedy decoding. null is 96 when fine-tuned, and otherwise 1.
+  # samples: null
+  ## auto is int8 on an x86 CPU, bfloat16 on a GPU that has it, and otherwise float32.
+  # precision: auto
+  ## The commit of a hub model. null is the one in the cache, or else the latest. A bundle names its own.
+  # revision: null
+  ## A video up to this long is one event. null has training set it if the captions are single sentences.
+  # clip_seconds: null
+  ## Of the adapters that fine-tuning adds.
+  # rank: 8
+  ## At most so many of a segment's sentences are trained on in an epoch, and the next epoch takes others.
+  # sentences_per_segment: 10

@@ -11,7 +11,7 @@ _ZERO_POINT = 128  # oneDNN's kernels take unsigned activations
 
 
 def has_int8_kernels() -> bool:
-    return bool(torch.cpu.get_capabilities().get("avx2")) and torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+    return bool(torch.cpu.get_capabilities().get("avx2")) and torch.backends.mkldnn.is_available()
 
 
 def largest_weight() -> int:

@@ -6,6 +6,8 @@ from pydantic import Field, model_validator
 
 from videoprose.common.settings import Settings
 
+BRIEF_PROMPT = "What is happening? Give a very brief answer."
+
 
 class TripletSettings(Settings):
     spacy_model: str = "en_core_web_sm"
@@ -91,9 +93,9 @@ class SGNSettings(Settings):
 class PretrainedSettings(Settings):
     model: str = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
     """What `pipeline caption` uses without a bundle: an image-text-to-text model, by hub name or folder."""
-    prompt: str = Field("Write a short caption for this video.", min_length=1, max_length=10_000)
-    """What it is asked about each event's frames. The first sentence of its answer is kept."""
-    frames_per_event: int = Field(2, ge=1, le=64)
+    prompt: str = Field(BRIEF_PROMPT, min_length=1, max_length=10_000)
+    """What it is asked about each event's frames. The first sentence is kept: of the default's, the main clause."""
+    frames_per_event: int = Field(4, ge=1, le=64)
     """Frames that it is shown of each event."""
     max_frames: int | None = Field(None, ge=1)
     """The most frames that it is shown of one video, which merges events to fit. null is as many as they need."""
@@ -101,6 +103,20 @@ class PretrainedSettings(Settings):
     """How much a cut must part unlike frames, in seconds times their unlikeness. Lower gives more events."""
     max_tokens: int = Field(60, ge=1, le=2000)
     """The longest sentence, in the model's tokens."""
+    frames_per_picture: int = Field(4, ge=1, le=16)
+    """SmolVLM is shown so many frames tiled into each picture, and its cost is by the picture."""
+    samples: int | None = Field(None, ge=1, le=2000)
+    """Sentences sampled to agree on one. 1 is greedy decoding. null is 96 when fine-tuned, and otherwise 1."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """auto is int8 on an x86 CPU, bfloat16 on a GPU that has it, and otherwise float32."""
+    revision: str | None = None
+    """The commit of a hub model. null is the one in the cache, or else the latest. A bundle names its own."""
+    clip_seconds: float | None = Field(None, ge=0)
+    """A video up to this long is one event. null has training set it if the captions are single sentences."""
+    rank: int = Field(8, ge=1, le=256)
+    """Of the adapters that fine-tuning adds."""
+    sentences_per_segment: int = Field(10, ge=1)
+    """At most so many of a segment's sentences are trained on in an epoch, and the next epoch takes others."""
 
 
 class DecodingSettings(Settings):
@@ -158,5 +174,7 @@ class TrainSettings(Settings):
     """On a CPU, the same seed gives the same model."""
     consensus_validation_videos: int = Field(100, ge=0)
     """A validation split with more videos than this is decoded by beam, since consensus is slow."""
+    processes: int | None = Field(None, ge=1, le=64)
+    """How many share each step of the vision-language model's. null is one for each GPU, up to the batch size."""
     validation: ValidationSettings = ValidationSettings()
     """How validation captions are decoded. It is apart from `captions`, so that changing those retrains nothing."""

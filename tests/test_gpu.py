@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from support.backbones import TINY_TIMM, save_timm
+from support.backbones import TINY_TIMM, save_narrator, save_timm
 
 from videoprose.extract.backbones import load_backbone
 from videoprose.extract.inference import SharedBatches
@@ -27,6 +27,20 @@ def test_a_bundle_trained_on_a_gpu_captions_on_a_cpu(fresh, model):
     assert (result.status, len(result.out.splitlines())) == (0, 12)
 
 
+@pytest.mark.parametrize("processes", [1, 2])
+def test_adapters_trained_on_gpus_caption_on_a_cpu(fresh, tmp_path, processes):
+    if torch.cuda.device_count() < processes:
+        pytest.skip("there are too few GPUs")
+    settings = (f"pretrained.model={save_narrator(tmp_path / 'tiny')}", "device=cuda", f"train.processes={processes}")
+    assert (
+        fresh.pipeline("run", "--to", "captions", "--model", "vlm", *(f"--set={each}" for each in settings)).status == 0
+    )
+    result = fresh.pipeline(
+        "caption", "raw_videos/v00.mp4", "--model", "artifacts/04_train/model", "--set", "device=cpu"
+    )
+    assert (result.status, len(result.out.splitlines())) == (0, 1)
+
+
 def test_half_precision_rows_agree_with_the_cpu(fresh):
     for device in ("cpu", "cuda"):
         assert fresh.pipeline("run", "--to", "features", "--out", device, "--set", f"device={device}").status == 0
@@ -41,7 +55,7 @@ def test_ray_feeds_the_gpu_from_cpu_workers(fresh):
 
 
 def test_batches_shrink_to_the_memory_that_is_left(tmp_path):
-    backbone = load_backbone("appearance", TINY_TIMM, save_timm(tmp_path / "a.safetensors"))
+    backbone = load_backbone("appearance", TINY_TIMM, save_narrator, save_timm(tmp_path / "a.safetensors"))
     torch.cuda.empty_cache()
     allowed = torch.cuda.memory_reserved() + (256 << 20)
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.get_device_properties().total_memory)

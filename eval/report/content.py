@@ -57,9 +57,8 @@ def sample(cards: Sequence[Card], most: int) -> tuple[list[Card], str]:
     ranked = sorted(cards, key=_rank)
     if len(ranked) <= most:
         return ranked, f"All {len(ranked):,} are shown."
-    measure = (
-        "CIDEr" if ranked[0].cider is not None else "confidence" if ranked[-1].least_confidence is not None else ""
-    )
+    measures = {"CIDEr": ranked[0].cider, "confidence": ranked[-1].least_confidence}
+    measure = next((name for name, value in measures.items() if value is not None), None)
     worst = int(most * SHARE_KEPT_FOR_THE_WORST) if measure else 0
     rest, spread = len(ranked) - worst, most - worst
     chosen = [ranked[number * rest // spread] for number in range(spread)] + ranked[rest:]

@@ -1,31 +1,112 @@
 """What a chatty model says about each event, made into a paragraph."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from videoprose.models.insight import Stretch
 
-_SMALL_WORDS = frozenset(re.findall(r"\w+", "a an the is are and of in on at with to his her their its some while"))
-# "Sure!", "Caption:", a list's marker, "The image shows".
+SMALL_WORDS = frozenset(re.findall(r"\w+", "a an the is are and of in on at with to his her their its some while"))
+# Some chat templates open the block themselves, so that the answer holds only its end.
+_THINKING = re.compile(r"^.*</think(?:ing)?>|^\s*<think(?:ing)?>.*", re.DOTALL)
+# "Sure!", "Okay, here's a caption:", "Option 1:", a list's marker, "The image shows".
 _PREAMBLE = re.compile(
-    r"^(?:\s+|(?:sure|certainly|of course)[!,.]|(?:here is [^.:\n]*|caption|description|answer):|\d+[.)]\s|[-#]+\s"
+    r"^(?:\s+|(?:sure|certainly|of course|okay|ok|alright|absolutely)(?:[!,.]|$)"
+    r"|(?:here(?:['’]s| is| are)|let['’]s|let me|i['’]ll|i will) [^.:!\n]*(?:[.:!\n]|$)"
+    r"|(?:(?:short |video )?caption|description|answer|option \d[^.:\n]*):|\d+[.)]\s|[-#*>]+\s|<answer>"
     r"|in (?:the|this) (?:video|image|picture|scene)s?(?:,| (?=an? |we ))|(?:we|i) can see "
-    r"|(?:the|this) (?:video|image|picture|scene)s? (?:shows?|depicts?|features?|captures?) )+",
+    r"|(?:the|this) (?:video|image|picture|scene)s? (?:show(?:case)?s?|depicts?|features?|captures?) )+",
     re.IGNORECASE,
 )
+_QUOTED = re.compile(r"[\"“]([^\"“”]*)[\"”]?\.?")
 # A full stop ends a sentence unless it follows an initial or a title, or a small letter comes next.
 _END = re.compile(r"(?<!\b[A-Z])(?<!\b[MD]r)(?<!\bMrs)(?<!\bMs)(?<!\bSt)[.!?][\"”')]*\s+(?=[^a-z\s])|。|\n\s*(?=\S)")
 
 
+_TRAILING = re.compile(
+    r",? (?:while|possibly|likely|which|and (?:he|she|they|it|there|an?|another|the) (?:\w+ )?(?:is|are))\b"
+    r"|, (?:and|with|as|but|\w{3,}(?:ing|ed)) "
+)
+_NOT_AN_END = re.compile(r"\b(?:[A-Za-z]|Mrs?|Ms|Dr|St|etc|vs|approx)\.$")
+MOST_SPEECH = 600  # characters
+RECENT = 3  # sentences whose phrases the next one avoids
+
+
+class Choice(NamedTuple):
+    text: str
+    confidence: float
+
+
+def split_sentences(paragraph: str) -> list[str]:
+    """As people write captions, which may have no capitals."""
+    sentences: list[str] = []
+    for piece in re.split(r"(?<=[.!?])\s+|(?<=[.!?][\"”')])\s+|(?<=。)", paragraph):
+        if sentences and _NOT_AN_END.search(sentences[-1]):
+            sentences[-1] += f" {piece}"
+        elif any(map(str.isalpha, piece)):
+            sentences.append(piece.strip())
+    return sentences
+
+
 def first_sentence(text: str) -> tuple[str, str]:
     """It, without a preamble and with a capital and a stop; and what follows it."""
-    text, rest = _PREAMBLE.sub("", text.replace("**", "")), ""
+    text, rest = _PREAMBLE.sub("", _THINKING.sub("", text).replace("**", "").replace("</answer>", "")), ""
     if end := _END.search(text):
         text, rest = text[: end.end()], text[end.end() :]
+    return as_sentence(quoted[1] if (quoted := _QUOTED.fullmatch(text.strip())) else text), rest
+
+
+def main_clause(text: str) -> tuple[str, str]:
+    """As `first_sentence`, without what trails after the main clause, which is where a small model invents most."""
+    sentence, rest = first_sentence(text)
+    trailing = _TRAILING.search(sentence)
+    if trailing and len(sentence[: trailing.start()].split()) >= 4:
+        return as_sentence(sentence[: trailing.start()]), sentence[trailing.start() :] + rest
+    return sentence, rest
+
+
+def as_sentence(text: str) -> str:
+    """With a capital and a stop; or nothing, if it has no letter."""
     text = " ".join(text.split()).rstrip(",;: ")
     if not any(map(str.isalpha, text)):
-        return "", rest
-    return text[0].upper() + text[1:] + ("" if re.search(r"[.!?。][\"”')]*$", text) else "."), rest
+        return ""
+    return text[0].upper() + text[1:] + ("" if re.search(r"[.!?。][\"”')]*$", text) else ".")
+
+
+def as_answer(sentence: str) -> str:
+    """What the model is taught to say. Its end token does the work of a full stop."""
+    return as_sentence(sentence).removesuffix(".")
+
+
+def with_speech(prompt: str, speech: str) -> str:
+    """Angle brackets go, so that nothing said can be read as one of the model's special tokens."""
+    words = re.sub("[<>]", " ", speech)[:MOST_SPEECH]
+    return f'Heard in it: "{words}"\n{prompt}' if speech else prompt
+
+
+def is_thinking(text: str) -> bool:
+    return text.rstrip().endswith(("<think>", "<thinking>"))
+
+
+def paragraph(events: Iterable[tuple[Sequence[Choice], Stretch]]) -> list[tuple[Choice, Stretch]]:
+    """Each event's best sentence that repeats no four words of the last few, if it has one.
+
+    An event that adds no word to the one that it follows without a gap makes that one last longer.
+    """
+    kept: list[tuple[Choice, Stretch]] = []
+    for choices, (start, end) in events:
+        if kept and abs(kept[-1][1][1] - start) < 1e-6 and _content(choices[0].text) <= _content(kept[-1][0].text):
+            kept[-1] = kept[-1][0], (kept[-1][1][0], end)
+            continue
+        recent = {phrase for choice, _ in kept[-RECENT:] for phrase in _phrases(choice.text)}
+        good = (each for each in choices if each.confidence >= 0.75 * choices[0].confidence)
+        kept.append((next((each for each in good if not recent & _phrases(each.text)), choices[0]), (start, end)))
+    return kept
+
+
+def _phrases(sentence: str) -> set[tuple[str, ...]]:
+    words = re.findall(r"\w+", sentence.lower())
+    return {tuple(words[at : at + 4]) for at in range(len(words) - 3)}
 
 
 def without_repeats(events: Iterable[tuple[str, Stretch]]) -> list[tuple[str, Stretch]]:
@@ -41,4 +122,4 @@ def without_repeats(events: Iterable[tuple[str, Stretch]]) -> list[tuple[str, St
 
 
 def _content(sentence: str) -> set[str]:
-    return set(re.findall(r"\w+", sentence.lower())) - _SMALL_WORDS
+    return set(re.findall(r"\w+", sentence.lower())) - SMALL_WORDS

@@ -81,6 +81,11 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--protocol", type=str.lower, choices=("coco", "paragraph"), default="paragraph")
     evaluate.add_argument("--json", action="store_true", help="print what metrics.json holds, per-video scores too")
 
+    export = command("export", "merge a fine-tuned model into one folder that transformers loads")
+    export.add_argument("model", nargs="?", type=Path, default=Path("artifacts/04_train/model"), metavar="BUNDLE")
+    export.add_argument("--out", type=Path, default=Path("exported"), metavar="DIR", help="default: exported")
+    export.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as pretrained.model=DIR")
+
     init = command("init", "write a commented pipeline.yaml")
     init.add_argument("--preset", type=str.lower, choices=PRESETS, help="a paper's settings for this benchmark")
     demo = command("demo", "draw a toy project to try the other commands on")

@@ -87,6 +87,14 @@ def evaluate(options: Namespace) -> int:
     return DONE
 
 
+def export(options: Namespace) -> int:
+    from videoprose.pipeline.cli.export import export_bundle
+    from videoprose.pipeline.config import parse_assignments
+
+    print(export_bundle(options.model, options.out, parse_assignments(options.set)))
+    return DONE
+
+
 def init(options: Namespace) -> int:
     from videoprose.common.files import write_text
     from videoprose.pipeline.cli.template import config_template

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+from videoprose.common.errors import UsageError
 from videoprose.common.files import digest
 from videoprose.common.settings import Settings
 from videoprose.models.bundle import Bundle
@@ -168,6 +169,10 @@ class Family(ABC):
     @abstractmethod
     def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
         """`bundle` is None only for a model that `claim` named. The describer's journal goes in `journals`."""
+
+    def export(self, bundle: Path, out: Path) -> str:
+        """Write the model in a form that other programs load, and say how to use it."""
+        raise UsageError(f"{bundle} holds {self.config.model}, which no other program runs. Copy the bundle itself.")
 
     def bundle_of(self, corpus: Corpus, weights: dict[str, Any], **fields: Any) -> Bundle:
         """The description of what `train` made, with all that `caption` needs to make the same features."""

@@ -1,45 +1,42 @@
-"""A pretrained vision-language model, which is shown a few frames of each segment."""
+"""A pretrained vision-language model, shown a few frames of each segment: as published, or with adapters on top."""
 
 import re
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Generator
 from dataclasses import replace
-from functools import cached_property, partial
-from itertools import count
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from videoprose.common.devices import choose_device
-from videoprose.common.errors import UsageError, VideoError
+from videoprose.common.errors import UsageError
 from videoprose.common.files import content_digest, digest, replacing_folder, write_json_lines
-from videoprose.common.hub import folder_of, weight_files
-from videoprose.extract.decoder_process import DecoderProcess
-from videoprose.models.bundle import DESCRIPTION
-from videoprose.models.pretrained.prose import without_repeats
+from videoprose.models.bundle import DESCRIPTION, Bundle
+from videoprose.models.pretrained.base_model import base_folder, check_revision, is_tunable
 from videoprose.models.settings import PretrainedSettings
-from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
-from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import BUNDLE, LOG, Corpus, Describer, Family
-from videoprose.pipeline.families.cutting import cut, cutting_inputs
+from videoprose.pipeline.families.cutting import cutting_inputs
 from videoprose.pipeline.families.released_captions import ReleasedCaptions
-from videoprose.pipeline.inputs.video import Segment, Video
-from videoprose.pipeline.keys import cached_revision
-from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.families.vlm_examples import Examples, gather_examples, segments_of, settled
+from videoprose.pipeline.families.vlm_steps import VERSION, Model, Narrating
+from videoprose.pipeline.keys import cached_revision, keyed
 
-VERSION = 2  # raised when the same inputs would give other sentences
-FRAME_SIZE = 512
-SHOWN_EARLY = 3
+WRITING = {"prompt", "max_tokens", "samples", "frames_per_picture", "precision"}
 
 
 class VisionLanguage(Family):
-    purpose = "starts from a pretrained vision-language model"
+    purpose = "fine-tunes a pretrained vision-language model"
     group, settings = "pretrained", PretrainedSettings
-    # Appearance alone finds the events nearly as well as both streams, for a third of the cost.
-    defaults: ClassVar = {"features.motion": None}
+    defaults: ClassVar = {
+        "features.motion": None,  # appearance alone finds the events nearly as well, for a third of the cost
+        "train.epochs": 2,
+        "train.batch_size": 2,
+        "train.learning_rate": 1e-3,
+        "train.validation.consensus_samples": 12,
+    }
     needs_bundle, needs_event_times = False, True
+    seconds_per_segment: ClassVar[float] = 2.0  # of one core, with the default model as it was published
     own: PretrainedSettings
+    _examples: Examples
 
     @classmethod
     def claim(cls, name: str) -> dict[str, Any] | None:
@@ -52,42 +49,99 @@ class VisionLanguage(Family):
     def check_training(self) -> None:
         if self.config.imported_features:
             raise UsageError(f"{self.config.model} looks at frames, so it needs --videos in place of --features.")
-        if self.config.train.epochs:
-            raise UsageError("The pretrained model can't be trained. Pass --set train.epochs=0.")
 
     def fetch(self) -> None:
         self.check_model(None)
+        if self.config.train.epochs:
+            self._check_tunable()
 
     def check_model(self, bundle: Path | None) -> None:
         from videoprose.models.pretrained.narrator import check_model
 
-        check_model(folder_of(self.own.model, "pretrained.model"), self.own)
+        if bundle is not None and Path(self.own.model).is_absolute() and not Path(self.own.model).is_dir():
+            raise UsageError(
+                f"{bundle} was trained on top of {self.own.model}. "
+                "Say where that model is now: --set pretrained.model=FOLDER."
+            )
+        check_model(base_folder(self.own), self.own)
+        check_revision(self.own)
+        if bundle is not None and Bundle.read(bundle).load_weights(bundle):
+            self._check_tunable()
+
+    def _check_tunable(self) -> None:
+        if not is_tunable(base_folder(self.own)):
+            raise UsageError(
+                f"{self.own.model} can't be fine-tuned here: only SmolVLM and Idefics3 models can. "
+                "Choose one with --set pretrained.model=NAME, or use this one as it is with --set train.epochs=0."
+            )
 
     def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
         yield (released := ReleasedCaptions(corpus, self.own))
         captioned = released.captions(self.author)
         wanted = [video for video in corpus.videos if video.id not in captioned and video.split != "train"]
-        segments = yield from cut(corpus, wanted, self.own)
-        return replace(corpus, segments=segments | dict.fromkeys(captioned, ()), captioned=captioned)
+        trains = self.config.train.epochs and corpus.split("train")
+        settings = (yield from settled(corpus, self.own)) if trains else self.own
+        segments = yield from segments_of(corpus, wanted, settings)
+        corpus = replace(corpus, segments=segments | dict.fromkeys(captioned, ()), captioned=captioned)
+        if trains:
+            self._examples = yield from gather_examples(corpus, self._model(corpus, settings))
+        return corpus
 
     def feature_inputs(self) -> dict[str, Any]:
-        return {"pretrained": cutting_inputs(self.own)}
+        return {"pretrained": cutting_inputs(self.own) | self.own.model_dump(include={"clip_seconds"})}
 
     def training_inputs(self, corpus: Corpus) -> dict[str, Any]:
-        return self.caption_inputs(None)
+        used = self.own.model_dump(exclude={"model", "revision", "samples"}, exclude_defaults=True)
+        times = digest({video.id: video.events for video in corpus.split("train") if video.events})
+        return {
+            "pretrained": {**used, **self._identity()},
+            "train": keyed("train", self.config.train.model_copy(update={"processes": None})),
+            "the captions' times": times,
+        }
 
     def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:
-        return {"pretrained": {**self.own.model_dump(), "model": self.author, "revision": self.revision}}
+        return {
+            "the model": bundle and Bundle.read(bundle).weights_checksum,
+            "pretrained": {**self.own.model_dump(include=WRITING), **self._identity()},
+        }
 
     def train(self, corpus: Corpus, run: Path) -> str:
+        if self.config.train.epochs:
+            from videoprose.pipeline.families.vlm_training import train_adapters
+
+            return train_adapters(self, self._examples, corpus, run)
         with replacing_folder(run / BUNDLE) as folder:
-            self.bundle_of(corpus, {}).write(folder, {})
+            self.bundle_of(corpus, {}, settings=self._model(corpus, self.own).settings.model_dump()).write(folder, {})
         write_json_lines(run / LOG, [])
         return f"{self.author}, as it was published"
 
     def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
-        name = digest([VERSION, self.revision, self.own.prompt, self.own.max_tokens])
-        return Narrating(journals / f"{name}.jsonl", corpus, self)
+        tuned = bundle is not None and Bundle.read(bundle).training.get("epochs")
+        model = replace(self._model(corpus, self.own), bundle=bundle if tuned else None)
+        journal = journals / f"{digest(self.caption_inputs(model.bundle))}.jsonl"
+        return Narrating(journal, corpus, f"{self.author}, fine-tuned" if tuned else self.author, model)
+
+    def export(self, bundle: Path, out: Path) -> str:
+        from videoprose.models.pretrained.adapters import read_adapters, save_merged
+
+        if not Bundle.read(bundle).training.get("epochs"):
+            raise UsageError(f"{bundle} has no adapters: it is {self.author}, as it was published.")
+        with replacing_folder(out) as folder:
+            save_merged(base_folder(self.own), read_adapters(Bundle.read(bundle), bundle)[0], folder)
+        return (
+            f"Wrote {out}. Show it a segment's {self.own.frames_per_event} frames, tiled "
+            f"{self.own.frames_per_picture} to a square picture, and ask: {self.own.prompt}"
+        )
+
+    def _model(self, corpus: Corpus, settings: PretrainedSettings) -> Model:
+        tokens = Path("tokens", digest([VERSION, self.revision]))
+        store = (self.config.features.store or corpus.folder) / tokens
+        return Model(
+            settings.model_copy(update={"revision": self.revision}), store, corpus.folder / tokens, self.config
+        )
+
+    def _identity(self) -> dict[str, Any]:
+        return {"model": self.author, "revision": self.revision, "version": VERSION}
 
     @property
     def author(self) -> str:
@@ -96,50 +150,4 @@ class VisionLanguage(Family):
     @cached_property
     def revision(self) -> str | None:
         model = self.own.model
-        return content_digest(Path(model)) if Path(model).is_dir() else cached_revision(model)
-
-
-class Narrating(Describer):
-    def __init__(self, journal: Path, corpus: Corpus, family: VisionLanguage) -> None:
-        super().__init__(journal, corpus, family.author)
-        self._settings, self._deadline = family.own, family.config.features.decode_deadline
-        self._shown = count()
-
-    def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
-        # Weights may be stored in half the bytes that they take on a CPU.
-        weights = weight_files(folder_of(self._settings.model, "pretrained.model"))
-        gigabytes = 1 + 2 * sum(file.stat().st_size for file in weights) / 2**30
-        make_worker = partial(NarratingWorker, self._settings, self._deadline)
-        return Job("captions", make_worker, most_in_process=8, uses_gpu=True, gigabytes=gigabytes), pending
-
-    def finished(self, record: Record) -> None:
-        """The first few are shown, so that a poor prompt is noticed before hours have gone by."""
-        if "sentences" in record and next(self._shown) < SHOWN_EARLY:
-            log.info("For example: %s", " ".join(record["sentences"]))
-
-    def caption(self, video: Video, said: Sequence[tuple[Segment, Record]]) -> Caption:
-        caption = super().caption(video, said)
-        kept = without_repeats(zip(caption.sentences, caption.stretches, strict=True))
-        return replace(caption, sentences=tuple(text for text, _ in kept), stretches=tuple(span for _, span in kept))
-
-
-class NarratingWorker(ItemWorker):
-    def __init__(self, settings: PretrainedSettings, deadline: float, resources: Resources) -> None:
-        from videoprose.models.pretrained.narrator import Narrator
-
-        folder = folder_of(settings.model, "pretrained.model")
-        self._narrator = Narrator(folder, settings, choose_device(resources.device))
-        self._decoder = DecoderProcess(deadline)
-
-    def failure(self, item: Segment, error: VideoError) -> Record:
-        return item.video.failure(error)
-
-    def process(self, item: Segment) -> Record:
-        with item.video.opened() as file, closing(self._decoder.frames(*file, item.frames, FRAME_SIZE)) as frames:
-            shown = list(frames)
-        if not (sentence := self._narrator.describe(shown)):
-            raise VideoError("got no words from the model; try another pretrained.prompt")
-        return {"sentences": [sentence]}
-
-    def close(self) -> None:
-        self._decoder.close()
+        return content_digest(Path(model)) if Path(model).is_dir() else self.own.revision or cached_revision(model)

@@ -1,10 +1,23 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from videoprose.eval.cider import Cider
+from videoprose.models.pretrained.alignment import align, possible_events
+from videoprose.models.pretrained.consensus import Rarity, agreements
 from videoprose.models.pretrained.events import cut_events, frame_times
-from videoprose.models.pretrained.prose import first_sentence, without_repeats
+from videoprose.models.pretrained.pictures import tiled
+from videoprose.models.pretrained.prose import (
+    Choice,
+    first_sentence,
+    main_clause,
+    paragraph,
+    split_sentences,
+    without_repeats,
+)
 from videoprose.models.settings import PretrainedSettings
 
 
@@ -44,6 +57,13 @@ def test_no_video_shows_more_frames_than_the_bound_and_each_lies_in_its_event(le
         ("一只狗在跑。它", "一只狗在跑。", "它"),
         (" ...", "", ""),
         ("Sure! **Caption:**\n1. a man cooks\n2. He eats.", "A man cooks.", "2. He eats."),
+        ('Okay, here\'s a short caption:\n\n"A dog runs."', "A dog runs.", ""),
+        ("Here’s a short caption:", "", ""),
+        ("Okay, let me look at the frames. A dog runs. It", "A dog runs.", "It"),
+        ("Here are a few options:\n\n**Option 1 (Short):**\n> A dog runs.", "A dog runs.", ""),
+        ("<think>The user wants a caption. So", "", ""),
+        ("It is a dog. Yes.</think>\n<answer>A dog runs.</answer>", "A dog runs.", ""),
+        ("Okra is sliced.", "Okra is sliced.", ""),
         ("In the video game, a knight fights.", "In the video game, a knight fights.", ""),
     ],
 )
@@ -63,3 +83,53 @@ def test_one_new_word_makes_a_new_event():
         ("A woman in a kitchen is frying an onion.", (1, 2)),
     ]
     assert without_repeats(events) == events
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"),
+    [
+        ("A man sings while a woman drums.", "A man sings while a woman drums."),
+        ("A man is singing while a woman drums.", "A man is singing."),
+        ("A man is diving, holding a camera.", "A man is diving."),
+        ("A man is playing ball and he is wearing white.", "A man is playing ball."),
+        ("A man and a woman are talking.", "A man and a woman are talking."),
+        ("A table holds cups, plates and forks.", "A table holds cups, plates and forks."),
+    ],
+)
+def test_main_clause(said, kept):
+    assert main_clause(said)[0] == kept
+
+
+def test_captions_are_split_without_capitals_but_not_at_initials():
+    text = 'a man meets Dr. J. Smith at 2.5 km. he says "hi!" they leave'
+    assert split_sentences(text) == ["a man meets Dr. J. Smith at 2.5 km.", 'he says "hi!"', "they leave"]
+
+
+def test_a_paragraph_merges_only_touching_repeats_and_varies_its_phrases():
+    horse, cat = [Choice("A man rides a horse.", 0.4)], [Choice("A cat sleeps.", 0.5)]
+    camel = [Choice("A man rides a camel.", 0.4), Choice("Someone rides a camel.", 0.35)]
+    kept = paragraph([(horse, (0, 1)), (horse, (1, 2)), (horse, (3, 4)), (cat, (4, 5)), (camel, (5, 6))])
+    assert kept == [(horse[0], (0, 2)), (horse[0], (3, 4)), (cat[0], (4, 5)), (camel[1], (5, 6))]
+
+
+def test_frames_are_tiled_in_reading_order_and_a_lone_one_fills_its_picture():
+    grid, lone = tiled([np.full((30, 50, 3), shade, np.uint8) for shade in range(5)], 4, 64)
+    assert grid[::32, ::32, 0].tolist() == [[0, 1], [2, 3]]
+    assert (lone.shape, set(lone.flat)) == ((64, 64, 3), {4})
+
+
+@given(st.integers(1, 5), st.integers(1, 5), st.integers(0, 99))
+def test_alignment_is_the_best_of_those_that_keep_order_and_spread_out(sentences, events, seed):
+    scores = np.random.default_rng(seed).normal(size=(sentences, events))
+    paths = product(range(events), repeat=sentences)
+    allowed = [path for path in paths if list(path) == sorted(path) and len(set(path)) == min(sentences, events)]
+    assert align(scores) == list(max(allowed, key=lambda path: scores[range(sentences), path].sum()))
+    for number in range(sentences):
+        assert set(possible_events(number, sentences, events)) == {path[number] for path in allowed}
+
+
+@given(st.lists(st.lists(st.text("abc", min_size=1, max_size=12).map(" ".join), min_size=1), min_size=2, max_size=5))
+def test_agreement_is_cider_with_the_voters_as_references(segments):
+    cider = Cider([[each.split() for each in sentences] for sentences in segments])
+    expected = [cider.score(0, each.split()) / 1000 for each in segments[1]]
+    assert agreements(segments[1], segments[0], Rarity.of(segments)) == pytest.approx(expected)

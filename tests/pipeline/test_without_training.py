@@ -7,8 +7,12 @@ import pytest
 from support.backbones import save_narrator
 from support.projects import pipeline, read_lines
 
-from videoprose.models.pretrained.narrator import Narrator
+from videoprose.models.pretrained import base_model
+from videoprose.models.pretrained.prose import Choice
+from videoprose.models.pretrained.split_model import SplitModel
+from videoprose.models.pretrained.tower import Tower
 from videoprose.pipeline import Captioner
+from videoprose.pipeline.families import vlm_steps
 
 BRIEF = ("--config", "pipeline.yaml", "--set", "pretrained.max_tokens=5", "--set", "pretrained.frames_per_event=1")
 
@@ -20,7 +24,7 @@ def narrator(tmp_path_factory):
 
 def test_the_default_model_describes_a_real_video(real_data, tmp_path):
     video = real_data / "videos/-_hbPLsZvvo_18_25.avi"
-    result = pipeline("caption", video, "--set", "pretrained.max_frames=1", cwd=tmp_path)
+    result = pipeline("caption", video, cwd=tmp_path)
     assert result.status == 0
     assert "cucumber" in result.out
     assert "model-labelled by HuggingFaceTB/SmolVLM2" in (tmp_path / "captions/captions.csv").read_text()
@@ -49,24 +53,39 @@ def test_label_then_correct_then_train(fresh, narrator, without_java):
     )
 
 
-def test_an_interruption_keeps_finished_videos_and_another_prompt_does_not(fresh, narrator, monkeypatch):
+def test_an_interruption_keeps_finished_segments_and_another_prompt_keeps_their_tokens(fresh, narrator, monkeypatch):
     asked = []
 
-    def describe(self, frames):
-        asked.append(frames[0].shape)
-        if len(asked) == 3:
+    def write(self, segments):
+        asked.append(len(segments))
+        if len(asked) == 2:
             raise KeyboardInterrupt
-        return "A wall."
+        return [[Choice("A wall.", 0.5)] for _ in segments]
 
-    monkeypatch.setattr(Narrator, "describe", describe)
+    monkeypatch.setattr(SplitModel, "write", write)
+    monkeypatch.setitem(vlm_steps.SEGMENTS_AT_ONCE, "cpu", 2)
     command = ("caption", *(f"raw_videos/v0{number}.mp4" for number in range(4)), "--model", narrator, *BRIEF)
     assert fresh.pipeline(*command).status == 130
     assert (fresh / "captions/captions.csv").read_text().count("A wall.") == 2
     assert fresh.pipeline(*command).status == 0
-    assert asked == [(96, 128, 3)] * 5
+    assert asked == [2, 2, 2]
+    monkeypatch.delattr(Tower, "tokens")
     assert fresh.pipeline(*command, "--set", "pretrained.prompt=Was geschieht?").status == 0
-    assert len(asked) == 9
+    assert len(asked) == 5
     assert json.loads((fresh / "captions/captions.json").read_text())["results"]["v00"][0]["timestamp"] == [0, 1.5]
+
+
+def test_another_architecture_is_asked_through_its_own_generate_and_is_not_tuned(fresh, narrator, monkeypatch):
+    exact = {"pretrained": {"max_tokens": 5, "frames_per_picture": 1, "frames_per_event": 1, "precision": "float32"}}
+    exact["features"] = {"appearance": "test_resnet", "appearance_weights": fresh / "weights/resnet.safetensors"}
+    (fast,) = Captioner.load(narrator, exact).caption(fresh / "raw_videos/v00.mp4")
+    monkeypatch.setattr(base_model, "TUNABLE", ())
+    monkeypatch.delattr(SplitModel, "write")
+    (generic,) = Captioner.load(narrator, exact).caption(fresh / "raw_videos/v00.mp4")
+    assert generic.text == fast.text != ""
+    assert generic.confidences == pytest.approx(fast.confidences, abs=0.05)
+    refused = fresh.pipeline("run", "--model", "vlm", "--set", f"pretrained.model={narrator}")
+    assert (refused.status, "can't be fine-tuned" in refused.err) == (2, True)
 
 
 def test_from_python_the_prompt_reaches_the_model(fresh, narrator):

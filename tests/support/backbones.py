@@ -48,6 +48,9 @@ def save_narrator(folder):
     config.text_config.update(_TOWER | {"num_key_value_heads": 2, "head_dim": 8})
     config.vision_config.update(_TOWER)
     config.text_config.initializer_range = 1.0  # so that what it says depends on what it sees
+    config.vision_config.image_size = 128  # four tokens to a picture
     transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
-    transformers.AutoProcessor.from_pretrained(published).save_pretrained(folder)
+    processor = transformers.AutoProcessor.from_pretrained(published, image_seq_len=4)
+    processor.image_processor.size = processor.image_processor.max_image_size = {"longest_edge": 128}
+    processor.save_pretrained(folder)
     return folder

@@ -1,0 +1,16 @@
+"""The C allocator's habits."""
+
+import ctypes
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def keep_freed_memory() -> None:
+    """For the rest of the process. glibc hands large blocks back at once, and the next layer's tensors fault their
+    pages in again, which takes a quarter of the time of a training step on a CPU.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

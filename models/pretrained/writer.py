@@ -1,0 +1,49 @@
+"""From a segment's tokens to its sentence: sample several, and rank them by how far the others agree."""
+
+import math
+from collections.abc import Sequence
+from itertools import islice
+
+from videoprose.models.pretrained.consensus import Rarity, agreements
+from videoprose.models.pretrained.language import Answer, LanguageModel, Tokens
+from videoprose.models.pretrained.prose import Choice, as_sentence, first_sentence, main_clause
+from videoprose.models.pretrained.token_files import Shown
+from videoprose.models.settings import BRIEF_PROMPT, PretrainedSettings
+
+CANDIDATE_TEMPERATURE = 0.6  # candidates must read well; the voters, at 1, need only be typical
+ANSWERS_AT_ONCE = {"cpu": 384, "cuda": 4096}
+
+
+class Writer:
+    def __init__(self, model: LanguageModel, settings: PretrainedSettings, samples: int, rarity: Rarity | None) -> None:
+        """`rarity` is of the captions that it was tuned on. Without any, it is chatty and must be cut short."""
+        self._model, self._max_tokens, self._tuned = model, settings.max_tokens, rarity is not None
+        self._cut = main_clause if settings.prompt == BRIEF_PROMPT else first_sentence
+        self._rarity = rarity or Rarity.unknown()
+        self._candidates = max(1, samples // 3)
+        self._temperatures = [0.0] + [CANDIDATE_TEMPERATURE] * (self._candidates - 1)
+        self._temperatures += [1.0] * (samples - self._candidates)
+
+    def write(self, segments: Sequence[Shown]) -> list[list[Choice]]:
+        """For each segment, its candidates with the best first. There are none if the model says nothing."""
+        size = max(1, ANSWERS_AT_ONCE[self._model.device.type] // len(self._temperatures))
+        trunks, ranked = map(self._model.trunk, segments), list[list[Choice]]()
+        while batch := list(islice(trunks, size)):
+            ranked += map(self._rank, self._model.sample(batch, self._temperatures, self._max_tokens, self._is_whole))
+        return ranked
+
+    def _is_whole(self, tokens: Tokens) -> bool:
+        return not self._tuned and bool(self._cut(self._model.decode(tokens))[1])
+
+    def _sentence(self, answer: Answer) -> str:
+        text = self._model.decode(answer.tokens)
+        return as_sentence(text) if self._tuned else self._cut(text)[0]
+
+    def _rank(self, answers: list[Answer]) -> list[Choice]:
+        candidates, voters = answers[: self._candidates], answers[self._candidates :]
+        candidates = [each for each in candidates if each.finished] or candidates
+        texts = [text for text in dict.fromkeys(map(self._sentence, candidates)) if text]
+        if not voters:
+            return [Choice(text, math.exp(answers[0].log_likelihood / len(answers[0].tokens))) for text in texts]
+        scores = agreements(texts, list(map(self._sentence, voters)), self._rarity)
+        return sorted(map(Choice, texts, scores), key=lambda choice: -choice.confidence)

@@ -1,0 +1,125 @@
+"""From captioned videos to what fine-tuning needs: segments, their tokens, and the sentences about each."""
+
+from collections import defaultdict
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, TypeVar
+
+import numpy as np
+
+from videoprose.models.pretrained.alignment import align, possible_events
+from videoprose.models.pretrained.events import frame_times
+from videoprose.models.pretrained.prose import split_sentences
+from videoprose.models.pretrained.token_files import Shown
+from videoprose.models.settings import PretrainedSettings
+from videoprose.pipeline.engine.step import Step
+from videoprose.pipeline.families.base import Corpus
+from videoprose.pipeline.families.cutting import cut
+from videoprose.pipeline.families.vlm_steps import Looking, Model, Weighing
+from videoprose.pipeline.inputs.video import Segment, Video
+
+Result = TypeVar("Result")
+Steps = Generator[Step[Any], None, Result]
+Said = dict[Segment, list[str]]
+
+CLIP_SHARE = 0.9  # if so many captions are one sentence, the videos are clips
+CLIP_MARGIN = 1.25
+PRICE_FACTORS = (1, 1.4, 0.7, 2, 0.5, 2.8, 4)  # a tie goes to the earlier
+PRICING_VIDEOS = 100
+
+
+@dataclass(frozen=True)
+class Examples:
+    model: Model  # with the settings that the captions have settled
+    said: Said  # of the training videos
+    shown: Mapping[Segment, Shown]
+
+
+def settled(corpus: Corpus, settings: PretrainedSettings) -> Steps[PretrainedSettings]:
+    """Have videos cut into as many events as their captions have sentences, unless the user has said how."""
+    videos = [video for video in corpus.split("train") if video.captions]
+    counts = {video.id: _sentence_counts(video) for video in videos}
+    is_single = [count == 1 for some in counts.values() for count in some]
+    if settings.clip_seconds is None and is_single and fmean(is_single) >= CLIP_SHARE:
+        clips = [video.duration or 0 for video in videos if not _has_times(video)]
+        settings = settings.model_copy(update={"clip_seconds": round(CLIP_MARGIN * max(clips, default=0), 1)})
+    sample = [video for video in videos if not _is_clip(video, settings)]
+    sample = sorted(sample, key=lambda video: video.fingerprint)[:PRICING_VIDEOS]
+    if "event_price" in settings.model_fields_set or not sample:
+        return settings
+    misses = {}
+    for factor in PRICE_FACTORS:
+        priced = settings.model_copy(update={"event_price": round(factor * settings.event_price, 3)})
+        segments = yield from cut(corpus, sample, priced)
+        misses[priced] = sum(abs(len(found) - fmean(counts[name])) for name, found in segments.items())
+    return min(misses, key=misses.__getitem__)
+
+
+def segments_of(
+    corpus: Corpus, videos: Sequence[Video], settings: PretrainedSettings
+) -> Steps[dict[str, Sequence[Segment]]]:
+    """Without a look at their captions."""
+    events = yield from cut(corpus, [video for video in videos if not _is_clip(video, settings)], settings)
+    clips = {each.id: [_segment(each, 0, each.duration or 0, settings)] for each in videos if _is_clip(each, settings)}
+    return {**events, **clips}
+
+
+def gather_examples(corpus: Corpus, model: Model) -> Steps[Examples]:
+    """`corpus` has the segments of the other splits, whose tokens are made here too."""
+    videos, said = corpus.split("train"), defaultdict[Segment, list[str]](list)
+    for video in filter(_has_times, videos):
+        for start, end, sentence in (event for caption in video.events for event in caption):
+            if start < (end := min(end, video.duration or end)):
+                said[_segment(video, start, end, model.settings)].append(sentence)
+    untimed = [video for video in videos if not _has_times(video)]
+    segments = yield from segments_of(corpus, untimed, model.settings)
+    every = [*said, *(each for some in (*segments.values(), *corpus.segments.values()) for each in some)]
+    yield (looking := Looking(every, model))
+    shown, failed = looking.shown(), looking.failures()
+    usable = [(video, segments[video.id]) for video in untimed if segments.get(video.id) and video.id not in failed]
+    aligned = yield from _aligned(usable, shown, model)
+    return Examples(model, {segment: said[segment] for segment in said if segment in shown} | aligned, shown)
+
+
+def _aligned(
+    videos: Sequence[tuple[Video, Sequence[Segment]]], shown: Mapping[Segment, Shown], model: Model
+) -> Steps[Said]:
+    """A clip takes each of its captions whole."""
+    paragraphs = {
+        video.id: [[each] if _is_clip(video, model.settings) else split_sentences(each) for each in video.captions]
+        for video, _ in videos
+    }
+    doubts = defaultdict[Segment, dict[str, None]](dict)
+    for video, segments in videos:
+        for sentences in paragraphs[video.id]:
+            for number, sentence in enumerate(sentences):
+                possible = possible_events(number, len(sentences), len(segments))
+                for event in possible if len(possible) > 1 else ():
+                    doubts[segments[event]][sentence] = None
+    yield (weighing := Weighing({each.key: (shown[each], tuple(some)) for each, some in doubts.items()}, model))
+    likelihoods, said = weighing.likelihoods(), defaultdict[Segment, list[str]](list)
+    for video, segments in videos:
+        columns = [likelihoods.get(segment.key, {}) for segment in segments]
+        for sentences in filter(None, paragraphs[video.id]):
+            scores = np.array([[column.get(sentence, 0) for column in columns] for sentence in sentences])
+            for sentence, event in zip(sentences, align(scores), strict=True):
+                said[segments[event]].append(sentence)
+    return said
+
+
+def _has_times(video: Video) -> bool:
+    return bool(video.events)
+
+
+def _sentence_counts(video: Video) -> list[int]:
+    return list(map(len, video.events or map(split_sentences, video.captions)))
+
+
+def _is_clip(video: Video, settings: PretrainedSettings) -> bool:
+    return 0 < (video.duration or 0) <= (settings.clip_seconds or 0)
+
+
+def _segment(video: Video, start: float, end: float, settings: PretrainedSettings) -> Segment:
+    frames = (start + time for time in frame_times((0, 1), end - start, settings))
+    return Segment(video.unlabelled(), start, end, tuple(frames))

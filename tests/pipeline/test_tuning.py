@@ -1,0 +1,181 @@
+"""`pipeline run --model vlm`, on a tiny network."""
+
+import json
+import shutil
+from types import SimpleNamespace
+
+import pytest
+import torch
+import transformers
+from support.backbones import save_narrator
+from support.projects import read_lines
+
+from videoprose.models.bundle import Bundle
+from videoprose.models.pretrained import tuning
+from videoprose.models.pretrained.tower import Tower
+from videoprose.models.settings import PretrainedSettings
+from videoprose.models.tensor_files import load_tensors
+from videoprose.pipeline.families import vlm_examples, vlm_training
+from videoprose.pipeline.inputs.video import Video
+
+MODEL = "artifacts/04_train/model"
+
+
+@pytest.fixture(scope="module")
+def flags(tmp_path_factory):
+    settings = {
+        "pretrained.model": save_narrator(tmp_path_factory.mktemp("narrator") / "tiny"),
+        "pretrained.max_tokens": 8,
+        "pretrained.samples": 6,
+        "features.motion": "null",
+        "pretrained.event_price": 1.5,
+        "train.epochs": 2,
+        "train.batch_size": 5,
+        "executor": "local",
+    }
+    return ("run", "--model", "vlm", *(f"--set={key}={value}" for key, value in settings.items()))
+
+
+@pytest.fixture(scope="module")
+def tuned_project(untouched_project, flags, tmp_path_factory):
+    project = untouched_project.copy(tmp_path_factory.mktemp("tuned") / "project")
+    result = project.pipeline(*flags, "--to", "captions")
+    assert result.status == 0, result.err
+    return project
+
+
+@pytest.fixture
+def tuned(tuned_project, tmp_path):
+    return tuned_project.copy(tmp_path / "project")
+
+
+@pytest.fixture
+def examples(monkeypatch):
+    """What training is given: each segment's video and times, with its sentences."""
+    seen = {}
+
+    def train_adapters(family, given, corpus, run):
+        seen.update({(each.video.id, each.start, each.end): said for each, said in given.said.items()})
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(vlm_training, "train_adapters", train_adapters)
+    return seen
+
+
+def last_adapters(project):
+    tensors, _ = load_tensors(*(project / "artifacts/04_train").rglob("checkpoint.safetensors"))
+    return torch.cat([each.ravel() for name, each in sorted(tensors.items()) if name.startswith("adapters/")])
+
+
+def test_it_learns_keeps_its_best_epoch_and_its_bundle_captions_alike(tuned, flags):
+    log = read_lines(tuned / "artifacts/04_train/log.jsonl")
+    assert log[1]["loss"] < log[0]["loss"]
+    states = tuned.status(*flags[1:])
+    best = max(reversed(log), key=lambda epoch: epoch["validation_cider"])
+    assert f"epoch {best['epoch']} of 2 kept" in states["train"]
+    assert states["captions"].startswith("done")
+    assert Bundle.read(tuned / MODEL).settings["revision"]
+    again = tuned.pipeline("caption", "raw_videos/v10.mp4", "--model", MODEL)
+    assert again.out == f"v10: {' '.join(each['sentence'] for each in tuned.captions()['v10'])}\n"
+
+
+def test_killed_inside_an_epoch_it_ends_with_the_same_bits_and_never_looks_twice(tuned, flags, monkeypatch):
+    unbroken, steps, step = last_adapters(tuned), [], tuning.Tuner._step
+
+    def interrupted(self, number):
+        steps.append(number)
+        if len(steps) == 2:
+            raise KeyboardInterrupt
+        return step(self, number)
+
+    monkeypatch.delattr(Tower, "tokens")
+    monkeypatch.setattr(tuning, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(tuning.Tuner, "_step", interrupted)
+    assert tuned.pipeline(*flags, "--only", "train", "--force").status == 130
+    assert tuned.pipeline(*flags, "--only", "train").status == 0
+    assert steps[:4] == [0, 1, 1, 2]
+    assert torch.equal(last_adapters(tuned), unbroken)
+
+
+def test_two_processes_train_as_one_does(tuned, flags):
+    alone, log = last_adapters(tuned), read_lines(tuned / "artifacts/04_train/log.jsonl")
+    result = tuned.pipeline(*flags, "--only", "train", "--force", "--set", "train.processes=2")
+    assert result.status == 0, result.err
+    losses = [epoch["loss"] for epoch in read_lines(tuned / "artifacts/04_train/log.jsonl")]
+    assert losses == pytest.approx([epoch["loss"] for epoch in log], rel=0.01)
+    assert 0 < (last_adapters(tuned) - alone).norm() < 0.05 * alone.norm()
+
+
+def test_lost_tokens_are_made_again_and_the_model_stays(tuned, flags):
+    lost = next((tuned / "artifacts/02_features/tokens").rglob("*.npy"))
+    lost.unlink()
+    result = tuned.pipeline(*flags, "--to", "train")
+    assert (result.status, lost.exists(), "epoch 1:" in result.err) == (0, True, False)
+
+
+def test_timed_annotations_give_the_segments(fresh, flags, examples):
+    timed = {f"v0{number}": {"timestamps": [[0, 1], [1, 1.4]], "sentences": ["Go.", "Stop."]} for number in range(3)}
+    (fresh / "train.json").write_text(json.dumps(timed))
+    fresh.pipeline(*flags, "--annotations", "train.json", "--to", "train")
+    assert {key[1:]: said for key, said in examples.items() if key[0] == "v00"} == {
+        (0, 1): ["Go."],
+        (1, 1.4): ["Stop."],
+    }
+
+
+def test_single_sentences_make_each_clip_one_segment(fresh, flags, examples):
+    (fresh / "captions.csv").write_text(
+        "video,split,caption\nv00,train,a wall\nv00,train,it is red\nv01,train,a floor\n"
+    )
+    fresh.pipeline(*flags, "--to", "train", "--set", "pretrained.event_price=0.000001")
+    assert examples[("v00", 0, 1.5)] == ["a wall", "it is red"]
+    assert len(examples) == 2
+
+
+def test_an_untimed_paragraph_is_spread_over_the_events_in_order(fresh, flags, examples):
+    sentences = [f"Thing {number} moves." for number in range(5)]
+    (fresh / "captions.csv").write_text(f"video,split,caption\nv00,train,{' '.join(sentences)}\n")
+    fresh.pipeline(*flags, "--to", "train", "--set=pretrained.event_price=1e-9", "--set=pretrained.max_frames=12")
+    assert 1 < len(examples) < 5
+    assert [each for key in sorted(examples) for each in examples[key]] == sentences
+
+
+def test_the_price_of_a_cut_is_set_so_that_events_match_sentences_in_number(monkeypatch):
+    def cut(corpus, videos, settings):
+        yield from ()
+        return {video.id: [None] * round(6 / settings.event_price) for video in videos}
+
+    def price(**given):
+        with pytest.raises(StopIteration) as ended:
+            next(vlm_examples.settled(SimpleNamespace(split=lambda _: [video]), PretrainedSettings(**given)))
+        return ended.value.value.event_price
+
+    video = Video("v", captions=("One thing. Another.",))
+    monkeypatch.setattr(vlm_examples, "cut", cut)
+    assert (price(), price(event_price=1.5)) == (3, 1.5)
+
+
+def test_an_export_loads_in_plain_transformers_with_the_adapters_merged(tuned, flags):
+    assert tuned.pipeline("export").status == 0
+    base = Bundle.read(tuned / MODEL).settings["model"]
+    before, after = (
+        transformers.AutoModelForImageTextToText.from_pretrained(each).state_dict()
+        for each in (base, tuned / "exported")
+    )
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {name for name in before if "text_model" in name and name.endswith("_proj.weight")}
+    assert not transformers.AutoProcessor.from_pretrained(tuned / "exported").image_processor.do_image_splitting
+    assert "already exists" in tuned.pipeline("export").err
+
+
+def test_only_adapters_are_exported(finished):
+    result = finished.pipeline("export")
+    assert (result.status, "no other program runs" in result.err, (finished / "exported").exists()) == (2, True, False)
+
+
+def test_adapters_refuse_another_base_model(tuned):
+    other = shutil.copytree(Bundle.read(tuned / MODEL).settings["model"], tuned / "other")
+    command = ("caption", "raw_videos/v10.mp4", "--model", MODEL, "--set", "pretrained.model=other")
+    assert tuned.pipeline(*command).status == 0
+    (other / "generation_config.json").write_text("{}")
+    assert "is not the model that these adapters were trained on" in tuned.pipeline(*command).err
