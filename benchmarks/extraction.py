@@ -23,7 +23,7 @@ from videoprose.extract.store import StreamStore
 from videoprose.extract.video import VideoInfo
 from videoprose.pipeline.engine.executors.job import Resources
 from videoprose.pipeline.inputs.scan import find_videos
-from videoprose.pipeline.stages.extraction import ExtractWorker, load_backbones
+from videoprose.pipeline.stages.extraction import ExtractWorker, Task, load_backbones
 from videoprose.pipeline.stages.raw_videos import ProbeWorker
 
 FRAMES_PER_BATCH = 8
@@ -46,7 +46,7 @@ class Ours:
         (found,) = find_videos([video]).values()
         record = self._prober.process(found)
         probed = replace(found, fingerprint=record["fingerprint"], info=VideoInfo(**record["info"]))
-        self._extractor.process((probed, self._streams))
+        self._extractor.process(Task(probed, self._streams))
 
 
 def measure(video: Path, settings: FeatureSettings, store: Path, rounds: int) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Errors that are meant for the user. The command line prints them without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 
 
@@ -40,3 +41,14 @@ def examples(names: Iterable[object], most: int = 3) -> str:
 
 def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+@contextmanager
+def missing_extra(extra: str) -> Iterator[None]:
+    """Around the import of a package that only some users install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f'This needs {error.name}, from the {extra} extra. In the checkout, run: pip install ".[{extra}]"'
+        ) from error

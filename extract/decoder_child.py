@@ -11,6 +11,9 @@ from videoprose.common.errors import VideoError, first_line
 from videoprose.extract.container import Damage
 from videoprose.extract.decoders import read_frames
 from videoprose.extract.probe import probe
+from videoprose.extract.sound import read_sound, read_subtitles
+
+ANSWERED_AT_ONCE: dict[str, Any] = {"probe": probe, "sound": read_sound, "subtitles": read_subtitles}
 
 
 def serve(connection: Connection) -> None:
@@ -28,8 +31,8 @@ def serve(connection: Connection) -> None:
     while True:
         job, *arguments = requests.get()
         try:
-            if job == "probe":
-                connection.send(probe(*arguments))
+            if job in ANSWERED_AT_ONCE:
+                connection.send(ANSWERED_AT_ONCE[job](*arguments))
                 continue
             path, info, times, size = arguments
             damage = Damage()

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from videoprose.common.errors import UserError, VideoError, unreadable_video
-from videoprose.extract.video import Pixels, VideoInfo
+from videoprose.extract.video import Cue, Pixels, Samples, VideoInfo
 
 # One more deadline is granted for each of these that must be worked through before the next answer.
 BYTES_PER_DEADLINE = 500e6
@@ -32,10 +32,16 @@ class DecoderProcess:
         self.damaged_places = 0  # in the last video that was read to its end
 
     def probe(self, path: Path) -> VideoInfo:
-        allowance = _size(path) / BYTES_PER_DEADLINE
-        self._send("probe", path.absolute())
-        info: VideoInfo = self._receive(allowance)
+        info: VideoInfo = self._ask("probe", path)
         return info
+
+    def sound(self, path: Path, start: float, end: float) -> Samples:
+        samples: Samples = self._ask("sound", path, start, end)
+        return samples
+
+    def subtitles(self, path: Path, start: float, end: float) -> tuple[list[Cue], str | None] | None:
+        found: tuple[list[Cue], str | None] | None = self._ask("subtitles", path, start, end)
+        return found
 
     def frames(self, path: Path, info: VideoInfo, times: Sequence[float], size: int) -> Generator[Pixels, None, None]:
         """The frame shown at each of the ascending `times`. The deadline is per frame, so a hang is found early."""
@@ -58,6 +64,11 @@ class DecoderProcess:
             process.kill()
             process.wait()
             connection.close()
+
+    def _ask(self, job: str, path: Path, *arguments: object) -> Any:
+        allowance = _size(path) / BYTES_PER_DEADLINE
+        self._send(job, path.absolute(), *arguments)
+        return self._receive(allowance)
 
     def _send(self, *request: object) -> None:
         if self._child is not None and self._child[0].poll() is not None:

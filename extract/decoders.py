@@ -1,18 +1,21 @@
 """The frames shown at given times: by decord where it is right and as fast, and by PyAV everywhere else.
 
-Both take ascending times and give one upright RGB frame for each, in a single pass.
+Both take ascending times and give one upright RGB frame for each, in a single pass. PyAV seeks over long gaps.
 """
 
+import math
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import groupby
+from itertools import chain, dropwhile, groupby
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
+from av.container import InputContainer
 
 from videoprose.common.errors import VideoError
 from videoprose.extract.colour import RgbScaler
@@ -23,12 +26,14 @@ from videoprose.extract.video import CLOCK_RESET_SECONDS, Pixels, VideoInfo
 # Matroska and FLV round their times to milliseconds. A little more, so that no frame falls exactly on the limit.
 TOLERANCE = 1.000123e-3
 DECORD_FRAMES_AT_ONCE = 32
+LONGEST_FOR_DECORD = 1200  # seconds. It reads a whole file to open it, and a long one is opened for each segment
+WORTH_SEEKING = 20  # seconds to the next wanted frame
 WORTH_SKIPPING = 0.1  # decord decodes the frames that nothing refers to; with more of them than this, PyAV is faster
 
 
 def read_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage) -> Iterator[Pixels]:
     given = 0
-    if info.decord_is_right and (info.skippable or 0) < WORTH_SKIPPING:
+    if info.decord_is_right and (info.skippable or 0) < WORTH_SKIPPING and info.duration <= LONGEST_FOR_DECORD:
         # decord has no wheel for some platforms, and raises a mix of error types. PyAV carries on where it stopped.
         with suppress(Exception):
             for pixels in decord_frames(path, info, times, size):
@@ -60,6 +65,16 @@ def decord_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int
 
 
 def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage) -> Iterator[Pixels]:
+    leaps = np.flatnonzero(np.diff(times) > WORTH_SEEKING) + 1 if _can_seek(info) else []
+    for run in np.split(np.asarray(times), leaps):
+        yield from _run_of_frames(path, info, run.tolist(), size, damage)
+
+
+def _can_seek(info: VideoInfo) -> bool:
+    return info.seekable or info.skippable is not None  # the first release noted only the second
+
+
+def _run_of_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage) -> Iterator[Pixels]:
     width, height = info.decoded_size(size)
     if info.turns % 2:
         width, height = height, width
@@ -69,6 +84,7 @@ def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, 
     if upcoming is None:
         raise VideoError(NO_FRAME)
     pixels = np.empty(0, np.uint8)
+    upcoming = -math.inf, upcoming[1]  # the first stands in for any that damage has taken before it
     for time in times:
         shown = None
         while upcoming is not None and upcoming[0] <= time + TOLERANCE:
@@ -88,12 +104,32 @@ def _timed_frames(
         by_decoding_time = container.format.name == "avi"
         tick, step = float(stream.time_base or 0), info.duration / info.frames
         origin, time = None, -step
-        packets = damage.packets(container, stream)
+        packets, first = damage.packets(container, stream), None
+        if _can_seek(info) and wanted and wanted[0] > WORTH_SEEKING:
+            opening = next(Damage().frames(stream, packets), None)
+            if (first := opening and (opening.dts if by_decoding_time else opening.pts)) is None:
+                raise VideoError(NO_FRAME)
+            origin = first * tick
+            packets = _packets_from(container, stream, first, (wanted[0] - by_decoding_time) / tick, damage)
         if info.skippable is not None:
-            packets = needed_packets(packets, [(moment + TOLERANCE) / tick for moment in wanted])
+            packets = needed_packets(packets, [(moment + TOLERANCE) / tick for moment in wanted], first)
         for frame in damage.frames(stream, packets):
             stamp = frame.dts if by_decoding_time else frame.pts
             if stamp is not None and (origin is None or stamp * tick - origin < time - CLOCK_RESET_SECONDS):
                 origin = stamp * tick - (time + step)
             time = time + step if stamp is None or origin is None else stamp * tick - origin
             yield time, frame
+
+
+def _packets_from(
+    container: InputContainer, stream: av.VideoStream, first: int, ticks: float, damage: Damage
+) -> Iterator["av.Packet[Any]"]:
+    """From a key frame that is at most `ticks` after the `first` frame. Some formats seek only roughly."""
+    margin = 0.0
+    while True:
+        container.seek(first + int(ticks - margin), stream=stream)
+        packets = dropwhile(lambda packet: not packet.is_keyframe, damage.packets(container, stream))
+        key = next(packets, None)
+        if margin > ticks or (key is not None and (key.dts if key.pts is None else key.pts) <= first + ticks):
+            return chain([key] if key else [], packets)
+        margin = 4 * margin or 2 / float(stream.time_base or 1)

@@ -18,6 +18,7 @@ from videoprose.extract.store import Features
 from videoprose.extract.video import Pixels, VideoInfo
 
 Job = tuple[Stream, NDArray[np.intp]]  # a request: for each of its windows, the numbers of the decoded frames
+ALL_ROWS = slice(None)
 
 
 class Extractor:
@@ -28,8 +29,8 @@ class Extractor:
     def close(self) -> None:
         self._decoder.close()
 
-    def extract(self, path: Path, info: VideoInfo, streams: Sequence[Stream]) -> dict[Stream, Features]:
-        times = sample_times(info.duration, self._settings.rate, self._settings.count)
+    def extract(self, path: Path, info: VideoInfo, streams: Sequence[Stream], part: slice = ALL_ROWS) -> dict[Stream, Features]:
+        times = sample_times(info.duration, self._settings.rate, self._settings.count)[part]
         layouts = {stream: self._layout.windows[stream].layout(times, info.duration) for stream in streams}
         needed = np.unique(np.concatenate([windows.ravel() for windows, _ in layouts.values()]))
         jobs: list[Job] = []

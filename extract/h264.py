@@ -34,9 +34,12 @@ def read_units(packet: "av.Packet[Any]") -> Units:
     return Units(frozenset(kinds), referred_to, at == len(data), sets_parameters)
 
 
-def needed_packets(packets: Iterable["av.Packet[Any]"], ticks: Sequence[float]) -> Iterator["av.Packet[Any]"]:
-    """`ticks` are the wanted moments, ascending, in the stream's time base and counted from its first frame."""
-    moments, origin = np.asarray(ticks), None
+def needed_packets(packets: Iterable["av.Packet[Any]"], ticks: Sequence[float], origin: int | None = None) -> Iterator["av.Packet[Any]"]:
+    """`ticks` are the wanted moments, ascending, in the stream's time base and counted from its first frame.
+
+    `origin` is that frame's time, where the packets start later.
+    """
+    moments = np.asarray(ticks)
     for run, next_start in _runs(packets):
         shown = np.sort([packet.pts for packet, _ in run if not packet.is_discard])
         wanted = set(shown[-1:] if next_start is None else ())

@@ -15,6 +15,7 @@ from videoprose.extract.container import NO_FRAME, Damage, check_duration, check
 from videoprose.extract.h264 import IDR_SLICE, read_units
 from videoprose.extract.video import CLOCK_RESET_SECONDS, VideoInfo
 
+SEEKABLE = {"mp4", "matroska", "mpegts", "avi", "flv", "asf", "mxf"}
 ENCODER_DELAY_SECONDS = 0.1  # tracks that start closer together than this were meant to start together
 
 
@@ -60,6 +61,7 @@ def probe(path: Path) -> VideoInfo:
             has_sound=bool(container.streams.audio),
             mirrored=mirrored,
             track=video_tracks(container).index(stream),
+            seekable=bool(formats & SEEKABLE) and scan.has_one_clock(needs_pts="avi" not in formats),
         )
 
 
@@ -134,6 +136,9 @@ class _Scan:
 
     def is_sound(self) -> bool:
         return not (self._broken or self._damage.places)
+
+    def has_one_clock(self, needs_pts: bool) -> bool:
+        return not (self._resets or (needs_pts and self._untimed))
 
     def is_timed_from(self, first: av.VideoFrame) -> bool:
         """Whether the packets alone say when each frame is shown."""

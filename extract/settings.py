@@ -11,6 +11,7 @@ from videoprose.common.files import content_digest, digest
 from videoprose.common.settings import Settings
 
 Stream = str
+SPEECH = "speech"  # the one stream that is made from a transcript, and not from frames
 # Each stream's default backbone, and what else it may be. A row here gives it its two settings, its files and its
 # place in the models' input.
 STREAM_TABLE: dict[Stream, tuple[str | None, str]] = {
@@ -22,6 +23,7 @@ STREAM_TABLE: dict[Stream, tuple[str | None, str]] = {
         "microsoft/xclip-base-patch32",
         "X-CLIP by hub name, or a 3D CNN such as pytorchvideo/x3d_s or torchvision/r2plus1d_18.",
     ),
+    SPEECH: (None, "A text encoder such as sentence-transformers/all-MiniLM-L6-v2, for the words that are said."),
 }
 STREAMS = tuple(STREAM_TABLE)
 PUBLISHED = "published"
@@ -40,6 +42,7 @@ class Recipe(Settings):
     # A field with a default counts only where it differs, so that adding one orphans no features.
     revision: str | None = None  # of a hub model, if not the one that the store was first filled with
     computed_in: str | None = None  # what `auto` came to, likewise
+    transcriber: str | None = None  # a digest of what wrote the transcript
 
     def identity(self) -> dict[str, Any]:
         return self.model_dump(exclude_defaults=True)
@@ -67,7 +70,7 @@ class FeatureSettings(_StreamSettings, Settings):
     decode_size: int = Field(256, ge=16, le=2160)
     """The decoder shrinks frames until their shorter side is this long. Each backbone resizes from there."""
     precision: Literal["auto", "float32", "int8"] = "auto"
-    """auto is float16 on a GPU and float32 on a CPU. int8 speeds up transformers, and always runs on the CPU."""
+    """auto is float16 on a GPU and float32 on a CPU. int8 speeds up transformers on x86, and never uses a GPU."""
     store: Path | None = None
     """A folder that several runs, and `pipeline caption`, can share. null is 02_features under out."""
     decode_deadline: float = Field(60.0, gt=0, le=86_400)

@@ -6,7 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]  # [height, width, 3], RGB
+Samples = NDArray[np.int16]  # of sound, mono
+Cue = tuple[str, float, float]  # words, with their start and end
 
+SAMPLE_RATE = 16_000
 CLOCK_RESET_SECONDS = 1.0  # a smaller step back is jitter
 LONGEST_SHAPE = 4  # the longer side is shrunk to at most this many times the decode size
 
@@ -25,6 +28,7 @@ class VideoInfo:
     has_sound: bool = False
     mirrored: bool = False  # left and right change places, before it is turned
     track: int = 0  # which of the file's video tracks, not counting cover pictures
+    seekable: bool = False  # its frames have times, from one clock
 
     def decoded_size(self, short_side: int) -> tuple[int, int]:
         """Even width and height in the video's own shape. Frames are never enlarged."""

@@ -27,6 +27,17 @@ class ColumnSettings(Settings):
     """The one that says when it ends."""
 
 
+class SpeechSettings(Settings):
+    transcribe: bool = False
+    """Write down what is said, from a subtitle track where there is one. --speech sets it."""
+    model: str = "openai/whisper-base"
+    """A Whisper model, by hub name or folder."""
+    language: str | None = None
+    """Such as en or de. null detects it."""
+    in_prompt: bool = False
+    """Tell a vision-language model the words of each segment. For SFG and SGN, see features.speech."""
+
+
 class CommonSettings(Settings):
     videos: Path = Path("raw_videos")
     """The folder of videos, searched at any depth."""
@@ -55,6 +66,7 @@ class CommonSettings(Settings):
     """Stop early once clearly more than this share of the videos fails. 1 never stops."""
     columns: ColumnSettings = ColumnSettings()
     features: FeatureSettings = FeatureSettings()
+    speech: SpeechSettings = SpeechSettings()
     triplets: TripletSettings = TripletSettings()
     train: TrainSettings = TrainSettings()
     captions: DecodingSettings = DecodingSettings()

@@ -17,7 +17,7 @@ Layer = dict[str, Any]  # values by dotted key
 
 MAX_CHARACTERS = 1 << 20
 GROUPS = {key.rpartition(".")[0] for key in FIELDS} - {""}
-NAME_OR_PATH = ("train.word_vectors", "triplets.spacy_model", "pretrained.model")
+NAME_OR_PATH = ("train.word_vectors", "triplets.spacy_model", "pretrained.model", "speech.model")
 
 
 def build_config(*layers: Layer) -> Config:

@@ -13,7 +13,7 @@ from videoprose.pipeline.config import Layer, build_config, checked_layer
 from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, family_named
 from videoprose.pipeline.settings import Config, flatten, nest
 
-MAY_DIFFER = {"precision", "computed_in", "revision"}  # between training and captioning
+MAY_DIFFER = {"precision", "computed_in", "revision", "transcriber"}  # between training and captioning
 
 
 def choose_model(model: str | None, settings: Mapping[str, Any]) -> tuple[Path | None, Config]:

@@ -56,7 +56,7 @@ def caption_stages(
 ) -> tuple[RawVideos, Features, NewCaptions, Report]:
     """Of `caption`. They work in a hidden folder, which leaves `config.out` to the captions."""
     work = config.out / WORK_FOLDER
-    raw_videos = RawVideos(work / "raw_videos", family_named(config.model)(config), addresses)
+    raw_videos = RawVideos(work / "raw_videos", family_named(config.model)(config, bundle), addresses)
     features = Features(work / "features", raw_videos)
     captions = NewCaptions(work / "captions", features, bundle, CaptionFolder(config.out) if publishes else None)
     return raw_videos, features, captions, Report(work / "report", captions, config.out)

@@ -120,7 +120,7 @@ class Stage(ABC):
 
     def progress(self) -> tuple[int, int, str]:
         """How much is done, of how much, and in what unit."""
-        for step in list(self.steps())[-1:]:
+        for step in [step for step in self.steps() if step.items][-1:]:
             total = len(set(step.keys.values()))
             return total - len(step.pending()), total, f"{step.unit}s"
         return 0, 0, ""
@@ -158,7 +158,7 @@ class Stage(ABC):
             latest = read_mark(self.folder)
             change = None if latest is None else self._change_since(latest)
         done, total, unit = self.progress()
-        if 0 < done < total or (not change and (done or len(self._steps) > 1)):
+        if 0 < done < total or (not change and (done or sum(bool(step.items) for step in self._steps) > 1)):
             return State("partial", "; ".join(filter(None, [f"{done} of {total} {unit}", change])))
         return State("stale", change) if change else State("not started")
 
@@ -168,7 +168,7 @@ class Stage(ABC):
 
     def run(self, executor: Executor, policy: Policy) -> bool:
         """Returns whether there was anything to do."""
-        worked = (policy.retry_failed and bool(self.failures())) or self.state().kind != "done"
+        worked = self.state().kind != "done" or (policy.retry_failed and any(each.pending(True) for each in self.steps()))
         if worked:
             interrupted = Journal(self.folder / ".interrupted.jsonl")  # the time of commands that didn't finish it
             started = time.monotonic() - interrupted.records.get(self.home.name, {}).get("seconds", 0)

@@ -1,6 +1,7 @@
 """What the stages ask of a family of models: to prepare videos, to train a bundle, and to load one as a describer."""
 
 import json
+import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,7 +19,7 @@ from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
-from videoprose.pipeline.inputs.video import Segment, Video
+from videoprose.pipeline.inputs.video import Segment, Transcript, Video
 from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
 
@@ -35,6 +36,8 @@ class Corpus:
     decode_deadline: float
     segments: Mapping[str, Sequence[Segment]] = field(default_factory=dict)  # by video; one that isn't here is whole
     captioned: Mapping[str, Caption] = field(default_factory=dict)  # by an earlier release, so they have no segments
+    transcripts: Mapping[str, Transcript] = field(default_factory=dict)
+    speech_in_segments: bool = False
     paragraphs: Mapping[str, list[Paragraph]] = field(default_factory=dict)  # by training video, with their triplets
     vocabulary: Vocabulary | None = None
 
@@ -42,7 +45,10 @@ class Corpus:
         return [video for video in self.videos if video.split == name]
 
     def segments_of(self, video: Video) -> Sequence[Segment]:
-        return self.segments[video.id] if video.id in self.segments else [Segment(video.unlabelled())]
+        segments = self.segments[video.id] if video.id in self.segments else [Segment(video.unlabelled())]
+        if self.speech_in_segments and (transcript := self.transcripts.get(video.id)):
+            return [replace(segment, speech=transcript.words_in(segment)) for segment in segments]
+        return segments
 
 
 class SegmentStep(Step[Segment]):
@@ -77,6 +83,9 @@ class Describer(SegmentStep):
         super().__init__(journal, (segment for video in corpus.videos for segment in corpus.segments_of(video)))
         self.corpus, self.author = corpus, author
 
+    def key(self, item: Segment) -> str:
+        return digest([item.key, item.speech]) if item.speech else item.key
+
     def captions(self) -> list[Caption]:
         """Of the videos that have nothing left to do, and did not fail throughout."""
         said: dict[str, list[tuple[Segment, Record]]] = {}
@@ -86,7 +95,7 @@ class Describer(SegmentStep):
         left_out = {item.video.id for name, item in self.items.items() if self.keys[name] in waiting}
         left_out |= self.failures().keys() - said.keys()
         return [
-            self.corpus.captioned.get(video.id) or self.caption(video, said.get(video.id, []))
+            self._with_speech(self.corpus.captioned.get(video.id) or self.caption(video, said.get(video.id, [])))
             for video in self.corpus.videos
             if video.id not in left_out
         ]
@@ -110,6 +119,10 @@ class Describer(SegmentStep):
         )
         return replace(caption, confidences=tuple(confidences)) if set(confidences) - {None} else caption
 
+    def _with_speech(self, caption: Caption) -> Caption:
+        transcript = self.corpus.transcripts.get(caption.id)
+        return caption if transcript is None else replace(caption, speech=transcript.cues, language=transcript.language)
+
 
 class Family(ABC):
     """A row of `FAMILIES`. An instance serves one command, and is given all of its settings."""
@@ -122,8 +135,9 @@ class Family(ABC):
     needs_triplets: ClassVar[bool] = False
     needs_event_times: ClassVar[bool] = False
 
-    def __init__(self, config: CommonSettings) -> None:
-        self.config = config
+    def __init__(self, config: CommonSettings, bundle: Path | None = None) -> None:
+        """`bundle` is given where it exists before any stage runs, as for `caption`."""
+        self.config, self.bundle = config, bundle
         self.own: Any = getattr(config, self.group)
 
     @classmethod
@@ -185,7 +199,12 @@ class Family(ABC):
             "stream_widths": [],
             "recipes": [recipe.identity() for recipe in corpus.reader.recipes],
             "backbone_weights": {stream: str(path.absolute()) for stream, path in local.items() if path},
-            "training": self.config.train.model_dump(mode="json"),
+            "training": self.config.train.model_dump(mode="json") | _lengths(corpus.split("train")),
             "vocabulary": [],
         }
         return Bundle(**usual | fields, weights_checksum=checksum(weights))
+
+
+def _lengths(videos: Sequence[Video]) -> dict[str, float]:
+    durations = [video.duration for video in videos if video.duration]
+    return {"usual_seconds": statistics.median(durations), "longest_seconds": max(durations)} if durations else {}

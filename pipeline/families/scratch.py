@@ -1,8 +1,9 @@
 """SFG and SGN: small captioners that read feature streams, and learn their words from the user's captions."""
 
 import json
-from collections.abc import Sequence
-from functools import cached_property, partial
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,18 +12,22 @@ from videoprose.common.errors import UsageError
 from videoprose.common.files import digest
 from videoprose.common.hub import model_folder, portable_name
 from videoprose.models.bundle import Bundle
-from videoprose.models.rows import thinned
-from videoprose.models.settings import DecodingSettings, SFGSettings, SGNSettings
+from videoprose.models.rows import Rows, thinned
+from videoprose.models.segmentation import LONGEST_SECONDS
+from videoprose.models.settings import DecodingSettings, PretrainedSettings, SFGSettings, SGNSettings
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
 from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import Corpus, Describer, Family
+from videoprose.pipeline.families.cutting import cut
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.video import Segment
 from videoprose.pipeline.keys import Meanings, cached_revision, keyed
 
 VERSION = 3  # raised when the same inputs would give other sentences
 VIDEOS_PER_BATCH = 32
+PAUSE_SECONDS = 1.5  # no segment spans a longer gap between events
 
 
 class FromScratch(Family):
@@ -45,6 +50,24 @@ class FromScratch(Family):
     def check_model(self, bundle: Path | None) -> None:
         assert bundle is not None
         Bundle.read(bundle).load_model(bundle, choose_device("cpu"))
+
+    def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
+        """A video far longer than any in training is cut into segments of the usual length, where scenes change."""
+        if self.bundle is None or self.config.features.count:  # a fixed count leaves a segment no rows of its own
+            return corpus
+        usual, longest = self._lengths()
+        if not (long := [video for video in corpus.videos if (video.duration or 0) > longest]):
+            return corpus
+        events = yield from cut(corpus, long, PretrainedSettings(frames_per_event=1), 2 * usual)
+        return replace(corpus, segments={video: list(_joined(each, usual)) for video, each in events.items()})
+
+    def _lengths(self) -> tuple[float, float]:
+        """Of a segment, and of the longest video that is one. The first release's bundles don't say what they saw."""
+        assert self.bundle is not None
+        seen, unthinned = Bundle.read(self.bundle).training, self.own.max_frames / self.config.features.rate
+        if "longest_seconds" in seen:
+            return seen["usual_seconds"], 2 * seen["longest_seconds"]
+        return min(unthinned, LONGEST_SECONDS), max(1.25 * unthinned, 2 * LONGEST_SECONDS)
 
     def training_inputs(self, corpus: Corpus) -> dict[str, Any]:
         source = self.config.train.word_vectors
@@ -114,16 +137,31 @@ class DecodingWorker(Worker):
         bundle = Bundle.read(folder)
         self._model = bundle.load_model(folder, choose_device(resources.device))
         self._vocabulary = Vocabulary(bundle.vocabulary)
-        self._features, self._settings = features, settings
+        self._rows_of, self._settings = lru_cache(1)(features.rows), settings
 
     def run(self, chunk: Sequence[Segment]) -> list[Record]:
         from videoprose.models.decoding.describe import describe
         from videoprose.models.decoding.explain import explain
 
-        inputs, records = [thinned(self._features.rows(each.video), self._model.max_frames) for each in chunk], []
+        inputs, records = [thinned(self._rows_in(segment), self._model.max_frames) for segment in chunk], []
         with one_torch_thread():
             captions = describe(self._model, self._vocabulary, inputs, self._settings)
             for rows, sentences in zip(inputs, captions, strict=True):
                 stretches, insight = explain(self._model, self._vocabulary, rows, sentences)
                 records.append({"sentences": sentences, "stretches": stretches, "insight": json.dumps(insight)})
         return records
+
+    def _rows_in(self, segment: Segment) -> Rows:
+        rows = self._rows_of(segment.video)
+        first = min(round(segment.place(0) * len(rows)), len(rows) - 1)
+        return rows[first : max(first + 1, round(segment.place(1) * len(rows)))]
+
+
+def _joined(events: Sequence[Segment], usual: float) -> Iterator[Segment]:
+    """Neighbours together, while that brings them nearer the usual length."""
+    first = 0
+    for at, event in enumerate(events):
+        start, end, following = events[first].start, event.end or 0, events[at + 1 : at + 2]
+        if not following or following[0].start - end > PAUSE_SECONDS or end + (following[0].end or 0) > 2 * (start + usual):
+            yield Segment(event.video, start, end)
+            first = at + 1

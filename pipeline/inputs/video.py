@@ -1,14 +1,17 @@
 """A video, and a segment of one."""
 
+import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
 from videoprose.common.errors import VideoError, unreadable_video
 from videoprose.common.files import content_digest, digest
-from videoprose.extract.video import VideoInfo
+from videoprose.extract.video import Cue, VideoInfo
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.annotations import Event
 from videoprose.pipeline.inputs.sources import UNREADABLE, Source, file_stamp
@@ -65,6 +68,7 @@ class Segment:
     start: float = 0
     end: float | None = None  # None is the video's own
     frames: tuple[float, ...] = ()  # the times of those that a model is to be shown
+    speech: str = ""  # the words in it, where a model is to be told them
 
     @property
     def is_whole(self) -> bool:
@@ -81,6 +85,17 @@ class Segment:
         if self.is_whole or not (duration := self.video.duration):
             return share
         return round((self.start + share * ((self.end or duration) - self.start)) / duration, 9)
+
+
+class Transcript(NamedTuple):
+    cues: tuple[Cue, ...]  # in order, on a player's clock
+    language: str | None
+
+    def words_in(self, segment: Segment) -> str:
+        clock = segment.video.info.start if segment.video.info else 0
+        first = max(0, bisect_right(self.cues, clock + segment.start, key=lambda cue: cue[1]) - 1)
+        end = bisect_left(self.cues, clock + (segment.end or math.inf), key=lambda cue: cue[1])
+        return " ".join(text for text, _, until in self.cues[first:end] if until > clock + segment.start)
 
 
 def fingerprint(path: Path) -> str:

@@ -47,7 +47,10 @@ class Captions(Stage):
 
     def inputs(self) -> dict[str, Any]:
         videos = [[video.id, video.fingerprint] for video in self.corpus.videos]
-        return {**self.family.caption_inputs(self.bundle), **self.family.feature_inputs(), "the videos": digest(videos)}
+        inputs = {**self.family.caption_inputs(self.bundle), **self.family.feature_inputs(), "the videos": digest(videos)}
+        if heard := [self.corpus.transcripts[each.id] for each in self.corpus.videos if self.corpus.transcripts]:
+            inputs["the speech"] = digest([heard, self.corpus.speech_in_segments])
+        return inputs
 
     def outputs(self) -> list[str]:
         return [FAILURES]

@@ -5,21 +5,35 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
+
+import numpy as np
 
 from videoprose.common.devices import choose_device
 from videoprose.common.errors import VideoError
 from videoprose.common.files import digest
-from videoprose.extract.extractor import Extractor
+from videoprose.extract.extractor import ALL_ROWS, Extractor
+from videoprose.extract.sampling import sample_times
 from videoprose.extract.row_maker import RowMaker
 from videoprose.extract.settings import FeatureSettings, Recipe, Stream
-from videoprose.extract.store import FORMAT_VERSION, DamagedFeaturesError, StreamStore
+from videoprose.extract.store import FORMAT_VERSION, DamagedFeaturesError, Features, StreamStore
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import REDO, Step
 from videoprose.pipeline.inputs.video import Video
 
-Task = tuple[Video, tuple[Stream, ...]]  # with the streams that it lacks
+ROWS_PER_PART = 480  # a multiple of the backbones' windows and batches, so that parts give the rows of the whole
+
+
+class Task(NamedTuple):
+    video: Video
+    lacking: tuple[Stream, ...]
+    part: int | None = None  # of a long video
+
+    @property
+    def name(self) -> str:
+        """In the store."""
+        return self.video.fingerprint + ("" if self.part is None else f"-{self.part}")
 
 
 def fetch_backbones(settings: FeatureSettings, recipes: Sequence[Recipe]) -> None:
@@ -60,14 +74,14 @@ class ExtractWorker(ItemWorker):
         self._extractor = Extractor(settings, cast(RowMaker, resources.server))
 
     def failure(self, item: Task, error: VideoError) -> Record:
-        return item[0].failure(error)
+        return item.video.failure(error)
 
     def process(self, item: Task) -> Record:
-        video, lacking = item
-        with video.opened() as (path, info):
-            for stream, features in self._extractor.extract(path, info, lacking).items():
-                self._stores[stream].write(video.fingerprint, features)
-        return _receipt(list(self._stores.values()), video.fingerprint)
+        rows = ALL_ROWS if item.part is None else slice(item.part * ROWS_PER_PART, (item.part + 1) * ROWS_PER_PART)
+        with item.video.opened() as (path, info):
+            for stream, features in self._extractor.extract(path, info, item.lacking, rows).items():
+                self._stores[stream].write(item.name, features)
+        return _receipt(list(self._stores.values()), item.name) if item.part is None else {}
 
     def close(self) -> None:
         self._extractor.close()
@@ -98,25 +112,50 @@ class Extraction(Step[Video]):
     def plan(self, pending: dict[str, Video]) -> tuple[Job, dict[str, Task]]:
         tasks = {}
         for key, video in pending.items():
-            force = self.journal.records.get(key) == REDO
-            lacking = tuple(store.recipe.stream for store in self.stores if force or not _holds(store, key))
-            if lacking:
-                tasks[key] = video.unlabelled(), lacking
-            else:  # made by another run, or just before a kill
+            if lacking := tuple(each for each in self.lacking(video) if not self._join_parts(video, each)):
+                tasks[key] = Task(video.unlabelled(), lacking)
+            else:  # made in parts, by another run, or just before a kill
                 self.journal.add({key: _receipt(self.stores, key)})
-        streams = {stream for _, lacking in tasks.values() for stream in lacking}
+        return self.job(tasks.values(), most_in_process=16), tasks
+
+    def lacking(self, video: Video) -> tuple[Stream, ...]:
+        force = self.journal.records.get(video.fingerprint) == REDO
+        return tuple(store.recipe.stream for store in self.stores if force or not _holds(store, video.fingerprint))
+
+    def parts(self, video: Video) -> list[Task]:
+        """None for a video that is short enough to be done at once."""
+        rows = len(sample_times(video.duration or 0, self._settings.rate, self._settings.count))
+        if rows <= ROWS_PER_PART:
+            return []
+        lacking = self.lacking(video)
+        return [Task(video.unlabelled(), lacking, part) for part in range(-(-rows // ROWS_PER_PART)) if lacking]
+
+    def job(self, tasks: Iterable[Task], most_in_process: int) -> Job:
+        streams = {stream for task in tasks for stream in task.lacking}
         needed = [store.recipe for store in self.stores if store.recipe.stream in streams]
         if needed:
             fetch_backbones(self._settings, needed)
-        job = Job(
+        return Job(
             "features",
             partial(ExtractWorker, self._settings, self.stores),
-            most_in_process=16,
+            most_in_process,
             uses_gpu=self._settings.precision != "int8",
             gigabytes=2.5,
             make_server=partial(load_backbones, self._settings, needed),
         )
-        return job, tasks
+
+    def _join_parts(self, video: Video, stream: Stream) -> bool:
+        """False unless they are all there."""
+        store = next(store for store in self.stores if store.recipe.stream == stream)
+        names = [task.name for task in self.parts(video)]
+        if not names or not all(_holds(store, name) for name in names):
+            return False
+        parts = list(map(store.read, names))
+        rows, times = np.concatenate([each.rows for each in parts]), np.concatenate([each.times for each in parts])
+        store.write(video.fingerprint, Features(rows, times, next(filter(None, (each.warning for each in parts)), None)))
+        for name in names:
+            store.path(name).unlink(missing_ok=True)
+        return True
 
     def warnings(self) -> dict[str, str]:
         probed = {name: video.info.warning for name, video in self.items.items() if video.info and video.info.warning}
@@ -127,6 +166,33 @@ class Extraction(Step[Video]):
         damaged = [key for key in keys if not all(_holds(store, key) for store in self.stores)]
         self.journal.add({key: {"bytes": None, "warning": None} for key in damaged})
         return bool(damaged)
+
+
+class Parts(Step[Task]):
+    """Long videos a few minutes at a time, so that one is spread over the workers and resumes. `Extraction` joins them.
+
+    If a part fails, `Extraction` tries the video whole, and reports on it.
+    """
+
+    unit = "part"
+
+    def __init__(self, extraction: Extraction) -> None:
+        tasks = {task.name: task for video in extraction.pending().values() for task in extraction.parts(video)}
+        super().__init__(extraction.journal.path.parent.with_name("parts") / extraction.journal.path.name, tasks)
+        self._extraction = extraction
+
+    def key(self, item: Task) -> str:
+        return item.name
+
+    def still_holds(self, item: Task, record: Record) -> bool:
+        stores = (store for store in self._extraction.stores if store.recipe.stream in item.lacking)
+        return "failure" in record or all(store.path(item.name).exists() for store in stores)
+
+    def plan(self, pending: dict[str, Task]) -> tuple[Job, dict[str, Task]]:
+        return self._extraction.job(pending.values(), most_in_process=2), pending
+
+    def failures(self) -> dict[str, str]:
+        return {}
 
 
 def _holds(store: StreamStore, video: str) -> bool:

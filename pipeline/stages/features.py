@@ -8,7 +8,9 @@ from typing import Any
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import digest
-from videoprose.extract.settings import PUBLISHED, Recipe
+from videoprose.extract.settings import PUBLISHED, SPEECH, Recipe
+from videoprose.extract.store import StreamStore
+from videoprose.common.hub import portable_name
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, Stage, write_reasons
@@ -17,7 +19,8 @@ from videoprose.pipeline.families.base import Corpus
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.keys import Meanings, cached_revision
-from videoprose.pipeline.stages.extraction import Extraction, fetch_backbones
+from videoprose.pipeline.stages.extraction import Extraction, Parts, fetch_backbones
+from videoprose.pipeline.stages.transcription import SpeechEmbedding, Transcription, check_transcriber
 from videoprose.pipeline.stages.raw_videos import RawVideos
 
 
@@ -39,31 +42,70 @@ class Features(Stage):
             for recipe in self._named_recipes
         ]
 
+    @property
+    def _picture_recipes(self) -> list[Recipe]:
+        return [recipe for recipe in self.recipes if recipe.stream != SPEECH]
+
+    @property
+    def _transcriber(self) -> str | None:
+        """A name for all that decides the transcripts, if there are to be any."""
+        speech = self.config.speech
+        if not (speech.transcribe or speech.in_prompt or SPEECH in self.config.features.backbones):
+            return None
+        revision = self._meanings.departures(speech.model, revision=cached_revision(speech.model))
+        return digest([self._whisper, revision, speech.language])
+
+    @cached_property
+    def _whisper(self) -> str | None:
+        return portable_name(self.config.speech.model)
+
     def recipe_inputs(self) -> dict[str, Any]:
         return {recipe.stream: recipe.model_dump(exclude={"stream"}, exclude_defaults=True) for recipe in self.recipes}
 
     def inputs(self) -> dict[str, Any]:
         videos = [[video.id, video.fingerprint] for video in self._raw_videos.videos]
-        return {**self.recipe_inputs(), **self.family.feature_inputs(), "the videos": digest(videos)}
+        speech = {"the speech settings": self._transcriber} if self._transcriber else {}
+        return {**self.recipe_inputs(), **self.family.feature_inputs(), **speech, "the videos": digest(videos)}
 
     def outputs(self) -> list[str]:
         return [FAILURES, WARNINGS]
 
     def check(self) -> None:
-        if new := [recipe for recipe in self.recipes if not (self._store / recipe.key).exists()]:
+        if self._transcriber and self.config.imported_features:
+            raise UsageError("Speech is heard in videos, so it needs --videos in place of --features.")
+        if self._transcriber and not self.has_run_with("the speech settings", self._transcriber):
+            check_transcriber(self.config.speech)
+        if new := [recipe for recipe in self._picture_recipes if not (self._store / recipe.key).exists()]:
             fetch_backbones(self.config.features, new)
         for recipe in self._named_recipes:
             self._meanings.note(recipe.key, revision=_revision(recipe))
+        if self._transcriber:
+            self._meanings.note(self.config.speech.model, revision=cached_revision(self.config.speech.model))
 
     def plan(self) -> Iterator[Step[Any]]:
-        yield (extraction := self._extraction())
+        config, extraction = self.config, self._extraction()
+        yield Parts(extraction)
+        yield extraction
         failed = extraction.failures()
         videos = [video for video in self._raw_videos.videos if video.id not in failed]
-        reader = FeatureReader(extraction.stores, self.config.imported_features)
-        self._prepared = yield from self.family.prepare(Corpus(videos, reader, self.folder, self.config.features.decode_deadline))
+        stores = {recipe.stream: StreamStore(self._store.absolute(), recipe) for recipe in self.recipes}
+        transcripts = {}
+        if self._transcriber:
+            yield (transcription := Transcription(self.folder, videos, config, self._transcriber))
+            transcripts = transcription.transcripts()
+        if SPEECH in stores:
+            heard = {video.id: (video.unlabelled(), transcripts[video.id]) for video in videos}
+            yield SpeechEmbedding(self.folder, heard, stores[SPEECH], config.features.weights_of(SPEECH))
+        reader = FeatureReader(list(stores.values()), config.imported_features)
+        corpus = Corpus(videos, reader, self.folder, config.features.decode_deadline)
+        self._prepared = yield from self.family.prepare(
+            replace(corpus, transcripts=transcripts, speech_in_segments=config.speech.in_prompt)
+        )
 
     def work(self, executor: Executor, policy: Policy) -> str:
-        if next(self.steps()).pending(policy.retry_failed):
+        if not self._transcriber and any(video.info and video.info.has_sound for video in self._raw_videos.videos):
+            log.info("Some of the videos have sound, which is left unheard. --speech writes down what is said.")
+        if self._extraction().pending(policy.retry_failed):
             if self._raw_videos.labelled and not source_at(self.config.videos).exists():
                 raise UserError(f"{self.config.videos} does not exist. Name the folder of videos with --videos.")
             self._settle_precision(executor)
@@ -104,7 +146,7 @@ class Features(Stage):
                 f"The manifest in {self._raw_videos.folder} was made with other --features. "
                 "Pass the same ones, or run from raw_videos."
             )
-        return Extraction(self.folder, [video for video in videos if video.info], self.config.features, self.recipes)
+        return Extraction(self.folder, [video for video in videos if video.info], self.config.features, self._picture_recipes)
 
     def _settle_precision(self, executor: Executor) -> None:
         """Only when there is something to extract: finished features from a GPU are good on any machine."""
@@ -119,7 +161,9 @@ class Features(Stage):
 
     @cached_property
     def _named_recipes(self) -> list[Recipe]:
-        return [] if self.config.imported_features else self.config.features.recipes()
+        recipes, heard = self.config.features.recipes(), {"transcriber": self._transcriber}
+        named = [recipe.model_copy(update=heard) if recipe.stream == SPEECH else recipe for recipe in recipes]
+        return [] if self.config.imported_features else named
 
 
 def _revision(recipe: Recipe) -> str | None:

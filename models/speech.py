@@ -1,0 +1,112 @@
+"""What is said in a stretch of sound. Voice detection comes first, since Whisper invents words for silence."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from videoprose.common.errors import UsageError, UserError, first_line, missing_extra
+
+SAMPLE_RATE = 16_000
+LONGEST_UTTERANCE_SECONDS = 15
+PAUSE_MILLISECONDS = 500  # that ends an utterance
+PADDING_MILLISECONDS = 150
+TOKENS_PER_SECOND = 12  # more than anyone says, so it only stops a decoder that loops
+UTTERANCES_PER_BATCH = 8
+
+
+class Transcriber:
+    def __init__(self, folder: Path, language: str | None, device: torch.device) -> None:
+        threads = torch.get_num_threads()
+        with missing_extra("speech"):
+            import silero_vad
+        torch.set_num_threads(threads)  # importing it sets them to one
+        self._vad, self._detector = silero_vad, silero_vad.load_silero_vad()
+        self._folder, self._language, self._device = folder, language, device
+
+    @torch.inference_mode()
+    def transcribe(self, samples: NDArray[np.int16]) -> tuple[list[tuple[str, float, float]], str | None]:
+        """Each utterance's words, start and end; and the language of most of them."""
+        sound = samples.astype(np.float32) / 2**15
+        found = samples.any() and self._vad.get_speech_timestamps(
+            torch.from_numpy(sound),
+            self._detector,
+            max_speech_duration_s=LONGEST_UTTERANCE_SECONDS,
+            min_silence_duration_ms=PAUSE_MILLISECONDS,
+            speech_pad_ms=PADDING_MILLISECONDS,
+        )
+        spans, cues = [(each["start"], each["end"]) for each in found or ()], []
+        languages: Counter[str] = Counter()
+        for at in range(0, len(spans), UTTERANCES_PER_BATCH):
+            batch = spans[at : at + UTTERANCES_PER_BATCH]
+            texts, language = self._words([sound[start:end] for start, end in batch])
+            languages[language] += len(batch)
+            for text, (start, end) in zip(texts, batch, strict=True):
+                if any(map(str.isalnum, text)):
+                    cues.append((" ".join(text.split()), start / SAMPLE_RATE, end / SAMPLE_RATE))
+        return cues, max(languages, key=languages.__getitem__) if cues else None
+
+    def _words(self, utterances: list[NDArray[np.float32]]) -> tuple[list[str], str]:
+        processor, model = self._whisper
+        inputs = processor(utterances, sampling_rate=SAMPLE_RATE, return_tensors="pt").to(model.device, model.dtype)
+        heard, language, options = model.get_encoder()(inputs["input_features"]), "en", {}
+        if getattr(model.generation_config, "is_multilingual", False):
+            language = self._language or self._likeliest_language(heard, list(map(len, utterances)))
+            options = {"language": language, "task": "transcribe"}
+        most = 10 + TOKENS_PER_SECOND * max(map(len, utterances)) // SAMPLE_RATE
+        try:
+            tokens = model.generate(encoder_outputs=heard, max_new_tokens=most, **options)
+        except ValueError as error:
+            raise UsageError(f"Whisper refuses speech.language: {first_line(error)}") from error
+        return processor.batch_decode(tokens, skip_special_tokens=True), language
+
+    def _likeliest_language(self, heard: Any, lengths: list[int]) -> str:
+        """By a vote, since one short utterance is easily mistaken."""
+        processor, model = self._whisper
+        votes: Counter[int] = Counter()
+        for token, length in zip(model.detect_language(encoder_outputs=heard).tolist(), lengths, strict=True):
+            votes[token] += length
+        return str(processor.tokenizer.convert_ids_to_tokens(votes.most_common(1)[0][0])).strip("<|>")
+
+    @cached_property
+    def _whisper(self) -> tuple[Any, Any]:
+        """Loaded only once there is a voice."""
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        loader: Any = transformers.WhisperForConditionalGeneration
+        dtype = torch.float16 if self._device.type == "cuda" else torch.float32
+        try:
+            model, report = loader.from_pretrained(self._folder, dtype=dtype, weights_only=True, output_loading_info=True)
+            if report["missing_keys"]:
+                raise ValueError("it lacks some of Whisper's tensors")
+            return transformers.WhisperProcessor.from_pretrained(self._folder), model.to(self._device)
+        except (OSError, ValueError, RuntimeError) as error:
+            raise UserError(f"Can't load {self._folder}: {first_line(error)}\nspeech.model takes a Whisper.") from error
+
+
+class TextEncoder:
+    """A sentence is the mean of its tokens' states, at unit length."""
+
+    def __init__(self, folder: Path) -> None:
+        import transformers
+
+        transformers.logging.disable_progress_bar()
+        self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
+        self._network = transformers.AutoModel.from_pretrained(folder, weights_only=True).float()
+
+    @torch.inference_mode()
+    def rows(self, cues: Sequence[tuple[str, float, float]], times: NDArray[np.float64]) -> NDArray[np.float16]:
+        """At each time, what is being said or has just been, and otherwise zeros."""
+        rows = np.zeros((len(times), self._network.config.hidden_size), np.float16)
+        for text, start, end in cues:
+            states = self._network(**self._tokenizer(text, truncation=True, return_tensors="pt")).last_hidden_state
+            first = min(int(times.searchsorted(start)), len(times) - 1)
+            rows[first : max(first + 1, times.searchsorted(end))] = torch.nn.functional.normalize(states.mean(1)).numpy()
+        return rows
