@@ -17,6 +17,7 @@ from videoprose.pipeline.config import build_config
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.engine.runner import check_stages, only_run_in, stage_states
 from videoprose.pipeline.engine.stage import State
+from videoprose.pipeline.estimate import Estimate, estimate
 from videoprose.pipeline.families import UNTRAINED_DEFAULT, family_named
 from videoprose.pipeline.families.base import BUNDLE
 from videoprose.pipeline.last_run import recall, recall_addresses, remember
@@ -59,12 +60,12 @@ class Captioner:
         retry_failed: bool = False,
         force: bool = False,
     ) -> list[Caption]:
-        """A caption for each video in these files and folders, by id. An unreadable one has its `failure` set.
+        """A caption for each video in these files, folders and buckets, by id. An unreadable one has its `failure` set.
 
         With `out`, the captions, subtitles and report are also written there, and a later call repeats no work
         unless it has `force`.
         """
-        addresses = [os.fspath(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
+        addresses = _addresses(paths)
         with ExitStack() as stack:
             folder = Path(out if out is not None else stack.enter_context(tempfile.TemporaryDirectory()))
             config = self._config.model_copy(update={"out": folder, "imported_features": ()})
@@ -79,12 +80,16 @@ class Captioner:
                         (copy / name).write_bytes(data)
             remember(config, work, addresses)
             wanted = stages[:-1] if out is None else stages
-            failures = runner.drive(wanted, config, list(map(Path, addresses)), force, retry_failed).failures
+            failures = runner.drive(wanted, config, addresses, force, retry_failed).failures
             written = {caption.id: caption for caption in captions.captions()}
             return [
                 replace(written.get(video) or Caption(video), failure=failures.get(video))
                 for video in raw_videos.step.items
             ]
+
+    def estimate(self, paths: AnyPath | Iterable[AnyPath]) -> Estimate:
+        """How much `caption` would have to do, and about how long it would take."""
+        return estimate(family_named(self._config.model)(self._config), _addresses(paths))
 
 
 def caption_status(out: Path) -> dict[str, State]:
@@ -113,6 +118,10 @@ def _released_status(out: Path) -> dict[str, State]:
         "captions": state(work.glob("captions/*.jsonl")),
     }
     return states | {"report": State("done" if (out / "report.html").exists() else "not started")}
+
+
+def _addresses(paths: AnyPath | Iterable[AnyPath]) -> list[str]:
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
 
 
 def _files_of(bundle: Path | None) -> dict[str, bytes]:

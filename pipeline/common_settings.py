@@ -2,16 +2,17 @@
 
 import io
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from videoprose.common.settings import Settings
 from videoprose.eval.settings import EvaluateSettings, ReportSettings
 from videoprose.extract.settings import FeatureSettings
 from videoprose.models.settings import DecodingSettings, TrainSettings, TripletSettings
 from videoprose.pipeline.inputs.documents import Reading
-from videoprose.pipeline.inputs.sources import source_at
+from videoprose.pipeline.inputs.source import USERS_CACHE, Cache
+from videoprose.pipeline.inputs.sources import is_url, source_at
 
 
 class ColumnSettings(Settings):
@@ -38,9 +39,16 @@ class SpeechSettings(Settings):
     """Tell a vision-language model the words of each segment. For SFG and SGN, see features.speech."""
 
 
+class CacheSettings(Settings):
+    folder: Path | None = None
+    """Where videos from a bucket are kept while they are needed. null is your cache folder; on a cluster, under out."""
+    gigabytes: float = Field(USERS_CACHE.bytes / 1e9, gt=0)
+    """Its size. The oldest files make room."""
+
+
 class CommonSettings(Settings):
-    videos: Path = Path("raw_videos")
-    """The folder of videos, searched at any depth."""
+    videos: Annotated[Path | str, BeforeValidator(lambda value: value if is_url(value) else Path(value))] = Path("raw_videos")
+    """The folder of videos, searched at any depth, or an address such as s3://bucket/prefix."""
     imported_features: tuple[Path, ...] = ()
     """Features made elsewhere, in place of videos: for each stream a .h5, a folder of .npy, or a path with {id}."""
     annotations: tuple[Path, ...] = (Path("captions.csv"),)
@@ -64,6 +72,7 @@ class CommonSettings(Settings):
     """auto uses CUDA when there is a GPU that PyTorch can use."""
     max_failure_share: float = Field(0.5, gt=0, le=1)
     """Stop early once clearly more than this share of the videos fails. 1 never stops."""
+    cache: CacheSettings = CacheSettings()
     columns: ColumnSettings = ColumnSettings()
     features: FeatureSettings = FeatureSettings()
     speech: SpeechSettings = SpeechSettings()
@@ -81,6 +90,11 @@ class CommonSettings(Settings):
         except LookupError as error:
             raise ValueError("it should be an encoding such as utf-8, utf-16 or cp1252") from error
         return encoding
+
+    @property
+    def video_cache(self) -> Cache:
+        usual = self.out / ".cache" if self.ray_address else USERS_CACHE.folder  # which every node sees
+        return Cache((self.cache.folder or usual).absolute(), self.cache.gigabytes * 1e9)
 
     @property
     def reading(self) -> Reading:

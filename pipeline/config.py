@@ -11,6 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from videoprose.common.errors import UsageError
+from videoprose.pipeline.inputs.sources import is_url
 from videoprose.pipeline.settings import FIELDS, MODEL_DEFAULTS, Config, nest
 
 Layer = dict[str, Any]  # values by dotted key
@@ -143,7 +144,9 @@ def _convert(key: str, value: Any, base: Path) -> Any:
         return None
     if get_origin(kind) is Literal:
         return str(value).lower()
-    if kind is Path and value in ("", "~", "null"):
+    if key == "videos" and is_url(value):
+        return value
+    if (kind is Path or key == "videos") and value in ("", "~", "null"):
         raise UsageError(f"{key} is empty. Give it a path, or leave it out.")
     if kind is Path or Path in get_args(kind):
         return base / _home(value)

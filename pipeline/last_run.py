@@ -8,6 +8,7 @@ from typing import Any
 from videoprose.common.errors import check_format_version
 from videoprose.common.files import read_json, write_json
 from videoprose.pipeline.config import NAME_OR_PATH, Layer, checked_layer
+from videoprose.pipeline.inputs.sources import is_url
 from videoprose.pipeline.settings import FIELDS, Config, flatten
 
 FORMAT_VERSION = 1
@@ -17,18 +18,19 @@ INPUT_KEYS = ("videos", "imported_features", "annotations", "splits")
 
 def remember(config: Config, folder: Path, addresses: Sequence[str] | None = None) -> None:
     """With the `addresses` of a caption folder's videos, only the settings that were chosen are kept."""
+    here = folder.resolve()
 
     def portable(value: Any) -> Any:
         """Paths are kept relative to the folder, which moves with the project."""
         if isinstance(value, tuple | list):
             return [portable(item) for item in value]
-        return os.path.relpath(value.resolve(), folder.resolve()) if isinstance(value, Path) else value
+        return os.path.relpath(value.resolve(), here) if isinstance(value, Path) else value
 
     settings = flatten(config.model_dump(exclude={"out"}, exclude_unset=addresses is not None))
     settings |= {key: Path(name) for key in NAME_OR_PATH if (name := settings.get(key)) and Path(name).exists()}
     record = {"format_version": FORMAT_VERSION, "settings": {key: portable(value) for key, value in settings.items()}}
     if addresses is not None:  # a link keeps its own name, which is a video's id
-        record["videos"] = [os.path.relpath(each, folder.resolve()) for each in addresses]
+        record["videos"] = [each if is_url(each) else os.path.relpath(each, here) for each in addresses]
     write_json(folder / FILE, record)
 
 
@@ -38,8 +40,8 @@ def recall(folder: Path) -> Layer:
 
 
 def recall_addresses(folder: Path) -> list[str] | None:
-    addresses = _read(folder).get("videos")
-    return addresses and [os.path.normpath(folder.resolve() / each) for each in addresses]
+    addresses, here = _read(folder).get("videos"), folder.resolve()
+    return addresses and [each if is_url(each) else os.path.normpath(here / each) for each in addresses]
 
 
 def _read(folder: Path) -> dict[str, Any]:

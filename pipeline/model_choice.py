@@ -8,11 +8,12 @@ from pydantic import ValidationError
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.extract.settings import PUBLISHED, STREAMS, Recipe
-from videoprose.models.bundle import Bundle, damaged_description, read_decoding
+from videoprose.models.bundle import DESCRIPTION, Bundle, damaged_description, read_decoding
 from videoprose.pipeline.config import Layer, build_config, checked_layer
-from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, family_named
+from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, family_named, settings_for_model
 from videoprose.pipeline.settings import Config, flatten, nest
 
+UNTRAINED = [name for name, family in FAMILIES.items() if not family.needs_bundle]
 MAY_DIFFER = {"precision", "computed_in", "revision", "transcriber"}  # between training and captioning
 
 
@@ -25,11 +26,13 @@ def choose_model(model: str | None, settings: Mapping[str, Any]) -> tuple[Path |
 
 
 def _choose(model: str | None, chosen: Layer) -> tuple[Path | None, Config]:
-    if model is None or (model in FAMILIES and not FAMILIES[model].needs_bundle and not Path(model).exists()):
-        return None, build_config(chosen, {"model": model or UNTRAINED_DEFAULT})
-    for name, family in FAMILIES.items():
-        if (claimed := family.claim(model)) is not None:
-            return None, build_config(chosen, checked_layer(claimed, "--model"), {"model": name})
+    if model is None:  # a project's settings file may name a family that needs a bundle
+        model = chosen["model"] if chosen.get("model") in UNTRAINED else UNTRAINED_DEFAULT
+        return None, build_config(chosen, {"model": model})
+    if model in UNTRAINED and not Path(model).exists():
+        return None, build_config(chosen, {"model": model})
+    if not Path(model, DESCRIPTION).exists() and (claimed := settings_for_model(model, chosen)):
+        return None, build_config(chosen, checked_layer(claimed, "--model"))
     return Path(model), _for_bundle(Path(model), chosen)
 
 

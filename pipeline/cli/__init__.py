@@ -64,7 +64,9 @@ def _parser() -> argparse.ArgumentParser:
     _add_project_flags(command("status", "say of each stage whether it is done, partial or stale, and why"))
 
     caption = command("caption", "caption new videos, with a model that you trained or a pretrained one")
-    caption.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="videos, or folders of them")
+    caption.add_argument("paths", nargs="*", metavar="PATH", help="videos, folders of them, or s3://bucket/prefix")
+    caption.add_argument("--list", type=Path, metavar="FILE", help="more of them, a line each")
+    caption.add_argument("--dry-run", action="store_true", help="only say how much there is, and how long it will take")
     caption.add_argument(
         "--model",
         help="a bundle such as artifacts/04_train/model, or a vision-language model by hub name or folder; "
@@ -100,7 +102,7 @@ def _add_settings_flags(parser: argparse.ArgumentParser, config_help: str) -> No
 
 def _add_project_flags(parser: argparse.ArgumentParser) -> None:
     _add_settings_flags(parser, "default: pipeline.yaml, if there is one")
-    parser.add_argument("--videos", metavar="DIR", help="default: raw_videos")
+    parser.add_argument("--videos", metavar="DIR", help="or s3://bucket/prefix; default: raw_videos")
     parser.add_argument(
         "--features",
         dest="imported_features",
@@ -123,5 +125,6 @@ def _add_execution_flags(parser: argparse.ArgumentParser) -> None:
         "--executor", type=str.lower, choices=("auto", "ray", "local"), help="where per-video work runs"
     )
     parser.add_argument("--ray-address", metavar="HOST:PORT", help="run it on this Ray cluster; auto finds one here")
+    parser.add_argument("--endpoint", metavar="URL", help="an OpenAI-compatible server that has --model; frames go to it")
     parser.add_argument("--speech", action="store_true", help="also write down what is said, with Whisper")
     parser.add_argument("--retry-failed", action="store_true", help="try again the videos that failed before")

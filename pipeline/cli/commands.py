@@ -9,6 +9,7 @@ from pathlib import Path
 from videoprose.common.errors import UsageError, UserError
 from videoprose.pipeline.cli.flags import CONFIG_FILE, caption_settings, project_config
 from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.inputs.scan import read_list
 from videoprose.pipeline.stages import STAGE_NAMES
 
 DONE, SOME_VIDEOS_FAILED = 0, 3
@@ -60,9 +61,14 @@ def caption(options: Namespace) -> int:
     from videoprose.pipeline.captioner import Captioner
     from videoprose.pipeline.outputs.writers import REPORT
 
+    if not (paths := [*options.paths, *(read_list(options.list) if options.list else ())]):
+        raise UsageError("Name some videos, a folder or a bucket, or a file that lists them with --list.")
+    captioner = Captioner.load(options.model, caption_settings(options))
+    if options.dry_run:
+        print(captioner.estimate(paths))
+        return DONE
     with _results_only():
-        captioner = Captioner.load(options.model, caption_settings(options))
-        captions = captioner.caption(options.paths, options.out, options.retry_failed, options.force)
+        captions = captioner.caption(paths, options.out, options.retry_failed, options.force)
     written = [each for each in captions if each.failure is None]
     if len(written) < len(captions):
         log.warning("%s lists the videos that failed. %s", options.out / "failures.jsonl", RETRY_HINT)

@@ -65,7 +65,7 @@ class Stage(ABC):
 
     def __init__(self, folder: Path, *needs: "Stage") -> None:
         self.folder, self.needs = folder, needs
-        self._replan()
+        Stage.reopen(self)
 
     @abstractmethod
     def inputs(self) -> dict[str, Any]:
@@ -109,7 +109,7 @@ class Stage(ABC):
                 return
 
     def run_steps(self, executor: Executor, policy: Policy) -> None:
-        self._replan()
+        Stage.reopen(self)
         for step in self._planner:
             self._steps.append(step)
             step.run(executor, policy)
@@ -184,7 +184,8 @@ class Stage(ABC):
         self.publish()
         return worked
 
-    def _replan(self) -> None:
+    def reopen(self) -> None:
+        """Plan afresh, from the journals as they are now."""
         self._steps: list[Step[Any]] = []
         self._planner = self.plan()
 

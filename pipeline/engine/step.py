@@ -71,6 +71,10 @@ class Step(ABC, Generic[Item]):
         self.journal.add(dict.fromkeys(self.keys.values(), REDO))
         self._pending = None
 
+    def reopen(self) -> None:
+        """After another step has written to its journal."""
+        self.journal, self._pending = Journal(self.journal.path), None
+
     def results(self) -> dict[str, Record]:
         return {name: record for name, record in self._records() if "failure" not in record}
 

@@ -132,6 +132,7 @@ class Family(ABC):
     settings: ClassVar[type[Settings]]
     defaults: ClassVar[Mapping[str, Any]] = {}  # by dotted key, where it wants others than the common ones
     needs_bundle: ClassVar[bool] = True  # False if it can describe videos untrained
+    seconds_per_segment: ClassVar[float] = 0.4  # on one core, for `caption --dry-run`
     needs_triplets: ClassVar[bool] = False
     needs_event_times: ClassVar[bool] = False
 
@@ -141,8 +142,8 @@ class Family(ABC):
         self.own: Any = getattr(config, self.group)
 
     @classmethod
-    def claim(cls, name: str) -> dict[str, Any] | None:
-        """The settings that follow if `caption --model NAME` means a model of this family that has no bundle."""
+    def claim(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The settings that follow if `--model NAME` means a model of this family that has no bundle."""
         return None
 
     def check_training(self) -> None:  # noqa: B027 - a family may need nothing
@@ -153,6 +154,9 @@ class Family(ABC):
 
     def check_model(self, bundle: Path | None) -> None:  # noqa: B027
         """Refuse now a model that `load` could not use."""
+
+    def check_new_model(self) -> None:  # noqa: B027
+        """A check that costs something, and so is made only for a model that this folder hasn't used."""
 
     def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
         """Yield the steps that it adds to the features stage, each finished when it resumes; return their result."""

@@ -1,5 +1,6 @@
 """Finding videos in their sources, and giving each an id."""
 
+import os
 import posixpath
 from collections import Counter
 from collections.abc import Sequence
@@ -8,21 +9,24 @@ from itertools import takewhile
 from pathlib import Path
 
 from videoprose.common.errors import UserError
+from videoprose.common.files import read_text
 from videoprose.common.video_names import VIDEO_EXTENSIONS
-from videoprose.pipeline.inputs.sources import Source, source_at
+from videoprose.pipeline.inputs.source import USERS_CACHE, Cache, Source
+from videoprose.pipeline.inputs.sources import is_url, source_at
 from videoprose.pipeline.inputs.video import Video
 
 
-def find_videos(addresses: Sequence[str | Path]) -> dict[str, Video]:
+def find_videos(addresses: Sequence[str | Path], cache: Cache = USERS_CACHE) -> dict[str, Video]:
     """By id: the path inside its folder, or a named file's stem. The extension stays only where two would collide."""
     found: dict[str, tuple[Source, str]] = {}  # by address
+    folders: dict[str, Source] = {}  # files of one folder share its listing
     for address in addresses:
-        source = source_at(address)
+        source = source_at(address, cache)
         if not source.exists():
             raise UserError(f"{address} does not exist. Name a folder of videos.")
         if source.is_file():
             folder, _, name = source.root.rpartition("/")
-            source, names = replace(source, root=folder), [name]
+            source, names = folders.setdefault(folder, replace(source, root=folder)), [name]
         else:
             names = list(source.names())
         for name in names:
@@ -42,6 +46,15 @@ def find_videos(addresses: Sequence[str | Path]) -> dict[str, Video]:
     if len(videos) < len(found):
         raise UserError("Some of these videos would share an id. Name one folder that holds them all.")
     return dict(sorted(videos.items()))
+
+
+def read_list(path: Path) -> list[str]:
+    """A path or an address on each line. Paths are relative to the list."""
+    lines = (line.strip() for line in read_text(path).split("\n"))
+    named = [line[1:-1] if line[0] == line[-1] == '"' else line for line in lines if line and not line.startswith("#")]
+    if not named:
+        raise UserError(f"{path} lists no videos. Put a path or an address on each line.")
+    return [line if is_url(line) else str(path.parent / os.path.expanduser(line)) for line in named]  # noqa: PTH111
 
 
 def _shared_folder(addresses: Sequence[str]) -> str:

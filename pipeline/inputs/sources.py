@@ -1,102 +1,33 @@
-"""Where videos lie. A new kind of place is a subclass of `Source` and a row in `SOURCES`."""
+"""The table of places where videos can lie. A new kind is a subclass of `Source` and a row here."""
 
-import logging
-import os
-from abc import ABC, abstractmethod
-from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+import re
+from collections.abc import Callable
 from pathlib import Path
 
-from videoprose.common.video_names import strip_video_extension
-
-log = logging.getLogger(__name__)
-
-UNREADABLE = "unreadable"
+from videoprose.common.errors import UsageError
+from videoprose.pipeline.inputs.buckets import Bucket
+from videoprose.pipeline.inputs.source import USERS_CACHE, Cache, Folder, Source
 
 
-@dataclass(frozen=True)
-class Source(ABC):
-    """Files by their names below a root. It is sent to workers."""
-
-    root: str  # an address, with / between its parts
-
-    @abstractmethod
-    def exists(self) -> bool: ...
-
-    @abstractmethod
-    def is_file(self) -> bool:
-        """Whether the root names one file, and no folder."""
-
-    @abstractmethod
-    def names(self) -> Iterator[str]:
-        """Of its videos, at any depth."""
-
-    @abstractmethod
-    def stamp(self, name: str) -> str:
-        """Cheap to get, and changes when the file does. UNREADABLE if the file is out of reach."""
-
-    @abstractmethod
-    def lend(self, name: str) -> AbstractContextManager[Path]:
-        """A local file with its bytes."""
-
-    def address(self, name: str) -> str:
-        return f"{self.root.rstrip('/')}/{name}"
+def is_url(address: object) -> bool:
+    return isinstance(address, str) and re.match(r"[a-z][a-z0-9+.-]+://", address) is not None
 
 
-class Folder(Source):
-    def exists(self) -> bool:
-        return Path(self.root).exists()
-
-    def is_file(self) -> bool:
-        return self.exists() and not Path(self.root).is_dir()
-
-    def stamp(self, name: str) -> str:
-        return file_stamp(self.address(name))
-
-    def lend(self, name: str) -> AbstractContextManager[Path]:
-        return nullcontext(Path(self.address(name)))
-
-    def names(self) -> Iterator[str]:
-        """Follows links, but enters each folder once, by its real name if it has one here. Skips hidden names."""
-        root = Path(self.root)
-        folders, entered = deque([(root, "")]), set()
-        while folders:
-            folder, prefix = folders.popleft()
-            if (real := folder.resolve()) in entered:
-                continue
-            entered.add(real)
-            try:
-                entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-            except OSError as error:
-                log.warning("Can't look into %s (%s), so its videos are left out.", folder, error.strerror)
-                continue
-            for entry in entries:
-                if entry.name.startswith("."):
-                    continue
-                if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112 - calm about a loop
-                    if not entry.is_symlink():
-                        folders.appendleft((Path(entry), f"{prefix}{entry.name}/"))
-                    elif not root.resolve().is_relative_to(Path(entry).resolve()):  # a link upwards leads out
-                        folders.append((Path(entry), f"{prefix}{entry.name}/"))
-                elif strip_video_extension(entry.name) != entry.name:
-                    yield prefix + entry.name
+def _bucket(address: str, cache: Cache) -> Source | None:
+    if not is_url(address):
+        return None
+    if re.match(r"[^/]+//[^/]*:[^/]*@|https?://.*\?", address):  # it would be written to the logs and journals
+        raise UsageError("An address holds a password or a signature. Give credentials through the environment.")
+    return Bucket(address.rstrip("/"), cache)
 
 
-def file_stamp(path: str | Path) -> str:
-    try:
-        status = os.stat(path)  # noqa: PTH116 - making a Path would take longer than this does
-    except OSError:
-        return UNREADABLE
-    return f"{status.st_size}|{status.st_mtime_ns}"
+def _folder(address: str, _: Cache) -> Source:
+    return Folder(str(Path(address).absolute()))  # since workers have their own working folder
 
 
 # Each gives the source at an address, or None if the address is not of its kind. The first to answer has it.
-SOURCES: list[Callable[[str], Source | None]] = [
-    lambda address: Folder(str(Path(address).absolute())),  # absolute, since workers have their own working folder
-]
+SOURCES: list[Callable[[str, Cache], Source | None]] = [_bucket, _folder]
 
 
-def source_at(address: str | Path) -> Source:
-    return next(source for opener in SOURCES if (source := opener(str(address))))
+def source_at(address: str | Path, cache: Cache = USERS_CACHE) -> Source:
+    return next(source for opener in SOURCES if (source := opener(str(address), cache)))

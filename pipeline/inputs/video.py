@@ -14,7 +14,7 @@ from videoprose.common.files import content_digest, digest
 from videoprose.extract.video import Cue, VideoInfo
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.annotations import Event
-from videoprose.pipeline.inputs.sources import UNREADABLE, Source, file_stamp
+from videoprose.pipeline.inputs.source import UNREADABLE, Source, file_stamp
 
 
 @dataclass(frozen=True)

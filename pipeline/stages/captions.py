@@ -10,7 +10,7 @@ from typing import Any
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest, write_text
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.stage import FAILURES, MARK, KeyedStage, Stage, copy_if_changed, write_reasons
+from videoprose.pipeline.engine.stage import FAILURES, MARK, KeyedStage, Stage, copy_if_changed, read_mark, write_reasons
 from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.families.base import Corpus, Describer
 from videoprose.pipeline.inputs.video import Video
@@ -54,6 +54,11 @@ class Captions(Stage):
 
     def outputs(self) -> list[str]:
         return [FAILURES]
+
+    def check(self) -> None:
+        mark = read_mark(self.folder)
+        if mark is None or mark["inputs"].get(f"{self.family.group}.model") != getattr(self.family.own, "model", None):
+            self.family.check_new_model()
 
     def captions(self) -> list[Caption]:
         return self.describer.captions()

@@ -29,8 +29,10 @@ class Features(Stage):
 
     name = "features"
 
-    def __init__(self, folder: Path, raw_videos: RawVideos) -> None:
+    def __init__(self, folder: Path, raw_videos: RawVideos, prepares: bool = True) -> None:
+        """Without `prepares` it leaves out the family's steps."""
         super().__init__(folder, raw_videos)
+        self._prepares = prepares
         self.family, self.config, self._raw_videos = raw_videos.family, raw_videos.config, raw_videos
         self._store = self.config.features.store or folder
         self._meanings = Meanings(folder, self._store)
@@ -98,19 +100,21 @@ class Features(Stage):
             yield SpeechEmbedding(self.folder, heard, stores[SPEECH], config.features.weights_of(SPEECH))
         reader = FeatureReader(list(stores.values()), config.imported_features)
         corpus = Corpus(videos, reader, self.folder, config.features.decode_deadline)
-        self._prepared = yield from self.family.prepare(
-            replace(corpus, transcripts=transcripts, speech_in_segments=config.speech.in_prompt)
-        )
+        corpus = replace(corpus, transcripts=transcripts, speech_in_segments=config.speech.in_prompt)
+        self._prepared = (yield from self.family.prepare(corpus)) if self._prepares else corpus
 
-    def work(self, executor: Executor, policy: Policy) -> str:
-        if not self._transcriber and any(video.info and video.info.has_sound for video in self._raw_videos.videos):
-            log.info("Some of the videos have sound, which is left unheard. --speech writes down what is said.")
+    def run_all(self, executor: Executor, policy: Policy) -> None:
         if self._extraction().pending(policy.retry_failed):
             if self._raw_videos.labelled and not source_at(self.config.videos).exists():
                 raise UserError(f"{self.config.videos} does not exist. Name the folder of videos with --videos.")
             self._settle_precision(executor)
+        self.run_steps(executor, policy)
+
+    def work(self, executor: Executor, policy: Policy) -> str:
+        if not self._transcriber and any(video.info and video.info.has_sound for video in self._raw_videos.videos):
+            log.info("Some of the videos have sound, which is left unheard. --speech writes down what is said.")
         try:
-            self.run_steps(executor, policy)
+            self.run_all(executor, policy)
         finally:
             write_reasons(self.folder / FAILURES, self.failures(), "gave no features")
             write_reasons(self.folder / WARNINGS, self.warnings(), "have a warning")
@@ -135,9 +139,13 @@ class Features(Stage):
         """Read every file back, and have those that are damaged made again. False if none is."""
         extraction = self._extraction()
         damaged = extraction.forget_damaged()
-        vars(self).pop("corpus", None)
-        self._replan()
+        self.reopen()
         return damaged
+
+    def reopen(self) -> None:
+        super().reopen()
+        vars(self).pop("corpus", None)
+        self._meanings = Meanings(self.folder, self._store)
 
     def _extraction(self) -> Extraction:
         videos = self._raw_videos.videos

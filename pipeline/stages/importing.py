@@ -11,7 +11,7 @@ from videoprose.extract.imported import ImportedStream
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
-from videoprose.pipeline.inputs.sources import file_stamp
+from videoprose.pipeline.inputs.source import file_stamp
 from videoprose.pipeline.inputs.video import Video
 
 Names = tuple[str, ...]  # what each stream calls one video

@@ -30,6 +30,7 @@ from videoprose.pipeline.inputs.video import Video, fingerprint
 from videoprose.pipeline.stages.importing import Importing
 
 MANIFEST = "manifest.jsonl"
+DOWNLOADS_AT_ONCE = 4
 INFO_FIELDS = {field.name for field in fields(VideoInfo)}
 
 
@@ -46,12 +47,26 @@ class RawVideos(Stage):
     @cached_property
     def step(self) -> "Probing | Importing":
         journal, deadline = self.folder.with_name("probes.jsonl"), self.config.features.decode_deadline
-        return Probing(journal, find_videos(self._addresses), deadline)
+        return Probing(journal, self._found, deadline)
 
     @cached_property
     def videos(self) -> list[Video]:
         """Those that can be read, once it has run."""
         return self.step.videos()
+
+    @cached_property
+    def _found(self) -> dict[str, Video]:
+        return find_videos(self._addresses or [self.config.videos], self.config.video_cache)
+
+    def only(self, videos: Sequence[Video]) -> "RawVideos":
+        """The same stage for some of its videos, with the same journal."""
+        some = RawVideos(self.folder, self.family)
+        some.step = Probing(self.step.journal.path, {each.id: each for each in videos}, self.config.features.decode_deadline)
+        return some
+
+    def reopen(self) -> None:
+        super().reopen()
+        self.step.reopen()
 
     def plan(self) -> Iterator[Step[Any]]:
         yield self.step
@@ -88,7 +103,7 @@ class LabelledVideos(RawVideos):
 
     @cached_property
     def videos(self) -> list[Video]:
-        return read_manifest(self.folder / MANIFEST, source=source_at(self.config.videos))
+        return read_manifest(self.folder / MANIFEST, source=source_at(self.config.videos, self.config.video_cache))
 
     def inputs(self) -> dict[str, Any]:
         labels, mark = self._survey[0], read_mark(self.folder)
@@ -149,7 +164,7 @@ class LabelledVideos(RawVideos):
             return labels, Importing(journal, {video: names[video] for video in labels.splits}, streams)
         if (source := source_at(config.videos)).is_file():
             raise UserError(f"{config.videos} is a file. Name the folder that holds the videos.")
-        found = find_videos([config.videos])
+        found = self._found
         index = IdIndex({video.id: str(video.file) for video in found.values()}, source.root.rpartition("/")[2])
         labels = self._labels(found, index.match, read_annotations(config.annotations, config.reading))
         deadline = config.features.decode_deadline
@@ -176,7 +191,9 @@ class Probing(Step[Video]):
         return "failure" in record or record["info"].keys() <= INFO_FIELDS
 
     def plan(self, pending: dict[str, Video]) -> tuple[Job, dict[str, Video]]:
-        return Job("probing", partial(ProbeWorker, self._deadline), most_in_process=500, gigabytes=0.5), pending
+        is_remote = any(video.source and video.source.is_remote for video in pending.values())
+        make_worker, waiting = partial(ProbeWorker, self._deadline), DOWNLOADS_AT_ONCE if is_remote else None
+        return Job("probing", make_worker, most_in_process=500, gigabytes=0.5, waiting_workers=waiting), pending
 
     def videos(self) -> list[Video]:
         probed = ((self.items[name], record) for name, record in self.results().items())

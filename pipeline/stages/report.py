@@ -18,7 +18,7 @@ from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, Stage, copy_if_changed, read_mark, write_reasons
 from videoprose.pipeline.engine.step import Policy, Step
-from videoprose.pipeline.inputs.sources import UNREADABLE
+from videoprose.pipeline.inputs.source import UNREADABLE
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption

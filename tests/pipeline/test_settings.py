@@ -22,7 +22,7 @@ from videoprose.pipeline.settings import FIELDS, Config
         (["--set", "sfg.heads=7"], "must be a multiple of heads"),
         (["--set", "train=3"], "train is a group"),
         (["--set", "train.epochs"], "expected KEY=VALUE"),
-        (["--model", "sgf"], "'sfg', 'sgn' or 'vlm'"),
+        (["--model", "sgf"], "'sfg', 'sgn', 'served' or 'vlm'"),
         (["--config", "absent.yaml"], "absent.yaml"),
         (["--from", "train", "--to", "features"], "comes after"),
         (["--only", "train", "--to", "train"], "--only"),

@@ -17,12 +17,15 @@ MOST_FEEDERS = 16
 def map_in_process(job: Job, chunks: Sequence[Sequence[Any]], device: str) -> Iterator[tuple[int, list[Record]]]:
     resources = Resources(device, usable_cores())
     with ExitStack() as cleanup:
-        if job.make_server is None or choose_device(device).type == "cpu":
+        if job.waiting_workers:
+            shared, count = resources, min(job.waiting_workers, len(chunks))
+        elif job.make_server is not None and choose_device(device).type != "cpu":
+            # One worker can't keep a GPU busy. They wait on child processes, so threads are enough to drive several.
+            shared = replace(resources, server=cleanup.enter_context(closing(job.make_server(resources))))
+            count = min(resources.threads, len(chunks), MOST_FEEDERS)
+        else:
             yield from enumerate(map(start_worker(job, resources, cleanup).run, chunks))
             return
-        # One worker can't keep a GPU busy. They wait on child processes, so threads are enough to drive several.
-        shared = replace(resources, server=cleanup.enter_context(closing(job.make_server(resources))))
-        count = min(resources.threads, len(chunks), MOST_FEEDERS)
         pool = cleanup.enter_context(ThreadPoolExecutor(count))  # left after the workers have closed
         yield from _on_threads(pool, [start_worker(job, shared, cleanup) for _ in range(count)], chunks)
 
@@ -32,13 +35,19 @@ def _on_threads(
 ) -> Iterator[tuple[int, list[Record]]]:
     waiting = enumerate(chunks)
     busy: dict[Future[list[Record]], tuple[int, Worker]] = {}
+    errors: list[BaseException] = []
     while True:
-        for number, chunk in islice(waiting, len(workers)):
+        for number, chunk in islice(waiting, 0 if errors else len(workers)):
             worker = workers.pop()
             busy[pool.submit(worker.run, chunk)] = number, worker
         if not busy:
-            return
+            break
         for finished in wait(busy, return_when=FIRST_COMPLETED).done:
             number, worker = busy.pop(finished)
             workers.append(worker)
-            yield number, finished.result()
+            if error := finished.exception():
+                errors.append(error)  # raised once the others are in: their work may have been paid for
+            else:
+                yield number, finished.result()
+    if errors:
+        raise errors[0]

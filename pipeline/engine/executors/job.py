@@ -70,6 +70,8 @@ class Job:
     chunk_size: int = 1
     uses_gpu: bool = False
     gigabytes: float = 1.0  # of memory, per worker
+    waiting_workers: int | None = None  # threads for work that mostly waits on a network, when it runs in this process
+    most_workers: int | None = None  # on Ray
     make_server: Callable[[Resources], Server] | None = None
 
 

@@ -24,6 +24,7 @@ def place(job: Job, nodes: Sequence[Mapping[str, float]], chunks: int, workers: 
     if device == "cuda" and not gpus:
         raise UsageError("device is cuda, but no Ray node has a GPU. Check the drivers, or pass --set device=cpu.")
     nodes = [node for node in nodes if node.get("CPU", 0) >= 1]
+    chunks = min(chunks, job.most_workers or chunks)
     if gpus and job.make_server is None:
         count = min(workers or gpus, chunks)
         return Placement(count, 1, worker_gpus=0.999 / -(-count // gpus))

@@ -1,0 +1,165 @@
+"""A vision-language model behind an OpenAI-compatible endpoint, asked for one sentence about a few frames."""
+
+import base64
+import io
+import os
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from pydantic import Field, field_validator
+
+from videoprose.common.errors import UserError, first_line, missing_extra
+from videoprose.common.settings import Settings
+from videoprose.models.pretrained.prose import first_sentence
+
+JPEG_QUALITY = 85
+_REFUSAL = re.compile(
+    r"(I['’]?m |I am )?sorry\b|I apologi[sz]e|As an AI|(Unfortunately,? )?I(['’]m| am)? (can(not|['’]t)|won['’]t|un|not )",
+    re.IGNORECASE,
+)
+_TOO_MANY_IMAGES = re.compile(r"at most \d+ image|image.{0,40}(limit|exceed)|too many images|only .{0,20}one image", re.I)
+
+
+class ServedSettings(Settings):
+    endpoint: str | None = None
+    """An OpenAI-compatible server, such as http://localhost:8000/v1. Frames are sent to it. --endpoint sets it."""
+    model: str | None = None
+    """The server's name for the model. --model sets it."""
+    key_variable: str = Field("OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
+    """The environment variable that holds the key, if the server wants one."""
+    prompt: str = Field(
+        "These frames are from one scene of a video, in order. Say what happens in one short sentence.", min_length=1
+    )
+    """What it is asked about each segment. The first sentence of its answer is kept."""
+    frames_per_event: int = Field(4, ge=1, le=64)
+    """Frames in each request."""
+    frame_size: int = Field(448, ge=16, le=2160)
+    """Their shorter side, at most."""
+    max_frames: int | None = Field(None, ge=1)
+    """The most frames that are sent of one video, which merges events to fit. null is as many as they need."""
+    event_price: float = Field(1.5, gt=0)
+    """As for pretrained: lower gives more events."""
+    max_tokens: int = Field(300, ge=1)
+    """An answer that reaches this is a failure. A model that thinks first needs several thousand."""
+    requests: int = Field(8, ge=1, le=256)
+    """The most that are in flight at once."""
+    timeout: float = Field(120, gt=0)
+    """Seconds to wait for an answer."""
+    retries: int = Field(6, ge=0)
+    """Of a request that was throttled, timed out or lost. Retry-After is honoured."""
+
+    @field_validator("endpoint")
+    @classmethod
+    def _is_plain_url(cls, endpoint: str | None) -> str | None:
+        if endpoint is not None and re.search(r"[@?]", endpoint):  # not a ValueError, whose message would repeat it
+            raise UserError("served.endpoint holds a password or a query. Put the key in OPENAI_API_KEY.")
+        if endpoint is not None and not re.match(r"https?://[^/]", endpoint):
+            raise ValueError("it should be a URL such as http://localhost:8000/v1")
+        return endpoint
+
+
+class Answer(NamedTuple):
+    sentence: str = ""
+    problem: str | None = None  # why there is none
+    tokens: tuple[int, int] = (0, 0)  # read and written
+
+
+class ServedModel:
+    """What is wrong with every request is raised. What is wrong with one is its answer's `problem`."""
+
+    def __init__(self, settings: ServedSettings) -> None:
+        with missing_extra("served"):
+            import openai
+        assert settings.endpoint  # or the client would take its public default
+        self._openai, self._settings, self._key = openai, settings, os.environ.get(settings.key_variable)
+        self._client: Any = openai.OpenAI(
+            base_url=settings.endpoint, api_key=self._key or "none", timeout=settings.timeout, max_retries=settings.retries
+        )
+        self._options: dict[str, Any] = {"max_tokens": settings.max_tokens, "temperature": 0}
+
+    def check(self) -> None:
+        """It costs no tokens if the server lists the model. Some servers answer to names that they don't list."""
+        try:
+            if self._settings.model in [each.id for each in self._client.with_options(max_retries=1).models.list().data]:
+                return
+        except (self._openai.AuthenticationError, self._openai.APIConnectionError) as error:
+            raise self._hopeless(error) from None
+        except (self._openai.OpenAIError, AttributeError, TypeError, ValueError):
+            pass
+        try:
+            self._ask([np.zeros((32, 32, 3), np.uint8)] * self._settings.frames_per_event, "Say OK.")
+        except self._openai.RateLimitError:
+            pass
+        except self._openai.OpenAIError as error:
+            raise self._hopeless(error) from None
+
+    def describe(self, frames: Sequence[NDArray[np.uint8]], speech: str = "") -> Answer:
+        openai, prompt = self._openai, self._settings.prompt
+        try:
+            reply = self._ask(frames, f'What is said in it: "{speech}"\n{prompt}' if speech else prompt)
+        except openai.APITimeoutError:
+            return Answer(problem=f"got no answer within {self._settings.timeout:g} s; raise served.timeout")
+        except openai.APIStatusError as error:
+            if error.status_code in (401, 402, 403, 404) or _TOO_MANY_IMAGES.search(error.message):
+                raise self._hopeless(error) from None
+            return Answer(problem=f"was turned down by the server ({self._without_key(error)}); try --retry-failed")
+        except openai.APIConnectionError as error:
+            raise self._hopeless(error) from None
+        except ValueError:
+            reply = None
+        return _read(reply)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _ask(self, frames: Sequence[NDArray[np.uint8]], prompt: str) -> Any:
+        pictures = [{"type": "image_url", "image_url": {"url": _data_address(frame)}} for frame in frames]
+        messages = [{"role": "user", "content": [*pictures, {"type": "text", "text": prompt}]}]
+        while True:
+            try:
+                return self._client.chat.completions.create(model=self._settings.model, messages=messages, **self._options)
+            except self._openai.BadRequestError as error:
+                if not (str(error.code).startswith("unsupported") and error.param in self._options):
+                    raise
+                # Reasoning models take no temperature, and have another name for the limit.
+                del self._options[error.param]
+                if error.param == "max_tokens":
+                    self._options["max_completion_tokens"] = self._settings.max_tokens
+
+    def _hopeless(self, error: Any) -> UserError:
+        settings = self._settings
+        if getattr(error, "status_code", None) == 401:  # whose message may quote part of the key
+            return UserError(f"{settings.endpoint} refuses the key. Put the right one in {settings.key_variable}.")
+        way_out = "Check --model, and that the server is running at --endpoint, which usually ends in /v1."
+        if _TOO_MANY_IMAGES.search(str(error)):
+            way_out = "Lower served.frames_per_event, or start vLLM with a higher --limit-mm-per-prompt."
+        return UserError(
+            f"{settings.model} at {settings.endpoint} can't be used: {self._without_key(error)}\n{way_out} "
+            "Finished answers are kept."
+        )
+
+    def _without_key(self, error: Exception) -> str:
+        return (first_line(error).replace(self._key, "…") if self._key else first_line(error))[:300]
+
+
+def _read(reply: Any) -> Answer:
+    usage = getattr(reply, "usage", None)
+    tokens = getattr(usage, "prompt_tokens", 0) or 0, getattr(usage, "completion_tokens", 0) or 0
+    choice = next(iter(getattr(reply, "choices", None) or ()), None)
+    message, ending = getattr(choice, "message", None), getattr(choice, "finish_reason", None)
+    text = getattr(message, "content", None)
+    sentence = first_sentence(text)[0] if isinstance(text, str) else ""
+    if ending == "length":
+        return Answer("", "got an answer that was cut off; raise served.max_tokens", tokens)
+    if ending == "content_filter" or getattr(message, "refusal", None) or _REFUSAL.match(sentence):
+        return Answer("", "was refused by the model; try another served.prompt", tokens)
+    return Answer(sentence, None if sentence else "got an empty answer; try another served.prompt", tokens)
+
+
+def _data_address(frame: NDArray[np.uint8]) -> str:
+    Image.fromarray(frame).save(buffer := io.BytesIO(), "jpeg", quality=JPEG_QUALITY)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

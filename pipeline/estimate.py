@@ -1,0 +1,101 @@
+"""`caption --dry-run`: how much there is to do, and about how long it will take on this machine's CPU."""
+
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from videoprose.common.errors import VideoError
+from videoprose.extract.decoder_process import DecoderProcess
+from videoprose.extract.sampling import sample_times
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.executors.job import usable_cores
+from videoprose.pipeline.engine.step import Policy
+from videoprose.pipeline.families.base import Family
+from videoprose.pipeline.inputs.scan import find_videos
+from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.stages.raw_videos import Probing
+
+MOST_PROBED = 200  # of more videos, a sample stands for all
+MOST_DOWNLOADED = 10
+SECONDS_PER_SEGMENT = 13  # of video, in edited footage
+# CPU-seconds with the default models, on a core that multiplies matrices at this speed.
+REFERENCE_GIGAFLOPS = 100
+SECONDS_PER_ROW = {"appearance": 0.04, "motion": 0.13}
+SECONDS_PER_SECOND_OF_SPEECH = 0.3
+STARTING_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Estimate:
+    videos: int
+    probed: int  # those that the rest is reckoned from
+    unreadable: int  # of those
+    hours: float
+    frames: int  # that the backbones see
+    segments: int
+    shown_frames: int  # to a vision-language model
+    cores: int
+    seconds: float
+
+    def __str__(self) -> str:
+        shown = f", of which the model is shown about {self.shown_frames:,} frames" if self.shown_frames else ""
+        time_taken = f"{self.seconds / 3600:.1f} hours" if self.seconds > 5400 else f"{max(1, self.seconds / 60):.0f} min"
+        lines = [
+            f"{self.videos:,} videos, {self.hours:,.2f} hours. Features are taken from {self.frames:,} frames.",
+            f"That is about {self.segments:,} segments{shown}.",
+            f"With models of the default size, it takes about {time_taken} on this machine's {self.cores} cores, "
+            "less whatever is done already. A GPU is not counted.",
+        ]
+        if self.probed < self.videos:
+            lines.append(f"This is reckoned from {self.probed} of the videos.")
+        return "\n".join([*lines, *[f"{self.unreadable} of those that were opened can't be read."] * bool(self.unreadable)])
+
+
+def estimate(family: Family, addresses: Sequence[str]) -> Estimate:
+    """It loads no model, and writes nothing that stays."""
+    config, found = family.config, list(find_videos(addresses, family.config.video_cache).values())
+    most = MOST_DOWNLOADED if any(video.source and video.source.is_remote for video in found) else MOST_PROBED
+    sample = found[:: -(-len(found) // most)]
+    with tempfile.TemporaryDirectory() as folder, Executor(config) as executor:
+        probing = Probing(Path(folder, "probes"), {each.id: each for each in sample}, config.features.decode_deadline)
+        probing.run(executor, Policy())
+    videos, scale, features = probing.videos(), len(found) / len(sample), config.features
+    durations = [video.duration or 0 for video in videos]
+    rows = scale * sum(len(sample_times(each, features.rate, features.count)) for each in durations)
+    segments = scale * sum(max(1, round(each / SECONDS_PER_SEGMENT)) for each in durations)
+    shown = getattr(family.own, "frames_per_event", 0)
+    models = rows * sum(SECONDS_PER_ROW.get(stream, 0) for stream in features.backbones)
+    models += segments * family.seconds_per_segment
+    models += config.speech.transcribe * scale * sum(durations) * SECONDS_PER_SECOND_OF_SPEECH
+    decoding = scale * _decoding_seconds(videos, features.decode_deadline) * (2 if shown else 1)
+    cores = usable_cores()
+    seconds = STARTING_SECONDS + (decoding + models * REFERENCE_GIGAFLOPS / _gigaflops()) / min(cores, max(1, segments))
+    counts = len(found), len(sample), len(sample) - len(videos)
+    totals = round(rows), round(segments), round(segments * shown)
+    return Estimate(*counts, scale * sum(durations) / 3600, *totals, cores, seconds)
+
+
+def _decoding_seconds(videos: Sequence[Video], deadline: float) -> float:
+    """For one pass over them all, at the pace of the start of the one with the most pixels."""
+    pixels = {each.id: each.info.width * each.info.height * each.info.frames for each in videos if each.info}
+    for video in sorted(videos, key=lambda video: pixels[video.id])[-1:]:
+        with suppress(VideoError), closing(DecoderProcess(deadline)) as decoder, video.opened() as (path, info):
+            span = min(info.duration, 10)
+            list(decoder.frames(path, info, [0], 64))
+            started = time.monotonic()
+            list(decoder.frames(path, info, np.linspace(0, span, 10).tolist(), 64))
+            return (time.monotonic() - started) * info.duration / span * sum(pixels.values()) / pixels[video.id]
+    return 0
+
+
+def _gigaflops() -> float:
+    """Of one core: the clock counts every thread's time."""
+    matrix, started = np.ones((1000, 1000), np.float32), time.process_time()
+    for _ in range(10):
+        matrix @ matrix
+    return 20 / (time.process_time() - started)

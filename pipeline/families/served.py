@@ -1,0 +1,132 @@
+"""A model on a server. We cut the segments and pick the frames, and it writes the sentences."""
+
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+from videoprose.common.errors import UsageError, VideoError
+from videoprose.common.files import digest, replacing_folder, write_json_lines
+from videoprose.extract.decoder_process import DecoderProcess
+from videoprose.models.pretrained.prose import without_repeats
+from videoprose.models.served import ServedModel, ServedSettings
+from videoprose.models.settings import PretrainedSettings
+from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.step import Policy, Step
+from videoprose.pipeline.families.base import BUNDLE, LOG, Corpus, Describer, Family
+from videoprose.pipeline.families.cutting import cut
+from videoprose.pipeline.inputs.video import Segment, Video
+from videoprose.pipeline.outputs.caption import Caption
+
+CUTTING = {"frames_per_event", "max_frames", "event_price"}
+ASKING = {"model", "prompt", "frame_size"}  # the endpoint isn't among them: a server may move
+
+
+class Served(Family):
+    purpose = "asks a model on a server"
+    group, settings = "served", ServedSettings
+    defaults: ClassVar = {"features.motion": None, "train.epochs": 0}
+    needs_bundle, seconds_per_segment = False, 0.1
+    own: ServedSettings
+
+    @classmethod
+    def claim(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any] | None:
+        return {"served.model": name} if chosen.get("served.endpoint") else None
+
+    def check_training(self) -> None:
+        if self.config.train.epochs or self.config.imported_features:
+            raise UsageError("A served model can't be trained, and needs videos. Drop train.epochs and --features.")
+        self.check_model(None)
+
+    def check_model(self, bundle: Path | None) -> None:
+        if not (self.own.endpoint and self.own.model):
+            raise UsageError("A served model needs both --model NAME and --endpoint URL. There is no default address.")
+
+    def check_new_model(self) -> None:
+        with closing(ServedModel(self.own)) as model:
+            model.check()
+
+    def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
+        videos = [video for video in corpus.videos if video.split != "train"]
+        segments = yield from cut(corpus, videos, PretrainedSettings(**self.own.model_dump(include=CUTTING)))
+        return replace(corpus, segments=segments)
+
+    def feature_inputs(self) -> dict[str, Any]:
+        return {"served": self.own.model_dump(include=CUTTING)}
+
+    def training_inputs(self, corpus: Corpus) -> dict[str, Any]:
+        return self.caption_inputs(None)
+
+    def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:
+        return {"served": self.own.model_dump(include=CUTTING | ASKING)}
+
+    def train(self, corpus: Corpus, run: Path) -> str:
+        # Without the endpoint: frames go only to a server that the user of the bundle names.
+        bundle = self.bundle_of(corpus, {}, settings=self.own.model_dump(include=CUTTING | ASKING))
+        with replacing_folder(run / BUNDLE) as folder:
+            bundle.write(folder, {})
+        write_json_lines(run / LOG, [])
+        return f"{self.own.model}, as it is served"
+
+    def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
+        return Asking(journals, corpus, self.own)
+
+
+class Asking(Describer):
+    def __init__(self, journals: Path, corpus: Corpus, settings: ServedSettings) -> None:
+        name = digest(["served", settings.model_dump(include=ASKING)])
+        super().__init__(journals / f"{name}.jsonl", corpus, str(settings.model))
+        self._settings, self._tokens = settings, (0, 0)
+
+    def still_holds(self, item: Segment, record: Record) -> bool:
+        limit = self._settings.max_tokens
+        return super().still_holds(item, record) and record.get("max_tokens", limit) >= limit
+
+    def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
+        frames, settings = sum(len(segment.frames) for segment in pending.values()), self._settings
+        log.warning("%d frames will leave this machine for %s, in %d requests.", frames, settings.endpoint, len(pending))
+        make_worker = partial(AskingWorker, settings, self.corpus.decode_deadline)
+        job = Job("captions", make_worker, most_in_process=len(pending), gigabytes=0.5)
+        return replace(job, waiting_workers=settings.requests, most_workers=settings.requests), pending
+
+    def finished(self, record: Record) -> None:
+        read, written = record.get("tokens", (0, 0))
+        self._tokens = self._tokens[0] + read, self._tokens[1] + written
+
+    def run(self, executor: Executor, policy: Policy) -> None:
+        try:
+            super().run(executor, policy)
+        finally:
+            if any(self._tokens):
+                log.info("Tokens used: %d read and %d written.", *self._tokens)
+
+    def caption(self, video: Video, said: Sequence[tuple[Segment, Record]]) -> Caption:
+        caption = super().caption(video, said)
+        kept = without_repeats(zip(caption.sentences, caption.stretches, strict=True))
+        return replace(caption, sentences=tuple(text for text, _ in kept), stretches=tuple(span for _, span in kept))
+
+
+class AskingWorker(ItemWorker):
+    def __init__(self, settings: ServedSettings, deadline: float, _: Resources) -> None:
+        self._model, self._decoder, self._settings = ServedModel(settings), DecoderProcess(deadline), settings
+
+    def failure(self, item: Segment, error: VideoError) -> Record:
+        return item.video.failure(error)
+
+    def process(self, item: Segment) -> Record:
+        size = self._settings.frame_size
+        with item.video.opened() as file, closing(self._decoder.frames(*file, item.frames, size)) as frames:
+            shown = list(frames)
+        answer = self._model.describe(shown, item.speech)
+        if answer.problem:  # and tried again if the limit is raised
+            return {"failure": answer.problem, "tokens": answer.tokens, "max_tokens": self._settings.max_tokens}
+        return {"sentences": [answer.sentence], "tokens": answer.tokens}
+
+    def close(self) -> None:
+        self._decoder.close()
+        self._model.close()

@@ -1,0 +1,192 @@
+"""Videos at an fsspec address, such as s3://bucket/prefix, lent through a cache of bounded size.
+
+Credentials and the endpoint are the file system's own business: they pass through none of our settings or files.
+"""
+
+import fcntl
+import logging
+import os
+import posixpath
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar
+
+from filelock import FileLock
+
+from videoprose.common.errors import UserError, VideoError, first_line, missing_extra
+from videoprose.common.files import PARTIAL_SUFFIX, cannot_write, digest
+from videoprose.common.video_names import strip_video_extension
+from videoprose.pipeline.inputs.source import UNREADABLE, Cache, Source
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 300  # with a server that doesn't answer
+LOOKUPS_BEFORE_LISTING = 16  # objects of one folder that are asked for singly
+BLOCK_BYTES = 16 << 20
+VERSION_FIELDS = ("ETag", "etag", "md5Hash", "LastModified", "last_modified", "updated", "mtime", "created")
+_since_eviction: Counter[Path] = Counter()  # bytes that this process has added to each cache
+
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class Bucket(Source):
+    cache: Cache = field(compare=False)
+    stamps: dict[str, str] = field(default_factory=dict, compare=False, repr=False)  # by address, from listings
+    lookups: Counter[str] = field(default_factory=Counter, compare=False, repr=False)  # by folder
+    is_remote = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Bucket, (self.root, self.cache)  # a worker has no use for the listing
+
+    def exists(self) -> bool:
+        with self._explained():
+            return self.is_file() or bool(self._files.exists(self._path(self.root)))
+
+    def is_file(self) -> bool:
+        return strip_video_extension(self.root) != self.root
+
+    def names(self) -> Iterator[str]:
+        root = self._path(self.root).rstrip("/")
+        with self._explained():
+            found = self._files.find(root, detail=True)  # a page at a time
+        for path, details in found.items():
+            name = path[len(root) + 1 :]
+            if strip_video_extension(name) != name and "/." not in f"/{name}":
+                self.stamps[self.address(name)] = _stamp(details)
+                yield name
+
+    def stamp(self, name: str) -> str:
+        address = self.address(name)
+        folder = address.rpartition("/")[0]
+        if address not in self.stamps:
+            self.lookups[folder] += 1
+            with self._explained(), suppress(FileNotFoundError, PermissionError):
+                if self.lookups[folder] == LOOKUPS_BEFORE_LISTING:
+                    listed = self._files.ls(self._path(folder), detail=True)
+                    self.stamps.update({f"{folder}/{posixpath.basename(each['name'])}": _stamp(each) for each in listed})
+            with self._explained(), suppress(FileNotFoundError, PermissionError):
+                self.stamps[address] = self.stamps.get(address) or _stamp(self._files.info(self._path(address)))
+        return self.stamps.setdefault(address, UNREADABLE)
+
+    @contextmanager
+    def lend(self, name: str) -> Iterator[Path]:
+        path = self._path(self.address(name))
+        details = self._patiently(lambda: self._files.info(path))
+        local = self.cache.folder / digest([self.address(name), _stamp(details)])
+        while (file := _held(local)) is None:
+            self._download(path, local, details["size"])
+        with file:
+            yield local
+
+    def _download(self, path: str, local: Path, size: int) -> None:
+        partial = local.with_suffix(PARTIAL_SUFFIX)
+
+        def fetch() -> None:
+            # Opened by its exact name: `get` would take brackets and stars for a pattern.
+            with self._files.open(path, "rb", block_size=BLOCK_BYTES) as remote, partial.open("wb") as file:
+                while block := remote.read(BLOCK_BYTES):
+                    try:
+                        file.write(block)
+                    except OSError as error:
+                        raise cannot_write(partial, error) from error
+
+        local.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(local.with_name(f".{local.name[:2]}.lock")):  # another worker may be fetching it
+            if not local.exists():
+                _make_room(self.cache, size)
+                self._patiently(fetch)
+                partial.replace(local)
+
+    def _patiently(self, request: Callable[[], Answer]) -> Answer:
+        """The client retries for a few seconds by itself. This also outlasts a server's restart."""
+        deadline, pause = time.monotonic() + PATIENCE_SECONDS, 1.0
+        while True:
+            try:
+                return request()
+            except FileNotFoundError as error:
+                raise VideoError("is not in the bucket; put it back, and run with --retry-failed") from error
+            except PermissionError as error:
+                raise VideoError("may not be read with these credentials; allow it, and run with --retry-failed") from error
+            except UserError:
+                raise
+            except Exception as error:  # each file system has its own, and those of its HTTP library
+                if time.monotonic() > deadline:
+                    raise self._out_of_reach(error) from error
+                log.info("%s doesn't answer. Trying again in %.0f s.", self.root, pause)
+                time.sleep(pause)
+                pause = min(2 * pause, 30)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:
+            raise self._out_of_reach(error) from error
+
+    def _out_of_reach(self, error: Exception) -> UserError:
+        return UserError(
+            f"Can't read {self.root}: {first_line(error)}\nCheck the address, the credentials and the endpoint (for S3: "
+            "AWS_ACCESS_KEY_ID, AWS_PROFILE, AWS_ENDPOINT_URL). Finished work is kept."
+        )
+
+    @property
+    def _files(self) -> Any:
+        """fsspec keeps one for each process and thread."""
+        import fsspec
+
+        protocol = self.root.partition("://")[0]
+        try:
+            return fsspec.filesystem(protocol, use_listings_cache=False)
+        except ImportError as error:
+            if protocol in ("s3", "s3a"):
+                with missing_extra("s3"):
+                    raise ModuleNotFoundError(name="s3fs") from error
+            raise UserError(f"Can't read {self.root}: {first_line(error)}.") from error
+        except (ValueError, TypeError) as error:
+            raise UserError(f"{self.root} is no address that fsspec can open: {first_line(error)}.") from error
+
+    def _path(self, address: str) -> str:
+        return str(self._files._strip_protocol(address))
+
+
+def _stamp(details: dict[str, Any]) -> str:
+    version = next((details[name] for name in VERSION_FIELDS if details.get(name)), "")
+    return f"{details['size']}|{str(version).strip(chr(34))}"
+
+
+def _held(path: Path) -> BinaryIO | None:
+    """Open and locked against eviction, unless it isn't there."""
+    with suppress(FileNotFoundError):
+        file = path.open("rb")
+        fcntl.flock(file, fcntl.LOCK_SH)
+        if path.exists():
+            return file
+        file.close()
+    return None
+
+
+def _make_room(cache: Cache, size: int) -> None:
+    """The oldest go first, but none that is in use. Counting them is slow, so a tenth is kept free between counts."""
+    is_first = cache.folder not in _since_eviction
+    _since_eviction[cache.folder] += size
+    if not is_first and _since_eviction[cache.folder] < cache.bytes / 100:
+        return
+    _since_eviction[cache.folder], files = 0, []
+    for entry in os.scandir(cache.folder):
+        with suppress(FileNotFoundError):
+            files.append((entry.stat().st_mtime, entry.stat().st_size, Path(entry)))
+    excess = size + sum(length for _, length, _ in files) - 0.9 * cache.bytes
+    for changed, length, path in sorted(files):
+        is_being_written = path.suffix == PARTIAL_SUFFIX and time.time() - changed < 2 * PATIENCE_SECONDS
+        if excess > 0 and length and not is_being_written:
+            with suppress(FileNotFoundError, BlockingIOError), path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                path.unlink()
+                excess -= length

@@ -1,0 +1,106 @@
+"""Where videos lie: what the pipeline asks of such a place, and the simplest one, a folder."""
+
+import logging
+import os
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from platformdirs import user_cache_path
+
+from videoprose.common.video_names import strip_video_extension
+
+log = logging.getLogger(__name__)
+
+UNREADABLE = "unreadable"
+
+
+class Cache(NamedTuple):
+    """Where a remote source keeps the files that it has lent."""
+
+    folder: Path
+    bytes: float
+
+
+USERS_CACHE = Cache(user_cache_path("videoprose") / "videos", 20e9)
+
+
+@dataclass(frozen=True)
+class Source(ABC):
+    """Files by their names below a root. It is sent to workers."""
+
+    root: str  # an address, with / between its parts
+    is_remote: ClassVar[bool] = False
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def is_file(self) -> bool:
+        """Whether the root names one file, and no folder."""
+
+    @abstractmethod
+    def names(self) -> Iterator[str]:
+        """Of its videos, at any depth."""
+
+    @abstractmethod
+    def stamp(self, name: str) -> str:
+        """Its size, a | and whatever else changes when the file does. UNREADABLE if the file is out of reach."""
+
+    @abstractmethod
+    def lend(self, name: str) -> AbstractContextManager[Path]:
+        """A local file with its bytes."""
+
+    def address(self, name: str) -> str:
+        return f"{self.root.rstrip('/')}/{name}"
+
+
+class Folder(Source):
+    def exists(self) -> bool:
+        return Path(self.root).exists()
+
+    def is_file(self) -> bool:
+        return self.exists() and not Path(self.root).is_dir()
+
+    def stamp(self, name: str) -> str:
+        return file_stamp(self.address(name))
+
+    def lend(self, name: str) -> AbstractContextManager[Path]:
+        return nullcontext(Path(self.address(name)))
+
+    def names(self) -> Iterator[str]:
+        """Follows links, but enters each folder once, by its real name if it has one here. Skips hidden names."""
+        root = Path(self.root)
+        folders, entered = deque([(root, "")]), set()
+        while folders:
+            folder, prefix = folders.popleft()
+            if (real := folder.resolve()) in entered:
+                continue
+            entered.add(real)
+            try:
+                entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+            except OSError as error:
+                log.warning("Can't look into %s (%s), so its videos are left out.", folder, error.strerror)
+                continue
+            for entry in entries:
+                if entry.name.startswith("."):
+                    continue
+                if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112 - calm about a loop
+                    if not entry.is_symlink():
+                        folders.appendleft((Path(entry), f"{prefix}{entry.name}/"))
+                    elif not root.resolve().is_relative_to(Path(entry).resolve()):  # a link upwards leads out
+                        folders.append((Path(entry), f"{prefix}{entry.name}/"))
+                elif strip_video_extension(entry.name) != entry.name:
+                    yield prefix + entry.name
+
+
+def file_stamp(path: str | Path) -> str:
+    try:
+        status = os.stat(path)  # noqa: PTH116 - making a Path would take longer than this does
+    except OSError:
+        return UNREADABLE
+    return f"{status.st_size}|{status.st_mtime_ns}"
