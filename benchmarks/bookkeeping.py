@@ -57,6 +57,7 @@ def stage_project(folder: Path, count: int) -> None:
         if isinstance(stage, Train | Evaluate):
             stage.work = partial(stand_in_outputs, stage)
         stage.run(Executor(config), Policy())
+    runner.run(config)
 
 
 def finished(step: Step[Any], key: str) -> Record:

@@ -20,6 +20,7 @@ from videoprose.pipeline.engine.stage import State
 from videoprose.pipeline.estimate import Estimate, estimate
 from videoprose.pipeline.families import UNTRAINED_DEFAULT, family_named
 from videoprose.pipeline.families.base import BUNDLE
+from videoprose.pipeline.standing import Standing
 from videoprose.pipeline.last_run import recall, recall_addresses, remember
 from videoprose.pipeline.model_choice import choose_model
 from videoprose.pipeline.outputs.caption import Caption
@@ -73,6 +74,7 @@ class Captioner:
             bundle = work / BUNDLE if self._bundle else None
             stack.enter_context(only_run_in(work))
             stages = raw_videos, _, captions, _ = runner.caption_stages(config, addresses, bundle, out is not None)
+            standing = Standing(work, config, addresses)
             check_stages(stages)
             if _files_of(work / BUNDLE) != self._bundle:
                 with replacing_folder(work / BUNDLE) as copy:  # which is what the workers load
@@ -81,6 +83,8 @@ class Captioner:
             remember(config, work, addresses)
             wanted = stages[:-1] if out is None else stages
             failures = runner.drive(wanted, config, addresses, force, retry_failed).failures
+            if out is not None:
+                standing.note(stages)
             written = {caption.id: caption for caption in captions.captions()}
             return [
                 replace(written.get(video) or Caption(video), failure=failures.get(video))
@@ -99,7 +103,8 @@ def caption_status(out: Path) -> dict[str, State]:
         return _released_status(out)
     config = build_config(recall(work), {"out": out})
     bundle = work / BUNDLE if _files_of(work / BUNDLE) else None
-    return stage_states(runner.caption_stages(config, addresses, bundle, publishes=False))
+    states = Standing(work, config, addresses).states()
+    return states or stage_states(runner.caption_stages(config, addresses, bundle, publishes=False))
 
 
 def _released_status(out: Path) -> dict[str, State]:

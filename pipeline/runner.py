@@ -19,6 +19,7 @@ from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.families import family_named
 from videoprose.pipeline.inputs.sources import is_url
 from videoprose.pipeline.stages.waves import run_waves
+from videoprose.pipeline.standing import Standing
 from videoprose.pipeline.last_run import remember
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
 from videoprose.pipeline.settings import Config, flatten
@@ -78,11 +79,15 @@ def run(
     if config.device == "cuda" and (not config.ray_address or STAGE_NAMES.index("train") in chosen):
         choose_device(config.device)
     with only_run_in(config.out):
+        standing = Standing(config.out, config, [config.videos]) if len(chosen) == len(STAGE_NAMES) else None
         stages = build_stages(config)[chosen.start : chosen.stop]
         check_stages(stages)
         remember(config, config.out)
         _remove_scratch_files(config.out)
-        return drive(stages, config, [*(config.imported_features or [config.videos])], force, retry_failed)
+        outcome = drive(stages, config, [*(config.imported_features or [config.videos])], force, retry_failed)
+        if standing:
+            standing.note(stages)
+        return outcome
 
 
 def drive(stages: Sequence[Stage], config: Config, reads: Sequence[str | Path], force: bool, retry_failed: bool) -> Outcome:
@@ -107,7 +112,7 @@ def drive(stages: Sequence[Stage], config: Config, reads: Sequence[str | Path], 
 
 def status(config: Config) -> dict[str, State]:
     """What `run` would find. It writes nothing, and opens no video."""
-    return stage_states(build_stages(config))
+    return Standing(config.out, config, [config.videos]).states() or stage_states(build_stages(config))
 
 
 def _remove_scratch_files(out: Path) -> None:

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support.chat_server import KEY, chat_server
 from support.projects import make_project
 
 settings.register_profile(
@@ -46,3 +47,10 @@ def finished(finished_project, tmp_path):
 def without_java(monkeypatch):
     """Also spares a test METEOR's ten seconds of loading."""
     monkeypatch.setenv("PATH", "")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with chat_server() as running:
+        yield running

@@ -73,7 +73,7 @@ def stage_states(stages: Sequence[Stage]) -> dict[str, State]:
     for stage in stages:
         waits_for = next((need.name for need in stage.needs if states[need.name].kind != "done"), None)
         if stage.skipped:
-            states[stage.name] = State("done", stage.skipped)
+            states[stage.name] = stage.done_state()
         elif waits_for is not None:
             started = read_mark(stage.folder) is not None
             states[stage.name] = State("stale", f"{waits_for} isn't done") if started else State("not started")

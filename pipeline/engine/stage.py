@@ -152,7 +152,7 @@ class Stage(ABC):
         if mark is not None and (change := self._change_since(mark)) is None:
             altered = [name for name, found in self._output_digests().items() if found != mark["outputs"].get(name)]
             if not altered and self.intact():
-                return State("done", f"{mark['summary']}; {_duration(mark['seconds'])}")
+                return self.done_state()
             change = f"{altered[0] if altered else 'some of its work'} is missing or damaged"
         elif mark is None:
             latest = read_mark(self.folder)
@@ -161,6 +161,10 @@ class Stage(ABC):
         if 0 < done < total or (not change and (done or sum(bool(step.items) for step in self._steps) > 1)):
             return State("partial", "; ".join(filter(None, [f"{done} of {total} {unit}", change])))
         return State("stale", change) if change else State("not started")
+
+    def done_state(self) -> State:
+        mark = {} if self.skipped else read_mark(self.home) or {}
+        return State("done", self.skipped or f"{mark['summary']}; {_duration(mark['seconds'])}")
 
     def state_as_input(self) -> State:
         """For a run that starts after it."""

@@ -150,3 +150,19 @@ def test_a_feature_file_that_is_damaged_inside_is_made_again(finished):
     result = finished.pipeline("run", "--from", "train", "--to", "train", "--set", "train.seed=1")
     assert (result.status, "It is made again" in result.err) == (0, True), result.err
     assert {path: path.read_bytes() for path in wholes} == wholes
+
+
+@pytest.mark.parametrize(
+    "touched", ["raw_videos/v00.mp4", "captions.csv", "weights/xclip/config.json", "artifacts/02_features/*/*/*.h5"]
+)
+def test_the_quick_status_reads_no_journal_until_a_file_changes(finished, touched, monkeypatch):
+    assert finished.pipeline("run").status == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "__init__", None)
+        quick = finished.status()
+    (finished / "artifacts/.standing.json").rename(finished / "aside")
+    assert quick == finished.status()
+    (finished / "aside").rename(finished / "artifacts/.standing.json")
+    with next(finished.root.glob(touched)).open("a") as file:
+        file.write("v00,train,More.\n")
+    assert set(kinds(finished.status()).values()) != {"done"}

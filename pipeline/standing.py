@@ -1,0 +1,84 @@
+"""A quick `status`. A finished command notes the stamps of all that it read and wrote; while they hold, it is done.
+
+That spares reading the annotations, the manifest and the journals, which takes ten times as long as the stamps do.
+"""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from videoprose.common.errors import UserError
+from videoprose.common.files import digest, read_json, write_json
+from videoprose.pipeline.config import NAME_OR_PATH
+from videoprose.pipeline.engine.stage import Stage, State
+from videoprose.pipeline.inputs.source import file_stamp
+from videoprose.pipeline.inputs.sources import source_at
+from videoprose.pipeline.keys import cached_revision
+from videoprose.pipeline.settings import Config, flatten
+
+FILE = ".standing.json"
+UNKEYED = {"out", "videos", "executor", "ray_address", "workers", "device", "cache", "max_failure_share"}
+
+
+class Standing:
+    """Make it before the stages run, so that an input which changes meanwhile is noticed."""
+
+    def __init__(self, folder: Path, config: Config, addresses: Sequence[str | Path]) -> None:
+        self._folder, self._store = folder, config.features.store
+        # A bucket would have to be listed twice, and a pattern names no folder.
+        self._usable = not config.imported_features and not any(source_at(each).is_remote for each in addresses)
+        self._inputs = _digest(_input_stamps(config, addresses)) if self._usable else ""
+
+    def note(self, stages: Sequence[Stage]) -> None:
+        """Once they are all done."""
+        if self._usable:
+            states = {stage.name: stage.done_state().detail for stage in stages}
+            write_json(self._folder / FILE, {"stamps": self._stamps(), "states": states})
+
+    def states(self) -> dict[str, State] | None:
+        with suppress(UserError, KeyError, TypeError):
+            if (noted := read_json(self._folder / FILE))["stamps"][0] == self._inputs and noted["stamps"] == self._stamps():
+                return {name: State("done", detail) for name, detail in noted["states"].items()}
+        return None
+
+    def _stamps(self) -> list[str]:
+        return [self._inputs, *(_digest(_stamps_under(path)) for path in filter(None, [self._folder, self._store]))]
+
+
+def _input_stamps(config: Config, addresses: Sequence[str | Path]) -> Iterator[str]:
+    yield f"{shutil.which('java')}"
+    yield from _stamps_under(Path(__file__).parent)  # another release may want more
+    for key, value in flatten(config.model_dump(exclude=UNKEYED)).items():
+        for each in value if isinstance(value, tuple) else [value]:
+            if isinstance(each, Path) or (key in NAME_OR_PATH and each and Path(each).exists()):
+                yield from (key, os.path.realpath(each), *(() if key == "features.store" else _stamps_under(each)))
+            else:
+                yield digest([key, each, isinstance(each, str) and cached_revision(each)])
+    for source in map(source_at, addresses):
+        yield os.path.realpath(source.root)
+        if source.is_file() or not source.exists():
+            yield file_stamp(source.root)
+        else:
+            yield from (f"{name}|{source.stamp(name)}" for name in source.names())
+
+
+def _stamps_under(path: str | Path) -> Iterator[str]:
+    try:
+        entries = list(os.scandir(path))
+    except OSError:
+        yield file_stamp(path)
+        return
+    for entry in entries:
+        if entry.name.startswith((".", "__")):
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from _stamps_under(entry.path)
+        else:
+            yield f"{entry.name}|{file_stamp(entry.path)}"
+
+
+def _digest(stamps: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(stamps).encode(errors="backslashreplace")).hexdigest()

@@ -1,0 +1,82 @@
+from itertools import combinations, pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.scenes import BLACK, RATE, WHITE, backdrop, scene, with_visitor
+
+from videoprose.models.scenes import priced_edges
+from videoprose.models.segmentation import Segmenter
+from videoprose.models.signals import Signals
+
+
+def segmenter_of(frames):
+    """A row's features are its mean colour's departure from grey."""
+    frames = np.array(frames)
+    signals = Signals.of(frames.mean(3).reshape(len(frames), -1).astype(np.uint8), 1 / RATE)
+    colours = frames[RATE // 2 :: RATE].mean((1, 2))
+    return Segmenter(Signals.from_bytes(signals.to_bytes()), 1 / RATE, colours - colours.mean(1, keepdims=True))
+
+
+def seconds(frames):
+    return [(start / RATE, end / RATE) for start, end in segmenter_of(frames).segments(price=1.5)]
+
+
+@given(st.integers(0, 999), st.integers(1, 8), st.integers(1, 8))
+def test_the_linear_cutter_finds_the_best_of_all_cuts(seed, count, longest):
+    rows = np.random.default_rng(seed).normal(size=(count, 3))
+    directions = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+    def merit(edges):
+        if max(np.diff(edges)) > longest:
+            return -np.inf
+        return sum(np.square(directions[a:b].sum(0)).sum() / (b - a) - 0.7 for a, b in pairwise(edges))
+
+    every = ([0, *inner, count] for size in range(count) for inner in combinations(range(1, count), size))
+    assert merit(priced_edges(rows, 0.7, longest)) == pytest.approx(max(map(merit, every)), abs=1e-4)
+
+
+def test_scenes_are_cut_to_the_frame_and_one_that_recurs_is_kept():
+    frames = scene(1, 8.4) + scene(2, 11.2) + scene(1, 9)
+    assert seconds(frames) == [(0, 8.4), (8.4, 19.6), (19.6, 28.6)]
+
+
+def test_blank_stretches_get_no_segment():
+    assert seconds([BLACK] * 50) == []
+    assert seconds([BLACK] * 15 + scene(1, 8) + [BLACK] * 30 + scene(1, 5)) == [(3, 11), (17, 22)]
+
+
+def test_no_flashed_or_fading_frame_is_shown():
+    frames = [(backdrop(1) * share).astype(np.uint8) for share in np.linspace(0, 1, 6)[:-1]] + scene(1, 8)
+    frames[15], frames[35] = WHITE, frames[35] // 4 + 190
+    segmenter = segmenter_of(frames)
+    (span,) = segmenter.segments(price=1.5)
+    assert not {frame for count in range(1, 30) for frame in segmenter.frames(span, count)} & {0, 1, 2, 3, 4, 15, 35}
+
+
+@pytest.mark.parametrize("nuisance", ["none", "noise", "exposure", "leaves"])
+def test_a_still_camera_gets_its_visits_and_nothing_between(nuisance):
+    room, rng = backdrop(3), np.random.default_rng(0)
+    passing = [with_visitor(room, place) for place in np.linspace(0, 1, 2 * RATE)]
+    waiting = [with_visitor(room, 0.5 + 0.012 * (number // 2 % 2)) for number in range(10 * RATE)]
+    visit = passing[:RATE] + waiting + passing[RATE:]
+    frames = np.array([room] * 8 * RATE + passing + [room] * 9 * RATE + visit + [room] * 6 * RATE, float)
+    if nuisance == "noise":
+        frames += rng.normal(0, 3, frames.shape)
+    if nuisance == "exposure":
+        frames *= (1 + 0.2 * np.sin(np.arange(len(frames)) / 3))[:, None, None, None]
+    if nuisance == "leaves":
+        frames[:, :12, :30] += rng.uniform(-40, 40, (len(frames), 12, 30, 1))
+    np.testing.assert_allclose(seconds(frames.clip(0, 255).astype(np.uint8)), [(8, 10), (19, 31)], atol=0.61)
+
+
+def test_one_picture_is_one_segment_however_long_and_action_is_told_every_minute():
+    assert seconds([backdrop(1)] * 200 * RATE) == [(0, 200)]
+    assert all(end - start <= 61 for start, end in seconds(scene(1, 200)))
+
+
+def test_a_cap_merges_neighbours_and_keeps_the_whole():
+    segmenter = segmenter_of(scene(1, 8) + scene(2, 8) + scene(1, 8) + scene(2, 8))
+    merged = segmenter.merged(segmenter.segments(price=1.5), 2)
+    assert (len(merged), merged[0][0], merged[0][1], merged[1][1]) == (2, 0, merged[1][0], 32 * RATE)

@@ -1,0 +1,139 @@
+"""A model behind an endpoint: faults against a mock, and the whole against a real server."""
+
+import json
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+import transformers
+from support.chat_server import KEY, refused, said
+from support.projects import read_lines, wait_for
+
+from videoprose.common.hub import model_folder
+from videoprose.models.settings import PretrainedSettings
+
+CAPTION = ("caption", "--config", "pipeline.yaml", "--set", "features.motion=null", "--executor", "local")
+FOUR = [f"raw_videos/v0{number}.mp4" for number in range(4)]
+ONE_AT_A_TIME = ("--set", "served.requests=1")
+
+
+def sentences(project):
+    results = json.loads((project / "captions/captions.json").read_text())["results"]
+    return [each["sentence"] for video in results.values() for each in video]
+
+
+def test_it_says_what_leaves_and_what_it_cost_bounds_its_requests_and_pays_once(fresh, server):
+    three = threading.Barrier(3, timeout=60)
+    server.answer = lambda number, body: (three.wait(), said(f"Caption: Thing {number} happens. More."))[1]
+    command = (*CAPTION, "raw_videos", *server.flags, "--set", "served.requests=3")
+    result = fresh.pipeline(*command)
+    assert result.status == 0, result.err
+    assert "48 frames will leave this machine" in result.err
+    assert "Tokens used: 1200 read and 84 written" in result.err
+    assert server.most_in_flight == 3
+    assert set(sentences(fresh)) == {f"Thing {number} happens." for number in range(1, 13)}
+    assert [part["type"] for part in server.requests[0][1]["messages"][0]["content"]] == ["image_url"] * 4 + ["text"]
+    assert (fresh.pipeline(*command).status, len(server.requests)) == (0, 12)
+    assert not any(KEY.encode() in path.read_bytes() for path in (fresh / "captions").rglob("*") if path.is_file())
+
+
+def test_a_bad_answer_is_a_failure_and_never_a_caption(fresh, server):
+    bad = [said(""), said("A man", "length"), said(None, refusal="No."), said("I'm sorry, but I can't help with that.")]
+    bad += [said("A", "content_filter"), (200, {"choices": []}, {}), refused(400, f"bad picture for {KEY}")]
+    server.answer = lambda number, body: bad[number - 1] if number <= len(bad) else said("A wall.")
+    command = (*CAPTION, "raw_videos", *server.flags)
+    result = fresh.pipeline(*command)
+    assert (result.status, sentences(fresh), KEY in result.err) == (3, ["A wall."] * 5, False)
+    assert len(read_lines(fresh / "captions/failures.jsonl")) == 7
+    assert (fresh.pipeline(*command, "--retry-failed").status, len(server.requests)) == (0, 12 + 7)
+
+
+def test_retry_after_is_honoured_and_a_silent_server_times_out(fresh, server):
+    def answer(number, body):
+        time.sleep(4 * (number == 2))
+        return refused(429, "slow down", {"Retry-After": 2}) if number == 1 else said(f"Answer {number}.")
+
+    server.answer = answer
+    assert fresh.pipeline(*CAPTION, FOUR[0], *server.flags, "--set", "served.timeout=2").status == 0
+    assert server.requests[1][0] - server.requests[0][0] >= 2
+    assert sentences(fresh) == ["Answer 3."]
+
+
+def test_a_wrong_key_name_or_address_stops_before_any_video_is_read(fresh, server, monkeypatch):
+    def error(*flags):
+        result = fresh.pipeline(*CAPTION, *FOUR, *server.flags, *flags)
+        assert (result.status, fresh.feature_files("captions"), "sk-" in result.err) == (1, {}, False)
+        return result.err
+
+    assert "no such model" in error("--model", "maker/sear")
+    assert "holds a password" in error("--endpoint", server.flags[-1].replace("//", "//me:sk-x@"))
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        assert "that the server is running" in error("--endpoint", f"http://127.0.0.1:{unheard.getsockname()[1]}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-wrong")
+    assert "refuses the key" in error()
+    assert "no default address" in fresh.pipeline(*CAPTION, *FOUR, "--model", "served").err
+
+
+def test_a_limit_on_images_stops_at_once_and_a_reasoning_models_options_are_followed(fresh, server):
+    def answer(number, body):
+        if len(body["messages"][0]["content"]) > 2:
+            return refused(400, "At most 1 image(s) may be provided in one prompt.")
+        if unwanted := body.keys() & {"max_tokens", "temperature"}:
+            return refused(400, "Unsupported", param=min(unwanted), code="unsupported_parameter")
+        return said(f"At most {body['max_completion_tokens']}.")
+
+    server.answer, command = answer, (*CAPTION, *FOUR, *server.flags, *ONE_AT_A_TIME)
+    assert ("--limit-mm-per-prompt" in fresh.pipeline(*command).err, len(server.requests)) == (True, 1)
+    assert fresh.pipeline(*command, "--set", "served.frames_per_event=1").status == 0
+    assert sentences(fresh) == ["At most 300."] * 4
+
+
+def test_no_finished_answer_is_paid_for_again_after_a_kill(fresh, server):
+    killed = threading.Event()
+    server.answer = lambda number, body: (number == 3 and killed.wait(60), said(f"Answer {number}."))[1]
+    with fresh.running(*CAPTION, *FOUR, *server.flags, *ONE_AT_A_TIME) as process:
+        wait_for(lambda: len(server.requests) == 3)
+        process.kill()
+    killed.set()
+    assert fresh.pipeline(*CAPTION, *FOUR, *server.flags).status == 0
+    assert sorted(sentences(fresh)) == [f"Answer {number}." for number in (1, 2, 4, 5)]
+
+
+def test_run_scores_it_and_its_bundle_names_no_server(fresh, server, without_java):
+    result = fresh.pipeline("run", *server.flags)
+    assert (result.status, "CIDEr" in result.out, len(server.requests)) == (0, True, 3), result.err
+    assert "--endpoint URL" in fresh.pipeline("caption", FOUR[0], "--model", "artifacts/04_train/model").err
+
+
+def test_against_transformers_serve(fresh, real_data, tmp_path, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    published, model = model_folder(PretrainedSettings().model, "pretrained.model"), tmp_path / "smolvlm"
+    processor = transformers.AutoProcessor.from_pretrained(published)
+    processor.image_processor.do_image_splitting = False  # or each frame costs a dozen tiles
+    processor.save_pretrained(model)
+    for name in ("config.json", "generation_config.json", "model.safetensors"):
+        (model / name).symlink_to(published / name)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    def listens():
+        assert process.poll() is None
+        with socket.socket() as probe:
+            return not probe.connect_ex(("127.0.0.1", port))
+
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    command = [Path(sys.executable).with_name("transformers"), "serve", model, "--host", "127.0.0.1", "--port", port]
+    process = subprocess.Popen([*map(str, command), "--dtype", "float32"])
+    try:
+        wait_for(listens)
+        flags = ["--model", model, "--endpoint", f"http://127.0.0.1:{port}/v1", "--set", "served.frames_per_event=1"]
+        result = fresh.pipeline(*CAPTION, real_data / "videos/-_hbPLsZvvo_18_25.avi", *flags, "--set", "served.max_frames=1")
+    finally:
+        process.kill()
+        process.wait()
+    assert (result.status, "cucumber" in result.out, "Tokens used" in result.err) == (0, True, True), result
