@@ -1,5 +1,5 @@
 # Settings for `pipeline run`. A commented line shows the default. Paths are relative to this file.
-## The folder of videos, searched at any depth.
+## The folder of videos, searched at any depth, or an address such as s3://bucket/prefix.
 # videos: raw_videos
 ## Features made elsewhere, in place of videos: for each stream a .h5, a folder of .npy, or a path with {id}.
 # imported_features: []
@@ -27,6 +27,12 @@
 ## Stop early once clearly more than this share of the videos fails. 1 never stops.
 # max_failure_share: 0.5
 
+cache:
+  ## Where videos from a bucket are kept while they are needed. null is your cache folder; on a cluster, under out.
+  # folder: null
+  ## Its size. The oldest files make room.
+  # gigabytes: 20.0
+
 columns:
   ## The annotations' column, or field, that names the video. null finds it.
   # video: null
@@ -48,18 +54,32 @@ features:
   # motion: microsoft/xclip-base-patch32
   ## A file or folder to load that backbone from, instead of downloading it.
   # motion_weights: null
+  ## A text encoder such as sentence-transformers/all-MiniLM-L6-v2, for the words that are said. null leaves it out.
+  # speech: null
+  ## A file or folder to load that backbone from, instead of downloading it.
+  # speech_weights: null
   ## Rows per second of video.
   # rate: 1.0
   ## A fixed number of evenly spaced rows per video. It takes the place of rate.
   # count: null
   ## The decoder shrinks frames until their shorter side is this long. Each backbone resizes from there.
   # decode_size: 256
-  ## auto is float16 on a GPU and float32 on a CPU. int8 speeds up transformers, and always runs on the CPU.
+  ## auto is float16 on a GPU and float32 on a CPU. int8 speeds up transformers on x86, and never uses a GPU.
   # precision: auto
   ## A folder that several runs, and `pipeline caption`, can share. null is 02_features under out.
   # store: null
   ## Seconds that a decoder may stay silent before it is ended. Large files and frames get a multiple of it.
   # decode_deadline: 60.0
+
+speech:
+  ## Write down what is said, from a subtitle track where there is one. --speech sets it.
+  # transcribe: false
+  ## A Whisper model, by hub name or folder.
+  # model: openai/whisper-base
+  ## Such as en or de. null detects it.
+  # language: null
+  ## Tell a vision-language model the words of each segment. For SFG and SGN, see features.speech.
+  # in_prompt: false
 
 triplets:
   ## A spaCy pipeline with a parser, by package name or folder.
@@ -208,6 +228,32 @@ sgn:
   # similarity_threshold: 0.2
   ## λ, the weight of the contrastive attention loss.
   # contrastive_weight: 0.16
+
+served:
+  ## An OpenAI-compatible server, such as http://localhost:8000/v1. Frames are sent to it. --endpoint sets it.
+  # endpoint: null
+  ## The server's name for the model. --model sets it.
+  # model: null
+  ## The environment variable that holds the key, if the server wants one.
+  # key_variable: OPENAI_API_KEY
+  ## What it is asked about each segment. The first sentence of its answer is kept.
+  # prompt: These frames are from one scene of a video, in order. Say what happens in one short sentence.
+  ## Frames in each request.
+  # frames_per_event: 4
+  ## Their shorter side, at most.
+  # frame_size: 448
+  ## The most frames that are sent of one video, which merges events to fit. null is as many as they need.
+  # max_frames: null
+  ## As for pretrained: lower gives more events.
+  # event_price: 1.5
+  ## An answer that reaches this is a failure. A model that thinks first needs several thousand.
+  # max_tokens: 300
+  ## The most that are in flight at once.
+  # requests: 8
+  ## Seconds to wait for an answer.
+  # timeout: 120.0
+  ## Of a request that was throttled, timed out or lost. Retry-After is honoured.
+  # retries: 6
 
 pretrained:
   ## What `pipeline caption` uses without a bundle: an image-text-to-text model, by hub name or folder.

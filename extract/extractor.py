@@ -29,7 +29,9 @@ class Extractor:
     def close(self) -> None:
         self._decoder.close()
 
-    def extract(self, path: Path, info: VideoInfo, streams: Sequence[Stream], part: slice = ALL_ROWS) -> dict[Stream, Features]:
+    def extract(
+        self, path: Path, info: VideoInfo, streams: Sequence[Stream], part: slice = ALL_ROWS
+    ) -> dict[Stream, Features]:
         times = sample_times(info.duration, self._settings.rate, self._settings.count)[part]
         layouts = {stream: self._layout.windows[stream].layout(times, info.duration) for stream in streams}
         needed = np.unique(np.concatenate([windows.ravel() for windows, _ in layouts.values()]))

@@ -34,7 +34,9 @@ def read_units(packet: "av.Packet[Any]") -> Units:
     return Units(frozenset(kinds), referred_to, at == len(data), sets_parameters)
 
 
-def needed_packets(packets: Iterable["av.Packet[Any]"], ticks: Sequence[float], origin: int | None = None) -> Iterator["av.Packet[Any]"]:
+def needed_packets(
+    packets: Iterable["av.Packet[Any]"], ticks: Sequence[float], origin: int | None = None
+) -> Iterator["av.Packet[Any]"]:
     """`ticks` are the wanted moments, ascending, in the stream's time base and counted from its first frame.
 
     `origin` is that frame's time, where the packets start later.

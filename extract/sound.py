@@ -40,7 +40,9 @@ def read_sound(path: Path, start: float, end: float) -> Samples:
 def read_subtitles(path: Path, start: float, end: float) -> tuple[list[Cue], str | None] | None:
     """The cues that start between these times, and their language. None if there is no full track of text."""
     with open_video(path) as (container, _):
-        tracks = [each for each in container.streams.subtitles if each.codec_context and each.codec_context.codec.text_sub]
+        tracks = [
+            each for each in container.streams.subtitles if each.codec_context and each.codec_context.codec.text_sub
+        ]
         if (stream := _default([each for each in tracks if not each.disposition & Disposition.forced])) is None:
             return None
         cues = []

@@ -21,7 +21,9 @@ _REFUSAL = re.compile(
     r"(I['’]?m |I am )?sorry\b|I apologi[sz]e|As an AI|(Unfortunately,? )?I(['’]m| am)? (can(not|['’]t)|won['’]t|un|not )",
     re.IGNORECASE,
 )
-_TOO_MANY_IMAGES = re.compile(r"at most \d+ image|image.{0,40}(limit|exceed)|too many images|only .{0,20}one image", re.I)
+_TOO_MANY_IMAGES = re.compile(
+    r"at most \d+ image|image.{0,40}(limit|exceed)|too many images|only .{0,20}one image", re.I
+)
 
 
 class ServedSettings(Settings):
@@ -77,14 +79,19 @@ class ServedModel:
         assert settings.endpoint  # or the client would take its public default
         self._openai, self._settings, self._key = openai, settings, os.environ.get(settings.key_variable)
         self._client: Any = openai.OpenAI(
-            base_url=settings.endpoint, api_key=self._key or "none", timeout=settings.timeout, max_retries=settings.retries
+            base_url=settings.endpoint,
+            api_key=self._key or "none",
+            timeout=settings.timeout,
+            max_retries=settings.retries,
         )
         self._options: dict[str, Any] = {"max_tokens": settings.max_tokens, "temperature": 0}
 
     def check(self) -> None:
         """It costs no tokens if the server lists the model. Some servers answer to names that they don't list."""
         try:
-            if self._settings.model in [each.id for each in self._client.with_options(max_retries=1).models.list().data]:
+            if self._settings.model in [
+                each.id for each in self._client.with_options(max_retries=1).models.list().data
+            ]:
                 return
         except (self._openai.AuthenticationError, self._openai.APIConnectionError) as error:
             raise self._hopeless(error) from None
@@ -121,7 +128,9 @@ class ServedModel:
         messages = [{"role": "user", "content": [*pictures, {"type": "text", "text": prompt}]}]
         while True:
             try:
-                return self._client.chat.completions.create(model=self._settings.model, messages=messages, **self._options)
+                return self._client.chat.completions.create(
+                    model=self._settings.model, messages=messages, **self._options
+                )
             except self._openai.BadRequestError as error:
                 if not (str(error.code).startswith("unsupported") and error.param in self._options):
                     raise

@@ -83,7 +83,9 @@ class Transcriber:
         loader: Any = transformers.WhisperForConditionalGeneration
         dtype = torch.float16 if self._device.type == "cuda" else torch.float32
         try:
-            model, report = loader.from_pretrained(self._folder, dtype=dtype, weights_only=True, output_loading_info=True)
+            model, report = loader.from_pretrained(
+                self._folder, dtype=dtype, weights_only=True, output_loading_info=True
+            )
             if report["missing_keys"]:
                 raise ValueError("it lacks some of Whisper's tensors")
             return transformers.WhisperProcessor.from_pretrained(self._folder), model.to(self._device)
@@ -108,5 +110,7 @@ class TextEncoder:
         for text, start, end in cues:
             states = self._network(**self._tokenizer(text, truncation=True, return_tensors="pt")).last_hidden_state
             first = min(int(times.searchsorted(start)), len(times) - 1)
-            rows[first : max(first + 1, times.searchsorted(end))] = torch.nn.functional.normalize(states.mean(1)).numpy()
+            rows[first : max(first + 1, times.searchsorted(end))] = torch.nn.functional.normalize(
+                states.mean(1)
+            ).numpy()
         return rows

@@ -20,12 +20,12 @@ from videoprose.pipeline.engine.stage import State
 from videoprose.pipeline.estimate import Estimate, estimate
 from videoprose.pipeline.families import UNTRAINED_DEFAULT, family_named
 from videoprose.pipeline.families.base import BUNDLE
-from videoprose.pipeline.standing import Standing
 from videoprose.pipeline.last_run import recall, recall_addresses, remember
 from videoprose.pipeline.model_choice import choose_model
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
 from videoprose.pipeline.settings import Config
+from videoprose.pipeline.standing import Standing
 
 AnyPath = str | PathLike[str]
 

@@ -47,7 +47,9 @@ class CacheSettings(Settings):
 
 
 class CommonSettings(Settings):
-    videos: Annotated[Path | str, BeforeValidator(lambda value: value if is_url(value) else Path(value))] = Path("raw_videos")
+    videos: Annotated[Path | str, BeforeValidator(lambda value: value if is_url(value) else Path(value))] = Path(
+        "raw_videos"
+    )
     """The folder of videos, searched at any depth, or an address such as s3://bucket/prefix."""
     imported_features: tuple[Path, ...] = ()
     """Features made elsewhere, in place of videos: for each stream a .h5, a folder of .npy, or a path with {id}."""

@@ -44,7 +44,9 @@ class Estimate:
 
     def __str__(self) -> str:
         shown = f", of which the model is shown about {self.shown_frames:,} frames" if self.shown_frames else ""
-        time_taken = f"{self.seconds / 3600:.1f} hours" if self.seconds > 5400 else f"{max(1, self.seconds / 60):.0f} min"
+        time_taken = (
+            f"{self.seconds / 3600:.1f} hours" if self.seconds > 5400 else f"{max(1, self.seconds / 60):.0f} min"
+        )
         lines = [
             f"{self.videos:,} videos, {self.hours:,.2f} hours. Features are taken from {self.frames:,} frames.",
             f"That is about {self.segments:,} segments{shown}.",
@@ -53,7 +55,9 @@ class Estimate:
         ]
         if self.probed < self.videos:
             lines.append(f"This is reckoned from {self.probed} of the videos.")
-        return "\n".join([*lines, *[f"{self.unreadable} of those that were opened can't be read."] * bool(self.unreadable)])
+        return "\n".join(
+            [*lines, *[f"{self.unreadable} of those that were opened can't be read."] * bool(self.unreadable)]
+        )
 
 
 def estimate(family: Family, addresses: Sequence[str]) -> Estimate:

@@ -18,8 +18,6 @@ from videoprose.pipeline.engine.stage import Stage, State
 from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.families import family_named
 from videoprose.pipeline.inputs.sources import is_url
-from videoprose.pipeline.stages.waves import run_waves
-from videoprose.pipeline.standing import Standing
 from videoprose.pipeline.last_run import remember
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
 from videoprose.pipeline.settings import Config, flatten
@@ -31,6 +29,8 @@ from videoprose.pipeline.stages.raw_videos import LabelledVideos, RawVideos
 from videoprose.pipeline.stages.report import Report
 from videoprose.pipeline.stages.train import Train
 from videoprose.pipeline.stages.triplets import Triplets
+from videoprose.pipeline.stages.waves import run_waves
+from videoprose.pipeline.standing import Standing
 
 __all__ = ["FORCING", "Outcome", "build_stages", "run", "status"]
 
@@ -90,13 +90,18 @@ def run(
         return outcome
 
 
-def drive(stages: Sequence[Stage], config: Config, reads: Sequence[str | Path], force: bool, retry_failed: bool) -> Outcome:
+def drive(
+    stages: Sequence[Stage], config: Config, reads: Sequence[str | Path], force: bool, retry_failed: bool
+) -> Outcome:
     """For either flow, with its folder locked and its stages checked. `reads` are what a cluster's nodes must see."""
     policy, features = Policy(retry_failed, config.max_failure_share), config.features
     with Executor(config) as executor:
         models = [Path(name) for key, name in flatten(config.model_dump()).items() if key in READ_BY_WORKERS and name]
         weights = filter(None, map(features.weights_of, features.backbones))
-        executor.check_nodes([*(Path(each) for each in reads if not is_url(each)), *models, *weights], [stages[0].folder.parent, *filter(None, [features.store])])
+        executor.check_nodes(
+            [*(Path(each) for each in reads if not is_url(each)), *models, *weights],
+            [stages[0].folder.parent, *filter(None, [features.store])],
+        )
         try:
             run_waves(stages, executor, policy)
             worked = run_stages(stages, executor, policy, force)

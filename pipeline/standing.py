@@ -40,7 +40,9 @@ class Standing:
 
     def states(self) -> dict[str, State] | None:
         with suppress(UserError, KeyError, TypeError):
-            if (noted := read_json(self._folder / FILE))["stamps"][0] == self._inputs and noted["stamps"] == self._stamps():
+            if (noted := read_json(self._folder / FILE))["stamps"][0] == self._inputs and noted[
+                "stamps"
+            ] == self._stamps():
                 return {name: State("done", detail) for name, detail in noted["states"].items()}
         return None
 

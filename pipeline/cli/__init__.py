@@ -125,6 +125,8 @@ def _add_execution_flags(parser: argparse.ArgumentParser) -> None:
         "--executor", type=str.lower, choices=("auto", "ray", "local"), help="where per-video work runs"
     )
     parser.add_argument("--ray-address", metavar="HOST:PORT", help="run it on this Ray cluster; auto finds one here")
-    parser.add_argument("--endpoint", metavar="URL", help="an OpenAI-compatible server that has --model; frames go to it")
+    parser.add_argument(
+        "--endpoint", metavar="URL", help="an OpenAI-compatible server that has --model; frames go to it"
+    )
     parser.add_argument("--speech", action="store_true", help="also write down what is said, with Whisper")
     parser.add_argument("--retry-failed", action="store_true", help="try again the videos that failed before")

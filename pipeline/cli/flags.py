@@ -20,7 +20,12 @@ from videoprose.pipeline.last_run import INPUT_KEYS, recall
 from videoprose.pipeline.settings import Config
 
 CONFIG_FILE = Path("pipeline.yaml")
-SHARED_FLAGS = {"executor": "executor", "ray_address": "ray_address", "speech": "speech.transcribe", "endpoint": "served.endpoint"}
+SHARED_FLAGS = {
+    "executor": "executor",
+    "ray_address": "ray_address",
+    "speech": "speech.transcribe",
+    "endpoint": "served.endpoint",
+}
 
 
 def project_config(options: Namespace, recall_all: bool) -> Config:

@@ -172,7 +172,9 @@ class Stage(ABC):
 
     def run(self, executor: Executor, policy: Policy) -> bool:
         """Returns whether there was anything to do."""
-        worked = self.state().kind != "done" or (policy.retry_failed and any(each.pending(True) for each in self.steps()))
+        worked = self.state().kind != "done" or (
+            policy.retry_failed and any(each.pending(True) for each in self.steps())
+        )
         if worked:
             interrupted = Journal(self.folder / ".interrupted.jsonl")  # the time of commands that didn't finish it
             started = time.monotonic() - interrupted.records.get(self.home.name, {}).get("seconds", 0)

@@ -162,6 +162,10 @@ def _joined(events: Sequence[Segment], usual: float) -> Iterator[Segment]:
     first = 0
     for at, event in enumerate(events):
         start, end, following = events[first].start, event.end or 0, events[at + 1 : at + 2]
-        if not following or following[0].start - end > PAUSE_SECONDS or end + (following[0].end or 0) > 2 * (start + usual):
+        if (
+            not following
+            or following[0].start - end > PAUSE_SECONDS
+            or end + (following[0].end or 0) > 2 * (start + usual)
+        ):
             yield Segment(event.video, start, end)
             first = at + 1

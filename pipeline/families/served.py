@@ -89,7 +89,9 @@ class Asking(Describer):
 
     def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
         frames, settings = sum(len(segment.frames) for segment in pending.values()), self._settings
-        log.warning("%d frames will leave this machine for %s, in %d requests.", frames, settings.endpoint, len(pending))
+        log.warning(
+            "%d frames will leave this machine for %s, in %d requests.", frames, settings.endpoint, len(pending)
+        )
         make_worker = partial(AskingWorker, settings, self.corpus.decode_deadline)
         job = Job("captions", make_worker, most_in_process=len(pending), gigabytes=0.5)
         return replace(job, waiting_workers=settings.requests, most_workers=settings.requests), pending

@@ -1,7 +1,7 @@
 """A pretrained vision-language model, shown a few frames of each segment: as published, or with adapters on top."""
 
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -39,7 +39,7 @@ class VisionLanguage(Family):
     _examples: Examples
 
     @classmethod
-    def claim(cls, name: str) -> dict[str, Any] | None:
+    def claim(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any] | None:
         path = Path(name)
         # "artifacts/model" has the form of a hub name too, but beside a folder artifacts it is a mistyped path.
         on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not path.parent.exists()

@@ -68,7 +68,9 @@ class Bucket(Source):
             with self._explained(), suppress(FileNotFoundError, PermissionError):
                 if self.lookups[folder] == LOOKUPS_BEFORE_LISTING:
                     listed = self._files.ls(self._path(folder), detail=True)
-                    self.stamps.update({f"{folder}/{posixpath.basename(each['name'])}": _stamp(each) for each in listed})
+                    self.stamps.update(
+                        {f"{folder}/{posixpath.basename(each['name'])}": _stamp(each) for each in listed}
+                    )
             with self._explained(), suppress(FileNotFoundError, PermissionError):
                 self.stamps[address] = self.stamps.get(address) or _stamp(self._files.info(self._path(address)))
         return self.stamps.setdefault(address, UNREADABLE)
@@ -78,8 +80,10 @@ class Bucket(Source):
         path = self._path(self.address(name))
         details = self._patiently(lambda: self._files.info(path))
         local = self.cache.folder / digest([self.address(name), _stamp(details)])
-        while (file := _held(local)) is None:
-            self._download(path, local, details["size"])
+        local.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(local.with_name(f".{local.name[:2]}.lock")):  # another worker may be fetching it
+            while (file := _held(local)) is None:
+                self._download(path, local, details["size"])
         with file:
             yield local
 
@@ -95,12 +99,9 @@ class Bucket(Source):
                     except OSError as error:
                         raise cannot_write(partial, error) from error
 
-        local.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(local.with_name(f".{local.name[:2]}.lock")):  # another worker may be fetching it
-            if not local.exists():
-                _make_room(self.cache, size)
-                self._patiently(fetch)
-                partial.replace(local)
+        _make_room(self.cache, size)
+        self._patiently(fetch)
+        partial.replace(local)
 
     def _patiently(self, request: Callable[[], Answer]) -> Answer:
         """The client retries for a few seconds by itself. This also outlasts a server's restart."""
@@ -111,7 +112,9 @@ class Bucket(Source):
             except FileNotFoundError as error:
                 raise VideoError("is not in the bucket; put it back, and run with --retry-failed") from error
             except PermissionError as error:
-                raise VideoError("may not be read with these credentials; allow it, and run with --retry-failed") from error
+                raise VideoError(
+                    "may not be read with these credentials; allow it, and run with --retry-failed"
+                ) from error
             except UserError:
                 raise
             except Exception as error:  # each file system has its own, and those of its HTTP library

@@ -43,7 +43,15 @@ class Caption:
     def from_record(cls, record: Record, video: Video, model: str) -> Self:
         stretches = tuple(map(tuple, record["stretches"]))
         said = (tuple(record["sentences"]), video.duration, None, stretches)
-        return cls(video.id, *said, model, video.file, record["insight"], video.fingerprint, start=video.info.start if video.info else 0)
+        return cls(
+            video.id,
+            *said,
+            model,
+            video.file,
+            record["insight"],
+            video.fingerprint,
+            start=video.info.start if video.info else 0,
+        )
 
     @property
     def text(self) -> str:

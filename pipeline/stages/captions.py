@@ -10,7 +10,15 @@ from typing import Any
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest, write_text
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.stage import FAILURES, MARK, KeyedStage, Stage, copy_if_changed, read_mark, write_reasons
+from videoprose.pipeline.engine.stage import (
+    FAILURES,
+    MARK,
+    KeyedStage,
+    Stage,
+    copy_if_changed,
+    read_mark,
+    write_reasons,
+)
 from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.families.base import Corpus, Describer
 from videoprose.pipeline.inputs.video import Video
@@ -47,7 +55,11 @@ class Captions(Stage):
 
     def inputs(self) -> dict[str, Any]:
         videos = [[video.id, video.fingerprint] for video in self.corpus.videos]
-        inputs = {**self.family.caption_inputs(self.bundle), **self.family.feature_inputs(), "the videos": digest(videos)}
+        inputs = {
+            **self.family.caption_inputs(self.bundle),
+            **self.family.feature_inputs(),
+            "the videos": digest(videos),
+        }
         if heard := [self.corpus.transcripts[each.id] for each in self.corpus.videos if self.corpus.transcripts]:
             inputs["the speech"] = digest([heard, self.corpus.speech_in_segments])
         return inputs

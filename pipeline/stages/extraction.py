@@ -13,8 +13,8 @@ from videoprose.common.devices import choose_device
 from videoprose.common.errors import VideoError
 from videoprose.common.files import digest
 from videoprose.extract.extractor import ALL_ROWS, Extractor
-from videoprose.extract.sampling import sample_times
 from videoprose.extract.row_maker import RowMaker
+from videoprose.extract.sampling import sample_times
 from videoprose.extract.settings import FeatureSettings, Recipe, Stream
 from videoprose.extract.store import FORMAT_VERSION, DamagedFeaturesError, Features, StreamStore
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
@@ -152,7 +152,9 @@ class Extraction(Step[Video]):
             return False
         parts = list(map(store.read, names))
         rows, times = np.concatenate([each.rows for each in parts]), np.concatenate([each.times for each in parts])
-        store.write(video.fingerprint, Features(rows, times, next(filter(None, (each.warning for each in parts)), None)))
+        store.write(
+            video.fingerprint, Features(rows, times, next(filter(None, (each.warning for each in parts)), None))
+        )
         for name in names:
             store.path(name).unlink(missing_ok=True)
         return True

@@ -8,9 +8,9 @@ from typing import Any
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import digest
+from videoprose.common.hub import portable_name
 from videoprose.extract.settings import PUBLISHED, SPEECH, Recipe
 from videoprose.extract.store import StreamStore
-from videoprose.common.hub import portable_name
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, Stage, write_reasons
@@ -20,8 +20,8 @@ from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.keys import Meanings, cached_revision
 from videoprose.pipeline.stages.extraction import Extraction, Parts, fetch_backbones
-from videoprose.pipeline.stages.transcription import SpeechEmbedding, Transcription, check_transcriber
 from videoprose.pipeline.stages.raw_videos import RawVideos
+from videoprose.pipeline.stages.transcription import SpeechEmbedding, Transcription, check_transcriber
 
 
 class Features(Stage):
@@ -154,7 +154,9 @@ class Features(Stage):
                 f"The manifest in {self._raw_videos.folder} was made with other --features. "
                 "Pass the same ones, or run from raw_videos."
             )
-        return Extraction(self.folder, [video for video in videos if video.info], self.config.features, self._picture_recipes)
+        return Extraction(
+            self.folder, [video for video in videos if video.info], self.config.features, self._picture_recipes
+        )
 
     def _settle_precision(self, executor: Executor) -> None:
         """Only when there is something to extract: finished features from a GPU are good on any machine."""

@@ -61,7 +61,9 @@ class RawVideos(Stage):
     def only(self, videos: Sequence[Video]) -> "RawVideos":
         """The same stage for some of its videos, with the same journal."""
         some = RawVideos(self.folder, self.family)
-        some.step = Probing(self.step.journal.path, {each.id: each for each in videos}, self.config.features.decode_deadline)
+        some.step = Probing(
+            self.step.journal.path, {each.id: each for each in videos}, self.config.features.decode_deadline
+        )
         return some
 
     def reopen(self) -> None:

@@ -86,7 +86,9 @@ class Report(Stage):
 
 def card_for(caption: Caption, references: Sequence[str] = (), cider: float | None = None) -> content.Card:
     sentences = list(zip(caption.sentences, caption.stretches, strict=True))
-    return content.Card(caption.id, sentences, caption.duration, references, cider, caption.insight, confidences=caption.confidences)
+    return content.Card(
+        caption.id, sentences, caption.duration, references, cider, caption.insight, confidences=caption.confidences
+    )
 
 
 class Thumbnails(Step[Places]):

@@ -23,7 +23,11 @@ FETCHING_THREADS = 4
 
 
 def run_waves(stages: Sequence[Stage], executor: Executor, policy: Policy) -> None:
-    if len(stages) < 2 or not isinstance(raw_videos := stages[0], RawVideos) or not isinstance(raw_videos.step, Probing):
+    if (
+        len(stages) < 2
+        or not isinstance(raw_videos := stages[0], RawVideos)
+        or not isinstance(raw_videos.step, Probing)
+    ):
         return
     probing, config = raw_videos.step, raw_videos.config
     new = probing.pending(policy.retry_failed)

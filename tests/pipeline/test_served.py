@@ -8,7 +8,6 @@ import threading
 import time
 from pathlib import Path
 
-import pytest
 import transformers
 from support.chat_server import KEY, refused, said
 from support.projects import read_lines, wait_for
@@ -132,7 +131,9 @@ def test_against_transformers_serve(fresh, real_data, tmp_path, monkeypatch):
     try:
         wait_for(listens)
         flags = ["--model", model, "--endpoint", f"http://127.0.0.1:{port}/v1", "--set", "served.frames_per_event=1"]
-        result = fresh.pipeline(*CAPTION, real_data / "videos/-_hbPLsZvvo_18_25.avi", *flags, "--set", "served.max_frames=1")
+        result = fresh.pipeline(
+            *CAPTION, real_data / "videos/-_hbPLsZvvo_18_25.avi", *flags, "--set", "served.max_frames=1"
+        )
     finally:
         process.kill()
         process.wait()

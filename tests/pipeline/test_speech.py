@@ -9,7 +9,9 @@ from support.scenes import add_sound, ffmpeg, scene, spoken, write_frames
 from videoprose.models.speech import Transcriber
 from videoprose.pipeline.stages import transcription
 
-pytestmark = pytest.mark.skipif(not all(map(shutil.which, ["ffmpeg", "espeak-ng"])), reason="needs ffmpeg and espeak-ng")
+pytestmark = pytest.mark.skipif(
+    not all(map(shutil.which, ["ffmpeg", "espeak-ng"])), reason="needs ffmpeg and espeak-ng"
+)
 CAPTION = ("caption", "new", "--config", "pipeline.yaml", "--set", "features.motion=null", "--executor", "local")
 SPEECH = ("--speech", "--set", "speech.model=openai/whisper-tiny")
 SECOND = 16_000
@@ -23,7 +25,11 @@ def test_words_have_their_times_across_parts_and_silence_and_tones_have_none(fre
     monkeypatch.setattr(transcription, "PART_SECONDS", 15)
     sound = np.zeros(30 * SECOND)
     sound[7 * SECOND : 12 * SECOND] = 8000 * np.sin(np.arange(5 * SECOND) * 0.17)
-    for start, text in ((2, "Good morning, how are you today?"), (14, "Thank you very much."), (25, "This is the end.")):
+    for start, text in (
+        (2, "Good morning, how are you today?"),
+        (14, "Thank you very much."),
+        (25, "This is the end."),
+    ):
         words = spoken(text)
         sound[start * SECOND :][: len(words)] = words
     silent = write_frames(fresh / "new/silent.mp4", scene(1, 30))
@@ -43,7 +49,9 @@ def test_a_subtitle_track_takes_whispers_place(fresh, server, name, codec, monke
     monkeypatch.setattr(Transcriber, "transcribe", None)
     (fresh / "words.srt").write_text("1\n00:00:01,000 --> 00:00:02,500\n<i>Guten</i>\nTag, 1 < 2\n")
     picture = write_frames(fresh / "new/.picture.mp4", scene(1, 4))
-    ffmpeg("-i", picture, "-i", fresh / "words.srt", "-c:s", codec, "-metadata:s:s", "language=ger", fresh / "new" / name)
+    ffmpeg(
+        "-i", picture, "-i", fresh / "words.srt", "-c:s", codec, "-metadata:s:s", "language=ger", fresh / "new" / name
+    )
     assert fresh.pipeline(*CAPTION, *server.flags, *SPEECH).status == 0
     assert speech_of(fresh) == {"film": [{"text": "Guten Tag, 1 < 2", "timestamp": [1, 2.5]}]}
     assert "ger" in (fresh / "captions/transcripts/film.vtt").read_text()
