@@ -28,10 +28,10 @@ LIVING_MOTION = 0.001  # someone who stands and waits never quite stops; a thing
 
 
 class Segmenter:
-    def __init__(self, signals: Signals, step: float, rows: NDArray[np.floating[Any]]) -> None:
-        """`rows` are features, evenly spaced over the video."""
+    def __init__(self, signals: Signals, step: float, rows: NDArray[np.floating[Any]], times: Series) -> None:
+        """`rows` are features, of the frames at these evenly spaced `times`."""
         self._signals, self._step, self._rows = signals, step, rows
-        self._row_samples = ((np.arange(len(rows)) + 0.5) * len(signals) / len(rows)).astype(int)
+        self._row_samples = (times / step).astype(int).clip(max=len(signals) - 1)
 
     def segments(self, price: float, longest: float = LONGEST_SECONDS) -> list[Span]:
         """In order. `price` is what a cut must gain, in seconds times the unlikeness of their frames."""
@@ -106,13 +106,14 @@ class Segmenter:
             return iter([span])  # one picture, however long it stays
         edges = priced_edges(self._rows[numbers], price * rate, max(1, round(longest * rate)))[1:-1]
         samples = self._row_samples[numbers]
-        return pairwise([span[0], *(self._cut_between(samples[edge - 1], samples[edge]) for edge in edges), span[1]])
+        cuts = sorted(self._cut_between(samples[edge - 1], samples[edge]) for edge in edges)
+        return pairwise([span[0], *(cut for cut in cuts if span[0] < cut < span[1]), span[1]])
 
     def _cut_between(self, before: int, after: int) -> int:
         """The middle of a fade if there is one, or else the sample that changes most."""
-        between = slice(before + 1, after + 1)
+        between = slice(before, after + 2)  # a row's frame is only near its sample's
         fade, jump = np.flatnonzero(self._signals.spoiled[between]), self._signals.jump[between]
-        return int(before + 1 + (fade[len(fade) // 2] if len(fade) else jump.argmax() if len(jump) else 0))
+        return int(before + (fade[len(fade) // 2] if len(fade) else jump.argmax()))
 
     def _trimmed(self, span: Span) -> Span:
         clean = span[0] + np.flatnonzero(~self._signals.spoiled[slice(*span)])

@@ -18,7 +18,8 @@ from videoprose.models.pretrained.prose import first_sentence
 
 JPEG_QUALITY = 85
 _REFUSAL = re.compile(
-    r"(I['’]?m |I am )?sorry\b|I apologi[sz]e|As an AI|(Unfortunately,? )?I(['’]m| am)? (can(not|['’]t)|won['’]t|un|not )",
+    r"(I['’]?m |I am )?sorry\b|I apologi[sz]e|As an AI"
+    r"|(Unfortunately,? )?I(['’]m| am)? (can(not|['’]t)|won['’]t|un|not )",
     re.IGNORECASE,
 )
 _TOO_MANY_IMAGES = re.compile(

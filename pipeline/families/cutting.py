@@ -12,6 +12,7 @@ from videoprose.common.errors import VideoError
 from videoprose.common.files import digest
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.imported import side_by_side
+from videoprose.extract.sampling import sample_times
 from videoprose.models.segmentation import LONGEST_SECONDS, Segmenter
 from videoprose.models.settings import PretrainedSettings
 from videoprose.models.signals import CONTEXT_SECONDS, THUMBNAIL_SIDE, Signals, sampling
@@ -22,7 +23,7 @@ from videoprose.pipeline.families.base import Corpus, SegmentStep
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.video import Segment, Video
 
-VERSION = 3  # raised when the same inputs would give other segments
+VERSION = 4  # raised when the same inputs would give other segments
 SAMPLES_PER_PART = 1500
 
 Surveyed = tuple[Video, bytes]  # with its signals
@@ -113,10 +114,12 @@ class CuttingWorker(ItemWorker):
 
     def process(self, item: Surveyed) -> Record:
         (video, data), settings, warning = item, self._settings, None
-        count, step = _sampling(video)
+        (count, step), recipe = _sampling(video), self._features.recipes[0]
         streams = [rows.astype(np.float32) for rows in self._features.streams(video).values()]
         rows = side_by_side([each / np.linalg.norm(each, axis=1, keepdims=True).clip(min=1e-6) for each in streams])
-        segmenter = Segmenter(Signals.from_bytes(data), step, rows)
+        segmenter = Segmenter(
+            Signals.from_bytes(data), step, rows, sample_times(video.duration or 0, recipe.rate, recipe.count)
+        )
         spans = segmenter.segments(settings.event_price, self._longest)
         shown = min(settings.frames_per_event, settings.max_frames or settings.frames_per_event)
         if not spans:

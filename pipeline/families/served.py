@@ -30,7 +30,7 @@ ASKING = {"model", "prompt", "frame_size"}  # the endpoint isn't among them: a s
 class Served(Family):
     purpose = "asks a model on a server"
     group, settings = "served", ServedSettings
-    defaults: ClassVar = {"features.motion": None, "train.epochs": 0}
+    defaults: ClassVar = {"features.motion": None}
     needs_bundle, seconds_per_segment = False, 0.1
     own: ServedSettings
 
@@ -39,8 +39,8 @@ class Served(Family):
         return {"served.model": name} if chosen.get("served.endpoint") else None
 
     def check_training(self) -> None:
-        if self.config.train.epochs or self.config.imported_features:
-            raise UsageError("A served model can't be trained, and needs videos. Drop train.epochs and --features.")
+        if self.config.imported_features:
+            raise UsageError("A served model looks at frames, so it needs --videos in place of --features.")
         self.check_model(None)
 
     def check_model(self, bundle: Path | None) -> None:

@@ -135,8 +135,8 @@ class Bucket(Source):
 
     def _out_of_reach(self, error: Exception) -> UserError:
         return UserError(
-            f"Can't read {self.root}: {first_line(error)}\nCheck the address, the credentials and the endpoint (for S3: "
-            "AWS_ACCESS_KEY_ID, AWS_PROFILE, AWS_ENDPOINT_URL). Finished work is kept."
+            f"Can't read {self.root}: {first_line(error)}\nCheck the address, the credentials and the endpoint "
+            "(for S3: AWS_ACCESS_KEY_ID, AWS_PROFILE, AWS_ENDPOINT_URL). Finished work is kept."
         )
 
     @property

@@ -40,7 +40,7 @@ def check_transcriber(settings: SpeechSettings) -> None:
 
 
 class Transcription(SegmentStep):
-    """Its parts are on a player's clock. A video whose sound can't be read is captioned all the same, with a warning."""
+    """Its parts are on a player's clock. A video whose sound can't be read is still captioned, with a warning."""
 
     unit, fields = "part", frozenset({"cues", "language"})
 

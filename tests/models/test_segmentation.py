@@ -16,7 +16,12 @@ def segmenter_of(frames):
     frames = np.array(frames)
     signals = Signals.of(frames.mean(3).reshape(len(frames), -1).astype(np.uint8), 1 / RATE)
     colours = frames[RATE // 2 :: RATE].mean((1, 2))
-    return Segmenter(Signals.from_bytes(signals.to_bytes()), 1 / RATE, colours - colours.mean(1, keepdims=True))
+    return Segmenter(
+        Signals.from_bytes(signals.to_bytes()),
+        1 / RATE,
+        colours - colours.mean(1, keepdims=True),
+        np.arange(len(colours)) + 0.5,
+    )
 
 
 def seconds(frames):
