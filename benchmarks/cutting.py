@@ -55,8 +55,8 @@ def measure(found: Spans, truth: Spans) -> str:
     hits = sum(any(first[1] - 1 <= at <= second[0] + 1 for at in boundaries) for first, second in pairwise(truth))
     return (
         f"{len(found)} segments for {len(truth)} events; {(shared > (ends - starts) / 2).any(1).sum()} events hold "
-        f"most of one; {(overlaps >= 0.7).sum()} are matched at IoU 0.7 (least {overlaps.min():.2f}); {hits} joins found; "
-        f"boundary F1 {2 * hits / (len(found) + len(truth) - 2):.2f}"
+        f"most of one; {(overlaps >= 0.7).sum()} are matched at IoU 0.7 (least {overlaps.min():.2f}); "
+        f"{hits} joins found; boundary F1 {2 * hits / (len(found) + len(truth) - 2):.2f}"
     )
 
 

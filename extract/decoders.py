@@ -65,7 +65,7 @@ def decord_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int
 
 
 def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage) -> Iterator[Pixels]:
-    leaps = np.flatnonzero(np.diff(times) > WORTH_SEEKING) + 1 if _can_seek(info) else []
+    leaps = np.flatnonzero(np.diff(times) > (WORTH_SEEKING if _can_seek(info) else math.inf)) + 1
     for run in np.split(np.asarray(times), leaps):
         yield from _run_of_frames(path, info, run.tolist(), size, damage)
 
@@ -107,7 +107,7 @@ def _timed_frames(
         packets, first = damage.packets(container, stream), None
         if _can_seek(info) and wanted and wanted[0] > WORTH_SEEKING:
             opening = next(Damage().frames(stream, packets), None)
-            if (first := opening and (opening.dts if by_decoding_time else opening.pts)) is None:
+            if opening is None or (first := opening.dts if by_decoding_time else opening.pts) is None:
                 raise VideoError(NO_FRAME)
             origin = first * tick
             packets = _packets_from(container, stream, first, (wanted[0] - by_decoding_time) / tick, damage)
@@ -130,6 +130,6 @@ def _packets_from(
         container.seek(first + int(ticks - margin), stream=stream)
         packets = dropwhile(lambda packet: not packet.is_keyframe, damage.packets(container, stream))
         key = next(packets, None)
-        if margin > ticks or (key is not None and (key.dts if key.pts is None else key.pts) <= first + ticks):
+        if margin > ticks or (key is not None and (key.pts or key.dts or 0) <= first + ticks):
             return chain([key] if key else [], packets)
         margin = 4 * margin or 2 / float(stream.time_base or 1)

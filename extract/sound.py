@@ -23,7 +23,8 @@ def read_sound(path: Path, start: float, end: float) -> Samples:
             return np.empty(0, np.int16)
         samples, at, filled, shape = np.zeros(round((end - start) * SAMPLE_RATE), np.int16), None, 0, None
         for time, packet in _timed_packets(container, stream, start, end):
-            for frame in Damage().decode(stream, packet):
+            frames: list[Any] = Damage().decode(stream, packet)
+            for frame in frames:
                 if shape != (shape := (frame.format.name, frame.layout.name, frame.sample_rate)):
                     resampler = av.AudioResampler("s16", "mono", SAMPLE_RATE)
                 due = round((time - start) * SAMPLE_RATE)

@@ -1,5 +1,6 @@
 """What is said in a stretch of sound. Voice detection comes first, since Whisper invents words for silence."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -26,13 +27,14 @@ class Transcriber:
         with missing_extra("speech"):
             import silero_vad
         torch.set_num_threads(threads)  # importing it sets them to one
-        self._vad, self._detector = silero_vad, silero_vad.load_silero_vad()
+        with warnings.catch_warnings(action="ignore"):  # it uses calls that PyTorch marks as deprecated
+            self._vad, self._detector = silero_vad, silero_vad.load_silero_vad()
         self._folder, self._language, self._device = folder, language, device
 
     @torch.inference_mode()
     def transcribe(self, samples: NDArray[np.int16]) -> tuple[list[tuple[str, float, float]], str | None]:
         """Each utterance's words, start and end; and the language of most of them."""
-        sound = samples.astype(np.float32) / 2**15
+        sound = (samples / np.float32(2**15)).astype(np.float32)
         found = samples.any() and self._vad.get_speech_timestamps(
             torch.from_numpy(sound),
             self._detector,

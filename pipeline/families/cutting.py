@@ -25,6 +25,7 @@ from videoprose.pipeline.inputs.video import Segment, Video
 
 VERSION = 4  # raised when the same inputs would give other segments
 SAMPLES_PER_PART = 1500
+LUMA = np.array([0.3, 0.59, 0.11], np.float32)
 
 Surveyed = tuple[Video, bytes]  # with its signals
 
@@ -77,7 +78,7 @@ class SurveyWorker(ItemWorker):
         samples = range(max(0, first - context), min(count, end + context))
         times = [(sample + 0.5) * step for sample in samples]
         with item.video.opened() as file, closing(self._decoder.frames(*file, times, THUMBNAIL_SIDE)) as frames:
-            grey = np.stack([(pixels @ np.float32([0.3, 0.59, 0.11])).astype(np.uint8).ravel() for pixels in frames])
+            grey = np.stack([(pixels @ LUMA).astype(np.uint8).ravel() for pixels in frames])
         signals = Signals.of(grey, step)[first - samples.start : end - samples.start]
         return {"signals": base64.b64encode(signals.to_bytes()).decode()}
 

@@ -20,7 +20,7 @@ from videoprose.extract.extractor import Extractor
 from videoprose.extract.probe import probe
 from videoprose.extract.settings import FeatureSettings
 from videoprose.pipeline.engine.executors.job import Resources
-from videoprose.pipeline.steps.extraction import load_backbones
+from videoprose.pipeline.stages.extraction import load_backbones
 
 
 @pytest.fixture(scope="module")
