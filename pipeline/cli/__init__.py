@@ -81,6 +81,7 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("predictions", type=Path, metavar="PREDICTIONS")
     evaluate.add_argument("--references", type=Path, action="append", required=True, metavar="FILE", help="repeatable")
     evaluate.add_argument("--protocol", type=str.lower, choices=("coco", "paragraph"), default="paragraph")
+    evaluate.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="encoding, or columns.*")
     evaluate.add_argument("--json", action="store_true", help="print what metrics.json holds, per-video scores too")
 
     export = command("export", "merge a fine-tuned model into one folder that transformers loads")

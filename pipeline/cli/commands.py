@@ -8,6 +8,7 @@ from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.pipeline.cli.flags import CONFIG_FILE, caption_settings, project_config
+from videoprose.pipeline.config import build_config, parse_assignments
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.scan import read_list
 from videoprose.pipeline.stages import STAGE_NAMES
@@ -87,7 +88,8 @@ def evaluate(options: Namespace) -> int:
     from videoprose.eval.summary import summary
     from videoprose.pipeline.inputs.predictions import pair_with_times
 
-    predictions, references, timed = pair_with_times(options.predictions, options.references)
+    reading = build_config(parse_assignments(options.set)).reading
+    predictions, references, timed = pair_with_times(options.predictions, options.references, reading=reading)
     metrics = score(predictions, references, options.protocol, timed).to_json()
     print(json.dumps(metrics, indent=1) if options.json else summary(metrics))
     return DONE

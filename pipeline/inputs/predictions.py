@@ -10,10 +10,11 @@ from videoprose.common.errors import UserError, examples
 from videoprose.common.video_names import strip_video_extension
 from videoprose.eval.timed import Timed
 from videoprose.pipeline.inputs.annotations import Annotation, clean, read_annotations
-from videoprose.pipeline.inputs.documents import read_document
+from videoprose.pipeline.inputs.documents import AS_USUAL, Reading, read_document
 from videoprose.pipeline.inputs.formats import read_rows
 from videoprose.pipeline.inputs.id_index import IdIndex
 from videoprose.pipeline.inputs.labels import PRECEDENCE, given_splits, nothing_matches
+from videoprose.pipeline.inputs.naming import settle_names
 from videoprose.pipeline.inputs.rows import Event, Row, timed_row
 
 log = logging.getLogger(__name__)
@@ -37,13 +38,18 @@ def pair_up(predictions_file: Path, reference_files: Sequence[Path]) -> tuple[Te
 
 
 def pair_with_times(
-    predictions_file: Path, reference_files: Sequence[Path], named_as_references: bool = False
+    predictions_file: Path,
+    reference_files: Sequence[Path],
+    named_as_references: bool = False,
+    reading: Reading = AS_USUAL,
 ) -> tuple[Texts, Texts, Timed]:
     """Predictions, references and the times of both, for the splits that the predictions are about."""
-    annotations = read_annotations(reference_files)
-    given = _read(predictions_file)
+    annotations = read_annotations(reference_files, reading)
+    given = _read(predictions_file, Reading(reading.encoding))
     # Names are looked up among the predictions, so that two spellings of one video in the references meet there.
-    matches = IdIndex({video: video for video in given}).match(each.video for each in annotations)
+    index = IdIndex({video: video for video in given})
+    annotations = list(settle_names(annotations, index.match))
+    matches = index.match(each.video for each in annotations)
     names = {name: video or strip_video_extension(name) for name, video in matches.items()}
     references: dict[str, list[Annotation]] = defaultdict(list)
     splits = {video: min(found, key=PRECEDENCE.index) for video, found in given_splits(annotations, names).items()}
@@ -69,9 +75,9 @@ def pair_with_times(
     )
 
 
-def _read(path: Path) -> dict[str, Prediction]:
+def _read(path: Path, reading: Reading = AS_USUAL) -> dict[str, Prediction]:
     """From ActivityNet's results layout, or any annotation format with one row or one timed paragraph a video."""
-    document = read_document(path)
+    document = read_document(path, reading)
     if isinstance(document.json, dict) and isinstance(document.json.get("results"), dict):
         rows = _results(document.json["results"], path)
     else:
