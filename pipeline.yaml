@@ -13,8 +13,8 @@
 # draw_splits: true
 ## Where the stages write.
 # out: artifacts
-## sfg writes a paragraph for an untrimmed video; sgn writes a sentence for a clip; vlm fine-tunes a pretrained
-## vision-language model.
+## sfg writes a paragraph for an untrimmed video; sgn writes a sentence for a clip; served asks a model on a server;
+## vlm fine-tunes a pretrained vision-language model.
 # model: sfg
 ## Where per-video work runs. auto starts Ray when there is enough to do.
 # executor: auto

@@ -24,6 +24,7 @@ from videoprose.pipeline.last_run import recall, recall_addresses, remember
 from videoprose.pipeline.model_choice import choose_model
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
+from videoprose.pipeline.search import Hit
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.standing import Standing
 
@@ -94,6 +95,17 @@ class Captioner:
     def estimate(self, paths: AnyPath | Iterable[AnyPath]) -> Estimate:
         """How much `caption` would have to do, and about how long it would take."""
         return estimate(family_named(self._config.model)(self._config), _addresses(paths))
+
+    def search(
+        self, query: str, out: AnyPath = "captions", top: int = 10, by: str = "both", model: AnyPath | None = None
+    ) -> list[Hit]:
+        """The best moments in a folder of captions, by "pictures", "words" or "both". Its index is updated first.
+
+        `model` is a SigLIP or CLIP model, which the folder remembers.
+        """
+        from videoprose.pipeline.search.archive import search
+
+        return search(query, Path(out), self._config, top, by, None if model is None else os.fspath(model))
 
 
 def caption_status(out: Path) -> dict[str, State]:

@@ -20,6 +20,9 @@ class Card:
     insight_json: str = "{}"  # see models/insight.py; only those of the videos that are shown are parsed
     pictures: Mapping[float, str] = field(default_factory=dict)  # data: addresses, by place
     confidences: Sequence[float | None] = ()  # the model's, in each sentence
+    provenance: str = ""  # where a person has corrected it
+    authors: Sequence[str] = ()  # of each sentence, likewise
+    speech: Sequence[tuple[str, float]] = ()  # what is said, and the place where it starts
 
     @cached_property
     def insight(self) -> dict[str, Any]:

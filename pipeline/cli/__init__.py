@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
+from videoprose.pipeline.cli import search, view
 from videoprose.pipeline.stages import STAGE_NAMES
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
@@ -76,6 +77,9 @@ def _parser() -> argparse.ArgumentParser:
     caption.add_argument("--force", action="store_true", help="caption the videos again even where they are done")
     _add_settings_flags(caption, "a settings file; none is read unless it is named")
     _add_execution_flags(caption)
+
+    search.add_flags(command("search", search.SUMMARY))
+    view.add_flags(command("view", view.SUMMARY))
 
     evaluate = command("evaluate", "score anyone's predictions")
     evaluate.add_argument("predictions", type=Path, metavar="PREDICTIONS")

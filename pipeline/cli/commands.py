@@ -8,6 +8,8 @@ from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.pipeline.cli.flags import CONFIG_FILE, caption_settings, project_config
+from videoprose.pipeline.cli.search import search as search
+from videoprose.pipeline.cli.view import view as view
 from videoprose.pipeline.config import build_config, parse_assignments
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.scan import read_list

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from videoprose.common.errors import UsageError, VideoError
 from videoprose.common.files import digest, replacing_folder, write_json_lines
 from videoprose.extract.decoder_process import DecoderProcess
-from videoprose.models.pretrained.prose import without_repeats
+from videoprose.models.pretrained.prose import Choice, paragraph
 from videoprose.models.served import ServedModel, ServedSettings
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline.engine.console import log
@@ -109,8 +109,8 @@ class Asking(Describer):
 
     def caption(self, video: Video, said: Sequence[tuple[Segment, Record]]) -> Caption:
         caption = super().caption(video, said)
-        kept = without_repeats(zip(caption.sentences, caption.stretches, strict=True))
-        return replace(caption, sentences=tuple(text for text, _ in kept), stretches=tuple(span for _, span in kept))
+        kept = paragraph(zip(([Choice(text, 1)] for text in caption.sentences), caption.stretches, strict=True))
+        return replace(caption, sentences=tuple(each.text for each, _ in kept), stretches=tuple(at for _, at in kept))
 
 
 class AskingWorker(ItemWorker):

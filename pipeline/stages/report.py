@@ -86,9 +86,11 @@ class Report(Stage):
 
 def card_for(caption: Caption, references: Sequence[str] = (), cider: float | None = None) -> content.Card:
     sentences = list(zip(caption.sentences, caption.stretches, strict=True))
-    return content.Card(
-        caption.id, sentences, caption.duration, references, cider, caption.insight, confidences=caption.confidences
-    )
+    speech = [
+        (text, max(0, start - caption.start) / (caption.duration or 1)) for text, start, _ in caption.speech or ()
+    ]
+    card = content.Card(caption.id, sentences, caption.duration, references, cider, caption.insight, speech=speech)
+    return replace(card, confidences=caption.confidences, provenance=caption.correction, authors=caption.authors)
 
 
 class Thumbnails(Step[Places]):
