@@ -11,7 +11,7 @@ from videoprose.common.files import digest
 from videoprose.pipeline import last_run
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.engine.runner import only_run_in
-from videoprose.pipeline.inputs.sources import file_stamp
+from videoprose.pipeline.inputs.source import file_stamp
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from videoprose.common.errors import UserError
 from videoprose.common.files import content_digest, digest
 from videoprose.common.hub import folder_of, weight_files
-from videoprose.pipeline.inputs.sources import file_stamp
+from videoprose.pipeline.inputs.source import file_stamp
 
 _ONE_QUERY = threading.Lock()  # a tokenizer can't be shared between threads
 

@@ -30,7 +30,7 @@ try:
 except ImportError as error:
     raise UserError(f"The viewer needs {error.name}. Install the extra: pip install 'videoprose[view]'") from error
 
-from videoprose.pipeline.inputs.sources import Source
+from videoprose.pipeline.inputs.source import Source
 from videoprose.pipeline.search.library import BusyError
 from videoprose.pipeline.viewer.session import MissingError, Session
 

@@ -17,7 +17,7 @@ from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import VideoInfo
 from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.inputs.sources import UNREADABLE, Folder, Source
+from videoprose.pipeline.inputs.source import UNREADABLE, Folder, Source
 from videoprose.pipeline.outputs.caption import PERSON, Caption, Sentence
 from videoprose.pipeline.search import MOST_HITS
 from videoprose.pipeline.search.archive import Archive
