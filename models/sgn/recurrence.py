@@ -28,9 +28,9 @@ class UnrolledLSTM:
         self._inputs.append(inputs.detach())
         self._hiddens.append(hidden.detach())
         gates = linear(inputs, self._lstm.weight_ih.detach()) + linear(hidden, self._lstm.weight_hh.detach())
-        write, keep, news, show = (gates + next(self._biases)).chunk(4, 1)
-        cell = keep.sigmoid() * cell + write.sigmoid() * news.tanh()
-        return show.sigmoid() * cell.tanh(), cell
+        input_gate, forget_gate, candidate, output_gate = (gates + next(self._biases)).chunk(4, 1)
+        cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
+        return output_gate.sigmoid() * cell.tanh(), cell
 
 
 class _Gradients(torch.autograd.Function):

@@ -64,14 +64,14 @@ def write_demo(folder: Path) -> None:
         raise UsageError(f"{folder} already holds a project. Name another folder for the demo.")
     if not ours:
         write_text(settings, SETTINGS)
-    stories = list(_stories(random.Random(0)))
-    with progress("drawing", len(stories), 0, "video") as bar:
-        for name, split, events in stories:
+    videos = list(_videos(random.Random(0)))
+    with progress("drawing", len(videos), 0, "video") as bar:
+        for name, split, events in videos:
             path = folder / ("new_videos" if split == "new" else "raw_videos") / f"{name}.mp4"
             if not path.exists():
                 write_bytes(path, _encode(events, random.Random(name)))
             bar.update()
-    rows = [{"video": name, "split": split, "caption": _paragraph(events)} for name, split, events in stories]
+    rows = [{"video": name, "split": split, "caption": _paragraph(events)} for name, split, events in videos]
     write_text(
         folder / "captions.csv",
         table_text(["video", "split", "caption"], (row for row in rows if row["split"] != "new")),
@@ -80,16 +80,16 @@ def write_demo(folder: Path) -> None:
     write_text(folder / "new_videos" / "truth.txt", truth)
 
 
-def _stories(rng: random.Random) -> Iterator[tuple[str, str, tuple[Event, ...]]]:
-    """No two videos tell the same story, so a held-out paragraph can't be recalled from training."""
-    told: set[tuple[Event, ...]] = set()
+def _videos(rng: random.Random) -> Iterator[tuple[str, str, tuple[Event, ...]]]:
+    """No two videos have the same events, so a held-out paragraph can't be recalled from training."""
+    used: set[tuple[Event, ...]] = set()
     for split, count in VIDEO_COUNTS.items():
         for number in range(count):
             events: tuple[Event, ...] = ()
-            while not events or events in told:
+            while not events or events in used:
                 actions = rng.sample(list(ACTIONS), (2, 4, 3, 2)[number % 4])
                 events = tuple(Event(rng.choice(list(COLOURS)), action) for action in actions)
-            told.add(events)
+            used.add(events)
             yield f"{split}_{number:02d}", split, events
 
 

@@ -160,14 +160,18 @@ class Features(Stage):
 
     def _settle_precision(self, executor: Executor) -> None:
         """Only when there is something to extract: finished features from a GPU are good on any machine."""
-        if self.config.features.precision == "auto":
-            before, precision = self.recipes, "float16" if executor.has_gpu() else "float32"
-            for recipe in self._named_recipes:
-                self._meanings.note(recipe.key, computed_in=precision)
-            if self.recipes != before:
-                log.warning(
-                    "features.precision auto is %s here, unlike last time, so these are other features.", precision
-                )
+        if (asked := self.config.features.precision) == "float32":
+            return
+        before = self.recipes
+        precision = "int8 by token" if asked == "int8" else "float16" if executor.has_gpu() else "float32"
+        for recipe in self._named_recipes:
+            if asked == "int8" and (self._store / recipe.key).exists():  # the first release scaled a whole tensor
+                self._meanings.note(recipe.key, computed_in="int8 by tensor")
+            self._meanings.note(recipe.key, computed_in=precision)
+        if self.recipes != before:
+            log.warning(
+                "features.precision %s is %s here, unlike last time, so these are other rows.", asked, precision
+            )
 
     @cached_property
     def _named_recipes(self) -> list[Recipe]:

@@ -21,9 +21,10 @@ def test_a_training_step_gives_finite_gradients(name, variant):
     model, batch = toy_model(name, **variant).train(), toy_batch()
     prediction = model(batch)
     (cross_entropy(prediction.logits, batch.words[batch.real_words]) + prediction.auxiliary_loss).backward()
-    gradients = [parameter.grad for parameter in model.parameters() if parameter.grad is not None]
-    assert all(gradient.isfinite().all() for gradient in gradients)
-    assert len(gradients) > 0.8 * len(list(model.parameters()))
+    unused = ["triplet_projection.weight", "triplet_projection.bias"] if variant.get("anchors") == 0 else []
+    gradients = {name: parameter.grad for name, parameter in model.named_parameters()}
+    assert all(gradient.isfinite().all() for gradient in gradients.values() if gradient is not None)
+    assert [name for name, gradient in gradients.items() if gradient is None] == unused
 
 
 @pytest.mark.parametrize(("search", "beam_width"), [("beam", 1), ("beam", 3), ("consensus", 1)])
