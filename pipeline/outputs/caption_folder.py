@@ -15,7 +15,7 @@ from videoprose.pipeline.outputs.corrections import Corrections, content_key
 from videoprose.pipeline.outputs.edits import Change
 from videoprose.pipeline.outputs.intake import Intake
 from videoprose.pipeline.outputs.subtitles import subtitle_files, subtitle_names
-from videoprose.pipeline.outputs.versions import Listing, Versions
+from videoprose.pipeline.outputs.versions import Listing, Versions, version_key
 from videoprose.pipeline.outputs.writers import REPORT, RESULTS, TABLE, WRITERS, table
 from videoprose.pipeline.outputs.written_files import JOURNAL, WrittenFiles
 
@@ -139,10 +139,12 @@ class CaptionFolder:
         texts = {name: render(shown) for name, render in WRITERS.items() if name != TABLE}
         texts[TABLE] = table(shown, intake.own_columns, intake.own_rows)
         notes: dict[str, Record] = {TABLE: {"columns": intake.own_columns, "rows": intake.own_rows}}
+        once_written = dict(notes)
         for caption in () if self._of_run else shown:
+            note = {"video": caption.id, "shown": version_key(caption)}
             for name, text in subtitle_files(caption).items():
-                texts[name], notes[name] = text, {"video": caption.id}
-        self._files.replace(texts, notes, intake.unread)
+                texts[name], notes[name], once_written[name] = text, {"video": caption.id}, note
+        self._files.replace(texts, intake.unread, notes, once_written)
 
     def _report_troubles(self, shown: list[Caption], earlier: dict[str, Caption]) -> None:
         conflicts: list[Record] = [

@@ -53,15 +53,18 @@ def changes(base: Caption, said: Said) -> list[Change]:
     return found
 
 
-def distance(found: Iterable[Change]) -> float:
-    """Roughly, in sentences. One that keeps less than half of its words is as far as any other."""
+def distance(base: Caption, found: Sequence[Change]) -> tuple[int, float]:
+    """Nearest is the version with the most sentences intact, and then the one with the fewest words changed.
+
+    A sentence that keeps less than half of its words is as far as any other.
+    """
 
     def size(change: Change) -> float:
-        old, new = (" ".join(each.text for each in side).split() for side in change[:2])
+        old, new = (re.findall(r"\w+", " ".join(each.text for each in side)) for side in change[:2])
         kept = SequenceMatcher(None, old, new).ratio()
         return max(0.01, 1 - kept if kept >= 0.5 else 1) * max(len(change.removed), len(change.added))
 
-    return sum(map(size, found))
+    return sum(len(change.removed) for change in found) - len(base.sentences), sum(map(size, found))
 
 
 def merge(

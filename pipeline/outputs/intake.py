@@ -87,7 +87,7 @@ class Intake:
 
     def _take(self, file: str, saved: list[Saved]) -> list[bool]:
         """Whether each part of the file is of a video that has a caption."""
-        versions = [self._versions_of(each.video) for each in saved]
+        versions = [self._versions_of(each.video, self._files.notes(file).get("shown")) for each in saved]
         known = [(each, found) for each, found in zip(saved, versions, strict=True) if found]
         bases = [nearest(each, found, file) for each, found in known]
         behind = [
@@ -135,12 +135,15 @@ class Intake:
     def _earlier_models(self) -> ModelSentences:
         return ModelSentences(self._versions.path.parent)
 
-    def _versions_of(self, name: str) -> list[Version]:
+    def _versions_of(self, name: str, in_file: str | None = None) -> list[Version]:
         """The one last shown first. A row or a subtitle may also be there before its video has a caption."""
         versions = self._versions.of(name)
         if not versions and name in self._by_name:
             caption = self._corrections.apply(self._by_name[name])
             return [Version(version_key(caption), caption)]
+        if in_file in (keys := [each.key for each in versions]):  # a kill may have kept later ones from this file
+            at = keys.index(in_file)
+            return [versions[at], *(each for each in versions[:at] if each.saved_in), *versions[at + 1 :]]
         return sorted(versions, key=lambda each: each.key != self._listing.shown(each.caption.id))
 
     def _take_sentences(

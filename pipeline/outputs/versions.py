@@ -1,9 +1,11 @@
 """Every caption that a folder's files have held, since a file may be saved from a copy that was opened long ago."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +15,7 @@ from videoprose.common.video_names import strip_video_extension
 from videoprose.pipeline.engine.journal import Journal, Record
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.edits import Change, changes, distance
+from videoprose.pipeline.outputs.edits import Change, Said, changes, distance
 from videoprose.pipeline.outputs.read_back import Saved
 from videoprose.pipeline.outputs.writers import row_name
 
@@ -121,22 +123,33 @@ def nearest(saved: Saved, versions: list[Version], file: str) -> tuple[Version, 
     if saved.said is None:
         return shown, []
     stated = [each for each in versions if has_provenance(each.caption, saved.provenance)]
-    best: tuple[float, Version, list[Change]] | None = None
-    for version in stated or versions:
-        if version.saved_in in (None, file):
-            found = changes(version.caption, saved.said)
-            if best is None or distance(found) < best[0]:
-                best = distance(found), version, found
-            if not found:
+    candidates = []
+    for version in stated if any(not each.saved_in for each in stated) else versions:
+        if version.saved_in is None or (version.saved_in == file and _carries_on(saved.said, version, versions)):
+            if not (found := changes(version.caption, saved.said)):
                 break
-    assert best is not None
-    _, version, found = best
+            candidates.append((version, found))
+    else:
+        version, found = min(candidates, key=lambda pair: distance(pair[0].caption, pair[1]))
     last_saved = next((each for each in versions if each.saved_in), None)
     # Where a file says nothing of its version, and its own edit is the last, its earlier text is that edit undone.
     undone = not stated and not found and last_saved and last_saved.saved_in == file
     if undone and last_saved and last_saved.caption.timed_sentences == shown.caption.timed_sentences:
         return shown, changes(shown.caption, saved.said)
     return version, found
+
+
+def _carries_on(said: Said, earlier: Version, versions: list[Version]) -> bool:
+    """Whether a file still has the words typed into its earlier save, or mends their spelling. Else it is a rival's."""
+    ours = (each.caption for each in versions if not each.saved_in)
+    given = _words(each.text for each in ours if each.provenance == earlier.caption.provenance)
+    now = _words([said] if isinstance(said, str) else (text for text, _ in said))
+    dropped = _words(earlier.caption.sentences) - given - now
+    return all(word.isalpha() and get_close_matches(word, now - given, cutoff=0.8) for word in dropped)
+
+
+def _words(texts: Iterable[str]) -> set[str]:
+    return {word for text in texts for word in re.findall(r"\w+", text.lower())}
 
 
 def has_provenance(caption: Caption, stated: str | None) -> bool:

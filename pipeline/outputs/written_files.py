@@ -34,7 +34,13 @@ class WrittenFiles:
         self._found = {name: digest for name in {*self._journal.records, *more} if (digest := self._digest(name))}
         return sorted(name for name, found in self._found.items() if found not in self.notes(name).get("digests", ()))
 
-    def replace(self, texts: Mapping[str, str], notes: Mapping[str, Record], left: set[str]) -> None:
+    def replace(
+        self,
+        texts: Mapping[str, str],
+        left: set[str],
+        notes: Mapping[str, Record],
+        notes_once_written: Mapping[str, Record],
+    ) -> None:
         """Makes `texts` the folder's only files of ours, but for those `left` as they are. It follows a `look`."""
         digests = {name: text_digest(text) for name, text in texts.items() if name not in left}
         outdated = [name for name in {**digests, **self._found} if self._found.get(name) != digests.get(name)]
@@ -44,14 +50,15 @@ class WrittenFiles:
                 write_bytes(self._work / "edited" / found[:16] / name, (self.path / name).read_bytes())
         # Noted first, and beside the old one, so that no kill makes our own file look edited.
         self._note({name: [self._found.get(name), digests.get(name)] for name in outdated}, notes)
+        done = {*digests, *outdated}
         for name in outdated:
             if self._digest(name) != self._found.get(name):
-                continue  # saved this very moment, and so for the next command to take in
-            if name in texts:
+                done.remove(name)  # saved this very moment, and so for the next command to take in
+            elif name in texts:
                 write_text(self.path / name, texts[name])
             else:
                 self._remove(name)
-        self._note({name: [digests.get(name)] for name in (*digests, *outdated)}, notes)
+        self._note({name: [digests.get(name)] for name in sorted(done)}, notes_once_written)
         self._journal.keep_only(list(self._journal.records))
 
     def _note(self, digests: Mapping[str, list[str | None]], notes: Mapping[str, Record]) -> None:

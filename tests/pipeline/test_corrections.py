@@ -141,6 +141,14 @@ def test_a_table_that_stayed_open_loses_no_video_and_no_correction(folder, caplo
     assert "older copy" in caplog.text
 
 
+def test_two_copies_of_the_table_that_differ_in_a_word_conflict(folder):
+    opened = folder.read("captions.csv")
+    for word in ("door", "fence"):
+        folder.save("captions.csv", opened.replace("wall", word, 1))
+        folder.write()
+    assert folder.texts() == ["A man paints a door.", "A man paints a fence.", SECOND]
+
+
 def test_a_correction_follows_the_content_and_not_the_name(folder, caplog):
     folder.edit("subtitles/a.srt", "wall", "door")
     folder.write(caption("a.mp4", content="a"), caption("a.mov"))
