@@ -83,10 +83,19 @@ def _parser() -> argparse.ArgumentParser:
 
     evaluate = command("evaluate", "score anyone's predictions")
     evaluate.add_argument("predictions", type=Path, metavar="PREDICTIONS")
-    evaluate.add_argument("--references", type=Path, action="append", required=True, metavar="FILE", help="repeatable")
-    evaluate.add_argument("--protocol", type=str.lower, choices=("coco", "paragraph"), default="paragraph")
-    evaluate.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="encoding, or columns.*")
+    _add_scoring_flags(evaluate, required=True)
     evaluate.add_argument("--json", action="store_true", help="print what metrics.json holds, per-video scores too")
+
+    runs = command("runs", "list the runs that are kept, with their scores and the settings that differ")
+    compare = command("compare", "give each metric's paired difference, B less A, and the videos that moved most")
+    for name in "ab":
+        compare.add_argument(
+            name, metavar=name.upper(), help="a name from `runs`, a run's --out folder, or predictions"
+        )
+    _add_scoring_flags(compare, required=False)
+    for each in (runs, compare):
+        each.add_argument("--out", type=Path, default=Path("artifacts"), metavar="DIR", help="default: artifacts")
+        each.add_argument("--json", action="store_true", help="print JSON")
 
     export = command("export", "merge a fine-tuned model into one folder that transformers loads")
     export.add_argument("model", nargs="?", type=Path, default=Path("artifacts/04_train/model"), metavar="BUNDLE")
@@ -98,6 +107,14 @@ def _parser() -> argparse.ArgumentParser:
     demo = command("demo", "draw a toy project to try the other commands on")
     demo.add_argument("folder", nargs="?", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
     return parser
+
+
+def _add_scoring_flags(parser: argparse.ArgumentParser, required: bool) -> None:
+    parser.add_argument(
+        "--references", type=Path, action="append", required=required, metavar="FILE", help="repeatable"
+    )
+    parser.add_argument("--protocol", type=str.lower, choices=("coco", "paragraph"), default="paragraph")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="encoding, or columns.*")
 
 
 def _add_settings_flags(parser: argparse.ArgumentParser, config_help: str) -> None:

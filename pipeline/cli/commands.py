@@ -10,7 +10,7 @@ from videoprose.common.errors import UsageError, UserError
 from videoprose.pipeline.cli.flags import CONFIG_FILE, caption_settings, project_config
 from videoprose.pipeline.cli.search import search as search
 from videoprose.pipeline.cli.view import view as view
-from videoprose.pipeline.config import build_config, parse_assignments
+from videoprose.pipeline.config import parse_assignments
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.scan import read_list
 from videoprose.pipeline.stages import STAGE_NAMES
@@ -86,20 +86,30 @@ def caption(options: Namespace) -> int:
 
 
 def evaluate(options: Namespace) -> int:
-    from videoprose.eval.scoring import score
     from videoprose.eval.summary import summary
-    from videoprose.pipeline.inputs.predictions import pair_with_times
+    from videoprose.pipeline.cli.runs import score_file
 
-    reading = build_config(parse_assignments(options.set)).reading
-    predictions, references, timed = pair_with_times(options.predictions, options.references, reading=reading)
-    metrics = score(predictions, references, options.protocol, timed).to_json()
+    metrics = score_file(options.predictions, options)
     print(json.dumps(metrics, indent=1) if options.json else summary(metrics))
+    return DONE
+
+
+def runs(options: Namespace) -> int:
+    from videoprose.pipeline.cli.runs import print_runs
+
+    print_runs(options)
+    return DONE
+
+
+def compare(options: Namespace) -> int:
+    from videoprose.pipeline.cli.runs import print_comparison
+
+    print_comparison(options)
     return DONE
 
 
 def export(options: Namespace) -> int:
     from videoprose.pipeline.cli.export import export_bundle
-    from videoprose.pipeline.config import parse_assignments
 
     print(export_bundle(options.model, options.out, parse_assignments(options.set)))
     return DONE

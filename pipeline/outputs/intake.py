@@ -42,16 +42,18 @@ class Intake:
 
     def take_files(self, names: list[str], subtitled: Mapping[str, str]) -> None:
         """`subtitled` has the video of each subtitle file that may be new to us."""
+        taken = set()
         # Tables come last, so that their words meet the times that the other files give.
         for name in sorted(names, key=lambda name: (bool(_TABLES.fullmatch(name)), name != TABLE)):
             path = self._files.path / name
             try:
                 if (text := read_back.decoded(path.read_bytes())).strip():  # an empty file is an accident
                     self._take_file(name, text, subtitled.get(name))
+                    taken.add(name)
             except ValueError as error:
                 log.warning("%s is left as it is, and is not kept up to date: %s.", path, error)
                 self.unread.add(name)
-        if TABLE not in names and (waiting := self._files.notes(TABLE).get("rows")):
+        if TABLE not in taken and (waiting := self._files.notes(TABLE).get("rows")):
             self._take_rows(TABLE, waiting)
         self._corrections.save()
         for name, captions in self._saved.items():  # only now, or a kill would make these edits look taken

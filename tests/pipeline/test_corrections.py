@@ -311,3 +311,25 @@ def test_caption_prints_an_edit_and_shows_it_in_the_report(finished):
     assert "curtain" in finished.pipeline("caption", "raw_videos/new.mp4", *command[2:]).out
     assert "curtain" in (finished / "captions/report.html").read_text()
     assert all(state.startswith("done") for state in finished.status("--out", "captions").values())
+
+
+def test_an_edit_to_a_released_run_is_taken_in_though_other_captions_replace_it(tmp_path):
+    released(tmp_path, "sfg")
+    folder = Folder(tmp_path / "sfg/05_captions")
+    videos = list(folder.rows())
+    folder.edit("captions.csv", "wall", "door")
+    captions = [replace(caption(video, ["One.", "Two."]), duration=2.4) for video in videos]
+    CaptionFolder(folder.path, of_run=True).write(captions)
+    assert [row["caption"] for row in folder.rows().values()] == ["A red door fills the view. Two.", *["One. Two."] * 2]
+
+
+def test_an_earlier_models_rows_in_a_released_table_dont_pass_for_a_persons(tmp_path):
+    released(tmp_path, "caption_folders")
+    folder = Folder(tmp_path / "corrected")
+    earlier = [CaptionFolder(folder.path).captions()["v11"].fingerprint, {"sentences": ["An older model's words."]}]
+    folder.save(".videoprose/captions/earlier.jsonl", json.dumps(earlier) + "\n")
+    folder.edit(
+        "captions-2.csv", "A blue wall fills the view. A shadow crosses the blue floor.", earlier[1]["sentences"][0]
+    )
+    CaptionFolder(folder.path).write()
+    assert [each.id for each in CaptionFolder(folder.path).corrections()] == ["v08", "v09", "v10"]

@@ -1,0 +1,157 @@
+"""`runs` and `compare`: the runs that an output folder keeps, and whether one of them beats another."""
+
+import json
+from argparse import Namespace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from videoprose.common.errors import UsageError, UserError, check_format_version
+from videoprose.common.files import digest, read_json
+from videoprose.models.bundle import Bundle
+from videoprose.pipeline.config import build_config, parse_assignments
+from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.engine.stage import MARK, read_mark
+from videoprose.pipeline.families.base import BUNDLE
+
+METRICS = "metrics.json"
+LISTED_METRICS = ("CIDEr", "BLEU-4", "METEOR", "R@4", "SODA_c")
+# Parts of a key that only tie the stages together, or that change nothing but the report.
+_NOT_SETTINGS = ("the stage's version", "the model", "the captions", "the corrections", "report.")
+
+Mark = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A trained model, with the captions that were made with it and their scores."""
+
+    settings: dict[str, Any]  # and digests of its data
+    folder: Path  # of its last stage
+
+    @property
+    def name(self) -> str:
+        return digest(self.settings)[:8]
+
+    def metrics(self) -> dict[str, Any] | None:
+        return _read_metrics(self.folder / METRICS) if (self.folder / METRICS).exists() else None
+
+
+def find_runs(out: Path) -> list[Run]:
+    """The oldest first."""
+    captioned, scored = _kept(out / "05_captions"), _kept(out / "06_evaluate")
+    found = []
+    for folder, trained in _kept(out / "04_train").items():
+        chains = list(_chains(folder, captioned, scored)) or [(folder, [])]
+        for last, marks in chains:
+            inputs = {key: value for mark in (trained, *marks) for key, value in mark["inputs"].items()}
+            found.append(Run({key: value for key, value in inputs.items() if not key.startswith(_NOT_SETTINGS)}, last))
+    found.sort(key=lambda run: (run.folder / MARK).stat().st_mtime_ns)
+    return list({run.name: run for run in found}.values())
+
+
+def print_runs(options: Namespace) -> None:
+    if not (found := find_runs(options.out)):
+        raise UserError(f"{options.out} holds no finished run. Start one with `pipeline run`, or name another --out.")
+    differing = _differing(found)
+    rows: list[dict[str, Any]] = [
+        {
+            "run": run.name,
+            "folder": str(run.folder),
+            "settings": {key: run.settings[key] for key in differing if key in run.settings},
+            "scores": (run.metrics() or {}).get("scores"),
+        }
+        for run in found
+    ]
+    if options.json:
+        print(json.dumps(rows, indent=1))
+        return
+    metrics = [name for name in LISTED_METRICS if any((row["scores"] or {}).get(name) is not None for row in rows)]
+    print(f"{'run':8}" + "".join(f"{name:>9}" for name in metrics) + "  settings that differ" * bool(differing))
+    for row in rows:
+        scores = [(row["scores"] or {}).get(name) for name in metrics]
+        cells = "".join(f"{'-':>9}" if value is None else f"{value:9.2f}" for value in scores)
+        settings = [_shown(key, value) for key, value in row["settings"].items()]
+        print(f"{row['run']}{cells}  {', '.join(settings + ['not scored'] * (not row['scores']))}".rstrip())
+
+
+def print_comparison(options: Namespace) -> None:
+    from videoprose.eval import comparison
+    from videoprose.eval.summary import comparison_summary
+
+    (first, references), (second, other_references) = (_scores_of(name, options) for name in (options.a, options.b))
+    found = comparison.compare(first, second)
+    if first["per_video"].keys() != second["per_video"].keys():
+        log.warning("They were scored on different videos, which weigh CIDEr's words differently.")
+    elif references and other_references and references != other_references:
+        log.warning("They were scored against different references, so a difference need not be the models'.")
+    print(json.dumps(found, indent=1) if options.json else comparison_summary(found))
+
+
+def score_file(path: Path, options: Namespace, named_as_references: bool = False) -> dict[str, Any]:
+    from videoprose.eval.scoring import score
+    from videoprose.pipeline.inputs.predictions import pair_with_times
+
+    reading = build_config(parse_assignments(options.set)).reading
+    predictions, references, timed = pair_with_times(path, options.references, named_as_references, reading)
+    return score(predictions, references, options.protocol, timed).to_json()
+
+
+def _scores_of(name: str, options: Namespace) -> tuple[dict[str, Any], str | None]:
+    """With the digest of their references, where that was kept."""
+    path = Path(name)
+    if path.is_file() and path.name != METRICS:
+        if not options.references:
+            raise UsageError(f"{path} is taken for predictions, so it needs --references FILE.")
+        return score_file(path, options, named_as_references=True), None
+    if not path.exists():
+        named = [run for run in find_runs(options.out) if name and run.name.startswith(name)]
+        if len(named) != 1:
+            raise UsageError(f"{name} is no file, nor one run's name in {options.out}. `pipeline runs` lists them.")
+        path = named[0].folder
+    for file in (path, path / METRICS, path / "06_evaluate" / METRICS):
+        if file.is_file():
+            return _read_metrics(file), (read_mark(file.parent) or {}).get("inputs", {}).get("the references")
+    raise UserError(f"{name} has no scores. Finish it with `pipeline run`, or name its predictions and --references.")
+
+
+def _read_metrics(path: Path) -> dict[str, Any]:
+    from videoprose.eval.scoring import FORMAT_VERSION
+
+    metrics = read_json(path)
+    check_format_version(metrics.get("format_version") if isinstance(metrics, dict) else None, FORMAT_VERSION, path)
+    return dict(metrics)
+
+
+def _kept(stage: Path) -> dict[Path, Mark]:
+    return {folder: mark for folder in sorted(stage.glob("runs/*")) if (mark := read_mark(folder))}
+
+
+def _chains(
+    trained: Path, captioned: Mapping[Path, Mark], scored: Mapping[Path, Mark]
+) -> Iterator[tuple[Path, list[Mark]]]:
+    """Scores name their model and their captions' digest, which two models' captions may share."""
+    weights = None
+    with suppress(UserError):
+        weights = Bundle.read(trained / BUNDLE).weights_checksum
+    for folder, scores in scored.items():
+        for captions in captioned.values() if scores["inputs"]["the model"] == trained.name else ():
+            is_its_own = weights is None or captions["inputs"].get("the model") in (weights, None)
+            if is_its_own and captions["outputs"]["captions.json"] == scores["inputs"]["the captions"]:
+                yield folder, [captions, scores]
+
+
+def _differing(found: Sequence[Run]) -> list[str]:
+    """That one family has settings which another lacks is no difference worth listing."""
+
+    def differs(key: str) -> bool:
+        families = {run.settings.get("model") for run in found if key in run.settings}
+        return len({digest(run.settings.get(key)) for run in found if run.settings.get("model") in families}) > 1
+
+    return list(filter(differs, dict.fromkeys(key for run in found for key in run.settings)))
+
+
+def _shown(key: str, value: object) -> str:
+    return f"{key} {str(value)[:6]}" if " " in key else f"{key}={value}"
