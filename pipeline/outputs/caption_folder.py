@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError, examples
-from videoprose.common.files import write_json_lines
+from videoprose.common.files import content_digest, text_digest, write_json_lines, write_text
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.outputs import first_format
@@ -14,13 +14,13 @@ from videoprose.pipeline.outputs.caption import PERSON, Caption, Sentence
 from videoprose.pipeline.outputs.corrections import Corrections, content_key
 from videoprose.pipeline.outputs.edits import Change
 from videoprose.pipeline.outputs.intake import Intake
-from videoprose.pipeline.outputs.subtitles import subtitle_files, subtitle_names
+from videoprose.pipeline.outputs.subtitles import SUBTITLE_FORMATS, subtitle_files, subtitle_names
 from videoprose.pipeline.outputs.versions import Listing, Versions, version_key
 from videoprose.pipeline.outputs.writers import REPORT, RESULTS, TABLE, WRITERS, table
-from videoprose.pipeline.outputs.written_files import JOURNAL, WrittenFiles
+from videoprose.pipeline.outputs.written_files import FORMAT_VERSION, JOURNAL, WrittenFiles
 
 WORK_FOLDER = ".videoprose"
-CONFLICTS, CORRECTIONS = "conflicts.jsonl", "corrections.jsonl"
+CONFLICTS, CORRECTIONS, STAMP = "conflicts.jsonl", "corrections.jsonl", "written.stamp"
 
 
 class CaptionFolder:
@@ -77,7 +77,11 @@ class CaptionFolder:
         A video that is not among them leaves the folder, unless a person has corrected it. None leaves if they are
         not `complete`, as after an interruption, or if there are none.
         """
-        given = {each.id: each for each in captions}
+        given, stamp = {each.id: each for each in captions}, self.work / STAMP
+        inputs = text_digest(repr([captions, complete, *WRITERS, *SUBTITLE_FORMATS]))
+        if stamp.exists() and stamp.read_bytes() == self._stamp(inputs).encode() and self._files.are_untouched():
+            return
+        stamp.unlink(missing_ok=True)
         self._adopt(given)
         earlier = self._listing.captions()
         subtitled = {} if self._of_run else {name: video for video in given for name in subtitle_names(video)}
@@ -95,6 +99,13 @@ class CaptionFolder:
         self._report_troubles(shown, earlier)
         self._corrections.save()
         self._listing.update(listed, changed)  # last, since until now the files have shown the earlier versions
+        if not (self.path / CONFLICTS).exists():  # which are reported every time
+            write_text(stamp, self._stamp(inputs))
+
+    def _stamp(self, inputs: str) -> str:
+        """Spares a command that changes nothing from rendering every file again."""
+        corrections = self.work / CORRECTIONS
+        return f"{FORMAT_VERSION} {inputs} {content_digest(corrections) if corrections.exists() else ''}"
 
     @cached_property
     def _files(self) -> WrittenFiles:

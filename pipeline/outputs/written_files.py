@@ -29,6 +29,11 @@ class WrittenFiles:
     def is_ours(self, name: str) -> bool:
         return self._digest(name) in set(self.notes(name).get("digests", ())) - {None}
 
+    def are_untouched(self) -> bool:
+        """None is edited or missing, and none that we removed is back."""
+        records = self._journal.records.items()
+        return bool(records) and all(self._digest(name) in (record["digests"] or [None]) for name, record in records)
+
     def look(self, more: Iterable[str]) -> list[str]:
         """Those that someone else has written, of all that we ever wrote and these `more`."""
         self._found = {name: digest for name in {*self._journal.records, *more} if (digest := self._digest(name))}

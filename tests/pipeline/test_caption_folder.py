@@ -56,3 +56,12 @@ def test_subtitles_go_with_their_video_but_a_persons_own_files_stay(tmp_path):
     (tmp_path / "subtitles/a.fr.srt").write_text("Un mur.")
     write(tmp_path, "c")
     assert sorted(path.name for path in tmp_path.glob("subtitles/*")) == ["a.fr.srt", "c.srt", "c.vtt"]
+
+
+def test_a_deleted_file_is_written_again_and_the_others_are_not_touched(tmp_path):
+    write(tmp_path, "ab")
+    before = (tmp_path / "captions.csv").stat().st_mtime_ns
+    (tmp_path / "subtitles/a.srt").unlink()
+    write(tmp_path, "ab")
+    assert (tmp_path / "subtitles/a.srt").exists()
+    assert (tmp_path / "captions.csv").stat().st_mtime_ns == before
