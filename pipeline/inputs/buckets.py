@@ -92,16 +92,22 @@ class Bucket(Source):
 
         def fetch() -> None:
             # Opened by its exact name: `get` would take brackets and stars for a pattern.
-            with self._files.open(path, "rb", block_size=BLOCK_BYTES) as remote, partial.open("wb") as file:
+            with self._files.open(path, "rb", block_size=BLOCK_BYTES) as remote, partial.open("r+b") as file:
                 while block := remote.read(BLOCK_BYTES):
                     try:
                         file.write(block)
                     except OSError as error:
                         raise cannot_write(partial, error) from error
+                file.truncate()
 
-        _make_room(self.cache, size)
-        self._patiently(fetch)
-        partial.replace(local)
+        with FileLock(local.with_name(".room.lock")), partial.open("wb") as reserved:
+            _make_room(self.cache, size)
+            reserved.truncate(size)  # so that the next to make room counts it
+        try:
+            self._patiently(fetch)
+            partial.replace(local)
+        finally:
+            partial.unlink(missing_ok=True)
 
     def _patiently(self, request: Callable[[], Answer]) -> Answer:
         """The client retries for a few seconds by itself. This also outlasts a server's restart."""

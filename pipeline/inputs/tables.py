@@ -69,7 +69,7 @@ class Table:
         row = {role: cells[at].strip() if at < len(cells) else "" for role, at in self.columns.items()}
         exempt = "video" if row.get("provenance") else None  # in a table of ours, #REF! is a video's real name
         return {
-            role: "" if role != exempt and _SPREADSHEET_ERROR.fullmatch(cell) else _unguard(cell)
+            role: "" if role != exempt and _SPREADSHEET_ERROR.fullmatch(cell) else unguard(cell)
             for role, cell in row.items()
         }
 
@@ -183,5 +183,5 @@ def _guard(cell: str) -> str:
     return f"'{cell}" if _NEEDS_GUARD.match(cell) else cell
 
 
-def _unguard(cell: str) -> str:
+def unguard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _NEEDS_GUARD.match(cell) else cell

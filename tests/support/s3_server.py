@@ -1,6 +1,7 @@
 """SeaweedFS on loopback, with made-up keys."""
 
 import json
+import os
 import socket
 import subprocess
 from contextlib import ExitStack, suppress
@@ -50,7 +51,8 @@ class S3Server:
                 self.files.pipe_file("archive/ready", b"yes")
                 return True
 
-        self._process = subprocess.Popen(self._command, cwd=self._folder, stderr=subprocess.DEVNULL)
+        bare = {"PATH": os.environ["PATH"]}  # it would make whoever AWS_ACCESS_KEY_ID names an administrator
+        self._process = subprocess.Popen(self._command, cwd=self._folder, env=bare, stderr=subprocess.DEVNULL)
         wait_for(takes_a_file)
 
     def kill(self):
