@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from videoprose.common.settings import Settings
 
-BRIEF_PROMPT = "What is happening? Give a very brief answer."
+PICTURE_PROMPT = "Provide a one-sentence caption for the provided image."
 
 
 class TripletSettings(Settings):
@@ -93,8 +93,8 @@ class SGNSettings(Settings):
 class PretrainedSettings(Settings):
     model: str = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
     """What `pipeline caption` uses without a bundle: an image-text-to-text model, by hub name or folder."""
-    prompt: str = Field(BRIEF_PROMPT, min_length=1, max_length=10_000)
-    """What it is asked about each event's frames. The first sentence is kept: of the default's, the main clause."""
+    prompt: str = Field(PICTURE_PROMPT, min_length=1, max_length=10_000)
+    """What it is asked about each event's frames. The first sentence of its answer is kept."""
     frames_per_event: int = Field(4, ge=1, le=64)
     """Frames that it is shown of each event."""
     max_frames: int | None = Field(None, ge=1)

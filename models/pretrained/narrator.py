@@ -15,7 +15,9 @@ from videoprose.common.errors import UsageError, UserError, first_line
 from videoprose.common.hub import weight_files
 from videoprose.models.pretrained.loading import cannot_load, fastest_float, load_network, load_processor, question
 from videoprose.models.pretrained.prose import Choice, first_sentence, is_thinking, with_speech
-from videoprose.models.settings import PretrainedSettings
+from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
+
+VIDEO_PROMPT = "Write a short caption for this video."  # in place of the default, since these frames are not tiled
 
 
 def check_model(folder: Path, settings: PretrainedSettings) -> None:
@@ -40,6 +42,7 @@ def check_model(folder: Path, settings: PretrainedSettings) -> None:
 class Narrator:
     def __init__(self, folder: Path, settings: PretrainedSettings, device: torch.device) -> None:
         self._settings, self._processor = settings, load_processor(folder, settings.model)
+        self._prompt = VIDEO_PROMPT if settings.prompt == PICTURE_PROMPT else settings.prompt
         dtype = fastest_float(device) if device.type == "cuda" else torch.float32
         self._model = load_network(folder, settings.model, dtype).to(device)
 
@@ -51,7 +54,7 @@ class Narrator:
     def choose(self, frames: Sequence[NDArray[np.uint8]], speech: str = "") -> Choice:
         """With the geometric mean of its tokens' probabilities."""
         try:
-            return self._answer(question(self._processor, frames, with_speech(self._settings.prompt, speech)))
+            return self._answer(question(self._processor, frames, with_speech(self._prompt, speech)))
         except (RuntimeError, ValueError, IndexError) as error:  # out of memory, or past the model's context
             raise UserError(
                 f"{self._settings.model} failed on {len(frames)} frames: {first_line(error)}\n"

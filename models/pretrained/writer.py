@@ -4,13 +4,17 @@ import math
 from collections.abc import Sequence
 from itertools import islice
 
+import torch
+
 from videoprose.models.pretrained.consensus import Rarity, agreements
 from videoprose.models.pretrained.language import Answer, LanguageModel, Tokens
 from videoprose.models.pretrained.prose import Choice, as_sentence, first_sentence, main_clause
 from videoprose.models.pretrained.token_files import Shown
-from videoprose.models.settings import BRIEF_PROMPT, PretrainedSettings
+from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
 
 CANDIDATE_TEMPERATURE = 0.6  # candidates must read well; the voters, at 1, need only be typical
+# The answer is begun for it. Or it takes one man in four frames for four men, or describes the grid.
+LEAD_IN = "Four frames of a video of"
 ANSWERS_AT_ONCE = {"cpu": 384, "cuda": 4096}
 
 
@@ -18,7 +22,10 @@ class Writer:
     def __init__(self, model: LanguageModel, settings: PretrainedSettings, samples: int, rarity: Rarity | None) -> None:
         """`rarity` is of the captions that it was tuned on. Without any, it is chatty and must be cut short."""
         self._model, self._max_tokens, self._tuned = model, settings.max_tokens, rarity is not None
-        self._cut = main_clause if settings.prompt == BRIEF_PROMPT else first_sentence
+        is_ours = settings.prompt == PICTURE_PROMPT and not self._tuned  # a user's own prompt is left to do as it says
+        self._cut = main_clause if is_ours else first_sentence
+        is_grid = settings.frames_per_event == settings.frames_per_picture == 4
+        self._lead_in = model.embed(model.encode(LEAD_IN) if is_ours and is_grid else ())
         self._rarity = rarity or Rarity.unknown()
         self._candidates = max(1, samples // 3)
         self._temperatures = [0.0] + [CANDIDATE_TEMPERATURE] * (self._candidates - 1)
@@ -27,7 +34,8 @@ class Writer:
     def write(self, segments: Sequence[Shown]) -> list[list[Choice]]:
         """For each segment, its candidates with the best first. There are none if the model says nothing."""
         size = max(1, ANSWERS_AT_ONCE[self._model.device.type] // len(self._temperatures))
-        trunks, ranked = map(self._model.trunk, segments), list[list[Choice]]()
+        trunks = (torch.cat([self._model.trunk(each), self._lead_in]) for each in segments)
+        ranked: list[list[Choice]] = []
         while batch := list(islice(trunks, size)):
             ranked += map(self._rank, self._model.sample(batch, self._temperatures, self._max_tokens, self._is_whole))
         return ranked

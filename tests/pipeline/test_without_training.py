@@ -77,6 +77,7 @@ def test_an_interruption_keeps_finished_segments_and_another_prompt_keeps_their_
 
 def test_another_architecture_is_asked_through_its_own_generate_and_is_not_tuned(fresh, narrator, monkeypatch):
     exact = {"pretrained": {"max_tokens": 5, "frames_per_picture": 1, "frames_per_event": 1, "precision": "float32"}}
+    exact["pretrained"]["prompt"] = "What happens?"
     exact["features"] = {"appearance": "test_resnet", "appearance_weights": fresh / "weights/resnet.safetensors"}
     (fast,) = Captioner.load(narrator, exact).caption(fresh / "raw_videos/v00.mp4")
     monkeypatch.setattr(base_model, "TUNABLE", ())
