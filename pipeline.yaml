@@ -258,8 +258,8 @@ served:
 pretrained:
   ## What `pipeline caption` uses without a bundle: an image-text-to-text model, by hub name or folder.
   # model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
-  ## What it is asked about each event's frames. The first sentence is kept: of the default's, the main clause.
-  # prompt: What is happening? Give a very brief answer.
+  ## What it is asked about each event's frames. The first sentence of its answer is kept.
+  # prompt: Provide a one-sentence caption for the provided image.
   ## Frames that it is shown of each event.
   # frames_per_event: 4
   ## The most frames that it is shown of one video, which merges events to fit. null is as many as they need.

@@ -97,6 +97,7 @@ class VisionLanguage(Family):
             "pretrained": {**used, **self._identity()},
             "train": keyed("train", self.config.train.model_copy(update={"processes": None})),
             "the captions' times": times,
+            **({"the speech": digest(dict(corpus.transcripts))} if corpus.speech_in_segments else {}),
         }
 
     def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:

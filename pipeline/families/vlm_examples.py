@@ -70,13 +70,15 @@ def gather_examples(corpus: Corpus, model: Model) -> Steps[Examples]:
     videos, said = corpus.split("train"), defaultdict[Segment, list[str]](list)
     for video in filter(_has_times, videos):
         for start, end, sentence in (event for caption in video.events for event in caption):
-            if start < (end := min(end, video.duration or end)):
+            clock = video.info.start if video.info else 0  # annotations follow a player's
+            if (start := max(0, start - clock)) < (end := min(end - clock, video.duration or end)):
                 said[_segment(video, start, end, model.settings)].append(sentence)
     untimed = [video for video in videos if not _has_times(video)]
     segments = yield from segments_of(corpus, untimed, model.settings)
     every = [*said, *(each for some in (*segments.values(), *corpus.segments.values()) for each in some)]
     yield (looking := Looking(every, model))
-    shown, failed = looking.shown(), looking.failures()
+    shown = {each: seen._replace(speech=_speech_in(each, corpus)) for each, seen in looking.shown().items()}
+    failed = looking.failures()
     usable = [(video, segments[video.id]) for video in untimed if segments.get(video.id) and video.id not in failed]
     aligned = yield from _aligned(usable, shown, model)
     return Examples(model, {segment: said[segment] for segment in said if segment in shown} | aligned, shown)
@@ -106,6 +108,11 @@ def _aligned(
             for sentence, event in zip(sentences, align(scores), strict=True):
                 said[segments[event]].append(sentence)
     return said
+
+
+def _speech_in(segment: Segment, corpus: Corpus) -> str:
+    transcript = corpus.transcripts.get(segment.video.id)
+    return transcript.words_in(segment) if transcript and corpus.speech_in_segments else ""
 
 
 def _has_times(video: Video) -> bool:

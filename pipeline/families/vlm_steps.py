@@ -66,7 +66,7 @@ class Model:
         return Job(label, partial(worker, self), 24 if batched else 8, size, uses_gpu=True, gigabytes=gigabytes)
 
     def shown(self, segment: Segment, names: Iterable[str]) -> Shown:
-        return Shown(tuple(self.store / name for name in names))
+        return Shown(tuple(self.store / name for name in names), segment.speech)
 
 
 class FrameWorker(Worker):
@@ -213,5 +213,5 @@ class NarratingWorker(FrameWorker):
         self._narrator = Narrator(base_folder(model.settings), model.settings, choose_device(resources.device))
 
     def process(self, segments: Sequence[Segment], frames: Sequence[list[Pixels]]) -> list[Record]:
-        choices = map(self._narrator.choose, frames)
+        choices = map(self._narrator.choose, frames, (segment.speech for segment in segments))
         return [_record([choice] if choice.text else []) for choice in choices]

@@ -42,7 +42,7 @@ def _tuning(family: Family, examples: Examples, corpus: Corpus, checkpoint: Path
     if len(videos := corpus.split("val")) < 2:
         log.warning("CIDEr needs two validation videos, and there are %d. The last epoch will be kept.", len(videos))
         videos = []
-    held_out = [corpus.segments_of(video) for video in videos]
+    held_out = [corpus.segments[video.id] for video in videos]
     few = len(videos) <= settings.consensus_validation_videos
     return Tuning(
         folder=base_folder(pretrained),

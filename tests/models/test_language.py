@@ -7,10 +7,13 @@ from support.backbones import save_narrator
 
 from videoprose.common.int8 import quantise
 from videoprose.models.pretrained.adapters import adapter_parameters, add_adapters, merge_adapters
+from videoprose.models.pretrained.consensus import Rarity
 from videoprose.models.pretrained.language import LanguageModel
 from videoprose.models.pretrained.loading import load_network, load_processor, question
 from videoprose.models.pretrained.token_files import Shown, write_tokens
 from videoprose.models.pretrained.tower import Tower
+from videoprose.models.pretrained.writer import LEAD_IN, Writer
+from videoprose.models.settings import PretrainedSettings
 
 PROMPT = "What happens?"
 SENTENCES = ["A man sings", "A man sings a song", "A man cooks", "Dogs run", "A man sings"]
@@ -97,3 +100,14 @@ def test_special_tokens_in_a_caption_or_in_speech_stay_text(model, shown):
 def test_the_int8_tower_is_near_the_exact_one(load, processor):
     exact, rough = (Tower(load(), processor, torch.device("cpu"), int8).tokens(PICTURES) for int8 in (False, True))
     assert np.linalg.norm(np.float32(rough - exact)) < 0.05 * np.linalg.norm(np.float32(exact))
+
+
+def test_only_an_untuned_answer_to_the_default_prompt_is_begun_for_it(model, shown, monkeypatch):
+    def asked(settings, rarity=None):
+        Writer(model, settings, 1, rarity).write(shown[:1])
+        return lengths.pop() - len(model.trunk(shown[0]))
+
+    lengths = []
+    monkeypatch.setattr(model, "sample", lambda trunks, *_: lengths.extend(map(len, trunks)) or [])
+    assert asked(PretrainedSettings()) == len(model.encode(LEAD_IN))
+    assert asked(PretrainedSettings(prompt="Who?")) == asked(PretrainedSettings(), Rarity.unknown()) == 0
