@@ -52,7 +52,7 @@ def stage_project(folder: Path, count: int) -> None:
     (folder / "captions.csv").write_text("video,caption\n" + "".join(rows))
     config = build_config(default_paths(folder))
     for stage in runner.build_stages(config):
-        for step in stage.plan():
+        for step in stage.make_steps():
             step.journal.add({key: finished(step, key) for key in step.keys.values()})
         if isinstance(stage, Train | Evaluate):
             stage.work = partial(stand_in_outputs, stage)

@@ -17,7 +17,7 @@ from videoprose.models.sfg.model import SFG
 from videoprose.models.text.vocabulary import START
 from videoprose.pipeline.cli.template import PRESETS
 from videoprose.pipeline.config import build_config, read_config_file
-from videoprose.pipeline.families.scratch import VIDEOS_PER_BATCH
+from videoprose.pipeline.families.from_scratch import VIDEOS_PER_BATCH
 
 WORDS, ROWS, WIDTHS, VOCABULARY = 60, 100, [512, 512], 5000
 

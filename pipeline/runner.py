@@ -103,7 +103,8 @@ def drive(
             [stages[0].folder.parent, *filter(None, [features.store])],
         )
         try:
-            run_waves(stages, executor, policy)
+            if not force:  # which would do their work again
+                run_waves(stages, executor, policy)
             worked = run_stages(stages, executor, policy, force)
         except DamagedFeaturesError as error:
             stage = next(each for each in (*stages[-1].upstream(), *stages) if isinstance(each, Features))

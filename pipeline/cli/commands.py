@@ -72,8 +72,8 @@ def caption(options: Namespace) -> int:
         return DONE
     with _results_only():
         captions = captioner.caption(paths, options.out, options.retry_failed, options.force)
-    written = [each for each in captions if each.failure is None]
-    if len(written) < len(captions):
+    written = [each for each in captions if each.sentences or each.failure is None]
+    if some_failed := any(each.failure for each in captions):
         log.warning("%s lists the videos that failed. %s", options.out / "failures.jsonl", RETRY_HINT)
     if not written:
         raise UserError(f"None of the videos could be captioned; see {options.out / 'failures.jsonl'}.")
@@ -82,7 +82,7 @@ def caption(options: Namespace) -> int:
     log.info(
         "%d captions are in %s, as JSON, CSV and subtitles. See %s", len(written), options.out, options.out / REPORT
     )
-    return DONE if len(written) == len(captions) else SOME_VIDEOS_FAILED
+    return SOME_VIDEOS_FAILED if some_failed else DONE
 
 
 def evaluate(options: Namespace) -> int:

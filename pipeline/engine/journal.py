@@ -2,8 +2,9 @@
 
 import json
 import zlib
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,24 @@ class Journal:
         if self._lines > 2 * len(kept) + 1000:
             write_text(self.path, _lines(kept))
             self.records, self._lines, self._torn = kept, len(kept), False
+
+
+_kept_open: ContextVar[dict[Path, Journal] | None] = ContextVar("kept_open", default=None)
+
+
+@contextmanager
+def journals_kept_open() -> Iterator[None]:
+    """For many steps over the same journals, which would otherwise each read them whole."""
+    token = _kept_open.set({})
+    try:
+        yield
+    finally:
+        _kept_open.reset(token)
+
+
+def open_journal(path: Path) -> Journal:
+    kept = _kept_open.get()
+    return Journal(path) if kept is None else kept.get(path) or kept.setdefault(path, Journal(path))
 
 
 def _lines(records: Mapping[str, Record]) -> str:

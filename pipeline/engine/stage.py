@@ -29,6 +29,7 @@ from videoprose.pipeline.engine.step import Policy, Step, causes
 
 FORMAT_VERSION = 1
 MARK, FAILURES, WARNINGS = "stage.json", "failures.jsonl", "warnings.jsonl"
+FORGOTTEN = ".forgotten.jsonl"
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Stage(ABC):
     def work(self, executor: Executor, policy: Policy) -> str:
         """Do whatever isn't done, write the outputs, and say in a few words what they hold."""
 
-    def plan(self) -> Iterator[Step[Any]]:
+    def make_steps(self) -> Iterator[Step[Any]]:
         """Its steps. Each is asked for once the one before has finished, so it may be made from that one's results."""
         yield from ()
 
@@ -112,6 +113,8 @@ class Stage(ABC):
         Stage.reopen(self)
         for step in self._planner:
             self._steps.append(step)
+            if (self.folder / FORGOTTEN).exists():
+                self.forget_step(step)
             step.run(executor, policy)
 
     def upstream(self) -> list["Stage"]:
@@ -131,8 +134,14 @@ class Stage(ABC):
     def forget(self) -> None:
         """Have the next run redo everything. The outputs stay until they are replaced."""
         (self.home / MARK).unlink(missing_ok=True)
-        for step in list(self.steps()):
+        write_bytes(self.folder / FORGOTTEN, b"")  # each step is forgotten when it is reached
+
+    def forget_step(self, step: Step[Any]) -> None:
+        """Once, however often the run that redoes it is interrupted."""
+        forgotten, name = Journal(self.folder / FORGOTTEN), "/".join(step.journal.path.parts[-2:])
+        if name not in forgotten.records:
             step.forget()
+            forgotten.add({name: {}})
 
     def has_run_with(self, key: str, value: object) -> bool:
         mark = read_mark(self.folder)
@@ -186,14 +195,15 @@ class Stage(ABC):
                 raise
             mark = {"inputs": self._key(), "summary": summary, "seconds": round(time.monotonic() - started, 1)}
             write_json(self.home / MARK, {"format_version": FORMAT_VERSION, **mark, "outputs": self._output_digests()})
-            interrupted.path.unlink(missing_ok=True)
+            for finished_with in (interrupted.path, self.folder / FORGOTTEN):
+                finished_with.unlink(missing_ok=True)
         self.publish()
         return worked
 
     def reopen(self) -> None:
         """Plan afresh, from the journals as they are now."""
         self._steps: list[Step[Any]] = []
-        self._planner = self.plan()
+        self._planner = self.make_steps()
 
     def _output_digests(self) -> dict[str, str | None]:
         """These notice damage, and a run that was killed between writing its outputs and its mark."""

@@ -14,7 +14,7 @@ from videoprose.common.files import digest
 from videoprose.pipeline.engine.console import progress
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.executors.job import Job
-from videoprose.pipeline.engine.journal import Journal, Record
+from videoprose.pipeline.engine.journal import Journal, Record, open_journal
 
 Item = TypeVar("Item")
 
@@ -32,10 +32,11 @@ class Step(ABC, Generic[Item]):
     """Items by name. An item's key says everything that its result depends on; items with one key are done once."""
 
     unit = "video"
+    stops_early = True  # when most of its items fail
     fields: ClassVar[frozenset[str]] = frozenset()  # of a result; a record that lacks one is damaged
 
     def __init__(self, journal: Path, items: Mapping[str, Item]) -> None:
-        self.journal = Journal(journal)
+        self.journal = open_journal(journal)
         self.items = items
         self.keys = {name: self.key(item) for name, item in items.items()}
         self._pending: dict[str, Item] | None = None
@@ -51,20 +52,21 @@ class Step(ABC, Generic[Item]):
         """Whether a result, or a failure, is still true."""
         return True
 
-    def turn(self, key: str, item: Item) -> Any:
+    def group(self, item: Item) -> str | None:
+        """The items of a group are taken one after another, and count as one towards the share that fails."""
+        return None
+
+    def turn(self, key: str, item: Item) -> str:
         """A fixed shuffle: the first items are a fair sample, for the time left and for the failure rate alike."""
-        return digest(key)
+        return digest(self.group(item) or key)
 
     def finished(self, record: Record) -> None:
         """Called with each new record."""
 
     def pending(self, retry_failed: bool = False) -> dict[str, Item]:
         """By key."""
-        if self._pending is None:
-            recorded = {name for name, record in self._records() if self.still_holds(self.items[name], record)}
-            self._pending = {self.keys[name]: item for name, item in self.items.items() if name not in recorded}
         failed = (name for name, record in self._records() if "failure" in record) if retry_failed else ()
-        return self._pending | {self.keys[name]: self.items[name] for name in failed}
+        return self._unfinished() | {self.keys[name]: self.items[name] for name in failed}
 
     def forget(self) -> None:
         """Have every item done again. What was made stays until it is replaced."""
@@ -91,24 +93,40 @@ class Step(ABC, Generic[Item]):
         job, tasks = self.plan(pending)
         order = sorted(tasks, key=lambda key: self.turn(key, pending[key]))
         chunks = [order[at : at + job.chunk_size] for at in range(0, len(order), job.chunk_size)]
-        earlier = set(self.keys.values()) - tasks.keys()
-        tried, failed = len(earlier), sum("failure" in self.journal.records[key] for key in earlier)
-        total = tried + len(order)
-        if chunks:
-            finished = executor.map(job, [[tasks[key] for key in chunk] for chunk in chunks])
-            with closing(finished), progress(job.label, total, tried, self.unit) as bar:
-                for number, records in finished:
-                    self.journal.add(dict(zip(chunks[number], records, strict=True)))
-                    for record in records:
-                        self.finished(record)
-                    bar.update(len(records))
-                    tried, failed = tried + len(records), failed + sum("failure" in record for record in records)
-                    if tried < total and _clearly_too_many(failed, tried, policy.max_failure_share):
-                        raise UserError(
-                            f"Stopped early: {failed} of the first {tried} {self.unit}s failed.\n"
-                            f"{causes(self.failures())}\n"
-                            "Put that right and run again with --retry-failed, or go on with --set max_failure_share=1."
-                        )
+        groups = {key: self.group(self.items[name]) or key for name, key in self.keys.items()}
+        earlier = groups.keys() - tasks.keys()
+        tried, total = {groups[key] for key in earlier}, len(set(groups.values()))
+        failed = {groups[key] for key in earlier if "failure" in self.journal.records[key]}
+        share = policy.max_failure_share if self.stops_early else 1
+        if not chunks:
+            return
+        finished = executor.map(job, [[tasks[key] for key in chunk] for chunk in chunks])
+        with closing(finished), progress(job.label, len(groups), len(earlier), self.unit) as bar:
+            for number, records in finished:
+                self.journal.add(new := dict(zip(chunks[number], records, strict=True)))
+                for key, record in new.items():
+                    self.finished(record)
+                    tried.add(groups[key])
+                    if "failure" in record:
+                        failed.add(groups[key])
+                bar.update(len(records))
+                if len(tried) < total and _clearly_too_many(len(failed), len(tried), share):
+                    raise UserError(
+                        f"Stopped early: {len(failed)} of the first {len(tried)} videos failed.\n"
+                        f"{causes(self.failures())}\n"
+                        "Put that right and run again with --retry-failed, or go on with --set max_failure_share=1."
+                    )
+
+    def is_pending(self, key: str) -> bool:
+        return key in self._unfinished()
+
+    def _unfinished(self) -> dict[str, Item]:
+        if self._pending is None:
+            settled = {
+                self.keys[name] for name, record in self._records() if self.still_holds(self.items[name], record)
+            }
+            self._pending = {key: self.items[name] for name, key in self.keys.items() if key not in settled}
+        return self._pending
 
     def _records(self) -> Iterable[tuple[str, Record]]:
         records = ((name, self.journal.records.get(key, REDO)) for name, key in self.keys.items())

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from videoprose.pipeline.families.base import Family
-from videoprose.pipeline.families.scratch import SFG, SGN, FromScratch
+from videoprose.pipeline.families.from_scratch import SFG, SGN, FromScratch
 from videoprose.pipeline.families.served import Served
 from videoprose.pipeline.families.vlm import VisionLanguage
 

@@ -62,8 +62,8 @@ class SegmentStep(Step[Segment]):
     def key(self, item: Segment) -> str:
         return item.key
 
-    def turn(self, key: str, item: Segment) -> Any:
-        return digest(item.video.fingerprint), item.start  # so that videos are finished one after another
+    def group(self, item: Segment) -> str:
+        return item.video.fingerprint
 
     def still_holds(self, item: Segment, record: Record) -> bool:
         return "failure" not in record or item.video.still_fails(record)
@@ -73,8 +73,10 @@ class SegmentStep(Step[Segment]):
 
 
 class Describer(SegmentStep):
-    """A loaded model. For each segment its workers give `sentences`, and if they can `stretches` (each sentence's
-    start and end, as shares of the segment), `confidences` and `insight` (models/insight.py, as JSON).
+    """The step that runs a model. A subclass writes `plan`, whose `Job` says how to make a `Worker` that loads it.
+
+    For each segment a worker gives `sentences`, and if it can `stretches` (each sentence's start and end, as shares of
+    the segment), `confidences` and `insight` (models/insight.py, as JSON).
     """
 
     fields = frozenset({"sentences"})
@@ -172,21 +174,22 @@ class Family(ABC):
 
     def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:
         description = Bundle.read(bundle) if bundle else None
-        return {
-            "the model": description and description.weights_checksum,
-            "captions": keyed("captions", self.config.captions),
-        }
+        return {"the model": description and description.weights_checksum, self.group: keyed(self.group, self.own)}
 
     @abstractmethod
     def train(self, corpus: Corpus, run: Path) -> str:
         """Leave a `Bundle` in `run / BUNDLE` and a line for each epoch in `run / LOG`, and say how it went.
 
+        `bundle_of(…).write(folder, weights)` makes one; no other file in it reaches `caption`.
         What it needs to carry on after a kill goes in `run / CHECKPOINT`.
         """
 
     @abstractmethod
     def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
-        """`bundle` is None only for a model that `claim` named. The describer's journal goes in `journals`."""
+        """`bundle` is None only for a model that `claim` named.
+
+        The describer's journal goes in `journals`, named by all that decides its words: `digest(caption_inputs(…))`.
+        """
 
     def export(self, bundle: Path, out: Path) -> str:
         """Write the model in a form that other programs load, and say how to use it."""

@@ -42,6 +42,10 @@ class ReleasedCaptions(Step[Video]):
     def plan(self, pending: dict[str, Video]) -> tuple[Job, dict[str, Video]]:
         raise AssertionError("every item has its record")
 
+    def forget(self) -> None:
+        super().forget()
+        self.items, self.keys = {}, {}
+
     def captions(self, author: str) -> dict[str, Caption]:
         captions = {}
         for name, record in self.results().items():

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 300  # with a server that doesn't answer
 LOOKUPS_BEFORE_LISTING = 16  # objects of one folder that are asked for singly
 BLOCK_BYTES = 16 << 20
+PREFIX = "videoprose-cached-"
 VERSION_FIELDS = ("ETag", "etag", "md5Hash", "LastModified", "last_modified", "updated", "mtime", "created")
 _since_eviction: Counter[Path] = Counter()  # bytes that this process has added to each cache
 
@@ -44,8 +45,9 @@ class Bucket(Source):
         return Bucket, (self.root, self.cache)  # a worker has no use for the listing
 
     def exists(self) -> bool:
-        with self._explained():
+        with self._explained(), suppress(PermissionError):
             return self.is_file() or bool(self._files.exists(self._path(self.root)))
+        return True  # credentials for what lies under a prefix may not cover the prefix itself
 
     def is_file(self) -> bool:
         return strip_video_extension(self.root) != self.root
@@ -79,9 +81,9 @@ class Bucket(Source):
     def lend(self, name: str) -> Iterator[Path]:
         path = self._path(self.address(name))
         details = self._patiently(lambda: self._files.info(path))
-        local = self.cache.folder / digest([self.address(name), _stamp(details)])
+        local = self.cache.folder / (PREFIX + digest([self.address(name), _stamp(details)]))
         local.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(local.with_name(f".{local.name[:2]}.lock")):  # another worker may be fetching it
+        with FileLock(local.with_name(f".{local.name[-2:]}.lock")):  # another worker may be fetching it
             while (file := _held(local)) is None:
                 self._download(path, local, details["size"])
         with file:
@@ -190,7 +192,8 @@ def _make_room(cache: Cache, size: int) -> None:
     _since_eviction[cache.folder], files = 0, []
     for entry in os.scandir(cache.folder):
         with suppress(FileNotFoundError):
-            files.append((entry.stat().st_mtime, entry.stat().st_size, Path(entry)))
+            if entry.name.startswith(PREFIX):  # the folder may hold the user's own files too
+                files.append((entry.stat().st_mtime, entry.stat().st_size, Path(entry)))
     excess = size + sum(length for _, length, _ in files) - 0.9 * cache.bytes
     for changed, length, path in sorted(files):
         is_being_written = path.suffix == PARTIAL_SUFFIX and time.time() - changed < 2 * PATIENCE_SECONDS

@@ -36,13 +36,16 @@ def find_videos(addresses: Sequence[str | Path], cache: Cache = USERS_CACHE) -> 
         raise UserError(f"There are no videos in {', '.join(map(str, addresses))}. These extensions count: {kinds}.")
     # One name in two of the given folders: only more of the path tells them apart.
     uses = Counter(name for _, name in found.values())
-    if clashing := [address for address, (_, name) in found.items() if uses[name] > 1]:
-        shared = _shared_folder(clashing)
-        found |= {each: (replace(found[each][0], root=shared), each[len(shared) + 1 :]) for each in clashing}
-    stems = {name: posixpath.splitext(name)[0] for _, name in found.values()}
-    uses = Counter([*stems.values(), *(name for name, stem in stems.items() if name != stem)])
-    ids = {name: stem if uses[stem] == 1 else name for name, stem in stems.items()}
-    videos = {ids[name]: Video(ids[name], file=name, source=source) for source, name in found.values()}
+    clashing = [address for address, (_, name) in found.items() if uses[name] > 1]
+    shared, labels = _shared_folder(clashing), {address: name for address, (_, name) in found.items()}
+    for address in clashing:
+        labels[address] = address[len(shared) :].split("://")[-1].lstrip("/")
+        if not found[address][0].is_remote:  # its name in its source, which the manifest and the table show
+            found[address] = replace(found[address][0], root=shared), labels[address]
+    stems = {label: posixpath.splitext(label)[0] for label in labels.values()}
+    uses = Counter([*stems.values(), *(label for label, stem in stems.items() if label != stem)])
+    ids = {address: stems[label] if uses[stems[label]] == 1 else label for address, label in labels.items()}
+    videos = {ids[each]: Video(ids[each], file=name, source=source) for each, (source, name) in found.items()}
     if len(videos) < len(found):
         raise UserError("Some of these videos would share an id. Name one folder that holds them all.")
     return dict(sorted(videos.items()))

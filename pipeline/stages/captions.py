@@ -50,7 +50,7 @@ class Captions(Stage):
     def describer(self) -> Describer:
         return self.family.load(self.bundle, self.corpus, self.folder / self.journals)
 
-    def plan(self) -> Iterator[Step[Any]]:
+    def make_steps(self) -> Iterator[Step[Any]]:
         yield self.describer
 
     def inputs(self) -> dict[str, Any]:

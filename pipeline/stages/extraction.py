@@ -176,7 +176,7 @@ class Parts(Step[Task]):
     If a part fails, `Extraction` tries the video whole, and reports on it.
     """
 
-    unit = "part"
+    unit, stops_early = "part", False
 
     def __init__(self, extraction: Extraction) -> None:
         tasks = {task.name: task for video in extraction.pending().values() for task in extraction.parts(video)}
@@ -188,7 +188,11 @@ class Parts(Step[Task]):
 
     def still_holds(self, item: Task, record: Record) -> bool:
         stores = (store for store in self._extraction.stores if store.recipe.stream in item.lacking)
-        return "failure" in record or all(store.path(item.name).exists() for store in stores)
+        is_joined = not self._extraction.is_pending(item.video.fingerprint)
+        return is_joined or "failure" in record or all(store.path(item.name).exists() for store in stores)
+
+    def group(self, item: Task) -> str:
+        return item.video.fingerprint
 
     def plan(self, pending: dict[str, Task]) -> tuple[Job, dict[str, Task]]:
         return self._extraction.job(pending.values(), most_in_process=2), pending

@@ -84,7 +84,7 @@ class Features(Stage):
         if self._transcriber:
             self._meanings.note(self.config.speech.model, revision=cached_revision(self.config.speech.model))
 
-    def plan(self) -> Iterator[Step[Any]]:
+    def make_steps(self) -> Iterator[Step[Any]]:
         config, extraction = self.config, self._extraction()
         yield Parts(extraction)
         yield extraction
@@ -134,6 +134,10 @@ class Features(Stage):
         for step in self.steps():
             found |= {name: "; ".join(filter(None, [found.get(name), why])) for name, why in step.warnings().items()}
         return found
+
+    def forget(self) -> None:
+        super().forget()
+        self.forget_step(self._extraction())  # now, since the parts of long videos are planned from it
 
     def forget_damaged(self) -> bool:
         """Read every file back, and have those that are damaged made again. False if none is."""

@@ -70,7 +70,7 @@ class RawVideos(Stage):
         super().reopen()
         self.step.reopen()
 
-    def plan(self) -> Iterator[Step[Any]]:
+    def make_steps(self) -> Iterator[Step[Any]]:
         yield self.step
 
     def inputs(self) -> dict[str, Any]:

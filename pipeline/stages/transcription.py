@@ -42,7 +42,7 @@ def check_transcriber(settings: SpeechSettings) -> None:
 class Transcription(SegmentStep):
     """Its parts are on a player's clock. A video whose sound can't be read is still captioned, with a warning."""
 
-    unit, fields = "part", frozenset({"cues", "language"})
+    unit, fields, stops_early = "part", frozenset({"cues", "language"}), False
 
     def __init__(self, folder: Path, videos: Iterable[Video], config: CommonSettings, transcriber: str) -> None:
         parts = (part for video in videos for part in _parts(video.unlabelled()))

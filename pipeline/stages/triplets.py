@@ -32,7 +32,7 @@ class Triplets(Stage):
         settings = keyed("triplets", self.config.triplets) | {"spacy_model": self._parser}
         return {"triplets": settings, "the training captions": digest(self._captions)}
 
-    def plan(self) -> Iterator[Step[Any]]:
+    def make_steps(self) -> Iterator[Step[Any]]:
         yield self.step
 
     def outputs(self) -> list[str]:
@@ -47,7 +47,7 @@ class Triplets(Stage):
             raise UserError(
                 "No video is in the train split. Add a split column with train in it, pass --splits, or add videos."
             )
-        self.step.run(executor, Policy(retry_failed=True))
+        self.run_steps(executor, Policy(retry_failed=True))
         if failures := self.step.failures():
             raise UserError(f"Some captions could not be parsed. Run again.\n{causes(failures)}")
         parsed = {caption: record["sentences"] for caption, record in self.step.results().items()}

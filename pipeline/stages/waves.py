@@ -11,6 +11,7 @@ from contextlib import suppress
 from videoprose.common.errors import UserError
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.journal import journals_kept_open
 from videoprose.pipeline.engine.stage import Stage
 from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.inputs.video import Video
@@ -37,16 +38,17 @@ def run_waves(stages: Sequence[Stage], executor: Executor, policy: Policy) -> No
         return
     pool = ThreadPoolExecutor(FETCHING_THREADS)
     try:
-        for number, wave in enumerate(waves, 1):
-            log.info("Wave %d of %d: %d videos", number, len(waves), len(wave))
-            some = raw_videos.only(wave)
-            some.run_steps(executor, policy)
-            if not config.ray_address and number < len(waves):  # a cluster's workers fetch for themselves
-                pool.map(_fetch, waves[number])
-            features = Features(stages[1].folder, some, prepares=not raw_videos.labelled)
-            features.run_all(executor, policy)
-            for captions in (stage for stage in stages if isinstance(stage, NewCaptions)):
-                NewCaptions(captions.folder, features, captions.bundle, None).run_steps(executor, policy)
+        with journals_kept_open():
+            for number, wave in enumerate(waves, 1):
+                log.info("Wave %d of %d: %d videos", number, len(waves), len(wave))
+                some = raw_videos.only(wave)
+                some.run_steps(executor, policy)
+                if not config.ray_address and number < len(waves):  # a cluster's workers fetch for themselves
+                    pool.map(_fetch, waves[number])
+                features = Features(stages[1].folder, some, prepares=not raw_videos.labelled)
+                features.run_all(executor, policy)
+                for captions in (stage for stage in stages if isinstance(stage, NewCaptions)):
+                    NewCaptions(captions.folder, features, captions.bundle, None).run_steps(executor, policy)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for stage in stages:

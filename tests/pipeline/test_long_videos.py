@@ -1,6 +1,7 @@
 """Whole videos: long, blank, or late on a player's clock."""
 
 import json
+import os
 import shutil
 
 import h5py
@@ -11,6 +12,7 @@ from support.projects import read_lines
 from support.scenes import BLACK, RATE, backdrop, ffmpeg, scene, with_visitor, write_frames
 from support.videos import frame_number, write_video
 
+from videoprose.common.errors import VideoError
 from videoprose.extract.container import Damage
 from videoprose.extract.decoders import pyav_frames
 from videoprose.extract.probe import probe
@@ -98,3 +100,29 @@ def test_a_dry_run_counts_and_writes_nothing(finished):
     result = finished.pipeline(*WITH_SFG, "--dry-run")
     assert result.out.startswith("2 videos, 0.02 hours. Features are taken from 288 frames.")
     assert ("it takes about" in result.out, (finished / "captions").exists()) == (True, False)
+
+
+def test_a_long_video_hides_no_failure_and_spares_no_forced_work(finished, monkeypatch):
+    def process(worker, task, real=extraction.ExtractWorker.process):
+        if task.video.id.startswith("bad"):
+            raise VideoError("is bad")
+        return real(worker, task)
+
+    monkeypatch.setattr(extraction, "ROWS_PER_PART", 16)
+    monkeypatch.setattr(extraction.ExtractWorker, "process", process)
+    write_frames(finished / "new/good.mp4", scene(1, 2))
+    shutil.copy(write_frames(finished / "new/bad.mp4", scene(2, 2)), finished / "new/bad copy.mp4")
+    os.utime(finished / "new/bad copy.mp4", (1e9, 1e9))
+    assert finished.pipeline(*WITH_SFG).status == 3
+    assert "features: up to date" in finished.pipeline(*WITH_SFG).err
+    before = finished.feature_files("captions")
+    write_frames(finished / "new/long.mp4", scene(1, 10))
+    assert finished.pipeline(*WITH_SFG, "--force").status == 3
+    assert len(read_lines(finished / "captions/failures.jsonl")) == 2
+    assert not before.items() & finished.feature_files("captions").items()
+
+
+def test_a_video_keeps_its_other_sentences_however_many_segments_are_refused(fresh, server):
+    server.answer = lambda number, _: said("Someone passes." if number > 21 else "")
+    write_frames(fresh / "new/door.mp4", passing_by(24))
+    assert (fresh.pipeline(*CAPTION, *server.flags).status, len(results(fresh)["door"])) == (3, 3)

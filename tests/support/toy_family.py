@@ -27,12 +27,13 @@ class Parrot(Family):
         return f"{len(words)} words"
 
     def load(self, bundle, corpus, journals):
-        return Repeating(journals, corpus, bytes(Bundle.read(bundle).load_weights(bundle)["letters"].tolist()).decode())
+        sentence = bytes(Bundle.read(bundle).load_weights(bundle)["letters"].tolist()).decode()
+        return Repeating(journals / f"{digest(self.caption_inputs(bundle))}.jsonl", corpus, sentence)
 
 
 class Repeating(Describer):
-    def __init__(self, journals, corpus, sentence):
-        super().__init__(journals / f"{digest(sentence)}.jsonl", corpus, "parrot")
+    def __init__(self, journal, corpus, sentence):
+        super().__init__(journal, corpus, "parrot")
         self.sentence = sentence
 
     def plan(self, pending):

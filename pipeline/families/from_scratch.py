@@ -76,14 +76,18 @@ class FromScratch(Family):
         inputs["train"]["word_vectors"] = self._word_vectors
         return inputs | {"word_vectors": departures}
 
+    def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:
+        assert bundle is not None
+        return {"the model": Bundle.read(bundle).weights_checksum, "captions": keyed("captions", self.config.captions)}
+
     def train(self, corpus: Corpus, run: Path) -> str:
-        from videoprose.pipeline.families.scratch_training import train_bundle
+        from videoprose.pipeline.families.from_scratch_training import train_bundle
 
         return train_bundle(self, corpus, run, VIDEOS_PER_BATCH)
 
     def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
         assert bundle is not None
-        return Decoding(journals, corpus, bundle, self.config.captions)
+        return Writing(journals, corpus, bundle, self.config.captions)
 
     @cached_property
     def _word_vectors(self) -> str | None:
@@ -119,12 +123,12 @@ class SGN(FromScratch):
     }
 
 
-class Decoding(Describer):
+class Writing(Describer):
     def __init__(self, journals: Path, corpus: Corpus, bundle: Path, settings: DecodingSettings) -> None:
         description, self._search = Bundle.read(bundle), settings.search
         name = digest([VERSION, description.weights_checksum, corpus.reader.recipe_keys, keyed("captions", settings)])
         super().__init__(journals / f"{name}.jsonl", corpus, description.model.upper())
-        self._make_worker = partial(DecodingWorker, bundle.absolute(), corpus.reader, settings)
+        self._make_worker = partial(WritingWorker, bundle.absolute(), corpus.reader, settings)
 
     def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
         # Beam search takes videos together, and quickly. Consensus takes a second or so over each.
@@ -132,7 +136,7 @@ class Decoding(Describer):
         return Job("captions", self._make_worker, most_in_process, chunk_size, uses_gpu=True), pending
 
 
-class DecodingWorker(Worker):
+class WritingWorker(Worker):
     def __init__(self, folder: Path, features: FeatureReader, settings: DecodingSettings, resources: Resources) -> None:
         bundle = Bundle.read(folder)
         self._model = bundle.load_model(folder, choose_device(resources.device))
