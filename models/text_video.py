@@ -19,10 +19,9 @@ Vector = NDArray[np.float32]  # of unit length
 
 class TextEncoder:
     def __init__(self, folder: Path) -> None:
-        self._network = _load(folder)
-        del self._network.vision_model
         # From tokenizer.json, which spares SigLIP the sentencepiece package.
-        self._tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
+        self._network, self._tokenizer = _load(folder, transformers.PreTrainedTokenizerFast)
+        del self._network.vision_model
 
     @torch.inference_mode()
     def __call__(self, text: str) -> Vector:
@@ -34,9 +33,8 @@ class TextEncoder:
 
 class FrameEncoder:
     def __init__(self, folder: Path, device: torch.device) -> None:
-        self._network = _load(folder)
+        self._network, self._processor = _load(folder, transformers.AutoImageProcessor)
         del self._network.text_model
-        self._processor = transformers.AutoImageProcessor.from_pretrained(folder)
         if device.type == "cpu":
             quantise(self._network.vision_model.encoder)
         else:
@@ -49,7 +47,7 @@ class FrameEncoder:
         return _unit_mean(self._network.get_image_features(pixel_values=pixels).pooler_output)
 
 
-def _load(folder: Path) -> Any:
+def _load(folder: Path, preprocessor: Any) -> tuple[Any, Any]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
@@ -60,9 +58,9 @@ def _load(folder: Path) -> Any:
             raise ValueError(f"it is a {network.config.model_type} model, which doesn't embed both text and pictures")
         if report["missing_keys"]:  # transformers would fill them with noise
             raise ValueError(f"it lacks tensors, such as {min(report['missing_keys'])}")
+        return network, preprocessor.from_pretrained(folder)
     except Exception as error:  # each file format has errors of its own
         raise UserError(f"Can't search with {folder}: {first_line(error)}. Name a SigLIP or CLIP model.") from error
-    return network
 
 
 def _unit_mean(rows: Tensor) -> Vector:

@@ -32,9 +32,9 @@ def view(options: Namespace) -> int:
 
     config = index_config(options)
     session = Session(Archive(options.out, options.model, options.videos), config)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the files get the last corrections
     try:
         with suppress(KeyboardInterrupt), serving(session, options.port) as address:
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the files get the last corrections
             print(f"{options.out} is at {address} until you press Ctrl-C.", flush=True)
             session.keep_up(not options.no_index, options.retry_failed)
     finally:

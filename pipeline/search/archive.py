@@ -67,6 +67,7 @@ class Archive:
         self._changing = threading.RLock()
         self._pictures: dict[str, PictureTable] = {}  # by revision
         self._listed: tuple[str, dict[str, Video]] = ("", {})
+        self._while_writing: dict[str, Caption] | None = None
         self._choose(model, videos)
         with self._reading():
             self.words = WordTable(self.folder)
@@ -100,17 +101,17 @@ class Archive:
         return self._pictures[name]
 
     def captions(self) -> dict[str, Caption]:
+        if (captions := self._while_writing) is not None:
+            return captions
         with self._changing:
             return self.library.read()[1]
 
     def update_words(self) -> None:
-        if self._mark(WORDS_MARK) == self._words_mark(self.library.stamp()):
+        if self._while_writing is not None or self._mark(WORDS_MARK) == self._words_mark(self.library.stamp()):
             return
         with self._changing_words():
             log.info("Indexing the words of %s.", self.library.path)
-            stamp, captions = self.library.read()
-            self.words.sync(captions)
-            write_json(self.folder / WORDS_MARK, self._words_mark(stamp))
+            self._sync_words()
 
     def correct(self, video: str, old: Sentence | None, new: Sentence | None) -> Caption:
         """Saves a correction, which the next query finds."""
@@ -122,9 +123,14 @@ class Archive:
         return caption
 
     def write_files(self) -> None:
-        with self._changing:
-            self.library.write_files()
-            self.update_words()
+        """It takes long in a large folder, so other threads go on with the captions as they were."""
+        with self._changing_words():
+            self._while_writing = self.captions()
+            try:
+                self.library.write_files()
+                self._sync_words()
+            finally:
+                self._while_writing = None
 
     def update_pictures(self, config: CommonSettings, retry_failed: bool = False) -> str:
         """Embeds the moments that the index lacks, as far as their videos can be had. Returns any warning it gave."""
@@ -154,6 +160,11 @@ class Archive:
                 self._listed = stamp, {}
         return self._listed[1]
 
+    def _sync_words(self) -> None:
+        stamp, captions = self.library.read()
+        self.words.sync(captions)
+        write_json(self.folder / WORDS_MARK, self._words_mark(stamp))
+
     def _add_pictures(self, config: CommonSettings, retry_failed: bool) -> str:
         """Returns what the user should know of those that are left out."""
         lacking = self.words.pictures()
@@ -171,6 +182,7 @@ class Archive:
         segments = [each.segment for each in moments if each.segment and each.segment.key in lacking]
         policy, deadline = Policy(retry_failed), config.features.decode_deadline
         with Executor(config) as executor:
+            executor.check_nodes([Path(each) for each in (*self._addresses(), self.model) if Path(each).exists()], [])
             ready, failures = self._with_videos(segments, deadline, executor, policy)
             if ready:
                 table, journal = self.pictures, self.folder / f"embedding-{revision(self.model)}.jsonl"

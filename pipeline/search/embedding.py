@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.families.base import SegmentStep
 from videoprose.pipeline.inputs.video import Segment
 from videoprose.pipeline.search.model import folder_of_model
-from videoprose.pipeline.search.tables import PictureTable
+
+if TYPE_CHECKING:  # workers need no LanceDB
+    from videoprose.pipeline.search.tables import PictureTable
 
 FRAME_SIZE = 384
 ROUND = 50_000  # segments, whose embeddings wait in a journal until they enter the table together
@@ -27,7 +30,7 @@ CPU_SECONDS = 1.1  # for a segment, with the default model
 
 def embed(
     segments: Sequence[Segment],
-    table: PictureTable,
+    table: "PictureTable",
     journal: Path,
     model: str,
     deadline: float,
@@ -58,7 +61,7 @@ class Embedding(SegmentStep):
     def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
         return self._job, pending
 
-    def move_into(self, table: PictureTable) -> None:
+    def move_into(self, table: "PictureTable") -> None:
         """Only failures stay in the journal. After a kill in between, the table's keys say what is done."""
         if vectors := {self.keys[name]: record["vector"] for name, record in self.results().items()}:
             rows = [np.frombuffer(base64.b64decode(text), "<f2") for text in vectors.values()]

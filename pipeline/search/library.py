@@ -65,9 +65,9 @@ class Library:
 
     def write_files(self) -> None:
         """Shows corrections in the table, the JSON and the subtitles."""
-        with self._changing() as (folder, captions):
+        with self._changing() as (folder, _):
             folder.write()
-            captions |= folder.captions()
+            self._read = "", folder, folder.captions()
 
     def addresses(self) -> list[str]:
         """Of the videos of the last run. The first release kept none for `caption`."""
@@ -112,7 +112,7 @@ class Library:
             try:
                 yield folder, captions
             finally:
-                self._read = self.stamp(), folder, captions
+                self._read = self.stamp(), *self._read[1:]
 
 
 def _files_in(folder: str | Path) -> Iterator[str]:

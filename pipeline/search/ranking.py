@@ -32,17 +32,21 @@ def by_pictures(words: WordTable, pictures: PictureTable, vector: NDArray[np.flo
 
 def by_both(words: WordTable, pictures: PictureTable, query: str, vector: NDArray[np.float32], top: int) -> list[Hit]:
     count = max(top, CANDIDATES)
-    whole = words.matching(query, count, every_word=True)
-    bm25 = words.matching(query, count) | whole
     cosines = pictures.nearest(vector, count)
-    rows = {*words.showing(cosines), *bm25}
+    alike = words.showing(cosines)
+    # Each side's candidates are scored by the other too. Thousands of captions may match as well as the best's does.
+    whole, bm25 = (
+        words.matching(query, count, every_word) | words.matching(query, max(count, len(alike)), every_word, cosines)
+        for every_word in (True, False)
+    )
+    bm25 |= whole
     cosines |= pictures.cosines(vector, {row.picture for row in bm25} - cosines.keys())
     unseen = median(cosines.values())  # for a moment that has no picture
 
     def score(row: Row) -> float:
         return cosines.get(row.picture, unseen) + WORD_WEIGHT * bm25.get(row, 0) + EVERY_WORD_BONUS * (row in whole)
 
-    return _best(((row, score(row)) for row in rows), top)
+    return _best(((row, score(row)) for row in {*alike, *bm25}), top)
 
 
 def _best(scores: Iterable[tuple[Row, float]], top: int) -> list[Hit]:

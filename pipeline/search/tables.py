@@ -65,11 +65,14 @@ class WordTable:
         self._table.delete(_among("video", [digest(caption.id)]))
         self._add([caption])
 
-    def matching(self, query: str, count: int, every_word: bool = False) -> dict[Row, float]:
-        """With their BM25 scores."""
+    def matching(
+        self, query: str, count: int, every_word: bool = False, pictures: Collection[str] | None = None
+    ) -> dict[Row, float]:
+        """With their BM25 scores. Given `pictures`, only among the rows that show them."""
         operator = FullTextOperator.AND if every_word else FullTextOperator.OR
         match = MatchQuery(query, "text", operator=operator)  # type: ignore[call-arg]  # mypy misses its defaults
-        found = self._table.search(match).select([*Row._fields, "_score"]).limit(count).to_list()
+        search = self._table.search(match).select([*Row._fields, "_score"]).limit(count)
+        found = (search if pictures is None else search.where(_among("picture", pictures), prefilter=True)).to_list()
         return {Row(row["moment"], row["picture"]): row["_score"] for row in found}
 
     def showing(self, pictures: Collection[str]) -> list[Row]:

@@ -43,7 +43,7 @@ class Session:
         self.note = ""  # on the state of the index
         self._edited_at: float | None = None  # unless the files show every edit
         self._doubts: tuple[object, list[tuple[float, str, int]]] = (None, [])
-        self._editing, self._decoding = threading.Lock(), threading.Lock()
+        self._editing, self._sorting, self._decoding = (threading.Lock() for _ in range(3))
         self._decoder = DecoderProcess(config.features.decode_deadline)
         self._probe = lru_cache(1000)(self._probe_anew)
         archive.update_words()
@@ -70,7 +70,7 @@ class Session:
             timestamp = captions[video].duration and [sentence.start, sentence.end]
             return {"video": video, "sentence": sentence.text, "timestamp": timestamp, "confidence": confidence}
 
-        with self._editing:
+        with self._sorting:
             captions = self.archive.captions()
             if self._doubts[0] is not captions:
                 self._doubts = captions, sorted(doubt for each in captions.values() for doubt in _doubts(each))
@@ -98,7 +98,7 @@ class Session:
         }
 
     def correct(self, video: str, old: tuple[str, float, float] | None, new: tuple[str, float, float] | None) -> Json:
-        with self._editing:
+        with self._editing, self._sorting:
             caption = self._caption(video)
             before = next((each for each in caption.timed_sentences if each[:3] == old), None)
             if old and not before:
@@ -148,7 +148,7 @@ class Session:
         with self._editing:
             if self._edited_at is not None:
                 self.archive.write_files()
-                self._edited_at, self._doubts = None, (None, [])
+                self._edited_at = None
 
     def close(self) -> None:
         self._decoder.close()

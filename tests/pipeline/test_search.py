@@ -17,7 +17,7 @@ from videoprose.pipeline import Captioner
 from videoprose.pipeline.engine.runner import only_run_in
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
-from videoprose.pipeline.search import archive, embedding, tables
+from videoprose.pipeline.search import archive, embedding, ranking, tables
 from videoprose.pipeline.search.moments import moments_of
 
 
@@ -78,6 +78,19 @@ def test_pictures_and_words_each_settle_what_the_other_leaves_open(indexed):
     assert best(indexed, "red shadow") == ("hall", [2, 4])
     assert best(indexed, "red door") == ("hall", [0, 2])
     assert best(indexed, "green shadow") == ("trips/lawn #1", [0, 2])
+
+
+def test_the_best_picture_gets_credit_for_a_word_that_many_captions_have(indexed, monkeypatch):
+    said = {"hall": "A green wall.", "sea": "A green wall.", "trips/lawn #1": "A long, tall, old green wall."}
+    indexed.publish([indexed.caption(video, [sentence]) for video, sentence in said.items()])
+    (among_all,) = find(indexed, "green", "--top", "1")
+    monkeypatch.setattr(ranking, "CANDIDATES", 1)
+    assert find(indexed, "green", "--top", "1") == [among_all]
+    assert among_all["sentence"] == said["trips/lawn #1"]
+
+
+def test_ray_equals_in_process(new, indexed_hits):
+    assert find(new, "red", "--model", "siglip", "--executor", "ray", "--set", "workers=1") == indexed_hits
 
 
 def test_each_moment_has_its_own_frames(indexed):
