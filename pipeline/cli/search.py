@@ -47,7 +47,7 @@ def add_index_flags(parser: ArgumentParser) -> None:
 def index_config(options: Namespace) -> "Config":
     from videoprose.pipeline.config import build_config, parse_assignments
 
-    flags = {"executor": options.executor, "ray_address": options.ray_address}
+    flags = {"executor": options.executor, "ray_address": options.ray_address, "out": options.out}
     return build_config(parse_assignments(options.set), {key: value for key, value in flags.items() if value})
 
 
@@ -58,7 +58,7 @@ def search(options: Namespace) -> int:
     query, config = " ".join(options.query), index_config(options)
     check_query(query, options.top, options.by)
     with redirect_stdout(sys.stderr):  # where Ray prints its news
-        archive = Archive(options.out, options.model, options.videos)
+        archive = Archive(options.out, options.model, options.videos, config.video_cache)
         archive.update_words()
         if options.by != "words" and not options.no_index:
             archive.update_pictures(config, options.retry_failed)

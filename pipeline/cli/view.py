@@ -31,7 +31,7 @@ def view(options: Namespace) -> int:
     from videoprose.pipeline.viewer.session import Session
 
     config = index_config(options)
-    session = Session(Archive(options.out, options.model, options.videos), config)
+    session = Session(Archive(options.out, options.model, options.videos, config.video_cache), config)
     try:
         with suppress(KeyboardInterrupt), serving(session, options.port) as address:
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the files get the last corrections

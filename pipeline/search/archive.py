@@ -3,9 +3,9 @@
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,8 @@ from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.step import Policy, causes
 from videoprose.pipeline.inputs.scan import find_videos
-from videoprose.pipeline.inputs.sources import source_at
+from videoprose.pipeline.inputs.source import USERS_CACHE, Cache, file_stamp
+from videoprose.pipeline.inputs.sources import is_url, source_at
 from videoprose.pipeline.inputs.video import Segment, Video
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.search import DEFAULT_MODEL, MOST_HITS, SEARCH_BY, Hit, ranking
@@ -29,6 +30,7 @@ from videoprose.pipeline.search.moments import moments_of
 from videoprose.pipeline.search.tables import PictureTable, WordTable, searchable
 
 FORMAT_VERSION = 1
+INDEX = "search"
 CHOICES, WORDS_MARK, PICTURES_MARK = "index.json", "words.json", "pictures.json"
 NOT_FOUND = "is not where it was captioned; say where it lies with --videos"
 BEING_INDEXED = "Another command is indexing the pictures, so search may miss some."
@@ -40,11 +42,18 @@ def search(
 ) -> list[Hit]:
     """Brings the index up to date first."""
     check_query(query, top, by)
-    archive = Archive(out, model)
+    cache = config.model_copy(update={"out": out}).video_cache
+    archive = _opened(out.absolute(), model, cache, file_stamp(Library(out).work / INDEX / CHOICES))
     archive.update_words()
     if by != "words":
         archive.update_pictures(config)
     return archive.search(query, top, by)
+
+
+@lru_cache(1)
+def _opened(out: Path, model: str | None, cache: Cache, _choices_stamp: str) -> "Archive":
+    """Kept between queries, since its tables hold their indexes in memory."""
+    return Archive(out, model, cache=cache)
 
 
 def check_query(query: str, top: int, by: str) -> None:
@@ -59,13 +68,14 @@ def check_query(query: str, top: int, by: str) -> None:
 class Archive:
     """Threads may share one, and processes a folder. A mark, written last, says what each table was made from."""
 
-    def __init__(self, out: Path, model: str | None = None, videos: Sequence[str] = ()) -> None:
+    def __init__(
+        self, out: Path, model: str | None = None, videos: Sequence[str] = (), cache: Cache = USERS_CACHE
+    ) -> None:
         """The folder remembers a `model`, and the addresses of `videos` that have moved."""
-        self.library = Library(out)
-        self.folder = self.library.work / "search"
+        self.library, self._cache = Library(out), cache
+        self.folder = self.library.work / INDEX
         self._choices = self._mark(CHOICES)
         self._changing = threading.RLock()
-        self._pictures: dict[str, PictureTable] = {}  # by revision
         self._listed: tuple[str, dict[str, Video]] = ("", {})
         self._while_writing: dict[str, Caption] | None = None
         self._choose(model, videos)
@@ -94,11 +104,9 @@ class Archive:
     def has_pictures(self) -> bool:
         return any(self.folder.glob("pictures-*")) and self.pictures.count() > 0  # the first needs no model
 
-    @property
+    @cached_property
     def pictures(self) -> PictureTable:
-        if (name := revision(self.model)) not in self._pictures:
-            self._pictures[name] = PictureTable(self.folder / f"pictures-{name}")
-        return self._pictures[name]
+        return PictureTable(self.folder / f"pictures-{revision(self.model)}")
 
     def captions(self) -> dict[str, Caption]:
         if (captions := self._while_writing) is not None:
@@ -136,7 +144,7 @@ class Archive:
         """Embeds the moments that the index lacks, as far as their videos can be had. Returns any warning it gave."""
         mark = self._mark(PICTURES_MARK)
         is_current = mark.get("made from") == self._picture_inputs() and not retry_failed
-        if not is_current or (mark["trouble"] and mark["reachable"] != bool(self._addresses())):
+        if not is_current or (mark["trouble"] and mark["reachable"] != any(map(_exists, self._addresses()))):
             lock = FileLock(self.folder / ".pictures.lock", timeout=0)
             try:
                 with lock, self._reading():
@@ -145,7 +153,7 @@ class Archive:
                 log.warning(BEING_INDEXED)
                 return BEING_INDEXED
             mark = {"format_version": FORMAT_VERSION, "made from": self._picture_inputs() | {"words": version}}
-            mark |= {"trouble": trouble, "reachable": bool(trouble and self._addresses())}
+            mark |= {"trouble": trouble, "reachable": bool(trouble) and any(map(_exists, self._addresses()))}
             write_json(self.folder / PICTURES_MARK, mark)
         if mark["trouble"]:
             log.warning("%s", mark["trouble"])
@@ -154,10 +162,7 @@ class Archive:
     def videos(self) -> dict[str, Video]:
         """By id, those that can be reached. They are listed once for each run into the folder."""
         if self._listed[0] != (stamp := self.library.addresses_stamp()):
-            try:
-                self._listed = stamp, find_videos(self._addresses())
-            except UserError:  # there are none
-                self._listed = stamp, {}
+            self._listed = stamp, _find_remaining(self._addresses(), self._cache)
         return self._listed[1]
 
     def _sync_words(self) -> None:
@@ -215,11 +220,11 @@ class Archive:
         return list(ready.values()), failures
 
     def _addresses(self) -> list[str]:
-        """Those that exist. Videos that were named here stand in until a run names its own."""
+        """Videos that were named here stand in until a run names its own."""
         addresses = self.library.addresses()
         if self._choices.get("in place of") == digest(addresses):
-            addresses = self._choices["videos"]
-        return [address for address in addresses if source_at(address).exists()]
+            return list(self._choices["videos"])
+        return addresses
 
     def _choose(self, model: str | None, videos: Sequence[str]) -> None:
         if model is not None:
@@ -229,8 +234,8 @@ class Archive:
                 os.path.relpath(Path(model).resolve(), self.folder.resolve()) if is_local else model
             )
         if videos:
-            self._listed = self.library.addresses_stamp(), find_videos(videos)
-            roots = [source_at(address).root for address in videos]
+            self._listed = self.library.addresses_stamp(), find_videos(videos, self._cache)
+            roots = [address if is_url(address) else str(Path(address).absolute()) for address in videos]
             self._choices |= {"videos": roots, "in place of": digest(self.library.addresses())}
         write_json(self.folder / CHOICES, self._choices | {"format_version": FORMAT_VERSION})
 
@@ -272,6 +277,23 @@ class Archive:
                 f"The index in {self.folder} can't be used: {first_line(error)}\n"
                 "If the disk has room, it is damaged: delete that folder, and the next search makes it again."
             ) from error
+
+
+def _find_remaining(addresses: Sequence[str], cache: Cache) -> dict[str, Video]:
+    if addresses:
+        try:
+            return find_videos(addresses, cache)
+        except UserError as error:
+            log.info("%s", error)
+    with suppress(UserError):
+        return find_videos(list(filter(_exists, addresses)), cache)
+    return {}
+
+
+def _exists(address: str) -> bool:
+    with suppress(UserError):  # a bucket that refuses us
+        return source_at(address).exists()
+    return False
 
 
 def _roughly(seconds: float) -> str:

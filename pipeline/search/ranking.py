@@ -15,7 +15,7 @@ from videoprose.pipeline.search import Hit
 from videoprose.pipeline.search.tables import PictureTable, Row, WordTable
 
 CANDIDATES = 200  # from each side
-WORD_WEIGHT = 0.002  # cosine for each point of BM25
+WORD_WEIGHT = 0.004  # cosine for each point of BM25; 0.003 to 0.005 did best on validation clips
 # A name that is spoken, or that a person wrote in, doesn't show in the frames. Having all of the query's words is worth
 # about what parts a matching picture from an unrelated one.
 EVERY_WORD_BONUS = 0.1

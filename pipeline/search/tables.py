@@ -10,27 +10,25 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from videoprose.common.errors import UserError
+from videoprose.common.errors import missing_extra
 from videoprose.common.files import digest, text_digest
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.search.moments import moments_of
 
-try:
+with missing_extra("search"):
     import lancedb
     import pyarrow as pa
-    from lancedb.index import FTS, BTree, IvfRq
+    from lancedb.index import FTS, BTree, IvfSq
     from lancedb.query import FullTextOperator, MatchQuery
-except ImportError as error:
-    raise UserError(f"Search needs {error.name}. Install the extra: pip install 'videoprose[search]'") from error
 
 Item = TypeVar("Item")
 
 BATCH = 20_000  # rows or names handled at once
 MOST_UNINDEXED = 1000  # rows, which every query reads through
 MOST_SEARCHED_EXACTLY = 50_000
-# Text lies far from all pictures, so its neighbours are spread over the partitions. Codes of one bit a number are
-# quick enough to read them all; the best are then ranked again by their whole vectors.
-PARTITIONS, RERANKED = 64, 1000
+# Text lies far from all pictures, so its neighbours are spread over the partitions. Codes of a byte a number are
+# quick enough to read them all, and the best are then ranked again by their whole vectors.
+PARTITIONS = 16
 
 
 class Row(NamedTuple):
@@ -118,7 +116,7 @@ class PictureTable:
         if table := self._open("shown"):
             indexes: dict[str, Any] = {"picture": BTree()}
             if table.count_rows() > MOST_SEARCHED_EXACTLY:
-                indexes["vector"] = IvfRq(num_partitions=PARTITIONS, num_bits=1, max_iterations=20)
+                indexes["vector"] = IvfSq(num_partitions=PARTITIONS, max_iterations=10)
             _keep_indexed(table, indexes)
 
     def count(self) -> int:
@@ -126,8 +124,8 @@ class PictureTable:
 
     def nearest(self, query: NDArray[np.float32], count: int) -> dict[str, float]:
         """With their cosines."""
-        search = self._open("shown").search(query).nprobes(PARTITIONS).refine_factor(max(2, RERANKED // count))
-        return _cosines(search.select(["picture", "vector", "_distance"]).limit(count).to_arrow(), query)
+        search = self._open("shown").search(query).nprobes(PARTITIONS).limit(count)
+        return _cosines(search.select(["picture", "vector", "_distance"]).to_arrow(), query)
 
     def cosines(self, query: NDArray[np.float32], keys: Collection[str]) -> dict[str, float]:
         return _cosines(_select(self._open("shown"), ["picture", "vector"], _among("picture", keys)), query)

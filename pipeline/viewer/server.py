@@ -14,9 +14,9 @@ from urllib.parse import parse_qsl
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
-from videoprose.common.errors import UsageError, UserError
+from videoprose.common.errors import UsageError, UserError, missing_extra
 
-try:
+with missing_extra("view"):
     import uvicorn
     from starlette.applications import Starlette
     from starlette.concurrency import run_in_threadpool
@@ -27,8 +27,6 @@ try:
     from starlette.responses import FileResponse, Response
     from starlette.routing import Route
     from starlette.types import Receive, Scope, Send
-except ImportError as error:
-    raise UserError(f"The viewer needs {error.name}. Install the extra: pip install 'videoprose[view]'") from error
 
 from videoprose.pipeline.inputs.source import Source
 from videoprose.pipeline.search.library import BusyError

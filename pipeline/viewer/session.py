@@ -17,7 +17,7 @@ from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import VideoInfo
 from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.inputs.source import UNREADABLE, Folder, Source
+from videoprose.pipeline.inputs.source import UNREADABLE, Source
 from videoprose.pipeline.outputs.caption import PERSON, Caption, Sentence
 from videoprose.pipeline.search import MOST_HITS
 from videoprose.pipeline.search.archive import Archive
@@ -183,7 +183,7 @@ class Session:
 
     def _is_local(self, video: str) -> bool:
         """A thumbnail isn't worth a download."""
-        return (found := self.archive.videos().get(video)) is not None and isinstance(found.source, Folder)
+        return (found := self.archive.videos().get(video)) is not None and not (found.source and found.source.is_remote)
 
     def _probe_anew(self, path: Path, _stamp: str) -> VideoInfo:
         return self._decoder.probe(path)

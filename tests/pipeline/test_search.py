@@ -260,7 +260,7 @@ def test_the_approximate_index_finds_what_exact_search_does(tmp_path, monkeypatc
 def test_a_missing_extra_is_named(command, package):
     script = f"import sys; sys.modules['{package}'] = None; from videoprose.pipeline.cli import main; main()"
     result = subprocess.run([sys.executable, "-P", "-c", script, command, "x"], capture_output=True, text=True)
-    assert f"videoprose[{'search' if package == 'lancedb' else 'view'}]" in result.stderr
+    assert f"the {'search' if package == 'lancedb' else 'view'} extra" in result.stderr
 
 
 def test_the_default_model_finds_a_real_picture(real_data, tmp_path):
