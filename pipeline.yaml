@@ -270,7 +270,7 @@ pretrained:
   # max_tokens: 60
   ## SmolVLM is shown so many frames tiled into each picture, and its cost is by the picture.
   # frames_per_picture: 4
-  ## Sentences sampled to agree on one. 1 is greedy decoding. null is 96 when fine-tuned, and otherwise 1.
+  ## Sentences sampled to agree on one. 1 is greedy decoding. null is 48 when fine-tuned, and otherwise 1.
   # samples: null
   ## auto is int8 on an x86 CPU, bfloat16 on a GPU that has it, and otherwise float32.
   # precision: auto

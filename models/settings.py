@@ -106,7 +106,7 @@ class PretrainedSettings(Settings):
     frames_per_picture: int = Field(4, ge=1, le=16)
     """SmolVLM is shown so many frames tiled into each picture, and its cost is by the picture."""
     samples: int | None = Field(None, ge=1, le=2000)
-    """Sentences sampled to agree on one. 1 is greedy decoding. null is 96 when fine-tuned, and otherwise 1."""
+    """Sentences sampled to agree on one. 1 is greedy decoding. null is 48 when fine-tuned, and otherwise 1."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """auto is int8 on an x86 CPU, bfloat16 on a GPU that has it, and otherwise float32."""
     revision: str | None = None

@@ -21,7 +21,7 @@ from videoprose.models.pretrained.tower import Tower
 from videoprose.models.pretrained.writer import Writer
 from videoprose.models.settings import PretrainedSettings
 
-TUNED_SAMPLES = 96
+TUNED_SAMPLES = 48
 
 
 class SplitModel:

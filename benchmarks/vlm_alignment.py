@@ -1,0 +1,52 @@
+"""How well fine-tuning aligned untimed paragraphs with their videos, against true times that it never saw.
+
+    python benchmarks/vlm_alignment.py artifacts events.json
+
+`artifacts` is a run of `--model vlm` that has its features. The nth sentence of each caption must be about the nth
+event, as in stitched videos.
+"""
+
+import json
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from videoprose.models.pretrained.alignment import align
+from videoprose.models.pretrained.prose import split_sentences
+from videoprose.pipeline import runner
+from videoprose.pipeline.config import build_config
+from videoprose.pipeline.last_run import recall
+
+Span = tuple[float, float]
+
+
+def overlap(found: Span, true: Span) -> tuple[bool, float]:
+    """Whether it lies mostly inside, and the IoU."""
+    shared = max(0, min(found[1], true[1]) - max(found[0], true[0]))
+    return shared > (found[1] - found[0]) / 2, shared / (max(found[1], true[1]) - min(found[0], true[0]))
+
+
+def main(out: Path, truth: dict[str, dict[str, list[Span]]]) -> None:
+    features = runner.build_stages(build_config(recall(out), {"out": out}))[1]
+    videos, examples = features.corpus.split("train"), features.family._examples
+    results, random = defaultdict(list), np.random.default_rng(0)
+    for video in videos:
+        segments = sorted((each for each in examples.shown if each.video.id == video.id), key=lambda each: each.start)
+        spans, events = [(each.start, each.end) for each in segments], truth[video.id]["timestamps"]
+        parts = np.linspace(0, video.duration, len(events) + 1)
+        for sentences in map(split_sentences, video.captions):
+            guessed = align(random.random((len(sentences), len(spans))))
+            for number, (sentence, true) in enumerate(zip(sentences, events, strict=False)):
+                given = next(each for each in segments if sentence in examples.said.get(each, ()))
+                results["by likelihood"].append(overlap((given.start, given.end), true))
+                results["by chance, in order"].append(overlap(spans[guessed[number]], true))
+                results["equal parts"].append(overlap(parts[number : number + 2], true))
+    for method, some in results.items():
+        inside, iou = np.mean(some, 0)
+        print(f"{method}: {inside:.1%} of {len(some)} sentences lie mostly in their event; IoU {iou:.2f}")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), json.loads(Path(sys.argv[2]).read_text()))
