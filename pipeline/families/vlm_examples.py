@@ -37,7 +37,7 @@ class Examples:
 
 
 def settled(corpus: Corpus, settings: PretrainedSettings) -> Steps[PretrainedSettings]:
-    """Have videos cut into as many events as their captions have sentences, unless the user has said how."""
+    """Have videos cut into as many events as their captions have sentences, unless the user has changed the price."""
     videos = [video for video in corpus.split("train") if video.captions]
     counts = {video.id: _sentence_counts(video) for video in videos}
     is_single = [count == 1 for some in counts.values() for count in some]
@@ -46,7 +46,7 @@ def settled(corpus: Corpus, settings: PretrainedSettings) -> Steps[PretrainedSet
         settings = settings.model_copy(update={"clip_seconds": round(CLIP_MARGIN * max(clips, default=0), 1)})
     sample = [video for video in videos if not _is_clip(video, settings)]
     sample = sorted(sample, key=lambda video: video.fingerprint)[:PRICING_VIDEOS]
-    if "event_price" in settings.model_fields_set or not sample:
+    if settings.event_price != PretrainedSettings().event_price or not sample:
         return settings
     misses = {}
     for factor in PRICE_FACTORS:

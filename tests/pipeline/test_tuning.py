@@ -28,7 +28,6 @@ def flags(tmp_path_factory):
         "pretrained.max_tokens": 8,
         "pretrained.samples": 6,
         "features.motion": "null",
-        "pretrained.event_price": 1.5,
         "train.epochs": 2,
         "train.batch_size": 5,
         "executor": "local",
@@ -152,7 +151,7 @@ def test_the_price_of_a_cut_is_set_so_that_events_match_sentences_in_number(monk
 
     video = Video("v", captions=("One thing. Another.",))
     monkeypatch.setattr(vlm_examples, "cut", cut)
-    assert (price(), price(event_price=1.5)) == (3, 1.5)
+    assert (price(), price(event_price=1.6)) == (3, 1.6)
 
 
 def test_an_export_loads_in_plain_transformers_with_the_adapters_merged(tuned, flags):
