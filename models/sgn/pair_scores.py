@@ -3,6 +3,8 @@
 Written out, it makes a tensor of [phrases, frames, width] that is far larger than a CPU's cache, and keeps it for the
 backward pass. Here it is made a piece at a time, and made again for the gradients. It also uses
 tanh(q + k) = 1 − 2 / (1 + e^2q · e^2k), which takes one exponential for each query and key instead of each pair.
+
+At the paper's sizes a training step takes 1.2 CPU-seconds with this, and 1.9 without (benchmarks/sgn_backward.py).
 """
 
 from collections.abc import Iterator

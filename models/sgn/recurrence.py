@@ -1,7 +1,8 @@
 """An LSTM cell for a loop whose next input depends on its last output, as attention makes SGN's.
 
-Autograd would make the gradient of the cell's weights afresh at every step, and add them up. That is a fifth of a
-training step on a CPU. Here the steps' inputs are kept, and one product at the end gives the whole gradient.
+Autograd would make the gradient of the cell's weights afresh at every step, and add them up. Here the steps' inputs are
+kept, and one product at the end gives the whole gradient. At the paper's sizes a training step takes 1.21 CPU-seconds
+with this, and 1.29 without (benchmarks/sgn_backward.py).
 """
 
 from typing import Any
