@@ -1,7 +1,8 @@
 """`status`, and a run with nothing to do, at 100,000 videos against 10,000; and `--help` against `import torch`.
 
-Really processing that many videos would take days, so the project is staged. Its videos and feature files are empty
-stand-ins, entered in the real journals as finished: the two commands look at each file's size and time, and open none.
+Times are CPU-seconds. Really processing that many videos would take days, so the project is staged.
+Its videos and feature files are empty stand-ins,
+entered in the real journals as finished: the two commands look at each file's size and time, and open none.
 The model, captions and scores are stand-ins too. Every stage's mark is real, and is checked as in any run.
 """
 
@@ -9,13 +10,12 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from timing import side_by_side
+from timing import cpu_seconds, side_by_side
 
 from videoprose.common.files import digest, write_json
 from videoprose.eval.scoring import Result
@@ -95,7 +95,7 @@ def main() -> None:
         "help": partial(command, *PIPELINE, "--help"),
         "torch": partial(command, sys.executable, "-c", "import torch"),
     }
-    ours, theirs = side_by_side(starts, 5, time.monotonic).values()
+    ours, theirs = side_by_side(starts, 5, cpu_seconds).values()
     print(f"--help {ours:.2f} s, import torch {theirs:.2f} s: {ours / theirs:.2f}×")
     with tempfile.TemporaryDirectory() as name:
         folders = {size: Path(name, size) for size in ("10000", "100000")}
@@ -104,7 +104,7 @@ def main() -> None:
         for verb, expected in (("status", "done ("), ("run", "up to date")):
             timed = partial(command, *PIPELINE, verb, expected=expected, times=len(STAGE_NAMES))
             contestants = {size: partial(timed, folder=folder) for size, folder in folders.items()}
-            small, large = side_by_side(contestants, 3, time.monotonic).values()
+            small, large = side_by_side(contestants, 3, cpu_seconds).values()
             print(
                 f"{verb}: 10,000 videos {small:.1f} s, 100,000 videos {large:.1f} s: {large / small:.1f}×", flush=True
             )

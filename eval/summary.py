@@ -6,7 +6,7 @@ from typing import Any
 
 def summary(metrics: Mapping[str, Any]) -> str:
     lines = [f"{metrics['protocol']} protocol, {metrics['videos']} videos, {metrics['missing']} without a prediction"]
-    width = max(map(len, metrics["scores"])) + 1
+    width = max(map(len, metrics["scores"]), default=0) + 1
     for metric, value in metrics["scores"].items():
         text = f"unavailable: {metrics['unavailable'][metric]}" if value is None else f"{value:6.2f}"
         if interval := metrics["intervals"].get(metric):

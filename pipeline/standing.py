@@ -58,7 +58,8 @@ def _input_stamps(config: Config, addresses: Sequence[str | Path]) -> Iterator[s
             if isinstance(each, Path) or (key in NAME_OR_PATH and each and Path(each).exists()):
                 yield from (key, os.path.realpath(each), *(() if key == "features.store" else _stamps_under(each)))
             else:
-                yield digest([key, each, isinstance(each, str) and cached_revision(each)])
+                number = float(each) if isinstance(each, int) else each  # a default of 120 is recalled as 120.0
+                yield digest([key, number, isinstance(each, str) and cached_revision(each)])
     for source in map(source_at, addresses):
         yield os.path.realpath(source.root)
         if source.is_file() or not source.exists():

@@ -160,6 +160,9 @@ def test_the_quick_status_reads_no_journal_until_a_file_changes(finished, touche
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "__init__", None)
         quick = finished.status()
+        (finished / "pipeline.yaml").rename(finished / "aside.yaml")  # so that the last run's settings are recalled
+        assert finished.status() == quick
+        (finished / "aside.yaml").rename(finished / "pipeline.yaml")
     (finished / "artifacts/.standing.json").rename(finished / "aside")
     assert quick == finished.status()
     (finished / "aside").rename(finished / "artifacts/.standing.json")
