@@ -1,9 +1,8 @@
 """`status`, and a run with nothing to do, at 100,000 videos against 10,000; and `--help` against `import torch`.
 
-Times are CPU-seconds. Really processing that many videos would take days, so the project is staged.
-Its videos and feature files are empty stand-ins,
-entered in the real journals as finished: the two commands look at each file's size and time, and open none.
-The model, captions and scores are stand-ins too. Every stage's mark is real, and is checked as in any run.
+Times are CPU-seconds. Really processing that many videos would take days, so the project is staged. Its videos and
+feature files are empty stand-ins, entered in the real journals as finished: the two commands look at each file's size
+and time, and open none. The model, captions and scores are stand-ins too.
 """
 
 import argparse

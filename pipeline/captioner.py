@@ -85,7 +85,7 @@ class Captioner:
             wanted = stages[:-1] if out is None else stages
             failures = runner.drive(wanted, config, addresses, force, retry_failed).failures
             if out is not None:
-                standing.note(stages)
+                standing.note(stages, failures)
             written = {caption.id: caption for caption in captions.captions()}
             return [
                 replace(written.get(video) or Caption(video), failure=failures.get(video))
@@ -115,8 +115,9 @@ def caption_status(out: Path) -> dict[str, State]:
         return _released_status(out)
     config = build_config(recall(work), {"out": out})
     bundle = work / BUNDLE if _files_of(work / BUNDLE) else None
-    states = Standing(work, config, addresses).states()
-    return states or stage_states(runner.caption_stages(config, addresses, bundle, publishes=False))
+    if finished := Standing(work, config, addresses).recall():
+        return finished.states
+    return stage_states(runner.caption_stages(config, addresses, bundle, publishes=False))
 
 
 def _released_status(out: Path) -> dict[str, State]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from videoprose.common.devices import choose_device
 from videoprose.common.errors import UsageError
-from videoprose.common.files import PARTIAL_SUFFIX
+from videoprose.common.files import PARTIAL_SUFFIX, read_json
 from videoprose.extract.store import DamagedFeaturesError
 from videoprose.pipeline.config import NAME_OR_PATH
 from videoprose.pipeline.engine.console import log
@@ -80,13 +80,17 @@ def run(
         choose_device(config.device)
     with only_run_in(config.out):
         standing = Standing(config.out, config, [config.videos]) if len(chosen) == len(STAGE_NAMES) else None
+        if standing and not (force or retry_failed) and (finished := standing.recall()):
+            for name, state in finished.states.items():
+                log.info("%s: up to date (%s)", name, state.detail)
+            return Outcome([], finished.failures, read_json(config.out / "06_evaluate/metrics.json"))
         stages = build_stages(config)[chosen.start : chosen.stop]
         check_stages(stages)
         remember(config, config.out)
         _remove_scratch_files(config.out)
         outcome = drive(stages, config, [*(config.imported_features or [config.videos])], force, retry_failed)
         if standing:
-            standing.note(stages)
+            standing.note(stages, outcome.failures)
         return outcome
 
 
@@ -118,7 +122,8 @@ def drive(
 
 def status(config: Config) -> dict[str, State]:
     """What `run` would find. It writes nothing, and opens no video."""
-    return Standing(config.out, config, [config.videos]).states() or stage_states(build_stages(config))
+    finished = Standing(config.out, config, [config.videos]).recall()
+    return finished.states if finished else stage_states(build_stages(config))
 
 
 def _remove_scratch_files(out: Path) -> None:

@@ -1,14 +1,15 @@
-"""A quick `status`. A finished command notes the stamps of all that it read and wrote; while they hold, it is done.
+"""A finished command notes the stamps of all that it read and wrote. While they hold, its work is still done.
 
-That spares reading the annotations, the manifest and the journals, which takes ten times as long as the stamps do.
+That spares `status` and `run` reading the annotations, the manifest and the journals, which takes far longer.
 """
 
 import hashlib
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest, read_json, write_json
@@ -17,10 +18,16 @@ from videoprose.pipeline.engine.stage import Stage, State
 from videoprose.pipeline.inputs.source import file_stamp
 from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.keys import cached_revision
+from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
 from videoprose.pipeline.settings import Config, flatten
 
 FILE = ".standing.json"
 UNKEYED = {"out", "videos", "executor", "ray_address", "workers", "device", "cache", "max_failure_share"}
+
+
+class Finished(NamedTuple):
+    states: dict[str, State]
+    failures: dict[str, str]
 
 
 class Standing:
@@ -32,18 +39,19 @@ class Standing:
         self._usable = not config.imported_features and not any(source_at(each).is_remote for each in addresses)
         self._inputs = _digest(_input_stamps(config, addresses)) if self._usable else ""
 
-    def note(self, stages: Sequence[Stage]) -> None:
+    def note(self, stages: Sequence[Stage], failures: Mapping[str, str]) -> None:
         """Once they are all done."""
         if self._usable:
             states = {stage.name: stage.done_state().detail for stage in stages}
-            write_json(self._folder / FILE, {"stamps": self._stamps(), "states": states})
+            write_json(self._folder / FILE, {"stamps": self._stamps(), "states": states, "failures": failures})
 
-    def states(self) -> dict[str, State] | None:
+    def recall(self) -> Finished | None:
+        """None if anything has changed since."""
         with suppress(UserError, KeyError, TypeError):
-            if (noted := read_json(self._folder / FILE))["stamps"][0] == self._inputs and noted[
-                "stamps"
-            ] == self._stamps():
-                return {name: State("done", detail) for name, detail in noted["states"].items()}
+            noted = read_json(self._folder / FILE)
+            if noted["stamps"][0] == self._inputs and noted["stamps"] == self._stamps():
+                states = {name: State("done", detail) for name, detail in noted["states"].items()}
+                return Finished(states, noted["failures"])
         return None
 
     def _stamps(self) -> list[str]:
@@ -75,7 +83,7 @@ def _stamps_under(path: str | Path) -> Iterator[str]:
         yield file_stamp(path)
         return
     for entry in entries:
-        if entry.name.startswith((".", "__")):
+        if entry.name.startswith((".", "__pycache__")) and entry.name != WORK_FOLDER:
             continue
         if entry.is_dir(follow_symlinks=False):
             yield from _stamps_under(entry.path)
