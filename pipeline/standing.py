@@ -22,6 +22,9 @@ from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
 from videoprose.pipeline.settings import Config, flatten
 
 FILE = ".standing.json"
+# In one of a store's 256 folders. Feature files are only ever replaced whole, so past this the folder's own stamp
+# stands for them. One that is damaged in place is then noticed when it is read.
+MOST_FEATURES_STAMPED = 100
 UNKEYED = {"out", "videos", "executor", "ray_address", "workers", "device", "cache", "max_failure_share"}
 
 
@@ -76,19 +79,30 @@ def _input_stamps(config: Config, addresses: Sequence[str | Path]) -> Iterator[s
             yield from (f"{name}|{source.stamp(name)}" for name in source.names())
 
 
-def _stamps_under(path: str | Path) -> Iterator[str]:
+def _stamps_under(path: str | Path) -> list[str]:
+    stamps = []
     try:
-        entries = list(os.scandir(path))
+        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)  # a name is found far sooner from here than a path is
     except OSError:
-        yield file_stamp(path)
-        return
-    for entry in entries:
-        if entry.name.startswith((".", "__pycache__")) and entry.name != WORK_FOLDER:
-            continue
-        if entry.is_dir(follow_symlinks=False):
-            yield from _stamps_under(entry.path)
-        else:
-            yield f"{entry.name}|{file_stamp(entry.path)}"
+        return [file_stamp(path)]
+    try:
+        entries = list(os.scandir(descriptor))
+        if len(entries) > MOST_FEATURES_STAMPED and all(entry.name.endswith(".h5") for entry in entries):
+            return [file_stamp(path)]
+        for entry in entries:
+            if entry.name.startswith((".", "__pycache__")) and entry.name != WORK_FOLDER:
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                stamps += _stamps_under(f"{path}/{entry.name}")
+                continue
+            try:
+                status = entry.stat()
+            except OSError:
+                continue
+            stamps.append(f"{entry.name}|{status.st_size}|{status.st_mtime_ns}")
+    finally:
+        os.close(descriptor)
+    return stamps
 
 
 def _digest(stamps: Iterable[str]) -> str:

@@ -286,7 +286,7 @@ def _find_remaining(addresses: Sequence[str], cache: Cache) -> dict[str, Video]:
         except UserError as error:
             log.info("%s", error)
     with suppress(UserError):
-        return find_videos(list(filter(_exists, addresses)), cache)
+        return find_videos([each for each in addresses if _exists(each)], cache)
     return {}
 
 
