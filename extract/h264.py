@@ -57,6 +57,8 @@ def needed_packets(
         for (packet, units), needed in zip(run[: last + 1], needs, strict=False):
             if needed or units.referred_to:
                 yield packet
+        if origin is not None and next_start is not None and next_start - origin > moments.max(initial=0):
+            return  # or each segment of a long video would be read to the video's end
 
 
 def _runs(packets: Iterable["av.Packet[Any]"]) -> Iterator[tuple[list[tuple["av.Packet[Any]", Units]], int | None]]:

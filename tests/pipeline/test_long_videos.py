@@ -13,8 +13,9 @@ from support.scenes import BLACK, RATE, backdrop, ffmpeg, scene, with_visitor, w
 from support.videos import frame_number, write_video
 
 from videoprose.common.errors import VideoError
-from videoprose.extract.container import Damage
+from videoprose.extract.container import Damage, open_video
 from videoprose.extract.decoders import pyav_frames
+from videoprose.extract.h264 import needed_packets
 from videoprose.extract.probe import probe
 from videoprose.pipeline.stages import extraction
 
@@ -43,6 +44,13 @@ def test_seeking_gives_the_same_frames_and_decodes_few(name, codec, tmp_path, mo
     frames = pyav_frames(path, info, [(number + 0.5) / 5 for number in wanted], 96, Damage())
     assert list(map(frame_number, frames)) == [number % 256 for number in wanted]
     assert len(decoded) < 150
+
+
+def test_reading_stops_after_the_last_wanted_frame(tmp_path):
+    with open_video(write_video(tmp_path / "a.mp4", range(200))) as (container, stream):
+        packets = Damage().packets(container, stream)
+        assert list(needed_packets(packets, [0.1 / stream.time_base]))
+        assert len(list(packets)) > 150
 
 
 def test_a_long_video_is_extracted_in_parts_that_resume_and_equal_the_whole(finished, monkeypatch):
