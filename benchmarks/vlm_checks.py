@@ -3,6 +3,7 @@
 python benchmarks/vlm_checks.py artifacts
 """
 
+import json
 import sys
 from pathlib import Path
 
@@ -11,21 +12,21 @@ import numpy as np
 from videoprose.eval.cider import Cider
 from videoprose.eval.protocols import letters_only
 from videoprose.pipeline.inputs.manifest import read_manifest
-from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 
 
 def main(out: Path) -> None:
     references = {video.id: video.captions for video in read_manifest(out / "01_raw_videos/manifest.jsonl")}
-    captions = list(CaptionFolder(out / "05_captions", of_run=True).captions().values())
-    cider = Cider([list(map(letters_only, references[each.id])) for each in captions])
+    results = json.loads((out / "05_captions/captions.json").read_text())["results"]
+    captions = [sentence for (sentence,) in results.values()]
+    cider = Cider([list(map(letters_only, references[name])) for name in results])
 
     def scores(shift: int) -> list[float]:
         """The model sees only frames, so giving a video another's frames gives it that one's caption."""
-        return [cider.score(at, letters_only(captions[at - shift].text)) for at in range(len(captions))]
+        return [cider.score(at, letters_only(captions[at - shift]["sentence"])) for at in range(len(captions))]
 
-    swapped = np.mean([scores(shift) for shift in range(1, min(len(captions), 50))])
+    swapped = np.mean([scores(shift) for shift in range(1, min(len(captions), 21))])
     print(f"CIDEr {np.mean(scores(0)):.1f}; from another video's frames {swapped:.1f}")
-    ranked = np.array(scores(0))[np.argsort([min(each.confidences) for each in captions])]
+    ranked = np.array(scores(0))[np.argsort([each["confidence"] for each in captions])]
     print("By fifths of confidence, lowest first:", *(f"{fifth.mean():.1f}" for fifth in np.array_split(ranked, 5)))
 
 
