@@ -1,33 +1,24 @@
 """report.html, in a real browser."""
 
 import json
-import shutil
 
 import h5py
 import numpy as np
 import pytest
 from selenium import webdriver
 from selenium.webdriver.support.select import Select
+from support.browser import offline_chromium
 from support.projects import SPLITS
 
 from videoprose.eval.report.content import Card, Report, sample
 from videoprose.eval.report.page import render
 
-CHROMIUM, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")
 MARKUP = '</script><img src=x onerror="document.title=1">{{ 7 * 7 }} &amp; \'"'
 
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (CHROMIUM and DRIVER):
-        pytest.skip("chromium and chromedriver are not installed")
-    options = webdriver.ChromeOptions()
-    options.binary_location = CHROMIUM
-    for flag in ("--headless", "--no-sandbox", "--disable-dev-shm-usage", "--window-size=1200,2400"):
-        options.add_argument(flag)
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND")  # offline
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(DRIVER)) as driver:
+    with offline_chromium("--window-size=1200,2400") as driver:
         yield driver
 
 

@@ -10,11 +10,11 @@ from urllib.parse import quote, urlsplit
 
 import psutil
 import pytest
-from selenium import webdriver
 from selenium.common import StaleElementReferenceException
 from selenium.webdriver import Keys
 from selenium.webdriver.support.wait import WebDriverWait
 from support.archives import MARKUP, Captioned, make_captioned
+from support.browser import offline_chromium
 from support.projects import Project, pipeline, wait_for
 
 from videoprose.pipeline.engine.runner import only_run_in
@@ -25,7 +25,6 @@ from videoprose.pipeline.settings import Config
 from videoprose.pipeline.viewer.server import serving
 from videoprose.pipeline.viewer.session import Session
 
-CHROMIUM, DRIVER = shutil.which("chromium"), shutil.which("chromedriver")
 DOOR = {"text": "A door opens.", "start": 0, "end": 2}
 EDIT = {"old": DOOR, "new": DOOR | {"text": "Ingeborg enters."}}
 
@@ -144,15 +143,7 @@ def test_a_taken_port_is_named(folder):
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (CHROMIUM and DRIVER):
-        pytest.skip("chromium and chromedriver are not installed")
-    options = webdriver.ChromeOptions()
-    options.binary_location = CHROMIUM
-    for flag in ("--headless", "--no-sandbox", "--disable-dev-shm-usage", "--mute-audio"):
-        options.add_argument(flag)
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")  # offline
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(DRIVER)) as driver:
+    with offline_chromium("--mute-audio", loopback=True) as driver:
         yield driver
 
 
