@@ -114,7 +114,7 @@ def caption_status(out: Path) -> dict[str, State]:
     if (addresses := recall_addresses(work)) is None:
         return _released_status(out)
     config = build_config(recall(work), {"out": out})
-    bundle = work / BUNDLE if _files_of(work / BUNDLE) else None
+    bundle = work / BUNDLE if (work / BUNDLE / DESCRIPTION).is_file() else None
     if finished := Standing(work, config, addresses).recall():
         return finished.states
     return stage_states(runner.caption_stages(config, addresses, bundle, publishes=False))

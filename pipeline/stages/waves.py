@@ -31,8 +31,8 @@ def run_waves(stages: Sequence[Stage], executor: Executor, policy: Policy) -> No
     ):
         return
     probing, config = raw_videos.step, raw_videos.config
-    new = probing.pending(policy.retry_failed)
-    remote = [new[key] for key in sorted(new, key=lambda key: probing.turn(key, new[key])) if _is_remote(new[key])]
+    new = {key: video for key, video in probing.pending(policy.retry_failed).items() if _is_remote(video)}
+    remote = [new[key] for key in sorted(new, key=lambda key: probing.turn(key, new[key]))]
     waves = list(_waves(remote, config.video_cache.bytes / WAVES_IN_CACHE))
     if len(waves) < 2:
         return
