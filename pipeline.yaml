@@ -124,12 +124,16 @@ train:
   # consensus_validation_videos: 100
   ## How many share each step of the vision-language model's. null is one for each GPU, up to the batch size.
   # processes: null
+  ## An SFG or SGN bundle to carry on from, on these videos. It gives the model's settings, and gains their words.
+  # start_from: null
 
   validation:
     ## beam finds the likeliest caption. consensus samples many, and keeps what most of them agree on.
     # search: consensus
     ## Fewer than for the final captions, since this is paid every epoch.
     # consensus_samples: 64
+    ## The share of its merit that a candidate of consensus loses for each four words in a row that nobody wrote.
+    # fluency: 0.3
     ## 1 is greedy decoding.
     # beam_width: 1
     ## α: beams are ranked by log-probability over ((5 + length) / 6) ** α.
@@ -144,6 +148,8 @@ captions:
   # search: consensus
   ## Sentences sampled for each one that consensus writes.
   # consensus_samples: 256
+  ## The share of its merit that a candidate of consensus loses for each four words in a row that nobody wrote.
+  # fluency: 0.3
   ## 1 is greedy decoding.
   # beam_width: 1
   ## α: beams are ranked by log-probability over ((5 + length) / 6) ** α.
@@ -182,6 +188,8 @@ sfg:
   # clip_size: 2
   ## Anchors of video-level grouping. 0 turns it off, with both contrastive losses and anchor attention.
   # anchors: 6
+  ## How an anchor scores frames: by their likeness to it and their salience, or by free queries and keys.
+  # selector: likeness
   ## What anchors start from in training. Inference always uses frames.
   # anchor_start: frames
   ## Which frames start the anchors.
@@ -222,6 +230,8 @@ sgn:
   # max_frames: 30
   ## What frames are grouped around. With none the decoder attends to frames, as in the TA baseline.
   # group_by: phrases
+  ## How words join into phrases. With projections, the paper's queries and keys, only one phrase survives.
+  # phrase_attention: likeness
   ## Drop phrases that resemble another (Algorithm 1).
   # suppress: true
   ## τ: two phrases whose word attentions overlap by more resemble each other.

@@ -81,6 +81,7 @@ def main() -> None:
     parser.add_argument("--out", required=True, metavar="DIR")
     parser.add_argument("--config", type=Path, metavar="FILE", help="settings that win over the table's shared ones")
     parser.add_argument("--seeds", type=int, default=1, help="how often each row is trained")
+    parser.add_argument("--row", action="append", metavar="START", help="only the rows whose names start so")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every row")
     options = parser.parse_args()
 
@@ -97,6 +98,7 @@ def main() -> None:
         (name, build_config(shared, checked_layer(flatten(own or {}), f"row {name!r}"), {"train.seed": seed}))
         for seed in range(options.seeds)
         for name, own in table["rows"].items()
+        if str(name).startswith(tuple(options.row or [""]))
     ]
     rows: dict[str, list[Run]] = {}
     for name, config in configs:

@@ -19,7 +19,7 @@ from videoprose.models.rows import Rows, thinned
 from videoprose.models.sfg.model import SFG
 from videoprose.pipeline.inputs.manifest import read_manifest
 
-VARIANT_KEYS = ("clip_size", "anchors", "anchor_start", "sentence_plan")
+VARIANT_KEYS = ("selector", "clip_size", "anchors", "anchor_start", "sentence_plan")
 DRAWS = 50
 
 

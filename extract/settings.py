@@ -1,6 +1,6 @@
 """What to extract, and the recipe that names the result. Importing this loads no torch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -8,7 +8,7 @@ from pydantic import Field, create_model, model_validator
 
 from videoprose.common.errors import UsageError
 from videoprose.common.files import content_digest, digest
-from videoprose.common.settings import Settings
+from videoprose.common.settings import Settings, flatten
 
 Stream = str
 SPEECH = "speech"  # the one stream that is made from a transcript, and not from frames
@@ -27,6 +27,7 @@ STREAM_TABLE: dict[Stream, tuple[str | None, str]] = {
 }
 STREAMS = tuple(STREAM_TABLE)
 PUBLISHED = "published"
+MAY_DIFFER = {"precision", "computed_in", "revision", "transcriber"}  # between training and captioning
 
 
 class Recipe(Settings):
@@ -50,6 +51,21 @@ class Recipe(Settings):
     @property
     def key(self) -> str:
         return f"{self.stream}-{digest(self.identity())}"
+
+
+def recipe_differences(trained_on: Sequence[Recipe], chosen: Sequence[Recipe]) -> str:
+    """The first few that would make a model misread its rows, in words. Empty if there are none."""
+    then, now = (
+        flatten({recipe.stream: recipe.model_dump(exclude=MAY_DIFFER) for recipe in recipes})
+        for recipes in (trained_on, chosen)
+    )
+    # Published weights may be supplied from a folder, on a machine that can't download them.
+    differences = [
+        f"{key} is {now.get(key)}, not {then.get(key)}"
+        for key in {**then, **now}
+        if now.get(key) != then.get(key) and then.get(key) != PUBLISHED
+    ]
+    return "; ".join(differences[:3])
 
 
 def _stream_settings() -> Iterator[tuple[str, Any]]:

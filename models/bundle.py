@@ -1,6 +1,6 @@
 """A trained captioner as a folder that is enough alone: model.json, weights.safetensors and decoding.json."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,14 +15,21 @@ if TYPE_CHECKING:
 
     from videoprose.models.caption_model import CaptionModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Settings that format 1 lacks, at the values that give its mathematics.
+AS_IN_FORMAT_1 = {"sfg": {"selector": "projections"}, "sgn": {"phrase_attention": "projections"}}
 DESCRIPTION, WEIGHTS, DECODING = "model.json", "weights.safetensors", "decoding.json"
 WAY_OUT = "Copy the whole bundle again, or train again with --force."
 
 
+def as_in_format(version: int | None, model: str, settings: dict[str, Any]) -> dict[str, Any]:
+    return settings | AS_IN_FORMAT_1.get(model, {}) if version == 1 else settings
+
+
 def write_decoding(folder: Path, settings: DecodingSettings) -> None:
     """A file of its own, since it changes without retraining."""
-    write_json(folder / DECODING, settings.model_dump())
+    is_usual = settings.fluency == DecodingSettings().fluency  # then a file of format 1 stays as it is
+    write_json(folder / DECODING, settings.model_dump(exclude={"fluency"} if is_usual else None))
 
 
 def read_decoding(folder: Path) -> dict[str, Any]:
@@ -53,9 +60,10 @@ class Bundle:
         version = record.pop("format_version", None) if isinstance(record, dict) else None
         check_format_version(version, FORMAT_VERSION, folder / DESCRIPTION)
         try:
-            return TypeAdapter(cls).validate_python(record)
+            bundle = TypeAdapter(cls).validate_python(record)
         except ValidationError as error:
             raise damaged_description(folder, error) from error
+        return replace(bundle, settings=as_in_format(version, bundle.model, bundle.settings))
 
     def write(self, folder: Path, weights: "dict[str, torch.Tensor]") -> None:
         from videoprose.models.tensor_files import save_tensors

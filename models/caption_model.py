@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -38,13 +39,21 @@ class DecodingState:
 class CaptionModel(nn.Module, ABC):
     embedding: nn.Embedding
     rarity: Tensor  # each word's inverse document frequency, for consensus decoding
+    ngrams: Tensor  # of its training captions, likewise (text/ngrams.py)
     needs_negatives = False
 
     def __init__(self, stream_widths: Sequence[int], vocabulary_size: int, max_frames: int) -> None:
         super().__init__()
         self.register_buffer("rarity", torch.ones(vocabulary_size))
+        self.register_buffer("ngrams", torch.zeros(0, dtype=torch.long))
         self.normalise = FeatureNorm(stream_widths)
         self.max_frames = max_frames
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        """There may be any number of n-grams, and format 1 has none."""
+        stored = state_dict.setdefault(f"{prefix}ngrams", self.ngrams[:0])
+        self.ngrams = self.ngrams.new_empty(len(stored))
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     @property
     def device(self) -> torch.device:

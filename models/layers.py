@@ -19,8 +19,16 @@ class FeatureNorm(nn.Module):
         self.stream_widths = list(stream_widths)
         self.register_buffer("mean", torch.zeros(sum(stream_widths)))
         self.register_buffer("scale", torch.ones(sum(stream_widths)))
+        self._adopted = False
+
+    def adopt(self, other: "FeatureNorm") -> None:
+        """For good: weights that were learned behind `other` would misread any new fit."""
+        self.load_state_dict(other.state_dict())
+        self._adopted = True
 
     def fit(self, rows_of: Callable[[int], Rows], count: int) -> None:
+        if self._adopted:
+            return
         moments = torch.zeros(2, len(self.mean), dtype=torch.float64)
         for video in range(count):
             rows = torch.from_numpy(rows_of(video)).double()

@@ -1,5 +1,6 @@
 """Settings of the text side, the captioners, training and decoding. Importing this loads no torch."""
 
+from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -7,6 +8,7 @@ from pydantic import Field, model_validator
 from videoprose.common.settings import Settings
 
 PICTURE_PROMPT = "Provide a one-sentence caption for the provided image."
+VIDEOS_PER_BATCH = 32  # in beam search
 
 
 class TripletSettings(Settings):
@@ -35,6 +37,8 @@ class SFGSettings(Settings):
     """Clip-level grouping keeps one frame in this many. 1 turns it off."""
     anchors: int = Field(6, ge=0)
     """Anchors of video-level grouping. 0 turns it off, with both contrastive losses and anchor attention."""
+    selector: Literal["likeness", "projections"] = "likeness"
+    """How an anchor scores frames: by their likeness to it and their salience, or by free queries and keys."""
     anchor_start: Literal["frames", "triplets", "mixed"] = "frames"
     """What anchors start from in training. Inference always uses frames."""
     anchor_spacing: Literal["even", "random"] = "even"
@@ -82,6 +86,8 @@ class SGNSettings(Settings):
     """A video with more rows is thinned evenly to this many."""
     group_by: Literal["phrases", "words", "none"] = "phrases"
     """What frames are grouped around. With none the decoder attends to frames, as in the TA baseline."""
+    phrase_attention: Literal["likeness", "projections"] = "likeness"
+    """How words join into phrases. With projections, the paper's queries and keys, only one phrase survives."""
     suppress: bool = True
     """Drop phrases that resemble another (Algorithm 1)."""
     similarity_threshold: float = Field(0.2, ge=0)
@@ -124,6 +130,8 @@ class DecodingSettings(Settings):
     """beam finds the likeliest caption. consensus samples many, and keeps what most of them agree on."""
     consensus_samples: int = Field(256, ge=2, le=2000)
     """Sentences sampled for each one that consensus writes."""
+    fluency: float = Field(0.3, ge=0, lt=1)
+    """The share of its merit that a candidate of consensus loses for each four words in a row that nobody wrote."""
     beam_width: int = Field(1, ge=1, le=100)
     """1 is greedy decoding."""
     length_penalty: float = Field(1.0, ge=0, le=10)
@@ -176,5 +184,7 @@ class TrainSettings(Settings):
     """A validation split with more videos than this is decoded by beam, since consensus is slow."""
     processes: int | None = Field(None, ge=1, le=64)
     """How many share each step of the vision-language model's. null is one for each GPU, up to the batch size."""
+    start_from: Path | None = None
+    """An SFG or SGN bundle to carry on from, on these videos. It gives the model's settings, and gains their words."""
     validation: ValidationSettings = ValidationSettings()
     """How validation captions are decoded. It is apart from `captions`, so that changing those retrains nothing."""

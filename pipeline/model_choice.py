@@ -7,14 +7,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from videoprose.common.errors import UsageError, UserError
-from videoprose.extract.settings import PUBLISHED, STREAMS, Recipe
+from videoprose.extract.settings import PUBLISHED, STREAMS, Recipe, recipe_differences
 from videoprose.models.bundle import DESCRIPTION, Bundle, damaged_description, read_decoding
 from videoprose.pipeline.config import Layer, build_config, checked_layer
 from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, family_named, settings_for_model
 from videoprose.pipeline.settings import Config, flatten, nest
 
 UNTRAINED = [name for name, family in FAMILIES.items() if not family.needs_bundle]
-MAY_DIFFER = {"precision", "computed_in", "revision", "transcriber"}  # between training and captioning
 
 
 def choose_model(model: str | None, settings: Mapping[str, Any]) -> tuple[Path | None, Config]:
@@ -57,7 +56,11 @@ def _for_bundle(folder: Path, chosen: Layer) -> Config:
                 f"{folder} was trained with {recipe.backbone} from {bundle.backbone_weights.get(recipe.stream)}. "
                 f"Say where those weights are now: --set features.{recipe.stream}_weights=PATH."
             )
-    _refuse_other_recipes(folder, trained_on, config.features.recipes())
+    if differences := recipe_differences(trained_on, config.features.recipes()):
+        raise UsageError(
+            f"{folder} was trained on features of another recipe: {differences}. "
+            "Leave the features settings out, and the bundle's own are used."
+        )
     return config
 
 
@@ -67,21 +70,3 @@ def _as_trained(bundle: Bundle, recipes: list[Recipe]) -> Layer:
     weights = {f"{stream}_weights": Path(path) for stream, path in bundle.backbone_weights.items()}
     own = {family_named(bundle.model).group: bundle.settings}
     return flatten({"model": bundle.model, "features": {**shared, **backbones, **weights}, **own})
-
-
-def _refuse_other_recipes(bundle: Path, trained_on: list[Recipe], chosen: list[Recipe]) -> None:
-    then, now = (
-        flatten({recipe.stream: recipe.model_dump(exclude=MAY_DIFFER) for recipe in recipes})
-        for recipes in (trained_on, chosen)
-    )
-    # Published weights may be supplied from a folder, on a machine that can't download them.
-    differences = [
-        f"{key} is {now.get(key)}, not {then.get(key)}"
-        for key in {**then, **now}
-        if now.get(key) != then.get(key) and then.get(key) != PUBLISHED
-    ]
-    if differences:
-        raise UsageError(
-            f"{bundle} was trained on features of another recipe: {'; '.join(differences[:3])}. "
-            "Leave the features settings out, and the bundle's own are used."
-        )

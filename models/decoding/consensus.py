@@ -2,12 +2,14 @@
 
 The likeliest sentence is short and vague, because many longer ones share the rest of the probability. So this samples
 what the model thinks people might say next, and writes the candidate that has the most in common with all of them.
+That alone favours a splice of several popular phrases, so a candidate pays for joins that no person wrote.
 """
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,6 +17,7 @@ from videoprose.models.batch import Videos
 from videoprose.models.caption_model import CaptionModel, DecodingState
 from videoprose.models.decoding.rules import Rules
 from videoprose.models.settings import DecodingSettings
+from videoprose.models.text.ngrams import count_unseen
 from videoprose.models.text.vocabulary import END, START, STOP
 
 CANDIDATE_TEMPERATURE = 0.5  # candidates must read well; the voters, at 1, need only be typical
@@ -34,7 +37,8 @@ def consensus_search(model: CaptionModel, video: Videos, settings: DecodingSetti
         candidates, voters = sampled[: len(sampled) // 2], sampled[len(sampled) // 2 :]
         if not (closed := [each for each in candidates if each[-1] in (STOP, END)]):
             return words[1:] + candidates[0]
-        *sentence, _ = _most_agreed(closed, voters, rarity)
+        fluencies = [(1 - settings.fluency) ** count_unseen(each, model.ngrams) for each in closed]
+        *sentence, _ = closed[int(np.argmax(np.multiply(_agreements(closed, voters, rarity), fluencies)))]
         goes_on = sum(each[-1] == STOP for each in voters) > len(voters) / 2
         for word in (*sentence, STOP if goes_on else END):
             if goes_on:
@@ -82,8 +86,8 @@ def _draw(scores: Tensor, uniform: Tensor) -> Tensor:
     return torch.searchsorted(cumulative, (1 - uniform) * cumulative[:, -1:])  # above 0, so never a forbidden word
 
 
-def _most_agreed(candidates: list[list[int]], voters: list[list[int]], rarity: Sequence[float]) -> list[int]:
-    """By the mean cosine of n-gram counts, in which rare words count for more, as in CIDEr."""
+def _agreements(candidates: list[list[int]], voters: list[list[int]], rarity: Sequence[float]) -> list[float]:
+    """The mean cosine of n-gram counts, in which rare words count for more, as in CIDEr."""
     pooled: Counter[tuple[int, ...]] = Counter()
     for voter in voters:
         pooled.update(_unit_vector(voter[:-1], rarity))
@@ -93,7 +97,7 @@ def _most_agreed(candidates: list[list[int]], voters: list[list[int]], rarity: S
         shared = sum(weight * pooled[gram] for gram, weight in _unit_vector(candidate[:-1], rarity).items())
         return shared * math.exp(-((len(candidate) - mean_length) ** 2) / (2 * LENGTH_SIGMA**2))
 
-    return max(candidates, key=agreement)
+    return list(map(agreement, candidates))
 
 
 def _unit_vector(words: list[int], rarity: Sequence[float]) -> Vector:

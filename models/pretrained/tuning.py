@@ -64,6 +64,7 @@ class Tuning:
 class Progress:
     steps: int = 0
     loss: float = 0  # summed over this epoch's steps
+    last_loss: float = 0
     seconds: float = 0  # of this epoch
     history: list[dict[str, Any]] = field(default_factory=list)
     best_epoch: int = 0
@@ -104,7 +105,8 @@ class Tuner:
         yield progress
         while progress.steps < tuning.settings.epochs * tuning.steps_per_epoch:
             started = time.monotonic()
-            progress.loss += self._step(progress.steps)
+            progress.last_loss = self._step(progress.steps)
+            progress.loss += progress.last_loss
             progress.steps += 1
             progress.seconds += time.monotonic() - started
             if ends_epoch := progress.steps % tuning.steps_per_epoch == 0:

@@ -10,7 +10,19 @@ from torch.nn.functional import pad
 from videoprose.models.layers import sinusoids
 from videoprose.models.settings import SFGSettings
 from videoprose.models.sfg.attention import FeedForward, SelfAttention
-from videoprose.models.sfg.grouping import ClipGrouping, Frames, Grouping
+from videoprose.models.sfg.grouping import (
+    ClipGrouping,
+    Frames,
+    Grouping,
+    HardGrouping,
+    LikenessGrouping,
+    SalientGrouping,
+)
+
+SELECTORS: dict[str, tuple[type[HardGrouping], type[HardGrouping]]] = {
+    "likeness": (SalientGrouping, LikenessGrouping),
+    "projections": (Grouping, Grouping),
+}
 
 
 @dataclass(frozen=True)
@@ -31,8 +43,9 @@ class Encoding:
 class Block(nn.Module):
     def __init__(self, settings: SFGSettings) -> None:
         super().__init__()
-        self.clip = ClipGrouping(settings.width, settings.clip_size) if settings.clip_size > 1 else None
-        self.video = Grouping(settings.width) if settings.anchors else None
+        in_clips, in_video = SELECTORS[settings.selector]
+        self.clip = ClipGrouping(settings.width, settings.clip_size, in_clips) if settings.clip_size > 1 else None
+        self.video = in_video(settings.width) if settings.anchors else None
         self.attention = SelfAttention(settings.width, settings.heads, settings.dropout)
         self.feed_forward = FeedForward(settings.width, settings.dropout)
         self.norm = nn.LayerNorm(settings.width)
@@ -52,6 +65,9 @@ class Encoder(nn.Module):
             nn.LayerNorm(settings.width),
         )
         self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.encoder_blocks))
+        # A frame's position says how many seconds have gone. An anchor's slot says how much of the video is left.
+        has_slots = settings.anchors and settings.selector == "likeness"
+        self.slots = nn.Parameter(0.5 * torch.randn(settings.anchors, settings.width)) if has_slots else None
 
     def forward(self, features: Tensor, real: Tensor, triplets: Triplets | None = None) -> Encoding:
         rows = torch.arange(real.shape[1], device=real.device)
@@ -80,15 +96,16 @@ class Encoder(nn.Module):
     def _start_anchors(self, frames: Frames, triplets: Triplets | None) -> Frames:
         count, start = self.settings.anchors, self.settings.anchor_start
         lengths = frames.real.sum(1, keepdim=True)
-        slots = (self._anchor_positions(lengths) * lengths).long()
-        values = frames.values.take_along_dim(slots.unsqueeze(-1), 1)
+        starts = (self._anchor_positions(lengths) * lengths).long()
+        values = frames.values.take_along_dim(starts.unsqueeze(-1), 1)
         if self.training and triplets is not None and start != "frames":
             spare = count - triplets.real.shape[1]  # a negative padding cuts
             filled = pad(triplets.real, (0, spare))
             if start == "mixed":
                 filled = filled & (torch.rand_like(lengths.float()) < 0.5)
             values = torch.where(filled.unsqueeze(-1), pad(triplets.values, (0, 0, 0, spare)), values)
-        return Frames(values, torch.ones_like(slots, dtype=torch.bool), frames.rows.gather(1, slots))
+        values = values if self.slots is None else values + self.slots
+        return Frames(values, torch.ones_like(starts, dtype=torch.bool), frames.rows.gather(1, starts))
 
     def _anchor_positions(self, lengths: Tensor) -> Tensor:
         """Ascending, in [0, 1)."""

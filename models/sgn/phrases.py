@@ -2,9 +2,12 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from videoprose.models.layers import sinusoids
 from videoprose.models.settings import SGNSettings
+
+LIKENESS, DISTANCE = 3.0, 0.5  # what a cosine of 1 adds to a pair of words' score, and each word between takes
 
 
 def visible_words(length: int, device: torch.device) -> Tensor:
@@ -38,7 +41,7 @@ class PhraseEncoder(nn.Module):
         width, key_width = settings.word_width, settings.phrase_key_width
         self.threshold = settings.similarity_threshold if settings.suppress else None
         self.query = nn.Linear(width, key_width)
-        self.key = nn.Linear(width, key_width)
+        self.key = nn.Linear(width, key_width) if settings.phrase_attention == "projections" else None
         self.value = nn.Linear(width, key_width)
         self.out = nn.Linear(key_width, width)
         self.attention_norm = nn.LayerNorm(width)
@@ -62,10 +65,18 @@ class PhraseEncoder(nn.Module):
 
     def attend(self, words: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
         """The words with their positions, and A [steps, captions, phrase, word]."""
-        words = words + sinusoids(torch.arange(words.shape[1], device=words.device), words.shape[2])
+        positions = torch.arange(words.shape[1], device=words.device)
+        words = words + sinusoids(positions, words.shape[2])
         # A pair of words scores the same in every prefix. Only the softmax's reach differs.
-        scores = self.query(words) @ self.key(words).mT / self.key.out_features**0.5
-        return words, scores.float().masked_fill(~visible[:, None, None], -torch.inf).softmax(-1)
+        return words, self._scores(words, positions).masked_fill(~visible[:, None, None], -torch.inf).softmax(-1)
+
+    def _scores(self, words: Tensor, positions: Tensor) -> Tensor:
+        if self.key is not None:
+            return (self.query(words) @ self.key(words).mT / self.key.out_features**0.5).float()
+        # With keys of its own, every word soon attends to the latest one, and all phrases but one are suppressed.
+        # Under a cosine no word can outscore a phrase's own, so phrases coincide only by joining their words.
+        directions = normalize(self.query(words).float(), dim=-1)
+        return LIKENESS * directions @ directions.mT - DISTANCE * (positions[:, None] - positions).abs()
 
 
 def select_alive(words: Tensor, alive: Tensor) -> Tensor:

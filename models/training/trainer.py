@@ -17,9 +17,11 @@ from torch.nn.functional import cross_entropy
 
 from videoprose.common.errors import UserError
 from videoprose.models.batch import Batch
+from videoprose.models.bundle import FORMAT_VERSION
 from videoprose.models.caption_model import CaptionModel
 from videoprose.models.settings import TrainSettings
 from videoprose.models.tensor_files import DamagedFileError, load_tensors, save_tensors
+from videoprose.models.text import ngrams
 from videoprose.models.training.data import TrainingData
 from videoprose.models.training.stopping import Standing
 
@@ -34,11 +36,13 @@ class Trainer:
     ) -> None:
         self.model, self.data, self.validate = model, data, validate
         self.settings, self.checkpoint = settings, checkpoint
+        self.model_format = model_format(checkpoint)
         self.averaged = copy.deepcopy(model) if settings.weight_averaging else model
         self.best = copy.deepcopy(model)
         self.optimizer = _optimizer(model, settings)
         self.standing = Standing()
         self.history: list[dict[str, Any]] = []
+        self.last_step: dict[str, float] = {}  # its loss and other measures
 
     @property
     def finished(self) -> bool:
@@ -59,6 +63,8 @@ class Trainer:
     def start(self) -> None:
         self.model.calibrate(self.data.rows, self.data.sentence_counts)
         self.model.rarity.copy_(self.data.word_rarity())
+        written = ngrams.commonest(pair.words for pair in self.data.pairs).to(self.model.device)
+        self.model.ngrams = torch.cat([self.model.ngrams, written]).unique()
         self.averaged.load_state_dict(self.model.state_dict())
 
     def epochs(self, on_step: Callable[[], object] = lambda: None) -> Iterator[dict[str, Any]]:
@@ -81,8 +87,9 @@ class Trainer:
         steps = self.data.steps_per_epoch
         sums: dict[str, float] = defaultdict(float)
         for step, batch in enumerate(self.data.epoch(rng), (epoch - 1) * steps):
-            for name, value in self.step(batch, step).items():
-                sums[name] += value.item()
+            self.last_step = {name: value.item() for name, value in self.step(batch, step).items()}
+            for name, value in self.last_step.items():
+                sums[name] += value
             on_step()
         return {name: round(total / steps, 4) for name, total in sums.items()}
 
@@ -131,7 +138,8 @@ class Trainer:
         tensors = dict(self._networks().state_dict())
         for number, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{number}.{name}": value for name, value in moments.items()}
-        save_tensors(self.checkpoint, tensors, {"history": self.history, "standing": asdict(self.standing)})
+        note = {"history": self.history, "standing": asdict(self.standing), "model_format": self.model_format}
+        save_tensors(self.checkpoint, tensors, note)
 
     def _restore(self) -> None:
         tensors, note = load_tensors(self.checkpoint)
@@ -142,6 +150,14 @@ class Trainer:
         self._networks().load_state_dict(tensors)
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
         self.history, self.standing = note["history"], Standing(**note["standing"])
+
+
+def model_format(checkpoint: Path) -> int:
+    """The bundle format of the release that began a run, whose mathematics it keeps to the end."""
+    try:
+        return int(load_tensors(checkpoint)[1].get("model_format", 1))
+    except DamagedFileError:  # or missing: either way, training starts afresh
+        return FORMAT_VERSION
 
 
 def _optimizer(model: CaptionModel, settings: TrainSettings) -> torch.optim.Optimizer:

@@ -23,7 +23,8 @@ from videoprose.pipeline.inputs.video import Segment, Transcript, Video
 from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
 
-CHECKPOINT, LOG, BUNDLE = "checkpoint.safetensors", "log.jsonl", "model"  # in a training run's folder
+# In a training run's folder.
+CHECKPOINT, LOG, CURVES, BUNDLE = "checkpoint.safetensors", "log.jsonl", "tensorboard", "model"
 
 
 @dataclass(frozen=True)

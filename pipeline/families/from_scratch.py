@@ -14,19 +14,19 @@ from videoprose.common.hub import model_folder, portable_name
 from videoprose.models.bundle import Bundle
 from videoprose.models.rows import Rows, thinned
 from videoprose.models.segmentation import LONGEST_SECONDS
-from videoprose.models.settings import DecodingSettings, PretrainedSettings, SFGSettings, SGNSettings
+from videoprose.models.settings import VIDEOS_PER_BATCH, DecodingSettings, PretrainedSettings, SFGSettings, SGNSettings
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import Corpus, Describer, Family
 from videoprose.pipeline.families.cutting import cut
+from videoprose.pipeline.families.starting_point import StartingPoint
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.video import Segment
 from videoprose.pipeline.keys import Meanings, cached_revision, keyed
 
 VERSION = 3  # raised when the same inputs would give other sentences
-VIDEOS_PER_BATCH = 32
 PAUSE_SECONDS = 1.5  # no segment spans a longer gap between events
 
 
@@ -36,6 +36,8 @@ class FromScratch(Family):
     def check_training(self) -> None:
         if not self.config.train.epochs:
             raise UsageError(f"train.epochs is 0, but {self.config.model} knows nothing until it is trained. Raise it.")
+        if self.starting_point:
+            self.starting_point.check(self.config)
         source = self.config.train.word_vectors
         if source is None or Path(source).exists():
             return
@@ -74,6 +76,8 @@ class FromScratch(Family):
         departures = self._meanings.departures(str(source), revision=cached_revision(source))
         inputs = super().training_inputs(corpus)
         inputs["train"]["word_vectors"] = self._word_vectors
+        if self.starting_point:
+            inputs["train"]["start_from"] = self.starting_point.bundle.weights_checksum
         return inputs | {"word_vectors": departures}
 
     def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:
@@ -83,11 +87,15 @@ class FromScratch(Family):
     def train(self, corpus: Corpus, run: Path) -> str:
         from videoprose.pipeline.families.from_scratch_training import train_bundle
 
-        return train_bundle(self, corpus, run, VIDEOS_PER_BATCH)
+        return train_bundle(self, corpus, run, self.starting_point)
 
     def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
         assert bundle is not None
         return Writing(journals, corpus, bundle, self.config.captions)
+
+    @cached_property
+    def starting_point(self) -> StartingPoint | None:
+        return None if self.config.train.start_from is None else StartingPoint(self.config.train.start_from)
 
     @cached_property
     def _word_vectors(self) -> str | None:

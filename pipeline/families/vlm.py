@@ -49,6 +49,8 @@ class VisionLanguage(Family):
     def check_training(self) -> None:
         if self.config.imported_features:
             raise UsageError(f"{self.config.model} looks at frames, so it needs --videos in place of --features.")
+        if self.config.train.start_from:
+            raise UsageError(f"train.start_from is for SFG and SGN. {self.config.model} starts from pretrained.model.")
 
     def fetch(self) -> None:
         self.check_model(None)

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from videoprose.common.devices import choose_device
 from videoprose.common.errors import UserError
-from videoprose.common.files import replacing_folder, write_json_lines
+from videoprose.common.files import replacing_folder
 from videoprose.eval.cider import Cider
 from videoprose.eval.protocols import letters_only
 from videoprose.models.pretrained.adapters import bundled
@@ -17,22 +17,23 @@ from videoprose.models.pretrained.base_model import base_folder
 from videoprose.models.pretrained.consensus import Rarity
 from videoprose.models.pretrained.launch import tune
 from videoprose.models.pretrained.tuning import Example, Tuning, best_adapters
-from videoprose.pipeline.engine.console import log, progress
-from videoprose.pipeline.families.base import BUNDLE, CHECKPOINT, LOG, Corpus, Family
+from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.families.base import BUNDLE, CHECKPOINT, Corpus, Family
+from videoprose.pipeline.families.training_log import TrainingLog, with_score
 from videoprose.pipeline.families.vlm_examples import Examples
 
 
 def train_adapters(family: Family, examples: Examples, corpus: Corpus, run: Path) -> str:
     """Carries on from a checkpoint if there is one. Returns a summary."""
     tuning = _tuning(family, examples, corpus, run / CHECKPOINT)
-    _train(tuning, run / LOG)
+    _train(tuning, run)
     adapters, ended = best_adapters(tuning.checkpoint)
     weights, ngrams = bundled(adapters, tuning.rarity)
     with replacing_folder(run / BUNDLE) as folder:
         bundle = family.bundle_of(corpus, weights, settings=tuning.pretrained.model_dump(), vocabulary=ngrams)
         bundle.write(folder, weights)
     kept = f"epoch {ended.best_epoch} of {len(ended.history)} kept"
-    return f"{len(tuning.training)} segments, {kept}{_score(ended.history[ended.best_epoch - 1]['validation_cider'])}"
+    return f"{len(tuning.training)} segments, {kept}{with_score(ended.history[ended.best_epoch - 1])}"
 
 
 def _tuning(family: Family, examples: Examples, corpus: Corpus, checkpoint: Path) -> Tuning:
@@ -65,18 +66,13 @@ def _cider(references: Sequence[Sequence[str]], segment_counts: Sequence[int], s
     return fmean(cider.score(number, letters_only(text)) for number, text in enumerate(paragraphs))
 
 
-def _train(tuning: Tuning, log_file: Path) -> None:
+def _train(tuning: Tuning, run: Path) -> None:
     with closing(tune(tuning)) as steps:
         resumed = next(steps)
-        write_json_lines(log_file, resumed.history)  # a kill may have come between the last checkpoint and its log
-        with progress("train", tuning.settings.epochs * tuning.steps_per_epoch, resumed.steps, "step") as bar:
+        with TrainingLog(
+            run, resumed.history, resumed.steps, tuning.settings.epochs * tuning.steps_per_epoch
+        ) as record:
             for state in steps:
-                bar.update()
+                record.step({"loss": state.last_loss})
                 if state.steps % tuning.steps_per_epoch == 0:
-                    write_json_lines(log_file, state.history)
-                    last = state.history[-1]
-                    log.info("epoch %d: loss %.3f%s", last["epoch"], last["loss"], _score(last["validation_cider"]))
-
-
-def _score(cider: float | None) -> str:
-    return "" if cider is None else f", validation CIDEr {cider:.1f}"
+                    record.epoch(state.history)

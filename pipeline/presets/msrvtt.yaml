@@ -20,6 +20,7 @@ sgn:
   feature_dropout: 0
   max_frames: 30
   group_by: phrases
+  phrase_attention: projections
   suppress: true
   similarity_threshold: 0.2
   contrastive_weight: 0.16

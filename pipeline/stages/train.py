@@ -1,5 +1,6 @@
 """Stage 4: a model bundle, trained on one split and chosen on another."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from videoprose.models.bundle import DESCRIPTION, WEIGHTS, Bundle, write_decodin
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.stage import FAILURES, KeyedStage
 from videoprose.pipeline.engine.step import Policy
-from videoprose.pipeline.families.base import BUNDLE, CHECKPOINT, LOG
+from videoprose.pipeline.families.base import BUNDLE, CHECKPOINT, CURVES, LOG
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.triplets import Triplets
 
@@ -60,6 +61,7 @@ class Train(KeyedStage):
         super().forget()
         for name in (CHECKPOINT, LOG):
             (self.home / name).unlink(missing_ok=True)
+        shutil.rmtree(self.home / CURVES, ignore_errors=True)
 
     def publish(self) -> None:
         write_decoding(self.bundle, self.config.captions)

@@ -12,6 +12,7 @@ from videoprose.models.decoding.beam import beam_search
 from videoprose.models.decoding.describe import describe
 from videoprose.models.decoding.rules import Rules
 from videoprose.models.settings import DecodingSettings
+from videoprose.models.text import ngrams
 from videoprose.models.text.vocabulary import END, START, STOP, UNKNOWN, Vocabulary
 
 ONE_VIDEO = Videos.stack(random_videos([3]), CPU)
@@ -20,7 +21,7 @@ ONE_VIDEO = Videos.stack(random_videos([3]), CPU)
 class Bigrams(torch.nn.Module):
     """A captioner whose next word depends on the last one alone."""
 
-    max_frames, device, rarity = 10, CPU, torch.ones(len(VOCABULARY))
+    max_frames, device, rarity, ngrams = 10, CPU, torch.ones(len(VOCABULARY)), torch.zeros(0)
 
     def __init__(self, logits):
         super().__init__()
@@ -69,6 +70,22 @@ def test_consensus_prefers_what_many_sentences_share_to_the_single_likeliest():
     chances[chances.sum(1) == 0, END] = 1
     assert caption(Bigrams(chances.log()), search="beam", beam_width=5, length_penalty=0) == ["Man."]
     assert caption(Bigrams(chances.log()), search="consensus")[0].startswith("Red dog")
+
+
+def test_consensus_passes_over_a_join_that_no_person_wrote_unless_it_is_sure():
+    man, dog, runs, ball = VOCABULARY.numbers(["man", "dog", "runs", "ball"])
+
+    def written(chance_of_ball, **settings):
+        chances = torch.zeros(len(VOCABULARY), len(VOCABULARY))
+        chances[START, man] = chances[man, runs] = 1
+        chances[runs, [ball, dog]] = torch.tensor([chance_of_ball, 1 - chance_of_ball])
+        chances[chances.sum(1) == 0, END] = 1
+        model = Bigrams(chances.log())
+        model.ngrams = ngrams.commonest([[dog, END], [ball, STOP, man, runs, dog, END]]).unique()
+        return caption(model, search="consensus", **settings)
+
+    assert written(0.65, fluency=0) == written(1.0) == ["Man runs ball."]
+    assert written(0.65) == ["Man runs dog."]
 
 
 both_searches = pytest.mark.parametrize("search", ["beam", "consensus"])

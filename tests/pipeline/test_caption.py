@@ -67,7 +67,7 @@ def test_local_backbone_weights_that_moved_are_asked_for(elsewhere, finished_pro
     [
         ("weights.safetensors", lambda data: data[:-50], "weights.safetensors is missing or damaged"),
         ("model.json", lambda data: data[:50], "model.json is damaged"),
-        ("model.json", lambda data: data.replace(b'"format_version": 1', b'"format_version": 9'), "format version 9"),
+        ("model.json", lambda data: data.replace(b'"format_version": 2', b'"format_version": 9'), "format version 9"),
     ],
 )
 def test_a_damaged_or_newer_bundle_is_refused_before_any_video_is_read(elsewhere, file, damage, message):

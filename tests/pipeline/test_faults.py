@@ -167,7 +167,7 @@ def test_outputs_written_just_before_a_kill_are_not_taken_for_those_of_the_last_
 )
 def test_files_of_a_newer_format_are_refused_by_name_and_not_replaced(finished, file):
     (path,) = (finished / "artifacts").glob(file)
-    path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 7'))
+    path.write_text(re.sub(r'"format_version": \d', '"format_version": 7', path.read_text()))
     assert f"{path.name} has format version 7" in finished.pipeline("run").err
 
 

@@ -3,6 +3,7 @@
 import torch
 
 from videoprose.models.layers import sinusoids
+from videoprose.models.sgn.phrases import DISTANCE, LIKENESS
 from videoprose.models.text.vocabulary import START
 
 
@@ -15,7 +16,13 @@ def visual_encoder(model, rows):
 def phrase_encoder(encoder, words, positions):
     """Eq. 2: P and A from the words so far, and from nothing else."""
     x = words + sinusoids(torch.tensor(positions), words.shape[1])
-    attention = (encoder.query(x) @ encoder.key(x).T / encoder.key.out_features**0.5).softmax(1)
+    queries = encoder.query(x)
+    if encoder.key is None:
+        distances = torch.tensor([[abs(mine - theirs) for theirs in positions] for mine in positions])
+        scores = LIKENESS * torch.cosine_similarity(queries[:, None], queries, -1) - DISTANCE * distances
+    else:
+        scores = queries @ encoder.key(x).T / encoder.key.out_features**0.5
+    attention = scores.softmax(1)
     x = encoder.attention_norm(x + encoder.out(attention @ encoder.value(x)))
     return encoder.norm(x + encoder.feed_forward(x)), attention
 

@@ -22,7 +22,7 @@ CAPTIONS = [
     [6, 8, STOP, 7, 9, END],
 ]
 
-# Table 3's eight rows, then Tables 4, 5 and 6, Fig. 5, and the anchor starts.
+# Table 3's eight rows, then Tables 4, 5 and 6, Fig. 5, the anchor starts, and our own settings.
 SFG_VARIANTS = [
     {"clip_size": 1, "anchors": 0},
     {"anchors": 0},
@@ -40,14 +40,16 @@ SFG_VARIANTS = [
     {"anchor_start": "triplets"},
     {"anchor_start": "mixed"},
     {"sentence_plan": False},
+    {"selector": "projections"},
 ]
-# Table 2's four rows, then Table 3.
+# Table 2's four rows, then Table 3, and format 1's phrases.
 SGN_VARIANTS = [
     {"group_by": "none"},
     {"suppress": False, "contrastive_weight": 0},
     {"suppress": True, "contrastive_weight": 0},
     {"suppress": True},
     {"group_by": "words"},
+    {"phrase_attention": "projections"},
 ]
 VARIANTS = [("sfg", each) for each in SFG_VARIANTS] + [("sgn", each) for each in SGN_VARIANTS]
 

@@ -1,0 +1,27 @@
+"""Starting from a trained captioner, whose vocabulary the new one extends."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from videoprose.models.caption_model import CaptionModel
+
+RIDGE = 0.1  # as a share of the mean square of a word vector's column
+
+
+@torch.no_grad()
+def inherit(model: CaptionModel, earlier: CaptionModel) -> None:
+    """They differ only in their vocabularies, and `model`'s begins with `earlier`'s."""
+    vectors = model.embedding.weight.clone()
+    for parameter, learned in zip(model.parameters(), earlier.parameters(), strict=True):
+        parameter.copy_(learned if learned.shape == parameter.shape else _with_new_words(learned, vectors))
+    model.normalise.adopt(earlier.normalise)
+    model.ngrams = earlier.ngrams
+
+
+def _with_new_words(learned: Tensor, vectors: Tensor) -> Tensor:
+    """A new word gets the row that its vector predicts, so that "puppy" starts out where "dog" has got to."""
+    known, new = (pad(part, (0, 1), value=1.0) for part in vectors.split([len(learned), len(vectors) - len(learned)]))
+    gram = known.T @ known
+    ridge = RIDGE * gram.diagonal()[:-1].mean() * torch.eye(len(gram), device=gram.device)
+    return torch.cat([learned, new @ torch.linalg.solve(gram + ridge, known.T @ learned)])
