@@ -58,12 +58,15 @@ class Meanings:
         self._first = Journal((shared_folder or folder) / ".first_meanings.jsonl")
         self._last = Journal(folder / ".last_meanings.jsonl")
 
+    def last(self, name: str) -> dict[str, str]:
+        return self._last.records.get(name, {})
+
     def departures(self, name: str, **now: str | None) -> dict[str, str]:
-        first, latest = self._first.records.get(name, {}), self._last.records.get(name, {}) | _known(now)
+        first, latest = self._first.records.get(name, {}), self.last(name) | _known(now)
         return {fact: value for fact, value in latest.items() if first.get(fact, value) != value}
 
     def note(self, name: str, **now: str | None) -> None:
-        first, last = self._first.records.get(name, {}), self._last.records.get(name, {})
+        first, last = self._first.records.get(name, {}), self.last(name)
         for journal, old, new in ((self._first, first, _known(now) | first), (self._last, last, last | _known(now))):
             if new != old:
                 journal.add({name: new})

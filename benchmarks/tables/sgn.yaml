@@ -10,3 +10,4 @@ rows:
   "2: semantic aligner": {sgn.suppress: false, sgn.contrastive_weight: 0}
   "3: and phrase suppressor": {sgn.suppress: true, sgn.contrastive_weight: 0}
   "4: and contrastive attention": {sgn.suppress: true}
+  "4, with free queries and keys": {sgn.suppress: true, sgn.phrase_attention: projections}

@@ -155,6 +155,9 @@ class Family(ABC):
     def fetch(self) -> None:  # noqa: B027
         """Download what `train` will need, likewise. It isn't called for a run that is trained already."""
 
+    def check_trained(self, bundle: Path) -> None:  # noqa: B027
+        """Warn of settings that the finished bundle does not have."""
+
     def check_model(self, bundle: Path | None) -> None:  # noqa: B027
         """Refuse now a model that `load` could not use."""
 
@@ -201,13 +204,14 @@ class Family(ABC):
         from videoprose.models.tensor_files import checksum
 
         local = {each.stream: self.config.features.weights_of(each.stream) for each in corpus.reader.recipes}
+        training = self.config.train.model_dump(mode="json", exclude={"start_from"})  # a path on this machine
         usual: dict[str, Any] = {
             "model": self.config.model,
             "settings": self.own.model_dump(mode="json"),
             "stream_widths": [],
             "recipes": [recipe.identity() for recipe in corpus.reader.recipes],
             "backbone_weights": {stream: str(path.absolute()) for stream, path in local.items() if path},
-            "training": self.config.train.model_dump(mode="json") | _lengths(corpus.split("train")),
+            "training": training | _lengths(corpus.split("train")),
             "vocabulary": [],
         }
         return Bundle(**usual | fields, weights_checksum=checksum(weights))

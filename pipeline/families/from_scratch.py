@@ -16,6 +16,7 @@ from videoprose.models.rows import Rows, thinned
 from videoprose.models.segmentation import LONGEST_SECONDS
 from videoprose.models.settings import VIDEOS_PER_BATCH, DecodingSettings, PretrainedSettings, SFGSettings, SGNSettings
 from videoprose.models.text.vocabulary import Vocabulary
+from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
@@ -37,7 +38,7 @@ class FromScratch(Family):
         if not self.config.train.epochs:
             raise UsageError(f"train.epochs is 0, but {self.config.model} knows nothing until it is trained. Raise it.")
         if self.starting_point:
-            self.starting_point.check(self.config)
+            self.starting_point.check()
         source = self.config.train.word_vectors
         if source is None or Path(source).exists():
             return
@@ -46,8 +47,16 @@ class FromScratch(Family):
         self._meanings.note(source, revision=cached_revision(source))
 
     def fetch(self) -> None:
+        if start := self.starting_point:
+            start.load(start.settings(self.own))
         if (source := self.config.train.word_vectors) and not Path(source).exists():
             self._meanings.note(source, revision=model_folder(source, "train.word_vectors").name)
+
+    def check_trained(self, bundle: Path) -> None:
+        has, asked = Bundle.read(bundle).settings, self.own.model_dump(exclude_unset=True)
+        if kept := [f"{self.group}.{key}={has[key]}" for key, value in asked.items() if has.get(key, value) != value]:
+            why = "from train.start_from" if self.starting_point else "from the release that began it"
+            log.warning("The model keeps %s %s. To change that, train afresh in another --out.", ", ".join(kept), why)
 
     def check_model(self, bundle: Path | None) -> None:
         assert bundle is not None
@@ -77,7 +86,7 @@ class FromScratch(Family):
         inputs = super().training_inputs(corpus)
         inputs["train"]["word_vectors"] = self._word_vectors
         if self.starting_point:
-            inputs["train"]["start_from"] = self.starting_point.bundle.weights_checksum
+            inputs["train"]["start_from"] = self.starting_point.checksum
         return inputs | {"word_vectors": departures}
 
     def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:
@@ -95,7 +104,8 @@ class FromScratch(Family):
 
     @cached_property
     def starting_point(self) -> StartingPoint | None:
-        return None if self.config.train.start_from is None else StartingPoint(self.config.train.start_from)
+        folder = self.config.train.start_from
+        return None if folder is None else StartingPoint(folder, self.config, self._meanings)
 
     @cached_property
     def _word_vectors(self) -> str | None:

@@ -41,6 +41,8 @@ class Served(Family):
     def check_training(self) -> None:
         if self.config.imported_features:
             raise UsageError("A served model looks at frames, so it needs --videos in place of --features.")
+        if self.config.train.start_from:
+            raise UsageError("train.start_from is for SFG and SGN. A served model isn't trained here.")
         self.check_model(None)
 
     def check_model(self, bundle: Path | None) -> None:

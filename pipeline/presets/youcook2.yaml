@@ -1,4 +1,4 @@
-# SFG on YouCook2, as in Yu et al. (2023), with nothing that goes beyond the paper.
+# SFG on YouCook2, as in Yu et al. (2023), with none of our additions but the selector.
 # The paper's ResNet-200 and BN-Inception flow features were taken twice a second; these are the nearest public
 # backbones. It states no width, optimiser, τ or σ, so those are our untuned choices.
 # GloVe has to be downloaded by hand.

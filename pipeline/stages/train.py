@@ -64,6 +64,7 @@ class Train(KeyedStage):
         shutil.rmtree(self.home / CURVES, ignore_errors=True)
 
     def publish(self) -> None:
+        self.family.check_trained(self.bundle)
         write_decoding(self.bundle, self.config.captions)
         super().publish()
 

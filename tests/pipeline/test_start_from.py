@@ -46,6 +46,19 @@ def test_the_sizes_are_the_bundles_and_the_key_holds_its_weights_not_its_path(pr
     assert project.status(*START)["train"].startswith("stale")
 
 
+def test_a_finished_run_does_not_need_the_bundle_that_it_started_from(project):
+    assert project.pipeline("run", "--to", "train", *START).status == 0
+    shutil.rmtree(project / "earlier")
+    assert project.pipeline("run", "--to", "captions", *START).status == 0
+    assert "earlier" not in (project / "artifacts/04_train/model/model.json").read_text()
+    assert "train.start_from is" in project.pipeline("run", "--set", "train.seed=1", *START).err
+
+
+def test_a_setting_that_the_bundle_overrules_is_named(project):
+    result = project.pipeline("run", "--to", "train", "--set", "sfg.anchors=6", *START)
+    assert "keeps sfg.anchors=2 from train.start_from" in result.err
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
