@@ -89,7 +89,8 @@ def llama_server(model: Path, projector: Path) -> Iterator[Describe]:
         picture = {"url": f"data:image/bmp;base64,{base64.b64encode(buffer.getvalue()).decode()}"}
         content = [{"type": "image_url", "image_url": picture}, {"type": "text", "text": SETTINGS.prompt}]
         asked = {"messages": [{"role": "user", "content": content}], "temperature": 0, "max_tokens": MAX_TOKENS}
-        with fetch(f"http://127.0.0.1:{port}/v1/chat/completions", json.dumps(asked).encode()) as response:
+        url, headers = f"http://127.0.0.1:{port}/v1/chat/completions", {"Content-Type": "application/json"}
+        with fetch(urllib.request.Request(url, json.dumps(asked).encode(), headers)) as response:
             reply = json.load(response)
         return f"{reply['choices'][0]['message']['content']} ({reply['usage']['prompt_tokens']} tokens asked)"
 
