@@ -189,7 +189,7 @@ def test_an_interrupted_forced_run_carries_on(finished, monkeypatch):
     command = ("run", "--from", "features", "--to", "train", "--force")
     with monkeypatch.context() as patch:
         # Just after the first checkpoint.
-        patch.setattr("videoprose.pipeline.families.from_scratch_training.write_json_lines", interrupt)
+        patch.setattr("videoprose.pipeline.families.training_log.TrainingLog.epoch", interrupt)
         assert finished.pipeline(*command).status == 130
     redone, result = finished.feature_files(), finished.pipeline(*command)
     assert finished.feature_files() == redone

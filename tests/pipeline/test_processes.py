@@ -44,7 +44,7 @@ def test_killed_in_extraction_and_again_in_training_a_run_ends_as_if_unbroken(fr
     kept = fresh.feature_files()
 
     with fresh.running(*RUN) as process:
-        wait_for(lambda: list(fresh.root.glob("artifacts/04_train/runs/*/log.jsonl")))
+        wait_for(lambda: any(log.read_text() for log in fresh.root.glob("artifacts/04_train/runs/*/log.jsonl")))
         process.kill()
     assert re.match(r"partial \([12] of 3 epochs", fresh.status()["train"])
     assert "epoch 1:" not in fresh.pipeline(*RUN).err
