@@ -14,12 +14,13 @@ import yaml
 
 from videoprose.common.errors import UserError
 from videoprose.common.files import read_text
+from videoprose.common.settings import flatten
 from videoprose.eval.scoring import bootstrap_interval
 from videoprose.models.tensor_files import load_tensors
 from videoprose.pipeline import runner
 from videoprose.pipeline.config import build_config, checked_layer, parse_assignments, read_config_file
 from videoprose.pipeline.engine import console
-from videoprose.pipeline.settings import Config, flatten
+from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.train import CHECKPOINT
 
 OTHER_METRICS = ("BLEU-4", "METEOR", "R@4")

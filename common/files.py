@@ -5,27 +5,33 @@ import json
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UserError
 
 PARTIAL_SUFFIX = ".partial"
+_ACCESS_LIST = "system.posix_acl_access"
 
 
 def _scratch_name(path: Path) -> Path:
     return path.with_name(f".{path.name[:40]}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")  # the name may be at the limit
 
 
-def write_bytes(path: Path, data: bytes) -> None:
-    """Replace `path` in one step, so that a kill or a full disk leaves the old file."""
+def write_bytes(path: Path, data: bytes, original: Path | None = None) -> None:
+    """Replace `path` in one step, so that a kill or a full disk leaves the old file.
+
+    Whoever could read the old one can read the new, and nobody else. A copy has those readers from its `original`.
+    """
     scratch = _scratch_name(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with scratch.open("wb") as file:
+                _pass_on_access(original or path, scratch)  # while it is empty
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
@@ -34,6 +40,20 @@ def write_bytes(path: Path, data: bytes) -> None:
             scratch.unlink(missing_ok=True)
     except OSError as error:
         raise cannot_write(path, error) from error
+
+
+def _pass_on_access(old: Path, new: Path) -> None:
+    if not old.exists():
+        return
+    status = old.stat()
+    for owner in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError):  # only root may give a file away
+            os.chown(new, *owner)
+    with suppress(OSError, AttributeError):  # it has no such list, or this system has none
+        os.setxattr(new, _ACCESS_LIST, os.getxattr(old, _ACCESS_LIST))
+    has_its_group = new.stat().st_gid == status.st_gid
+    with suppress(OSError):  # exFAT has no modes
+        new.chmod(stat.S_IMODE(status.st_mode) & (~0 if has_its_group else ~stat.S_IRWXG))
 
 
 def cannot_write(path: Path, error: OSError) -> UserError:
@@ -68,7 +88,10 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     fresh, outgoing = _scratch_name(path), _scratch_name(path)
     fresh.mkdir(parents=True)
     try:
+        _pass_on_access(path, fresh)
         yield fresh
+        for file in fresh.iterdir():
+            _pass_on_access(path / file.name, file)
         if path.exists():
             path.rename(outgoing)
         fresh.rename(path)

@@ -1,11 +1,22 @@
 """Pretrained models, from the model hub or from a folder."""
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 
 from videoprose.common.errors import UserError, first_line
 from videoprose.common.files import content_digest
+
+# The commit of each model that is some setting's default, so that a release means the same on every machine and day.
+PINNED = {
+    "HuggingFaceTB/SmolVLM2-256M-Video-Instruct": "9cda5c165b28c68a52e9bb542d2b89f0f6963709",
+    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    "microsoft/xclip-base-patch32": "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963",
+    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+}
 
 # Files are fetched by name, since a mirror may serve them and no listing. A model has only some of these.
 _PROCESSORS = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
@@ -34,25 +45,48 @@ _SMALL_FILES = (
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 
 
-def folder_of(name_or_folder: str, setting: str) -> Path:
-    return Path(name_or_folder) if Path(name_or_folder).is_dir() else model_folder(name_or_folder, setting)
+def folder_of(name_or_folder: str, setting: str, revision: str | None = None) -> Path:
+    return Path(name_or_folder) if Path(name_or_folder).is_dir() else model_folder(name_or_folder, setting, revision)
 
 
-def model_folder(name: str, setting: str) -> Path:
+def model_folder(name: str, setting: str, revision: str | None = None) -> Path:
     """The folder that holds a hub model. The hub is contacted only if the model is not whole in its cache yet."""
     from huggingface_hub import snapshot_download
 
+    revision = revision or PINNED.get(name)
     with suppress(OSError, ValueError):
-        cached = Path(snapshot_download(name, allow_patterns=list(_SMALL_FILES), local_files_only=True))
+        files = list(_SMALL_FILES)
+        cached = Path(snapshot_download(name, revision=revision, allow_patterns=files, local_files_only=True))
         if _has_weights(cached) and _has_preprocessing(cached):
             return cached
     try:
-        return _download(name)
+        return _download(name, revision)
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
+        command = f"hf download {name}{f' --revision {revision}' * bool(revision)} --local-dir FOLDER"
         raise UserError(
             f"Can't download the model {name!r}: {first_line(error)}\nCheck the name, or get it on another machine "
-            f"with `hf download {name} --local-dir FOLDER` and pass --set {setting}=FOLDER."
+            f"with `{command}` and pass --set {setting}=FOLDER."
         ) from error
+
+
+def known_revision(name: str | None) -> str | None:
+    """The commit that a hub model's name means: the pinned one, or that in the local cache. It contacts nothing."""
+    if name is None or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) or Path(name).exists():
+        return None
+    if (repository := name if "/" in name else f"timm/{name}") in PINNED:
+        return PINNED[repository]
+    reference = _in_cache(repository) / "refs/main"
+    return reference.read_text().strip() if reference.is_file() else None
+
+
+def cached_revisions(name: str) -> list[str]:
+    return sorted(path.name for path in _in_cache(name).glob("snapshots/*"))
+
+
+def _in_cache(repository: str) -> Path:
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -65,30 +99,30 @@ def portable_name(name_or_path: str | None) -> str | None:
     return content_digest(Path(str(name_or_path))) if is_local else name_or_path
 
 
-def _download(name: str) -> Path:
+def _download(name: str, revision: str | None) -> Path:
     """The weights come last, so that a model which has them has everything."""
-    folder = _fetch(name, "config.json").parent
+    folder = _fetch(name, "config.json", revision).parent
     for file in _SMALL_FILES:
-        _fetch_if_there(name, file)
-    if (weights := next(filter(None, (_fetch_if_there(name, file) for file in _WEIGHTS)), None)) is None:
+        _fetch_if_there(name, file, revision)
+    if (weights := next(filter(None, (_fetch_if_there(name, file, revision) for file in _WEIGHTS)), None)) is None:
         raise FileNotFoundError(f"it has neither {' nor '.join(_WEIGHTS[::2])}")
     for shard in _shards(weights):
-        _fetch(name, shard)
+        _fetch(name, shard, revision)
     if not _has_weights(folder):
         raise OSError("it changed while it was being fetched, or its weights are damaged")
     return folder
 
 
-def _fetch(name: str, file: str) -> Path:
+def _fetch(name: str, file: str, revision: str | None) -> Path:
     from huggingface_hub import hf_hub_download
 
-    path = Path(hf_hub_download(name, file))
-    return path if _is_whole(path) else Path(hf_hub_download(name, file, force_download=True))
+    path = Path(hf_hub_download(name, file, revision=revision))
+    return path if _is_whole(path) else Path(hf_hub_download(name, file, revision=revision, force_download=True))
 
 
-def _fetch_if_there(name: str, file: str) -> Path | None:
+def _fetch_if_there(name: str, file: str, revision: str | None) -> Path | None:
     try:
-        return _fetch(name, file)
+        return _fetch(name, file, revision)
     except OSError as error:
         # A mirror says so without the hub's own headers, and one that lies in a bucket says "forbidden".
         responses = (getattr(each, "response", None) for each in (error, error.__cause__))

@@ -50,7 +50,7 @@ def compare(first: Metrics, second: Metrics) -> dict[str, Any]:
 def _difference(metric: str, videos: list[str], *both: Metrics) -> dict[str, Any] | None:
     if metric in POOLED:
         kind, measure = POOLED[metric]
-        if not all(kind in each.get("counts", {}) for each in both):  # the first release kept none
+        if not all(kind in each.get("counts", {}) for each in both):
             whole = all(len(each["per_video"]) == len(videos) for each in both)
             return _row(*(each["scores"][metric] for each in both)) if whole else None
         counts = [np.array([each["counts"][kind][video].split() for video in videos], float) for each in both]

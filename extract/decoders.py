@@ -65,13 +65,9 @@ def decord_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int
 
 
 def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage) -> Iterator[Pixels]:
-    leaps = np.flatnonzero(np.diff(times) > (WORTH_SEEKING if _can_seek(info) else math.inf)) + 1
+    leaps = np.flatnonzero(np.diff(times) > (WORTH_SEEKING if info.seekable else math.inf)) + 1
     for run in np.split(np.asarray(times), leaps):
         yield from _run_of_frames(path, info, run.tolist(), size, damage)
-
-
-def _can_seek(info: VideoInfo) -> bool:
-    return info.seekable or info.skippable is not None  # the first release noted only the second
 
 
 def _run_of_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage) -> Iterator[Pixels]:
@@ -105,7 +101,7 @@ def _timed_frames(
         tick, step = float(stream.time_base or 0), info.duration / info.frames
         origin, time = None, -step
         packets, first = damage.packets(container, stream), None
-        if _can_seek(info) and wanted and wanted[0] > WORTH_SEEKING:
+        if info.seekable and wanted and wanted[0] > WORTH_SEEKING:
             opening = next(Damage().frames(stream, packets), None)
             if opening is None or (first := opening.dts if by_decoding_time else opening.pts) is None:
                 raise VideoError(NO_FRAME)

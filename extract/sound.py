@@ -1,6 +1,8 @@
 """A video's sound and its subtitle track. Times are on a player's clock, which starts with the earliest track."""
 
+import math
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
+from videoprose.common.telemetry import CUES_TO_JUDGE, is_telemetry
 from videoprose.extract.container import Damage, open_video
 from videoprose.extract.video import SAMPLE_RATE, Cue, Samples
 
@@ -39,19 +42,29 @@ def read_sound(path: Path, start: float, end: float) -> Samples:
 
 
 def read_subtitles(path: Path, start: float, end: float) -> tuple[list[Cue], str | None] | None:
-    """The cues that start between these times, and their language. None if there is no full track of text."""
+    """The cues that start between these times, and their language. None if there is no full track of words."""
     with open_video(path) as (container, _):
         tracks = [
             each for each in container.streams.subtitles if each.codec_context and each.codec_context.codec.text_sub
         ]
-        if (stream := _default([each for each in tracks if not each.disposition & Disposition.forced])) is None:
+        full = [each for each in tracks if not each.disposition & Disposition.forced]
+        if (stream := _default([each for each in full if not _holds_telemetry(path, each.index)])) is None:
             return None
-        cues = []
-        for time, packet in _timed_packets(container, stream, start, end):
-            lines = (each.dialogue.decode(errors="replace") for each in packet.decode())
-            if (text := " ".join(" ".join(lines).split())) and time >= start:
-                cues.append((text, round(time, 3), round(time + float((packet.duration or 0) * stream.time_base), 3)))
-        return cues, None if stream.language == "und" else stream.language
+        return list(_cues(container, stream, start, end)), None if stream.language == "und" else stream.language
+
+
+def _holds_telemetry(path: Path, track: int) -> bool:
+    """By the track's opening, so that every part of a long video comes to the same."""
+    with open_video(path) as (container, _):
+        opening = islice(_cues(container, container.streams[track], 0, math.inf), CUES_TO_JUDGE)
+        return is_telemetry([text for text, _, _ in opening])
+
+
+def _cues(container: InputContainer, stream: Any, start: float, end: float) -> Iterator[Cue]:
+    for time, packet in _timed_packets(container, stream, start, end):
+        lines = (each.dialogue.decode(errors="replace") for each in packet.decode())
+        if (text := " ".join(" ".join(lines).split())) and time >= start:
+            yield text, round(time, 3), round(time + float((packet.duration or 0) * stream.time_base), 3)
 
 
 def _default(streams: Any) -> Any:

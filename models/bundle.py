@@ -1,5 +1,6 @@
 """A trained captioner as a folder that is enough alone: model.json, weights.safetensors and decoding.json."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -8,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from videoprose.common.errors import UserError, check_format_version, first_line
 from videoprose.common.files import digest, read_json, write_json
+from videoprose.models.migrations import FORMAT_VERSION, as_in_format
 from videoprose.models.settings import DecodingSettings
 
 if TYPE_CHECKING:
@@ -15,21 +17,16 @@ if TYPE_CHECKING:
 
     from videoprose.models.caption_model import CaptionModel
 
-FORMAT_VERSION = 2
-# Settings that format 1 lacks, at the values that give its mathematics.
-AS_IN_FORMAT_1 = {"sfg": {"selector": "projections"}, "sgn": {"phrase_attention": "projections"}}
 DESCRIPTION, WEIGHTS, DECODING = "model.json", "weights.safetensors", "decoding.json"
 WAY_OUT = "Copy the whole bundle again, or train again with --force."
 
 
-def as_in_format(version: int | None, model: str, settings: dict[str, Any]) -> dict[str, Any]:
-    return settings | AS_IN_FORMAT_1.get(model, {}) if version == 1 else settings
-
-
 def write_decoding(folder: Path, settings: DecodingSettings) -> None:
     """A file of its own, since it changes without retraining."""
-    is_usual = settings.fluency == DecodingSettings().fluency  # then a file of format 1 stays as it is
-    write_json(folder / DECODING, settings.model_dump(exclude={"fluency"} if is_usual else None))
+    with suppress(UserError, TypeError, ValueError):  # missing or damaged
+        if DecodingSettings(**read_json(folder / DECODING)) == settings:
+            return
+    write_json(folder / DECODING, settings.model_dump())
 
 
 def read_decoding(folder: Path) -> dict[str, Any]:
@@ -80,7 +77,7 @@ class Bundle:
             raise UserError(f"{error} {WAY_OUT}") from error
         if checksum(weights) != self.weights_checksum:
             raise UserError(f"{folder / WEIGHTS} belongs to another model. {WAY_OUT}")
-        if note and note["description"] != self._digest():  # the first release left no note
+        if note and note["description"] != self._digest():
             raise UserError(f"{folder / DESCRIPTION} is damaged (it has changed since training). {WAY_OUT}")
         return weights
 

@@ -50,7 +50,7 @@ class CaptionModel(nn.Module, ABC):
         self.max_frames = max_frames
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
-        """There may be any number of n-grams, and format 1 has none."""
+        """There may be any number of n-grams, or none stored."""
         stored = state_dict.setdefault(f"{prefix}ngrams", self.ngrams[:0])
         self.ngrams = self.ngrams.new_empty(len(stored))
         super()._load_from_state_dict(state_dict, prefix, *args)

@@ -1,4 +1,4 @@
-"""A vision-language model behind an OpenAI-compatible endpoint, asked for one sentence about a few frames."""
+"""A vision-language model behind an OpenAI-compatible endpoint, asked about a few frames."""
 
 import base64
 import io
@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +15,20 @@ from pydantic import Field, field_validator
 
 from videoprose.common.errors import UserError, first_line, missing_extra
 from videoprose.common.settings import Settings
-from videoprose.models.pretrained.prose import first_sentence
+from videoprose.models.pretrained.prose import first_sentence, whole_answer
 
 JPEG_QUALITY = 85
+PROMPT = "These frames are from one scene of a video, in order. Say what happens in one short sentence."
+OPENAI = "https://api.openai.com/v1"
+PLAIN_HEADERS = {"accept", "accept-encoding", "connection", "content-length", "content-type", "host", "user-agent"}
 _REFUSAL = re.compile(
     r"(I['’]?m |I am )?sorry\b|I apologi[sz]e|As an AI"
     r"|(Unfortunately,? )?I(['’]m| am)? (can(not|['’]t)|won['’]t|un|not )",
+    re.IGNORECASE,
+)
+# To a user's own question, "I can't see a dog" is an answer.
+_PLAIN_REFUSAL = re.compile(
+    r"((I['’]?m |I am )?sorry,? (but )?)?I(['’]m| am)? (can(not|['’]t)|won['’]t|(un|not )able to) (help|assist|comply)",
     re.IGNORECASE,
 )
 _TOO_MANY_IMAGES = re.compile(
@@ -32,12 +41,10 @@ class ServedSettings(Settings):
     """An OpenAI-compatible server, such as http://localhost:8000/v1. Frames are sent to it. --endpoint sets it."""
     model: str | None = None
     """The server's name for the model. --model sets it."""
-    key_variable: str = Field("OPENAI_API_KEY", pattern=r"^[A-Z_][A-Z0-9_]*$")
-    """The environment variable that holds the key, if the server wants one."""
-    prompt: str = Field(
-        "These frames are from one scene of a video, in order. Say what happens in one short sentence.", min_length=1
-    )
-    """What it is asked about each segment. The first sentence of its answer is kept."""
+    key_variable: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")
+    """The environment variable with this endpoint's key. null sends none, but OPENAI_API_KEY to OpenAI's own."""
+    prompt: str = Field(PROMPT, min_length=1)
+    """What it is asked about each segment. An answer to your own is kept whole, and to this one as a sentence."""
     frames_per_event: int = Field(4, ge=1, le=64)
     """Frames in each request."""
     frame_size: int = Field(448, ge=16, le=2160)
@@ -59,14 +66,25 @@ class ServedSettings(Settings):
     @classmethod
     def _is_plain_url(cls, endpoint: str | None) -> str | None:
         if endpoint is not None and re.search(r"[@?]", endpoint):  # not a ValueError, whose message would repeat it
-            raise UserError("served.endpoint holds a password or a query. Put the key in OPENAI_API_KEY.")
+            raise UserError("served.endpoint holds a password or a query. See served.key_variable.")
         if endpoint is not None and not re.match(r"https?://[^/]", endpoint):
             raise ValueError("it should be a URL such as http://localhost:8000/v1")
-        return endpoint
+        return endpoint and endpoint.rstrip("/")
+
+    def caption_from(self, answer: str) -> str:
+        return first_sentence(answer)[0] if self.prompt == PROMPT else whole_answer(answer)
+
+
+def same_origin(first: str, second: str) -> bool:
+    def origin(address: str) -> tuple[str, str]:
+        scheme, place = urlsplit(address.lower())[:2]
+        return scheme, place.removesuffix(":443" if scheme == "https" else ":80")
+
+    return origin(first) == origin(second)
 
 
 class Answer(NamedTuple):
-    sentence: str = ""
+    text: str = ""  # all of it
     problem: str | None = None  # why there is none
     tokens: tuple[int, int] = (0, 0)  # read and written
 
@@ -78,12 +96,15 @@ class ServedModel:
         with missing_extra("served"):
             import openai
         assert settings.endpoint  # or the client would take its public default
-        self._openai, self._settings, self._key = openai, settings, os.environ.get(settings.key_variable)
+        is_home = same_origin(settings.endpoint, os.environ.get("OPENAI_BASE_URL") or OPENAI)
+        self._key_variable = settings.key_variable or ("OPENAI_API_KEY" if is_home else "")
+        self._openai, self._settings, self._key = openai, settings, os.environ.get(self._key_variable)
         self._client: Any = openai.OpenAI(
             base_url=settings.endpoint,
             api_key=self._key or "none",
             timeout=settings.timeout,
             max_retries=settings.retries,
+            http_client=openai.DefaultHttpxClient(event_hooks={"request": [] if is_home else [self._keep_secrets]}),
         )
         self._options: dict[str, Any] = {"max_tokens": settings.max_tokens, "temperature": 0}
 
@@ -119,10 +140,17 @@ class ServedModel:
             raise self._hopeless(error) from None
         except ValueError:
             reply = None
-        return _read(reply)
+        return _read(reply, self._settings)
 
     def close(self) -> None:
         self._client.close()
+
+    def _keep_secrets(self, request: Any) -> None:
+        """The client fills headers from the OPENAI_ variables, which were set for another host."""
+        for name in set(request.headers) - PLAIN_HEADERS:
+            del request.headers[name]
+        if self._key and same_origin(str(request.url), str(self._settings.endpoint)):  # it may be a redirect
+            request.headers["Authorization"] = f"Bearer {self._key}"
 
     def _ask(self, frames: Sequence[NDArray[np.uint8]], prompt: str) -> Any:
         pictures = [{"type": "image_url", "image_url": {"url": _data_address(frame)}} for frame in frames]
@@ -143,7 +171,12 @@ class ServedModel:
     def _hopeless(self, error: Any) -> UserError:
         settings = self._settings
         if getattr(error, "status_code", None) == 401:  # whose message may quote part of the key
-            return UserError(f"{settings.endpoint} refuses the key. Put the right one in {settings.key_variable}.")
+            if self._key_variable:
+                return UserError(f"{settings.endpoint} refuses the key. Put the right one in {self._key_variable}.")
+            return UserError(
+                f"{settings.endpoint} wants a key, and none was given for it. "
+                "Put it in an environment variable, and name that with --set served.key_variable=NAME."
+            )
         way_out = "Check --model, and that the server is running at --endpoint, which usually ends in /v1."
         if _TOO_MANY_IMAGES.search(str(error)):
             way_out = "Lower served.frames_per_event, or start vLLM with a higher --limit-mm-per-prompt."
@@ -156,18 +189,18 @@ class ServedModel:
         return (first_line(error).replace(self._key, "…") if self._key else first_line(error))[:300]
 
 
-def _read(reply: Any) -> Answer:
+def _read(reply: Any, settings: ServedSettings) -> Answer:
     usage = getattr(reply, "usage", None)
     tokens = getattr(usage, "prompt_tokens", 0) or 0, getattr(usage, "completion_tokens", 0) or 0
     choice = next(iter(getattr(reply, "choices", None) or ()), None)
     message, ending = getattr(choice, "message", None), getattr(choice, "finish_reason", None)
-    text = getattr(message, "content", None)
-    sentence = first_sentence(text)[0] if isinstance(text, str) else ""
+    text = content if isinstance(content := getattr(message, "content", None), str) else ""
+    caption, refusal = settings.caption_from(text), _REFUSAL if settings.prompt == PROMPT else _PLAIN_REFUSAL
     if ending == "length":
         return Answer("", "got an answer that was cut off; raise served.max_tokens", tokens)
-    if ending == "content_filter" or getattr(message, "refusal", None) or _REFUSAL.match(sentence):
+    if ending == "content_filter" or getattr(message, "refusal", None) or refusal.match(caption):
         return Answer("", "was refused by the model; try another served.prompt", tokens)
-    return Answer(sentence, None if sentence else "got an empty answer; try another served.prompt", tokens)
+    return Answer(text, None if caption else "got an empty answer; try another served.prompt", tokens)
 
 
 def _data_address(frame: NDArray[np.uint8]) -> str:

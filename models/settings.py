@@ -100,7 +100,7 @@ class PretrainedSettings(Settings):
     model: str = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
     """What `pipeline caption` uses without a bundle: an image-text-to-text model, by hub name or folder."""
     prompt: str = Field(PICTURE_PROMPT, min_length=1, max_length=10_000)
-    """What it is asked about each event's frames. The first sentence of its answer is kept."""
+    """What it is asked about each event. An answer to your own is kept whole, and to this one as a sentence."""
     frames_per_event: int = Field(4, ge=1, le=64)
     """Frames that it is shown of each event."""
     max_frames: int | None = Field(None, ge=1)
@@ -108,7 +108,7 @@ class PretrainedSettings(Settings):
     event_price: float = Field(1.5, gt=0)
     """How much a cut must part unlike frames, in seconds times their unlikeness. Lower gives more events."""
     max_tokens: int = Field(60, ge=1, le=2000)
-    """The longest sentence, in the model's tokens."""
+    """The longest answer, in the model's tokens."""
     frames_per_picture: int = Field(4, ge=1, le=16)
     """SmolVLM is shown so many frames tiled into each picture, and its cost is by the picture."""
     samples: int | None = Field(None, ge=1, le=2000)
@@ -116,7 +116,7 @@ class PretrainedSettings(Settings):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """auto is int8 on an x86 CPU, bfloat16 on a GPU that has it, and otherwise float32."""
     revision: str | None = None
-    """The commit of a hub model. null is the one in the cache, or else the latest. A bundle names its own."""
+    """The commit of a hub model. null is the pinned one, or that in the cache, or the latest. A bundle has its own."""
     clip_seconds: float | None = Field(None, ge=0)
     """A video up to this long is one event. null has training set it if the captions are single sentences."""
     rank: int = Field(8, ge=1, le=256)
@@ -133,7 +133,7 @@ class DecodingSettings(Settings):
     fluency: float = Field(0.3, ge=0, lt=1)
     """The share of its merit that a candidate of consensus loses for each four words in a row that nobody wrote."""
     beam_width: int = Field(1, ge=1, le=100)
-    """1 is greedy decoding."""
+    """Of beam search. 1 is greedy decoding."""
     length_penalty: float = Field(1.0, ge=0, le=10)
     """α: beams are ranked by log-probability over ((5 + length) / 6) ** α."""
     block_ngrams: int = Field(4, ge=0)

@@ -1,17 +1,12 @@
 """The command line, its stages and executors, and the Python front door, `Captioner`."""
 
-import sys
 from typing import TYPE_CHECKING
-
-from videoprose.pipeline.moved import OldPaths
 
 if TYPE_CHECKING:
     from videoprose.pipeline.captioner import Captioner
     from videoprose.pipeline.outputs.caption import Caption
 
 __all__ = ["Caption", "Captioner"]
-
-sys.meta_path.insert(0, OldPaths())
 
 
 def __getattr__(name: str) -> object:

@@ -9,24 +9,23 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from videoprose.common.errors import UserError
 from videoprose.common.files import replacing_folder
-from videoprose.models.bundle import DECODING, DESCRIPTION, WEIGHTS
-from videoprose.pipeline import runner
-from videoprose.pipeline.config import build_config
-from videoprose.pipeline.engine.journal import Journal
+from videoprose.common.settings import flatten
+from videoprose.pipeline import migrations, runner
+from videoprose.pipeline.config import Layer, build_config, checked_layer
+from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.runner import check_stages, only_run_in, stage_states
 from videoprose.pipeline.engine.stage import State
 from videoprose.pipeline.estimate import Estimate, estimate
-from videoprose.pipeline.families import UNTRAINED_DEFAULT, family_named
+from videoprose.pipeline.families import family_named
 from videoprose.pipeline.families.base import BUNDLE
-from videoprose.pipeline.last_run import recall, recall_addresses, remember
-from videoprose.pipeline.model_choice import choose_model
+from videoprose.pipeline.last_run import LastRun, described
+from videoprose.pipeline.model_choice import Choice, choose, files_of, read_model
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
 from videoprose.pipeline.search import Hit
-from videoprose.pipeline.settings import Config
 from videoprose.pipeline.standing import Standing
+from videoprose.pipeline.unused import ONLY_FOR_RUN, check_use, matching, unused
 
 AnyPath = str | PathLike[str]
 
@@ -37,22 +36,26 @@ class Captioner:
     ...     print(caption.id, caption.failure or caption.text)
     """
 
-    def __init__(self, bundle: Path | None, config: Config) -> None:
-        if bundle is None and family_named(config.model).needs_bundle:
-            config = config.model_copy(update={"model": UNTRAINED_DEFAULT})
-        self._config = config
-        self._bundle = _files_of(bundle)  # so that retraining it changes nothing here
+    def __init__(self, model: str | None, settings: Layer, in_file: Layer | None = None) -> None:
+        """The settings are completed by those of the folder that it writes to, and are checked then."""
+        self._named, self._in_file = settings, in_file or {}
+        self._model = read_model(model, self._in_file | settings)
+        self._checked: list[object] = []
 
     @classmethod
     def load(cls, bundle: AnyPath | None = None, settings: Mapping[str, Any] | None = None) -> Self:
-        """`bundle` may also name a pretrained model, on the hub or in a folder. None is the default one.
+        """`bundle` may also name a pretrained model, on the hub or in a folder.
 
-        `settings` are as in pipeline.yaml, such as {"executor": "local", "captions.beam_width": 5}.
+        None is the model that the folder of captions has used, or in a new one the default.
+        `settings` are as in pipeline.yaml, such as {"executor": "local", "captions.search": "beam"}.
         """
-        before = _files_of(None if bundle is None else Path(bundle))
-        captioner = cls(*choose_model(None if bundle is None else os.fspath(bundle), settings or {}))
-        if captioner._bundle not in ({}, before):
-            raise UserError(f"{bundle} was replaced while it was being read. Run again.")
+        captioner = cls(
+            None if bundle is None else os.fspath(bundle), checked_layer(flatten(settings or {}), "settings")
+        )
+        if bundle is None:
+            build_config(captioner._named)
+        else:
+            captioner._check(captioner._choose(None))
         return captioner
 
     def caption(
@@ -61,27 +64,34 @@ class Captioner:
         out: AnyPath | None = None,
         retry_failed: bool = False,
         force: bool = False,
+        prune: bool = False,
+        reset: bool = False,
     ) -> list[Caption]:
         """A caption for each video in these files, folders and buckets, by id. An unreadable one has its `failure` set.
 
-        With `out`, the captions, subtitles and report are also written there, and a later call repeats no work
-        unless it has `force`.
+        With `out`, they are also added to that folder's captions, subtitles and report, and a later call repeats no
+        work unless it has `force`. `prune` removes the folder's other videos, and `reset` forgets its settings.
         """
         addresses = _addresses(paths)
         with ExitStack() as stack:
             folder = Path(out if out is not None else stack.enter_context(tempfile.TemporaryDirectory()))
-            config = self._config.model_copy(update={"out": folder, "imported_features": ()})
             work = folder / WORK_FOLDER
-            bundle = work / BUNDLE if self._bundle else None
+            self._check(choice := self._choose(folder, reset))
             stack.enter_context(only_run_in(work))
-            stages = raw_videos, _, captions, _ = runner.caption_stages(config, addresses, bundle, out is not None)
+            config = choice.config.model_copy(update={"out": folder, "imported_features": ()})
+            files = choice.trained.files if choice.trained else {}
+            bundle = work / BUNDLE if files else None
+            stages = videos, _, captions, _ = runner.caption_stages(config, addresses, bundle, out is not None, prune)
             standing = Standing(work, config, addresses)
+            migrations.before_work(stages)
             check_stages(stages)
-            if _files_of(work / BUNDLE) != self._bundle:
+            if files_of(work / BUNDLE) != files:
                 with replacing_folder(work / BUNDLE) as copy:  # which is what the workers load
-                    for name, data in self._bundle.items():
+                    for name, data in files.items():
                         (copy / name).write_bytes(data)
-            remember(config, work, addresses)
+            of_run = matching(choice.settings, ONLY_FOR_RUN)
+            settings = {key: value for key, value in choice.settings.items() if key not in of_run}
+            LastRun(settings, config.endpoint, videos=addresses).write(work)
             wanted = stages[:-1] if out is None else stages
             failures = runner.drive(wanted, config, addresses, force, retry_failed).failures
             if out is not None:
@@ -89,12 +99,13 @@ class Captioner:
             written = {caption.id: caption for caption in captions.captions()}
             return [
                 replace(written.get(video) or Caption(video), failure=failures.get(video))
-                for video in raw_videos.step.items
+                for video in videos.step.items
             ]
 
-    def estimate(self, paths: AnyPath | Iterable[AnyPath]) -> Estimate:
+    def estimate(self, paths: AnyPath | Iterable[AnyPath], out: AnyPath | None = None, reset: bool = False) -> Estimate:
         """How much `caption` would have to do, and about how long it would take."""
-        return estimate(family_named(self._config.model)(self._config), _addresses(paths))
+        config = self._choose(None if out is None else Path(out), reset).config
+        return estimate(family_named(config.model)(config), _addresses(paths))
 
     def search(
         self, query: str, out: AnyPath = "captions", top: int = 10, by: str = "both", model: AnyPath | None = None
@@ -105,43 +116,38 @@ class Captioner:
         """
         from videoprose.pipeline.search.archive import search
 
-        return search(query, Path(out), self._config, top, by, None if model is None else os.fspath(model))
+        config = build_config(self._in_file, self._named)
+        return search(query, Path(out), config, top, by, None if model is None else os.fspath(model))
+
+    def _choose(self, out: Path | None, reset: bool = False) -> Choice:
+        chosen, last = self._in_file | self._named, None
+        if out is not None:
+            migrations.on_opening(out / WORK_FOLDER)
+            last = None if reset else LastRun.read(out / WORK_FOLDER)
+        choice = choose(self._model, chosen, last, out / WORK_FOLDER / BUNDLE if out and last else None)
+        check_use(choice.config, self._named, self._in_file, trains=False)
+        idle = unused(choice.config, choice.recalled, trains=False)
+        if recalled := {key: value for key, value in choice.recalled.items() if key not in idle}:
+            log.info("As before in %s: %s. --reset forgets them.", out, described(recalled))
+        return choice
+
+    def _check(self, choice: Choice) -> None:
+        """Once, since a bundle's folder may be gone by the next time."""
+        if (model := choice.trained or choice.config) not in self._checked:
+            choice.check()
+            self._checked.append(model)
 
 
 def caption_status(out: Path) -> dict[str, State]:
     """What the last `caption` into this folder would find if it were run again."""
-    work = out / WORK_FOLDER
-    if (addresses := recall_addresses(work)) is None:
-        return _released_status(out)
-    config = build_config(recall(work), {"out": out})
-    bundle = work / BUNDLE if (work / BUNDLE / DESCRIPTION).is_file() else None
-    if finished := Standing(work, config, addresses).recall():
+    migrations.on_opening(work := out / WORK_FOLDER)
+    if not (last := LastRun.read(work)).videos:
+        return {name: State(*last.states.get(name, ["not started"])) for name in runner.CAPTION_STAGES}  # type: ignore[arg-type]
+    choice = choose({}, {"out": out, "served.endpoint": last.endpoint}, last, work / BUNDLE)
+    if finished := Standing(work, choice.config, last.videos).recall():
         return finished.states
-    return stage_states(runner.caption_stages(config, addresses, bundle, publishes=False))
-
-
-def _released_status(out: Path) -> dict[str, State]:
-    """The first release kept no record of where the videos were, so only what it finished can be told."""
-    work = out / WORK_FOLDER
-    probed = {record.get("fingerprint") for record in Journal(work / "probes.jsonl").records.values()} - {None}
-
-    def state(journals: Iterable[Path]) -> State:
-        latest = max(journals, key=os.path.getmtime, default=None)
-        done = min(len(Journal(latest).records), len(probed)) if latest else 0
-        return State("done" if done == len(probed) else "partial", f"{done} videos") if done else State("not started")
-
-    states = {
-        "raw_videos": State("done", f"{len(probed)} videos, as an earlier release found them"),
-        "features": state(work.glob("features/journals/*.jsonl")),
-        "captions": state(work.glob("captions/*.jsonl")),
-    }
-    return states | {"report": State("done" if (out / "report.html").exists() else "not started")}
+    return stage_states(runner.caption_stages(choice.config, last.videos, choice.bundle, publishes=False))
 
 
 def _addresses(paths: AnyPath | Iterable[AnyPath]) -> list[str]:
     return [os.fspath(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
-
-
-def _files_of(bundle: Path | None) -> dict[str, bytes]:
-    paths = [bundle / name for name in (DESCRIPTION, WEIGHTS, DECODING)] if bundle else []
-    return {path.name: path.read_bytes() for path in paths if path.is_file()}

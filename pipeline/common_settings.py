@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from videoprose.common.settings import Settings
 from videoprose.eval.settings import EvaluateSettings, ReportSettings
-from videoprose.extract.settings import FeatureSettings
+from videoprose.extract.settings import SPEECH, FeatureSettings
 from videoprose.models.settings import DecodingSettings, TrainSettings, TripletSettings
 from videoprose.pipeline.inputs.documents import Reading
 from videoprose.pipeline.inputs.source import USERS_CACHE, Cache
@@ -41,7 +41,7 @@ class SpeechSettings(Settings):
 
 class CacheSettings(Settings):
     folder: Path | None = None
-    """Where videos from a bucket are kept while they are needed. null is your cache folder; on a cluster, under out."""
+    """Where videos from a bucket are kept while they are needed. null is your cache folder, on each machine."""
     gigabytes: float = Field(USERS_CACHE.bytes / 1e9, gt=0)
     """Its size. The oldest files make room."""
 
@@ -95,8 +95,11 @@ class CommonSettings(Settings):
 
     @property
     def video_cache(self) -> Cache:
-        usual = self.out / ".cache" if self.ray_address else USERS_CACHE.folder  # which every node sees
-        return Cache((self.cache.folder or usual).absolute(), self.cache.gigabytes * 1e9)
+        return Cache(self.cache.gigabytes * 1e9, self.cache.folder and self.cache.folder.absolute())
+
+    @property
+    def hears_speech(self) -> bool:
+        return self.speech.transcribe or self.speech.in_prompt or SPEECH in self.features.backbones
 
     @property
     def reading(self) -> Reading:

@@ -11,8 +11,9 @@ import yaml
 from pydantic import ValidationError
 
 from videoprose.common.errors import UsageError
+from videoprose.common.settings import nest
 from videoprose.pipeline.inputs.sources import is_url
-from videoprose.pipeline.settings import FIELDS, MODEL_DEFAULTS, Config, nest
+from videoprose.pipeline.settings import FIELDS, MODEL_DEFAULTS, Config
 
 Layer = dict[str, Any]  # values by dotted key
 

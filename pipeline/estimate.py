@@ -18,7 +18,7 @@ from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.families.base import Family
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.stages.raw_videos import Probing
+from videoprose.pipeline.stages.probing import Probing
 
 MOST_PROBED = 200  # of more videos, a sample stands for all
 MOST_DOWNLOADED = 10
@@ -41,6 +41,9 @@ class Estimate:
     shown_frames: int  # to a vision-language model
     cores: int
     seconds: float
+    heard_hours: float | None = None  # of the videos with sound, if speech is to be written down
+    endpoint: str | None = None  # that the frames would go to
+    sends_speech: bool = False
 
     def __str__(self) -> str:
         shown = f", of which the model is shown about {self.shown_frames:,} frames" if self.shown_frames else ""
@@ -53,6 +56,13 @@ class Estimate:
             f"With models of the default size, it takes about {time_taken} on this machine's {self.cores} cores, "
             "less whatever is done already. A GPU is not counted.",
         ]
+        if self.heard_hours is not None:
+            lines.append(f"That includes writing down the speech in {self.heard_hours:,.2f} hours of sound.")
+        if self.endpoint:
+            lines.append(
+                f"About {self.shown_frames:,} frames{' and the speech' * self.sends_speech} would leave this machine "
+                f"for {self.endpoint}, in {self.segments:,} requests. The server's time comes on top."
+            )
         if self.probed < self.videos:
             lines.append(f"This is reckoned from {self.probed} of the videos.")
         return "\n".join(
@@ -75,13 +85,15 @@ def estimate(family: Family, addresses: Sequence[str]) -> Estimate:
     shown = getattr(family.own, "frames_per_event", 0)
     models = rows * sum(SECONDS_PER_ROW.get(stream, 0) for stream in features.backbones)
     models += segments * family.seconds_per_segment
-    models += config.speech.transcribe * scale * sum(durations) * SECONDS_PER_SECOND_OF_SPEECH
+    heard = scale * sum(video.info.duration for video in videos if video.info and video.info.has_sound)
+    models += config.hears_speech * heard * SECONDS_PER_SECOND_OF_SPEECH
     decoding = scale * _decoding_seconds(videos, features.decode_deadline) * (2 if shown else 1)
     cores = usable_cores()
     seconds = STARTING_SECONDS + (decoding + models * REFERENCE_GIGAFLOPS / _gigaflops()) / min(cores, max(1, segments))
     counts = len(found), len(sample), len(sample) - len(videos)
     totals = round(rows), round(segments), round(segments * shown)
-    return Estimate(*counts, scale * sum(durations) / 3600, *totals, cores, seconds)
+    sent = heard / 3600 if config.hears_speech else None, getattr(family.own, "endpoint", None), config.speech.in_prompt
+    return Estimate(*counts, scale * sum(durations) / 3600, *totals, cores, seconds, *sent)
 
 
 def _decoding_seconds(videos: Sequence[Video], deadline: float) -> float:

@@ -1,6 +1,5 @@
 """What goes into a key: whatever changes the result, and nothing else, so that keys outlive releases."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,8 @@ from videoprose.common.settings import Settings
 from videoprose.pipeline.engine.journal import Journal
 
 _DECODING = "search consensus_samples beam_width length_penalty block_ngrams max_words"
-# The first release put every setting in its keys. This list never grows.
-FORMAT_1_SETTINGS = {
+# These are in a key even at their defaults. Changing this list would stale every stored run.
+ALWAYS_KEYED = {
     "triplets": "spacy_model min_count",
     "sfg": """width heads encoder_blocks decoder_layers dropout feature_dropout max_frames clip_size anchors
         anchor_start anchor_spacing block_order fusion intra_weight inter_weight temperature margin sentence_plan""",
@@ -28,23 +27,12 @@ FORMAT_1_SETTINGS = {
 
 def keyed(group: str, settings: Settings) -> dict[str, Any]:
     """A group's part of a key. Any other setting joins it only by leaving its default, so adding one stales nothing."""
-    always, values = FORMAT_1_SETTINGS.get(group, "").split(), settings.model_dump(mode="json")
+    always, values = ALWAYS_KEYED.get(group, "").split(), settings.model_dump(mode="json")
     return {
         name: keyed(name, value) if isinstance(value := getattr(settings, name), Settings) else values[name]
         for name, field in type(settings).model_fields.items()
         if name in always or getattr(settings, name) != field.default
     }
-
-
-def cached_revision(name: str | None) -> str | None:
-    """Of a hub model, if it is in this machine's cache. It contacts nothing."""
-    if name is None or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) or Path(name).exists():
-        return None
-    from huggingface_hub import constants
-
-    repository = name if "/" in name else f"timm/{name}"
-    reference = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "refs/main")
-    return reference.read_text().strip() if reference.is_file() else None
 
 
 class Meanings:

@@ -1,52 +1,121 @@
-"""The settings of the last run in an output folder, so that `status` and a resumed stage needn't repeat its flags."""
+"""What the last command in an output folder chose, so that the next one needn't repeat it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from videoprose.common.errors import check_format_version
+from videoprose.common.errors import UsageError, check_format_version
 from videoprose.common.files import read_json, write_json
-from videoprose.pipeline.config import NAME_OR_PATH, Layer, checked_layer
+from videoprose.common.settings import flatten
+from videoprose.pipeline.config import NAME_OR_PATH, Layer, build_config, checked_layer
 from videoprose.pipeline.inputs.sources import is_url
-from videoprose.pipeline.settings import FIELDS, Config, flatten
+from videoprose.pipeline.settings import FIELDS, Config
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE = "last_run.json"
 INPUT_KEYS = ("videos", "imported_features", "annotations", "splits")
+# These say where work runs and what it may contact, so they hold only for the command that names them.
+OF_ONE_COMMAND = (
+    *("out", "executor", "ray_address", "workers", "device", "max_failure_share"),
+    *("served.endpoint", "served.key_variable"),
+)
 
 
-def remember(config: Config, folder: Path, addresses: Sequence[str] | None = None) -> None:
-    """With the `addresses` of a caption folder's videos, only the settings that were chosen are kept."""
-    here = folder.resolve()
+@dataclass(frozen=True)
+class LastRun:
+    settings: Layer = field(default_factory=dict)  # that the user chose; for `run`, apart from its file
+    endpoint: str | None = None  # whose answers the folder has. It is contacted only when it is named again.
+    # Of `run`.
+    file: Path | None = None
+    in_file: Layer = field(default_factory=dict)
+    inputs: Layer = field(default_factory=dict)  # as they came out, defaults included
+    # Of `caption`.
+    videos: Sequence[str] = ()
+    states: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of the stages, where no videos are known
 
-    def portable(value: Any) -> Any:
-        """Paths are kept relative to the folder, which moves with the project."""
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        """As if each setting that is not at its default had been a flag."""
+        chosen, usual = flatten(config.model_dump()), flatten(build_config({"model": config.model}).model_dump())
+        settings = {key: value for key, value in chosen.items() if value != usual[key] and key not in INPUT_KEYS}
+        return cls(settings | {"model": config.model}, config.endpoint, inputs=inputs_of(config))
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        if not (folder / FILE).exists():
+            return cls()
+        record, here = read_json(folder / FILE), folder.resolve()
+        check_format_version(record.get("format_version"), FORMAT_VERSION, folder / FILE)
+
+        def layer(name: str) -> Layer:
+            known = {key: value for key, value in record.get(name, {}).items() if key in FIELDS}
+            return {
+                key: _normal(value) for key, value in checked_layer(lasting(known), str(folder / FILE), here).items()
+            }
+
+        return cls(
+            layer("settings"),
+            record.get("endpoint"),
+            _normal(here / record["file"]) if record.get("file") else None,
+            layer("in_file"),
+            layer("inputs"),
+            [each if is_url(each) else os.path.normpath(here / each) for each in record.get("videos", ())],
+            record.get("states", {}),
+        )
+
+    def server_not_named(self) -> UsageError:
+        return UsageError(
+            f"This folder's captions are from {self.settings.get('served.model', 'a model')} at {self.endpoint}. "
+            "Frames go only to a server that the command names: add --endpoint URL, or pass --reset for another model."
+        )
+
+    def write(self, folder: Path) -> None:
+        here = folder.resolve()
+        record = {
+            **{name: portable(getattr(self, name), folder) for name in ("settings", "in_file", "inputs")},
+            "endpoint": self.endpoint,
+            "file": self.file and os.path.relpath(self.file.resolve(), here),
+            # A link keeps its own name, which is a video's id.
+            "videos": [each if is_url(each) else os.path.relpath(each, here) for each in self.videos],
+            "states": self.states,
+        }
+        write_json(
+            folder / FILE, {"format_version": FORMAT_VERSION} | {key: each for key, each in record.items() if each}
+        )
+
+
+def lasting(layer: Mapping[str, Any]) -> Layer:
+    return {key: value for key, value in layer.items() if key not in OF_ONE_COMMAND}
+
+
+def inputs_of(config: Config) -> Layer:
+    return {key: getattr(config, key) for key in INPUT_KEYS}
+
+
+def portable(layer: Layer, folder: Path) -> dict[str, Any]:
+    """With paths relative to the folder, which moves with the project."""
+
+    def relative(value: Any) -> Any:
         if isinstance(value, tuple | list):
-            return [portable(item) for item in value]
-        return os.path.relpath(value.resolve(), here) if isinstance(value, Path) else value
+            return [relative(item) for item in value]
+        return os.path.relpath(value.resolve(), folder.resolve()) if isinstance(value, Path) else value
 
-    settings = flatten(config.model_dump(exclude={"out"}, exclude_unset=addresses is not None))
-    settings |= {key: Path(name) for key in NAME_OR_PATH if (name := settings.get(key)) and Path(name).exists()}
-    record = {"format_version": FORMAT_VERSION, "settings": {key: portable(value) for key, value in settings.items()}}
-    if addresses is not None:  # a link keeps its own name, which is a video's id
-        record["videos"] = [each if is_url(each) else os.path.relpath(each, here) for each in addresses]
-    write_json(folder / FILE, record)
+    paths = {key: Path(name) for key in NAME_OR_PATH if (name := layer.get(key)) and Path(name).exists()}
+    return {key: relative(value) for key, value in (lasting(layer) | paths).items()}
 
 
-def recall(folder: Path) -> Layer:
-    known = {key: value for key, value in _read(folder).get("settings", {}).items() if key in FIELDS}
-    return checked_layer(known, str(folder / FILE), folder.resolve())
+def described(settings: Layer) -> str:
+    def text(value: Any) -> str:
+        if isinstance(value, tuple | list):
+            return f"[{', '.join(map(text, value))}]"
+        return {None: "null", True: "true", False: "false"}[value] if isinstance(value, bool | None) else str(value)
+
+    return ", ".join(f"{key}={text(value)}" for key, value in settings.items())
 
 
-def recall_addresses(folder: Path) -> list[str] | None:
-    addresses, here = _read(folder).get("videos"), folder.resolve()
-    return addresses and [each if is_url(each) else os.path.normpath(here / each) for each in addresses]
-
-
-def _read(folder: Path) -> dict[str, Any]:
-    if not (folder / FILE).exists():
-        return {}
-    record: dict[str, Any] = read_json(folder / FILE)
-    check_format_version(record.get("format_version"), FORMAT_VERSION, folder / FILE)
-    return record
+def _normal(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_normal, value))
+    return Path(os.path.normpath(value)) if isinstance(value, Path) else value

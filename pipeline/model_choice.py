@@ -1,54 +1,121 @@
-"""What `caption --model` names, and the settings that follow from it. A wrong one is refused before any work."""
+"""The model that `caption` is to use and its settings, from the command and from what the folder remembers."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Self
 
 from pydantic import ValidationError
 
 from videoprose.common.errors import UsageError, UserError
+from videoprose.common.settings import flatten, nest
 from videoprose.extract.settings import PUBLISHED, STREAMS, Recipe, recipe_differences
-from videoprose.models.bundle import DESCRIPTION, Bundle, damaged_description, read_decoding
+from videoprose.models.bundle import DECODING, DESCRIPTION, WEIGHTS, Bundle, damaged_description, read_decoding
 from videoprose.pipeline.config import Layer, build_config, checked_layer
 from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, family_named, settings_for_model
-from videoprose.pipeline.settings import Config, flatten, nest
+from videoprose.pipeline.last_run import LastRun, lasting
+from videoprose.pipeline.settings import Config
 
 UNTRAINED = [name for name, family in FAMILIES.items() if not family.needs_bundle]
 
 
-def choose_model(model: str | None, settings: Mapping[str, Any]) -> tuple[Path | None, Config]:
-    """The bundle, unless the model needs none."""
-    chosen = checked_layer(flatten(settings), "settings")
-    bundle, config = _choose(model, chosen)
-    family_named(config.model)(config).check_model(bundle)  # damage should show now, not after hours of extraction
-    return bundle, config
+@dataclass(frozen=True)
+class Trained:
+    """A bundle as it was when it was read, so that retraining it changes nothing here."""
+
+    folder: Path
+    bundle: Bundle
+    settings: Layer  # that it was trained and scored with
+    files: Mapping[str, bytes]
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        files, bundle = files_of(folder), Bundle.read(folder)
+        if not bundle.recipes:
+            raise UserError(
+                f"{folder} was trained on imported features, so it can't caption raw video. Caption new features with "
+                "`pipeline run`, as its test split, or train a model from videos."
+            )
+        try:
+            settings = _as_trained(bundle) | flatten(read_decoding(folder), "captions.")
+            Config.model_validate(nest(settings))
+        except ValidationError as error:
+            raise damaged_description(folder, error) from error
+        if files != files_of(folder):
+            raise UserError(f"{folder} was replaced while it was being read. Run again.")
+        return cls(folder, bundle, lasting(settings), files)  # a bundle from elsewhere may name no server
 
 
-def _choose(model: str | None, chosen: Layer) -> tuple[Path | None, Config]:
+class Choice(NamedTuple):
+    config: Config
+    trained: Trained | None
+    settings: Layer  # for the folder to remember
+    recalled: Layer  # those of them that this command did not name
+
+    @property
+    def bundle(self) -> Path | None:
+        return self.trained.folder if self.trained else None
+
+    def check(self) -> None:
+        """Damage should show now, and not after hours of extraction."""
+        family_named(self.config.model)(self.config).check_model(self.bundle)
+
+
+def files_of(bundle: Path) -> dict[str, bytes]:
+    return {
+        name: (bundle / name).read_bytes() for name in (DESCRIPTION, WEIGHTS, DECODING) if (bundle / name).is_file()
+    }
+
+
+def read_model(model: str | None, chosen: Layer) -> Trained | Layer:
+    """What `--model` names: a bundle, or the settings that select a model which needs none, if any is named."""
     if model is None:  # a project's settings file may name a family that needs a bundle
-        model = chosen["model"] if chosen.get("model") in UNTRAINED else UNTRAINED_DEFAULT
-        return None, build_config(chosen, {"model": model})
+        return {"model": chosen["model"]} if chosen.get("model") in UNTRAINED else {}
     if model in UNTRAINED and not Path(model).exists():
-        return None, build_config(chosen, {"model": model})
+        return {"model": model}
     if not Path(model, DESCRIPTION).exists() and (claimed := settings_for_model(model, chosen)):
-        return None, build_config(chosen, checked_layer(claimed, "--model"))
-    return Path(model), _for_bundle(Path(model), chosen)
+        return checked_layer(claimed, "--model")
+    return Trained.read(Path(model))
 
 
-def _for_bundle(folder: Path, chosen: Layer) -> Config:
-    bundle = Bundle.read(folder)
-    if not bundle.recipes:
-        raise UserError(
-            f"{folder} was trained on imported features, so it can't caption raw video. Caption new features with "
-            "`pipeline run`, as its test split, or train a model from videos."
-        )
-    try:
-        trained_on = [Recipe(**recipe) for recipe in bundle.recipes]
-        as_trained = _as_trained(bundle, trained_on) | flatten(read_decoding(folder), "captions.")
-        Config.model_validate(nest(as_trained))
-    except ValidationError as error:
-        raise damaged_description(folder, error) from error
-    config = build_config(as_trained, chosen, {"model": bundle.model})
+def choose(model: Trained | Layer, chosen: Layer, last: LastRun | None = None, copy: Path | None = None) -> Choice:
+    """`last` is of the folder, and `copy` is where that keeps the bundle which it used, if any."""
+    remembered = last.settings if last else {}
+    earlier = Trained.read(copy) if copy and (copy / DESCRIPTION).is_file() else None
+    if isinstance(model, Trained):
+        trained, naming = model, {"model": model.bundle.model}
+    elif model:
+        trained, naming = None, model
+    else:
+        trained, naming = earlier, {"model": remembered.get("model", UNTRAINED_DEFAULT)}
+    if _checksum(trained) != _checksum(earlier):
+        groups = ("features.", "captions.", *(f"{each.group}." for each in FAMILIES.values()))
+        remembered = {key: value for key, value in remembered.items() if not key.startswith(groups)}
+    elif (chosen | naming).get("pretrained.model", name := remembered.get("pretrained.model")) != name:
+        remembered = {key: value for key, value in remembered.items() if key != "pretrained.revision"}
+    settings = remembered | chosen | naming
+    config = _for_bundle(trained, settings) if trained else build_config(settings)
+    if last and last.endpoint and not config.endpoint:
+        _refuse_if_served(config, last, naming)
+    if not trained and family_named(config.model).needs_bundle:
+        raise UsageError(f"This folder was captioned by {config.model}. Name its bundle with --model, or pass --reset.")
+    named = chosen.keys() | (naming.keys() if model else set())
+    return Choice(config, trained, lasting(settings), {key: remembered[key] for key in remembered if key not in named})
+
+
+def _checksum(trained: Trained | None) -> str | None:
+    return trained.bundle.weights_checksum if trained else None
+
+
+def _refuse_if_served(config: Config, last: LastRun, naming: Layer) -> None:
+    """A server's name for a model may be a hub's name too, which would be downloaded and replace every caption."""
+    if config.model == "served" or naming.get("pretrained.model", "") == last.settings.get("served.model"):
+        raise last.server_not_named()
+
+
+def _for_bundle(trained: Trained, chosen: Layer) -> Config:
+    folder, bundle = trained.folder, trained.bundle
+    config, trained_on = build_config(trained.settings, chosen), [Recipe(**recipe) for recipe in bundle.recipes]
     for recipe in trained_on:
         path = config.features.weights_of(recipe.stream)
         if recipe.weights != PUBLISHED and not (path and path.exists()):
@@ -64,7 +131,8 @@ def _for_bundle(folder: Path, chosen: Layer) -> Config:
     return config
 
 
-def _as_trained(bundle: Bundle, recipes: list[Recipe]) -> Layer:
+def _as_trained(bundle: Bundle) -> Layer:
+    recipes = [Recipe(**recipe) for recipe in bundle.recipes]
     shared = recipes[0].model_dump(include={"rate", "count", "decode_size", "precision"}, exclude_none=True)
     backbones = dict.fromkeys(STREAMS) | {recipe.stream: recipe.backbone for recipe in recipes}
     weights = {f"{stream}_weights": Path(path) for stream, path in bundle.backbone_weights.items()}

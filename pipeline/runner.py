@@ -9,31 +9,32 @@ from typing import Any
 from videoprose.common.devices import choose_device
 from videoprose.common.errors import UsageError
 from videoprose.common.files import PARTIAL_SUFFIX, read_json
+from videoprose.common.settings import flatten
 from videoprose.extract.store import DamagedFeaturesError
+from videoprose.pipeline import migrations
 from videoprose.pipeline.config import NAME_OR_PATH
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.runner import FORCING, check_stages, only_run_in, run_stages, stage_states
+from videoprose.pipeline.engine.runner import check_stages, only_run_in, run_stages, stage_states
 from videoprose.pipeline.engine.stage import Stage, State
 from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.families import family_named
 from videoprose.pipeline.inputs.sources import is_url
-from videoprose.pipeline.last_run import remember
+from videoprose.pipeline.last_run import LastRun
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
-from videoprose.pipeline.settings import Config, flatten
+from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages import STAGE_NAMES
 from videoprose.pipeline.stages.captions import HeldOutCaptions, NewCaptions
 from videoprose.pipeline.stages.evaluate import Evaluate
 from videoprose.pipeline.stages.features import Features
-from videoprose.pipeline.stages.raw_videos import LabelledVideos, RawVideos
-from videoprose.pipeline.stages.report import Report
+from videoprose.pipeline.stages.raw_videos import LabelledVideos, NewVideos
+from videoprose.pipeline.stages.report import FolderReport
 from videoprose.pipeline.stages.train import Train
 from videoprose.pipeline.stages.triplets import Triplets
 from videoprose.pipeline.stages.waves import run_waves
 from videoprose.pipeline.standing import Standing
 
-__all__ = ["FORCING", "Outcome", "build_stages", "run", "status"]
-
+CAPTION_STAGES = ("raw_videos", "features", "captions", "report")
 READ_BY_WORKERS = set(NAME_OR_PATH) - {"train.word_vectors"}
 
 
@@ -55,14 +56,14 @@ def build_stages(config: Config) -> list[Stage]:
 
 
 def caption_stages(
-    config: Config, addresses: Sequence[str | Path], bundle: Path | None, publishes: bool = True
-) -> tuple[RawVideos, Features, NewCaptions, Report]:
+    config: Config, addresses: Sequence[str | Path], bundle: Path | None, publishes: bool = True, prune: bool = False
+) -> tuple[NewVideos, Features, NewCaptions, FolderReport]:
     """Of `caption`. They work in a hidden folder, which leaves `config.out` to the captions."""
     work = config.out / WORK_FOLDER
-    raw_videos = RawVideos(work / "raw_videos", family_named(config.model)(config, bundle), addresses)
+    raw_videos = NewVideos(work / "raw_videos", family_named(config.model)(config, bundle), addresses, prune)
     features = Features(work / "features", raw_videos)
-    captions = NewCaptions(work / "captions", features, bundle, CaptionFolder(config.out) if publishes else None)
-    return raw_videos, features, captions, Report(work / "report", captions, config.out)
+    captions = NewCaptions(work / "captions", features, bundle, CaptionFolder(config.out) if publishes else None, prune)
+    return raw_videos, features, captions, FolderReport(work / "report", raw_videos, captions)
 
 
 def run(
@@ -71,22 +72,29 @@ def run(
     last: str = STAGE_NAMES[-1],
     force: bool = False,
     retry_failed: bool = False,
+    asked_as: LastRun | None = None,
 ) -> Outcome:
-    """Bring the stages from `first` to `last` up to date. `force` redoes each of them."""
+    """Bring the stages from `first` to `last` up to date. `force` redoes each of them.
+
+    `asked_as` says how the settings were given, for the next command to carry on from.
+    """
     if not (chosen := range(STAGE_NAMES.index(first), STAGE_NAMES.index(last) + 1)):
         raise UsageError(f"--from {first} comes after --to {last}. The order is {', '.join(STAGE_NAMES)}.")
     # A cluster's GPUs may all be on other nodes, but training runs on this one.
     if config.device == "cuda" and (not config.ray_address or STAGE_NAMES.index("train") in chosen):
         choose_device(config.device)
+    migrations.on_opening(config.out)
     with only_run_in(config.out):
+        asked_as = asked_as or LastRun.of(config)
         standing = Standing(config.out, config, [config.videos]) if len(chosen) == len(STAGE_NAMES) else None
         if standing and not (force or retry_failed) and (finished := standing.recall()):
             for name, state in finished.states.items():
                 log.info("%s: up to date (%s)", name, state.detail)
+            asked_as.write(config.out)
             return Outcome([], finished.failures, read_json(config.out / "06_evaluate/metrics.json"))
-        stages = build_stages(config)[chosen.start : chosen.stop]
-        check_stages(stages)
-        remember(config, config.out)
+        migrations.before_work(stages := build_stages(config))
+        check_stages(stages := stages[chosen.start : chosen.stop])
+        asked_as.write(config.out)
         _remove_scratch_files(config.out)
         outcome = drive(stages, config, [*(config.imported_features or [config.videos])], force, retry_failed)
         if standing:
@@ -121,7 +129,8 @@ def drive(
 
 
 def status(config: Config) -> dict[str, State]:
-    """What `run` would find. It writes nothing, and opens no video."""
+    """What `run` would find. It opens no video."""
+    migrations.on_opening(config.out)
     finished = Standing(config.out, config, [config.videos]).recall()
     return finished.states if finished else stage_states(build_stages(config))
 

@@ -6,11 +6,9 @@ from typing import Any, Literal
 from pydantic import Field, create_model
 from pydantic.fields import FieldInfo
 
-from videoprose.common.settings import Settings, flatten, nest
+from videoprose.common.settings import Settings
 from videoprose.pipeline.common_settings import CommonSettings
-from videoprose.pipeline.families import FAMILIES
-
-__all__ = ["FIELDS", "MODEL_DEFAULTS", "MODEL_NAMES", "Config", "flatten", "nest"]
+from videoprose.pipeline.families import FAMILIES, family_named
 
 MODEL_NAMES = tuple(FAMILIES)
 MODEL_DEFAULTS = {name: dict(family.defaults) for name, family in FAMILIES.items() if family.defaults}
@@ -22,7 +20,10 @@ _FamilySettings: Any = create_model("FamilySettings", __base__=CommonSettings, *
 
 
 class Config(_FamilySettings, CommonSettings):
-    pass
+    @property
+    def endpoint(self) -> str | None:
+        """Of the server that frames are to go to, if any."""
+        return getattr(getattr(self, family_named(self.model).group), "endpoint", None)
 
 
 def _leaves(group: type[Settings], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:

@@ -13,13 +13,15 @@ from typing import NamedTuple
 
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest, read_json, write_json
+from videoprose.common.hub import known_revision
+from videoprose.common.settings import flatten
+from videoprose.pipeline import last_run
 from videoprose.pipeline.config import NAME_OR_PATH
 from videoprose.pipeline.engine.stage import Stage, State
 from videoprose.pipeline.inputs.source import file_stamp
 from videoprose.pipeline.inputs.sources import source_at
-from videoprose.pipeline.keys import cached_revision
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
-from videoprose.pipeline.settings import Config, flatten
+from videoprose.pipeline.settings import Config
 
 FILE = ".standing.json"
 # In one of a store's 256 folders. Feature files are only ever replaced whole, so past this the folder's own stamp
@@ -64,13 +66,15 @@ class Standing:
 def _input_stamps(config: Config, addresses: Sequence[str | Path]) -> Iterator[str]:
     yield f"{shutil.which('java')}"
     yield from _stamps_under(Path(__file__).parent)  # another release may want more
-    for key, value in flatten(config.model_dump(exclude=UNKEYED)).items():
+    for key, value in flatten(
+        config.model_dump(exclude=dict.fromkeys(UNKEYED, True) | {"served": {"key_variable"}})
+    ).items():
         for each in value if isinstance(value, tuple) else [value]:
             if isinstance(each, Path) or (key in NAME_OR_PATH and each and Path(each).exists()):
                 yield from (key, os.path.realpath(each), *(() if key == "features.store" else _stamps_under(each)))
             else:
                 number = float(each) if isinstance(each, int) else each  # a default of 120 is recalled as 120.0
-                yield digest([key, number, isinstance(each, str) and cached_revision(each)])
+                yield digest([key, number, isinstance(each, str) and known_revision(each)])
     for source in map(source_at, addresses):
         yield os.path.realpath(source.root)
         if source.is_file() or not source.exists():
@@ -90,7 +94,7 @@ def _stamps_under(path: str | Path) -> list[str]:
         if len(entries) > MOST_FEATURES_STAMPED and all(entry.name.endswith(".h5") for entry in entries):
             return [file_stamp(path)]
         for entry in entries:
-            if entry.name.startswith((".", "__pycache__")) and entry.name != WORK_FOLDER:
+            if entry.name.startswith((".", "__pycache__", last_run.FILE)) and entry.name != WORK_FOLDER:
                 continue
             if entry.is_dir(follow_symlinks=False):
                 stamps += _stamps_under(f"{path}/{entry.name}")

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from videoprose.common.errors import UserError, first_line
+from videoprose.common.errors import UserError
 from videoprose.common.files import content_digest, read_json
 from videoprose.common.hub import folder_of
 from videoprose.models.settings import PretrainedSettings
@@ -13,19 +13,7 @@ TUNABLE = ("smolvlm", "idefics3")  # architectures whose tower's tokens simply t
 
 def base_folder(settings: PretrainedSettings) -> Path:
     """Downloaded if need be, at the revision that is asked for."""
-    folder = folder_of(settings.model, "pretrained.model")
-    if settings.revision in (None, folder.name) or Path(settings.model).is_dir():
-        return folder
-    from huggingface_hub import snapshot_download
-
-    try:
-        files = [file.name for file in folder.iterdir()]
-        return Path(snapshot_download(settings.model, revision=settings.revision, allow_patterns=files))
-    except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
-        raise UserError(
-            f"Can't download revision {settings.revision} of {settings.model}: {first_line(error)}\nGet it with "
-            "`hf download NAME --revision REVISION --local-dir FOLDER`, and pass --set pretrained.model=FOLDER."
-        ) from error
+    return folder_of(settings.model, "pretrained.model", settings.revision)
 
 
 def check_revision(settings: PretrainedSettings) -> None:

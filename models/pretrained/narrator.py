@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from videoprose.common.errors import UsageError, UserError, first_line
 from videoprose.common.hub import weight_files
 from videoprose.models.pretrained.loading import cannot_load, fastest_float, load_network, load_processor, question
-from videoprose.models.pretrained.prose import Choice, first_sentence, is_thinking, with_speech
+from videoprose.models.pretrained.prose import Choice, first_sentence, is_thinking, whole_answer, with_speech
 from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
 
 VIDEO_PROMPT = "Write a short caption for this video."  # in place of the default, since these frames are not tiled
@@ -42,13 +42,10 @@ def check_model(folder: Path, settings: PretrainedSettings) -> None:
 class Narrator:
     def __init__(self, folder: Path, settings: PretrainedSettings, device: torch.device) -> None:
         self._settings, self._processor = settings, load_processor(folder, settings.model)
-        self._prompt = VIDEO_PROMPT if settings.prompt == PICTURE_PROMPT else settings.prompt
+        self._is_ours = settings.prompt == PICTURE_PROMPT
+        self._prompt = VIDEO_PROMPT if self._is_ours else settings.prompt
         dtype = fastest_float(device) if device.type == "cuda" else torch.float32
         self._model = load_network(folder, settings.model, dtype).to(device)
-
-    def describe(self, frames: Sequence[NDArray[np.uint8]]) -> str:
-        """One sentence, or nothing if the model says nothing. Decoding is greedy, so it is repeatable."""
-        return self.choose(frames).text
 
     @torch.inference_mode()
     def choose(self, frames: Sequence[NDArray[np.uint8]], speech: str = "") -> Choice:
@@ -70,7 +67,7 @@ class Narrator:
             return opening + str(self._processor.decode(tokens[0, asked:], skip_special_tokens=True))
 
         def has_begun_another(tokens: torch.Tensor, *_: object, **__: object) -> torch.Tensor:
-            return torch.tensor([bool(first_sentence(said(tokens))[1])], device=tokens.device)
+            return torch.tensor([self._is_ours and bool(first_sentence(said(tokens))[1])], device=tokens.device)
 
         written = self._model.generate(
             **inputs,
@@ -82,4 +79,7 @@ class Narrator:
             stopping_criteria=transformers.StoppingCriteriaList([has_begun_another]),
         )
         likelihood = torch.cat(written.scores).float().log_softmax(1).amax(1).mean()
-        return Choice(first_sentence(said(written.sequences))[0], float(likelihood.exp()))
+        text, is_finished = said(written.sequences), len(written.scores) < self._settings.max_tokens
+        return Choice(
+            first_sentence(text)[0] if self._is_ours else whole_answer(text, is_finished), likelihood.exp().item()
+        )

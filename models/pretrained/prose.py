@@ -56,6 +56,12 @@ def first_sentence(text: str) -> tuple[str, str]:
     return as_sentence(quoted[1] if (quoted := _QUOTED.fullmatch(text.strip())) else text), rest
 
 
+def whole_answer(text: str, is_finished: bool = True) -> str:
+    """As the model wrote it, less its thinking. One that reached the limit of tokens shows it."""
+    answer = _THINKING.sub("", text).strip()
+    return answer if is_finished or not answer else f"{answer}…"
+
+
 def main_clause(text: str) -> tuple[str, str]:
     """As `first_sentence`, without what trails after the main clause, which is where a small model invents most."""
     sentence, rest = first_sentence(text)
@@ -91,11 +97,11 @@ def is_thinking(text: str) -> bool:
 def paragraph(events: Iterable[tuple[Sequence[Choice], Stretch]]) -> list[tuple[Choice, Stretch]]:
     """Each event's best sentence that repeats no four words of the last few, if it has one.
 
-    An event that adds no word to the one that it follows without a gap makes that one last longer.
+    An event that says just what the one before it did, with no gap between them, makes that one last longer.
     """
     kept: list[tuple[Choice, Stretch]] = []
     for choices, (start, end) in events:
-        if kept and abs(kept[-1][1][1] - start) < 1e-6 and _content(choices[0].text) <= _content(kept[-1][0].text):
+        if kept and abs(kept[-1][1][1] - start) < 1e-6 and _wording(choices[0].text) == _wording(kept[-1][0].text):
             kept[-1] = kept[-1][0], (kept[-1][1][0], end)
             continue
         recent = {phrase for choice, _ in kept[-RECENT:] for phrase in _phrases(choice.text)}
@@ -109,17 +115,7 @@ def _phrases(sentence: str) -> set[tuple[str, ...]]:
     return {tuple(words[at : at + 4]) for at in range(len(words) - 3)}
 
 
-def without_repeats(events: Iterable[tuple[str, Stretch]]) -> list[tuple[str, Stretch]]:
-    """A sentence that adds no word to an earlier one is dropped. If that is the one just before, it lasts longer."""
-    kept: list[tuple[str, Stretch]] = []
-    for sentence, (start, end) in events:
-        covered = [_content(sentence) <= _content(earlier) for earlier, _ in kept]
-        if sentence and not any(covered):
-            kept.append((sentence, (start, end)))
-        elif sentence and covered[-1] and kept[-1][1][1] == start:
-            kept[-1] = kept[-1][0], (kept[-1][1][0], end)
-    return kept
-
-
-def _content(sentence: str) -> set[str]:
-    return set(re.findall(r"\w+", sentence.lower())) - SMALL_WORDS
+def _wording(sentence: str) -> list[str]:
+    """Any other difference may be one of meaning: a "not", a preposition, or who does it to whom."""
+    words = sentence.casefold().rstrip(".。").split()
+    return words[1:] if words[1:] and words[0] in ("a", "an", "the") else words

@@ -8,7 +8,7 @@ import torch
 
 from videoprose.models.pretrained.consensus import Rarity, agreements
 from videoprose.models.pretrained.language import Answer, LanguageModel, Tokens
-from videoprose.models.pretrained.prose import Choice, as_sentence, first_sentence, main_clause
+from videoprose.models.pretrained.prose import Choice, as_sentence, main_clause, whole_answer
 from videoprose.models.pretrained.token_files import Shown
 from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
 
@@ -22,10 +22,9 @@ class Writer:
     def __init__(self, model: LanguageModel, settings: PretrainedSettings, samples: int, rarity: Rarity | None) -> None:
         """`rarity` is of the captions that it was tuned on. Without any, it is chatty and must be cut short."""
         self._model, self._max_tokens, self._tuned = model, settings.max_tokens, rarity is not None
-        is_ours = settings.prompt == PICTURE_PROMPT and not self._tuned  # a user's own prompt is left to do as it says
-        self._cut = main_clause if is_ours else first_sentence
+        self._is_ours = settings.prompt == PICTURE_PROMPT and not self._tuned  # a user's own prompt does as it says
         is_grid = settings.frames_per_event == settings.frames_per_picture == 4
-        self._lead_in = model.embed(model.encode(LEAD_IN) if is_ours and is_grid else ())
+        self._lead_in = model.embed(model.encode(LEAD_IN) if self._is_ours and is_grid else ())
         self._rarity = rarity or Rarity.unknown()
         self._candidates = max(1, samples // 3)
         self._temperatures = [0.0] + [CANDIDATE_TEMPERATURE] * (self._candidates - 1)
@@ -41,11 +40,13 @@ class Writer:
         return ranked
 
     def _is_whole(self, tokens: Tokens) -> bool:
-        return not self._tuned and bool(self._cut(self._model.decode(tokens))[1])
+        return self._is_ours and bool(main_clause(self._model.decode(tokens))[1])
 
     def _sentence(self, answer: Answer) -> str:
         text = self._model.decode(answer.tokens)
-        return as_sentence(text) if self._tuned else self._cut(text)[0]
+        if self._tuned:
+            return as_sentence(text)
+        return main_clause(text)[0] if self._is_ours else whole_answer(text, answer.finished)
 
     def _rank(self, answers: list[Answer]) -> list[Choice]:
         candidates, voters = answers[: self._candidates], answers[self._candidates :]

@@ -72,12 +72,18 @@ class TrainingData:
                 self._cached_bytes += rows.nbytes
         return rows
 
-    def word_rarity(self) -> Tensor:
-        """log(videos / videos whose captions have the word), and a little more so that no word is worth nothing."""
-        videos_with = torch.zeros(len(self._model.rarity))
+    def word_rarity(self, earlier: Tensor | None = None) -> Tensor:
+        """log(videos / videos whose captions have the word), and a little more so that no word is worth nothing.
+
+        The videos behind an `earlier` rarity count too. No caption has padding, so its rarity tells their number.
+        """
+        videos, videos_with = len(self.sentence_counts) + 1, torch.zeros(len(self._model.rarity))
+        if earlier is not None:
+            videos += round(earlier[PAD].exp().item()) - 1
+            videos_with[: len(earlier)] = (earlier[PAD] - earlier).exp().round()
         for _, pairs in groupby(self.pairs, key=lambda pair: pair.video):
             videos_with[list({word for pair in pairs for word in pair.words})] += 1
-        return ((len(self.sentence_counts) + 1) / videos_with.clamp(min=1)).log()
+        return (videos / videos_with.clamp(min=1)).log()
 
     def epoch(self, rng: np.random.Generator) -> Iterator[Batch]:
         size, pool_size = self._batch_size, self._batch_size * BATCHES_SORTED_TOGETHER

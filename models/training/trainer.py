@@ -17,8 +17,8 @@ from torch.nn.functional import cross_entropy
 
 from videoprose.common.errors import UserError
 from videoprose.models.batch import Batch
-from videoprose.models.bundle import FORMAT_VERSION
 from videoprose.models.caption_model import CaptionModel
+from videoprose.models.migrations import model_format
 from videoprose.models.settings import TrainSettings
 from videoprose.models.tensor_files import DamagedFileError, load_tensors, save_tensors
 from videoprose.models.text import ngrams
@@ -60,9 +60,9 @@ class Trainer:
                 log.warning("%s Training starts again from the first epoch.", error)
         return bool(self.history)
 
-    def start(self) -> None:
+    def start(self, earlier_rarity: Tensor | None = None) -> None:
         self.model.calibrate(self.data.rows, self.data.sentence_counts)
-        self.model.rarity.copy_(self.data.word_rarity())
+        self.model.rarity.copy_(self.data.word_rarity(earlier_rarity))
         written = ngrams.commonest(pair.words for pair in self.data.pairs).to(self.model.device)
         self.model.ngrams = torch.cat([self.model.ngrams, written]).unique()
         self.averaged.load_state_dict(self.model.state_dict())
@@ -150,14 +150,6 @@ class Trainer:
         self._networks().load_state_dict(tensors)
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
         self.history, self.standing = note["history"], Standing(**note["standing"])
-
-
-def model_format(checkpoint: Path) -> int:
-    """The bundle format of the release that began a run, whose mathematics it keeps to the end."""
-    try:
-        return int(load_tensors(checkpoint)[1].get("model_format", 1))
-    except DamagedFileError:  # or missing: either way, training starts afresh
-        return FORMAT_VERSION
 
 
 def _optimizer(model: CaptionModel, settings: TrainSettings) -> torch.optim.Optimizer:

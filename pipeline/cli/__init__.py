@@ -71,10 +71,11 @@ def _parser() -> argparse.ArgumentParser:
     caption.add_argument(
         "--model",
         help="a bundle such as artifacts/04_train/model, or a vision-language model by hub name or folder; "
-        "default: SmolVLM2, which needs no training",
+        "default: the one that --out has used, or SmolVLM2, which needs no training",
     )
     caption.add_argument("--out", type=Path, default=Path("captions"), metavar="DIR", help="default: captions")
     caption.add_argument("--force", action="store_true", help="caption the videos again even where they are done")
+    caption.add_argument("--prune", action="store_true", help="remove every other video from --out, unless corrected")
     _add_settings_flags(caption, "a settings file; none is read unless it is named")
     _add_execution_flags(caption)
 
@@ -119,7 +120,12 @@ def _add_scoring_flags(parser: argparse.ArgumentParser, required: bool) -> None:
 
 def _add_settings_flags(parser: argparse.ArgumentParser, config_help: str) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help=config_help)
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as captions.beam_width=3")
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as report.videos=50")
+    parser.add_argument("--reset", action="store_true", help="forget the settings that --out remembers")
+    parser.add_argument(
+        "--endpoint", metavar="URL", help="an OpenAI-compatible server that has --model; frames go to it"
+    )
+    parser.add_argument("--speech", action="store_true", help="also write down what is said, with Whisper")
 
 
 def _add_project_flags(parser: argparse.ArgumentParser) -> None:
@@ -147,8 +153,4 @@ def _add_execution_flags(parser: argparse.ArgumentParser) -> None:
         "--executor", type=str.lower, choices=("auto", "ray", "local"), help="where per-video work runs"
     )
     parser.add_argument("--ray-address", metavar="HOST:PORT", help="run it on this Ray cluster; auto finds one here")
-    parser.add_argument(
-        "--endpoint", metavar="URL", help="an OpenAI-compatible server that has --model; frames go to it"
-    )
-    parser.add_argument("--speech", action="store_true", help="also write down what is said, with Whisper")
     parser.add_argument("--retry-failed", action="store_true", help="try again the videos that failed before")

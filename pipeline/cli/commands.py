@@ -23,13 +23,13 @@ RETRY_HINT = "A failed video is tried again when its file changes, or with --ret
 def run(options: Namespace) -> int:
     if options.only and (options.first or options.last):
         raise UsageError("--only names one stage, so it can't go with --from or --to. Drop one of them.")
-    config = project_config(options, recall_all=False)
+    config, asked_as = project_config(options)
     from videoprose.eval.summary import summary
     from videoprose.pipeline import runner
 
     first, last = options.only or options.first or STAGE_NAMES[0], options.only or options.last or STAGE_NAMES[-1]
     with _results_only():
-        outcome = runner.run(config, first, last, options.force, options.retry_failed)
+        outcome = runner.run(config, first, last, options.force, options.retry_failed, asked_as)
     if not outcome.worked:
         log.info("Nothing had changed. --force redoes a stage.")
     if outcome.metrics is not None:
@@ -54,7 +54,7 @@ def status(options: Namespace) -> int:
     if options.out and Path(options.out, WORK_FOLDER).is_dir() and not Path(options.out, "last_run.json").exists():
         states = caption_status(Path(options.out))
     else:
-        states = runner.status(project_config(options, recall_all=True))
+        states = runner.status(project_config(options)[0])
     for name, state in states.items():
         print(f"{name:12}{state}")
     return DONE
@@ -66,15 +66,19 @@ def caption(options: Namespace) -> int:
 
     if not (paths := [*options.paths, *(read_list(options.list) if options.list else ())]):
         raise UsageError("Name some videos, a folder or a bucket, or a file that lists them with --list.")
-    captioner = Captioner.load(options.model, caption_settings(options))
+    captioner = Captioner(options.model, *caption_settings(options))
     if options.dry_run:
-        print(captioner.estimate(paths))
+        print(captioner.estimate(paths, options.out, options.reset))
         return DONE
     with _results_only():
-        captions = captioner.caption(paths, options.out, options.retry_failed, options.force)
-    written = [each for each in captions if each.sentences or each.failure is None]
+        captions = captioner.caption(
+            paths, options.out, options.retry_failed, options.force, options.prune, options.reset
+        )
+    written = [each for each in captions if (each.sentences or each.failure is None) and not each.older]
     if some_failed := any(each.failure for each in captions):
         log.warning("%s lists the videos that failed. %s", options.out / "failures.jsonl", RETRY_HINT)
+    if older := sum(each.older for each in captions):
+        log.warning("%d of them keep the caption that they had, which is marked as older.", older)
     if not written:
         raise UserError(f"None of the videos could be captioned; see {options.out / 'failures.jsonl'}.")
     for each in written[:MOST_CAPTIONS_PRINTED]:

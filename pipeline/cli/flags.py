@@ -1,10 +1,11 @@
-"""A command's flags, merged with its settings file."""
+"""A command's flags, merged with its settings file and with the last run's."""
 
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
+from videoprose.models.served import same_origin
 from videoprose.pipeline.config import (
     Layer,
     build_config,
@@ -16,8 +17,9 @@ from videoprose.pipeline.config import (
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, settings_for_model
 from videoprose.pipeline.inputs.sources import is_url
-from videoprose.pipeline.last_run import INPUT_KEYS, recall
+from videoprose.pipeline.last_run import INPUT_KEYS, LastRun, described, inputs_of, lasting, portable
 from videoprose.pipeline.settings import Config
+from videoprose.pipeline.unused import check_use, matching
 
 CONFIG_FILE = Path("pipeline.yaml")
 SHARED_FLAGS = {
@@ -28,45 +30,83 @@ SHARED_FLAGS = {
 }
 
 
-def project_config(options: Namespace, recall_all: bool) -> Config:
-    """Defaults, the file, --set, and then the other flags. The last run fills in where a command names nothing."""
+def project_config(options: Namespace) -> tuple[Config, LastRun]:
+    """For `run` and `status` alike: defaults, the file, and the flags; or the last run's, if this one sets nothing."""
+    from videoprose.pipeline import migrations
+
     file = options.config or (CONFIG_FILE if CONFIG_FILE.exists() else None)
-    flags = {key: getattr(options, key, None) for key in (*INPUT_KEYS, "model", "out")} | _shared_flags(options)
-    chosen: Layer = read_config_file(file) if file else {}
-    if options.videos and options.imported_features:
-        raise UsageError("--features takes the place of --videos. Drop one of them.")
-    for path in filter(None, [options.videos, options.splits, *(options.annotations or ())]):
-        if not is_url(path) and not Path(path).exists():
-            raise UserError(f"{path} does not exist. Check the path.")
-    if options.videos:
+    in_file = read_config_file(file) if file else {}
+    named = _project_flags(options, in_file)
+    out = (default_paths(file.parent if file else Path()) | in_file | named)["out"]
+    migrations.on_opening(out)
+    last = LastRun() if options.reset else LastRun.read(out)
+
+    if carries_on := _sets_nothing(named, options.config, last):
+        if last.file and not options.config:
+            file, in_file = last.file, read_config_file(last.file) if last.file.exists() else last.in_file
+        kept = list(last.settings)
+    else:
+        kept = matching(last.settings, ["report.*", *INPUT_KEYS])
+    then, now = portable(last.in_file, out), portable(in_file, out)
+    replaced = {*named, *(INPUT_KEYS if named.keys() & INPUT_KEYS else ())}
+    recalled = {key: last.settings[key] for key in kept if key not in replaced and then.get(key) == now.get(key)}
+
+    flags, defaults = recalled | named, default_paths(file.parent if file else Path())
+    chosen = _for_endpoint(in_file, named) | flags | {"out": out}
+    if "videos" in flags:
         chosen.pop("imported_features", None)
-    chosen |= parse_assignments(options.set)
-    if options.model and options.model.lower() not in FAMILIES:
-        flags |= settings_for_model(options.model, chosen | flags) or {}
-    chosen |= checked_layer({key: value for key, value in flags.items() if value}, "flags")
-    defaults = default_paths(file.parent if file else Path())
+    if carries_on and chosen.get("model") == "served" and last.endpoint and not chosen.get("served.endpoint"):
+        if options.command == "run":
+            raise last.server_not_named()
+        chosen["served.endpoint"] = last.endpoint
     config = build_config(defaults, chosen)
-    if recall_all and file is None and chosen.keys() <= {"out"}:
-        return build_config(defaults, recall(config.out), chosen)
     if not config.has_inputs and chosen.keys().isdisjoint(INPUT_KEYS):
-        return build_config(
-            defaults, {key: value for key, value in recall(config.out).items() if key in INPUT_KEYS}, chosen
-        )
-    return config
+        config = build_config(defaults, last.inputs, chosen)
+    check_use(config, named, in_file if options.command == "run" else (), trains=True)
+    if recalled:
+        log.info("As before in %s: %s. --reset forgets them.", out, described(recalled))
+    return config, LastRun(flags, config.endpoint, file, in_file, inputs_of(config))
 
 
-def caption_settings(options: Namespace) -> Layer:
-    """The file, --set, and then the other flags. The model that is chosen supplies the defaults."""
+def caption_settings(options: Namespace) -> tuple[Layer, Layer]:
+    """Those of --set and the other flags, and those of the file."""
     if options.config is None and CONFIG_FILE.exists():
         with suppress(UsageError):  # it is another command's file
             group = FAMILIES[UNTRAINED_DEFAULT].group
             if any(key.startswith(f"{group}.") for key in read_config_file(CONFIG_FILE)):
                 log.warning("%s has %s settings, which are read only with --config.", CONFIG_FILE, group)
-    flags = _shared_flags(options)
-    return (read_config_file(options.config) if options.config else {}) | parse_assignments(options.set) | flags
+    named = parse_assignments(options.set) | _shared_flags(options)
+    return named, _for_endpoint(read_config_file(options.config), named) if options.config else {}
+
+
+def _project_flags(options: Namespace, in_file: Layer) -> Layer:
+    if options.videos and options.imported_features:
+        raise UsageError("--features takes the place of --videos. Drop one of them.")
+    for path in filter(None, [options.videos, options.splits, *(options.annotations or ())]):
+        if not is_url(path) and not Path(path).exists():
+            raise UserError(f"{path} does not exist. Check the path.")
+    assigned = parse_assignments(options.set)
+    flags = {key: getattr(options, key) for key in (*INPUT_KEYS, "model", "out")} | _shared_flags(options)
+    if options.model and options.model.lower() not in FAMILIES:
+        flags |= settings_for_model(options.model, in_file | assigned | flags) or {}
+    return assigned | checked_layer({key: value for key, value in flags.items() if value}, "flags")
+
+
+def _sets_nothing(named: Layer, file: Path | None, last: LastRun) -> bool:
+    """To name the inputs, the same file, or the same model on its server is to set nothing."""
+    again = ("model", "served.model") if "served.endpoint" in named else ()
+    new = [key for key in lasting(named) if not (key in again and named[key] == last.settings.get(key))]
+    is_same_file = file is None or (last.file is not None and file.resolve() == last.file.resolve())
+    return is_same_file and set(new) <= set(INPUT_KEYS)
+
+
+def _for_endpoint(in_file: Layer, named: Layer) -> Layer:
+    """A file's key is for the file's own server."""
+    endpoint = named.get("served.endpoint")
+    if endpoint and not same_origin(endpoint, in_file.get("served.endpoint") or ""):
+        return {key: value for key, value in in_file.items() if key != "served.key_variable"}
+    return in_file
 
 
 def _shared_flags(options: Namespace) -> Layer:
-    if getattr(options, "endpoint", None) and not options.model:
-        raise UsageError("--endpoint needs --model, with the server's name for the model.")
     return {key: value for flag, key in SHARED_FLAGS.items() if (value := getattr(options, flag, None))}

@@ -92,10 +92,10 @@ def print_comparison(options: Namespace) -> None:
 
 def score_file(path: Path, options: Namespace, named_as_references: bool = False) -> dict[str, Any]:
     from videoprose.eval.scoring import score
-    from videoprose.pipeline.inputs.predictions import pair_with_times
+    from videoprose.pipeline.inputs.predictions import pair_up
 
     reading = build_config(parse_assignments(options.set)).reading
-    predictions, references, timed = pair_with_times(path, options.references, named_as_references, reading)
+    predictions, references, timed = pair_up(path, options.references, named_as_references, reading)
     return score(predictions, references, options.protocol, timed).to_json()
 
 

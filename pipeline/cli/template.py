@@ -4,8 +4,9 @@ import json
 import textwrap
 from pathlib import Path
 
+from videoprose.common.settings import flatten
 from videoprose.pipeline.config import build_config, read_config_file
-from videoprose.pipeline.settings import FIELDS, MODEL_NAMES, flatten
+from videoprose.pipeline.settings import FIELDS, MODEL_NAMES
 
 PRESETS = Path(__file__).parent.with_name("presets")
 INTRODUCTION = "# Settings for `pipeline run`. A commented line shows the default. Paths are relative to this file."

@@ -27,7 +27,6 @@ class Journal:
                     self._torn = not line.endswith(b"\n")
                     with suppress(ValueError, TypeError, AttributeError):
                         key, record = json.loads(line.decode())
-                        # Lines from before there were checksums have none.
                         if record.pop("crc", None) in (None, zlib.crc32(line.rpartition(b'"crc": ')[0])):
                             self.records[key] = record
 

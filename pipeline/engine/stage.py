@@ -239,7 +239,8 @@ def copy_if_changed(source: Path, target: Path) -> None:
     """A copy, since `cp -r` of a link would take the link and leave the files."""
     if source.is_dir() and not all(_same(file, target / file.name) for file in source.iterdir()):
         with replacing_folder(target) as fresh:
-            shutil.copytree(source, fresh, dirs_exist_ok=True)
+            for file in source.iterdir():
+                shutil.copyfile(file, fresh / file.name)
     elif source.is_file() and not _same(source, target):
         write_bytes(target, source.read_bytes())
 

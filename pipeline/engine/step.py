@@ -15,6 +15,7 @@ from videoprose.pipeline.engine.console import progress
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.executors.job import Job
 from videoprose.pipeline.engine.journal import Journal, Record, open_journal
+from videoprose.pipeline.engine.stopping import Stopping
 
 Item = TypeVar("Item")
 
@@ -100,8 +101,9 @@ class Step(ABC, Generic[Item]):
         share = policy.max_failure_share if self.stops_early else 1
         if not chunks:
             return
-        finished = executor.map(job, [[tasks[key] for key in chunk] for chunk in chunks])
-        with closing(finished), progress(job.label, len(groups), len(earlier), self.unit) as bar:
+        stopping = Stopping(is_patient=job.is_paid)
+        finished = executor.map(job, [[tasks[key] for key in chunk] for chunk in chunks], stopping)
+        with stopping, closing(finished), progress(job.label, len(groups), len(earlier), self.unit) as bar:
             for number, records in finished:
                 self.journal.add(new := dict(zip(chunks[number], records, strict=True)))
                 for key, record in new.items():
@@ -111,14 +113,16 @@ class Step(ABC, Generic[Item]):
                         failed.add(groups[key])
                 bar.update(len(records))
                 if len(tried) < total and _clearly_too_many(len(failed), len(tried), share):
-                    raise UserError(
-                        f"Stopped early: {len(failed)} of the first {len(tried)} videos failed.\n"
-                        f"{causes(self.failures())}\n"
-                        "Put that right and run again with --retry-failed, or go on with --set max_failure_share=1."
-                    )
+                    stopping.stop(self._stopped_early(len(failed), len(tried)))
 
     def is_pending(self, key: str) -> bool:
         return key in self._unfinished()
+
+    def _stopped_early(self, failed: int, tried: int) -> UserError:
+        return UserError(
+            f"Stopped early: {failed} of the first {tried} videos failed.\n{causes(self.failures())}\n"
+            "Put that right and run again with --retry-failed, or go on with --set max_failure_share=1."
+        )
 
     def _unfinished(self) -> dict[str, Item]:
         if self._pending is None:

@@ -36,8 +36,9 @@ class Corpus:
     folder: Path  # of the features stage, for a family's own journals
     decode_deadline: float
     segments: Mapping[str, Sequence[Segment]] = field(default_factory=dict)  # by video; one that isn't here is whole
-    captioned: Mapping[str, Caption] = field(default_factory=dict)  # by an earlier release, so they have no segments
+    captioned: Mapping[str, Caption] = field(default_factory=dict)  # carried over whole, so they have no segments
     transcripts: Mapping[str, Transcript] = field(default_factory=dict)
+    warnings: Mapping[str, str] = field(default_factory=dict)  # the family's, by video
     speech_in_segments: bool = False
     paragraphs: Mapping[str, list[Paragraph]] = field(default_factory=dict)  # by training video, with their triplets
     vocabulary: Vocabulary | None = None
@@ -137,7 +138,7 @@ class Family(ABC):
     needs_bundle: ClassVar[bool] = True  # False if it can describe videos untrained
     seconds_per_segment: ClassVar[float] = 0.4  # on one core, for `caption --dry-run`
     needs_triplets: ClassVar[bool] = False
-    needs_event_times: ClassVar[bool] = False
+    ignores: ClassVar[tuple[str, ...]] = ()  # patterns of the common settings that it has no use for
 
     def __init__(self, config: CommonSettings, bundle: Path | None = None) -> None:
         """`bundle` is given where it exists before any stage runs, as for `caption`."""
@@ -211,12 +212,12 @@ class Family(ABC):
             "stream_widths": [],
             "recipes": [recipe.identity() for recipe in corpus.reader.recipes],
             "backbone_weights": {stream: str(path.absolute()) for stream, path in local.items() if path},
-            "training": training | _lengths(corpus.split("train")),
+            "training": training | lengths_of(corpus.split("train")),
             "vocabulary": [],
         }
         return Bundle(**usual | fields, weights_checksum=checksum(weights))
 
 
-def _lengths(videos: Sequence[Video]) -> dict[str, float]:
+def lengths_of(videos: Sequence[Video]) -> dict[str, float]:
     durations = [video.duration for video in videos if video.duration]
     return {"usual_seconds": statistics.median(durations), "longest_seconds": max(durations)} if durations else {}

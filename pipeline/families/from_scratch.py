@@ -1,7 +1,7 @@
 """SFG and SGN: small captioners that read feature streams, and learn their words from the user's captions."""
 
 import json
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from videoprose.common.devices import choose_device, one_torch_thread
 from videoprose.common.errors import UsageError
 from videoprose.common.files import digest
-from videoprose.common.hub import model_folder, portable_name
+from videoprose.common.hub import known_revision, model_folder, portable_name
 from videoprose.models.bundle import Bundle
 from videoprose.models.rows import Rows, thinned
 from videoprose.models.segmentation import LONGEST_SECONDS
@@ -20,19 +20,19 @@ from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
-from videoprose.pipeline.families.base import Corpus, Describer, Family
+from videoprose.pipeline.families.base import Corpus, Describer, Family, lengths_of
 from videoprose.pipeline.families.cutting import cut
 from videoprose.pipeline.families.starting_point import StartingPoint
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.video import Segment
-from videoprose.pipeline.keys import Meanings, cached_revision, keyed
+from videoprose.pipeline.keys import Meanings, keyed
 
 VERSION = 3  # raised when the same inputs would give other sentences
 PAUSE_SECONDS = 1.5  # no segment spans a longer gap between events
 
 
 class FromScratch(Family):
-    needs_triplets = True
+    needs_triplets, ignores = True, ("train.processes", "speech.in_prompt")
 
     def check_training(self) -> None:
         if not self.config.train.epochs:
@@ -44,7 +44,7 @@ class FromScratch(Family):
             return
         if source.count("/") != 1 or Path(source).suffix in (".txt", ".vec", ".zip"):
             raise UsageError(f"train.word_vectors is {source}, which does not exist. Check the path.")
-        self._meanings.note(source, revision=cached_revision(source))
+        self._meanings.note(source, revision=known_revision(source))
 
     def fetch(self) -> None:
         if start := self.starting_point:
@@ -64,25 +64,27 @@ class FromScratch(Family):
 
     def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
         """A video far longer than any in training is cut into segments of the usual length, where scenes change."""
-        if self.bundle is None or self.config.features.count:  # a fixed count leaves a segment no rows of its own
+        seen = Bundle.read(self.bundle).training if self.bundle else lengths_of(corpus.split("train"))
+        usual, longest = self._lengths(seen)
+        described = (video for video in corpus.videos if video.split != "train")
+        if not (long := [video for video in described if (video.duration or 0) > longest]):
             return corpus
-        usual, longest = self._lengths()
-        if not (long := [video for video in corpus.videos if (video.duration or 0) > longest]):
-            return corpus
+        if count := self.config.features.count:  # which leaves a segment no rows of its own
+            warning = f"is far longer than the training videos, and features.count gives it only {count} rows"
+            return replace(corpus, warnings=dict.fromkeys((video.id for video in long), warning))
         events = yield from cut(corpus, long, PretrainedSettings(frames_per_event=1), 2 * usual)
         return replace(corpus, segments={video: list(_joined(each, usual)) for video, each in events.items()})
 
-    def _lengths(self) -> tuple[float, float]:
-        """Of a segment, and of the longest video that is one. The first release's bundles don't say what they saw."""
-        assert self.bundle is not None
-        seen, unthinned = Bundle.read(self.bundle).training, self.own.max_frames / self.config.features.rate
+    def _lengths(self, seen: Mapping[str, Any]) -> tuple[float, float]:
+        """Of a segment, and of the longest video that is one. A bundle may not say what it has seen."""
         if "longest_seconds" in seen:
             return seen["usual_seconds"], 2 * seen["longest_seconds"]
+        unthinned = self.own.max_frames / self.config.features.rate
         return min(unthinned, LONGEST_SECONDS), max(1.25 * unthinned, 2 * LONGEST_SECONDS)
 
     def training_inputs(self, corpus: Corpus) -> dict[str, Any]:
         source = self.config.train.word_vectors
-        departures = self._meanings.departures(str(source), revision=cached_revision(source))
+        departures = self._meanings.departures(str(source), revision=known_revision(source))
         inputs = super().training_inputs(corpus)
         inputs["train"]["word_vectors"] = self._word_vectors
         if self.starting_point:

@@ -9,15 +9,15 @@ from videoprose.common.devices import choose_device
 from videoprose.common.files import replacing_folder
 from videoprose.eval.cider import Cider
 from videoprose.eval.protocols import letters_only
-from videoprose.models.bundle import as_in_format
 from videoprose.models.caption_model import CaptionModel
 from videoprose.models.decoding.describe import describe
+from videoprose.models.migrations import as_in_format, model_format
 from videoprose.models.registry import build_model
 from videoprose.models.settings import VIDEOS_PER_BATCH, TrainSettings
 from videoprose.models.text import word_vectors
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.models.training.data import TrainingData
-from videoprose.models.training.trainer import Trainer, Validate, model_format
+from videoprose.models.training.trainer import Trainer, Validate
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.families.base import BUNDLE, CHECKPOINT, Corpus, Family
 from videoprose.pipeline.families.starting_point import StartingPoint
@@ -44,9 +44,7 @@ def train_bundle(family: Family, corpus: Corpus, run: Path, start: StartingPoint
     if not trainer.resume():
         if settings.word_vectors is not None:
             word_vectors.start_from(settings.word_vectors, model.embedding, vocabulary)
-        if start:
-            start.pass_on(model, own)
-        trainer.start()
+        trainer.start(start.pass_on(model, own) if start else None)
     _train(trainer, run)
 
     weights = trainer.best.state_dict()

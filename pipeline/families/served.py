@@ -24,7 +24,12 @@ from videoprose.pipeline.inputs.video import Segment, Video
 from videoprose.pipeline.outputs.caption import Caption
 
 CUTTING = {"frames_per_event", "max_frames", "event_price"}
-ASKING = {"model", "prompt", "frame_size"}  # the endpoint isn't among them: a server may move
+ASKING = {"model", "prompt", "frame_size"}
+
+
+def answers_journal(settings: ServedSettings) -> str:
+    """With the endpoint, since two servers may have one name for two models."""
+    return f"{digest(['served', settings.model_dump(include=ASKING | {'endpoint'})])}.jsonl"
 
 
 class Served(Family):
@@ -32,6 +37,7 @@ class Served(Family):
     group, settings = "served", ServedSettings
     defaults: ClassVar = {"features.motion": None}
     needs_bundle, seconds_per_segment = False, 0.1
+    ignores = ("train.*", "triplets.*", "captions.*")
     own: ServedSettings
 
     @classmethod
@@ -62,10 +68,10 @@ class Served(Family):
         return {"served": self.own.model_dump(include=CUTTING)}
 
     def training_inputs(self, corpus: Corpus) -> dict[str, Any]:
-        return self.caption_inputs(None)
+        return {"served": self.own.model_dump(include=CUTTING | ASKING)}
 
     def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:
-        return {"served": self.own.model_dump(include=CUTTING | ASKING)}
+        return {"served": self.own.model_dump(include=CUTTING | ASKING | {"endpoint"})}
 
     def train(self, corpus: Corpus, run: Path) -> str:
         # Without the endpoint: frames go only to a server that the user of the bundle names.
@@ -81,8 +87,7 @@ class Served(Family):
 
 class Asking(Describer):
     def __init__(self, journals: Path, corpus: Corpus, settings: ServedSettings) -> None:
-        name = digest(["served", settings.model_dump(include=ASKING)])
-        super().__init__(journals / f"{name}.jsonl", corpus, str(settings.model))
+        super().__init__(journals / answers_journal(settings), corpus, str(settings.model))
         self._settings, self._tokens = settings, (0, 0)
 
     def still_holds(self, item: Segment, record: Record) -> bool:
@@ -95,7 +100,7 @@ class Asking(Describer):
             "%d frames will leave this machine for %s, in %d requests.", frames, settings.endpoint, len(pending)
         )
         make_worker = partial(AskingWorker, settings, self.corpus.decode_deadline)
-        job = Job("captions", make_worker, most_in_process=len(pending), gigabytes=0.5)
+        job = Job("captions", make_worker, most_in_process=len(pending), gigabytes=0.5, is_paid=True)
         return replace(job, waiting_workers=settings.requests, most_workers=settings.requests), pending
 
     def finished(self, record: Record) -> None:
@@ -111,7 +116,8 @@ class Asking(Describer):
 
     def caption(self, video: Video, said: Sequence[tuple[Segment, Record]]) -> Caption:
         caption = super().caption(video, said)
-        kept = paragraph(zip(([Choice(text, 1)] for text in caption.sentences), caption.stretches, strict=True))
+        choices = ([Choice(self._settings.caption_from(answer), 1)] for answer in caption.sentences)
+        kept = paragraph(zip(choices, caption.stretches, strict=True))
         return replace(caption, sentences=tuple(each.text for each, _ in kept), stretches=tuple(at for _, at in kept))
 
 
@@ -129,7 +135,7 @@ class AskingWorker(ItemWorker):
         answer = self._model.describe(shown, item.speech)
         if answer.problem:  # and tried again if the limit is raised
             return {"failure": answer.problem, "tokens": answer.tokens, "max_tokens": self._settings.max_tokens}
-        return {"sentences": [answer.sentence], "tokens": answer.tokens}
+        return {"sentences": [answer.text], "tokens": answer.tokens}
 
     def close(self) -> None:
         self._decoder.close()

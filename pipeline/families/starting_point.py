@@ -15,7 +15,11 @@ from videoprose.pipeline.families.base import BUNDLE
 from videoprose.pipeline.keys import Meanings
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from videoprose.models.caption_model import CaptionModel
+
+VERSION = 2  # raised when the same bundle would give another start
 
 
 class StartingPoint:
@@ -31,7 +35,7 @@ class StartingPoint:
 
     @property
     def checksum(self) -> str:
-        return self._remembered or self.bundle.weights_checksum
+        return self._remembered or f"{self.bundle.weights_checksum}/{VERSION}"
 
     @property
     def _remembered(self) -> str | None:
@@ -72,14 +76,15 @@ class StartingPoint:
             raise self._misfit(f"whose weights don't fit the changed {changed}. Leave its sizes alone") from error
         return earlier
 
-    def pass_on(self, model: "CaptionModel", settings: dict[str, Any]) -> None:
-        """`model` was built from `settings`, with the grown vocabulary."""
+    def pass_on(self, model: "CaptionModel", settings: dict[str, Any]) -> "Tensor":
+        """`model` was built from `settings`, with the grown vocabulary. Returns the rarity of the bundle's words."""
         from videoprose.models.training.inheritance import inherit
 
         then, now = self.bundle.stream_widths, model.normalise.stream_widths
         if then != now:
             raise self._misfit(f"which read features of widths {then}, and these have {now}. Give the same kind")
-        inherit(model, self.load(settings).to(model.device))
+        inherit(model, (earlier := self.load(settings)).to(model.device))
+        return earlier.rarity.cpu()
 
     def _misfit(self, why: str) -> UsageError:
         return UsageError(f"train.start_from is {self.folder}, {why}.")

@@ -9,18 +9,22 @@ from typing import Any, ClassVar
 
 from videoprose.common.errors import UsageError
 from videoprose.common.files import content_digest, digest, replacing_folder, write_json_lines
+from videoprose.common.hub import known_revision
 from videoprose.models.bundle import DESCRIPTION, Bundle
 from videoprose.models.pretrained.base_model import base_folder, check_revision, is_tunable
-from videoprose.models.settings import PretrainedSettings
+from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import BUNDLE, LOG, Corpus, Describer, Family
+from videoprose.pipeline.families.carried import CarriedCaptions
 from videoprose.pipeline.families.cutting import cutting_inputs
-from videoprose.pipeline.families.released_captions import ReleasedCaptions
 from videoprose.pipeline.families.vlm_examples import Examples, gather_examples, segments_of, settled
 from videoprose.pipeline.families.vlm_steps import VERSION, Model, Narrating
-from videoprose.pipeline.keys import cached_revision, keyed
+from videoprose.pipeline.keys import keyed
 
 WRITING = {"prompt", "max_tokens", "samples", "frames_per_picture", "precision"}
+UNUSED_IN_TUNING = """min_steps_per_epoch patience optimizer max_words word_vectors label_smoothing weight_averaging
+    temporal_dropout mixed_precision validation.search validation.fluency validation.beam_width
+    validation.length_penalty validation.block_ngrams validation.max_words"""
 
 
 class VisionLanguage(Family):
@@ -33,8 +37,9 @@ class VisionLanguage(Family):
         "train.learning_rate": 1e-3,
         "train.validation.consensus_samples": 12,
     }
-    needs_bundle, needs_event_times = False, True
+    needs_bundle = False
     seconds_per_segment: ClassVar[float] = 2.0  # of one core, with the default model as it was published
+    ignores = ("triplets.*", "captions.*", *(f"train.{name}" for name in UNUSED_IN_TUNING.split()))
     own: PretrainedSettings
     _examples: Examples
 
@@ -78,8 +83,8 @@ class VisionLanguage(Family):
             )
 
     def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
-        yield (released := ReleasedCaptions(corpus, self.own))
-        captioned = released.captions(self.author)
+        yield (carried := CarriedCaptions(self.carried_journal(corpus.folder), corpus.videos))
+        captioned = carried.captions(self.author)
         wanted = [video for video in corpus.videos if video.id not in captioned and video.split != "train"]
         trains = self.config.train.epochs and corpus.split("train")
         settings = (yield from settled(corpus, self.own)) if trains else self.own
@@ -88,6 +93,9 @@ class VisionLanguage(Family):
         if trains:
             self._examples = yield from gather_examples(corpus, self._model(corpus, settings))
         return corpus
+
+    def carried_journal(self, folder: Path) -> Path:
+        return folder / "carried" / f"{digest([self.feature_inputs(), self.caption_inputs(self.bundle)])}.jsonl"
 
     def feature_inputs(self) -> dict[str, Any]:
         return {"pretrained": cutting_inputs(self.own) | self.own.model_dump(include={"clip_seconds"})}
@@ -103,9 +111,11 @@ class VisionLanguage(Family):
         }
 
     def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:
+        tuned = _if_tuned(bundle)
+        whole = {"answers": "whole"} if self.own.prompt != PICTURE_PROMPT and not tuned else {}
         return {
             "the model": bundle and Bundle.read(bundle).weights_checksum,
-            "pretrained": {**self.own.model_dump(include=WRITING), **self._identity()},
+            "pretrained": {**self.own.model_dump(include=WRITING), **self._identity(), **whole},
         }
 
     def train(self, corpus: Corpus, run: Path) -> str:
@@ -119,15 +129,14 @@ class VisionLanguage(Family):
         return f"{self.author}, as it was published"
 
     def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
-        tuned = bundle is not None and Bundle.read(bundle).training.get("epochs")
-        model = replace(self._model(corpus, self.own), bundle=bundle if tuned else None)
+        model = replace(self._model(corpus, self.own), bundle=(tuned := _if_tuned(bundle)))
         journal = journals / f"{digest(self.caption_inputs(model.bundle))}.jsonl"
         return Narrating(journal, corpus, f"{self.author}, fine-tuned" if tuned else self.author, model)
 
     def export(self, bundle: Path, out: Path) -> str:
         from videoprose.models.pretrained.adapters import read_adapters, save_merged
 
-        if not Bundle.read(bundle).training.get("epochs"):
+        if not _if_tuned(bundle):
             raise UsageError(f"{bundle} has no adapters: it is {self.author}, as it was published.")
         with replacing_folder(out) as folder:
             save_merged(base_folder(self.own), read_adapters(Bundle.read(bundle), bundle)[0], folder)
@@ -153,4 +162,8 @@ class VisionLanguage(Family):
     @cached_property
     def revision(self) -> str | None:
         model = self.own.model
-        return content_digest(Path(model)) if Path(model).is_dir() else self.own.revision or cached_revision(model)
+        return content_digest(Path(model)) if Path(model).is_dir() else self.own.revision or known_revision(model)
+
+
+def _if_tuned(bundle: Path | None) -> Path | None:
+    return bundle if bundle and Bundle.read(bundle).training.get("epochs") else None

@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from videoprose.models.pretrained.alignment import align, possible_events
-from videoprose.models.pretrained.events import frame_times
 from videoprose.models.pretrained.prose import split_sentences
 from videoprose.models.pretrained.token_files import Shown
 from videoprose.models.settings import PretrainedSettings
@@ -42,7 +41,7 @@ def settled(corpus: Corpus, settings: PretrainedSettings) -> Steps[PretrainedSet
     counts = {video.id: _sentence_counts(video) for video in videos}
     is_single = [count == 1 for some in counts.values() for count in some]
     if settings.clip_seconds is None and is_single and fmean(is_single) >= CLIP_SHARE:
-        clips = [video.duration or 0 for video in videos if not _has_times(video)]
+        clips = [video.duration or 0 for video in videos if not _has_parts(video)]
         settings = settings.model_copy(update={"clip_seconds": round(CLIP_MARGIN * max(clips, default=0), 1)})
     sample = [video for video in videos if not _is_clip(video, settings)]
     sample = sorted(sample, key=lambda video: video.fingerprint)[:PRICING_VIDEOS]
@@ -119,6 +118,11 @@ def _has_times(video: Video) -> bool:
     return bool(video.events)
 
 
+def _has_parts(video: Video) -> bool:
+    events = (event for caption in video.events for event in caption)
+    return any(CLIP_MARGIN * (event.end - event.start) < (video.duration or 0) for event in events)
+
+
 def _sentence_counts(video: Video) -> list[int]:
     return list(map(len, video.events or map(split_sentences, video.captions)))
 
@@ -128,5 +132,7 @@ def _is_clip(video: Video, settings: PretrainedSettings) -> bool:
 
 
 def _segment(video: Video, start: float, end: float, settings: PretrainedSettings) -> Segment:
-    frames = (start + time for time in frame_times((0, 1), end - start, settings))
+    """Its frames are the middles of equal parts."""
+    count = min(settings.frames_per_event, settings.max_frames or settings.frames_per_event)
+    frames = (start + (end - start) * ((number + 0.5) / count) for number in range(count))
     return Segment(video.unlabelled(), start, end, tuple(frames))

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -10,19 +11,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from videoprose.common.errors import UserError, examples
-from videoprose.common.video_names import strip_video_extension
+from videoprose.common.video_names import is_passed_over, strip_video_extension
 from videoprose.pipeline.inputs.addresses import is_address, names_a_video
 from videoprose.pipeline.inputs.columns import OTHER_NAME
 from videoprose.pipeline.inputs.documents import AS_USUAL, Reading, decoded_text, read_document
 from videoprose.pipeline.inputs.formats import find_tables, read_rows
-from videoprose.pipeline.inputs.rows import Event, Row
-from videoprose.pipeline.inputs.sidecars import SIDECAR_SUFFIXES, language_of, sidecar_row
+from videoprose.pipeline.inputs.rows import Event, Row, TimedTable
+from videoprose.pipeline.inputs.sidecars import SIDECAR_SUFFIXES, sidecar_row
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED, SPLIT_NAMES
 
 log = logging.getLogger(__name__)
 
 MAX_CAPTION_CHARACTERS = 20_000
 LEFT_OUT = "none"
+ENGLISH = "en"
+NAMES_OF_ENGLISH = {ENGLISH, "eng", "english", "englisch", "anglais", "inglés", "inglese", "inglês", "engels", "英语"}
+UNSTATED = {None, "", "n/a", "nan", "none", "null", "und", "unknown"}
 FOLDER_TABLE = re.compile(r"(metadata|captions)\.(csv|tsv|jsonl|xlsx)", re.I)
 
 
@@ -33,6 +37,8 @@ class Annotation(NamedTuple):
     model_labelled: bool = False
     events: tuple[Event, ...] = ()  # the caption's sentences in time order, where they have times
     other_name: str | None = None  # what a second column calls the video
+    language: str | None = None
+    timed_by: TimedTable | None = None
     path: str | None = None  # of the file with that name beside the table, if there is one
 
 
@@ -57,7 +63,27 @@ def read_annotations(paths: Sequence[Path], reading: Reading = AS_USUAL) -> list
         annotations += _placed(clean(rows, path, split), _files_beside(place.parent))
     if not any(annotation.caption for annotation in annotations):
         raise UserError(f"There are no captions in {', '.join(map(str, paths))}. Add a row for each video.")
-    return annotations
+    return _in_one_language(annotations, paths)
+
+
+def _in_one_language(annotations: list[Annotation], paths: Sequence[Path]) -> list[Annotation]:
+    """English, which is also what a caption is taken for if it doesn't say; or else the only one that there is."""
+    counts = Counter(each.language or ENGLISH for each in annotations if each.caption)
+    if len(counts) == 1:
+        return annotations
+    if not counts.pop(ENGLISH, None):
+        raise UserError(
+            f"The captions in {', '.join(map(str, paths))} are in {examples(counts)}, and none is in English. "
+            "Keep one language."
+        )
+    log.warning("%d captions in %s are left out, and the English ones are used.", counts.total(), examples(counts))
+    return [each._replace(caption=None, events=()) if each.language in counts else each for each in annotations]
+
+
+def _language(name: str | None) -> str | None:
+    """Without its region, as in en-GB or English (US)."""
+    word = name and re.split(r"[-_ (]", name.strip().lower())[0]
+    return None if word in UNSTATED else ENGLISH if word in NAMES_OF_ENGLISH else word
 
 
 def read_splits(path: Path, reading: Reading = AS_USUAL) -> list[Annotation]:
@@ -75,8 +101,8 @@ def read_splits(path: Path, reading: Reading = AS_USUAL) -> list[Annotation]:
 def _files_in(folder: Path) -> list[Path]:
     found = []
     for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
+        folders[:] = [name for name in folders if not is_passed_over(name)]
+        found += [Path(parent, name) for name in names if not is_passed_over(name)]
     return sorted(found)
 
 
@@ -87,8 +113,6 @@ def _read_sidecars(folder: Path, files: Sequence[Path], encoding: str) -> list[A
         raise UserError(
             f"{folder} holds no metadata.csv, and no .srt, .vtt or .txt named after a video. Name the annotation files."
         )
-    if len(languages := sorted(set(filter(None, map(language_of, sidecars))))) > 1:
-        log.warning("%s has captions in %s, and all are used. Keep one language there.", folder, examples(languages))
     log.info("%s: each of %d files is the captions of the video that it is named after.", folder, len(sidecars))
     distinct: dict[tuple[str, str | None], Annotation] = {}
     for file in sidecars:
@@ -130,10 +154,11 @@ def clean(rows: Iterable[Row], path: Path, default_split: str | None = None) -> 
             raise UserError(f"{where}: a row names no video, by text or by a whole number. Fill it in, or remove it.")
         split = _split(row.split, where) or default_split
         model_labelled = str(row.provenance).lower().startswith(MODEL_LABELLED)
+        about = row.other_name, _language(row.language), row.timed_by
         events = tuple(event._replace(sentence=_one_line(event.sentence)) for event in row.events)
         for caption in (row.caption or [None]) if isinstance(row.caption, list) else [row.caption]:
             text = _caption(caption, where)
-            yield Annotation(str(video), text, split, model_labelled, events if text else (), row.other_name)
+            yield Annotation(str(video), text, split, model_labelled, events if text else (), *about)
 
 
 def _caption(caption: object, where: str) -> str | None:

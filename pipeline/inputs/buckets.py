@@ -19,7 +19,7 @@ from filelock import FileLock
 
 from videoprose.common.errors import UserError, VideoError, first_line, missing_extra
 from videoprose.common.files import PARTIAL_SUFFIX, cannot_write, digest
-from videoprose.common.video_names import strip_video_extension
+from videoprose.common.video_names import is_passed_over, strip_video_extension
 from videoprose.pipeline.inputs.source import UNREADABLE, Cache, Source
 
 log = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Bucket(Source):
             found = self._files.find(root, detail=True)  # a page at a time
         for path, details in found.items():
             name = path[len(root) + 1 :]
-            if strip_video_extension(name) != name and "/." not in f"/{name}":
+            if strip_video_extension(name) != name and not any(map(is_passed_over, name.split("/"))):
                 self.stamps[self.address(name)] = _stamp(details)
                 yield name
 
@@ -102,6 +102,7 @@ class Bucket(Source):
                         raise cannot_write(partial, error) from error
                 file.truncate()
 
+        partial.touch(0o600)  # the machine's other accounts may have no right to the bucket
         with FileLock(local.with_name(".room.lock")), partial.open("wb") as reserved:
             _make_room(self.cache, size)
             reserved.truncate(size)  # so that the next to make room counts it

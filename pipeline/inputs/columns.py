@@ -24,7 +24,7 @@ COLUMN_NAMES = {
     "end": (*(word + unit for word in ("end", "stop") for unit in (*_TIME_UNITS, "frame")), "to"),
     "span": ("timestamp", "timestamps", "segment", "segments", "span"),
     "annotator": ("annotator", "annotatorid", "worker", "workerid"),
-    "language": ("language",),
+    "language": ("captionlanguage", "language", "lang", "languagecode", "locale"),
 }
 # Names that count where a table has none of the above.
 _LIKELY_NAMES = {
@@ -77,7 +77,7 @@ def choose_columns(header: Sequence[str], rows: Sequence[Sequence[Any]], chosen:
 
 def say_columns(source: object, header: Sequence[str], columns: Mapping[str, int], chosen: Mapping[str, str]) -> None:
     """One line for each table. It is a warning where another column might have been meant."""
-    roles = [role for role in columns if role not in (OTHER_NAME, "language")]
+    roles = [role for role in columns if role != OTHER_NAME]
     line = f"{source}: " + ", ".join(f"{role} from {header[columns[role]].strip()!r}" for role in roles)
     unused = {plain_name(name): name.strip() for at, name in enumerate(header) if at not in columns.values()}
     rivals = [unused[name] for name in _candidates("caption", list(unused))]

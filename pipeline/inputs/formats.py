@@ -1,7 +1,7 @@
 """The annotation formats, recognised by their content. A new one is a reader and a line in `JSON_FORMATS`."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from videoprose.common.errors import UserError
@@ -11,7 +11,6 @@ from videoprose.pipeline.inputs.columns import find_columns, how_to_choose, plai
 from videoprose.pipeline.inputs.documents import Document
 from videoprose.pipeline.inputs.records import Records, json_records, rows_of
 from videoprose.pipeline.inputs.rows import Row, listed, timed_row
-from videoprose.pipeline.inputs.rows import as_paragraph as as_paragraph  # released under this module
 from videoprose.pipeline.inputs.sidecars import SUBTITLE_SUFFIXES, is_sidecar, sidecar_row
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED, SPLIT_NAMES, Table, find_table
 
@@ -167,7 +166,7 @@ def _text_rows(document: Document) -> Iterable[Row]:
         rows: list[Row] = []
         for sheet, table in tables.items():
             split = SPLIT_NAMES.get(sheet.strip().lower()) if len(tables) > 1 else None
-            rows += (row._replace(split=row.split or split) for row in _table_rows(table, document.columns))
+            rows += (row._replace(split=row.split or split) for row in _table_rows(table, document))
         return rows
     return [sidecar_row(path, document.text)] if is_sidecar(path, document.text) else _listed_rows(document)
 
@@ -182,7 +181,8 @@ def find_tables(document: Document, needed: list[str]) -> dict[str, Table]:
     return tables
 
 
-def _table_rows(table: Table, chosen: Mapping[str, str]) -> list[Row]:
+def _table_rows(table: Table, document: Document) -> list[Row]:
+    chosen = document.columns
     if set(map(plain_name, table.header)) >= MSVD_COLUMNS and "split" not in table.columns and "video" not in chosen:
         used = {role: table.columns[role] for role in ("video", "caption")}
         say_columns(f"{table.source}, MSVD's table", table.header, used, chosen)
@@ -191,7 +191,9 @@ def _table_rows(table: Table, chosen: Mapping[str, str]) -> list[Row]:
             for line, cells in table.rows()
             if cells["language"].lower() == "english"
         ]
-    return rows_of(Records(table.source, table.header, table.columns, list(table.rows()), chosen))
+    return rows_of(
+        Records(table.source, table.header, table.columns, list(table.rows()), chosen, bool(document.sheets))
+    )
 
 
 def _listed_rows(document: Document) -> Iterator[Row]:

@@ -10,6 +10,7 @@ from videoprose.pipeline.inputs.annotations import LEFT_OUT, Annotation
 from videoprose.pipeline.inputs.naming import Matcher, settle_names
 from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.inputs.tables import SPLIT_NAMES
+from videoprose.pipeline.inputs.timing import fit_times
 
 DRAWN_SHARES = {"val": 0.1, "test": 0.1}
 # A video in two splits takes the first of these, so that nothing held out is trained on.
@@ -32,10 +33,15 @@ def settle_labels(
     annotations: Sequence[Annotation],
     overrides: Sequence[Annotation] | None,
     draw_splits: bool,
+    ends: Mapping[str, float] | None = None,
 ) -> Labels:
+    """`ends` has the time at which each video ends, once they have been probed."""
     labels = Labels()
     annotations, overrides = settle_names(annotations, match), overrides and settle_names(overrides, match)
     matches, override_matches = (match(each.video for each in rows) for rows in (annotations, overrides or ()))
+    if ends:
+        by_name = {name: ends[video] for name, video in matches.items() if video and video in ends}
+        annotations, labels.notes = fit_times(annotations, by_name)
     for each in annotations:
         if each.caption and (video := matches[each.video]) is not None:
             labels.captions.setdefault(video, []).append(each.caption)
@@ -123,3 +129,11 @@ def _drawn(video: str) -> str:
     """It depends on the id alone, so adding videos reshuffles nothing."""
     position = int(digest(video)[:8], 16) / 16**8
     return "val" if position < DRAWN_SHARES["val"] else "test" if position > 1 - DRAWN_SHARES["test"] else "train"
+
+
+def leaking_copies(splits: Mapping[str, str], fingerprints: Mapping[str, str]) -> list[str]:
+    """The videos that have the same content as one in a split which is held further out."""
+    held_out: dict[str, str] = {}
+    for video, content in fingerprints.items():
+        held_out[content] = min(held_out.get(content, splits[video]), splits[video], key=PRECEDENCE.index)
+    return [video for video, content in fingerprints.items() if splits[video] != held_out[content]]

@@ -8,7 +8,7 @@ from typing import Any
 from videoprose.common.errors import UserError, check_format_version
 from videoprose.common.files import read_text
 from videoprose.extract.video import VideoInfo
-from videoprose.pipeline.inputs.annotations import Event
+from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.inputs.source import Source
 from videoprose.pipeline.inputs.video import Video
 

@@ -16,6 +16,7 @@ from videoprose.pipeline.inputs.id_index import IdIndex
 from videoprose.pipeline.inputs.labels import PRECEDENCE, given_splits, nothing_matches
 from videoprose.pipeline.inputs.naming import settle_names
 from videoprose.pipeline.inputs.rows import Event, Row, timed_row
+from videoprose.pipeline.inputs.timing import fit_times
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +30,7 @@ class Prediction(NamedTuple):
     events: tuple[Event, ...] = ()  # the same in time order, where each has its times
 
 
-def read_predictions(path: Path) -> Texts:
-    return {video: prediction.sentences for video, prediction in _read(path).items()}
-
-
-def pair_up(predictions_file: Path, reference_files: Sequence[Path]) -> tuple[Texts, Texts]:
-    return pair_with_times(predictions_file, reference_files)[:2]
-
-
-def pair_with_times(
+def pair_up(
     predictions_file: Path,
     reference_files: Sequence[Path],
     named_as_references: bool = False,
@@ -45,12 +38,17 @@ def pair_with_times(
 ) -> tuple[Texts, Texts, Timed]:
     """Predictions, references and the times of both, for the splits that the predictions are about."""
     annotations = read_annotations(reference_files, reading)
-    given = _read(predictions_file, Reading(reading.encoding))
+    given = read_predictions(predictions_file, Reading(reading.encoding))
     # Names are looked up among the predictions, so that two spellings of one video in the references meet there.
     index = IdIndex({video: video for video in given})
     annotations = list(settle_names(annotations, index.match))
     matches = index.match(each.video for each in annotations)
     names = {name: video or strip_video_extension(name) for name, video in matches.items()}
+    # With no videos to measure, their ends are taken from the predictions.
+    ends = {video: max(event.end for event in each.events) for video, each in given.items() if each.events}
+    annotations, notes = fit_times(annotations, {name: ends[video] for name, video in names.items() if video in ends})
+    for note in notes:
+        log.warning("%s", note)
     references: dict[str, list[Annotation]] = defaultdict(list)
     splits = {video: min(found, key=PRECEDENCE.index) for video, found in given_splits(annotations, names).items()}
     _refuse_twins(matches)
@@ -75,7 +73,7 @@ def pair_with_times(
     )
 
 
-def _read(path: Path, reading: Reading = AS_USUAL) -> dict[str, Prediction]:
+def read_predictions(path: Path, reading: Reading = AS_USUAL) -> dict[str, Prediction]:
     """From ActivityNet's results layout, or any annotation format with one row or one timed paragraph a video."""
     document = read_document(path, reading)
     if isinstance(document.json, dict) and isinstance(document.json.get("results"), dict):

@@ -21,7 +21,7 @@ from videoprose.pipeline.inputs.columns import (
     plain_name,
     say_columns,
 )
-from videoprose.pipeline.inputs.rows import Row, listed, timed_row
+from videoprose.pipeline.inputs.rows import Event, Row, TimedTable, listed, timed_row
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED
 
 Cells = Mapping[str, Any]  # by role
@@ -29,6 +29,7 @@ Span = tuple[float, float]
 
 TIME_ROLES = ("start", "end", "span", "annotator")
 _NUMPY_GAP = re.compile(r"""(?<=['"])\s+(?=['"])""")  # it puts no commas between texts
+_TIME_CELL = re.compile(r"\d+:\d\d:00")
 _CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(-?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?) ?(?:s|sec)?", re.I)
 
 
@@ -39,6 +40,7 @@ class Records:
     columns: Mapping[str, int]
     cells: Sequence[tuple[int | None, Cells]]  # with their lines
     chosen: Mapping[str, str]
+    is_sheet: bool = False
 
 
 def json_records(records: Sequence[Mapping[str, Any]], source: str, chosen: Mapping[str, str]) -> Records:
@@ -68,9 +70,12 @@ def rows_of(records: Records) -> list[Row]:
         rows = [
             row for line, cells in records.cells for row in label_studio.references(_row(line, cells), records.source)
         ]
-    elif _is_timed(records):
+    elif most_spans := _most_spans(records):
         say_columns(records.source, records.header, records.columns, records.chosen)
-        return list(_paragraphs(records))
+        times = (cells.get(role, "") for _, cells in records.cells for role in ("start", "end"))
+        table = TimedTable(records.source, records.is_sheet and any(map(_TIME_CELL.fullmatch, times)))
+        timed = _paragraphs(records) if most_spans > 1 else _lone_events(records)
+        return [row._replace(timed_by=table) if row.events else row for row in timed]
     else:
         rows = [_row(line, cells) for line, cells in records.cells]
     used = {role: at for role, at in records.columns.items() if role not in TIME_ROLES}
@@ -85,7 +90,8 @@ def _trimmed(value: Any) -> Any:
 def _row(line: int | None, cells: Cells) -> Row:
     captions = [text for role, cell in cells.items() if role.startswith("caption") for text in _texts(cell)]
     other_name = None if cells.get(OTHER_NAME) in (None, "") else str(cells[OTHER_NAME])
-    return Row(cells.get("video"), captions, cells.get("split"), line, cells.get("provenance"), (), other_name)
+    row = Row(cells.get("video"), captions, cells.get("split"), line, cells.get("provenance"), (), other_name)
+    return row._replace(language=str(cells["language"])) if cells.get("language") else row
 
 
 def _texts(cell: Any) -> list[Any]:
@@ -100,10 +106,10 @@ def _items(cell: Any) -> list[Any]:
     return listed(cell)
 
 
-def _is_timed(records: Records) -> bool:
-    """Where each video has just one span, that says where the clip was cut from, as in MSR-VTT."""
+def _most_spans(records: Records) -> int:
+    """That any one video has."""
     if not records.columns.keys() & {"start", "span"}:
-        return False
+        return 0
     spans: dict[str, set[object]] = defaultdict(set)
     has_times = False  # and not, say, dates
     for _, cells in records.cells:
@@ -113,7 +119,19 @@ def _is_timed(records: Records) -> bool:
         except (ValueError, TypeError):  # a span all the same, which is reported if the table is timed
             found = [str([cells.get(role) for role in ("start", "end", "span")])]
         spans[str(cells.get("video"))].update(found)
-    return has_times and any(len(each) > 1 for each in spans.values())
+    return max(map(len, spans.values())) if has_times else 0
+
+
+def _lone_events(records: Records) -> Iterator[Row]:
+    """Each video has one span, so each caption is a reference of its own."""
+    unit = _unit(records)
+    for line, cells in records.cells:
+        row, spans = _row(line, cells), []
+        with suppress(ValueError, TypeError):
+            spans = [_in_seconds(span, unit) for span in _spans(cells) if span[0] != span[1]]
+        for text in row.caption or [None]:
+            timed = spans if isinstance(text, str) and not unit.endswith("frame") else []
+            yield row._replace(caption=text, events=tuple(Event(min(span), max(span), text) for span in timed))
 
 
 def _paragraphs(records: Records) -> Iterator[Row]:
@@ -135,20 +153,27 @@ def _paragraphs(records: Records) -> Iterator[Row]:
         if not spans or not any(row.caption) or not all(isinstance(text, str | None) for text in row.caption):
             yield row
             continue
-        teller = (str(row.video), str(cells.get("annotator")), number if len(spans) > 1 else None)
+        teller = (str(row.video), str(cells.get("annotator")), row.language, number if len(spans) > 1 else None)
         for text, span in zip(row.caption, spans * len(row.caption), strict=False):
             if text:
                 references[teller, told[teller, span] if len(spans) == 1 else 0].append((row, text, span))
                 told[teller, span] += 1
-    unit = plain_name(records.header[records.columns["start"]]) if "start" in records.columns else ""
     for events in references.values():
-        yield from _paragraph(events, unit)
+        yield from _paragraph(events, _unit(records))
+
+
+def _unit(records: Records) -> str:
+    """The name of the column of starts, which may end in one."""
+    return plain_name(records.header[records.columns["start"]]) if "start" in records.columns else ""
+
+
+def _in_seconds(span: Span, unit: str) -> Span:
+    return (span[0] / 1000, span[1] / 1000) if unit.endswith("ms") else span
 
 
 def _paragraph(events: Sequence[tuple[Row, str, Span]], unit: str) -> Iterator[Row]:
     rows, sentences, spans = zip(*events, strict=True)
-    per_second = 1000 if unit.endswith("ms") else 1
-    timed = timed_row(rows[0].video, sentences, [(start / per_second, end / per_second) for start, end in spans])
+    timed = timed_row(rows[0].video, sentences, [_in_seconds(span, unit) for span in spans])
     splits = list({str(row.split): None for row in rows if row.split})
     by_model = [row.provenance for row in rows if str(row.provenance).lower().startswith(MODEL_LABELLED)]
     yield rows[0]._replace(

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 
@@ -10,6 +10,13 @@ class Event(NamedTuple):
     start: float  # seconds
     end: float
     sentence: str
+
+
+class TimedTable(NamedTuple):
+    """Where events' times were typed. What they mean may take the videos to tell: see `timing.py`."""
+
+    source: str  # the file, for messages
+    has_time_cells: bool  # a workbook's own, in which 1:05 has become an hour and five minutes
 
 
 class Row(NamedTuple):
@@ -20,6 +27,8 @@ class Row(NamedTuple):
     provenance: Any = None
     events: tuple[Event, ...] = ()  # the caption's sentences in time order, where they have times
     other_name: str | None = None  # what a second column calls the video
+    language: str | None = None
+    timed_by: TimedTable | None = None
 
 
 def listed(value: Any) -> list[Any]:
@@ -30,14 +39,10 @@ def ends_a_sentence(text: str) -> bool:
     return bool(re.search(r"[.!?。！？।؟][\"')]*$", text))
 
 
-def as_paragraph(sentences: Iterable[str]) -> str:
-    return " ".join(filter(None, map(_with_full_stop, sentences)))
-
-
 def timed_row(video: Any, sentences: Sequence[str], spans: Sequence[Any] | None) -> Row:
     """One paragraph, in time order if every sentence has its start and end."""
     if not spans or not all(spans):
-        return Row(video, as_paragraph(sentences))
+        return Row(video, " ".join(filter(None, map(_with_full_stop, sentences))))
     events = []
     for span, sentence in zip(spans, map(_with_full_stop, sentences), strict=True):
         times = sorted(map(float, span))  # a few events run backwards

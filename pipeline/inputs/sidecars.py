@@ -7,6 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from videoprose.common.errors import UserError, first_line
+from videoprose.common.telemetry import is_telemetry
 from videoprose.common.video_names import VIDEO_EXTENSIONS, strip_video_extension
 from videoprose.pipeline.inputs.rows import Event, Row, ends_a_sentence, timed_row
 
@@ -32,12 +33,14 @@ def is_sidecar(path: Path, text: str) -> bool:
 def sidecar_row(path: Path, text: str, folder: Path | None = None) -> Row:
     """The video's name is the file's, inside `folder` if one is given."""
     name = path.relative_to(folder or path.parent).with_suffix("").as_posix()
-    if language_of(path):
+    if language := language_of(path):
         name = _LANGUAGE.sub("", name)
     if path.suffix.lower() == ".txt":
-        return Row(name, text)
-    events = _whole_sentences(read_cues(path, text))
-    return timed_row(name, [event.sentence for event in events], [event[:2] for event in events])
+        return Row(name, text, language=language)
+    cues = read_cues(path, text)
+    events = [] if is_telemetry([cue.sentence for cue in cues]) else _whole_sentences(cues)
+    row = timed_row(name, [event.sentence for event in events], [event[:2] for event in events])
+    return row._replace(language=language)
 
 
 def language_of(path: Path) -> str | None:

@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple
 
 from platformdirs import user_cache_path
 
-from videoprose.common.video_names import strip_video_extension
+from videoprose.common.video_names import is_passed_over, strip_video_extension
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +22,16 @@ UNREADABLE = "unreadable"
 class Cache(NamedTuple):
     """Where a remote source keeps the files that it has lent."""
 
-    folder: Path
     bytes: float
+    shared_folder: Path | None = None
+
+    @property
+    def folder(self) -> Path:
+        """Each machine has its own, unless one is named."""
+        return self.shared_folder or user_cache_path("videoprose") / "videos"
 
 
-USERS_CACHE = Cache(user_cache_path("videoprose") / "videos", 20e9)
+USERS_CACHE = Cache(20e9)
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ class Source(ABC):
 
     @abstractmethod
     def names(self) -> Iterator[str]:
-        """Of its videos, at any depth."""
+        """Of its videos, at any depth, but for those in what `is_passed_over`."""
 
     @abstractmethod
     def stamp(self, name: str) -> str:
@@ -73,7 +78,7 @@ class Folder(Source):
         return nullcontext(Path(self.address(name)))
 
     def names(self) -> Iterator[str]:
-        """Follows links, but enters each folder once, by its real name if it has one here. Skips hidden names."""
+        """Follows links, but enters each folder once, by its real name if it has one here."""
         root = Path(self.root)
         folders, entered = deque([(root, "")]), set()
         while folders:
@@ -87,7 +92,7 @@ class Folder(Source):
                 log.warning("Can't look into %s (%s), so its videos are left out.", folder, error.strerror)
                 continue
             for entry in entries:
-                if entry.name.startswith("."):
+                if is_passed_over(entry.name):
                     continue
                 if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112 - calm about a loop
                     if not entry.is_symlink():

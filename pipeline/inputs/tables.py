@@ -2,21 +2,17 @@
 
 import csv
 import io
-import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 from videoprose.common.errors import UserError
 from videoprose.pipeline.inputs import label_studio
 from videoprose.pipeline.inputs.addresses import names_a_video
 from videoprose.pipeline.inputs.columns import SAMPLE_ROWS, choose_columns, find_columns
 from videoprose.pipeline.inputs.rows import ends_a_sentence
-
-log = logging.getLogger(__name__)
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 50
@@ -25,7 +21,7 @@ _SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|ERROR!|DIV/0!|NUM!|NU
 # What would be taken for a formula or an error, or trimmed. Apostrophes are matched too, so that a cell which really
 # starts with "'=" reads back as itself.
 _NEEDS_GUARD = re.compile(rf"'*([=+\-@\s]|{_SPREADSHEET_ERROR.pattern}$)")
-_CHECKED_ROLES = ("video", "split", "start", "end")  # where the rest of a caption would be an error
+_CHECKED_ROLES = ("video", "split")  # where the rest of a caption would be an error
 _GOES_ON = re.compile(r"(and|but|or|then|while|which|who|as|with|before|after|\w{3,}ing) ")
 
 SPLIT_NAMES = {
@@ -63,7 +59,7 @@ class Table:
                 if (is_likely := self._looks_cut(typed, cells[:width])) is not None:
                     cut.append((line, typed.strip(), is_likely))
                 yield line, row
-        self._warn_of_cuts([(line, typed) for line, typed, is_likely in cut if is_likely or has_short_rows])
+        self._refuse_cuts([(line, typed) for line, typed, is_likely in cut if is_likely or has_short_rows])
 
     def _by_role(self, cells: Sequence[str]) -> dict[str, str]:
         row = {role: cells[at].strip() if at < len(cells) else "" for role, at in self.columns.items()}
@@ -121,20 +117,14 @@ class Table:
             return True
         return bool(ends_a_sentence(rest) or _GOES_ON.match(rest)) if rest[0].islower() else None
 
-    def _warn_of_cuts(self, cuts: Sequence[tuple[int, str]]) -> None:
+    def _refuse_cuts(self, cuts: Sequence[tuple[int, str]]) -> None:
         if cuts:
-            others = ", ".join(str(line) for line, _ in cuts[1:10]) + (", ..." if len(cuts) > 10 else "")
-            log.warning(
-                "%s, line %d: the caption seems cut at a %r, with the rest in the next column: %.200r. "
-                "If so, put quotes around it.%s",
-                *(self.source, cuts[0][0], self.delimiter, cuts[0][1], others and f" Likewise on line {others}."),
+            (line, typed), others = cuts[0], ", ".join(str(line) for line, _ in cuts[1:10]) + ", ..." * (len(cuts) > 10)
+            raise UserError(
+                f"{self.source}, line {line}: the caption seems cut at a {self.delimiter!r}, with the rest in the next "
+                f"column: {typed!r:.200}. Put quotes around the caption, wherever it ends."
+                + (others and f" Likewise on line {others}.")
             )
-
-
-def read_table(text: str, path: Path, needed: Sequence[str]) -> Iterator[tuple[int, dict[str, str]]] | None:
-    """Each row's line and known columns, or None if no line near the top is a header with the `needed` columns."""
-    table = find_table(text, str(path), needed, {})
-    return None if table is None else table.rows()
 
 
 def find_table(text: str, source: str, needed: Sequence[str], chosen: Mapping[str, str]) -> Table | None:
@@ -170,7 +160,7 @@ def _possible_headers(
 
 
 def table_text(header: Sequence[str], rows: Iterable[Mapping[str, str]]) -> str:
-    """CSV in which no cell is taken for a formula. `read_table` undoes the guard."""
+    """CSV in which no cell is taken for a formula. `unguard` undoes the guard."""
     buffer = io.StringIO()
     writer = csv.writer(buffer, quoting=csv.QUOTE_ALL)  # quoted, or a semicolon could start a cell of its own
     writer.writerow(header)

@@ -13,7 +13,7 @@ from videoprose.common.errors import VideoError, unreadable_video
 from videoprose.common.files import content_digest, digest
 from videoprose.extract.video import Cue, VideoInfo
 from videoprose.pipeline.engine.journal import Record
-from videoprose.pipeline.inputs.annotations import Event
+from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.inputs.source import UNREADABLE, Source, file_stamp
 
 
@@ -34,6 +34,12 @@ class Video:
     def duration(self) -> float | None:
         return None if self.info is None else self.info.duration
 
+    @property
+    def address(self) -> str:
+        assert self.source
+        assert self.file
+        return self.source.address(self.file)
+
     def unlabelled(self) -> "Video":
         """As workers get it: nothing that describes a video can see a reference."""
         return Video(self.id, self.fingerprint, None, (), self.file, self.info, self.imported_as, source=self.source)
@@ -48,7 +54,7 @@ class Video:
         assert self.file
         assert self.info
         with self.source.lend(self.file) as path:
-            if fingerprint(path) != self.fingerprint:
+            if fingerprint(path) != content_of(self.fingerprint):
                 raise VideoError("has changed since it was probed; run again from the start")
             yield path, self.info
 
@@ -96,6 +102,11 @@ class Transcript(NamedTuple):
         first = max(0, bisect_right(self.cues, clock + segment.start, key=lambda cue: cue[1]) - 1)
         end = bisect_left(self.cues, clock + (segment.end or math.inf), key=lambda cue: cue[1])
         return " ".join(text for text, _, until in self.cues[first:end] if until > clock + segment.start)
+
+
+def content_of(fingerprint: str) -> str:
+    """A fingerprint has an addition after a + where the work that was done under the plain one is wrong."""
+    return fingerprint.partition("+")[0]
 
 
 def fingerprint(path: Path) -> str:

@@ -3,6 +3,7 @@
 import csv
 import io
 import zipfile
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -51,5 +52,8 @@ def _as_csv(sheet: Any) -> str:
 
 
 def _cell(value: object) -> str:
+    if isinstance(value, timedelta):  # which Python would write with its days
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
     whole = isinstance(value, float) and value.is_integer()  # every number is stored as a float
     return f"{value:.0f}" if whole else " ".join(str(value).splitlines())

@@ -6,11 +6,12 @@ from typing import NamedTuple, Self
 
 from videoprose.models.insight import Stretch
 from videoprose.pipeline.engine.journal import Record
-from videoprose.pipeline.inputs.predictions import PERSON as PERSON
+from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED
 from videoprose.pipeline.inputs.video import Video
 
 CORRECTED = "corrected by a person"  # how the provenance of a corrected caption starts
+OLDER = "; older: a later run failed on this video"  # and how that of an older one ends
 
 
 class Sentence(NamedTuple):
@@ -38,6 +39,7 @@ class Caption:
     authors: tuple[str, ...] = ()  # of each sentence, once a person has corrected any
     correction: str = ""  # what its provenance then says
     columns: tuple[tuple[str, str], ...] = ()  # its cells in columns that a person added to the table
+    older: bool = field(default=False, repr=False)  # it is kept from before a run that failed on the video
 
     @classmethod
     def from_record(cls, record: Record, video: Video, model: str) -> Self:
@@ -59,7 +61,7 @@ class Caption:
 
     @property
     def provenance(self) -> str:
-        return self.correction or f"{MODEL_LABELLED} by {self.model}"
+        return (self.correction or f"{MODEL_LABELLED} by {self.model}") + OLDER * self.older
 
     @property
     def timestamps(self) -> list[tuple[float, float]] | None:

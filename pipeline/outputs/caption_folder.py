@@ -1,7 +1,9 @@
 """A folder of captions that people read and correct. Their edits are taken in before anything is replaced."""
 
 import math
-from collections.abc import Sequence
+import shutil
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -9,35 +11,44 @@ from videoprose.common.errors import UsageError, UserError, examples
 from videoprose.common.files import content_digest, text_digest, write_json_lines, write_text
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Record
-from videoprose.pipeline.outputs import first_format
-from videoprose.pipeline.outputs.caption import PERSON, Caption, Sentence
+from videoprose.pipeline.engine.stage import FAILURES, WARNINGS
+from videoprose.pipeline.inputs.predictions import PERSON
+from videoprose.pipeline.outputs import first_format, report_page
+from videoprose.pipeline.outputs.caption import Caption, Sentence
+from videoprose.pipeline.outputs.corrections import FILE as CORRECTIONS
 from videoprose.pipeline.outputs.corrections import Corrections, content_key
 from videoprose.pipeline.outputs.edits import Change
 from videoprose.pipeline.outputs.intake import Intake
-from videoprose.pipeline.outputs.subtitles import SUBTITLE_FORMATS, subtitle_files, subtitle_names
-from videoprose.pipeline.outputs.versions import Listing, Versions, version_key
-from videoprose.pipeline.outputs.writers import REPORT, RESULTS, TABLE, WRITERS, table
+from videoprose.pipeline.outputs.places import Places
+from videoprose.pipeline.outputs.subtitles import SUBTITLE_FORMATS, subtitle_files
+from videoprose.pipeline.outputs.versions import LISTING, VERSIONS, Listing, Versions, version_key
+from videoprose.pipeline.outputs.writers import REPORT, TABLE, WRITERS, table
 from videoprose.pipeline.outputs.written_files import FORMAT_VERSION, JOURNAL, WrittenFiles
 
 WORK_FOLDER = ".videoprose"
-CONFLICTS, CORRECTIONS, STAMP = "conflicts.jsonl", "corrections.jsonl", "written.stamp"
+CONFLICTS, STAMP = "conflicts.jsonl", "written.stamp"
+WORD_INDEXES = "search/words*.lance"
 
 
 class CaptionFolder:
     """It reads its journals once. To `write` or `correct`, take the folder's lock and then make one."""
 
-    def __init__(self, path: Path, of_run: bool = False) -> None:
-        """The folder of a run's captions stage has no subtitles, and keeps the models' own files under runs/."""
-        self.path, self.work, self._of_run = path, path / WORK_FOLDER, of_run
-        self._versions = Versions(self.work / "versions.jsonl")
-        taken = [name for name in (*WRITERS, REPORT) if (path / name).exists()]
-        if taken and not of_run and not (self.work / JOURNAL).exists():
-            raise UsageError(f"{path / taken[0]} is not ours, and would be replaced. Choose another --out.")
+    def __init__(self, path: Path, of_run: bool = False, drops_index: bool = True) -> None:
+        """The folder of a run's captions stage has no subtitles, and keeps the models' own files under runs/.
+
+        A correction has the search index's words dropped, unless the caller is about to replace them.
+        """
+        self.path, self.work, self._of_run, self._drops_index = path, path / WORK_FOLDER, of_run, drops_index
+        if not of_run and not (self.work / JOURNAL).exists():
+            lists = () if (self.work / "report").exists() else (FAILURES, WARNINGS)
+            if taken := [name for name in (*WRITERS, REPORT, CONFLICTS, *lists) if (path / name).exists()]:
+                raise UsageError(f"{path / taken[0]} is not ours, and would be replaced. Choose another --out.")
+        first_format.migrate(path, self.work, of_run)
+        self._versions = Versions(self.work / VERSIONS)
 
     def captions(self) -> dict[str, Caption]:
         """By id, as corrected. An edit to a file counts once `write` has taken it in."""
-        listed = self._listing.captions() or {each.id: each for each in self._first_format({})}
-        return {video: self._corrections.apply(caption) for video, caption in sorted(listed.items())}
+        return {video: self._corrections.apply(caption) for video, caption in sorted(self._listing.captions().items())}
 
     def corrections(self) -> list[Caption]:
         """Those of its captions in which a person has changed a sentence."""
@@ -45,19 +56,15 @@ class CaptionFolder:
             return []
         return [caption for caption in self.captions().values() if caption.correction]
 
-    def corrected(self, captions: Sequence[Caption]) -> list[Caption]:
-        """A model's captions as corrected, and after them the corrected videos that the folder lists besides."""
-        if not (self.work / CORRECTIONS).exists():
-            return list(captions)
-        given = {each.id: each for each in captions}
-        return [self._corrections.apply(each) for each in (*captions, *self._staying(given, []))]
+    def corrected(self, captions: Sequence[Caption], failed: Collection[str] = ()) -> list[Caption]:
+        """What `write` would show."""
+        return list(map(self._corrections.apply, self._listed(captions, failed).values()))
 
     def correct(self, video: str, old: Sentence | None, new: Sentence | None) -> Caption:
         """Records that a person made `new` of `old`, added it or removed `old`. The next `write` shows it in the files.
 
         If someone else has changed `old` meanwhile, both edits are kept, as a conflict.
         """
-        self._adopt({})
         if (caption := self._listing.get(video)) is None:
             raise UserError(f"{self.path} has no caption for {video!r}. Check the video's id.")
         if new is not None:
@@ -71,36 +78,62 @@ class CaptionFolder:
         self._corrections.save()
         return self._corrections.apply(caption)
 
-    def write(self, captions: Sequence[Caption] = (), complete: bool = True) -> None:
-        """Takes in any edits, and writes these captions as corrected.
+    def write(self, captions: Sequence[Caption] = (), failed: Collection[str] = (), prune: bool = False) -> None:
+        """Takes in any edits, and adds these captions. A video that `failed` keeps what it had, unless it has more now.
 
-        A video that is not among them leaves the folder, unless a person has corrected it. None leaves if they are
-        not `complete`, as after an interruption, or if there are none.
+        With `prune` every other video leaves the folder, unless a person has corrected it.
         """
-        given, stamp = {each.id: each for each in captions}, self.work / STAMP
-        inputs = text_digest(repr([captions, complete, *WRITERS, *SUBTITLE_FORMATS]))
+        stamp = self.work / STAMP
+        inputs = text_digest(repr([captions, sorted(failed), prune, *WRITERS, *SUBTITLE_FORMATS]))
         if stamp.exists() and stamp.read_bytes() == self._stamp(inputs).encode() and self._files.are_untouched():
             return
         stamp.unlink(missing_ok=True)
-        self._adopt(given)
         earlier = self._listing.captions()
-        subtitled = {} if self._of_run else {name: video for video in given for name in subtitle_names(video)}
-        intake = Intake(self._files, self._corrections, self._versions, self._listing, given)
-        intake.take_files(self._files.look([*WRITERS, *subtitled]), subtitled)
-        listed = {} if complete and given else dict(earlier)
-        listed |= {each.id: each for each in self._staying(given, list(intake.edited.values()))} | given
-        if not listed:
+        intake = Intake(
+            self._files, self._corrections, self._versions, self._listing, {each.id: each for each in captions}
+        )
+        intake.take_files(self._files.look(WRITERS))
+        if not (listed := self._listed(captions, failed, prune, list(intake.edited.values()))):
             return
-        order = given if len(given) == len(listed) else sorted(listed)
-        shown = [self._corrections.apply(listed[video]) for video in order]
+        shown = list(map(self._corrections.apply, listed.values()))
         changed = self._listing.changed(shown)
         self._versions.add(changed)
-        self._replace_files(shown, intake)
-        self._report_troubles(shown, earlier)
+        in_the_way = self._replace_files(shown, intake)
+        if any(self._listing.is_corrected(each.id) or each != listed[each.id] for each in changed):
+            self.drop_old_wording({each.id: each for each in shown})
+        self._report_troubles(shown, earlier, prune)
         self._corrections.save()
         self._listing.update(listed, changed)  # last, since until now the files have shown the earlier versions
-        if not (self.path / CONFLICTS).exists():  # which are reported every time
+        if not (in_the_way or (self.path / CONFLICTS).exists()):  # which are reported every time
             write_text(stamp, self._stamp(inputs))
+
+    def drop_old_wording(self, shown: Mapping[str, Caption]) -> None:
+        """From the report and the search index, so that what a correction removes can't be passed on with them."""
+        stage = self.path.with_name("06_evaluate") if self._of_run else self.work / "report"
+        report_page.show_corrections(
+            (stage if self._of_run else self.path) / REPORT, stage / report_page.CONTENT, shown
+        )
+        if not self._of_run:
+            (stage / REPORT).unlink(missing_ok=True)
+        for index in self.work.glob(WORD_INDEXES) if self._drops_index else ():
+            shutil.rmtree(index)
+
+    def _listed(
+        self, captions: Sequence[Caption], failed: Collection[str], prune: bool = False, edited: Sequence[Caption] = ()
+    ) -> dict[str, Caption]:
+        """The model's caption of each video that the folder is to list."""
+        given, earlier = {each.id: each for each in captions}, self._listing.captions()
+        for video in earlier.keys() & set(failed):
+            if video not in given or _covered(earlier[video]) > _covered(given[video]) + 1e-6:
+                given[video] = replace(earlier[video], older=True)
+        held = {each.id: each for each in edited} | earlier
+        if others := {video: caption for video, caption in held.items() if video not in given}:
+            contents, renamed = {content_key(each) for each in given.values()}, Places(self.work).renamed()
+            for video, caption in others.items():
+                is_corrected = self._corrections.apply(caption) != caption and content_key(caption) not in contents
+                if is_corrected or (video in earlier and not prune and renamed.get(video) not in given):
+                    given[video] = caption
+        return given if len(given) == len(captions) else dict(sorted(given.items()))
 
     def _stamp(self, inputs: str) -> str:
         """Spares a command that changes nothing from rendering every file again."""
@@ -113,7 +146,7 @@ class CaptionFolder:
 
     @cached_property
     def _listing(self) -> Listing:
-        return Listing(self.work / "listed.jsonl")
+        return Listing(self.work / LISTING)
 
     @cached_property
     def _corrections(self) -> Corrections:
@@ -123,30 +156,8 @@ class CaptionFolder:
                 log.warning("The journal of corrections is damaged. Those of %r are as last shown.", caption.id)
         return corrections
 
-    def _first_format(self, given: dict[str, Caption]) -> list[Caption]:
-        if self._listing.exists() or "format_version" in self._files.notes(TABLE):
-            return []
-        if self._of_run:
-            return first_format.run_captions(self.path, given) if (self.path / "stage.json").exists() else []
-        if not self._files.is_first_format(TABLE):
-            return []
-        return first_format.folder_captions(self.path, self.work, self._files.is_ours(RESULTS), given)
-
-    def _adopt(self, given: dict[str, Caption]) -> None:
-        if captions := self._first_format(given):
-            self._versions.add(captions)
-            self._listing.update({each.id: each for each in captions}, captions)
-
-    def _staying(self, given: dict[str, Caption], edited: list[Caption]) -> list[Caption]:
-        """The corrected videos that were not given, unless another video has their name."""
-        contents = {content_key(each) for each in given.values()}
-        return [
-            each
-            for each in ({each.id: each for each in edited} | self._listing.captions()).values()
-            if each.id not in given and content_key(each) not in contents and self._corrections.apply(each) != each
-        ]
-
-    def _replace_files(self, shown: list[Caption], intake: Intake) -> None:
+    def _replace_files(self, shown: list[Caption], intake: Intake) -> list[str]:
+        """Returns the files of someone else's that lie where ours would."""
         texts = {name: render(shown) for name, render in WRITERS.items() if name != TABLE}
         texts[TABLE] = table(shown, intake.own_columns, intake.own_rows)
         notes: dict[str, Record] = {TABLE: {"columns": intake.own_columns, "rows": intake.own_rows}}
@@ -155,9 +166,15 @@ class CaptionFolder:
             note = {"video": caption.id, "shown": version_key(caption)}
             for name, text in subtitle_files(caption).items():
                 texts[name], notes[name], once_written[name] = text, {"video": caption.id}, note
-        self._files.replace(texts, intake.unread, notes, once_written)
+        if others := self._files.others(name for name in texts if name not in WRITERS):
+            log.warning(
+                "%d files in %s are not ours, so they are left as they are: %s. Move them away to get ours.",
+                *(len(others), self.path, examples(others)),
+            )
+        self._files.replace(texts, {*intake.unread, *others}, notes, once_written)
+        return others
 
-    def _report_troubles(self, shown: list[Caption], earlier: dict[str, Caption]) -> None:
+    def _report_troubles(self, shown: list[Caption], earlier: dict[str, Caption], prune: bool) -> None:
         conflicts: list[Record] = [
             {"id": each.id, "reason": "two edits of one sentence", "sentences": pair}
             for each in shown
@@ -172,7 +189,7 @@ class CaptionFolder:
         gone = [each for each in earlier.values() if content_key(each) not in contents]
         if replaced := [each.id for each in gone if each.id in ids and each.fingerprint]:
             log.warning("%d videos have new content, and so a new caption: %s", len(replaced), examples(replaced))
-        if left := [each.id for each in gone if each.id not in ids]:
+        if prune and (left := [each.id for each in gone if each.id not in ids]):
             log.warning("%s no longer lists %d videos, which this run did not caption.", TABLE, len(left))
         if set_aside := [each.id for each in gone if self._corrections.apply(each) != each]:
             log.warning(
@@ -189,3 +206,7 @@ class CaptionFolder:
             write_json_lines(self.path / CONFLICTS, conflicts)
         else:
             (self.path / CONFLICTS).unlink(missing_ok=True)
+
+
+def _covered(caption: Caption) -> float:
+    return sum(end - start for start, end in caption.stretches)

@@ -9,14 +9,17 @@ from typing import Any
 
 from videoprose.common.errors import check_format_version
 from videoprose.pipeline.engine.journal import Journal, Record
-from videoprose.pipeline.outputs.caption import CORRECTED, PERSON, Caption, Sentence
+from videoprose.pipeline.inputs.predictions import PERSON
+from videoprose.pipeline.inputs.video import content_of
+from videoprose.pipeline.outputs.caption import CORRECTED, Caption, Sentence
 from videoprose.pipeline.outputs.edits import Change, merge, overlap
 
 FORMAT_VERSION = 1
+FILE = "corrections.jsonl"
 
 
 def content_key(caption: Caption) -> str:
-    return caption.fingerprint or caption.id
+    return content_of(caption.fingerprint) if caption.fingerprint else caption.id
 
 
 @dataclass

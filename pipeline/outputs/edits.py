@@ -7,7 +7,8 @@ from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from videoprose.pipeline.outputs.caption import PERSON, Caption, Sentence
+from videoprose.pipeline.inputs.predictions import PERSON
+from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.subtitles import srt_text
 
 SAME_TIME = 0.011  # seconds; some subtitle editors keep only hundredths

@@ -1,48 +1,105 @@
-"""Folders that the first release wrote. It kept no versions, so they are rebuilt from what it did keep."""
+"""Migrating a folder of captions from format 1. It has no versions, so they are rebuilt from what it does have."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+
+from filelock import FileLock
 
 from videoprose.common.errors import UserError
 from videoprose.common.files import content_digest, read_json
 from videoprose.common.video_names import strip_video_extension
 from videoprose.pipeline.engine.journal import Journal
+from videoprose.pipeline.inputs.manifest import read_manifest
+from videoprose.pipeline.outputs import corrections, versions, written_files
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.edits import Change
-from videoprose.pipeline.outputs.writers import RESULTS
+from videoprose.pipeline.outputs.intake import Intake
+from videoprose.pipeline.outputs.read_back import Saved
+from videoprose.pipeline.outputs.writers import RESULTS, TABLE, WRITERS
 
 ANY_VIDEO = ""
 
 
-class ModelSentences:
-    """All that any model wrote for a folder. An edited file was left as it was, with an earlier model's sentences."""
+def migrate(path: Path, work: Path, of_run: bool) -> None:
+    """Lists its captions, and takes in the edits that wait in its files. The listing is put in place last."""
+    listed, begun = work / versions.LISTING, work / f"migrating-{versions.LISTING}"
+    if listed.exists() or not (begun.exists() or _is_first_format(path, work, of_run)):
+        return
+    work.mkdir(exist_ok=True)
+    with FileLock(work / ".migration.lock"):
+        if listed.exists():
+            return
+        files, known = written_files.WrittenFiles(path, work), versions.Versions(work / versions.VERSIONS)
+        if not begun.exists():
+            if not (
+                captions := _run_captions(path) if of_run else _folder_captions(path, work, files.is_ours(RESULTS))
+            ):
+                return
+            known.add(captions)
+            versions.Listing(begun).update({each.id: each for each in captions}, captions)
+        intake = _Intake(files, corrections.Corrections(work / corrections.FILE), known, versions.Listing(begun), {})
+        intake.take_files(edited := files.look(WRITERS))
+        files.accept(
+            {TABLE, *edited} - intake.unread, {TABLE: {"columns": intake.own_columns, "rows": intake.own_rows}}
+        )
+        begun.rename(listed)
 
-    def __init__(self, work: Path) -> None:
-        self._by_content: dict[str, set[str]] = defaultdict(set)
-        for path in work.glob("captions/*.jsonl"):
-            for key, record in Journal(path).records.items():
-                self._by_content[key].update(record.get("sentences", ()))
-                self._by_content[ANY_VIDEO].update(record.get("said", ()))  # not kept by the video
 
-    def has(self, fingerprint: str | None, text: str) -> bool:
-        return text in self._by_content[fingerprint or ANY_VIDEO] or text in self._by_content[ANY_VIDEO]
+def _is_first_format(path: Path, work: Path, of_run: bool) -> bool:
+    notes = Journal(work / written_files.JOURNAL).records.get(TABLE, {})
+    return "format_version" not in notes and ((path / "stage.json").exists() if of_run else bool(notes))
 
-    def without_theirs(self, changes: list[Change], fingerprint: str | None) -> list[Change]:
+
+class _Intake(Intake):
+    """An edited file was left as it was, so it may hold an earlier model's sentences. Those are no edits."""
+
+    @cached_property
+    def _written(self) -> "_ModelSentences":
+        return _ModelSentences(self._versions.path.parent)
+
+    def _take_sentences(
+        self, file: str, saved: Saved, versions: list[versions.Version], base: Caption, changes: list[Change]
+    ) -> None:
         kept = []
         for change in changes:
             retimed = {each.text for each in change.removed}
-            added = [each for each in change.added if each.text in retimed or not self.has(fingerprint, each.text)]
+            added = [
+                each for each in change.added if each.text in retimed or not self._written.has(base.fingerprint, each)
+            ]
             if added or not change.added:
                 kept.append(change._replace(added=added))
-        return kept
+        super()._take_sentences(file, saved, versions, base, kept)
 
 
-def folder_captions(path: Path, work: Path, untouched: bool, now: Mapping[str, Caption]) -> list[Caption]:
-    """What a caption folder listed, as its model wrote it. Where captions.json was edited, that is today's caption."""
-    written, probes = ModelSentences(work), defaultdict(list)
+class _ModelSentences:
+    """All that any model wrote for a folder."""
+
+    def __init__(self, work: Path) -> None:
+        self._texts: dict[str, set[str]] = defaultdict(set)
+        self._records = defaultdict(list)
+        for path in work.glob("captions/*.jsonl"):
+            for key, record in Journal(path).records.items():
+                self._texts[key].update(record.get("sentences", ()))
+                self._texts[ANY_VIDEO].update(record.get("said", ()))  # not kept by the video
+                self._records[key].append(record)
+
+    def has(self, fingerprint: str | None, sentence: Sentence) -> bool:
+        return sentence.text in self._texts[fingerprint or ANY_VIDEO] or sentence.text in self._texts[ANY_VIDEO]
+
+    def captions(self, blank: Caption) -> Iterator[Caption]:
+        for record in self._records[blank.fingerprint or ANY_VIDEO]:
+            if "stretches" in record:
+                stretches = tuple(map(tuple, record["stretches"]))
+                yield replace(blank, sentences=tuple(record["sentences"]), stretches=stretches)
+
+
+def _folder_captions(path: Path, work: Path, untouched: bool) -> list[Caption]:
+    """What a caption folder listed, as its model wrote it."""
+    written, probes = _ModelSentences(work), defaultdict(list)
     for key, record in reversed(Journal(work / "probes.jsonl").records.items()):
         if record.get("info"):
             file = key.rsplit("|", 2)[0]
@@ -53,28 +110,30 @@ def folder_captions(path: Path, work: Path, untouched: bool, now: Mapping[str, C
     for video, said in _listed(path / RESULTS).items():
         # A name may have stood for several contents: the one that these sentences were written for.
         blank = max(
-            probes[video] or [now.get(video, Caption(video))],
-            key=lambda each: sum(written.has(each.fingerprint, sentence.text) for sentence in said),
+            probes[video] or [Caption(video)],
+            key=lambda each: sum(written.has(each.fingerprint, sentence) for sentence in said),
         )
-        if untouched:
-            captions.append(_caption(video, blank, said))
-        elif video in now and now[video].fingerprint == blank.fingerprint:
-            captions.append(now[video])
-        else:
-            unedited = [each for each in said if written.has(blank.fingerprint, each.text)]
-            captions.append(_caption(video, blank, unedited))
+        caption = _caption(video, blank, said)
+        if not untouched:  # the nearest that a model wrote, or failing that the sentences which are a model's
+            unedited = caption.with_sentences([each for each in said if written.has(blank.fingerprint, each)])
+            candidates = [*written.captions(caption), replace(unedited, authors=())]
+            caption = max(candidates, key=lambda each: len({*each.sentences} & {*unedited.sentences}))
+        captions.append(caption)
     return captions
 
 
-def run_captions(path: Path, now: Mapping[str, Caption]) -> list[Caption]:
+def _run_captions(path: Path) -> list[Caption]:
     """What the run that a captions stage's folder shows wrote, or if that isn't known, what each run did."""
-    shown = None
+    shown, blanks = None, {}
     with suppress(UserError, KeyError):
         shown = read_json(path / "stage.json")["outputs"][RESULTS]
+    with suppress(UserError):
+        for each in read_manifest(path.parent / "01_raw_videos/manifest.jsonl"):
+            blanks[each.id] = Caption(each.id, duration=each.duration, file=each.file, fingerprint=each.fingerprint)
     runs = list(path.glob(f"runs/*/{RESULTS}"))
     runs = [results for results in runs if content_digest(results) == shown][:1] or runs
     return [
-        _caption(video, now.get(video, Caption(video)), said) for run in runs for video, said in _listed(run).items()
+        _caption(video, blanks.get(video, Caption(video)), said) for run in runs for video, said in _listed(run).items()
     ]
 
 

@@ -1,6 +1,5 @@
 """Taking what people saved in a folder's files into its corrections."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,14 +12,11 @@ from videoprose.pipeline.outputs import read_back
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.corrections import Corrections, content_key
 from videoprose.pipeline.outputs.edits import Change, merge
-from videoprose.pipeline.outputs.first_format import ModelSentences
 from videoprose.pipeline.outputs.read_back import Saved
 from videoprose.pipeline.outputs.subtitles import TRANSCRIPTS
 from videoprose.pipeline.outputs.versions import Listing, Version, Versions, has_provenance, nearest, version_key
 from videoprose.pipeline.outputs.writers import COLUMNS, RESULTS, TABLE
 from videoprose.pipeline.outputs.written_files import WrittenFiles
-
-_TABLES = re.compile(r"captions(-\d+)?\.csv")  # the first release went on in captions-2.csv
 
 
 class Intake:
@@ -40,15 +36,14 @@ class Intake:
         self.own_columns: list[str] = files.notes(TABLE).get("columns", [])
         self.own_rows: list[dict[str, str]] = []  # that name no video with a caption
 
-    def take_files(self, names: list[str], subtitled: Mapping[str, str]) -> None:
-        """`subtitled` has the video of each subtitle file that may be new to us."""
+    def take_files(self, names: list[str]) -> None:
         taken = set()
         # Tables come last, so that their words meet the times that the other files give.
-        for name in sorted(names, key=lambda name: (bool(_TABLES.fullmatch(name)), name != TABLE)):
+        for name in sorted(names, key=lambda name: (name.endswith(".csv"), name != TABLE)):
             path = self._files.path / name
             try:
                 if (text := read_back.decoded(path.read_bytes())).strip():  # an empty file is an accident
-                    self._take_file(name, text, subtitled.get(name))
+                    self._take_file(name, text)
                     taken.add(name)
             except ValueError as error:
                 log.warning("%s is left as it is, and is not kept up to date: %s.", path, error)
@@ -61,8 +56,8 @@ class Intake:
         if self.edited:
             log.info("Took in your edits to %s.", examples(each.id for each in self.edited.values()))
 
-    def _take_file(self, name: str, text: str, video: str | None) -> None:
-        if _TABLES.fullmatch(name):
+    def _take_file(self, name: str, text: str) -> None:
+        if name.endswith(".csv"):
             header, rows = read_back.read_rows(text)
             kept = [] if name == TABLE else self.own_columns
             self.own_columns = list(dict.fromkeys([*kept, *(each for each in header if each not in COLUMNS)]))
@@ -73,7 +68,7 @@ class Intake:
             if strays := [each.video for each, is_known in zip(saved, known, strict=True) if not is_known]:
                 raise ValueError(f"no video here is named {examples(strays)}; remove that entry")
         elif (suffix := name.rpartition(".")[2]) in ("srt", "vtt"):
-            video = self._files.notes(name).get("video") or video or name.partition("/")[2].rpartition(".")[0]
+            video = self._files.notes(name).get("video") or name.partition("/")[2].rpartition(".")[0]
             cues = read_back.read_cues(text, video, escaped=suffix == "vtt")
             if not (self._take_speech(cues) if name.startswith(TRANSCRIPTS) else self._take(name, [cues])[0]):
                 raise ValueError(f"{video!r} has no caption here")
@@ -105,8 +100,6 @@ class Intake:
             )
         up_to_date = not behind and len(known) >= len(self._listed)
         for (each, found), (base, changes) in zip(known, bases, strict=True):
-            if changes and self._files.is_first_format(file):
-                changes = self._earlier_models.without_theirs(changes, base.caption.fingerprint)
             self._take_sentences(file, each, found, base.caption, changes)
             self._take_columns(each, found, base.caption, up_to_date)
         return list(map(bool, versions))
@@ -133,12 +126,8 @@ class Intake:
     def _by_name(self) -> dict[str, Caption]:
         return {name: each for each in self._given.values() for name in (each.file or each.id, each.id)}
 
-    @cached_property
-    def _earlier_models(self) -> ModelSentences:
-        return ModelSentences(self._versions.path.parent)
-
     def _versions_of(self, name: str, in_file: str | None = None) -> list[Version]:
-        """The one last shown first. A row or a subtitle may also be there before its video has a caption."""
+        """The one last shown first. A row may also be there before its video has a caption."""
         versions = self._versions.of(name)
         if not versions and name in self._by_name:
             caption = self._corrections.apply(self._by_name[name])

@@ -9,8 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from videoprose.pipeline.inputs.tables import MODEL_LABELLED
-from videoprose.pipeline.inputs.tables import unguard as unguard
+from videoprose.pipeline.inputs.tables import MODEL_LABELLED, unguard
 from videoprose.pipeline.outputs.caption import CORRECTED
 from videoprose.pipeline.outputs.edits import Said, Span
 from videoprose.pipeline.outputs.writers import COLUMNS

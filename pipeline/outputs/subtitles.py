@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Iterable
 
 from videoprose.common.files import digest
-from videoprose.pipeline.outputs.caption import PERSON, Caption
+from videoprose.pipeline.inputs.predictions import PERSON
+from videoprose.pipeline.outputs.caption import Caption
 
 LONGEST_NAME = 255  # bytes, on the usual file systems
 TRANSCRIPTS = "transcripts"
@@ -45,11 +46,6 @@ def srt(cues: Iterable[Cue]) -> str:
 
 
 SUBTITLE_FORMATS: dict[str, Callable[[Iterable[Cue]], str]] = {"vtt": webvtt, "srt": srt}
-
-
-def subtitle_names(video: str) -> list[str]:
-    """One for each format, and last the transcript's."""
-    return [*(_name("subtitles", video, suffix) for suffix in SUBTITLE_FORMATS), _name(TRANSCRIPTS, video, "vtt")]
 
 
 def subtitle_files(caption: Caption) -> dict[str, str]:

@@ -14,11 +14,12 @@ from videoprose.common.files import digest
 from videoprose.common.video_names import strip_video_extension
 from videoprose.pipeline.engine.journal import Journal, Record
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED
-from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.caption import OLDER, Caption
 from videoprose.pipeline.outputs.edits import Change, Said, changes, distance
 from videoprose.pipeline.outputs.read_back import Saved
 from videoprose.pipeline.outputs.writers import row_name
 
+VERSIONS, LISTING = "versions.jsonl", "listed.jsonl"
 _DEFAULTS = {each.name: each.default for each in fields(Caption) if each.name not in ("insight", "failure")}
 
 
@@ -81,9 +82,6 @@ class Listing:
     def __init__(self, path: Path) -> None:
         self._journal = Journal(path)
 
-    def exists(self) -> bool:
-        return bool(self._journal.records)
-
     def get(self, video: str) -> Caption | None:
         return from_record(record) if (record := self._journal.records.get(video)) else None
 
@@ -92,6 +90,9 @@ class Listing:
 
     def shown(self, video: str) -> str | None:
         return self._journal.records.get(video, {}).get("shown")
+
+    def is_corrected(self, video: str) -> bool:
+        return "corrected" in self._journal.records.get(video, {})
 
     def corrected(self) -> Iterator[tuple[Caption, Caption]]:
         """Each as the model wrote it and as it is shown: a second copy of the corrections."""
@@ -153,7 +154,8 @@ def _words(texts: Iterable[str]) -> set[str]:
 
 
 def has_provenance(caption: Caption, stated: str | None) -> bool:
-    return stated == caption.provenance or (stated == MODEL_LABELLED and not caption.correction)
+    stated = stated and stated.removesuffix(OLDER)
+    return stated == caption.provenance.removesuffix(OLDER) or (stated == MODEL_LABELLED and not caption.correction)
 
 
 def _loose(name: str) -> str:

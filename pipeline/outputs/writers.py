@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, zip_longest
+from pathlib import PurePosixPath
 
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED, table_text
 from videoprose.pipeline.outputs.caption import Caption
@@ -32,6 +33,8 @@ def _activitynet_json(captions: Sequence[Caption]) -> str:
     document: dict[str, object] = {"version": "VERSION 1.0", "results": results, "external_data": external}
     if corrected := {each.id: each.correction for each in captions if each.correction}:
         document["provenance"] = corrected
+    if older := [each.id for each in captions if each.older]:
+        document["older"] = older
     if speech := {
         each.id: [{"text": text, "timestamp": seconds} for text, *seconds in each.speech]
         for each in captions
@@ -42,7 +45,10 @@ def _activitynet_json(captions: Sequence[Caption]) -> str:
 
 
 def row_name(video: str, file: str | None) -> str:
-    return file if file and _FRAGILE_ID.match(video) else video
+    """With its file's extension, where the id alone would not survive a spreadsheet."""
+    if not (file and _FRAGILE_ID.match(video)):
+        return video
+    return video if video.endswith(suffix := PurePosixPath(file).suffix) else video + suffix
 
 
 def table(

@@ -1,6 +1,7 @@
 """A folder of captions with its index: bringing that up to date by what changed, and asking it."""
 
 import os
+import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -20,8 +21,9 @@ from videoprose.pipeline.engine.step import Policy, causes
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.source import USERS_CACHE, Cache, file_stamp
 from videoprose.pipeline.inputs.sources import is_url, source_at
-from videoprose.pipeline.inputs.video import Segment, Video
+from videoprose.pipeline.inputs.video import Segment, Video, content_of
 from videoprose.pipeline.outputs.caption import Caption, Sentence
+from videoprose.pipeline.outputs.caption_folder import WORD_INDEXES
 from videoprose.pipeline.search import DEFAULT_MODEL, MOST_HITS, SEARCH_BY, Hit, ranking
 from videoprose.pipeline.search.embedding import CPU_SECONDS, embed
 from videoprose.pipeline.search.library import Library
@@ -42,8 +44,7 @@ def search(
 ) -> list[Hit]:
     """Brings the index up to date first."""
     check_query(query, top, by)
-    cache = config.model_copy(update={"out": out}).video_cache
-    archive = _opened(out.absolute(), model, cache, file_stamp(Library(out).work / INDEX / CHOICES))
+    archive = _opened(out.absolute(), model, config.video_cache, file_stamp(Library(out).work / INDEX / CHOICES))
     archive.update_words()
     if by != "words":
         archive.update_pictures(config)
@@ -80,7 +81,7 @@ class Archive:
         self._while_writing: dict[str, Caption] | None = None
         self._choose(model, videos)
         with self._reading():
-            self.words = WordTable(self.folder)
+            self.words = WordTable(self.folder, self._mark(WORDS_MARK).get("corrections", ""))
 
     @property
     def model(self) -> str:
@@ -142,6 +143,8 @@ class Archive:
 
     def update_pictures(self, config: CommonSettings, retry_failed: bool = False) -> str:
         """Embeds the moments that the index lacks, as far as their videos can be had. Returns any warning it gave."""
+        if not self.words.version:  # a correction elsewhere has dropped them
+            self.update_words()
         mark = self._mark(PICTURES_MARK)
         is_current = mark.get("made from") == self._picture_inputs() and not retry_failed
         if not is_current or (mark["trouble"] and mark["reachable"] != any(map(_exists, self._addresses()))):
@@ -162,12 +165,24 @@ class Archive:
     def videos(self) -> dict[str, Video]:
         """By id, those that can be reached. They are listed once for each run into the folder."""
         if self._listed[0] != (stamp := self.library.addresses_stamp()):
-            self._listed = stamp, _find_remaining(self._addresses(), self._cache)
+            self._listed = stamp, self._find_videos()
         return self._listed[1]
+
+    def _find_videos(self) -> dict[str, Video]:
+        """Where the folder last saw each, or failing that at the addresses."""
+        placed, addresses = self.library.places(self._cache), self._addresses()
+        videos = {name: each for name, each in placed.videos().items() if not placed.is_gone(name)}
+        if videos and addresses == self.library.addresses():
+            return videos
+        local = {name: each for name, each in videos.items() if not (each.source and each.source.is_remote)}
+        return videos | _find_remaining(addresses, self._cache) | local
 
     def _sync_words(self) -> None:
         stamp, captions = self.library.read()
-        self.words.sync(captions)
+        (words := WordTable(self.folder, self.library.corrections_stamp())).sync(captions)
+        self.words = words
+        for other in set(self.library.work.glob(WORD_INDEXES)) - {words.path}:
+            shutil.rmtree(other)
         write_json(self.folder / WORDS_MARK, self._words_mark(stamp))
 
     def _add_pictures(self, config: CommonSettings, retry_failed: bool) -> str:
@@ -211,9 +226,10 @@ class Archive:
         found = {name: listed[name] for name in wanted if name in listed}
         probing = self.library.probing(found, self.folder / "probes.jsonl", deadline)
         probing.run(executor, policy)
-        probed = {video.id: video for video in probing.videos()}
+        contents = {video.id: content_of(video.fingerprint) for video in probing.videos()}
+        probed = {video.id: replace(video, fingerprint=wanted[video.id].fingerprint) for video in probing.videos()}
         failures = dict.fromkeys(sorted(wanted.keys() - found.keys()), NOT_FOUND) | probing.failures()
-        failures |= {name: CHANGED for name, video in probed.items() if video.fingerprint != wanted[name].fingerprint}
+        failures |= {name: CHANGED for name, video in probed.items() if content_of(video.fingerprint) != contents[name]}
         ready = {
             each.key: replace(each, video=probed[each.video.id]) for each in segments if each.video.id not in failures
         }
@@ -234,14 +250,15 @@ class Archive:
                 os.path.relpath(Path(model).resolve(), self.folder.resolve()) if is_local else model
             )
         if videos:
-            self._listed = self.library.addresses_stamp(), find_videos(videos, self._cache)
+            find_videos(videos, self._cache)  # likewise
             roots = [address if is_url(address) else str(Path(address).absolute()) for address in videos]
             self._choices |= {"videos": roots, "in place of": digest(self.library.addresses())}
         write_json(self.folder / CHOICES, self._choices | {"format_version": FORMAT_VERSION})
 
     def _words_mark(self, stamp: str) -> dict[str, Any]:
         with self._reading():
-            return {"format_version": FORMAT_VERSION, "captions": stamp, "table": self.words.version}
+            table = {"corrections": self.words.corrections, "table": self.words.version}
+            return {"format_version": FORMAT_VERSION, "captions": stamp, **table}
 
     def _picture_inputs(self) -> dict[str, Any]:
         with self._reading():

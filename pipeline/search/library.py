@@ -7,16 +7,19 @@ from itertools import chain, islice
 from pathlib import Path
 
 from videoprose.common.errors import UserError
-from videoprose.common.files import digest
-from videoprose.pipeline import last_run
+from videoprose.common.files import content_digest, digest
+from videoprose.pipeline import last_run, migrations
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.engine.runner import only_run_in
-from videoprose.pipeline.inputs.source import file_stamp
+from videoprose.pipeline.inputs.source import Cache, file_stamp
 from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.outputs import corrections, places
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
+from videoprose.pipeline.outputs.places import Places
+from videoprose.pipeline.outputs.versions import LISTING
 from videoprose.pipeline.outputs.writers import WRITERS
-from videoprose.pipeline.stages.raw_videos import Probing
+from videoprose.pipeline.stages.probing import Probing
 
 CAPTIONS_STAGE, VIDEOS_STAGE = "05_captions", "01_raw_videos"
 MOST_WATCHED = 5000  # subtitle files; to look at more would slow every query
@@ -38,6 +41,7 @@ class Library:
                 f"{out} holds no captions that videoprose wrote. "
                 "Name the --out folder of `pipeline caption` or `pipeline run`."
             )
+        migrations.on_opening(self._run)
         self._read: tuple[str, CaptionFolder, dict[str, Caption]] | None = None
 
     def stamp(self) -> str:
@@ -49,7 +53,7 @@ class Library:
     def read(self) -> tuple[str, dict[str, Caption]]:
         """A stamp and the captions that it stands for, with any edits to the files taken in."""
         if self._read is None or self._read[0] != self.stamp():
-            folder = CaptionFolder(self.path, self._of_run)
+            folder = CaptionFolder(self.path, self._of_run, drops_index=False)
             try:
                 with self._locked():
                     folder.write()
@@ -70,14 +74,21 @@ class Library:
             self._read = "", folder, folder.captions()
 
     def addresses(self) -> list[str]:
-        """Of the videos of the last run. The first release kept none for `caption`."""
+        """Of the videos of the last run."""
+        last = last_run.LastRun.read(self._run)
         if not self._of_run:
-            return last_run.recall_addresses(self._run) or []
-        settings = last_run.recall(self._run)
-        return [str(settings["videos"])] if "videos" in settings and not settings.get("imported_features") else []
+            return list(last.videos)
+        return [str(last.inputs["videos"])] if "videos" in last.inputs and not last.inputs["imported_features"] else []
+
+    def places(self, cache: Cache) -> Places:
+        return Places(self.work, cache)
+
+    def corrections_stamp(self) -> str:
+        """Empty while there are none."""
+        return content_digest(path)[:16] if (path := self.work / corrections.FILE).exists() else ""
 
     def addresses_stamp(self) -> str:
-        return file_stamp(self._run / last_run.FILE)
+        return file_stamp(self._run / last_run.FILE) + file_stamp(self.work / places.FILE)
 
     def probing(self, videos: dict[str, Video], journal: Path, deadline: float) -> Probing:
         """It opens only the files that have changed since the run probed them."""
@@ -87,7 +98,7 @@ class Library:
         return step
 
     def _main_files(self) -> list[Path]:
-        return [*(self.path / name for name in WRITERS), self.work / "listed.jsonl", self.work / "corrections.jsonl"]
+        return [*(self.path / name for name in WRITERS), self.work / LISTING, self.work / corrections.FILE]
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

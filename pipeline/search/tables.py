@@ -37,16 +37,17 @@ class Row(NamedTuple):
 
 
 class WordTable:
-    """A row for each moment."""
+    """A row for each moment. Lance keeps the text of deleted rows, so each state of the corrections has a new table."""
 
     schema = pa.schema([(name, pa.string()) for name in ("video", "edition", "picture", "text", "moment")])
 
-    def __init__(self, folder: Path) -> None:
-        self._table = _connect(folder).create_table("words", schema=self.schema, exist_ok=True)
+    def __init__(self, folder: Path, corrections: str = "") -> None:
+        self.corrections, self.path = corrections, folder / f"words{corrections}.lance"
+        self._table = _connect(folder).create_table(self.path.stem, schema=self.schema, exist_ok=True)
 
     @property
-    def version(self) -> int:
-        return int(self._table.version)
+    def version(self) -> str:
+        return f"{self.corrections}@{self._table.version}" if self.path.exists() else ""
 
     def count(self) -> int:
         return int(self._table.count_rows())

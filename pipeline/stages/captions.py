@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UserError
-from videoprose.common.files import digest, write_text
+from videoprose.common.files import content_digest, digest, read_json_lines, text_digest, write_text
+from videoprose.common.settings import flatten
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.stage import (
     FAILURES,
@@ -16,7 +17,6 @@ from videoprose.pipeline.engine.stage import (
     KeyedStage,
     Stage,
     copy_if_changed,
-    read_mark,
     write_reasons,
 )
 from videoprose.pipeline.engine.step import Policy, Step
@@ -24,7 +24,7 @@ from videoprose.pipeline.families.base import Corpus, Describer
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
-from videoprose.pipeline.outputs.writers import WRITERS
+from videoprose.pipeline.outputs.writers import RESULTS, WRITERS
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.raw_videos import RawVideos
 from videoprose.pipeline.stages.train import Train
@@ -56,8 +56,8 @@ class Captions(Stage):
     def inputs(self) -> dict[str, Any]:
         videos = [[video.id, video.fingerprint] for video in self.corpus.videos]
         inputs = {
-            **self.family.caption_inputs(self.bundle),
-            **self.family.feature_inputs(),
+            **flatten(self.family.caption_inputs(self.bundle)),
+            **flatten(self.family.feature_inputs()),
             "the videos": digest(videos),
         }
         if heard := [self.corpus.transcripts[each.id] for each in self.corpus.videos if self.corpus.transcripts]:
@@ -68,8 +68,8 @@ class Captions(Stage):
         return [FAILURES]
 
     def check(self) -> None:
-        mark = read_mark(self.folder)
-        if mark is None or mark["inputs"].get(f"{self.family.group}.model") != getattr(self.family.own, "model", None):
+        names = flatten({self.family.group: self.family.own.model_dump(include={"model", "endpoint"})})
+        if not all(self.has_run_with(key, name) for key, name in names.items()):
             self.family.check_new_model()
 
     def captions(self) -> list[Caption]:
@@ -84,9 +84,16 @@ class Captions(Stage):
 class NewCaptions(Captions):
     """Published to a folder that people read and correct, unless `out` is None."""
 
-    def __init__(self, folder: Path, features: Features, bundle: Path | None, out: CaptionFolder | None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        features: Features,
+        bundle: Path | None,
+        out: CaptionFolder | None = None,
+        prune: bool = False,
+    ) -> None:
         super().__init__(folder, features)
-        self._bundle, self._out = bundle, out
+        self._bundle, self._out, self._prune = bundle, out, prune
 
     @property
     def bundle(self) -> Path | None:
@@ -97,16 +104,19 @@ class NewCaptions(Captions):
             return super().work(executor, policy)
         except BaseException:
             if self._out is not None:  # an interrupted command leaves what it has finished where it can be read
-                self._out.write(super().captions(), complete=False)
+                self._out.write(super().captions(), self.failed())
             raise
 
     def captions(self) -> list[Caption]:
-        """As corrected."""
-        return (self._out or CaptionFolder(self.config.out)).corrected(super().captions())
+        """All that the folder has, as corrected."""
+        return (self._out or CaptionFolder(self.config.out)).corrected(super().captions(), self.failed())
+
+    def failed(self) -> set[str]:
+        return {video for stage in (*self.upstream(), self) for video in stage.failures()}
 
     def publish(self) -> None:
         if self._out is not None:
-            self._out.write(super().captions())
+            self._out.write(super().captions(), self.failed(), self._prune)
 
 
 class HeldOutCaptions(Captions, KeyedStage):
@@ -141,6 +151,12 @@ class HeldOutCaptions(Captions, KeyedStage):
     def outputs(self) -> list[str]:
         return [*WRITERS, FAILURES]
 
+    def intact(self) -> bool:
+        """The same answers may be put together otherwise, and other answers may have taken this run's place."""
+        return super().intact() and content_digest(self.home / RESULTS) == text_digest(
+            WRITERS[RESULTS](self.captions())
+        )
+
     def work(self, executor: Executor, policy: Policy) -> str:
         if not self.corpus.videos:
             raise UserError(
@@ -155,7 +171,10 @@ class HeldOutCaptions(Captions, KeyedStage):
 
     def publish(self) -> None:
         self.train.publish()  # so that `pipeline caption` uses the model, and the decoding, that were scored
-        self.published.write(self.captions())
+        captions = self.captions()
+        failed = {*self.failures(), *({video.id for video in self.videos} - {each.id for each in captions})}
+        failed |= {line["id"] for line in read_json_lines(self._raw_videos.folder / FAILURES)}
+        self.published.write(captions, failed, prune=True)
         for name in (FAILURES, MARK):
             copy_if_changed(self.home / name, self.folder / name)
         self.is_published = True

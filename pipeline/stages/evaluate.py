@@ -1,33 +1,30 @@
 """Stage 6: the captions' scores, as JSON and in the report."""
 
 import shutil
-from pathlib import Path
 from typing import Any
 
 from videoprose.common.files import content_digest, digest, read_json, write_json
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.stage import FAILURES, KeyedStage, read_mark
+from videoprose.pipeline.engine.stage import FAILURES, KeyedStage, copy_if_changed, read_mark
 from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.report_page import CONTENT, card_for
 from videoprose.pipeline.outputs.writers import REPORT
 from videoprose.pipeline.stages.captions import HeldOutCaptions
-from videoprose.pipeline.stages.report import Report, card_for
+from videoprose.pipeline.stages.report import Report
 
 
 class Evaluate(KeyedStage, Report):
     name, version = "evaluate", 2
     _captions: HeldOutCaptions
 
-    def __init__(self, folder: Path, captions: HeldOutCaptions) -> None:
-        super().__init__(folder, captions, folder)
-
     def inputs(self) -> dict[str, Any]:
         from videoprose.eval.protocols import has_marks, is_unspaced
 
         texts = [text for video in self._captions.videos for text in video.captions]
-        # These count only where there are any, so that runs from before them are still done.
+        # These count only where there are any.
         later = {
             "the references' times": self._timed_references(),
             "the splitting of words": has_marks(texts) or is_unspaced(texts),
@@ -50,6 +47,12 @@ class Evaluate(KeyedStage, Report):
 
     def outputs(self) -> list[str]:
         return ["metrics.json", REPORT]
+
+    def publish(self) -> None:
+        super().publish()
+        if not (self.home / CONTENT).exists():
+            (self.folder / CONTENT).unlink(missing_ok=True)  # another run's
+        copy_if_changed(self.home / CONTENT, self.folder / CONTENT)
 
     def intact(self) -> bool:
         """Scores that lacked a working Java are tried again whenever there is one to try."""

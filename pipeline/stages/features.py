@@ -8,7 +8,7 @@ from typing import Any
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import digest
-from videoprose.common.hub import portable_name
+from videoprose.common.hub import known_revision, portable_name
 from videoprose.extract.settings import PUBLISHED, SPEECH, Recipe
 from videoprose.extract.store import StreamStore
 from videoprose.pipeline.engine.console import log
@@ -18,7 +18,7 @@ from videoprose.pipeline.engine.step import Policy, Step, causes
 from videoprose.pipeline.families.base import Corpus
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.sources import source_at
-from videoprose.pipeline.keys import Meanings, cached_revision
+from videoprose.pipeline.keys import Meanings
 from videoprose.pipeline.stages.extraction import Extraction, Parts, fetch_backbones
 from videoprose.pipeline.stages.raw_videos import RawVideos
 from videoprose.pipeline.stages.transcription import SpeechEmbedding, Transcription, check_transcriber
@@ -33,6 +33,7 @@ class Features(Stage):
         """Without `prepares` it leaves out the family's steps."""
         super().__init__(folder, raw_videos)
         self._prepares = prepares
+        self._prepared: Corpus | None = None
         self.family, self.config, self._raw_videos = raw_videos.family, raw_videos.config, raw_videos
         self._store = self.config.features.store or folder
         self._meanings = Meanings(folder, self._store)
@@ -52,9 +53,9 @@ class Features(Stage):
     def _transcriber(self) -> str | None:
         """A name for all that decides the transcripts, if there are to be any."""
         speech = self.config.speech
-        if not (speech.transcribe or speech.in_prompt or SPEECH in self.config.features.backbones):
+        if not self.config.hears_speech:
             return None
-        revision = self._meanings.departures(speech.model, revision=cached_revision(speech.model))
+        revision = self._meanings.departures(speech.model, revision=known_revision(speech.model))
         return digest([self._whisper, revision, speech.language])
 
     @cached_property
@@ -82,7 +83,7 @@ class Features(Stage):
         for recipe in self._named_recipes:
             self._meanings.note(recipe.key, revision=_revision(recipe))
         if self._transcriber:
-            self._meanings.note(self.config.speech.model, revision=cached_revision(self.config.speech.model))
+            self._meanings.note(self.config.speech.model, revision=known_revision(self.config.speech.model))
 
     def make_steps(self) -> Iterator[Step[Any]]:
         config, extraction = self.config, self._extraction()
@@ -127,12 +128,16 @@ class Features(Stage):
     def corpus(self) -> Corpus:
         """Once it has run."""
         failed = self.failures()
+        assert self._prepared
         return replace(self._prepared, videos=[video for video in self._prepared.videos if video.id not in failed])
 
     def warnings(self) -> dict[str, str]:
         found: dict[str, str] = {}
-        for step in self.steps():
-            found |= {name: "; ".join(filter(None, [found.get(name), why])) for name, why in step.warnings().items()}
+        for warnings in (
+            *(step.warnings() for step in self.steps()),
+            self._prepared.warnings if self._prepared else {},
+        ):
+            found |= {name: "; ".join(filter(None, [found.get(name), why])) for name, why in warnings.items()}
         return found
 
     def forget(self) -> None:
@@ -169,7 +174,7 @@ class Features(Stage):
         before = self.recipes
         precision = "int8 by token" if asked == "int8" else "float16" if executor.has_gpu() else "float32"
         for recipe in self._named_recipes:
-            if asked == "int8" and (self._store / recipe.key).exists():  # the first release scaled a whole tensor
+            if asked == "int8" and (self._store / recipe.key).exists():  # rows with no note of how they were made
                 self._meanings.note(recipe.key, computed_in="int8 by tensor")
             self._meanings.note(recipe.key, computed_in=precision)
         if self.recipes != before:
@@ -185,4 +190,4 @@ class Features(Stage):
 
 
 def _revision(recipe: Recipe) -> str | None:
-    return cached_revision(recipe.backbone) if recipe.weights == PUBLISHED else None
+    return known_revision(recipe.backbone) if recipe.weights == PUBLISHED else None

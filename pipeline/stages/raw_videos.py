@@ -1,41 +1,40 @@
 """Stage 1: find the videos and probe them, match the annotations to them if there are any, and write the manifest."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, fields, replace
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.files import digest, write_json, write_json_lines
-from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.imported import ImportedStream
-from videoprose.extract.video import VideoInfo
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
-from videoprose.pipeline.engine.journal import Record
-from videoprose.pipeline.engine.stage import FAILURES, MARK, Stage, State, read_mark, write_reasons
+from videoprose.pipeline.engine.stage import FAILURES, Stage, State, read_mark, write_reasons
 from videoprose.pipeline.engine.step import Policy, Step, causes
 from videoprose.pipeline.families.base import Family
 from videoprose.pipeline.inputs.annotations import Annotation, read_annotations, read_splits
 from videoprose.pipeline.inputs.id_index import IdIndex
 from videoprose.pipeline.inputs.imported_names import match_imported
-from videoprose.pipeline.inputs.labels import Labels, Matcher, settle_labels
+from videoprose.pipeline.inputs.labels import Labels, Matcher, leaking_copies, settle_labels
 from videoprose.pipeline.inputs.manifest import manifest_records, read_manifest
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.sources import source_at
-from videoprose.pipeline.inputs.video import Video, fingerprint
+from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.outputs.places import Places
 from videoprose.pipeline.stages.importing import Importing
+from videoprose.pipeline.stages.probing import Probing
 
-MANIFEST = "manifest.jsonl"
-DOWNLOADS_AT_ONCE = 4
-INFO_FIELDS = {field.name for field in fields(VideoInfo)}
+MANIFEST, PROBES = "manifest.jsonl", "probes.jsonl"
+COPIES = "copies of a held-out video, left out"
+
+Relabel = Callable[[Mapping[str, float] | None], Labels]  # given the time at which each video ends
 
 
 class RawVideos(Stage):
-    """As `caption` has it: whatever videos are at these addresses."""
+    """Whatever videos are at these addresses."""
 
     name = "raw_videos"
     labelled = False
@@ -46,8 +45,10 @@ class RawVideos(Stage):
 
     @cached_property
     def step(self) -> "Probing | Importing":
-        journal, deadline = self.folder.with_name("probes.jsonl"), self.config.features.decode_deadline
-        return Probing(journal, self._found, deadline)
+        return self._probing(self._found)
+
+    def _probing(self, videos: Mapping[str, Video]) -> Probing:
+        return Probing(self.folder.with_name(PROBES), videos, self.config.features.decode_deadline)
 
     @cached_property
     def videos(self) -> list[Video]:
@@ -94,6 +95,27 @@ class RawVideos(Stage):
         return f"{len(self.step.results())} videos"
 
 
+class NewVideos(RawVideos):
+    """As `caption` has it: they join those that the folder has, or with `prune` take their place."""
+
+    def __init__(self, folder: Path, family: Family, addresses: Sequence[str | Path], prune: bool) -> None:
+        super().__init__(folder, family, addresses)
+        self.prune = prune
+
+    @cached_property
+    def places(self) -> Places:
+        return Places(self.folder.parent, self.config.video_cache)
+
+    @cached_property
+    def step(self) -> Probing:
+        probing = self._probing(self._found)
+        named = self._found if self.prune else self.places.name(self._found, probing.content)
+        return probing if named == self._found else self._probing(named)
+
+    def publish(self) -> None:
+        self.places.note([*self.step.items.values(), *self.videos], self.prune)
+
+
 class LabelledVideos(RawVideos):
     """As `run` has it: the videos that the annotations name, with their splits."""
 
@@ -108,15 +130,13 @@ class LabelledVideos(RawVideos):
         return read_manifest(self.folder / MANIFEST, source=source_at(self.config.videos, self.config.video_cache))
 
     def inputs(self) -> dict[str, Any]:
-        labels, mark = self._survey[0], read_mark(self.folder)
-        # A manifest of the first release has no times, and stays done until they are needed.
-        has_times = mark is None or "the events" in mark["inputs"] or (labels.events and self.family.needs_event_times)
+        labels = self._probed_labels()
         return super().inputs() | {
             "the captions": digest(labels.captions),
             "the captions' provenance": digest(sorted(labels.model_labelled)),
             "the splits": digest(labels.splits),
             "the mismatches": digest(labels.mismatches),
-            **({"the events": digest(labels.events)} if has_times else {}),
+            "the events": digest(labels.events),
         }
 
     def outputs(self) -> list[str]:
@@ -138,86 +158,51 @@ class LabelledVideos(RawVideos):
         return State("done")
 
     def work(self, executor: Executor, policy: Policy) -> str:
-        labels, step = self._survey
-        for note in labels.notes:
-            log.info(note)
-        _report(labels.mismatches)
+        before, step, _ = self._survey
+        _report(before)  # now, since probing may take long
         super().work(executor, policy)
-        if not (videos := [_labelled(video, labels) for video in step.videos()]):
+        _report(labels := self._probed_labels(), before)
+        if not (videos := [_labelled(video, labels) for video in step.videos() if video.id in labels.splits]):
             raise UserError(f"None of the videos can be used.\n{causes(step.failures())}")
         step.journal.keep_only(step.keys.values())
-        _report(copies := _copies_across_splits(videos))
-        mismatches = {kind: names for kind, names in (labels.mismatches | copies).items() if names}
-        write_json(self.folder / "mismatches.json", mismatches)
+        write_json(self.folder / "mismatches.json", {kind: names for kind, names in labels.mismatches.items() if names})
         write_json_lines(self.folder / MANIFEST, manifest_records(videos))
-        (self.folder / MARK).unlink(missing_ok=True)  # it is of the manifest before
         sizes = Counter(video.split for video in videos)
         return f"{len(videos)} videos: " + ", ".join(f"{sizes[split]} {split}" for split in ("train", "val", "test"))
 
+    def _probed_labels(self) -> Labels:
+        """With what only the videos tell: which times fit them, and which of them are copies."""
+        labels, step, relabel = self._survey
+        results = step.results()
+        if relabel and (infos := {name: each["info"] for name, each in results.items() if each.get("info")}):
+            labels = relabel({name: info.get("start", 0) + info["duration"] for name, info in infos.items()})
+        if copies := leaking_copies(labels.splits, {name: each["fingerprint"] for name, each in results.items()}):
+            splits = {name: labels.splits[name] for name in labels.splits.keys() - set(copies)}
+            return replace(labels, splits=splits, mismatches={**labels.mismatches, COPIES: copies})
+        return labels
+
     @cached_property
-    def _survey(self) -> "tuple[Labels, Probing | Importing]":
+    def _survey(self) -> "tuple[Labels, Probing | Importing, Relabel | None]":
         """What the source and the annotations say now. It opens no video."""
         config, journal = self.config, self.folder / f"journal-{self.version}.jsonl"
         if config.imported_features:
             annotations = read_annotations(config.annotations, config.reading)
             streams = [ImportedStream(source) for source in config.imported_features]
             names, match = match_imported(streams, annotations)
-            labels = self._labels(names, match, annotations)
-            return labels, Importing(journal, {video: names[video] for video in labels.splits}, streams)
+            labels = self._labelling(names, match, annotations)(None)
+            return labels, Importing(journal, {video: names[video] for video in labels.splits}, streams), None
         if (source := source_at(config.videos)).is_file():
             raise UserError(f"{config.videos} is a file. Name the folder that holds the videos.")
         found = self._found
         index = IdIndex({video.id: str(video.file) for video in found.values()}, source.root.rpartition("/")[2])
-        labels = self._labels(found, index.match, read_annotations(config.annotations, config.reading))
-        deadline = config.features.decode_deadline
-        return labels, Probing(journal, {video: found[video] for video in labels.splits}, deadline)
+        annotations = read_annotations(config.annotations, config.reading)
+        labels = (relabel := self._labelling(found, index.match, annotations))(None)
+        step = Probing(journal, {video: found[video] for video in labels.splits}, config.features.decode_deadline)
+        return labels, step, relabel if any(each.timed_by for each in annotations) else None
 
-    def _labels(self, videos: Collection[str], match: Matcher, annotations: list[Annotation]) -> Labels:
+    def _labelling(self, videos: Collection[str], match: Matcher, annotations: list[Annotation]) -> Relabel:
         overrides = None if self.config.splits is None else read_splits(self.config.splits, self.config.reading)
-        return settle_labels(videos, match, annotations, overrides, self.config.draw_splits)
-
-
-class Probing(Step[Video]):
-    """A file is looked at again only when its stamp changes."""
-
-    fields = frozenset({"fingerprint", "info"})
-
-    def __init__(self, journal: Path, videos: Mapping[str, Video], deadline: float) -> None:
-        super().__init__(journal, videos)
-        self._deadline = deadline
-
-    def key(self, item: Video) -> str:
-        return f"{item.file}|{item.stamp()}"
-
-    def still_holds(self, item: Video, record: Record) -> bool:
-        return "failure" in record or record["info"].keys() <= INFO_FIELDS
-
-    def plan(self, pending: dict[str, Video]) -> tuple[Job, dict[str, Video]]:
-        is_remote = any(video.source and video.source.is_remote for video in pending.values())
-        make_worker, waiting = partial(ProbeWorker, self._deadline), DOWNLOADS_AT_ONCE if is_remote else None
-        return Job("probing", make_worker, most_in_process=500, gigabytes=0.5, waiting_workers=waiting), pending
-
-    def videos(self) -> list[Video]:
-        probed = ((self.items[name], record) for name, record in self.results().items())
-        return [
-            Video(each.id, record["fingerprint"], file=each.file, info=VideoInfo(**record["info"]), source=each.source)
-            for each, record in probed
-        ]
-
-
-class ProbeWorker(ItemWorker):
-    def __init__(self, deadline: float, _: Resources) -> None:
-        self._decoder = DecoderProcess(deadline)
-
-    def process(self, item: Video) -> Record:
-        assert item.source
-        assert item.file
-        with item.source.lend(item.file) as path:
-            info = self._decoder.probe(path)  # first, so that a file past a limit isn't read to its end
-            return {"fingerprint": fingerprint(path), "info": asdict(info)}
-
-    def close(self) -> None:
-        self._decoder.close()
+        return partial(settle_labels, videos, match, annotations, overrides, self.config.draw_splits)
 
 
 def _labelled(video: Video, labels: Labels) -> Video:
@@ -230,16 +215,11 @@ def _labelled(video: Video, labels: Labels) -> Video:
     )
 
 
-def _report(mismatches: dict[str, list[str]]) -> None:
-    for kind, names in mismatches.items():
-        if names:
+def _report(labels: Labels, already: Labels | None = None) -> None:
+    already = already or Labels()
+    for note in labels.notes:
+        if note not in already.notes:
+            log.info(note)
+    for kind, names in labels.mismatches.items():
+        if names and kind not in already.mismatches:
             log.warning("%s: %d (%s)", kind, len(names), examples(names))
-
-
-def _copies_across_splits(videos: list[Video]) -> dict[str, list[str]]:
-    splits = defaultdict(set)
-    for video in videos:
-        splits[video.fingerprint].add(video.split)
-    return {
-        "identical videos in different splits": [video.id for video in videos if len(splits[video.fingerprint]) > 1]
-    }

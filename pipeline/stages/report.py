@@ -2,14 +2,15 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from videoprose.common.files import digest, read_json_lines, write_text
+from videoprose.common.errors import UserError
+from videoprose.common.files import digest, read_json_lines
 from videoprose.eval.report import content
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import Pixels
@@ -22,24 +23,62 @@ from videoprose.pipeline.inputs.source import UNREADABLE
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.report_page import CONTENT, card_for, read_content, write_page
 from videoprose.pipeline.outputs.writers import REPORT
-from videoprose.pipeline.stages.captions import Captions
+from videoprose.pipeline.stages.captions import Captions, NewCaptions
+from videoprose.pipeline.stages.raw_videos import NewVideos
 
 SHORT_SIDE, QUALITY = 90, 50
+THUMBNAILS = "thumbnails.jsonl"
 
 Places = tuple[Video, list[float]]  # ascending shares of it
 
 
 class Report(Stage):
+    def __init__(self, folder: Path, captions: Captions) -> None:
+        super().__init__(folder, captions)
+        self.config, self._captions = captions.config, captions
+
+    def earlier(self, name: str) -> dict[str, str]:
+        """From the stages' lists of failures or warnings, which are there even where the videos aren't."""
+        return _reasons(stage.home / name for stage in self.upstream() if name in stage.outputs())
+
+    def pictured_videos(self) -> dict[str, Video]:
+        return {video.id: video for video in self._captions.corpus.videos}
+
+    def write_page(
+        self, executor: Executor, work: Path, model: str, cards: Sequence[content.Card], **more: Any
+    ) -> None:
+        """There is a card for every video. `work` is where thumbnails are kept for the next time."""
+        cards, sampling = content.sample(cards, self.config.report.videos)
+        if self.config.report.thumbnails:
+            videos = {name: video for name, video in self.pictured_videos().items() if video.info}
+            places = {card.id: (videos[card.id], card.pictured_places()) for card in cards if card.id in videos}
+            step = Thumbnails(work / THUMBNAILS, places, self.config.features.decode_deadline)
+            step.run(executor, Policy(retry_failed=True))
+            step.journal.keep_only(step.keys.values())
+            pictures = step.pictures()
+            cards = [replace(card, pictures=pictures.get(card.id, {})) for card in cards]
+        else:
+            (work / THUMBNAILS).unlink(missing_ok=True)
+        marks = {stage.name: read_mark(stage.home) for stage in self.upstream() if not stage.skipped}
+        seconds = {name: mark["seconds"] for name, mark in marks.items() if mark}
+        report = content.Report(model, cards, seconds, self.earlier(FAILURES), self.earlier(WARNINGS), **more)
+        write_page(replace(report, sampling=sampling), self.home / REPORT, self.home / CONTENT)
+
+
+class FolderReport(Report):
+    """Of every video in a caption folder, whichever command brought it."""
+
     name = "report"
 
-    def __init__(self, folder: Path, captions: Captions, out: Path) -> None:
+    def __init__(self, folder: Path, videos: NewVideos, captions: NewCaptions) -> None:
         super().__init__(folder, captions)
-        self.config, self._captions, self._out = captions.config, captions, out
+        self._videos = videos
 
     def inputs(self) -> dict[str, Any]:
         return {
-            "the captions": digest([repr(caption) for caption in self._captions.captions()]),
+            "the captions": digest([repr(caption) for caption in self._listed]),
             "the failed videos": digest(self.earlier(FAILURES)),
             "report": keyed("report", self.config.report),
         }
@@ -50,47 +89,45 @@ class Report(Stage):
     def work(self, executor: Executor, policy: Policy) -> str:
         for name in (FAILURES, WARNINGS):
             write_reasons(self.home / name, self.earlier(name))
-        if captions := self._captions.captions():
-            self.write_page(executor, self._out / ".videoprose", captions[0].model, list(map(card_for, captions)))
-        return str(self._out / REPORT)
+        if captions := self._listed:
+            shown = read_content(self.home / CONTENT)  # which alone has what the model saw in earlier videos
+            insights = {card.id: card.insight_json for card in shown.cards} if shown else {}
+            cards = [
+                card_for(replace(each, insight=insights.get(each.id, "{}")) if each.insight == "{}" else each)
+                for each in captions
+            ]
+            self.write_page(executor, self.folder.parent, ", ".join(sorted({each.model for each in captions})), cards)
+        return str(self.config.out / REPORT)
 
     def publish(self) -> None:
         for name in self.outputs():
-            copy_if_changed(self.home / name, self._out / name)
+            copy_if_changed(self.home / name, self.config.out / name)
 
     def earlier(self, name: str) -> dict[str, str]:
-        """From the stages' lists of failures or warnings, which are there even where the videos aren't."""
-        lists = [stage.home / name for stage in self.upstream() if name in stage.outputs()]
-        return {line["id"]: line["reason"] for path in lists for line in read_json_lines(path)}
+        """With those of earlier commands, for as long as the video has a caption or a file."""
+        before = {}
+        with suppress(UserError, ValueError, KeyError):  # missing or damaged
+            before = _reasons([self.home / name])
+        others = before.keys() - self._videos.step.items.keys()
+        listed = {each.id for each in self._listed} if others else set()
+        kept = {each: before[each] for each in others if each in listed or not self._videos.places.is_gone(each)}
+        return kept | super().earlier(name)
 
-    def write_page(
-        self, executor: Executor, work: Path, model: str, cards: Sequence[content.Card], **more: Any
-    ) -> None:
-        """There is a card for every video. `work` is where thumbnails are kept for the next time."""
-        from videoprose.eval.report.page import render
+    def pictured_videos(self) -> dict[str, Video]:
+        """A bucket that this command doesn't name is not contacted."""
+        placed = self._videos.places.videos().items()
+        earlier = {
+            name: replace(each, source=None) if each.source and each.source.is_remote else each for name, each in placed
+        }
+        return earlier | super().pictured_videos()
 
-        cards, sampling = content.sample(cards, self.config.report.videos)
-        videos = {video.id: video for video in self._captions.corpus.videos if video.info}
-        pictured = [card for card in cards if card.id in videos and self.config.report.thumbnails]
-        places = {card.id: (videos[card.id], card.pictured_places()) for card in pictured}
-        step = Thumbnails(work / "thumbnails.jsonl", places, self.config.features.decode_deadline)
-        step.run(executor, Policy(retry_failed=True))
-        step.journal.keep_only(step.keys.values())
-        pictures = step.pictures()
-        cards = [replace(card, pictures=pictures.get(card.id, {})) for card in cards]
-        marks = {stage.name: read_mark(stage.home) for stage in self.upstream() if not stage.skipped}
-        seconds = {name: mark["seconds"] for name, mark in marks.items() if mark}
-        report = content.Report(model, cards, seconds, self.earlier(FAILURES), self.earlier(WARNINGS), **more)
-        write_text(self.home / REPORT, render(replace(report, sampling=sampling)))
+    @cached_property
+    def _listed(self) -> list[Caption]:
+        return self._captions.captions()
 
 
-def card_for(caption: Caption, references: Sequence[str] = (), cider: float | None = None) -> content.Card:
-    sentences = list(zip(caption.sentences, caption.stretches, strict=True))
-    speech = [
-        (text, max(0, start - caption.start) / (caption.duration or 1)) for text, start, _ in caption.speech or ()
-    ]
-    card = content.Card(caption.id, sentences, caption.duration, references, cider, caption.insight, speech=speech)
-    return replace(card, confidences=caption.confidences, provenance=caption.correction, authors=caption.authors)
+def _reasons(lists: Iterable[Path]) -> dict[str, str]:
+    return {line["id"]: line["reason"] for path in lists for line in read_json_lines(path)}
 
 
 class Thumbnails(Step[Places]):

@@ -17,7 +17,8 @@ from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.stages.captions import NewCaptions
 from videoprose.pipeline.stages.features import Features
-from videoprose.pipeline.stages.raw_videos import Probing, RawVideos
+from videoprose.pipeline.stages.probing import Probing
+from videoprose.pipeline.stages.raw_videos import RawVideos
 
 WAVES_IN_CACHE = 3  # one at work, one on its way, and room to spare
 FETCHING_THREADS = 4
@@ -48,7 +49,7 @@ def run_waves(stages: Sequence[Stage], executor: Executor, policy: Policy) -> No
                 features = Features(stages[1].folder, some, prepares=not raw_videos.labelled)
                 features.run_all(executor, policy)
                 for captions in (stage for stage in stages if isinstance(stage, NewCaptions)):
-                    NewCaptions(captions.folder, features, captions.bundle, None).run_steps(executor, policy)
+                    NewCaptions(captions.folder, features, captions.bundle).run_steps(executor, policy)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for stage in stages:

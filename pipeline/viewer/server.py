@@ -1,4 +1,4 @@
-"""The viewer over HTTP, for this machine's browser alone."""
+"""The viewer over HTTP, for whoever on this machine has its secret address."""
 
 import json
 import mimetypes
@@ -26,7 +26,7 @@ with missing_extra("view"):
     from starlette.requests import Request
     from starlette.responses import FileResponse, Response
     from starlette.routing import Route
-    from starlette.types import Receive, Scope, Send
+    from starlette.types import ASGIApp, Receive, Scope, Send
 
 from videoprose.pipeline.inputs.source import Source
 from videoprose.pipeline.search.library import BusyError
@@ -39,6 +39,7 @@ HEADERS = [
     # Only the page's own script runs, and no other site may frame it or embed its videos.
     ("Content-Security-Policy", "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"),
     ("Cross-Origin-Resource-Policy", "same-origin"),
+    ("Referrer-Policy", "same-origin"),
     ("X-Content-Type-Options", "nosniff"),
     ("Cache-Control", "no-cache"),
 ]
@@ -72,17 +73,28 @@ class LentFile(Response):
             )
 
 
-def application(session: Session) -> Starlette:
-    token = secrets.token_urlsafe()
+class SecretRequired:
+    """In every address. A cookie would also go to any other server on this machine, whatever its port."""
 
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self._app, self._token = app, token.encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        given = dict(parse_qsl(scope["query_string"].decode("latin-1"))).get("token", "")
+        if secrets.compare_digest(given.encode(), self._token):
+            await self._app(scope, receive, send)
+        else:
+            refusal = {"error": "Open the whole address that `pipeline view` printed. It is new at each start."}
+            await _json(refusal, 403)(scope, receive, send)
+
+
+def application(session: Session, token: str) -> Starlette:
     def page_file(request: Request) -> Response:
         path = Path(__file__).with_name(PAGE_FILES[request.scope["path"]])
         return Response(path.read_text("utf-8").replace("{token}", token), media_type=mimetypes.guess_type(path)[0])
 
     async def correct(request: Request) -> Response:
-        """Another site's page can send a request here, but it can neither read the token nor hide its origin."""
-        own_origin = request.headers.get("origin") == f"http://{request.headers['host']}"
-        if not (own_origin and secrets.compare_digest(request.headers.get("x-token", "").encode(), token.encode())):
+        if request.headers.get("origin") != f"http://{request.headers['host']}":
             raise HTTPException(403, "Edits are taken only from the viewer's own page. Reload it, and try again.")
         try:
             edit = Edit.model_validate_json(await request.body())
@@ -114,19 +126,22 @@ def application(session: Session) -> Starlette:
     # A site that points its own name at 127.0.0.1 would otherwise count as the same origin.
     local_only = Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
     handlers: dict[Any, Any] = dict.fromkeys([UserError, HTTPException], _refusal)
-    return Starlette(routes=routes, middleware=[local_only], exception_handlers=handlers)
+    return Starlette(
+        routes=routes, middleware=[local_only, Middleware(SecretRequired, token)], exception_handlers=handlers
+    )
 
 
 @contextmanager
 def serving(session: Session, port: int | None = None) -> Iterator[str]:
     """Serves on another thread, and yields the page's address."""
+    token = secrets.token_urlsafe()
     with _listen(port) as listener:
         settings = uvicorn.Config(
-            application(session), headers=HEADERS, log_level="error", lifespan="off", timeout_graceful_shutdown=1
+            application(session, token), headers=HEADERS, log_level="error", lifespan="off", timeout_graceful_shutdown=1
         )
         server = uvicorn.Server(settings)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        address = f"http://{HOST}:{listener.getsockname()[1]}/"
+        address = f"http://{HOST}:{listener.getsockname()[1]}/?token={token}"
         thread.start()
         try:
             yield address

@@ -17,8 +17,9 @@ from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import VideoInfo
 from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.inputs.source import UNREADABLE, Source
-from videoprose.pipeline.outputs.caption import PERSON, Caption, Sentence
+from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.search import MOST_HITS
 from videoprose.pipeline.search.archive import Archive
 from videoprose.pipeline.search.library import BusyError
@@ -154,6 +155,7 @@ class Session:
         self._decoder.close()
         try:
             self.write_edits()
+            self.archive.update_words()  # edits to the files may have been taken in since the last query
         except BusyError:
             log.info("Your corrections are saved. The run that is working in the folder will put them in its files.")
 

@@ -2,6 +2,7 @@
 
 const find = (selector, inside = document) => inside.querySelector(selector);
 const copy = (name) => find(`#${name}`).content.firstElementChild.cloneNode(true);
+const token = new URLSearchParams(location.search).get("token");
 const player = find("#player");
 const pager = find("#pager").elements;
 const NOUNS = { videos: "videos", doubts: "sentences, the least confident first", search: "moments, the best first" };
@@ -19,12 +20,12 @@ const latest = {}; // the last request of each kind, so that a slow answer doesn
 // A byte of a file name that isn't UTF-8 arrives as a lone surrogate, and goes back as that byte.
 function address(path, fields = {}) {
   const encode = (letter) => letter.isWellFormed() ? encodeURIComponent(letter) : `%${letter.charCodeAt(0).toString(16).slice(2)}`;
-  return `${path}?${Object.entries(fields).map(([name, value]) => `${name}=${[...String(value)].map(encode).join("")}`).join("&")}`;
+  return `${path}?${Object.entries({ ...fields, token }).map(([name, value]) => `${name}=${[...String(value)].map(encode).join("")}`).join("&")}`;
 }
 
 async function ask(path, fields, options) {
   const response = await fetch(address(`api/${path}`, fields), options).catch(() => {
-    throw new Error("The viewer has stopped. Start `pipeline view` again, and reload this page.");
+    throw new Error("The viewer has stopped. Start `pipeline view` again, and open the address that it prints.");
   });
   const answer = await response.json().catch(() => ({ error: "Something went wrong. The terminal says what." }));
   if (!response.ok) throw new Error(answer.error);
@@ -197,7 +198,7 @@ function edit(number) {
     fields.save.disabled = fields.delete.disabled = true;
     try {
       const body = JSON.stringify({ old, new: written() });
-      const headers = { "Content-Type": "application/json", "X-Token": find("meta[name=token]").content };
+      const headers = { "Content-Type": "application/json" };
       const answer = await ask("corrections", { video }, { method: "POST", headers, body });
       if (editor.isConnected) showCaption(answer);
       showList();

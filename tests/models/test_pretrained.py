@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from videoprose.eval.cider import Cider
 from videoprose.models.pretrained.alignment import align, possible_events
 from videoprose.models.pretrained.consensus import Rarity, agreements
-from videoprose.models.pretrained.events import cut_events, frame_times
 from videoprose.models.pretrained.pictures import tiled
 from videoprose.models.pretrained.prose import (
     Choice,
@@ -16,34 +15,7 @@ from videoprose.models.pretrained.prose import (
     main_clause,
     paragraph,
     split_sentences,
-    without_repeats,
 )
-from videoprose.models.settings import PretrainedSettings
-
-
-def scenes(lengths, rate=1):
-    return np.repeat(np.eye(len(lengths)), rate * np.array(lengths), 0) + 0.1
-
-
-@pytest.mark.parametrize("rate", [1, 5])
-def test_events_are_cut_where_the_features_change_at_any_rate_and_a_flash_is_not_one(rate):
-    rows = scenes([5, 10, 25], rate)
-    rows[30 * rate] = rows[0]
-    assert cut_events([rows], 40, PretrainedSettings()) == [(0, 0.125), (0.125, 0.375), (0.375, 1)]
-
-
-def test_a_still_video_is_one_event():
-    rows = 1 + 0.01 * np.random.default_rng(0).normal(size=(600, 8))
-    assert cut_events([rows], 600, PretrainedSettings()) == [(0, 1)]
-
-
-@given(st.lists(st.integers(1, 30), min_size=1, max_size=20), st.integers(1, 9), st.integers(1, 4))
-def test_no_video_shows_more_frames_than_the_bound_and_each_lies_in_its_event(lengths, most, each):
-    settings, duration = PretrainedSettings(max_frames=most, frames_per_event=each), sum(lengths)
-    events = cut_events([scenes(lengths)], duration, settings)
-    times = [frame_times(event, duration, settings) for event in events]
-    assert 1 <= sum(map(len, times)) <= most
-    assert all(start < time / duration < end for (start, end), some in zip(events, times, strict=True) for time in some)
 
 
 @pytest.mark.parametrize(
@@ -71,18 +43,22 @@ def test_first_sentence(said, kept, rest):
     assert first_sentence(said) == (kept, rest)
 
 
-def test_a_repeat_lengthens_its_neighbour_and_a_distant_one_is_dropped():
-    said = ["A man rides a brown horse.", "A man rides a horse.", "", "A cat sleeps.", "A man rides a brown horse."]
-    events = [(sentence, (number, number + 1)) for number, sentence in enumerate(said)]
-    assert without_repeats(events) == [("A man rides a brown horse.", (0, 2)), ("A cat sleeps.", (3, 4))]
-
-
-def test_one_new_word_makes_a_new_event():
-    events = [
-        ("A woman in a kitchen is slicing an onion.", (0, 1)),
-        ("A woman in a kitchen is frying an onion.", (1, 2)),
-    ]
-    assert without_repeats(events) == events
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("A man is not wearing a helmet.", "A man is wearing a helmet."),
+        ("A dog chases a cat.", "A cat chases a dog."),
+        ("A cat is in the box.", "A cat is on the box."),
+        ("A man takes his bag.", "A man takes her bag."),
+        ("A man is running a shop.", "A man is running."),
+        ("A woman in a kitchen is slicing an onion.", "A woman in a kitchen is frying an onion."),
+        ("-1", "1"),
+        ("A", "The"),
+    ],
+)
+def test_only_the_same_words_are_a_repeat(first, second):
+    events = [([Choice(text, 1)], (at, at + 1)) for at, text in enumerate([first, second, second.lower().rstrip(".")])]
+    assert [(choice.text, stretch) for choice, stretch in paragraph(events)] == [(first, (0, 1)), (second, (1, 3))]
 
 
 @pytest.mark.parametrize(

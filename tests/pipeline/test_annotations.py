@@ -261,7 +261,10 @@ def test_our_own_files_read_back_unchanged_and_hold_no_formula(tmp_path_factory,
     for name, render in WRITERS.items():
         write_text(folder / name, render([Caption(video, (text,), 1.0) for video, text in texts.items()]))
     assert read_annotations([folder / "captions.csv"]) == [Annotation(*pair, None, True) for pair in texts.items()]
-    assert read_predictions(folder / "captions.json") == read_predictions(folder / "captions.csv")
+    for name in WRITERS:
+        assert {video: each.sentences for video, each in read_predictions(folder / name).items()} == {
+            video: [text] for video, text in texts.items()
+        }
     with (folder / "captions.csv").open(encoding="utf-8-sig", newline="") as file:
         assert not any(cell[0] in "=+-@" for row in csv.reader(file) for cell in row)
 
@@ -269,7 +272,7 @@ def test_our_own_files_read_back_unchanged_and_hold_no_formula(tmp_path_factory,
 def test_predictions_meet_references_however_ids_are_spelt_and_only_in_their_split(tmp_path):
     table = "video,split,caption\nv_a,test,x\nb.mp4,test,y\nb,test,z\nc,test,w\nd,train,v\nv_a,train,\n"
     predictions = saved(tmp_path, "p.json", [{"image_id": name, "caption": "p"} for name in ("a", "b", "stray")])
-    _, references = pair_up(predictions, [saved(tmp_path, "r.csv", table)])
+    _, references, _ = pair_up(predictions, [saved(tmp_path, "r.csv", table)])
     assert references == {"a": ["x"], "b": ["y", "z"], "c": ["w"]}
 
 

@@ -11,10 +11,9 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from support.projects import COLOURS
 from videoprose.pipeline.inputs.video import fingerprint
-from videoprose.pipeline.last_run import remember
+from videoprose.pipeline.last_run import LastRun
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
-from videoprose.pipeline.settings import Config
 
 MARKUP = '</script><img src=x onerror="document.title=1">{token} &amp; \' OR 1=1'
 # No sentence names a colour, so only the pictures can tell.
@@ -91,8 +90,8 @@ class Captioned:
             container.mux(stream.encode())
 
     def publish(self, captions):
-        remember(Config(), self.out / WORK_FOLDER, [str(self.root / "videos")])
-        CaptionFolder(self.out).write(captions)
+        LastRun(videos=[str(self.root / "videos")]).write(self.out / WORK_FOLDER)
+        CaptionFolder(self.out).write(captions, prune=True)
 
 
 def make_captioned(root):

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from threading import Event
 from typing import Any, Protocol, Self
 
 from videoprose.common.devices import choose_device
@@ -60,9 +61,11 @@ class Executor:
 
         return has_gpus()
 
-    def map(self, job: Job, chunks: Sequence[Sequence[Any]]) -> Generator[tuple[int, list[Record]], None, None]:
-        """Each chunk's number and records, in the order in which they finish."""
-        config = self._config
+    def map(
+        self, job: Job, chunks: Sequence[Sequence[Any]], stopping: Event | None = None
+    ) -> Generator[tuple[int, list[Record]], None, None]:
+        """Each chunk's number and records, as they finish. Once `stopping` is set, a paid job begins no other."""
+        config, stopping = self._config, stopping or Event()
         device = config.device if job.uses_gpu else "cpu"
         pays = config.ray_address or sum(map(len, chunks)) > job.most_in_process
         if config.executor == "ray" or (config.executor == "auto" and pays):
@@ -72,9 +75,9 @@ class Executor:
             if device == "auto" and not config.ray_address and has_gpus():
                 # Ray counts GPUs that PyTorch may be unable to use.
                 device = "cpu" if choose_device(device).type == "cpu" else device
-            yield from map_on_ray(job, chunks, config.workers, device)
+            yield from map_on_ray(job, chunks, config.workers, device, stopping)
         else:
-            yield from map_in_process(job, chunks, device)
+            yield from map_in_process(job, chunks, device, stopping)
 
     def _connect(self) -> None:
         address = self._config.ray_address

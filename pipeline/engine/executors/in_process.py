@@ -1,10 +1,11 @@
 """A job in the calling process."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
+from queue import SimpleQueue
+from threading import Event, Thread
 from typing import Any
 
 from videoprose.common.devices import choose_device
@@ -14,7 +15,9 @@ from videoprose.pipeline.engine.journal import Record
 MOST_FEEDERS = 16
 
 
-def map_in_process(job: Job, chunks: Sequence[Sequence[Any]], device: str) -> Iterator[tuple[int, list[Record]]]:
+def map_in_process(
+    job: Job, chunks: Sequence[Sequence[Any]], device: str, stopping: Event
+) -> Iterator[tuple[int, list[Record]]]:
     resources = Resources(device, usable_cores())
     with ExitStack() as cleanup:
         if job.waiting_workers:
@@ -26,28 +29,46 @@ def map_in_process(job: Job, chunks: Sequence[Sequence[Any]], device: str) -> It
         else:
             yield from enumerate(map(start_worker(job, resources, cleanup).run, chunks))
             return
-        pool = cleanup.enter_context(ThreadPoolExecutor(count))  # left after the workers have closed
-        yield from _on_threads(pool, [start_worker(job, shared, cleanup) for _ in range(count)], chunks)
+        threads = _Threads()
+        if not job.is_paid:  # whose threads are left only when the user won't wait for them
+            cleanup.callback(threads.join)  # after the workers have closed
+        yield from threads.map([start_worker(job, shared, cleanup) for _ in range(count)], chunks, stopping)
 
 
-def _on_threads(
-    pool: ThreadPoolExecutor, workers: list[Worker], chunks: Sequence[Sequence[Any]]
-) -> Iterator[tuple[int, list[Record]]]:
-    waiting = enumerate(chunks)
-    busy: dict[Future[list[Record]], tuple[int, Worker]] = {}
-    errors: list[BaseException] = []
-    while True:
-        for number, chunk in islice(waiting, 0 if errors else len(workers)):
-            worker = workers.pop()
-            busy[pool.submit(worker.run, chunk)] = number, worker
-        if not busy:
-            break
-        for finished in wait(busy, return_when=FIRST_COMPLETED).done:
-            number, worker = busy.pop(finished)
-            workers.append(worker)
-            if error := finished.exception():
-                errors.append(error)  # raised once the others are in: their work may have been paid for
+class _Threads:
+    """Unlike a ThreadPoolExecutor's, they don't keep the program from ending."""
+
+    def __init__(self) -> None:
+        self._busy: dict[int, tuple[Thread, Worker]] = {}  # by chunk
+        self._finished: SimpleQueue[tuple[int, list[Record] | BaseException]] = SimpleQueue()
+
+    def map(
+        self, idle: list[Worker], chunks: Sequence[Sequence[Any]], stopping: Event
+    ) -> Iterator[tuple[int, list[Record]]]:
+        waiting = enumerate(chunks)
+        errors: list[BaseException] = []  # raised once the others are in
+        while True:
+            for number, chunk in islice(waiting, 0 if errors or stopping.is_set() else len(idle)):
+                thread = Thread(target=self._run, args=(worker := idle.pop(), number, chunk), daemon=True)
+                thread.start()
+                self._busy[number] = thread, worker
+            if not self._busy:
+                break
+            number, outcome = self._finished.get()
+            idle.append(self._busy.pop(number)[1])
+            if isinstance(outcome, BaseException):
+                errors.append(outcome)
             else:
-                yield number, finished.result()
-    if errors:
-        raise errors[0]
+                yield number, outcome
+        if errors:
+            raise errors[0]
+
+    def join(self) -> None:
+        for thread, _ in self._busy.values():
+            thread.join()
+
+    def _run(self, worker: Worker, number: int, chunk: Sequence[Any]) -> None:
+        try:
+            self._finished.put((number, worker.run(chunk)))
+        except BaseException as error:
+            self._finished.put((number, error))

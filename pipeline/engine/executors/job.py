@@ -72,6 +72,7 @@ class Job:
     gigabytes: float = 1.0  # of memory, per worker
     waiting_workers: int | None = None  # threads for work that mostly waits on a network, when it runs in this process
     most_workers: int | None = None  # on Ray
+    is_paid: bool = False  # then what is in flight is waited for, whatever ends the job
     make_server: Callable[[Resources], Server] | None = None
 
 

@@ -4,6 +4,7 @@ import logging
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from threading import Event
 from typing import Any
 
 import ray
@@ -27,12 +28,12 @@ def has_gpus() -> bool:
 
 
 def map_on_ray(
-    job: Job, chunks: Sequence[Sequence[Any]], workers: int | None, device: str
+    job: Job, chunks: Sequence[Sequence[Any]], workers: int | None, device: str, stopping: Event
 ) -> Iterator[tuple[int, list[Record]]]:
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     pool = _Pool(job, place(job, nodes, len(chunks), workers, device), device)
     try:
-        yield from pool.map(chunks)
+        yield from pool.map(chunks, stopping)
     finally:
         pool.workers.kill()
         pool.servers.kill()
@@ -95,21 +96,27 @@ class _Pool:
         share = Resources(device if placement.worker_gpus else "cpu", placement.threads)
         self.servers = _Actors(partial(server.remote, job, Resources("cuda", 1)), placement.gpu_servers)
         self.workers = _Actors(partial(host.remote, job, share), placement.workers)
-        self._needs_server = placement.gpu_servers > 0
+        self._needs_server, self._is_paid = placement.gpu_servers > 0, job.is_paid
         self._busy: dict[Any, tuple[Any, Any, int]] = {}  # by call: the worker, its server and the chunk's number
 
-    def map(self, chunks: Sequence[Sequence[Any]]) -> Iterator[tuple[int, list[Record]]]:
+    def map(self, chunks: Sequence[Sequence[Any]], stopping: Event) -> Iterator[tuple[int, list[Record]]]:
         waiting = deque(range(len(chunks)))
         deaths: Counter[int] = Counter()
-        while waiting or self._busy:
-            self._hand_out(waiting, chunks)
+        errors: list[BaseException] = []
+        while (waiting and not stopping.is_set()) or self._busy:
+            if not stopping.is_set():
+                self._hand_out(waiting, chunks)
             if (call := self._next_finished()) is None:
                 continue
             worker, server, number = self._busy.pop(call)
             try:
                 records = ray.get(call)
             except RayTaskError as error:
-                raise (error.cause if isinstance(error.cause, UserError) else error) from None
+                errors.append(error.cause if isinstance(error.cause, UserError) else error)
+                if not self._is_paid:
+                    break
+                stopping.set()
+                continue
             except DEATHS:
                 deaths[number] += self.workers.replace(worker)
             else:
@@ -124,6 +131,8 @@ class _Pool:
             else:
                 reason = f"killed its worker {ATTEMPTS} times, perhaps for lack of memory; try fewer workers"
                 yield number, [{"failure": reason} for _ in chunks[number]]
+        if errors:
+            raise errors[0]
 
     def _hand_out(self, waiting: deque[int], chunks: Sequence[Sequence[Any]]) -> None:
         if self._needs_server and not self.servers.ready:

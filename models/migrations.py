@@ -1,0 +1,22 @@
+"""Models that an earlier format holds. Importing this loads no torch."""
+
+from pathlib import Path
+from typing import Any
+
+FORMAT_VERSION = 2  # of bundles
+# Settings that format 1 lacks, at the values that give its mathematics.
+AS_IN_FORMAT_1 = {"sfg": {"selector": "projections"}, "sgn": {"phrase_attention": "projections"}}
+
+
+def as_in_format(version: int | None, model: str, settings: dict[str, Any]) -> dict[str, Any]:
+    return settings | AS_IN_FORMAT_1.get(model, {}) if version == 1 else settings
+
+
+def model_format(checkpoint: Path) -> int:
+    """The bundle format of the release that began a run, whose mathematics it keeps to the end."""
+    from videoprose.models.tensor_files import DamagedFileError, load_tensors
+
+    try:
+        return int(load_tensors(checkpoint)[1].get("model_format", 1))
+    except DamagedFileError:  # or missing: either way, training starts afresh
+        return FORMAT_VERSION

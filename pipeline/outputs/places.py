@@ -1,0 +1,114 @@
+"""Where each video of a caption folder lies, so that it keeps its id and no other video takes it."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cache
+from itertools import count
+from pathlib import Path
+
+from videoprose.common.errors import check_format_version
+from videoprose.extract.video import VideoInfo
+from videoprose.pipeline.engine.journal import Journal, Record
+from videoprose.pipeline.inputs.source import UNREADABLE, USERS_CACHE, Cache, Source
+from videoprose.pipeline.inputs.sources import is_url, source_at
+from videoprose.pipeline.inputs.video import Video, content_of
+
+FORMAT_VERSION = 1
+FILE = "places.jsonl"
+
+
+class Places:
+    """By id, a place; or the id that its video has now; or nothing, once it has been pruned."""
+
+    def __init__(self, work: Path, video_cache: Cache = USERS_CACHE) -> None:
+        self._journal, here = Journal(work / FILE), work.resolve()
+        for version in {record["format_version"] for record in self._journal.records.values() if record}:
+            check_format_version(version, FORMAT_VERSION, work / FILE)
+        # Folders are kept relative, since they may move with the project.
+        self._source: Callable[[str], Source] = cache(
+            lambda root: source_at(root if is_url(root) else os.path.normpath(here / root), video_cache)
+        )
+        self._root: Callable[[str], str] = cache(
+            lambda root: root if is_url(root) else os.path.relpath(os.path.realpath(root), here)
+        )
+
+    def videos(self) -> dict[str, Video]:
+        return {
+            name: Video(
+                name,
+                record["fingerprint"],
+                file=record["file"],
+                info=record["info"] and VideoInfo(**record["info"]),
+                source=self._source(record["root"]),
+            )
+            for name, record in self._placed()
+        }
+
+    def renamed(self) -> dict[str, str]:
+        return {name: record["now"] for name, record in self._journal.records.items() if "now" in record}
+
+    def name(self, found: Mapping[str, Video], content: Callable[[Video], str | None]) -> dict[str, Video]:
+        """A file keeps its id unless it is given a longer one. A namesake gets its folders' names before its own."""
+        if not (held := dict(self._placed())):
+            return dict(found)
+        by_place = {_place(record): name for name, record in held.items()}
+        earlier = {video.id: by_place.get(_place(self._record(video))) for video in found.values()}
+        taken = {name for name in earlier.values() if name}
+
+        def is_free(name: str, video: Video) -> bool:
+            theirs = held.get(name, {}).get("fingerprint")
+            return name not in taken and (not theirs or content_of(theirs) == content(video))
+
+        named = {}
+        for video in found.values():
+            if own := earlier[video.id]:
+                name = video.id if len(video.id) > len(own) and is_free(video.id, video) else own
+            else:
+                name = next(each for each in _ever_longer(video) if is_free(each, video))
+            taken.add(name)
+            named[name] = replace(video, id=name)
+        return dict(sorted(named.items()))
+
+    def note(self, videos: Iterable[Video], prune: bool = False) -> None:
+        """Videos as they were probed. One that can't be read has no fingerprint."""
+        records = {video.id: self._record(video) for video in videos}
+        by_place = {_place(record): name for name, record in records.items()}
+        by_content = {record["fingerprint"]: name for name, record in records.items() if record["fingerprint"]}
+        for name, record in self._placed():
+            if name in records:
+                records[name]["fingerprint"] = records[name]["fingerprint"] or record["fingerprint"]
+                continue
+            copy = by_content.get(record["fingerprint"])
+            if now := by_place.get(_place(record)) or (copy and self.is_gone(name) and copy):
+                records[name] = {"format_version": FORMAT_VERSION, "now": now}
+            elif prune:
+                records[name] = {}
+        if changed := {name: record for name, record in records.items() if record != self._journal.records.get(name)}:
+            self._journal.add(changed)
+            self._journal.keep_only(list(self._journal.records))
+
+    def is_gone(self, name: str) -> bool:
+        """A bucket is not asked."""
+        if "file" not in (record := self._journal.records.get(name, {})):
+            return True
+        return not (source := self._source(record["root"])).is_remote and source.stamp(record["file"]) == UNREADABLE
+
+    def _placed(self) -> Iterator[tuple[str, Record]]:
+        return ((name, record) for name, record in self._journal.records.items() if "file" in record)
+
+    def _record(self, video: Video) -> Record:
+        assert video.source
+        place = {"format_version": FORMAT_VERSION, "root": self._root(video.source.root), "file": video.file}
+        return place | {"fingerprint": video.fingerprint, "info": video.info and vars(video.info)}
+
+
+def _place(record: Record) -> str:
+    return os.path.normpath(f"{record['root']}/{record['file']}")
+
+
+def _ever_longer(video: Video) -> Iterator[str]:
+    """Its id, and then the same with each further folder above it."""
+    above = os.path.normpath(video.address).replace(":", "").strip("/").split("/")[: -1 - video.id.count("/")]
+    yield from ("/".join([*above[at:], video.id]) for at in range(len(above), -1, -1))
+    yield from (f"{video.id}-{number}" for number in count(2))

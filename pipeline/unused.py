@@ -1,0 +1,51 @@
+"""Settings that a command would have no use for, and so must not take in silence."""
+
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatch
+
+from videoprose.common.errors import UsageError
+from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.families import FAMILIES, family_named
+from videoprose.pipeline.settings import Config
+
+ONLY_FOR_RUN = (
+    *("videos", "imported_features", "annotations", "splits", "encoding", "draw_splits", "out"),
+    *("columns.*", "triplets.*", "train.*", "evaluate.*"),
+)
+ONLY_FOR_SEARCH = {"beam": ("beam_width", "length_penalty"), "consensus": ("consensus_samples", "fluency")}
+
+
+def unused(config: Config, keys: Iterable[str], trains: bool) -> list[str]:
+    family = family_named(config.model)
+    others = [f"{each.group}.*" for each in FAMILIES.values() if each.group != family.group]
+    return matching(keys, [*others, *family.ignores, *(() if trains else ONLY_FOR_RUN)])
+
+
+def matching(keys: Iterable[str], patterns: Collection[str]) -> list[str]:
+    return [key for key in keys if any(fnmatch(key, pattern) for pattern in patterns)]
+
+
+def check_use(config: Config, named: Collection[str], in_file: Collection[str], trains: bool) -> None:
+    """A file may serve several models and commands, so what it sets in vain is only pointed out."""
+    user = f"{'run' if trains else 'caption'} with the model {config.model}"
+    if "served.endpoint" in (refused := unused(config, named, trains)):
+        raise UsageError("--endpoint needs --model, with the server's name for the model.")
+    if refused:
+        own = f"Its own settings are under {family_named(config.model).group}"
+        raise UsageError(f"{', '.join(refused)} would have no effect on {user}. {own}; see `pipeline init`.")
+    if idle := unused(config, in_file, trains):
+        log.warning("These in the settings file have no effect on %s: %s.", user, _by_group(idle, in_file))
+    for search, names in ONLY_FOR_SEARCH.items():
+        idle = [key for name in names if (key := f"captions.{name}") in named]
+        if idle and search != config.captions.search:
+            log.warning("%s has no effect without captions.search=%s.", " and ".join(idle), search)
+
+
+def _by_group(idle: Collection[str], every: Collection[str]) -> str:
+    """A group stands for its settings where there are several, and all are idle."""
+
+    def name(key: str) -> str:
+        members = [each for each in every if each.partition(".")[0] == key.partition(".")[0]]
+        return f"{key.partition('.')[0]}.*" if members[1:] and set(members) <= set(idle) else key
+
+    return ", ".join(dict.fromkeys(map(name, idle)))
