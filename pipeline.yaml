@@ -28,7 +28,7 @@
 # max_failure_share: 0.5
 
 cache:
-  ## Where videos from a bucket are kept while they are needed. null is your cache folder; on a cluster, under out.
+  ## Where videos from a bucket are kept while they are needed. null is your cache folder, on each machine.
   # folder: null
   ## Its size. The oldest files make room.
   # gigabytes: 20.0
@@ -134,7 +134,7 @@ train:
     # consensus_samples: 64
     ## The share of its merit that a candidate of consensus loses for each four words in a row that nobody wrote.
     # fluency: 0.3
-    ## 1 is greedy decoding.
+    ## Of beam search. 1 is greedy decoding.
     # beam_width: 1
     ## α: beams are ranked by log-probability over ((5 + length) / 6) ** α.
     # length_penalty: 1.0
@@ -150,7 +150,7 @@ captions:
   # consensus_samples: 256
   ## The share of its merit that a candidate of consensus loses for each four words in a row that nobody wrote.
   # fluency: 0.3
-  ## 1 is greedy decoding.
+  ## Of beam search. 1 is greedy decoding.
   # beam_width: 1
   ## α: beams are ranked by log-probability over ((5 + length) / 6) ** α.
   # length_penalty: 1.0
@@ -244,9 +244,9 @@ served:
   # endpoint: null
   ## The server's name for the model. --model sets it.
   # model: null
-  ## The environment variable that holds the key, if the server wants one.
-  # key_variable: OPENAI_API_KEY
-  ## What it is asked about each segment. The first sentence of its answer is kept.
+  ## The environment variable with this endpoint's key. null sends none, but OPENAI_API_KEY to OpenAI's own.
+  # key_variable: null
+  ## What it is asked about each segment. An answer to your own is kept whole, and to this one as a sentence.
   # prompt: These frames are from one scene of a video, in order. Say what happens in one short sentence.
   ## Frames in each request.
   # frames_per_event: 4
@@ -268,7 +268,7 @@ served:
 pretrained:
   ## What `pipeline caption` uses without a bundle: an image-text-to-text model, by hub name or folder.
   # model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
-  ## What it is asked about each event's frames. The first sentence of its answer is kept.
+  ## What it is asked about each event. An answer to your own is kept whole, and to this one as a sentence.
   # prompt: Provide a one-sentence caption for the provided image.
   ## Frames that it is shown of each event.
   # frames_per_event: 4
@@ -276,7 +276,7 @@ pretrained:
   # max_frames: null
   ## How much a cut must part unlike frames, in seconds times their unlikeness. Lower gives more events.
   # event_price: 1.5
-  ## The longest sentence, in the model's tokens.
+  ## The longest answer, in the model's tokens.
   # max_tokens: 60
   ## SmolVLM is shown so many frames tiled into each picture, and its cost is by the picture.
   # frames_per_picture: 4
@@ -284,7 +284,7 @@ pretrained:
   # samples: null
   ## auto is int8 on an x86 CPU, bfloat16 on a GPU that has it, and otherwise float32.
   # precision: auto
-  ## The commit of a hub model. null is the one in the cache, or else the latest. A bundle names its own.
+  ## The commit of a hub model. null is the pinned one, or that in the cache, or the latest. A bundle has its own.
   # revision: null
   ## A video up to this long is one event. null has training set it if the captions are single sentences.
   # clip_seconds: null

@@ -29,7 +29,7 @@ from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.stages import STAGE_NAMES
 from videoprose.pipeline.stages.evaluate import Evaluate
 from videoprose.pipeline.stages.extraction import Extraction
-from videoprose.pipeline.stages.raw_videos import Probing
+from videoprose.pipeline.stages.probing import Probing
 from videoprose.pipeline.stages.train import Train
 from videoprose.pipeline.stages.triplets import Parsing
 

@@ -24,7 +24,7 @@ from videoprose.extract.video import VideoInfo
 from videoprose.pipeline.engine.executors.job import Resources
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.stages.extraction import ExtractWorker, Task, load_backbones
-from videoprose.pipeline.stages.raw_videos import ProbeWorker
+from videoprose.pipeline.stages.probing import ProbeWorker
 
 FRAMES_PER_BATCH = 8
 CASES = {

@@ -12,12 +12,11 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from runs import settings_of
 
 from videoprose.models.pretrained.alignment import align
 from videoprose.models.pretrained.prose import split_sentences
 from videoprose.pipeline import runner
-from videoprose.pipeline.config import build_config
-from videoprose.pipeline.last_run import recall
 
 Span = tuple[float, float]
 
@@ -29,7 +28,7 @@ def overlap(found: Span, true: Span) -> tuple[bool, float]:
 
 
 def main(out: Path, truth: dict[str, dict[str, list[Span]]]) -> None:
-    features = runner.build_stages(build_config(recall(out), {"out": out}))[1]
+    features = runner.build_stages(settings_of(out))[1]
     videos, examples = features.corpus.split("train"), features.family._examples
     results, random = defaultdict(list), np.random.default_rng(0)
     for video in videos:

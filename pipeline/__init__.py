@@ -1,5 +1,6 @@
 """The command line, its stages and executors, and the Python front door, `Captioner`."""
 
+import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -7,6 +8,10 @@ if TYPE_CHECKING:
     from videoprose.pipeline.outputs.caption import Caption
 
 __all__ = ["Caption", "Captioner"]
+
+# PyTorch's threads would spin while they wait for one another, which beside other work takes many times as long.
+# It is read when PyTorch is loaded.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def __getattr__(name: str) -> object:

@@ -2,16 +2,31 @@
 
 import base64
 import hashlib
+import html
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from videoprose.eval.report.content import STRIP, Report
+from videoprose.eval.report.content import STRIP, Card, Report
 
 MOST_TROUBLES_SHOWN = 200
 CURVES = {"loss": "Training loss", "word_loss": "Word loss", "validation_cider": "Validation CIDEr"}
+_LOADER = PackageLoader(__package__, ".")
+# Of card.html. No text holds a <, so these find only our own markup.
+_ARTICLE = re.compile(r'<article data-id="([^"]*)".*?</article>', re.S)
+_WORDED_PARTS = [
+    re.compile(part, re.S)
+    for part in (
+        r'<h3>.*?(?=\s*(?:<span class="score">|</h3>))',
+        r'<div class="lane stretches">.*?</div>',
+        r'<span class="label (?:heading|phrase)".*?</div>',  # SGN's steps, which spell out its sentence
+        r'<p class="searched".*?</p>',
+        r'<div class="references speech.*?</div>',
+    )
+]
 
 
 class Point(NamedTuple):
@@ -22,10 +37,8 @@ class Point(NamedTuple):
 
 
 def render(report: Report) -> str:
-    loader = PackageLoader(__package__, ".")
-    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    pages.filters.update(clock=_clock, duration=_duration, percent=lambda share: f"{100 * share:.2f}%", heat=_heat)
-    style, script = (loader.get_source(pages, name)[0] for name in ("report.css", "report.js"))
+    pages = _templates()
+    style, script = (_LOADER.get_source(pages, name)[0] for name in ("report.css", "report.js"))
     curves = {title: points for key, title in CURVES.items() if (points := _curve(report.epochs, key))}
     return pages.get_template("report.html").render(
         report=report,
@@ -36,6 +49,29 @@ def render(report: Report) -> str:
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def reworded(page: str, cards: Mapping[str, Card]) -> str:
+    """With the words and times of these cards, by id. Their pictures and scores stay, and so no video is needed."""
+    module: Any = _templates().get_template("card.html").make_module({"strip": STRIP})
+
+    def reword(article: re.Match[str]) -> str:
+        if (card := cards.get(html.unescape(article[1]))) is None:
+            return article[0]
+        text, new = article[0], str(module.card(card))
+        for part in _WORDED_PARTS:
+            text = (found[0] if (found := part.search(new)) else "").join(part.split(text))
+        return text
+
+    return _ARTICLE.sub(reword, page)
+
+
+def _templates() -> Environment:
+    pages = Environment(
+        loader=_LOADER, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    pages.filters.update(clock=_clock, duration=_duration, percent=lambda share: f"{100 * share:.2f}%", heat=_heat)
+    return pages
 
 
 def _curve(epochs: Sequence[Mapping[str, Any]], key: str) -> list[Point]:

@@ -157,4 +157,4 @@ def _forget_telemetry(features: Path) -> None:
 def _drop_removed_words(exports: CaptionFolder) -> None:
     """Corrections did not reach the report until the next run, and never left the index's files."""
     if (exports.work / corrections.FILE).exists():
-        exports.drop_old_wording(exports.captions())
+        exports.drop_old_wording(exports.corrections())

@@ -78,7 +78,7 @@ def _amend_manifest(folder: Path, infos: Mapping[str, Mapping[str, Any]]) -> Non
 class _ProbingAgain(Probing):
     def plan(self, pending: dict[str, Video]) -> tuple[Job, dict[str, Video]]:
         job, tasks = super().plan(pending)
-        return replace(job, label="checking old probes", make_worker=partial(_Worker, self.deadline)), tasks
+        return replace(job, make_worker=partial(_Worker, self.deadline)), tasks
 
 
 class _Worker(ProbeWorker):

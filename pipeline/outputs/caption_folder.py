@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -99,22 +99,18 @@ class CaptionFolder:
         changed = self._listing.changed(shown)
         self._versions.add(changed)
         in_the_way = self._replace_files(shown, intake)
-        if any(self._listing.is_corrected(each.id) or each != listed[each.id] for each in changed):
-            self.drop_old_wording({each.id: each for each in shown})
+        if reworded := [each for each in changed if self._listing.is_corrected(each.id) or each != listed[each.id]]:
+            self.drop_old_wording(reworded)
         self._report_troubles(shown, earlier, prune)
         self._corrections.save()
         self._listing.update(listed, changed)  # last, since until now the files have shown the earlier versions
         if not (in_the_way or (self.path / CONFLICTS).exists()):  # which are reported every time
             write_text(stamp, self._stamp(inputs))
 
-    def drop_old_wording(self, shown: Mapping[str, Caption]) -> None:
+    def drop_old_wording(self, corrected: Sequence[Caption]) -> None:
         """From the report and the search index, so that what a correction removes can't be passed on with them."""
-        stage = self.path.with_name("06_evaluate") if self._of_run else self.work / "report"
-        report_page.show_corrections(
-            (stage if self._of_run else self.path) / REPORT, stage / report_page.CONTENT, shown
-        )
-        if not self._of_run:
-            (stage / REPORT).unlink(missing_ok=True)
+        for folder in [self.path.with_name("06_evaluate")] if self._of_run else [self.path, self.work / "report"]:
+            report_page.reword(folder / REPORT, corrected)
         for index in self.work.glob(WORD_INDEXES) if self._drops_index else ():
             shutil.rmtree(index)
 

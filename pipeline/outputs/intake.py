@@ -63,7 +63,9 @@ class Intake:
             self.own_columns = list(dict.fromkeys([*kept, *(each for each in header if each not in COLUMNS)]))
             self._take_rows(name, rows)
         elif name == RESULTS:
-            saved = list(read_back.read_results(text))
+            saved, heard = list(read_back.read_results(text)), list(read_back.read_speech(text))
+            for each in heard:
+                self._take_speech(each, may_be_old=True)
             known = self._take(name, saved)
             if strays := [each.video for each, is_known in zip(saved, known, strict=True) if not is_known]:
                 raise ValueError(f"no video here is named {examples(strays)}; remove that entry")
@@ -104,12 +106,13 @@ class Intake:
             self._take_columns(each, found, base.caption, up_to_date)
         return list(map(bool, versions))
 
-    def _take_speech(self, saved: Saved) -> bool:
+    def _take_speech(self, saved: Saved, may_be_old: bool = False) -> bool:
+        """A file that `may_be_old` was perhaps saved for another video's sake, so an earlier transcript is no edit."""
         if not (versions := self._versions_of(saved.video)):
             return False
         cues = saved.said if isinstance(saved.said, list) else []
         speech = tuple((text, *span) for text, span in cues)
-        if speech != versions[0].caption.speech:
+        if speech not in [each.caption.speech for each in (versions if may_be_old else versions[:1])]:
             self._corrections.open(self._edited(versions[0].caption)).speech = list(map(list, speech))
         return True
 

@@ -93,6 +93,14 @@ def read_results(text: str) -> Iterator[Saved]:
         raise ValueError('each video under "results" needs a list of {"sentence": ..., "timestamp": ...}') from error
 
 
+def read_speech(text: str) -> Iterator[Saved]:
+    try:
+        for video, cues in json.loads(text).get("speech", {}).items():
+            yield Saved(video, [(each["text"], _span(each["timestamp"][:2])) for each in cues if each["text"].strip()])
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError('each video under "speech" needs a list of {"text": ..., "timestamp": ...}') from error
+
+
 def read_cues(text: str, video: str, escaped: bool) -> Saved:
     """SRT or WebVTT. Subtitle libraries pass over what they can't read, which here would delete a sentence."""
     lines = [line.strip() for line in text.splitlines()]

@@ -1,18 +1,12 @@
-"""report.html, and beside it all that it shows, so that a correction reaches the page without another run."""
+"""Captions as report.html shows them."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from videoprose.common.errors import UserError, check_format_version
-from videoprose.common.files import read_json, write_text
-from videoprose.eval.report.content import Card, Report
-from videoprose.pipeline.engine.console import log
+from videoprose.common.files import read_text, write_text
+from videoprose.eval.report.content import Card
 from videoprose.pipeline.outputs.caption import Caption
-
-FORMAT_VERSION = 1
-CONTENT = ".report.json"
 
 
 def card_for(caption: Caption, references: Sequence[str] = (), cider: float | None = None) -> Card:
@@ -36,38 +30,10 @@ def card_for(caption: Caption, references: Sequence[str] = (), cider: float | No
     )
 
 
-def write_page(report: Report, page: Path, content: Path) -> None:
-    from videoprose.eval.report.page import render
+def reword(page: Path, captions: Iterable[Caption]) -> None:
+    """So that a correction reaches the page without another run."""
+    from videoprose.eval.report.page import reworded
 
-    write_text(content, json.dumps({"format_version": FORMAT_VERSION, **asdict(report)}))
-    write_text(page, render(report))
-
-
-def read_content(content: Path) -> Report | None:
-    try:
-        record = read_json(content)
-    except UserError:  # missing or damaged
-        return None
-    check_format_version(record.pop("format_version", None), FORMAT_VERSION, content)
-    cards = [
-        Card(**each | {"pictures": {float(place): data for place, data in each["pictures"].items()}})
-        for each in record["cards"]
-    ]
-    return Report(**record | {"cards": cards})
-
-
-def show_corrections(page: Path, content: Path, captions: Mapping[str, Caption]) -> None:
-    if not page.exists():
-        return
-    if (report := read_content(content)) is None:
-        page.unlink()
-        log.info("%s lacked the latest corrections, so it is removed until the next run.", page)
-        return
-
-    def corrected(card: Card) -> Card:
-        if card.id not in captions:
-            return card
-        caption = replace(captions[card.id], insight=card.insight_json)
-        return replace(card_for(caption, card.references, card.cider), pictures=card.pictures)
-
-    write_page(replace(report, cards=list(map(corrected, report.cards))), page, content)
+    if page.exists():
+        cards = {each.id.encode(errors="backslashreplace").decode(): card_for(each) for each in captions}
+        write_text(page, reworded(read_text(page), cards))

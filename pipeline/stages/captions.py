@@ -17,6 +17,7 @@ from videoprose.pipeline.engine.stage import (
     KeyedStage,
     Stage,
     copy_if_changed,
+    read_mark,
     write_reasons,
 )
 from videoprose.pipeline.engine.step import Policy, Step
@@ -69,7 +70,7 @@ class Captions(Stage):
 
     def check(self) -> None:
         names = flatten({self.family.group: self.family.own.model_dump(include={"model", "endpoint"})})
-        if not all(self.has_run_with(key, name) for key, name in names.items()):
+        if (mark := read_mark(self.folder)) is None or not names.items() <= mark["inputs"].items():
             self.family.check_new_model()
 
     def captions(self) -> list[Caption]:

@@ -5,12 +5,12 @@ from typing import Any
 
 from videoprose.common.files import content_digest, digest, read_json, write_json
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.stage import FAILURES, KeyedStage, copy_if_changed, read_mark
+from videoprose.pipeline.engine.stage import FAILURES, KeyedStage, read_mark
 from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.report_page import CONTENT, card_for
+from videoprose.pipeline.outputs.report_page import card_for
 from videoprose.pipeline.outputs.writers import REPORT
 from videoprose.pipeline.stages.captions import HeldOutCaptions
 from videoprose.pipeline.stages.report import Report
@@ -47,12 +47,6 @@ class Evaluate(KeyedStage, Report):
 
     def outputs(self) -> list[str]:
         return ["metrics.json", REPORT]
-
-    def publish(self) -> None:
-        super().publish()
-        if not (self.home / CONTENT).exists():
-            (self.folder / CONTENT).unlink(missing_ok=True)  # another run's
-        copy_if_changed(self.home / CONTENT, self.folder / CONTENT)
 
     def intact(self) -> bool:
         """Scores that lacked a working Java are tried again whenever there is one to try."""

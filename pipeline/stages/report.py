@@ -10,26 +10,26 @@ from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UserError
-from videoprose.common.files import digest, read_json_lines
+from videoprose.common.files import digest, read_json_lines, write_text
 from videoprose.eval.report import content
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import Pixels
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
-from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.journal import Journal, Record
 from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, Stage, copy_if_changed, read_mark, write_reasons
 from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.inputs.source import UNREADABLE
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.report_page import CONTENT, card_for, read_content, write_page
+from videoprose.pipeline.outputs.report_page import card_for
 from videoprose.pipeline.outputs.writers import REPORT
 from videoprose.pipeline.stages.captions import Captions, NewCaptions
 from videoprose.pipeline.stages.raw_videos import NewVideos
 
 SHORT_SIDE, QUALITY = 90, 50
-THUMBNAILS = "thumbnails.jsonl"
+THUMBNAILS, INSIGHTS = "thumbnails.jsonl", "insights.jsonl"
 
 Places = tuple[Video, list[float]]  # ascending shares of it
 
@@ -48,8 +48,10 @@ class Report(Stage):
 
     def write_page(
         self, executor: Executor, work: Path, model: str, cards: Sequence[content.Card], **more: Any
-    ) -> None:
-        """There is a card for every video. `work` is where thumbnails are kept for the next time."""
+    ) -> Sequence[content.Card]:
+        """Of a card for every video, it returns those that it shows. `work` is where thumbnails are kept."""
+        from videoprose.eval.report.page import render
+
         cards, sampling = content.sample(cards, self.config.report.videos)
         if self.config.report.thumbnails:
             videos = {name: video for name, video in self.pictured_videos().items() if video.info}
@@ -64,7 +66,8 @@ class Report(Stage):
         marks = {stage.name: read_mark(stage.home) for stage in self.upstream() if not stage.skipped}
         seconds = {name: mark["seconds"] for name, mark in marks.items() if mark}
         report = content.Report(model, cards, seconds, self.earlier(FAILURES), self.earlier(WARNINGS), **more)
-        write_page(replace(report, sampling=sampling), self.home / REPORT, self.home / CONTENT)
+        write_text(self.home / REPORT, render(replace(report, sampling=sampling)))
+        return cards
 
 
 class FolderReport(Report):
@@ -90,13 +93,13 @@ class FolderReport(Report):
         for name in (FAILURES, WARNINGS):
             write_reasons(self.home / name, self.earlier(name))
         if captions := self._listed:
-            shown = read_content(self.home / CONTENT)  # which alone has what the model saw in earlier videos
-            insights = {card.id: card.insight_json for card in shown.cards} if shown else {}
-            cards = [
-                card_for(replace(each, insight=insights.get(each.id, "{}")) if each.insight == "{}" else each)
-                for each in captions
-            ]
-            self.write_page(executor, self.folder.parent, ", ".join(sorted({each.model for each in captions})), cards)
+            kept = Journal(self.home / INSIGHTS)  # what the model saw in the videos of earlier commands
+            earlier = {each.id: kept.records.get(each.id, {}) for each in captions if each.insight == "{}"}
+            cards = [card_for(replace(each, **earlier.get(each.id, {}))) for each in captions]
+            models = ", ".join(sorted({each.model for each in captions}))
+            shown = self.write_page(executor, self.folder.parent, models, cards)
+            kept.add({card.id: {"insight": card.insight_json} for card in shown if card.id not in earlier})
+            kept.keep_only(card.id for card in shown)
         return str(self.config.out / REPORT)
 
     def publish(self) -> None:

@@ -8,8 +8,9 @@ from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
 
 
-def write(folder, names, sentence="A wall."):
-    CaptionFolder(folder).write([Caption(name, (sentence,), 2.0, model="M", file=f"{name}.mp4") for name in names])
+def write(folder, names, sentence="A wall.", prune=False):
+    captions = [Caption(name, (sentence,), 2.0, model="M", file=f"{name}.mp4") for name in names]
+    CaptionFolder(folder).write(captions, prune=prune)
 
 
 def rows(*paths):
@@ -54,7 +55,7 @@ def test_names_too_long_for_a_subtitle_are_cut_and_still_take_their_edits(tmp_pa
 def test_subtitles_go_with_their_video_but_a_persons_own_files_stay(tmp_path):
     write(tmp_path, ["a", "trip/b"])
     (tmp_path / "subtitles/a.fr.srt").write_text("Un mur.")
-    write(tmp_path, "c")
+    write(tmp_path, "c", prune=True)
     assert sorted(path.name for path in tmp_path.glob("subtitles/*")) == ["a.fr.srt", "c.srt", "c.vtt"]
 
 
@@ -65,3 +66,40 @@ def test_a_deleted_file_is_written_again_and_the_others_are_not_touched(tmp_path
     write(tmp_path, "ab")
     assert (tmp_path / "subtitles/a.srt").exists()
     assert (tmp_path / "captions.csv").stat().st_mtime_ns == before
+
+
+@pytest.mark.parametrize("name", ["subtitles/b.srt", "subtitles/b.vtt"])
+def test_a_users_own_subtitle_is_neither_read_nor_replaced_until_it_is_moved(name, tmp_path, caplog):
+    own = "1\n00:00:00,000 --> 00:00:01,000\n<i>Hello!</i>\n"
+    write(tmp_path, "ab")
+    write(tmp_path, "a", prune=True)
+    (tmp_path / name).write_text(own)
+    for names in ("a", "ab", "ab"):
+        write(tmp_path, names)
+    assert ((tmp_path / name).read_text(), caplog.text.count("are not ours")) == (own, 2)
+    assert rows(tmp_path / "captions.csv") == [("a", "A wall."), ("b", "A wall.")]
+    write(tmp_path, "a", prune=True)
+    (tmp_path / name).rename(tmp_path / "mine.srt")
+    write(tmp_path, "ab")
+    assert "A wall." in (tmp_path / name).read_text()
+
+
+@pytest.mark.parametrize(
+    "name", ["captions.json", "report.html", "failures.jsonl", "warnings.jsonl", "conflicts.jsonl"]
+)
+def test_a_users_file_with_the_name_of_an_output_stops_the_first_command(name, tmp_path):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(UsageError, match=f"{name} is not ours"):
+        write(tmp_path, "a")
+
+
+def test_a_rewritten_file_and_its_copy_keep_their_mode(tmp_path):
+    write(tmp_path, "a")
+    private = [tmp_path / name for name in ("captions.csv", "captions.json", "subtitles/a.vtt")]
+    for path in private:
+        path.chmod(0o600)
+    private[0].write_text(private[0].read_text().replace("wall", "door"))
+    write(tmp_path, "ab")
+    assert all("door" in path.read_text() for path in private)
+    (copy,) = tmp_path.glob(".videoprose/edited/*/captions.csv")
+    assert {path.stat().st_mode & 0o777 for path in (*private, copy)} == {0o600}

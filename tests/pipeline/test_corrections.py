@@ -28,9 +28,9 @@ class Folder:
     def __init__(self, path):
         self.path = path
 
-    def write(self, *captions, complete=True):
+    def write(self, *captions, prune=True):
         captions = [caption(each) if isinstance(each, str) else each for each in captions or "ab"]
-        CaptionFolder(self.path).write(captions, complete)
+        CaptionFolder(self.path).write(captions, prune=prune)
 
     def read(self, name):
         return (self.path / name).read_bytes().decode()
@@ -165,7 +165,7 @@ def test_a_correction_follows_the_content_and_not_the_name(folder, caplog):
 
 def test_another_model_writes_around_a_correction_and_an_interruption_shrinks_nothing(folder):
     folder.edit("captions.csv", "wall", "door")
-    folder.write(caption("a", ["One.", "Two.", "Three.", "Four."], model="N"), complete=False)
+    folder.write(caption("a", ["One.", "Two.", "Three.", "Four."], model="N"), prune=False)
     assert folder.texts() == ["A man paints a door.", "Three.", "Four."]
     assert folder.rows()["b"]["provenance"] == "model-labelled by M"
 
@@ -234,10 +234,11 @@ def test_styling_is_no_edit_and_the_file_that_had_it_is_kept(folder):
     assert [path.read_bytes() for path in folder.path.glob(".videoprose/edited/*/*/a.srt")] == [styled.encode()]
 
 
-def test_an_edited_transcript_is_kept_too(folder):
+@pytest.mark.parametrize("file", ["transcripts/a.vtt", "captions.json"])
+def test_an_edited_transcript_is_kept_too(folder, file):
     heard = replace(caption("a"), speech=(("Hello their.", 1.0, 2.0),), language="en")
     folder.write(heard)
-    folder.edit("transcripts/a.vtt", "their", "there")
+    folder.edit(file, "their", "there")
     folder.write(heard)
     assert json.loads(folder.read("captions.json"))["speech"] == {"a": [{"text": "Hello there.", "timestamp": [1, 2]}]}
 
@@ -316,9 +317,9 @@ def test_caption_prints_an_edit_and_shows_it_in_the_report(finished):
 def test_an_edit_to_a_released_run_is_taken_in_though_other_captions_replace_it(tmp_path):
     released(tmp_path, "sfg")
     folder = Folder(tmp_path / "sfg/05_captions")
-    videos = list(folder.rows())
+    contents = {each["id"]: each["fingerprint"] for each in read_lines(tmp_path / "sfg/01_raw_videos/manifest.jsonl")}
+    captions = [replace(caption(each, ["One.", "Two."], contents[each]), duration=2.4) for each in folder.rows()]
     folder.edit("captions.csv", "wall", "door")
-    captions = [replace(caption(video, ["One.", "Two."]), duration=2.4) for video in videos]
     CaptionFolder(folder.path, of_run=True).write(captions)
     assert [row["caption"] for row in folder.rows().values()] == ["A red door fills the view. Two.", *["One. Two."] * 2]
 
@@ -326,7 +327,8 @@ def test_an_edit_to_a_released_run_is_taken_in_though_other_captions_replace_it(
 def test_an_earlier_models_rows_in_a_released_table_dont_pass_for_a_persons(tmp_path):
     released(tmp_path, "caption_folders")
     folder = Folder(tmp_path / "corrected")
-    earlier = [CaptionFolder(folder.path).captions()["v11"].fingerprint, {"sentences": ["An older model's words."]}]
+    (probe,) = (each for key, each in read_lines(folder.path / ".videoprose/probes.jsonl") if key.startswith("v11"))
+    earlier = [probe["fingerprint"], {"sentences": ["An older model's words."]}]
     folder.save(".videoprose/captions/earlier.jsonl", json.dumps(earlier) + "\n")
     folder.edit(
         "captions-2.csv", "A blue wall fills the view. A shadow crosses the blue floor.", earlier[1]["sentences"][0]

@@ -81,6 +81,17 @@ def test_a_bundle_tells_a_far_longer_video_segment_by_segment(finished):
     assert np.diff(times).max() < 5
 
 
+def test_run_covers_a_long_held_out_video_as_caption_does(finished):
+    path = write_frames(finished / "new/long.mp4", [frame for seed in range(8) for frame in scene(seed, 3)])
+    shutil.copy(path, finished / "raw_videos")
+    finished.add_caption("long", split="test")
+    assert (finished.pipeline("run", "--to", "captions").status, finished.pipeline(*WITH_SFG).status) == (0, 0)
+    assert finished.captions()["long"] == results(finished)["long"]
+    assert len(results(finished)["long"]) > 4
+    finished.pipeline("run", "--to", "features", "--set", "features.count=4")
+    assert [each["id"] for each in read_lines(finished / "artifacts/02_features/warnings.jsonl")] == ["long"]
+
+
 def test_each_passing_gets_its_sentence_though_they_are_alike_and_a_blank_video_gets_a_warning(fresh, server):
     server.answer = lambda *_: said("Someone passes.")
     write_frames(fresh / "new/door.mp4", passing_by(12))

@@ -89,7 +89,7 @@ class People:
 
     def interrupt(self):
         finished, before = self.rng.randint(0, 2), set(CaptionFolder(self.path).captions())
-        CaptionFolder(self.path).write(self.captions()[:finished], complete=False)
+        CaptionFolder(self.path).write(self.captions()[:finished])
         self.unread = {}
         assert before <= self.rows().keys()
 
@@ -109,14 +109,14 @@ class People:
             mock.patch.object(written_files, "write_text", dying(written_files.write_text)),
             suppress(KeyboardInterrupt),
         ):
-            CaptionFolder(self.path).write(self.captions())
+            CaptionFolder(self.path).write(self.captions(), prune=self.rng.random() < 0.5)
 
     def rows(self):
         return {row["video"]: row["caption"] for row in csv.DictReader(io.StringIO(self.read(TABLE), newline=""))}
 
     def rerun(self):
         self.unread = {}
-        CaptionFolder(self.path).write(self.captions())
+        CaptionFolder(self.path).write(self.captions(), prune=self.rng.random() < 0.5)
         listed = {each.fingerprint: each for each in CaptionFolder(self.path).captions().values()}
         results, rows = json.loads(self.read("captions.json"))["results"], self.rows()
         assert rows.keys() == results.keys() == {path.stem for path in self.path.glob("subtitles/*")}

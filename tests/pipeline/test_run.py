@@ -63,7 +63,6 @@ def test_a_finished_project_repeats_nothing_even_after_moving(finished):
         ("train.learning_rate=0.02", ["train", "captions"]),
         ("captions.block_ngrams=2", ["captions"]),
         ("triplets.min_count=5", ["triplets", "train", "captions"]),
-        ("sgn.dropout=0", []),
         ("features.decode_deadline=99", []),
     ],
 )
@@ -105,7 +104,7 @@ def test_the_other_model_destroys_nothing(finished):
     assert finished.pipeline("caption", "raw_videos/v00.mp4", "--model", "artifacts/04_train/model").out.startswith(
         "v00: A"
     )
-    assert stages_that_worked(finished.pipeline("run", "--to", "captions")) == []
+    assert stages_that_worked(finished.pipeline("run", "--to", "captions", "--reset")) == []
     assert (finished.weights(), finished.captions()) == sfg
 
 

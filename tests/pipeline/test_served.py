@@ -1,6 +1,8 @@
 """A model behind an endpoint: faults against a mock, and the whole against a real server."""
 
 import json
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -8,12 +10,15 @@ import threading
 import time
 from pathlib import Path
 
+import pytest
 import transformers
-from support.chat_server import KEY, refused, said
+from support.chat_server import KEY, chat_server, refused, said
 from support.projects import read_lines, wait_for
+from support.videos import write_video
 
 from videoprose.common.hub import model_folder
 from videoprose.models.settings import PretrainedSettings
+from videoprose.pipeline.engine.executors.job import usable_cores
 
 CAPTION = ("caption", "--config", "pipeline.yaml", "--set", "features.motion=null", "--executor", "local")
 FOUR = [f"raw_videos/v0{number}.mp4" for number in range(4)]
@@ -138,3 +143,79 @@ def test_against_transformers_serve(fresh, real_data, tmp_path, monkeypatch):
         process.kill()
         process.wait()
     assert (result.status, "cucumber" in result.out, "Tokens used" in result.err) == (0, True, True), result
+
+
+@pytest.mark.parametrize(
+    "answer",
+    ['```json\n{\n  "people": 2,\n  "note": "Two men. Both sit."\n}\n```', "2", "I can't see a dog. It is dark."],
+)
+def test_the_answer_to_a_users_own_prompt_is_given_whole(fresh, server, answer):
+    server.answer = lambda *_: said(f"<think>Hm.</think>\n{answer}")
+    command = (*CAPTION, FOUR[0], *server.flags, "--set", "served.prompt=Tell me.")
+    assert (fresh.pipeline(*command).status, sentences(fresh)) == (0, [answer])
+    table = fresh / "captions/captions.csv"
+    table.write_text(table.read_text() + "\n")  # saved, and not changed
+    assert (fresh.pipeline(*command).status, sentences(fresh)) == (0, [answer])
+    assert "corrected" not in table.read_text()
+
+
+def test_all_of_an_answer_is_stored_and_another_server_is_asked_anew(fresh, server):
+    fresh.pipeline(*CAPTION, FOUR[0], *server.flags)
+    assert any("And more." in path.read_text() for path in fresh.root.glob("captions/.videoprose/captions/*.jsonl"))
+    with chat_server(wants_key=False) as other:
+        other.answer = lambda *_: said("Another thing.")
+        fresh.pipeline(*CAPTION, FOUR[0], *other.flags)
+    assert sentences(fresh) == ["Another thing."]
+    fresh.pipeline(*CAPTION, FOUR[0], *server.flags[:3], f"{server.flags[3]}/")
+    assert (sentences(fresh), len(server.requests)) == (["Thing 1 happens."], 1)
+
+
+def test_a_key_goes_only_to_the_host_that_it_was_given_for(fresh, server, monkeypatch):
+    secrets = dict.fromkeys(["OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY", "OTHER_KEY"], KEY)
+    for name, value in (secrets | {"OPENAI_CUSTOM_HEADERS": f"X-Key: {KEY}"}).items():
+        monkeypatch.setenv(name, value)
+    with (fresh / "pipeline.yaml").open("a") as file:
+        file.write(f"served: {{endpoint: '{server.flags[-1]}', key_variable: OTHER_KEY}}\n")
+    with chat_server() as other:
+        for command in ((*CAPTION, FOUR[0]), ("run",)):
+            assert "none was given for it" in fresh.pipeline(*command, *other.flags).err
+        assert (len(other.headers), KEY in "".join(other.headers)) == (2, False)
+        assert fresh.pipeline(*CAPTION, FOUR[0], *other.flags, "--set", "served.key_variable=OTHER_KEY").status == 0
+        assert {each.count(KEY) for each in other.headers[2:]} == {1}
+        assert "none was given for it" in fresh.pipeline(*CAPTION, FOUR[1], *other.flags).err
+
+
+@pytest.mark.parametrize("executor", ["local", pytest.param("ray", marks=pytest.mark.slow)])
+def test_ctrl_c_keeps_the_answers_in_flight(fresh, server, executor):
+    released, at_once = threading.Event(), min(3, usable_cores()) if executor == "ray" else 3
+    server.answer = lambda number, _: (released.wait(60), time.sleep(0.1 * number), said(f"Answer {number}."))[2]
+    flags = ("--set", f"served.requests={at_once}", "--executor", executor)
+    with fresh.running(*CAPTION, *FOUR, *server.flags, *flags) as process:
+        wait_for(lambda: len(server.requests) == at_once)
+        os.killpg(process.pid, signal.SIGINT)
+        wait_for(lambda: "Waiting for the answers in flight" in (fresh / "stderr.txt").read_text())
+        released.set()
+        assert (process.wait(60), len(sentences(fresh)), len(server.requests)) == (130, at_once, at_once)
+    assert (fresh.pipeline(*CAPTION, *FOUR, *server.flags).status, len(server.requests)) == (0, 4)
+
+
+def test_a_second_ctrl_c_waits_for_nothing(fresh, server):
+    released = threading.Event()
+    server.answer = lambda *_: (released.wait(120), said("Late."))[1]
+    with fresh.running(*CAPTION, FOUR[0], *server.flags) as process:
+        wait_for(lambda: server.requests)
+        process.send_signal(signal.SIGINT)
+        wait_for(lambda: "Ctrl-C again" in (fresh / "stderr.txt").read_text())
+        process.send_signal(signal.SIGINT)
+        assert (process.wait(60), server.in_flight) == (130, 1)
+    released.set()
+
+
+def test_a_dry_run_says_what_would_be_heard_and_sent_and_contacts_nothing(fresh, server):
+    write_video(fresh / "talk.mp4", range(72), rate=2, sound_seconds=1)
+    said = fresh.pipeline(*CAPTION, "talk.mp4", FOUR[0], *server.flags, "--speech", "--dry-run").out
+    assert "the speech in 0.01 hours of sound" in said
+    assert (f"16 frames would leave this machine for {server.flags[-1]}, in 4 requests" in said, server.headers) == (
+        True,
+        [],
+    )

@@ -22,7 +22,7 @@ def contents(video):
 
 def test_one_name_in_several_places_gives_each_its_own_id(memory, tmp_path):
     (tmp_path / "a.mp4").write_bytes(b"4")
-    videos = find_videos(["memory://one", "memory://two", tmp_path / "a.mp4"], Cache(tmp_path / "cache", 1e6))
+    videos = find_videos(["memory://one", "memory://two", tmp_path / "a.mp4"], Cache(1e6, tmp_path / "cache"))
     found = {name: contents(video) for name, video in videos.items()}
     assert found == {"one/a": b"1", "b": b"2", "two/a": b"3", str(tmp_path / "a").lstrip("/"): b"4"}
 
@@ -30,7 +30,7 @@ def test_one_name_in_several_places_gives_each_its_own_id(memory, tmp_path):
 def test_the_cache_evicts_neither_what_is_in_use_nor_what_is_not_its_own(memory, tmp_path):
     (tmp_path / "holiday.mov").write_bytes(bytes(500))
     (tmp_path / "folder").mkdir()
-    first, *others = find_videos(["memory://one", "memory://two"], Cache(tmp_path, 150)).values()
+    first, *others = find_videos(["memory://one", "memory://two"], Cache(150, tmp_path)).values()
     with first.source.lend(first.file) as held:
         assert len(set(map(contents, others))) == 2
         assert sorted(path.stat().st_size for path in tmp_path.glob("[!.f]*")) == [100, 100, 500]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support.scenes import add_sound, ffmpeg, scene, spoken, write_frames
 
+from videoprose.models.served import PROMPT
 from videoprose.models.speech import Transcriber
 from videoprose.pipeline.stages import transcription
 
@@ -71,3 +72,19 @@ def test_sfg_tells_apart_by_a_third_stream_what_looks_the_same(fresh):
     assert [said[0]["sentence"] for said in fresh.captions().values()] == [f"A man talks about {x}." for x in topics]
     again = fresh.pipeline("caption", "raw_videos/v7.mkv", "--model", "artifacts/04_train/model", *SPEECH[1:])
     assert again.out == "v7: A man talks about football.\n"
+
+
+@pytest.mark.parametrize(
+    "cue",
+    [
+        "F/2.8, SS 320.00, ISO 100, EV 0, GPS (8.5417, 47.3769, 19), D 24.26m, H 6.00m",
+        "[iso : 100] [shutter : 1/640.0] [fnum : 280] [latitude: 47.376912] [longitude: 8.541702]",
+        "$GPRMC,081836,A,4722.61,N,00832.50,E,000.0,360.0,130998,011.3,E*62",
+    ],
+)
+def test_a_drones_telemetry_is_no_speech_and_is_sent_nowhere(fresh, server, cue):
+    (fresh / "track.srt").write_text(f"1\n00:00:00,200 --> 00:00:01,200\n{cue}\n")
+    ffmpeg("-i", fresh / "raw_videos/v00.mp4", "-i", fresh / "track.srt", "-c:s", "mov_text", fresh / "drone.mp4")
+    command = ("caption", "drone.mp4", *CAPTION[2:], *server.flags, *SPEECH, "--set", "speech.in_prompt=true")
+    assert (fresh.pipeline(*command).status, speech_of(fresh)) == (0, {"drone": []})
+    assert server.requests[0][1]["messages"][0]["content"][-1]["text"] == PROMPT

@@ -6,6 +6,9 @@ import shutil
 import pytest
 from support.projects import paragraph, read_lines
 
+from videoprose.models.bundle import Bundle
+from videoprose.models.text.vocabulary import Vocabulary
+
 pytestmark = pytest.mark.usefixtures("without_java")
 
 START = ("--set", "train.start_from=earlier")
@@ -76,3 +79,13 @@ def test_a_bundle_that_does_not_fit_is_refused_with_the_cause(project, flags, ca
     assert result.status in (1, 2)
     assert cause in result.err
     assert project.weights() == weights
+
+
+def test_words_are_as_rare_as_in_the_old_and_the_new_captions_together(project):
+    table = project / "captions.csv"
+    table.write_text(table.read_text().replace("floor", "carpet"))
+    assert project.pipeline("run", "--to", "train", *START).status == 0
+    folder = project / "artifacts/04_train/model"
+    rarity, words = Bundle.read(folder).load_weights(folder)["rarity"], Vocabulary(vocabulary(folder))
+    uses = (6 + 6 + 1) / rarity[words.numbers(["floor", "carpet", "wall", "red"])].exp()
+    assert uses.tolist() == pytest.approx([6, 6, 12, 4], rel=1e-4)

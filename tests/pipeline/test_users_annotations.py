@@ -207,7 +207,7 @@ def test_subtitles_that_would_be_misread_are_refused(text, message, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("rows", "warned"),
+    ("rows", "refused"),
     [
         ("b,A dog runs.,fine\na,A man cooks, then eats\n", True),
         ("b,A dog runs.,fine\na,In London, Ann eats\n", True),
@@ -219,10 +219,13 @@ def test_subtitles_that_would_be_misread_are_refused(text, message, tmp_path):
         ('b,A dog runs.\na,"A man cooks", and so on\n', False),
     ],
 )
-def test_a_caption_that_seems_cut_at_a_comma_is_warned_of(rows, warned, tmp_path, said):
-    read_annotations(save(tmp_path, {"a.csv": f"video,caption,notes\n{rows}"}))
-    assert ("line 3: the caption seems cut" in said.text and rows.split("\n")[1] in said.text) == warned
-    assert ("seems cut" in said.text) == warned
+def test_a_caption_that_seems_cut_at_a_comma_is_refused(rows, refused, tmp_path):
+    paths = save(tmp_path, {"a.csv": f"video,caption,notes\n{rows}"})
+    if refused:
+        with pytest.raises(UserError, match=f"line 3: the caption seems cut.*{rows.splitlines()[1]}.*Put quotes"):
+            read_annotations(paths)
+    else:
+        assert len(read_annotations(paths)) == 2
 
 
 @pytest.mark.parametrize(

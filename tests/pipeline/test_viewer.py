@@ -22,7 +22,7 @@ from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.search.archive import Archive
 from videoprose.pipeline.settings import Config
-from videoprose.pipeline.viewer.server import serving
+from videoprose.pipeline.viewer.server import application, serving
 from videoprose.pipeline.viewer.session import Session
 
 DOOR = {"text": "A door opens.", "start": 0, "end": 2}
@@ -54,7 +54,9 @@ class Client:
         self.address = address
 
     def ask(self, path, body=None, **headers):
-        connection = http.client.HTTPConnection(urlsplit(self.address).netloc)
+        place = urlsplit(self.address)
+        connection = http.client.HTTPConnection(place.netloc)
+        path += "?&"["?" in path] + place.query
         connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
         response = connection.getresponse()
         response.body = response.read()
@@ -65,8 +67,7 @@ class Client:
         return json.loads(self.ask(path).body)
 
     def own_headers(self):
-        token = re.search(r'name="token" content="(.+?)"', self.ask("/").body.decode())[1]
-        return {"Origin": self.address.rstrip("/"), "X-Token": token}
+        return {"Origin": f"http://{urlsplit(self.address).netloc}"}
 
     def correct(self, edit, headers=None):
         return self.ask("/api/corrections?video=hall", edit, **(self.own_headers() if headers is None else headers))
@@ -89,10 +90,19 @@ def test_only_the_folders_own_videos_are_served(viewer, folder):
     assert (viewer.ask("/video?video=hall").status, viewer.json("/api/caption?video=hall")["reachable"]) == (404, False)
 
 
+@pytest.mark.parametrize("secret", ["", "token=", "token=guess", "token=%C3%A9"])
+def test_without_the_secret_every_route_is_refused(viewer, folder, secret):
+    stranger, before = Client(f"{viewer.address.partition('?')[0]}?{secret}"), stored(folder)
+    paths = [f"{route.path}?video=hall&q=door" for route in application(None, "").routes]
+    answers = [*map(stranger.ask, [*paths, "/unknown"]), stranger.correct(EDIT)]
+    assert (len(paths), {each.status for each in answers}, stored(folder)) == (11, {403}, before)
+    assert not any(urlsplit(viewer.address).query[6:].encode() in each.body for each in answers)
+    assert {viewer.ask(path).status for path in paths} == {200, 405}
+
+
 def test_edits_are_taken_only_from_its_own_page(viewer, folder):
-    own, before = viewer.own_headers(), stored(folder)
-    strangers = [{}, {"Origin": own["Origin"]}, {"X-Token": own["X-Token"]}, own | {"X-Token": "é"}]
-    for headers in [*strangers, own | {"Origin": "http://127.0.0.1:1"}, own | {"Origin": "null"}]:
+    before = stored(folder)
+    for headers in [{}, {"Origin": "http://127.0.0.1:1"}, {"Origin": "null"}]:
         assert viewer.correct(EDIT, headers).status == 403
     assert stored(folder) == before
     assert viewer.correct(EDIT).status == 200
@@ -128,7 +138,8 @@ def test_the_command_listens_on_loopback_and_leaves_its_edits_in_the_files(folde
             lambda: [c for c in psutil.Process(process.pid).net_connections() if c.status == "LISTEN"]
         )
         assert listener.laddr.ip == "127.0.0.1"
-        assert Client(f"http://127.0.0.1:{listener.laddr.port}/").correct(EDIT).status == 200
+        address = wait_for(lambda: re.search(r"http://\S+", (folder.root / "stdout.txt").read_text()))[0]
+        assert Client(address).correct(EDIT).status == 200
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 0
     for name in ("captions.csv", "captions.json", "subtitles/hall.vtt"):

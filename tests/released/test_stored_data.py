@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import tarfile
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from videoprose.extract.settings import FeatureSettings
 from videoprose.extract.store import StreamStore
 from videoprose.pipeline import Captioner, runner
 from videoprose.pipeline.config import build_config, default_paths, read_config_file
+from videoprose.pipeline.last_run import LastRun
+from videoprose.pipeline.search.archive import Archive
 
 pytestmark = pytest.mark.usefixtures("without_java")
 
@@ -20,18 +23,40 @@ BACKBONE_FLAGS = [f"--set={key}={path}" for key, path in BACKBONES.items()]
 CAPTIONED = [f"raw_videos/v{number:02d}.mp4" for number in range(8, 12)]
 
 
-@pytest.fixture
-def released(tmp_path):
-    for path in Path(__file__).with_name("format_1").glob("*.tar.xz"):
+@pytest.fixture(params=["format_1", "format_2"])
+def released(request, tmp_path):
+    for path in Path(__file__).with_name(request.param).glob("*.tar.xz"):
         with tarfile.open(path) as archive:
             archive.extractall(tmp_path, filter="data")
     return Project(tmp_path)
 
 
+def only(release):
+    return pytest.mark.parametrize("released", [release], indirect=True)
+
+
 def files_in(folder):
+    """But for the hidden ones, and those of the first stage and the last run, which a migration amends."""
     paths = (path for path in folder.rglob("[!.]*") if path.is_file() and path.name != "last_run.json")
-    paths = (path for path in paths if ".videoprose" not in path.parts)  # where corrections will be kept
+    paths = (path for path in paths if not {".videoprose", "01_raw_videos"} & set(path.parts))
     return {path: path.stat().st_mtime_ns for path in paths}
+
+
+def worked_on(result):
+    """The labels of its progress bars. The first release's probes are the only work that is always done again."""
+    assert result.status == 0, result.err
+    return set(re.findall(r"^([a-z ]+): +\d+%", result.err, re.M)) - {"probing"}
+
+
+def results(folder):
+    return json.loads((folder / "captions.json").read_text())["results"]
+
+
+def at_server(project, folder, server):
+    """As if the mock had had this port then."""
+    (path,) = (project / folder).rglob("last_run.json")
+    path.write_text(re.sub(r"http://127[^\"]+", server.flags[-1], path.read_text()))
+    return server.flags
 
 
 @pytest.mark.parametrize("model", ["sfg", "sgn"])
@@ -84,7 +109,7 @@ def test_a_caption_folder_repeats_no_work_and_keeps_its_corrections(released):
     result = released.pipeline(
         "caption", *CAPTIONED, "--model", "sfg/04_train/model", "--out", "corrected", *BACKBONE_FLAGS
     )
-    assert (result.status, "%" in result.err) == (0, False), result.err
+    assert worked_on(result) == set()
     tables = "".join(path.read_text() for path in (released / "corrected").glob("*.csv"))
     assert "A blue curtain fills" in tables
     assert "the green carpet" in tables
@@ -94,10 +119,83 @@ def test_a_caption_folder_repeats_no_work_and_keeps_its_corrections(released):
 def test_the_pretrained_models_caption_folder_repeats_no_work(released):
     before = json.loads((released / "pretrained/captions.json").read_text())
     result = released.pipeline("caption", *CAPTIONED[:2], "--out", "pretrained")
-    assert (result.status, "%" in result.err) == (0, False), result.err
+    assert worked_on(result) == set()
     assert json.loads((released / "pretrained/captions.json").read_text()) == before
 
 
 @pytest.mark.parametrize("folder", ["corrected", "pretrained"])
 def test_status_tells_what_a_caption_folder_holds(released, folder):
     assert [state.split()[0] for state in released.status("--out", folder).values()] == ["done"] * 4
+
+
+@only("format_1")
+def test_only_the_videos_that_were_misread_are_done_again(released):
+    command, before = ("caption", "odd", "--model", "misread_by", *BACKBONE_FLAGS), released.feature_files("misread")
+    assert "Name its bundle" in released.pipeline("caption", "odd", "--out", "misread").err
+    assert "2 videos were misread" in released.pipeline(*command, "--out", "misread").err
+    assert len(released.feature_files("misread").items() - before.items()) == 2 * 2
+    released.pipeline(*command, "--out", "anew")
+    assert results(released / "misread") == results(released / "anew")
+    assert results(released / "misread")["late"][0]["timestamp"][0] > 1
+    (released / "odd/mirrored.mp4").touch()
+    assert worked_on(released.pipeline(*command, "--out", "misread")) == set()
+    assert (released.pipeline("search", "wall", "--by", "words", "--out", "misread").out).count("\n") == 4
+
+
+@only("format_2")
+def test_a_caption_folder_keeps_its_model_and_its_videos_when_one_is_added(released):
+    released.add_video("new")
+    assert released.pipeline("caption", "raw_videos/new.mp4", "--out", "corrected").status == 0
+    assert list(results(released / "corrected")) == ["new", "v08", "v09", "v10", "v11"]
+    assert Archive(released / "corrected").videos().keys() == results(released / "corrected").keys()
+
+
+@only("format_2")
+def test_a_servers_answers_are_not_paid_for_again_unless_they_were_cut_short(released, server):
+    before = results(released / "served")
+    flags = at_server(released, "served", server)
+    assert {state.split()[0] for state in released.status("--out", "served").values()} == {"done"}
+    assert worked_on(released.pipeline("caption", *CAPTIONED[:2], *flags, "--out", "served")) == set()
+    assert (results(released / "served"), "<img" in (released / "served/report.html").read_text()) == (before, False)
+    result = released.pipeline("run", *at_server(released, "served_run", server), "--out", "served_run")
+    assert ("Nothing had changed" in result.err, server.requests) == (True, [])
+    released.pipeline("caption", *CAPTIONED[:2], *at_server(released, "prompted", server), "--out", "prompted")
+    assert all(said[0]["sentence"].endswith("And more.") for said in results(released / "prompted").values())
+
+
+@only("format_2")
+@pytest.mark.slow
+def test_a_transcript_of_telemetry_is_made_again(released, server):
+    result = released.pipeline("caption", "tracks", *at_server(released, "spoken", server), "--out", "spoken")
+    speech = json.loads((released / "spoken/captions.json").read_text())["speech"]
+    assert (worked_on(result), speech["drone"], speech["talk"][0]["text"]) == ({"speech"}, [], "Good morning, Zoe.")
+
+
+@only("format_2")
+def test_an_index_opens_with_its_pictures_and_loses_a_removed_name(released):
+    assert "Zbigniew" in (released / "searched/report.html").read_text()
+    result = released.pipeline("search", "neighbour", "--out", "searched")
+    assert (worked_on(result), "A neighbour" in result.out.splitlines()[0]) == (set(), True)
+    assert Archive(released / "searched").pictures.count() == 8
+    paths = [released / "searched/report.html", *(released / "searched/.videoprose/search").rglob("*")]
+    assert not any(b"zbigniew" in path.read_bytes().lower() for path in paths if path.is_file())
+
+
+@only("format_2")
+@pytest.mark.slow
+def test_tuned_adapters_give_the_same_captions(released):
+    assert released.pipeline("caption", CAPTIONED[0], "--model", "tuned", BACKBONE_FLAGS[0]).status == 0
+    (then,), (now,) = (
+        json.loads((released / "tuned.json").read_text())["results"]["v08"],
+        results(released / "captions")["v08"],
+    )
+    assert now["sentence"] == then["sentence"]
+
+
+@pytest.mark.parametrize("folder", ["corrected", "sfg"])
+def test_a_migration_that_is_killed_before_its_last_step_is_done_again(released, folder, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(LastRun, "write", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            released.pipeline("status", "--out", folder)
+    assert {state.split()[0] for state in released.status("--out", folder).values()} == {"done"}

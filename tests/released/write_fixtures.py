@@ -95,8 +95,9 @@ class Writer(Project):
         hlg = "h264_metadata=colour_primaries=9:transfer_characteristics=18:matrix_coefficients=9"
         ffmpeg("-i", plain, "-c", "copy", "-bsf:v", hlg, self / "odd/hdr.mp4")
         self._date("odd")
-        self._run("caption", "odd", "--model", "sfg/04_train/model", "--out", "misread")
-        return ["odd", "misread"]
+        shutil.copytree(self / "sfg/04_train/model", self / "misread_by")
+        self._run("caption", "odd", "--model", "misread_by", "--out", "misread")
+        return ["odd", "misread", "misread_by"]
 
     def tuned(self):
         """The bundle, and what it wrote."""

@@ -36,8 +36,9 @@ class Handler(BaseHTTPRequestHandler):
         self._send(reply)
 
     def _wrong_key(self):
+        self.server.headers.append(str(self.headers))
         given = self.headers["Authorization"]
-        return given != f"Bearer {KEY}" and refused(401, f"wrong key: {given}")
+        return self.server.wants_key and given != f"Bearer {KEY}" and refused(401, f"wrong key: {given}")
 
     def _send(self, reply):
         status, document, headers = reply
@@ -54,10 +55,11 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def chat_server():
+def chat_server(wants_key=True):
     """Set its `answer(number, body)` to change what it says."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.lock, server.in_flight, server.most_in_flight = [], threading.Lock(), 0, 0
+        server.wants_key, server.headers = wants_key, []
         server.answer = lambda number, body: said(f"Sure! Thing {number} happens. And more.")
         server.flags = ("--model", MODEL, "--endpoint", f"http://127.0.0.1:{server.server_port}/v1")
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()

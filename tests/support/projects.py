@@ -99,10 +99,9 @@ class Project:
     @contextlib.contextmanager
     def running(self, *arguments, command=(sys.executable, "-P", "-m", "videoprose.pipeline")):
         """Run the command in a process group of its own, as a terminal would."""
-        with (self.root / "stderr.txt").open("w") as stderr:
-            process = subprocess.Popen(
-                [*command, *map(str, arguments)], cwd=self.root, stderr=stderr, process_group=0, preexec_fn=heed_ctrl_c
-            )
+        with (self.root / "stderr.txt").open("w") as stderr, (self.root / "stdout.txt").open("w") as stdout:
+            options = {"stdout": stdout, "stderr": stderr, "process_group": 0, "preexec_fn": heed_ctrl_c}
+            process = subprocess.Popen([*command, *map(str, arguments)], cwd=self.root, **options)
         try:
             yield process
         finally:

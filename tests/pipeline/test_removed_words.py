@@ -1,0 +1,71 @@
+"""A name that a correction removes is left only in the history that the docs describe."""
+
+import shutil
+
+import lancedb
+import pytest
+from support.projects import pipeline
+
+from videoprose.pipeline.outputs.caption_folder import CaptionFolder
+from videoprose.pipeline.search.archive import Archive
+
+pytestmark = pytest.mark.usefixtures("without_java")
+
+
+def holding(word, *folders):
+    """The exports and index files that have it, and the versions of the index's tables."""
+    paths = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    paths = [
+        path for path in paths if "search" in path.parts or not {".videoprose", "runs", "journals"} & {*path.parts}
+    ]
+    found = {path.name for path in paths if word.lower().encode() in path.read_bytes().lower()}
+    for path in (path for folder in folders for path in folder.rglob("*.lance") if path.is_dir()):
+        table = lancedb.connect(path.parent).open_table(path.stem)
+        for version in table.list_versions():
+            table.checkout(version["version"])
+            found |= {"index"} if word in str(table.to_arrow().to_pylist()) else set()
+    return found
+
+
+def edit(folder, old, new):
+    (folder / "captions.csv").write_text((folder / "captions.csv").read_text().replace(old, new, 1))
+
+
+@pytest.mark.parametrize("through", ["the command", "search", "the viewer", "a program"])
+@pytest.mark.parametrize("command", ["caption", "run"])
+def test_a_removed_name_leaves_every_export_and_the_index(finished, command, through):
+    out = finished / ("captions" if command == "caption" else "artifacts")
+    exports = [out] if command == "caption" else [out / "05_captions", out / "06_evaluate"]
+    flags = ("raw_videos/v09.mp4", "--model", "artifacts/04_train/model") * (command == "caption")
+    finished.pipeline(command, *flags)
+    edit(exports[0], "A shadow", "Zbigniew")
+    finished.pipeline(command, *flags)
+    assert "v09" in pipeline("search", "zbigniew", "--by", "words", "--out", out).out
+    assert holding("Zbigniew", *exports) >= {"captions.csv", "captions.json", "report.html", "index"}
+    pictures = (exports[-1] / "report.html").read_text().count("<img")
+    if through != "the command":
+        shutil.rmtree(finished / "raw_videos")
+
+    folder = CaptionFolder(exports[0], of_run=command == "run")
+    old = folder.captions()["v09"].timed_sentences[1]
+    new = old._replace(text=old.text.replace("Zbigniew", "A <b>neighbour\\1"))
+    if through == "a program":
+        folder.correct("v09", old, new)
+        folder.write()
+    elif through == "the viewer":
+        (archive := Archive(out)).correct("v09", old, new)
+        archive.write_files()
+    else:
+        edit(exports[0], old.text, new.text)
+        finished.pipeline(
+            *((command, *flags) if through == "the command" else ("search", "a", "--by", "words", "--out", out))
+        )
+
+    assert holding("Zbigniew", *exports) == set()
+    page = (exports[-1] / "report.html").read_text()
+    assert ("A &lt;b&gt;neighbour\\1" in page, page.count("<img"), "CIDEr" in page) == (
+        True,
+        pictures,
+        command == "run",
+    )
+    assert "v09" in pipeline("search", "neighbour", "--by", "words", "--out", out).out
