@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 8 --dist worksteal
 PACKAGES := common extract models eval pipeline
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-all lint
 
 install: $(VENV)/.installed
 
@@ -20,7 +21,11 @@ demo: install
 	@cat demo/new_videos/truth.txt
 
 test: install
-	$(BIN)/pytest
+	$(PYTEST) -m "not slow"
+
+# The rest, so that the two together run each test once.
+test-all: install
+	$(PYTEST) -m slow
 
 # mypy and import-linter can't follow setuptools' package-dir, so they read the namespace through links.
 lint: install

@@ -1,7 +1,7 @@
 """A command's time with the default threads and with one, on an idle machine and beside other work.
 
 python benchmarks/busy_machine.py caption VIDEO
-python benchmarks/busy_machine.py run --config demo/pipeline.yaml --to train
+python benchmarks/busy_machine.py run --features FEATURES.h5 --annotations CAPTIONS.csv --to train
 """
 
 import os
@@ -19,6 +19,7 @@ from videoprose.pipeline.engine.executors.job import usable_cores
 
 ROUNDS = 3
 SETUPS = {"one thread": {"OMP_NUM_THREADS": "1"}, "the default": {}}
+SPINNING = {"GOMP_SPINCOUNT": "300000"}  # as OpenMP waits if it is left alone. It can be slow, so it has one round.
 
 
 def run(arguments: Sequence[str], variables: dict[str, str]) -> None:
@@ -42,9 +43,9 @@ def main(arguments: Sequence[str]) -> None:
         with other_work(processes):
             contestants = {name: partial(run, arguments, variables) for name, variables in SETUPS.items()}
             one, default = side_by_side(contestants, ROUNDS, time.monotonic).values()
-        print(
-            f"Beside {processes} busy processes: {default:.1f} s, and {one:.1f} s on one thread: {default / one:.2f}×"
-        )
+            (spinning,) = side_by_side({"spinning": partial(run, arguments, SPINNING)}, 1, time.monotonic).values()
+        times = f"one thread {one:.1f} s, the default {default:.1f} s ({default / one:.2f}×), spinning {spinning:.1f} s"
+        print(f"Beside {processes} busy processes: {times}", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from hypothesis import HealthCheck, settings
 from support.chat_server import KEY, chat_server
 from support.projects import make_project
 
+from videoprose.eval.java import Meteor
+
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -47,6 +49,18 @@ def finished(finished_project, tmp_path):
 def without_java(monkeypatch):
     """Also spares a test METEOR's ten seconds of loading."""
     monkeypatch.setenv("PATH", "")
+
+
+@pytest.fixture(scope="session")
+def one_meteor():
+    with Meteor() as program:
+        yield program
+
+
+@pytest.fixture
+def shared_meteor(one_meteor, monkeypatch):
+    """Every test that has this asks the same process, which is loaded once."""
+    monkeypatch.setattr(Meteor, "_ask", lambda _, *question, ask=Meteor._ask: ask(one_meteor, *question))
 
 
 @pytest.fixture

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 # As on a machine that has PyTorch's libraries and nothing else of ours.
 BARE = """
@@ -22,16 +24,19 @@ def python(*arguments, cwd=None):
     return result
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_needs_no_install(tmp_path):
     flags = ["--device=cpu", "--random-weights", "--streams=appearance", "--feeders=2", "--batch=8", "--seconds=0"]
     assert "of the CPU's" in python("-c", BARE, BENCHMARKS / "gpu.py", *flags, cwd=tmp_path).stdout
 
 
+@pytest.mark.slow
 def test_every_other_benchmark_imports():
     names = [path.stem for path in BENCHMARKS.glob("*.py") if path.stem != "gpu"]
     assert python("-c", f"import {', '.join(names)}; print('imported')", cwd=BENCHMARKS).stdout == "imported\n"
 
 
+@pytest.mark.slow
 def test_an_ablation_trains_only_its_new_rows(fresh, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("PATH", "")  # no METEOR

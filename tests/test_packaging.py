@@ -32,6 +32,7 @@ def run(*command, cwd=None):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.slow
 def test_installed_outside_the_checkout_it_runs_the_same_job(source, fresh, finished_project, tmp_path):
     copy, venv = tmp_path / "source", tmp_path / "venv"
     for package in PACKAGES:

@@ -43,6 +43,8 @@ REFERENCES = {
         ),
     ],
 )
+@pytest.mark.slow
+@pytest.mark.usefixtures("shared_meteor")
 def test_published_predictions_get_their_known_scores(real_data, protocol, files, counts, known):
     references = [part for name in files[1:] for part in ("--references", name)]
     result = pipeline("evaluate", files[0], *references, "--protocol", protocol, "--json", cwd=real_data / "scoring")
@@ -52,6 +54,7 @@ def test_published_predictions_get_their_known_scores(real_data, protocol, files
 
 
 @needs_java
+@pytest.mark.slow
 def test_newlines_unicode_and_a_decimal_comma_locale_under_coco(monkeypatch):
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
     monkeypatch.setenv("LC_ALL", "C")
@@ -177,6 +180,8 @@ def test_english_has_the_words_that_it_always_had(text):
 
 
 @needs_java
+@pytest.mark.slow
+@pytest.mark.usefixtures("shared_meteor")
 def test_coco_keeps_marks_too():
     texts = ["लड़का पानी पीता है।", "ගෙදර යනවා, isn't it?"]
     assert PROTOCOLS["coco"](texts) == [letters_only(texts[0]), ["ගෙදර", "යනවා", "is", "n't", "it"]]

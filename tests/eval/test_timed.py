@@ -41,6 +41,8 @@ def evaluate(folder, predictions):
         ("12", {"SODA_c": 7.29, "Event-recall": 100, "Event-precision": 100}),
     ],
 )
+@pytest.mark.slow
+@pytest.mark.usefixtures("shared_meteor")
 def test_published_predictions_get_the_official_scripts_scores(real_data, annotators, known):
     references = [f"--references=anet_timed_val_{number}.json" for number in annotators]
     result = pipeline("evaluate", "anet_timed_predictions.json", *references, "--json", cwd=real_data / "scoring")
@@ -50,6 +52,8 @@ def test_published_predictions_get_the_official_scripts_scores(real_data, annota
 
 
 @needs_java
+@pytest.mark.slow
+@pytest.mark.usefixtures("shared_meteor")
 def test_a_shorter_event_counts_up_to_its_overlap_and_a_missing_video_as_nothing():
     hindi = [(0, 5, "लड़का पानी पीता है"), (5, 15, "काला घोड़ा तेज़ भागा")]
     references = {"a": [" ".join(each[2] for each in hindi)], "b": ["कील घड़ी"]}
@@ -64,6 +68,8 @@ def test_a_shorter_event_counts_up_to_its_overlap_and_a_missing_video_as_nothing
 
 
 @needs_java
+@pytest.mark.slow
+@pytest.mark.usefixtures("shared_meteor")
 def test_meteor_from_pooled_counts_equals_the_programs():
     pairs = [
         ("a man rides a horse", ["a man rides a horse"]),

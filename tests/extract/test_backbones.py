@@ -46,6 +46,7 @@ def assert_same_rows(rows, expected):
     assert error.max() < 0.02
 
 
+@pytest.mark.slow
 def test_the_default_backbones_load_from_the_hub_and_match_their_libraries(video):
     defaults = FeatureSettings()
     features = extract(video, appearance=defaults.appearance, motion=defaults.motion)

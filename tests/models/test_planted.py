@@ -63,6 +63,7 @@ def encodings(tmp_path_factory):
     return [(video, model.eval().encoder(model.normalise(each.rows), each.real)) for video, each in videos]
 
 
+@pytest.mark.slow
 def test_clip_grouping_keeps_the_informative_frame_where_chance_keeps_half(encodings):
     assert np.mean([video.informative[encoding.frames.rows[0]].mean() for video, encoding in encodings]) > 0.85
 
@@ -72,6 +73,7 @@ def test_the_anchors_picks_cover_the_events(encodings):
     assert np.mean(covered) > 0.85  # anchors that crowd together, as free queries and keys do, cover two thirds
 
 
+@pytest.mark.slow
 def test_several_phrases_a_word_survive_training(tmp_path):
     def caption(nouns):
         return [Sentence(tuple(" and then ".join(f"a {noun}" for noun in nouns).split()))]

@@ -53,6 +53,7 @@ def is_decoding(raylet):
         return False
 
 
+@pytest.mark.slow
 def test_a_node_is_killed_mid_run_and_the_cluster_outlives_the_command(fresh, finished_project, monkeypatch, tmp_path):
     assert fresh.pipeline("run", "--only", "raw_videos").status == 0
     # The second node's decoder stalls, so it is sure to hold a video when it is killed.
@@ -78,6 +79,7 @@ def test_a_node_is_killed_mid_run_and_the_cluster_outlives_the_command(fresh, fi
         assert finished_project.captions()["v10"][0]["sentence"] in (fresh / "captions/captions.csv").read_text()
 
 
+@pytest.mark.slow
 def test_cpu_workers_feed_one_server_a_gpu_and_outlive_it(fresh, finished_project, monkeypatch, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(PRETEND_GPU)
     assert fresh.pipeline("run", "--only", "raw_videos").status == 0
@@ -95,6 +97,7 @@ def test_cpu_workers_feed_one_server_a_gpu_and_outlive_it(fresh, finished_projec
     assert_each_video_done_once(fresh, finished_project, tolerance=0.01)
 
 
+@pytest.mark.slow
 def test_nodes_that_see_other_files_are_named_before_any_work(fresh, monkeypatch, tmp_path):
     (tmp_path / "nodes/raw_videos").mkdir(parents=True)  # as an empty mount point would be
     with cluster(monkeypatch, tmp_path / "nodes", ONE_CPU) as nodes:

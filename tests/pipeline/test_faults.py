@@ -34,6 +34,7 @@ if "videoprose.extract.decoder_child" in sys.orig_argv:
 
 
 @pytest.mark.parametrize("executor", ["local", "ray"])
+@pytest.mark.slow
 def test_a_decoder_that_hangs_or_crashes_costs_one_video_until_it_is_retried(fresh, executor, monkeypatch):
     (fresh / "site").mkdir()
     (fresh / "site/sitecustomize.py").write_text(FAULTY_DECODER)

@@ -62,6 +62,7 @@ def test_retraining_a_bundle_changes_nothing_for_a_command_that_has_read_it(fini
     assert (caption.model, list(caption.sentences)) == ("SFG", expected)
 
 
+@pytest.mark.slow
 def test_the_pretrained_model_is_scored_like_any_other_and_skips_what_it_does_not_need(finished, tmp_path):
     model = f"pretrained.model={save_narrator(tmp_path / 'tiny')}"
     flags = ("--model", "vlm", "--set", "train.epochs=0", "--set", model, "--set", "pretrained.max_tokens=4")
@@ -74,6 +75,7 @@ def test_the_pretrained_model_is_scored_like_any_other_and_skips_what_it_does_no
     assert finished.pipeline("run", "--set", "train.epochs=0").status == 2
 
 
+@pytest.mark.slow
 def test_a_family_is_one_file_and_one_row(fresh, tmp_path):
     package = tmp_path / "source/videoprose/pipeline"
     shutil.copytree(Path(videoprose.pipeline.__file__).parent, package)

@@ -12,6 +12,8 @@ import psutil
 import pytest
 from support.projects import still_running, wait_for
 
+pytestmark = pytest.mark.slow
+
 COMMAND = (sys.executable, "-P", "-m", "videoprose.pipeline")
 RUN = ("run", "--to", "captions")
 

@@ -210,6 +210,7 @@ EDITS = {
 
 @settings(max_examples=6)
 @given(st.permutations(list(EDITS)))
+@pytest.mark.slow
 def test_after_any_edits_a_resumed_run_equals_a_fresh_one(finished_project, tmp_path_factory, edits):
     project = finished_project.copy(tmp_path_factory.mktemp("edited") / "project")
     for edit in edits[:6]:

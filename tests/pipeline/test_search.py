@@ -89,6 +89,7 @@ def test_the_best_picture_gets_credit_for_a_word_that_many_captions_have(indexed
     assert among_all["sentence"] == said["trips/lawn #1"]
 
 
+@pytest.mark.slow
 def test_ray_equals_in_process(new, indexed_hits):
     assert find(new, "red", "--model", "siglip", "--executor", "ray", "--set", "workers=1") == indexed_hits
 
@@ -210,6 +211,7 @@ def test_a_damaged_index_is_named(indexed):
     assert (result.status, "delete that folder" in result.err) == (1, True)
 
 
+@pytest.mark.slow
 def test_a_run_and_a_caption_folder_are_searched_from_the_command_and_from_python(finished):
     model = save_siglip(finished / "siglip")
     assert best(finished, "green", "--out", "artifacts", "--model", model)[0] == "v10"
@@ -263,6 +265,7 @@ def test_a_missing_extra_is_named(command, package):
     assert f"the {'search' if package == 'lancedb' else 'view'} extra" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_default_model_finds_a_real_picture(real_data, tmp_path):
     folder, names = Captioned(tmp_path), ("-_hbPLsZvvo_18_25", "people")
     (tmp_path / "videos").mkdir()

@@ -97,6 +97,7 @@ def test_a_limit_on_images_stops_at_once_and_a_reasoning_models_options_are_foll
     assert sentences(fresh) == ["At most 300."] * 4
 
 
+@pytest.mark.slow
 def test_no_finished_answer_is_paid_for_again_after_a_kill(fresh, server):
     killed = threading.Event()
     server.answer = lambda number, body: (number == 3 and killed.wait(60), said(f"Answer {number}."))[1]
@@ -114,6 +115,7 @@ def test_run_scores_it_and_its_bundle_names_no_server(fresh, server, without_jav
     assert "--endpoint URL" in fresh.pipeline("caption", FOUR[0], "--model", "artifacts/04_train/model").err
 
 
+@pytest.mark.slow
 def test_against_transformers_serve(fresh, real_data, tmp_path, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     published, model = model_folder(PretrainedSettings().model, "pretrained.model"), tmp_path / "smolvlm"
@@ -185,7 +187,8 @@ def test_a_key_goes_only_to_the_host_that_it_was_given_for(fresh, server, monkey
         assert "none was given for it" in fresh.pipeline(*CAPTION, FOUR[1], *other.flags).err
 
 
-@pytest.mark.parametrize("executor", ["local", pytest.param("ray", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("executor", ["local", "ray"])
+@pytest.mark.slow
 def test_ctrl_c_keeps_the_answers_in_flight(fresh, server, executor):
     released, at_once = threading.Event(), min(3, usable_cores()) if executor == "ray" else 3
     server.answer = lambda number, _: (released.wait(60), time.sleep(0.1 * number), said(f"Answer {number}."))[2]
@@ -199,6 +202,7 @@ def test_ctrl_c_keeps_the_answers_in_flight(fresh, server, executor):
     assert (fresh.pipeline(*CAPTION, *FOUR, *server.flags).status, len(server.requests)) == (0, 4)
 
 
+@pytest.mark.slow
 def test_a_second_ctrl_c_waits_for_nothing(fresh, server):
     released = threading.Event()
     server.answer = lambda *_: (released.wait(120), said("Late."))[1]

@@ -22,6 +22,7 @@ def speech_of(project):
     return json.loads((project / "captions/captions.json").read_text())["speech"]
 
 
+@pytest.mark.slow
 def test_words_have_their_times_across_parts_and_silence_and_tones_have_none(fresh, server, monkeypatch):
     monkeypatch.setattr(transcription, "PART_SECONDS", 15)
     sound = np.zeros(30 * SECOND)
@@ -58,6 +59,7 @@ def test_a_subtitle_track_takes_whispers_place(fresh, server, name, codec, monke
     assert "ger" in (fresh / "captions/transcripts/film.vtt").read_text()
 
 
+@pytest.mark.slow
 def test_sfg_tells_apart_by_a_third_stream_what_looks_the_same(fresh):
     shutil.rmtree(fresh / "raw_videos")
     (fresh / "captions.csv").write_text("video,split,caption\n")

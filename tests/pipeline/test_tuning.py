@@ -96,6 +96,7 @@ def test_killed_inside_an_epoch_it_ends_with_the_same_bits_and_never_looks_twice
     assert torch.equal(last_adapters(tuned), unbroken)
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one_does(tuned, flags):
     alone, log = last_adapters(tuned), read_lines(tuned / "artifacts/04_train/log.jsonl")
     result = tuned.pipeline(*flags, "--only", "train", "--force", "--set", "train.processes=2")

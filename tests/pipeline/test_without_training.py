@@ -22,6 +22,7 @@ def narrator(tmp_path_factory):
     return save_narrator(tmp_path_factory.mktemp("narrator") / "tiny")
 
 
+@pytest.mark.slow
 def test_the_default_model_describes_a_real_video(real_data, tmp_path):
     video = real_data / "videos/-_hbPLsZvvo_18_25.avi"
     result = pipeline("caption", video, cwd=tmp_path)

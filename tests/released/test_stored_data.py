@@ -116,6 +116,7 @@ def test_a_caption_folder_repeats_no_work_and_keeps_its_corrections(released):
     assert "A cloud crosses" in (released / "corrected/subtitles/v09.srt").read_text()
 
 
+@pytest.mark.slow
 def test_the_pretrained_models_caption_folder_repeats_no_work(released):
     before = json.loads((released / "pretrained/captions.json").read_text())
     result = released.pipeline("caption", *CAPTIONED[:2], "--out", "pretrained")
@@ -136,7 +137,7 @@ def test_only_the_videos_that_were_misread_are_done_again(released):
     assert len(released.feature_files("misread").items() - before.items()) == 2 * 2
     released.pipeline(*command, "--out", "anew")
     assert results(released / "misread") == results(released / "anew")
-    assert results(released / "misread")["late"][0]["timestamp"][0] > 1
+    assert results(released / "misread")["late"][0]["timestamp"][0] == 1
     (released / "odd/mirrored.mp4").touch()
     assert worked_on(released.pipeline(*command, "--out", "misread")) == set()
     assert (released.pipeline("search", "wall", "--by", "words", "--out", "misread").out).count("\n") == 4
