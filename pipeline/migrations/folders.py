@@ -22,6 +22,7 @@ from videoprose.pipeline.families import family_named, served
 from videoprose.pipeline.families.base import BUNDLE
 from videoprose.pipeline.families.vlm import VisionLanguage
 from videoprose.pipeline.inputs.scan import find_videos
+from videoprose.pipeline.inputs.sources import is_url, source_at
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.last_run import INPUT_KEYS, LastRun
 from videoprose.pipeline.migrations import probes
@@ -52,6 +53,8 @@ def migrate(folder: Path) -> None:
         last = _of_first_captions(exports)
     if mark := read_mark(folder / "01_raw_videos"):  # a manifest of the first release has no times
         write_json(folder / "01_raw_videos" / MARK, mark | {"inputs": {"the events": digest({})} | mark["inputs"]})
+    if not of_run:
+        _note_places(exports, last)
     probes.note_if_old(folder)
     _forget_telemetry(features)
     _drop_removed_words(exports)
@@ -75,14 +78,19 @@ def _of_captions(config: Config, whole: LastRun, work: Path) -> LastRun:
             supplied |= Trained.read(work / BUNDLE).settings
     values, usual = flatten(config.model_dump()), flatten(build_config(supplied, {"model": config.model}).model_dump())
     settings = {key: value for key, value in values.items() if value != usual[key]}
-    with suppress(UserError):  # out of reach: the next command that names them says where they are
-        found = find_videos([each for each in whole.videos if "://" in each or os.path.lexists(each)])
-        Places(work).note([*found.values(), *_probed(work, found)])
     return LastRun(settings | {"model": config.model}, config.endpoint, videos=whole.videos)
 
 
-def _probed(work: Path, found: dict[str, Video]) -> list[Video]:
-    return Probing(work / PROBES, found, 0).videos()
+def _note_places(exports: CaptionFolder, last: LastRun) -> None:
+    """A video that can't be found is placed where there is none, which keeps a namesake from taking its id."""
+    nowhere, listed = source_at(exports.work), exports.captions().values()
+    videos = {
+        each.id: Video(each.id, each.fingerprint or "", file=each.file or each.id, source=nowhere) for each in listed
+    }
+    with suppress(UserError):
+        found = find_videos([each for each in last.videos if is_url(each) or os.path.lexists(each)])
+        videos |= {each.id: each for each in Probing(exports.work / PROBES, found, 0).videos()}
+    Places(exports.work).note(videos.values())
 
 
 def _of_first_captions(exports: CaptionFolder) -> LastRun:

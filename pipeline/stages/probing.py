@@ -1,12 +1,10 @@
 """Each video's fingerprint, and what it really holds."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict, fields
 from functools import partial
 from pathlib import Path
 
-from videoprose.common.errors import VideoError
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import VideoInfo
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
@@ -53,14 +51,8 @@ class Probing(Step[Video]):
         ]
 
     def content(self, video: Video) -> str | None:
-        """Of any video, from the journal if that has it. None if it can't be read."""
-        if known := self.journal.records.get(self.key(video), {}).get("fingerprint"):
-            return str(known)
-        assert video.source
-        assert video.file
-        with suppress(VideoError), video.source.lend(video.file) as path:
-            return fingerprint(path)
-        return None
+        """Of any video that has been probed as it is now."""
+        return self.journal.records.get(self.key(video), {}).get("fingerprint")
 
 
 class ProbeWorker(ItemWorker):

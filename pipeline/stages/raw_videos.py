@@ -112,6 +112,15 @@ class NewVideos(RawVideos):
         named = self._found if self.prune else self.places.name(self._found, probing.content)
         return probing if named == self._found else self._probing(named)
 
+    def run_steps(self, executor: Executor, policy: Policy) -> None:
+        super().run_steps(executor, policy)
+        if self.step.items != self._found:  # only its probe tells a namesake from a copy of the folder's own video
+            self.reopen()
+
+    def reopen(self) -> None:
+        vars(self).pop("step", None)
+        Stage.reopen(self)
+
     def publish(self) -> None:
         self.places.note([*self.step.items.values(), *self.videos], self.prune)
 

@@ -13,6 +13,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 
+from videoprose.common import hub
+from videoprose.pipeline.search import DEFAULT_MODEL
+from videoprose.pipeline.settings import Config
+
 SHARDS = {f"model-{number}.safetensors": save({str(number): np.ones(64)}) for number in (1, 2)}
 FILES = {
     "config.json": b'{"vision_config": {}, "text_config": {}}',
@@ -105,3 +109,15 @@ def test_a_model_with_no_weights_that_can_be_loaded(mirror):
     assert "neither model.safetensors nor pytorch_model.bin" in mirror.fetch()
     mirror.files = {"config.json": b"{}", "pytorch_model.bin": b"older"}
     assert mirror.fetched_files() == mirror.files
+
+
+def test_every_default_model_is_fetched_at_its_pinned_commit(monkeypatch, tmp_path):
+    config, asked = Config(), []
+    names = [config.pretrained.model, config.speech.model, config.train.word_vectors, config.features.motion]
+    names += [f"timm/{config.features.appearance}", DEFAULT_MODEL]
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(hub, "_download", lambda name, revision: asked.append(revision))
+    for name in names:
+        hub.model_folder(name, "")
+    assert asked == list(map(hub.known_revision, names))
+    assert {len(revision) for revision in asked} == {40}

@@ -81,6 +81,9 @@ def test_a_namesake_takes_no_videos_place_and_a_renamed_video_is_not_doubled(fol
     folder.caption("archive")
     assert folder.texts() == {"day1/beach": "Thing 1.", "day2/clip": "Thing 2."}
     assert Archive(folder.path).videos()["day2/clip"].address == str(folder.project / "archive/day2/clip.mp4")
+    folder.move("archive/day2/clip.mp4", "backup/day2/clip.mp4", shutil.copyfile)
+    folder.caption("backup")
+    assert folder.texts() == {"day1/beach": "Thing 1.", "day2/clip": "Thing 2."}
 
 
 def test_a_video_that_fails_later_keeps_its_caption_marked_as_older(folder):

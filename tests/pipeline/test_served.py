@@ -18,6 +18,7 @@ from support.videos import write_video
 
 from videoprose.common.hub import model_folder
 from videoprose.models.settings import PretrainedSettings
+from videoprose.pipeline.engine import step
 from videoprose.pipeline.engine.executors.job import usable_cores
 
 CAPTION = ("caption", "--config", "pipeline.yaml", "--set", "features.motion=null", "--executor", "local")
@@ -223,3 +224,11 @@ def test_a_dry_run_says_what_would_be_heard_and_sent_and_contacts_nothing(fresh,
         True,
         [],
     )
+
+
+def test_an_early_stop_keeps_the_answers_in_flight(fresh, server, monkeypatch):
+    monkeypatch.setattr(step, "_clearly_too_many", lambda failed, *_: failed)
+    three = threading.Barrier(3, timeout=60)
+    server.answer = lambda number, _: (three.wait(), time.sleep(number > 1), said("Paid." * (number > 1)))[2]
+    result = fresh.pipeline(*CAPTION, *FOUR, *server.flags, "--set", "served.requests=3")
+    assert ("Stopped early" in result.err, sentences(fresh), len(server.requests)) == (True, ["Paid."] * 2, 3)

@@ -5,6 +5,7 @@ import pytest
 
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.source import Cache
+from videoprose.pipeline.settings import Config
 
 
 @pytest.fixture
@@ -35,3 +36,11 @@ def test_the_cache_evicts_neither_what_is_in_use_nor_what_is_not_its_own(memory,
         assert len(set(map(contents, others))) == 2
         assert sorted(path.stat().st_size for path in tmp_path.glob("[!.f]*")) == [100, 100, 500]
         assert held.exists()
+
+
+def test_a_clusters_copies_are_private_and_lie_outside_the_output(memory, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "node"))
+    cache = Config(out=tmp_path / "out", ray_address="auto").video_cache
+    (video,) = find_videos(["memory://two"], cache).values()
+    with video.source.lend(video.file) as path:
+        assert (path.is_relative_to(tmp_path / "node"), path.stat().st_mode & 0o777) == (True, 0o600)

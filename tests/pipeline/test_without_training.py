@@ -8,6 +8,7 @@ from support.backbones import save_narrator
 from support.projects import pipeline, read_lines
 
 from videoprose.models.pretrained import base_model
+from videoprose.models.pretrained.language import LanguageModel
 from videoprose.models.pretrained.prose import Choice
 from videoprose.models.pretrained.split_model import SplitModel
 from videoprose.models.pretrained.tower import Tower
@@ -120,3 +121,22 @@ def test_cut_weights_are_refused_by_name(fresh, narrator):
 def test_a_prompt_that_the_model_refuses_is_found_before_any_video_is_read(fresh, narrator):
     result = fresh.pipeline("caption", "raw_videos", "--model", narrator, "--set", "pretrained.prompt=<image> What?")
     assert (result.status, "Leave tokens such as <image> out" in result.err) == (2, True)
+
+
+def test_the_answer_to_a_users_own_prompt_is_whole_and_shows_where_it_was_cut(fresh, narrator, monkeypatch):
+    monkeypatch.setattr(LanguageModel, "decode", lambda *_: "Two men sit.\nBoth wear hats")
+    command = ("caption", "raw_videos/v00.mp4", "--model", narrator, *BRIEF)
+    assert fresh.pipeline(*command).out == "v00: Two men sit.\n"
+    assert fresh.pipeline(*command, "--set", "pretrained.prompt=List.").out == "v00: Two men sit.\nBoth wear hats…\n"
+
+
+def test_a_runs_scores_are_of_its_own_prompt_after_another_has_been_tried(fresh, narrator, monkeypatch, without_java):
+    def scores(prompt):
+        monkeypatch.setattr(SplitModel, "write", lambda _, shown: [[Choice(prompt, 0.5)] for _ in shown])
+        flags = ("--model", narrator, *BRIEF[2:], "--set", "train.epochs=0", "--set", f"pretrained.prompt={prompt}")
+        assert fresh.pipeline("run", *flags).status == 0
+        assert fresh.captions()["v09"][0]["sentence"] == prompt
+        return json.loads((fresh / "artifacts/06_evaluate/metrics.json").read_text())["scores"]
+
+    assert scores("A red wall fills the view.") != scores("A dog.") != scores("A red wall fills the view.")
+    assert len(list((fresh / "artifacts/05_captions/runs").iterdir())) == 2

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.projects import Project
+from support.videos import write_video
 
 from videoprose.extract.settings import FeatureSettings
 from videoprose.extract.store import StreamStore
@@ -200,3 +201,20 @@ def test_a_migration_that_is_killed_before_its_last_step_is_done_again(released,
         with pytest.raises(SystemExit):
             released.pipeline("status", "--out", folder)
     assert {state.split()[0] for state in released.status("--out", folder).values()} == {"done"}
+
+
+def test_a_namesake_replaces_no_released_caption_wherever_its_video_was(released):
+    (released / "raw_videos").rename(released / "moved")
+    write_video(released / "day2/v08.mp4")
+    command = ("caption", "day2", "--model", "sfg/04_train/model", "--out", "corrected", *BACKBONE_FLAGS)
+    assert released.pipeline(*command).status == 0
+    assert list(results(released / "corrected")) == ["day2/v08", "v08", "v09", "v10", "v11"]
+
+
+@only("format_2")
+def test_a_clusters_copies_of_a_buckets_videos_are_removed(released):
+    (released / "corrected/.cache").mkdir()
+    for name in ("videoprose-cached-0123", "mine"):
+        (released / "corrected/.cache" / name).touch()
+    released.status("--out", "corrected")
+    assert [path.name for path in (released / "corrected/.cache").iterdir()] == ["mine"]
