@@ -15,10 +15,11 @@ from videoprose.pipeline import migrations, runner
 from videoprose.pipeline.config import Layer, build_config, checked_layer
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.runner import check_stages, only_run_in, stage_states
-from videoprose.pipeline.engine.stage import State
+from videoprose.pipeline.engine.stage import State, read_mark
 from videoprose.pipeline.estimate import Estimate, estimate
 from videoprose.pipeline.families import family_named
 from videoprose.pipeline.families.base import BUNDLE
+from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.last_run import LastRun, described
 from videoprose.pipeline.model_choice import Choice, choose, files_of, read_model
 from videoprose.pipeline.outputs.caption import Caption
@@ -141,12 +142,20 @@ class Captioner:
 def caption_status(out: Path) -> dict[str, State]:
     """What the last `caption` into this folder would find if it were run again."""
     migrations.on_opening(work := out / WORK_FOLDER)
-    if not (last := LastRun.read(work)).videos:
-        return {name: State(*last.states.get(name, ["not started"])) for name in runner.CAPTION_STAGES}  # type: ignore[arg-type]
+    last = LastRun.read(work)
+    if not (last.videos and all(source_at(each).exists() for each in last.videos)):
+        log.info("The last command's videos aren't all here, so this is how it left the folder.")
+        return {name: _as_left(work / name, last) for name in runner.CAPTION_STAGES}
     choice = choose({}, {"out": out, "served.endpoint": last.endpoint}, last, work / BUNDLE)
     if finished := Standing(work, choice.config, last.videos).recall():
         return finished.states
     return stage_states(runner.caption_stages(choice.config, last.videos, choice.bundle, publishes=False))
+
+
+def _as_left(stage: Path, last: LastRun) -> State:
+    mark = read_mark(stage)
+    kind: Any = ["done", mark["summary"]] if mark else last.states.get(stage.name, ["not started"])
+    return State(*kind)
 
 
 def _addresses(paths: AnyPath | Iterable[AnyPath]) -> list[str]:

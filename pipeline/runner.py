@@ -8,7 +8,7 @@ from typing import Any
 
 from videoprose.common.devices import choose_device
 from videoprose.common.errors import UsageError
-from videoprose.common.files import PARTIAL_SUFFIX, read_json
+from videoprose.common.files import PARTIAL_SUFFIX, digest, read_json
 from videoprose.common.settings import flatten
 from videoprose.extract.store import DamagedFeaturesError
 from videoprose.pipeline import migrations
@@ -60,7 +60,7 @@ def caption_stages(
 ) -> tuple[NewVideos, Features, NewCaptions, FolderReport]:
     """Of `caption`. They work in a hidden folder, which leaves `config.out` to the captions."""
     work = config.out / WORK_FOLDER
-    raw_videos = NewVideos(work / "raw_videos", family_named(config.model)(config, bundle), addresses, prune)
+    raw_videos = NewVideos(work / "raw_videos", family_named(config.model)(config, bundle), addresses)
     features = Features(work / "features", raw_videos)
     captions = NewCaptions(work / "captions", features, bundle, CaptionFolder(config.out) if publishes else None, prune)
     return raw_videos, features, captions, FolderReport(work / "report", raw_videos, captions)
@@ -117,7 +117,7 @@ def drive(
         try:
             if not force:  # which would do their work again
                 run_waves(stages, executor, policy)
-            worked = run_stages(stages, executor, policy, force)
+            worked = run_stages(stages, executor, policy, digest(list(map(str, reads))) if force else None)
         except DamagedFeaturesError as error:
             stage = next(each for each in (*stages[-1].upstream(), *stages) if isinstance(each, Features))
             if not stage.forget_damaged():

@@ -17,7 +17,8 @@ ONLY_FOR_SEARCH = {"beam": ("beam_width", "length_penalty"), "consensus": ("cons
 
 def unused(config: Config, keys: Iterable[str], trains: bool) -> list[str]:
     family = family_named(config.model)
-    others = [f"{each.group}.*" for each in FAMILIES.values() if each.group != family.group]
+    is_fixed = family.needs_bundle and not trains  # by the bundle
+    others = [f"{each.group}.*" for each in FAMILIES.values() if each.group != family.group or is_fixed]
     return matching(keys, [*others, *family.ignores, *(() if trains else ONLY_FOR_RUN)])
 
 
@@ -31,10 +32,11 @@ def check_use(config: Config, named: Collection[str], in_file: Collection[str], 
     if "served.endpoint" in (refused := unused(config, named, trains)):
         raise UsageError("--endpoint needs --model, with the server's name for the model.")
     if refused:
-        own = f"Its own settings are under {family_named(config.model).group}"
-        raise UsageError(f"{', '.join(refused)} would have no effect on {user}. {own}; see `pipeline init`.")
+        raise UsageError(f"{', '.join(refused)} would have no effect on {user}. Remove it, or choose another --model.")
     if idle := unused(config, in_file, trains):
         log.warning("These in the settings file have no effect on %s: %s.", user, _by_group(idle, in_file))
+    if not config.hears_speech and (idle := matching(named, ["speech.model", "speech.language"])):
+        log.warning("%s has no effect without --speech.", " and ".join(idle))
     for search, names in ONLY_FOR_SEARCH.items():
         idle = [key for name in names if (key := f"captions.{name}") in named]
         if idle and search != config.captions.search:

@@ -84,7 +84,10 @@ def caption(options: Namespace) -> int:
     for each in written[:MOST_CAPTIONS_PRINTED]:
         print(f"{each.id}: {each.text}")
     log.info(
-        "%d captions are in %s, as JSON, CSV and subtitles. See %s", len(written), options.out, options.out / REPORT
+        "Captioned: %d. %s has them with any earlier ones, as JSON, CSV and subtitles. See %s",
+        len(written),
+        options.out,
+        options.out / REPORT,
     )
     return SOME_VIDEOS_FAILED if some_failed else DONE
 

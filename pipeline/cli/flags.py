@@ -19,9 +19,12 @@ from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, settings_f
 from videoprose.pipeline.inputs.sources import is_url
 from videoprose.pipeline.last_run import INPUT_KEYS, LastRun, described, inputs_of, lasting, portable
 from videoprose.pipeline.settings import Config
-from videoprose.pipeline.unused import check_use, matching
+from videoprose.pipeline.unused import check_use, matching, unused
 
 CONFIG_FILE = Path("pipeline.yaml")
+# An experiment's other flags don't add up, but to lose these would cost answers or transcripts, or bring back pictures.
+ALWAYS_RECALLED = ("report.*", "served.*", "pretrained.prompt", "speech.*")
+INPUT_ORDER = ({"videos", "imported_features"}, {"annotations"}, {"splits"})  # each goes with those before it
 SHARED_FLAGS = {
     "executor": "executor",
     "ray_address": "ray_address",
@@ -41,15 +44,11 @@ def project_config(options: Namespace) -> tuple[Config, LastRun]:
     migrations.on_opening(out)
     last = LastRun() if options.reset else LastRun.read(out)
 
-    if carries_on := _sets_nothing(named, options.config, last):
-        if last.file and not options.config:
-            file, in_file = last.file, read_config_file(last.file) if last.file.exists() else last.in_file
-        kept = list(last.settings)
-    else:
-        kept = matching(last.settings, ["report.*", *INPUT_KEYS])
-    then, now = portable(last.in_file, out), portable(in_file, out)
-    replaced = {*named, *(INPUT_KEYS if named.keys() & INPUT_KEYS else ())}
-    recalled = {key: last.settings[key] for key in kept if key not in replaced and then.get(key) == now.get(key)}
+    carries_on, told = _sets_nothing(named, options.config, last), {}
+    if carries_on and last.file and not options.config and not (file and file.resolve() == last.file.resolve()):
+        file, told["--config"] = last.file, last.file
+        in_file = lasting(read_config_file(file)) if file.exists() else last.in_file
+    recalled = _recalled(last, named, portable(last.in_file, out), portable(in_file, out), carries_on)
 
     flags, defaults = recalled | named, default_paths(file.parent if file else Path())
     chosen = _for_endpoint(in_file, named) | flags | {"out": out}
@@ -63,8 +62,11 @@ def project_config(options: Namespace) -> tuple[Config, LastRun]:
     if not config.has_inputs and chosen.keys().isdisjoint(INPUT_KEYS):
         config = build_config(defaults, last.inputs, chosen)
     check_use(config, named, in_file if options.command == "run" else (), trains=True)
-    if recalled:
-        log.info("As before in %s: %s. --reset forgets them.", out, described(recalled))
+    idle = unused(config, last.settings, trains=True)
+    if told := told | {key: value for key, value in recalled.items() if key not in idle}:
+        log.info("As before in %s: %s. --reset forgets them.", out, described(told))
+    if dropped := {key: value for key, value in last.settings.items() if key not in (*flags, *in_file, *idle)}:
+        log.info("Unlike the last run in %s, this one is without %s.", out, described(dropped))
     return config, LastRun(flags, config.endpoint, file, in_file, inputs_of(config))
 
 
@@ -98,6 +100,14 @@ def _sets_nothing(named: Layer, file: Path | None, last: LastRun) -> bool:
     new = [key for key in lasting(named) if not (key in again and named[key] == last.settings.get(key))]
     is_same_file = file is None or (last.file is not None and file.resolve() == last.file.resolve())
     return is_same_file and set(new) <= set(INPUT_KEYS)
+
+
+def _recalled(last: LastRun, named: Layer, file_then: Layer, file_now: Layer, carries_on: bool) -> Layer:
+    """Of the last run's flags, those that neither this command nor an edit to the file has overtaken."""
+    kept = last.settings if carries_on else matching(last.settings, [*ALWAYS_RECALLED, *INPUT_KEYS])
+    first = min((at for at, keys in enumerate(INPUT_ORDER) if named.keys() & keys), default=len(INPUT_ORDER))
+    replaced = {*named, *(key for keys in INPUT_ORDER[first:] for key in keys)}
+    return {key: last.settings[key] for key in kept if key not in replaced and file_then.get(key) == file_now.get(key)}
 
 
 def _for_endpoint(in_file: Layer, named: Layer) -> Layer:

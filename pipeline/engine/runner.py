@@ -48,15 +48,15 @@ def check_stages(stages: Sequence[Stage]) -> None:
             stage.check()
 
 
-def run_stages(stages: Sequence[Stage], executor: Executor, policy: Policy, force: bool = False) -> list[str]:
-    """Returns the names of those that had something to do. `force` redoes each of them."""
+def run_stages(stages: Sequence[Stage], executor: Executor, policy: Policy, force: str | None = None) -> list[str]:
+    """Returns the names of those that had something to do. `force`, a name for their items, redoes each of them."""
     worked, forcing = [], stages[0].folder.with_name(FORCING)
     for stage in stages:
         if stage.skipped:
             log.info("%s: skipped (%s)", stage.name, stage.skipped)
             continue
         if force:
-            _forget_once(stage, forcing, f"{stages[0].name} to {stages[-1].name}")
+            _forget_once(stage, forcing, f"{stages[0].name} to {stages[-1].name} of {force}")
         if did_work := stage.run(executor, policy):
             worked.append(stage.name)
         mark = read_mark(stage.home) or {}

@@ -1,5 +1,6 @@
 """Finding videos in their sources, and giving each an id."""
 
+import logging
 import os
 import posixpath
 from collections import Counter
@@ -8,19 +9,21 @@ from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
-from videoprose.common.errors import UserError
+from videoprose.common.errors import UserError, examples
 from videoprose.common.files import read_text
-from videoprose.common.video_names import VIDEO_EXTENSIONS
+from videoprose.common.video_names import SYSTEM_FOLDERS, VIDEO_EXTENSIONS
 from videoprose.pipeline.inputs.source import USERS_CACHE, Cache, Source
 from videoprose.pipeline.inputs.sources import is_url, source_at
 from videoprose.pipeline.inputs.video import Video
+
+log = logging.getLogger(__name__)
 
 
 def find_videos(addresses: Sequence[str | Path], cache: Cache = USERS_CACHE) -> dict[str, Video]:
     """By id: the path inside its folder, or a named file's stem. The extension stays only where two would collide."""
     found: dict[str, tuple[Source, str]] = {}  # by address
     folders: dict[str, Source] = {}  # files of one folder share its listing
-    for address in addresses:
+    for address in _outside_system_folders(addresses):
         source = source_at(address, cache)
         if not source.exists():
             raise UserError(f"{address} does not exist. Name a folder of videos.")
@@ -58,6 +61,15 @@ def read_list(path: Path) -> list[str]:
     if not named:
         raise UserError(f"{path} lists no videos. Put a path or an address on each line.")
     return [line if is_url(line) else str(path.parent / os.path.expanduser(line)) for line in named]  # noqa: PTH111
+
+
+def _outside_system_folders(addresses: Sequence[str | Path]) -> Sequence[str | Path]:
+    """`share/*` names a share's bin too. Someone who names nothing else means it."""
+    inside = dict.fromkeys(each for each in addresses if SYSTEM_FOLDERS & set(str(each).lower().split("/")))
+    if not inside or inside.keys() == set(addresses):
+        return addresses
+    log.warning("These are a system's previews, bins or snapshots, and are passed over: %s", examples(inside))
+    return [each for each in addresses if each not in inside]
 
 
 def _shared_folder(addresses: Sequence[str]) -> str:

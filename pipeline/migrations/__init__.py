@@ -11,7 +11,7 @@ from videoprose.common.files import read_json
 from videoprose.pipeline import last_run
 from videoprose.pipeline.engine.runner import only_run_in
 from videoprose.pipeline.engine.stage import Stage
-from videoprose.pipeline.migrations import folders, pretrained_captions, probes
+from videoprose.pipeline.migrations import folders, pretrained_captions, probes, served_answers
 from videoprose.pipeline.stages.raw_videos import PROBES, RawVideos
 
 
@@ -28,6 +28,7 @@ def before_work(stages: Sequence[Stage]) -> None:
     videos = stages[0]
     assert isinstance(videos, RawVideos)
     probes.migrate(videos)
+    served_answers.migrate(videos.family, videos.folder.parent)
     pretrained_captions.migrate(videos, stages[1])
 
 

@@ -12,24 +12,24 @@ from videoprose.common.hub import cached_revisions
 from videoprose.common.settings import flatten
 from videoprose.common.telemetry import is_telemetry
 from videoprose.models.bundle import DESCRIPTION
-from videoprose.models.served import PROMPT
 from videoprose.pipeline import last_run
 from videoprose.pipeline.config import build_config, default_paths
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.engine.stage import MARK, read_mark
 from videoprose.pipeline.engine.step import REDO
-from videoprose.pipeline.families import family_named, served
+from videoprose.pipeline.families import family_named
 from videoprose.pipeline.families.base import BUNDLE
+from videoprose.pipeline.families.served import Served
 from videoprose.pipeline.families.vlm import VisionLanguage
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.sources import is_url, source_at
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.last_run import INPUT_KEYS, LastRun
-from videoprose.pipeline.migrations import probes
+from videoprose.pipeline.migrations import probes, served_answers
 from videoprose.pipeline.model_choice import Trained
-from videoprose.pipeline.outputs import corrections
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
 from videoprose.pipeline.outputs.places import Places
+from videoprose.pipeline.outputs.versions import LISTING, Listing
 from videoprose.pipeline.settings import MODEL_DEFAULTS, Config
 from videoprose.pipeline.stages.probing import Probing
 from videoprose.pipeline.stages.raw_videos import PROBES
@@ -47,7 +47,7 @@ def migrate(folder: Path) -> None:
         config = build_config(whole.settings, {"served.endpoint": endpoint})
         config = _at_its_revision(config, folder, captions)
         last = _of_run(config, folder) if of_run else _of_captions(config, whole, folder)
-        _key_answers_by_server(config, captions / "journals" if of_run else captions)
+        served_answers.note_server(Served(config), folder)
         _complete_key(config, captions, of_run)
     else:
         last = _of_first_captions(exports)
@@ -131,14 +131,6 @@ def _at_its_revision(config: Config, folder: Path, captions: Path) -> Config:
     return config
 
 
-def _key_answers_by_server(config: Config, journals: Path) -> None:
-    """They are taken to be the last server's. Those to a user's own prompt were cut short, and are asked for again."""
-    settings = served.Served(config).own
-    old = journals / f"{digest(['served', settings.model_dump(include=served.ASKING)])}.jsonl"
-    if old.exists() and settings.endpoint and settings.prompt == PROMPT:
-        old.rename(journals / served.answers_journal(settings))
-
-
 def _complete_key(config: Config, captions: Path, of_run: bool) -> None:
     """The stage's key lacked the settings of a model that needs no bundle, other than those of its segments."""
     family = family_named(config.model)(config)
@@ -163,6 +155,12 @@ def _forget_telemetry(features: Path) -> None:
 
 
 def _drop_removed_words(exports: CaptionFolder) -> None:
-    """Corrections did not reach the report until the next run, and never left the index's files."""
-    if (exports.work / corrections.FILE).exists():
-        exports.drop_old_wording(exports.corrections())
+    """Telemetry goes from the exports, and what corrections removed goes from the report and the index."""
+    listed = Listing(exports.work / LISTING).captions()
+    drones = [
+        replace(each, speech=()) for each in listed.values() if is_telemetry([cue[0] for cue in each.speech or ()])
+    ]
+    if drones:
+        exports.write(drones)
+    if changed := [each for each in exports.captions().values() if each != listed.get(each.id)]:
+        exports.drop_old_wording(changed)

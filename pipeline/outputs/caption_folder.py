@@ -1,6 +1,7 @@
 """A folder of captions that people read and correct. Their edits are taken in before anything is replaced."""
 
 import math
+import re
 import shutil
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -28,6 +29,8 @@ from videoprose.pipeline.outputs.written_files import FORMAT_VERSION, JOURNAL, W
 WORK_FOLDER = ".videoprose"
 CONFLICTS, STAMP = "conflicts.jsonl", "written.stamp"
 WORD_INDEXES = "search/words*.lance"
+# How we know our own among the files that are never read back.
+OPENINGS = {REPORT: rb".*<title>[^<]*videoprose", **dict.fromkeys([FAILURES, WARNINGS, CONFLICTS], rb'\{"id": ')}
 
 
 class CaptionFolder:
@@ -39,10 +42,11 @@ class CaptionFolder:
         A correction has the search index's words dropped, unless the caller is about to replace them.
         """
         self.path, self.work, self._of_run, self._drops_index = path, path / WORK_FOLDER, of_run, drops_index
+        taken = [name for name, opening in OPENINGS.items() if not of_run and _opens_otherwise(path / name, opening)]
         if not of_run and not (self.work / JOURNAL).exists():
-            lists = () if (self.work / "report").exists() else (FAILURES, WARNINGS)
-            if taken := [name for name in (*WRITERS, REPORT, CONFLICTS, *lists) if (path / name).exists()]:
-                raise UsageError(f"{path / taken[0]} is not ours, and would be replaced. Choose another --out.")
+            taken += [name for name in WRITERS if (path / name).exists()]
+        if taken:
+            raise UsageError(f"{path / taken[0]} is not ours, and would be replaced. Move it, or choose another --out.")
         first_format.migrate(path, self.work, of_run)
         self._versions = Versions(self.work / VERSIONS)
 
@@ -55,6 +59,10 @@ class CaptionFolder:
         if not (self.work / CORRECTIONS).exists():
             return []
         return [caption for caption in self.captions().values() if caption.correction]
+
+    def corrected_speech(self) -> dict[str, object]:
+        """By content, the transcripts that a person has changed."""
+        return {key: each.speech for key, each in self._corrections.by_content.items() if each.speech is not None}
 
     def corrected(self, captions: Sequence[Caption], failed: Collection[str] = ()) -> list[Caption]:
         """What `write` would show."""
@@ -104,6 +112,8 @@ class CaptionFolder:
         self._report_troubles(shown, earlier, prune)
         self._corrections.save()
         self._listing.update(listed, changed)  # last, since until now the files have shown the earlier versions
+        if prune:
+            Places(self.work).keep_only({*listed, *failed})
         if not (in_the_way or (self.path / CONFLICTS).exists()):  # which are reported every time
             write_text(stamp, self._stamp(inputs))
 
@@ -202,6 +212,13 @@ class CaptionFolder:
             write_json_lines(self.path / CONFLICTS, conflicts)
         else:
             (self.path / CONFLICTS).unlink(missing_ok=True)
+
+
+def _opens_otherwise(path: Path, opening: bytes) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(start := file.read(2000)) and not re.match(opening, start, re.S)
 
 
 def _covered(caption: Caption) -> float:

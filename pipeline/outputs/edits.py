@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.outputs.caption import Caption, Sentence
-from videoprose.pipeline.outputs.subtitles import srt_text
+from videoprose.pipeline.outputs.subtitles import from_srt, srt_text
 
 SAME_TIME = 0.011  # seconds; some subtitle editors keep only hundredths
 SHORTEST_GAP = 0.5  # seconds that a new sentence needs to itself, or it shares its neighbour's
@@ -35,8 +35,19 @@ def changes(base: Caption, said: Said) -> list[Change]:
         for each in old
         for form in (each.text.encode("ascii", "replace").decode(), srt_text(each.text), each.text)
     }
-    new = [(text, None) for text in _split(said, spellings)] if isinstance(said, str) else said
-    new = [(spellings.get(text, text), span) for text, span in new]
+    has_lines = any("\n" in each.text for each in old)  # as an answer to a user's own prompt may
+
+    def meant(text: str) -> str:
+        line = " ".join(text.split())
+        return spellings.get(line) or from_srt("\n".join(text.strip().splitlines()) if has_lines else line, base.text)
+
+    parts: Sequence[tuple[str, Span | None]]
+    if isinstance(said, str):
+        is_one = has_lines and len(old) == 1 and said.strip()
+        parts = [(text, None) for text in ([said] if is_one else _split(said, spellings))]
+    else:
+        parts = said
+    new = [(meant(text), span) for text, span in parts]
     found: list[Change] = []
     matcher = SequenceMatcher(None, [each.text for each in old], [text for text, _ in new], autojunk=False)
     for _, first, last, new_first, new_last in matcher.get_opcodes():

@@ -1,7 +1,7 @@
 """Where each video of a caption folder lies, so that it keeps its id and no other video takes it."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import count
@@ -46,7 +46,14 @@ class Places:
         }
 
     def renamed(self) -> dict[str, str]:
-        return {name: record["now"] for name, record in self._journal.records.items() if "now" in record}
+        """Each id that was given up, with the latest of its video."""
+        steps = {name: record["now"] for name, record in self._journal.records.items() if "now" in record}
+        latest = {}
+        for name, now in steps.items():
+            while now in steps:  # it ends, since an id is given up only for one that has a place
+                now = steps[now]
+            latest[name] = now
+        return latest
 
     def name(self, found: Mapping[str, Video], content: Callable[[Video], str | None]) -> dict[str, Video]:
         """A file keeps its id unless it is given a longer one. A namesake gets its folders' names before its own."""
@@ -70,7 +77,7 @@ class Places:
             named[name] = replace(video, id=name)
         return dict(sorted(named.items()))
 
-    def note(self, videos: Iterable[Video], prune: bool = False) -> None:
+    def note(self, videos: Iterable[Video]) -> None:
         """Videos as they were probed. One that can't be read has no fingerprint."""
         records = {video.id: self._record(video) for video in videos}
         by_place = {_place(record): name for name, record in records.items()}
@@ -82,11 +89,13 @@ class Places:
             copy = by_content.get(record["fingerprint"])
             if now := by_place.get(_place(record)) or (copy and self.is_gone(name) and copy):
                 records[name] = {"format_version": FORMAT_VERSION, "now": now}
-            elif prune:
-                records[name] = {}
         if changed := {name: record for name, record in records.items() if record != self._journal.records.get(name)}:
             self._journal.add(changed)
             self._journal.keep_only(list(self._journal.records))
+
+    def keep_only(self, names: Collection[str]) -> None:
+        if pruned := [name for name, _ in self._placed() if name not in names]:
+            self._journal.add({name: {} for name in pruned})
 
     def is_gone(self, name: str) -> bool:
         """A bucket is not asked."""

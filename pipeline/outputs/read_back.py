@@ -86,7 +86,7 @@ def read_results(text: str) -> Iterator[Saved]:
     try:
         document = json.loads(text)
         for video, sentences in document["results"].items():
-            said = [(" ".join(each["sentence"].split()), _span(each.get("timestamp"))) for each in sentences]
+            said = [(each["sentence"].strip(), _span(each.get("timestamp"))) for each in sentences]
             provenance = document.get("provenance", {}).get(video, MODEL_LABELLED)
             yield Saved(video, [each for each in said if each[0]], str(provenance))
     except (KeyError, TypeError, AttributeError) as error:

@@ -34,6 +34,11 @@ def srt_text(text: str) -> str:
     return _one_line(text).translate(_SRT_LOOKALIKES)
 
 
+def from_srt(text: str, original: str) -> str:
+    """With the characters back that `original` has, and that SRT had in other forms."""
+    return text.translate({form: plain for plain, form in _SRT_LOOKALIKES.items() if chr(plain) in original})
+
+
 def webvtt(cues: Iterable[Cue], language: str | None = None) -> str:
     blocks = (f"\n{_span(seconds, '.')}\n{html.escape(_one_line(text), quote=False)}\n" for text, seconds in cues)
     return "WEBVTT\n" + (f"Language: {_one_line(language)}\n" if language else "") + "".join(blocks)

@@ -29,6 +29,7 @@ class Evaluate(KeyedStage, Report):
             "the references' times": self._timed_references(),
             "the splitting of words": has_marks(texts) or is_unspaced(texts),
             "the corrections": [each.timed_sentences for each in self._captions.published.corrections()],
+            "the corrected speech": self._captions.published.corrected_speech(),
         }
         return {name: digest(value) for name, value in later.items() if value} | {
             "the captions": content_digest(self._captions.home / "captions.json"),

@@ -96,20 +96,15 @@ class RawVideos(Stage):
 
 
 class NewVideos(RawVideos):
-    """As `caption` has it: they join those that the folder has, or with `prune` take their place."""
+    """As `caption` has it: they join those that the folder has."""
 
-    def __init__(self, folder: Path, family: Family, addresses: Sequence[str | Path], prune: bool) -> None:
-        super().__init__(folder, family, addresses)
-        self.prune = prune
-
-    @cached_property
     def places(self) -> Places:
         return Places(self.folder.parent, self.config.video_cache)
 
     @cached_property
     def step(self) -> Probing:
         probing = self._probing(self._found)
-        named = self._found if self.prune else self.places.name(self._found, probing.content)
+        named = self.places().name(self._found, probing.content)
         return probing if named == self._found else self._probing(named)
 
     def run_steps(self, executor: Executor, policy: Policy) -> None:
@@ -122,7 +117,7 @@ class NewVideos(RawVideos):
         Stage.reopen(self)
 
     def publish(self) -> None:
-        self.places.note([*self.step.items.values(), *self.videos], self.prune)
+        self.places().note([*self.step.items.values(), *self.videos])
 
 
 class LabelledVideos(RawVideos):

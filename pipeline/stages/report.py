@@ -112,13 +112,14 @@ class FolderReport(Report):
         with suppress(UserError, ValueError, KeyError):  # missing or damaged
             before = _reasons([self.home / name])
         others = before.keys() - self._videos.step.items.keys()
-        listed = {each.id for each in self._listed} if others else set()
-        kept = {each: before[each] for each in others if each in listed or not self._videos.places.is_gone(each)}
-        return kept | super().earlier(name)
+        if others:
+            listed, places = {each.id for each in self._listed}, self._videos.places()
+            others = {each for each in others if each in listed or not places.is_gone(each)}
+        return {each: before[each] for each in others} | super().earlier(name)
 
     def pictured_videos(self) -> dict[str, Video]:
         """A bucket that this command doesn't name is not contacted."""
-        placed = self._videos.places.videos().items()
+        placed = self._videos.places().videos().items()
         earlier = {
             name: replace(each, source=None) if each.source and each.source.is_remote else each for name, each in placed
         }

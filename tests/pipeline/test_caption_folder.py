@@ -93,6 +93,14 @@ def test_a_users_file_with_the_name_of_an_output_stops_the_first_command(name, t
         write(tmp_path, "a")
 
 
+@pytest.mark.parametrize("name", ["report.html", "conflicts.jsonl"])
+def test_so_does_one_that_is_put_there_later(name, tmp_path):
+    write(tmp_path, "a")
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(UsageError, match=f"{name} is not ours"):
+        write(tmp_path, "ab")
+
+
 def test_a_rewritten_file_and_its_copy_keep_their_mode(tmp_path):
     write(tmp_path, "a")
     private = [tmp_path / name for name in ("captions.csv", "captions.json", "subtitles/a.vtt")]

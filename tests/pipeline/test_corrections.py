@@ -335,3 +335,14 @@ def test_an_earlier_models_rows_in_a_released_table_dont_pass_for_a_persons(tmp_
     )
     CaptionFolder(folder.path).write()
     assert [each.id for each in CaptionFolder(folder.path).corrections()] == ["v08", "v09", "v10"]
+
+
+@pytest.mark.parametrize("file", EDITABLE)
+def test_a_whole_answer_is_still_json_after_a_correction(tmp_path, file):
+    folder, answer = Folder(tmp_path), json.dumps({"note": "Two men. Both sit.", "people": 2}, indent=1)
+    folder.write(caption("a", [answer]))
+    folder.edit(file, "sit", "stand")
+    folder.write(caption("a", [answer]))
+    (corrected,) = CaptionFolder(tmp_path).captions()["a"].sentences
+    assert json.loads(corrected) == {"note": "Two men. Both stand.", "people": 2}
+    assert "subtitles" in file or corrected == answer.replace("sit", "stand")

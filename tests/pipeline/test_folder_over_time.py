@@ -147,3 +147,40 @@ def test_a_shares_previews_and_bin_are_not_sent(folder):
         folder.move(f"raw_videos/v0{number}.mp4", f"share/{place}trip.mp4")
     folder.caption("share")
     assert (folder.texts(), len(folder.server.requests)) == ({"trip": "Thing 1."}, 1)
+    folder.caption(*(folder.project / "share").iterdir())  # as a shell makes of share/*
+    assert (folder.texts(), len(folder.server.requests)) == ({"trip": "Thing 1."}, 1)
+
+
+def test_prune_mixes_up_no_namesakes_and_keeps_a_corrected_video_in_its_place(folder):
+    for number in range(3):
+        folder.move(f"raw_videos/v0{number}.mp4", f"day{number}/clip.mp4")
+    folder.caption("day0")
+    folder.caption("day1")
+    table = folder.path / "captions.csv"
+    table.write_text(table.read_text().replace("Thing 1.", "Mine."))
+    folder.server.answer = lambda number, _: said("" if number == 3 else "Last.")
+    folder.caption("day1", "--prune", "--force", status=1)
+    assert folder.texts() == {"clip": "Mine.", "day1/clip": "Thing 2."}
+    folder.caption("day2", "--prune")
+    assert folder.texts() == {"clip": "Mine.", "day2/clip": "Last."}
+    assert Archive(folder.path).videos().keys() == {"clip", "day2/clip"}
+
+
+def test_a_forced_command_that_stopped_spares_no_other_video(folder):
+    folder.caption("raw_videos/v00.mp4", "raw_videos/v01.mp4")
+    folder.server.answer = lambda number, _: refused(402, "no credit") if number == 3 else said("Anew.")
+    folder.caption("raw_videos/v00.mp4", "--force", status=1)
+    folder.caption("raw_videos/v01.mp4", "--force")
+    assert folder.texts()["v01"] == "Anew."
+
+
+def test_a_video_renamed_twice_has_one_row_and_status_needs_no_video(folder):
+    folder.caption("raw_videos/v00.mp4")
+    folder.server.answer = lambda number, _: said("" if number == 2 else "Anew.")
+    folder.move("raw_videos/v00.mp4", "b.mp4")
+    folder.caption("b.mp4", "--force", status=1)
+    folder.move("b.mp4", "c.mp4")
+    folder.caption("c.mp4", "--retry-failed")
+    (folder.project / "c.mp4").unlink()
+    assert folder.texts() == {"c": "Anew."}
+    assert {state.split()[0] for state in folder.project.status("--out", "captions").values()} == {"done"}

@@ -21,7 +21,7 @@ def test_what_status_calls_done_a_resumed_stage_builds_on(finished, file):
     assert kinds(finished, "--out", "artifacts") == ["done"] * 5
     resumed = finished.pipeline("run", "--out", "artifacts", "--only", "captions", "--executor", "local")
     assert "captions: up to date" in resumed.err
-    assert "As before in artifacts: train.epochs=1." in resumed.err
+    assert "train.epochs=1. --reset forgets them." in resumed.err
 
 
 def test_an_edit_to_the_file_wins_over_an_old_flag_and_other_flags_start_afresh(finished):
@@ -63,5 +63,25 @@ def test_other_settings_without_effect_are_named(finished):
     assert "have no effect on run with the model sfg: sgn.*." in finished.pipeline("run", "--to", "raw_videos").err
     assert "without captions.search=beam" in finished.pipeline("status", "--set", "captions.beam_width=3").err
     assert "--endpoint needs --model" in finished.pipeline("caption", "raw_videos", "--endpoint", "http://a.test").err
+    with pytest.raises(UsageError, match=r"sfg\.anchors would have no effect on caption"):
+        Captioner.load(finished / "artifacts/04_train/model", {"sfg.anchors": 7})
     with pytest.raises(UsageError, match=r"train\.epochs would have no effect on caption"):
         Captioner.load(finished / "artifacts/04_train/model", {"train.epochs": 2})
+
+
+def test_a_remembered_file_is_mentioned_and_names_no_server(fresh, server):
+    served = f"model: served\nserved: {{model: {server.flags[1]}, endpoint: '{server.flags[3]}'}}\n"
+    (fresh / "other.yaml").write_text((fresh / "pipeline.yaml").read_text() + served)
+    assert fresh.pipeline(*TO_CAPTIONS, "--config", "other.yaml").status == 0
+    fresh.add_video("new", split="test")
+    assert (fresh.pipeline(*TO_CAPTIONS).status, len(server.requests)) == (2, 3)
+    assert f"--config={fresh / 'other.yaml'}" in fresh.pipeline("status").err
+
+
+def test_another_flag_keeps_the_prompt_and_the_videos_and_says_what_it_drops(fresh, server):
+    (fresh / "raw_videos").rename(fresh / "footage")
+    flags = ("--videos", "footage", "--set", "served.prompt=Count.", "--set", "features.decode_deadline=99")
+    fresh.pipeline(*TO_CAPTIONS, *server.flags, *flags)
+    result = fresh.pipeline(*TO_CAPTIONS, *server.flags, "--annotations", "captions.csv", "--set", "served.timeout=300")
+    assert (result.status, len(server.requests)) == (0, 3)
+    assert "this one is without features.decode_deadline=99" in result.err

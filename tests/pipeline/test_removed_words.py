@@ -5,11 +5,19 @@ import shutil
 import lancedb
 import pytest
 from support.projects import pipeline
+from support.scenes import ffmpeg
 
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.search.archive import Archive
 
-pytestmark = pytest.mark.usefixtures("without_java")
+
+@pytest.fixture(autouse=True)
+def scores_without_meteor(monkeypatch, tmp_path):
+    """ffmpeg stays on the PATH."""
+    (tmp_path / "bin").mkdir()
+    if program := shutil.which("ffmpeg"):
+        (tmp_path / "bin/ffmpeg").symlink_to(program)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
 
 
 def holding(word, *folders):
@@ -69,3 +77,19 @@ def test_a_removed_name_leaves_every_export_and_the_index(finished, command, thr
         command == "run",
     )
     assert "v09" in pipeline("search", "neighbour", "--by", "words", "--out", out).out
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
+def test_a_name_removed_from_a_runs_transcript_does_not_come_back(fresh, server):
+    (fresh / "track.srt").write_text("1\n00:00:00,200 --> 00:00:01,200\nGood morning, Zbigniew.\n")
+    ffmpeg(
+        "-i", fresh / "raw_videos/v00.mp4", "-i", fresh / "track.srt", "-c:s", "mov_text", fresh / "raw_videos/a.mp4"
+    )
+    fresh.add_caption("a", split="test")
+    command = ("run", *server.flags, "--executor", "local", "--speech", "--set", "speech.model=openai/whisper-tiny")
+    exports = fresh / "artifacts/05_captions", fresh / "artifacts/06_evaluate"
+    fresh.pipeline(*command)
+    assert holding("Zbigniew", *exports) == {"captions.json", "report.html"}
+    (path := exports[0] / "captions.json").write_text(path.read_text().replace(", Zbigniew", ""))
+    assert (fresh.pipeline(*command).status, holding("Zbigniew", *exports)) == (0, set())

@@ -218,3 +218,21 @@ def test_a_clusters_copies_of_a_buckets_videos_are_removed(released):
         (released / "corrected/.cache" / name).touch()
     released.status("--out", "corrected")
     assert [path.name for path in (released / "corrected/.cache").iterdir()] == ["mine"]
+
+
+@only("format_2")
+def test_a_drones_position_leaves_the_exports_on_opening(released):
+    def holding():
+        paths = (path for path in (released / "spoken").rglob("*.*") if ".videoprose" not in path.parts)
+        return {path.name for path in paths if "GPS (" in path.read_text()}
+
+    assert holding() == {"drone.vtt", "captions.json", "report.html"}
+    assert released.pipeline("search", "GPS", "--by", "words", "--out", "spoken").out == ""
+    assert holding() == set()
+
+
+@only("format_2")
+def test_an_earlier_model_of_the_last_server_is_not_paid_for_again(released, server):
+    flags, record = at_server(released, "served", server), released / "served/.videoprose/last_run.json"
+    record.write_text(record.read_text().replace(server.flags[1], "maker/later"))
+    assert worked_on(released.pipeline("caption", *CAPTIONED[:2], *flags, "--out", "served")) == set()
