@@ -83,12 +83,7 @@ def caption(options: Namespace) -> int:
         raise UserError(f"None of the videos could be captioned; see {options.out / 'failures.jsonl'}.")
     for each in written[:MOST_CAPTIONS_PRINTED]:
         print(f"{each.id}: {each.text}")
-    log.info(
-        "Captioned: %d. %s has them with any earlier ones, as JSON, CSV and subtitles. See %s",
-        len(written),
-        options.out,
-        options.out / REPORT,
-    )
+    log.info("The folder %s has all its captions as JSON, CSV and subtitles. See %s", options.out, options.out / REPORT)
     return SOME_VIDEOS_FAILED if some_failed else DONE
 
 
