@@ -62,11 +62,7 @@ def project_config(options: Namespace) -> tuple[Config, LastRun]:
     if not config.has_inputs and chosen.keys().isdisjoint(INPUT_KEYS):
         config = build_config(defaults, last.inputs, chosen)
     check_use(config, named, in_file if options.command == "run" else (), trains=True)
-    idle = unused(config, last.settings, trains=True)
-    if told := told | {key: value for key, value in recalled.items() if key not in idle}:
-        log.info("As before in %s: %s. --reset forgets them.", out, described(told))
-    if dropped := {key: value for key, value in last.settings.items() if key not in (*flags, *in_file, *idle)}:
-        log.info("Unlike the last run in %s, this one is without %s.", out, described(dropped))
+    _tell_changes(config, last, told | recalled, {*flags, *in_file})
     return config, LastRun(flags, config.endpoint, file, in_file, inputs_of(config))
 
 
@@ -108,6 +104,14 @@ def _recalled(last: LastRun, named: Layer, file_then: Layer, file_now: Layer, ca
     first = min((at for at, keys in enumerate(INPUT_ORDER) if named.keys() & keys), default=len(INPUT_ORDER))
     replaced = {*named, *(key for keys in INPUT_ORDER[first:] for key in keys)}
     return {key: last.settings[key] for key in kept if key not in replaced and file_then.get(key) == file_now.get(key)}
+
+
+def _tell_changes(config: Config, last: LastRun, recalled: Layer, still_set: set[str]) -> None:
+    idle = unused(config, last.settings, trains=True)
+    if kept := {key: value for key, value in recalled.items() if key not in idle}:
+        log.info("As before in %s: %s. --reset forgets them.", config.out, described(kept))
+    if dropped := {key: value for key, value in last.settings.items() if key not in {*still_set, *idle}}:
+        log.info("Unlike the last run in %s, this one is without %s.", config.out, described(dropped))
 
 
 def _for_endpoint(in_file: Layer, named: Layer) -> Layer:
