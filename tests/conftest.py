@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 from support.chat_server import KEY, chat_server
+from support.decoders import reused_decoders
 from support.projects import make_project
 
 from videoprose.eval.java import Meteor
@@ -12,6 +13,12 @@ settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def decoders():
+    with reused_decoders():
+        yield
 
 
 @pytest.fixture(scope="session")

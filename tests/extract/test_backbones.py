@@ -81,6 +81,7 @@ def test_a_torchvision_cnn_sees_a_clip_centred_on_each_row(video, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "width"), [("x3d_xs", 2048), ("slowfast_r50", 2304)])
+@pytest.mark.slow
 def test_pytorchvideo_checkpoints_load_and_a_video_shorter_than_a_window_gets_a_row(name, width, tmp_path):
     from pytorchvideo.models import hub
 

@@ -68,6 +68,7 @@ def test_clip_grouping_keeps_the_informative_frame_where_chance_keeps_half(encod
     assert np.mean([video.informative[encoding.frames.rows[0]].mean() for video, encoding in encodings]) > 0.85
 
 
+@pytest.mark.slow
 def test_the_anchors_picks_cover_the_events(encodings):
     covered = [len(set(video.event[encoding.picks[-1][0]])) / len(video.nouns) for video, encoding in encodings]
     assert np.mean(covered) > 0.85  # anchors that crowd together, as free queries and keys do, cover two thirds

@@ -38,6 +38,7 @@ def trained(trainer):
 
 
 @pytest.mark.parametrize("name", ["sfg", "sgn"])
+@pytest.mark.slow
 def test_a_model_learns_to_tell_its_videos_apart(name, tmp_path):
     trainer = trainer_for(tmp_path / "checkpoint", name, epochs=6, min_steps_per_epoch=40)
     trained(trainer)

@@ -11,7 +11,7 @@ from support.s3_server import SECRET, S3Server
 
 from videoprose.pipeline.inputs.buckets import Bucket
 
-pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is not installed")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is not installed")]
 ODD_NAMES = ["a b+c%20d.mp4", "deep/er/[1]*?#&.MP4", "zürich 東京.mp4"]
 LAST_STAGE = ("run", "--to", "captions", "--executor", "local")
 
@@ -61,7 +61,6 @@ def on_disk(project, s3):
     return results(project, "local")
 
 
-@pytest.mark.slow
 def test_a_bucket_larger_than_the_cache_is_downloaded_once_and_a_rerun_only_lists_it(
     finished, s3, downloads, monkeypatch
 ):
@@ -111,7 +110,6 @@ def test_a_wrong_address_is_named_and_a_password_in_one_is_not(finished, s3):
     assert (result.status, SECRET in result.err) == (2, False)
 
 
-@pytest.mark.slow
 def test_throttling_and_a_server_killed_mid_run_cost_no_video(finished, s3, monkeypatch):
     opened, open_object, restart = [], s3fs.S3FileSystem._open, threading.Timer(2, s3.start)
 

@@ -33,6 +33,7 @@ def shown(find):
     return [card.get_attribute("data-id") for card in find("article:not([hidden])")]
 
 
+@pytest.mark.slow
 def test_the_report_of_a_run(finished, browser, without_java):
     (finished / "raw_videos/bad.mp4").write_text("<html>")
     finished.add_caption("bad")
@@ -68,6 +69,7 @@ def test_the_report_of_a_run(finished, browser, without_java):
     assert shown(find) == ["v10"]
 
 
+@pytest.mark.slow
 def test_sgn_on_imported_features_shows_its_phrases_without_thumbnails(fresh, browser, without_java):
     with h5py.File(fresh / "rows.h5", "w") as file:
         for number in range(len(SPLITS)):
@@ -81,6 +83,7 @@ def test_sgn_on_imported_features_shows_its_phrases_without_thumbnails(fresh, br
     assert all("gradient" in lane.value_of_css_property("background-image") for lane in find(".heat", card))
 
 
+@pytest.mark.slow
 def test_the_report_of_caption_can_leave_the_pictures_out(finished, browser):
     command = ("caption", "raw_videos", "--model", "artifacts/04_train/model", "--set", "report.videos=4")
     for flags, pictures in ((), 4 * 8), (("--set", "report.thumbnails=false"), 0):
@@ -90,6 +93,7 @@ def test_the_report_of_caption_can_leave_the_pictures_out(finished, browser):
     assert "4 of 12 are shown" in find("body")[0].text
 
 
+@pytest.mark.slow
 def test_names_captions_and_reasons_stay_text(browser, tmp_path):
     steps = [
         {"word": MARKUP, "groups": [{"weight": 100, "words": [100] * number, "frames": [100]}]} for number in (0, 1)
@@ -119,6 +123,7 @@ def test_of_ten_thousand_videos_a_stated_sample_holds_the_best_and_all_the_worst
     assert sampling.startswith("200 of 10,000 are shown")
 
 
+@pytest.mark.slow
 def test_the_least_confident_videos_can_be_put_first(browser, tmp_path):
     two = [("One.", (0, 0.5)), ("Two.", (0.5, 1))]
     confidences = {"a": (0.5, 0.6), "b": (0.9, 0.0), "c": (), "d": (None, 0.3)}

@@ -57,6 +57,7 @@ def test_a_bad_answer_is_a_failure_and_never_a_caption(fresh, server):
     assert (fresh.pipeline(*command, "--retry-failed").status, len(server.requests)) == (0, 12 + 7)
 
 
+@pytest.mark.slow
 def test_retry_after_is_honoured_and_a_silent_server_times_out(fresh, server):
     def answer(number, body):
         time.sleep(4 * (number == 2))

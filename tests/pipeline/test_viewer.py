@@ -186,6 +186,7 @@ class Page:
 
 
 @pytest.mark.parametrize("width", [1200, 360])
+@pytest.mark.slow
 def test_search_then_play_then_correct(browser, viewer, folder, width):
     page = Page(browser, viewer.address, width)
     page.type("#search input", "red shadow", Keys.ENTER)
@@ -212,6 +213,7 @@ def test_search_then_play_then_correct(browser, viewer, folder, width):
     assert browser.get_log("browser") == []
 
 
+@pytest.mark.slow
 def test_the_least_confident_come_first_and_text_stays_text(browser, viewer, folder):
     page = Page(browser, viewer.address)
     page["[data-list=doubts]"].click()
@@ -232,6 +234,7 @@ def test_the_least_confident_come_first_and_text_stays_text(browser, viewer, fol
     assert stored(folder, "sea") == [("<b>Surf</b>", 0, 1), (MARKUP, 2, 4)]
 
 
+@pytest.mark.slow
 def test_paging_odd_names_and_a_format_that_browsers_lack(browser, folder):
     odd = "<i>caf\udce9 & co"
     folder.add_video(f"{odd}.avi", "green", codec="mpeg4")
