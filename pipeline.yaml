@@ -258,6 +258,8 @@ served:
   # event_price: 1.5
   ## An answer that reaches this is a failure. A model that thinks first needs several thousand.
   # max_tokens: 300
+  ## More fields for each request, as JSON, such as '{"reasoning_effort": "none"}'.
+  # fields: null
   ## The most that are in flight at once.
   # requests: 8
   ## Seconds to wait for an answer.

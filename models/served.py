@@ -2,10 +2,13 @@
 
 import base64
 import io
+import json
 import os
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -31,6 +34,10 @@ _PLAIN_REFUSAL = re.compile(
     r"((I['’]?m |I am )?sorry,? (but )?)?I(['’]m| am)? (can(not|['’]t)|won['’]t|(un|not )able to) (help|assist|comply)",
     re.IGNORECASE,
 )
+_UNWANTED = re.compile(
+    r"unsupported|not (support|permitted|allowed)|deprecated|unrecognized|unknown (param|field)", re.I
+)
+_FLAGGED = re.compile(r"flagged|moderation|content.{0,10}(policy|filter)", re.I)
 _TOO_MANY_IMAGES = re.compile(
     r"at most \d+ image|image.{0,40}(limit|exceed)|too many images|only .{0,20}one image", re.I
 )
@@ -55,6 +62,8 @@ class ServedSettings(Settings):
     """As for pretrained: lower gives more events."""
     max_tokens: int = Field(300, ge=1)
     """An answer that reaches this is a failure. A model that thinks first needs several thousand."""
+    fields: str | None = None
+    """More fields for each request, as JSON, such as '{"reasoning_effort": "none"}'."""
     requests: int = Field(8, ge=1, le=256)
     """The most that are in flight at once."""
     timeout: float = Field(120, gt=0)
@@ -70,6 +79,19 @@ class ServedSettings(Settings):
         if endpoint is not None and not re.match(r"https?://[^/]", endpoint):
             raise ValueError("it should be a URL such as http://localhost:8000/v1")
         return endpoint and endpoint.rstrip("/")
+
+    @field_validator("fields")
+    @classmethod
+    def _is_object(cls, text: str | None) -> str | None:
+        """In one spelling, since it enters a key."""
+        if text is None:
+            return None
+        with suppress(ValueError):
+            if isinstance(fields := json.loads(text), dict) and fields.keys().isdisjoint(
+                ["model", "messages", "stream"]
+            ):
+                return json.dumps(fields, sort_keys=True)
+        raise ValueError('it should be a JSON object such as {"top_p": 0.9}, without model, messages or stream')
 
     def caption_from(self, answer: str) -> str:
         return first_sentence(answer)[0] if self.prompt == PROMPT else whole_answer(answer)
@@ -87,26 +109,46 @@ class Answer(NamedTuple):
     text: str = ""  # all of it
     problem: str | None = None  # why there is none
     tokens: tuple[int, int] = (0, 0)  # read and written
+    dropped: tuple[str, ...] = ()  # the fields that the server would not take
+
+
+@dataclass(frozen=True)
+class Key:
+    """Read where the command runs, since a cluster's workers have another environment."""
+
+    variable: str
+    is_home: bool  # whether the endpoint is the one that the OPENAI_ variables were set for
+    secret: str | None = field(repr=False)
+
+    @classmethod
+    def of(cls, settings: ServedSettings) -> Self:
+        is_home = same_origin(str(settings.endpoint), os.environ.get("OPENAI_BASE_URL") or OPENAI)
+        variable = settings.key_variable or ("OPENAI_API_KEY" if is_home else "")
+        return cls(variable, is_home, os.environ.get(variable))
 
 
 class ServedModel:
     """What is wrong with every request is raised. What is wrong with one is its answer's `problem`."""
 
-    def __init__(self, settings: ServedSettings) -> None:
+    def __init__(self, settings: ServedSettings, key: Key) -> None:
         with missing_extra("served"):
             import openai
         assert settings.endpoint  # or the client would take its public default
-        is_home = same_origin(settings.endpoint, os.environ.get("OPENAI_BASE_URL") or OPENAI)
-        self._key_variable = settings.key_variable or ("OPENAI_API_KEY" if is_home else "")
-        self._openai, self._settings, self._key = openai, settings, os.environ.get(self._key_variable)
+        self._openai, self._settings, self._key, self._key_variable = openai, settings, key.secret, key.variable
+        hooks: dict[str, list[Any]] = {
+            "request": [] if key.is_home else [self._keep_secrets],
+            "response": [_set_status],
+        }
         self._client: Any = openai.OpenAI(
             base_url=settings.endpoint,
             api_key=self._key or "none",
             timeout=settings.timeout,
             max_retries=settings.retries,
-            http_client=openai.DefaultHttpxClient(event_hooks={"request": [] if is_home else [self._keep_secrets]}),
+            http_client=openai.DefaultHttpxClient(event_hooks=hooks),
         )
         self._options: dict[str, Any] = {"max_tokens": settings.max_tokens, "temperature": 0}
+        self._options |= json.loads(settings.fields or "{}")
+        self._dropped: list[str] = []
 
     def check(self) -> None:
         """It costs no tokens if the server lists the model. Some servers answer to names that they don't list."""
@@ -133,14 +175,15 @@ class ServedModel:
         except openai.APITimeoutError:
             return Answer(problem=f"got no answer within {self._settings.timeout:g} s; raise served.timeout")
         except openai.APIStatusError as error:
-            if error.status_code in (401, 402, 403, 404) or _TOO_MANY_IMAGES.search(error.message):
+            is_flagged = error.status_code == 403 and _FLAGGED.search(error.message)  # of this input alone
+            if (error.status_code in (401, 402, 403, 404) and not is_flagged) or _TOO_MANY_IMAGES.search(error.message):
                 raise self._hopeless(error) from None
             return Answer(problem=f"was turned down by the server ({self._without_key(error)}); try --retry-failed")
         except openai.APIConnectionError as error:
             raise self._hopeless(error) from None
         except ValueError:
             reply = None
-        return _read(reply, self._settings)
+        return _read(reply, self._settings)._replace(dropped=tuple(self._dropped))
 
     def close(self) -> None:
         self._client.close()
@@ -155,18 +198,23 @@ class ServedModel:
     def _ask(self, frames: Sequence[NDArray[np.uint8]], prompt: str) -> Any:
         pictures = [{"type": "image_url", "image_url": {"url": _data_address(frame)}} for frame in frames]
         messages = [{"role": "user", "content": [*pictures, {"type": "text", "text": prompt}]}]
+        create = self._client.chat.completions.create
         while True:
             try:
-                return self._client.chat.completions.create(
-                    model=self._settings.model, messages=messages, **self._options
-                )
-            except self._openai.BadRequestError as error:
-                if not (str(error.code).startswith("unsupported") and error.param in self._options):
+                return create(model=self._settings.model, messages=messages, extra_body=self._options)
+            except self._openai.APIStatusError as error:
+                if (name := self._unwanted_in(error)) is None:
                     raise
-                # Reasoning models take no temperature, and have another name for the limit.
-                del self._options[error.param]
-                if error.param == "max_tokens":
-                    self._options["max_completion_tokens"] = self._settings.max_tokens
+                self._dropped.append(name)
+                value = self._options.pop(name)
+                if name == "max_tokens":  # reasoning models have another name for it
+                    self._options.setdefault("max_completion_tokens", value)
+
+    def _unwanted_in(self, error: Any) -> str | None:
+        if error.status_code not in (400, 422) or not _UNWANTED.search(f"{error.code} {error.message}"):
+            return None
+        names = [error.param] if error.param in self._options else re.findall(r"\w+", error.message)
+        return next((name for name in names if name in self._options), None)
 
     def _hopeless(self, error: Any) -> UserError:
         settings = self._settings
@@ -189,6 +237,14 @@ class ServedModel:
         return (first_line(error).replace(self._key, "…") if self._key else first_line(error))[:300]
 
 
+def _set_status(response: Any) -> None:
+    """A gateway that has begun its answer can report an error only in the body."""
+    with suppress(ValueError, AttributeError):
+        if response.status_code == 200 and (problem := json.loads(response.read()).get("error")):
+            code = str(problem.get("code")) if isinstance(problem, dict) else ""
+            response.status_code = int(code) if re.fullmatch(r"[45]\d\d", code) else 502
+
+
 def _read(reply: Any, settings: ServedSettings) -> Answer:
     usage = getattr(reply, "usage", None)
     tokens = getattr(usage, "prompt_tokens", 0) or 0, getattr(usage, "completion_tokens", 0) or 0
@@ -197,7 +253,13 @@ def _read(reply: Any, settings: ServedSettings) -> Answer:
     text = content if isinstance(content := getattr(message, "content", None), str) else ""
     caption, refusal = settings.caption_from(text), _REFUSAL if settings.prompt == PROMPT else _PLAIN_REFUSAL
     if ending == "length":
-        return Answer("", "got an answer that was cut off; raise served.max_tokens", tokens)
+        return Answer(
+            "",
+            "got an answer that was cut off; raise served.max_tokens, or limit its thinking in served.fields",
+            tokens,
+        )
+    if ending in ("error", "abort"):
+        return Answer("", "got an answer that the server broke off; try --retry-failed", tokens)
     if ending == "content_filter" or getattr(message, "refusal", None) or refusal.match(caption):
         return Answer("", "was refused by the model; try another served.prompt", tokens)
     return Answer(text, None if caption else "got an empty answer; try another served.prompt", tokens)

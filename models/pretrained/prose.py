@@ -7,8 +7,8 @@ from typing import NamedTuple
 from videoprose.models.insight import Stretch
 
 SMALL_WORDS = frozenset(re.findall(r"\w+", "a an the is are and of in on at with to his her their its some while"))
-# Some chat templates open the block themselves, so that the answer holds only its end.
-_THINKING = re.compile(r"^.*</think(?:ing)?>|^\s*<think(?:ing)?>.*", re.DOTALL)
+# Some chat templates open the block themselves, so that the answer holds only its end. GLM puts its answer in a box.
+_MARKUP = re.compile(r"^.*</think(?:ing)?>|^\s*<think(?:ing)?>.*|<\|(?:begin|end)_of_box\|>", re.DOTALL)
 # "Sure!", "Okay, here's a caption:", "Option 1:", a list's marker, "The image shows".
 _PREAMBLE = re.compile(
     r"^(?:\s+|(?:sure|certainly|of course|okay|ok|alright|absolutely)(?:[!,.]|$)"
@@ -50,7 +50,7 @@ def split_sentences(paragraph: str) -> list[str]:
 
 def first_sentence(text: str) -> tuple[str, str]:
     """It, without a preamble and with a capital and a stop; and what follows it."""
-    text, rest = _PREAMBLE.sub("", _THINKING.sub("", text).replace("**", "").replace("</answer>", "")), ""
+    text, rest = _PREAMBLE.sub("", _MARKUP.sub("", text).replace("**", "").replace("</answer>", "")), ""
     if end := _END.search(text):
         text, rest = text[: end.end()], text[end.end() :]
     return as_sentence(quoted[1] if (quoted := _QUOTED.fullmatch(text.strip())) else text), rest
@@ -58,7 +58,7 @@ def first_sentence(text: str) -> tuple[str, str]:
 
 def whole_answer(text: str, is_finished: bool = True) -> str:
     """As the model wrote it, less its thinking. One that reached the limit of tokens shows it."""
-    answer = _THINKING.sub("", text).strip()
+    answer = _MARKUP.sub("", text).strip()
     return answer if is_finished or not answer else f"{answer}…"
 
 

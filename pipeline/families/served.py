@@ -11,7 +11,7 @@ from videoprose.common.errors import UsageError, VideoError
 from videoprose.common.files import digest, replacing_folder, write_json_lines
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.models.pretrained.prose import Choice, paragraph
-from videoprose.models.served import ServedModel, ServedSettings
+from videoprose.models.served import Key, ServedModel, ServedSettings
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
@@ -27,9 +27,14 @@ CUTTING = {"frames_per_event", "max_frames", "event_price"}
 ASKING = {"model", "prompt", "frame_size"}
 
 
+def _deciding(settings: ServedSettings, names: set[str]) -> dict[str, Any]:
+    """With the request's further fields, where there are any."""
+    return settings.model_dump(include=names | {"fields"} if settings.fields else names)
+
+
 def answers_journal(settings: ServedSettings) -> str:
     """With the endpoint, since two servers may have one name for two models."""
-    return f"{digest(['served', settings.model_dump(include=ASKING | {'endpoint'})])}.jsonl"
+    return f"{digest(['served', _deciding(settings, ASKING | {'endpoint'})])}.jsonl"
 
 
 class Served(Family):
@@ -56,7 +61,7 @@ class Served(Family):
             raise UsageError("A served model needs both --model NAME and --endpoint URL. There is no default address.")
 
     def check_new_model(self) -> None:
-        with closing(ServedModel(self.own)) as model:
+        with closing(ServedModel(self.own, Key.of(self.own))) as model:
             model.check()
 
     def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
@@ -68,14 +73,14 @@ class Served(Family):
         return {"served": self.own.model_dump(include=CUTTING)}
 
     def training_inputs(self, corpus: Corpus) -> dict[str, Any]:
-        return {"served": self.own.model_dump(include=CUTTING | ASKING)}
+        return {"served": _deciding(self.own, CUTTING | ASKING)}
 
     def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:
-        return {"served": self.own.model_dump(include=CUTTING | ASKING | {"endpoint"})}
+        return {"served": _deciding(self.own, CUTTING | ASKING | {"endpoint"})}
 
     def train(self, corpus: Corpus, run: Path) -> str:
         # Without the endpoint: frames go only to a server that the user of the bundle names.
-        bundle = self.bundle_of(corpus, {}, settings=self.own.model_dump(include=CUTTING | ASKING))
+        bundle = self.bundle_of(corpus, {}, settings=_deciding(self.own, CUTTING | ASKING))
         with replacing_folder(run / BUNDLE) as folder:
             bundle.write(folder, {})
         write_json_lines(run / LOG, [])
@@ -89,6 +94,7 @@ class Asking(Describer):
     def __init__(self, journals: Path, corpus: Corpus, settings: ServedSettings) -> None:
         super().__init__(journals / answers_journal(settings), corpus, str(settings.model))
         self._settings, self._tokens = settings, (0, 0)
+        self._dropped: set[str] = set()
 
     def still_holds(self, item: Segment, record: Record) -> bool:
         limit = self._settings.max_tokens
@@ -99,13 +105,16 @@ class Asking(Describer):
         log.warning(
             "%d frames will leave this machine for %s, in %d requests.", frames, settings.endpoint, len(pending)
         )
-        make_worker = partial(AskingWorker, settings, self.corpus.decode_deadline)
+        make_worker = partial(AskingWorker, settings, Key.of(settings), self.corpus.decode_deadline)
         job = Job("captions", make_worker, most_in_process=len(pending), gigabytes=0.5, is_paid=True)
         return replace(job, waiting_workers=settings.requests, most_workers=settings.requests), pending
 
     def finished(self, record: Record) -> None:
         read, written = record.get("tokens", (0, 0))
         self._tokens = self._tokens[0] + read, self._tokens[1] + written
+        if dropped := sorted({*record.get("dropped", ())} - self._dropped):
+            self._dropped.update(dropped)
+            log.warning("The server doesn't take %s, so it is asked without.", " or ".join(dropped))
 
     def run(self, executor: Executor, policy: Policy) -> None:
         try:
@@ -122,8 +131,8 @@ class Asking(Describer):
 
 
 class AskingWorker(ItemWorker):
-    def __init__(self, settings: ServedSettings, deadline: float, _: Resources) -> None:
-        self._model, self._decoder, self._settings = ServedModel(settings), DecoderProcess(deadline), settings
+    def __init__(self, settings: ServedSettings, key: Key, deadline: float, _: Resources) -> None:
+        self._model, self._decoder, self._settings = ServedModel(settings, key), DecoderProcess(deadline), settings
 
     def failure(self, item: Segment, error: VideoError) -> Record:
         return item.video.failure(error)
@@ -133,9 +142,10 @@ class AskingWorker(ItemWorker):
         with item.video.opened() as file, closing(self._decoder.frames(*file, item.frames, size)) as frames:
             shown = list(frames)
         answer = self._model.describe(shown, item.speech)
+        asked: Record = {"tokens": answer.tokens, **({"dropped": answer.dropped} if answer.dropped else {})}
         if answer.problem:  # and tried again if the limit is raised
-            return {"failure": answer.problem, "tokens": answer.tokens, "max_tokens": self._settings.max_tokens}
-        return {"sentences": [answer.text], "tokens": answer.tokens}
+            return {"failure": answer.problem, "max_tokens": self._settings.max_tokens, **asked}
+        return {"sentences": [answer.text], **asked}
 
     def close(self) -> None:
         self._decoder.close()

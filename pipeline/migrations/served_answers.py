@@ -20,7 +20,7 @@ def migrate(family: Family, folder: Path) -> None:
     """A model's at a time, since journals are named by digests. Answers to a user's own prompt were cut short."""
     if not (isinstance(family, Served) and (folder / SERVER).exists()):
         return
-    if (family.own.endpoint, family.own.prompt) == (read_text(folder / SERVER), PROMPT):
+    if (family.own.endpoint, family.own.prompt) == (read_text(folder / SERVER), PROMPT) and not family.own.fields:
         name = f"{digest(['served', family.own.model_dump(include=ASKING)])}.jsonl"
         for old in filter(Path.exists, [folder / "captions" / name, folder / "05_captions/journals" / name]):
             old.rename(old.with_name(answers_journal(family.own)))

@@ -1,5 +1,6 @@
 """Stage 6: the captions' scores, as JSON and in the report."""
 
+import re
 import shutil
 from typing import Any
 
@@ -76,7 +77,8 @@ class Evaluate(KeyedStage, Report):
             card_for(corrected.get(each.id, Caption(each.id)), each.captions, ciders.get(each.id))
             for each in self._captions.videos
         ]
-        model = (read_mark(train.home) or {})["summary"].replace(self.config.model, self.config.model.upper(), 1)
+        author, summary = self._captions.describer.author, (read_mark(train.home) or {})["summary"]
+        model = f"{author}, " + re.sub(rf"(?i)^{re.escape(author)}, ", "", summary)
         self.write_page(
             executor,
             self.folder,

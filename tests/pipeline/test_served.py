@@ -19,6 +19,7 @@ from support.videos import write_video
 from videoprose.common.hub import model_folder
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline.engine import step
+from videoprose.pipeline.engine.executors import in_process
 from videoprose.pipeline.engine.executors.job import usable_cores
 
 CAPTION = ("caption", "--config", "pipeline.yaml", "--set", "features.motion=null", "--executor", "local")
@@ -114,6 +115,9 @@ def test_no_finished_answer_is_paid_for_again_after_a_kill(fresh, server):
 def test_run_scores_it_and_its_bundle_names_no_server(fresh, server, without_java):
     result = fresh.pipeline("run", *server.flags)
     assert (result.status, "CIDEr" in result.out, len(server.requests)) == (0, True, 3), result.err
+    assert (
+        "<title>videoprose: maker/seer, as it is served<" in (fresh / "artifacts/06_evaluate/report.html").read_text()
+    )
     assert "--endpoint URL" in fresh.pipeline("caption", FOUR[0], "--model", "artifacts/04_train/model").err
 
 
@@ -233,3 +237,57 @@ def test_an_early_stop_keeps_the_answers_in_flight(fresh, server, monkeypatch):
     server.answer = lambda number, _: (three.wait(), time.sleep(number > 1), said("Paid." * (number > 1)))[2]
     result = fresh.pipeline(*CAPTION, *FOUR, *server.flags, "--set", "served.requests=3")
     assert ("Stopped early" in result.err, sentences(fresh), len(server.requests)) == (True, ["Paid."] * 2, 3)
+
+
+def test_further_fields_are_sent_and_key_the_answers(fresh, server):
+    server.answer = lambda _, body: said("A wall.") if body.get("reasoning_effort") == "none" else said("", "length")
+    command = (*CAPTION, FOUR[0], *server.flags, "--set")
+    assert "served.fields" in fresh.pipeline(*command[:-1]).err
+    for fields in ('{"reasoning_effort": "none", "temperature": 1}', '{"temperature":1,"reasoning_effort":"none"}'):
+        assert fresh.pipeline(*command, f"served.fields={fields}").status == 0
+    assert (sentences(fresh), [body["temperature"] for _, body in server.requests]) == (["A wall."], [0, 1])
+    for wrong in ("low", "[1]", '{"stream": true}'):
+        assert "it should be a JSON object" in fresh.pipeline(*command, f"served.fields={wrong}").err
+
+
+@pytest.mark.parametrize(
+    ("message", "dropped"),
+    [
+        ("`temperature` is deprecated for this model.", True),
+        ("Unrecognized request argument supplied: temperature", True),
+        ("This model does not support temperature.", True),
+        ("temperature must be above 0", False),
+        ("Unsupported image type", False),
+    ],
+)
+def test_a_field_that_the_server_does_not_take_is_dropped_and_named_once(fresh, server, message, dropped):
+    server.answer = lambda _, body: refused(400, message) if "temperature" in body else said("A wall.")
+    result = fresh.pipeline(*CAPTION, *FOUR, *server.flags)
+    assert (result.status, result.err.count("doesn't take temperature")) == ((0, 1) if dropped else (1, 0))
+
+
+def test_an_error_counts_by_its_cause_whatever_status_it_comes_under(fresh, server):
+    def in_body(code, message):
+        return 200, {"error": {"code": code, "message": message}}, {}
+
+    first = [refused(403, "Your input was flagged for violence"), in_body(502, "provider down"), said("A ma", "error")]
+    server.answer = lambda number, _: first[number - 1] if number < 4 else said("<|begin_of_box|>A wall.<|end_of_box|>")
+    command = (*CAPTION, *FOUR, *server.flags, *ONE_AT_A_TIME, "--retry-failed", "--set", "served.retries=0")
+    assert (fresh.pipeline(*command).status, sentences(fresh)) == (3, ["A wall."])
+    reasons = (fresh / "captions/failures.jsonl").read_text()
+    assert all(cause in reasons for cause in ("flagged", "provider down", "broke off"))
+    for number, hopeless in enumerate([refused(403, "Your region is not served"), in_body(402, "no credit")], 5):
+        server.answer = lambda *_, hopeless=hopeless: hopeless
+        assert ("can't be used" in fresh.pipeline(*command).err, len(server.requests)) == (True, number)
+
+
+def test_a_worker_needs_no_key_in_its_own_environment(fresh, server, monkeypatch):
+    def start_elsewhere(*arguments, start=in_process.start_worker):
+        if arguments[0].is_paid:
+            monkeypatch.delenv("OPENAI_API_KEY")
+            monkeypatch.delenv("OPENAI_BASE_URL")
+        assert KEY not in repr(arguments[0])
+        return start(*arguments)
+
+    monkeypatch.setattr(in_process, "start_worker", start_elsewhere)
+    assert fresh.pipeline(*CAPTION, FOUR[0], *server.flags).status == 0
