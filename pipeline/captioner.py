@@ -20,13 +20,13 @@ from videoprose.pipeline.estimate import Estimate, estimate
 from videoprose.pipeline.families import family_named
 from videoprose.pipeline.families.base import BUNDLE
 from videoprose.pipeline.inputs.sources import source_at
-from videoprose.pipeline.last_run import LastRun, described
+from videoprose.pipeline.last_run import LastRun
 from videoprose.pipeline.model_choice import Choice, choose, files_of, read_model
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
 from videoprose.pipeline.search import Hit
 from videoprose.pipeline.standing import Standing
-from videoprose.pipeline.unused import ONLY_FOR_RUN, check_use, matching, unused
+from videoprose.pipeline.unused import ONLY_FOR_RUN, check_use, matching, tell_recalled
 
 AnyPath = str | PathLike[str]
 
@@ -127,9 +127,8 @@ class Captioner:
             last = None if reset else LastRun.read(out / WORK_FOLDER)
         choice = choose(self._model, chosen, last, out / WORK_FOLDER / BUNDLE if out and last else None)
         check_use(choice.config, self._named, self._in_file, trains=False)
-        idle = unused(choice.config, choice.recalled, trains=False)
-        if recalled := {key: value for key, value in choice.recalled.items() if key not in idle}:
-            log.info("As before in %s: %s. --reset forgets them.", out, described(recalled))
+        if out is not None:
+            tell_recalled(choice.config, choice.recalled, out, trains=False)
         return choice
 
     def _check(self, choice: Choice) -> None:

@@ -38,9 +38,8 @@ class LastRun:
     @classmethod
     def of(cls, config: Config) -> Self:
         """As if each setting that is not at its default had been a flag."""
-        chosen, usual = flatten(config.model_dump()), flatten(build_config({"model": config.model}).model_dump())
-        settings = {key: value for key, value in chosen.items() if value != usual[key] and key not in INPUT_KEYS}
-        return cls(settings | {"model": config.model}, config.endpoint, inputs=inputs_of(config))
+        settings = {key: value for key, value in chosen_in(config).items() if key not in INPUT_KEYS}
+        return cls(settings, config.endpoint, inputs=inputs_of(config))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -88,6 +87,13 @@ class LastRun:
 
 def lasting(layer: Mapping[str, Any]) -> Layer:
     return {key: value for key, value in layer.items() if key not in OF_ONE_COMMAND}
+
+
+def chosen_in(config: Config, *supplied: Layer) -> Layer:
+    """Its model, and the settings that neither that model's defaults nor these layers account for."""
+    model = {"model": config.model}
+    usual = flatten(build_config(*supplied, model).model_dump())
+    return {key: value for key, value in flatten(config.model_dump()).items() if value != usual[key]} | model
 
 
 def inputs_of(config: Config) -> Layer:

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatch
+from pathlib import Path
 
 from videoprose.common.errors import UsageError
+from videoprose.pipeline.config import Layer
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.families import FAMILIES, family_named
+from videoprose.pipeline.last_run import described
 from videoprose.pipeline.settings import Config
 
 ONLY_FOR_RUN = (
@@ -41,6 +44,12 @@ def check_use(config: Config, named: Collection[str], in_file: Collection[str], 
         idle = [key for name in names if (key := f"captions.{name}") in named]
         if idle and search != config.captions.search:
             log.warning("%s has no effect without captions.search=%s.", " and ".join(idle), search)
+
+
+def tell_recalled(config: Config, recalled: Layer, out: Path, trains: bool) -> None:
+    idle = unused(config, recalled, trains)
+    if used := {key: value for key, value in recalled.items() if key not in idle}:
+        log.info("As before in %s: %s. --reset forgets them.", out, described(used))
 
 
 def _by_group(idle: Collection[str], every: Collection[str]) -> str:

@@ -19,7 +19,7 @@ from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, settings_f
 from videoprose.pipeline.inputs.sources import is_url
 from videoprose.pipeline.last_run import INPUT_KEYS, LastRun, described, inputs_of, lasting, portable
 from videoprose.pipeline.settings import Config
-from videoprose.pipeline.unused import check_use, matching, unused
+from videoprose.pipeline.unused import check_use, matching, tell_recalled, unused
 
 CONFIG_FILE = Path("pipeline.yaml")
 # An experiment's other flags don't add up, but to lose these would cost answers or transcripts, or bring back pictures.
@@ -107,9 +107,8 @@ def _recalled(last: LastRun, named: Layer, file_then: Layer, file_now: Layer, ca
 
 
 def _tell_changes(config: Config, last: LastRun, recalled: Layer, still_set: set[str]) -> None:
+    tell_recalled(config, recalled, config.out, trains=True)
     idle = unused(config, last.settings, trains=True)
-    if kept := {key: value for key, value in recalled.items() if key not in idle}:
-        log.info("As before in %s: %s. --reset forgets them.", config.out, described(kept))
     if dropped := {key: value for key, value in last.settings.items() if key not in {*still_set, *idle}}:
         log.info("Unlike the last run in %s, this one is without %s.", config.out, described(dropped))
 

@@ -16,6 +16,7 @@ from videoprose.common.files import (
     content_digest,
     digest,
     read_json,
+    read_json_lines,
     replacing_folder,
     write_bytes,
     write_json,
@@ -57,6 +58,10 @@ def write_reasons(path: Path, reasons: Mapping[str, str], what_happened: str | N
     write_json_lines(path, [{"id": name, "reason": reason} for name, reason in sorted(reasons.items())])
     if reasons and what_happened:
         log.warning("%d of the videos %s; see %s\n%s", len(reasons), what_happened, path, causes(reasons))
+
+
+def read_reasons(*paths: Path) -> dict[str, str]:
+    return {line["id"]: line["reason"] for path in paths for line in read_json_lines(path)}
 
 
 class Stage(ABC):

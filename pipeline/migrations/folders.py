@@ -1,7 +1,6 @@
 """A folder whose last_run.json has format 1, or which has none. The new one is written last."""
 
 import os
-import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +29,7 @@ from videoprose.pipeline.model_choice import Trained
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
 from videoprose.pipeline.outputs.places import Places
 from videoprose.pipeline.outputs.versions import LISTING, Listing
-from videoprose.pipeline.settings import MODEL_DEFAULTS, Config
+from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.probing import Probing
 from videoprose.pipeline.stages.raw_videos import PROBES
 
@@ -58,8 +57,8 @@ def migrate(folder: Path) -> None:
     probes.note_if_old(folder)
     _forget_telemetry(features)
     _drop_removed_words(exports)
-    for copies in (folder if of_run else folder.parent).glob(".cache/videoprose-cached-*"):  # of a bucket's videos
-        shutil.rmtree(copies, ignore_errors=True) if copies.is_dir() else copies.unlink()
+    for copy in (folder if of_run else folder.parent).glob(".cache/videoprose-cached-*"):  # of a bucket's videos
+        copy.unlink()
     last.write(folder)
 
 
@@ -72,13 +71,11 @@ def _of_run(config: Config, folder: Path) -> LastRun:
 
 
 def _of_captions(config: Config, whole: LastRun, work: Path) -> LastRun:
-    supplied = {"imported_features": (), **MODEL_DEFAULTS.get(config.model, {})}
+    as_trained = {}
     if (work / BUNDLE / DESCRIPTION).is_file():
         with suppress(UserError):
-            supplied |= Trained.read(work / BUNDLE).settings
-    values, usual = flatten(config.model_dump()), flatten(build_config(supplied, {"model": config.model}).model_dump())
-    settings = {key: value for key, value in values.items() if value != usual[key]}
-    return LastRun(settings | {"model": config.model}, config.endpoint, videos=whole.videos)
+            as_trained = Trained.read(work / BUNDLE).settings
+    return LastRun(last_run.chosen_in(config, as_trained), config.endpoint, videos=whole.videos)
 
 
 def _note_places(exports: CaptionFolder, last: LastRun) -> None:

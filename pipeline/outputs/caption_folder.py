@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError, examples
-from videoprose.common.files import content_digest, text_digest, write_json_lines, write_text
+from videoprose.common.files import text_digest, write_json_lines, write_text
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.stage import FAILURES, WARNINGS
@@ -17,7 +17,7 @@ from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.outputs import first_format, report_page
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.corrections import FILE as CORRECTIONS
-from videoprose.pipeline.outputs.corrections import Corrections, content_key
+from videoprose.pipeline.outputs.corrections import Corrections, content_key, journal_digest
 from videoprose.pipeline.outputs.edits import Change
 from videoprose.pipeline.outputs.intake import Intake
 from videoprose.pipeline.outputs.places import Places
@@ -143,8 +143,7 @@ class CaptionFolder:
 
     def _stamp(self, inputs: str) -> str:
         """Spares a command that changes nothing from rendering every file again."""
-        corrections = self.work / CORRECTIONS
-        return f"{FORMAT_VERSION} {inputs} {content_digest(corrections) if corrections.exists() else ''}"
+        return f"{FORMAT_VERSION} {inputs} {journal_digest(self.work)}"
 
     @cached_property
     def _files(self) -> WrittenFiles:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import check_format_version
+from videoprose.common.files import content_digest
 from videoprose.pipeline.engine.journal import Journal, Record
 from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.inputs.video import content_of
@@ -16,6 +17,11 @@ from videoprose.pipeline.outputs.edits import Change, merge, overlap
 
 FORMAT_VERSION = 1
 FILE = "corrections.jsonl"
+
+
+def journal_digest(work: Path) -> str:
+    """Empty while there are no corrections."""
+    return content_digest(work / FILE) if (work / FILE).exists() else ""
 
 
 def content_key(caption: Caption) -> str:

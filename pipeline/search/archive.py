@@ -226,8 +226,10 @@ class Archive:
         found = {name: listed[name] for name in wanted if name in listed}
         probing = self.library.probing(found, self.folder / "probes.jsonl", deadline)
         probing.run(executor, policy)
-        contents = {video.id: content_of(video.fingerprint) for video in probing.videos()}
-        probed = {video.id: replace(video, fingerprint=wanted[video.id].fingerprint) for video in probing.videos()}
+        contents, probed = {}, {}
+        for video in probing.videos():
+            contents[video.id] = content_of(video.fingerprint)
+            probed[video.id] = replace(video, fingerprint=wanted[video.id].fingerprint)
         failures = dict.fromkeys(sorted(wanted.keys() - found.keys()), NOT_FOUND) | probing.failures()
         failures |= {name: CHANGED for name, video in probed.items() if content_of(video.fingerprint) != contents[name]}
         ready = {

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from videoprose.common.errors import UserError
-from videoprose.common.files import content_digest, digest
+from videoprose.common.files import digest
 from videoprose.pipeline import last_run, migrations
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.engine.runner import only_run_in
@@ -84,8 +84,7 @@ class Library:
         return Places(self.work, cache)
 
     def corrections_stamp(self) -> str:
-        """Empty while there are none."""
-        return content_digest(path)[:16] if (path := self.work / corrections.FILE).exists() else ""
+        return corrections.journal_digest(self.work)[:16]
 
     def addresses_stamp(self) -> str:
         return file_stamp(self._run / last_run.FILE) + file_stamp(self.work / places.FILE)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UserError
-from videoprose.common.files import content_digest, digest, read_json_lines, text_digest, write_text
+from videoprose.common.files import content_digest, digest, text_digest, write_text
 from videoprose.common.settings import flatten
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.stage import (
@@ -18,6 +18,7 @@ from videoprose.pipeline.engine.stage import (
     Stage,
     copy_if_changed,
     read_mark,
+    read_reasons,
     write_reasons,
 )
 from videoprose.pipeline.engine.step import Policy, Step
@@ -174,7 +175,7 @@ class HeldOutCaptions(Captions, KeyedStage):
         self.train.publish()  # so that `pipeline caption` uses the model, and the decoding, that were scored
         captions = self.captions()
         failed = {*self.failures(), *({video.id for video in self.videos} - {each.id for each in captions})}
-        failed |= {line["id"] for line in read_json_lines(self._raw_videos.folder / FAILURES)}
+        failed |= read_reasons(self._raw_videos.folder / FAILURES).keys()
         self.published.write(captions, failed, prune=True)
         for name in (FAILURES, MARK):
             copy_if_changed(self.home / name, self.folder / name)

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -10,14 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UserError
-from videoprose.common.files import digest, read_json_lines, write_text
+from videoprose.common.files import digest, write_text
 from videoprose.eval.report import content
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import Pixels
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
 from videoprose.pipeline.engine.journal import Journal, Record
-from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, Stage, copy_if_changed, read_mark, write_reasons
+from videoprose.pipeline.engine.stage import (
+    FAILURES,
+    WARNINGS,
+    Stage,
+    copy_if_changed,
+    read_mark,
+    read_reasons,
+    write_reasons,
+)
 from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.inputs.source import UNREADABLE
 from videoprose.pipeline.inputs.video import Video
@@ -41,7 +49,7 @@ class Report(Stage):
 
     def earlier(self, name: str) -> dict[str, str]:
         """From the stages' lists of failures or warnings, which are there even where the videos aren't."""
-        return _reasons(stage.home / name for stage in self.upstream() if name in stage.outputs())
+        return read_reasons(*(stage.home / name for stage in self.upstream() if name in stage.outputs()))
 
     def pictured_videos(self) -> dict[str, Video]:
         return {video.id: video for video in self._captions.corpus.videos}
@@ -110,7 +118,7 @@ class FolderReport(Report):
         """With those of earlier commands, for as long as the video has a caption or a file."""
         before = {}
         with suppress(UserError, ValueError, KeyError):  # missing or damaged
-            before = _reasons([self.home / name])
+            before = read_reasons(self.home / name)
         others = before.keys() - self._videos.step.items.keys()
         if others:
             listed, places = {each.id for each in self._listed}, self._videos.places()
@@ -128,10 +136,6 @@ class FolderReport(Report):
     @cached_property
     def _listed(self) -> list[Caption]:
         return self._captions.captions()
-
-
-def _reasons(lists: Iterable[Path]) -> dict[str, str]:
-    return {line["id"]: line["reason"] for path in lists for line in read_json_lines(path)}
 
 
 class Thumbnails(Step[Places]):

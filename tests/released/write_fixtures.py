@@ -14,7 +14,7 @@ from unittest import mock
 
 from support.backbones import TINY_XCLIP, save_image_classifier, save_xclip
 from support.chat_server import KEY, chat_server, said
-from support.projects import COLOURS, SPLITS, Project
+from support.projects import Project
 from support.scenes import ffmpeg
 from support.videos import write_video
 
@@ -51,9 +51,7 @@ class Writer(Project):
         save_image_classifier(self / "weights/vit")
         save_xclip(self / "weights/xclip")
         (self / "pipeline.yaml").write_text(SETTINGS)
-        (self / "captions.csv").write_text("video,split,caption\n")
-        for number, split in enumerate(SPLITS):
-            self.add_video(f"v{number:02d}", list(COLOURS)[number % 3], split, frames=45 + 3 * number)
+        self.add_twelve_videos()
         self._date("raw_videos")
         return ["weights", "raw_videos", "pipeline.yaml", "captions.csv"]
 

@@ -114,6 +114,12 @@ class Project:
         assert result.status == 0, result.err
         return dict(line.split(maxsplit=1) for line in result.out.splitlines())
 
+    def add_twelve_videos(self):
+        """With a new table of their captions."""
+        (self / "captions.csv").write_text("video,split,caption\n")
+        for number, split in enumerate(SPLITS):
+            self.add_video(f"v{number:02d}", list(COLOURS)[number % 3], split, frames=45 + 3 * number)
+
     def add_video(self, name, colour="red", split="train", frames=40):
         write_video(self / f"raw_videos/{name}.mp4", range(frames), colour=COLOURS[colour])
         self.add_caption(name, paragraph(colour), split)
@@ -142,7 +148,5 @@ def make_project(root):
     save_timm(root / "weights/resnet.safetensors")
     save_xclip(root / "weights/xclip")
     (root / "pipeline.yaml").write_text(SETTINGS)
-    (root / "captions.csv").write_text("video,split,caption\n")
-    for number, split in enumerate(SPLITS):
-        project.add_video(f"v{number:02d}", list(COLOURS)[number % 3], split, frames=45 + 3 * number)
+    project.add_twelve_videos()
     return project
