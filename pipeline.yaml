@@ -22,7 +22,7 @@
 # ray_address: null
 ## Ray workers. null is one per core as far as memory allows, or one per GPU for work that needs no decoding.
 # workers: null
-## auto uses CUDA when there is a GPU that PyTorch can use.
+## auto uses CUDA when there is a GPU that PyTorch can use. mps, Apple's GPU, is untried.
 # device: auto
 ## Stop early once clearly more than this share of the videos fails. 1 never stops.
 # max_failure_share: 0.5
@@ -32,6 +32,8 @@ cache:
   # folder: null
   ## Its size. The oldest files make room.
   # gigabytes: 20.0
+  ## Of the frames that --out keeps, so that they are decoded once. null is 5, or 0 without report.thumbnails.
+  # frame_gigabytes: null
 
 columns:
   ## The annotations' column, or field, that names the video. null finds it.
@@ -268,7 +270,7 @@ served:
   # retries: 6
 
 pretrained:
-  ## What `pipeline caption` uses without a bundle: an image-text-to-text model, by hub name or folder.
+  ## small, medium, large, a hub name or a folder. Left out, a new folder on a GPU takes the largest that fits.
   # model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
   ## What it is asked about each event. An answer to your own is kept whole, and to this one as a sentence.
   # prompt: Provide a one-sentence caption for the provided image.
@@ -280,11 +282,13 @@ pretrained:
   # event_price: 1.5
   ## The longest answer, in the model's tokens.
   # max_tokens: 60
+  ## false gives SmolVLM its frames as other models get them: as a video with its times, or as separate pictures.
+  # tiles: true
   ## SmolVLM is shown so many frames tiled into each picture, and its cost is by the picture.
   # frames_per_picture: 4
   ## Sentences sampled to agree on one. 1 is greedy decoding. null is 48 when fine-tuned, and otherwise 1.
   # samples: null
-  ## auto is int8 on an x86 CPU, bfloat16 on a GPU that has it, and otherwise float32.
+  ## int8 is for the vision tower alone. auto is that for SmolVLM on x86, bfloat16 on a GPU, or else float32.
   # precision: auto
   ## The commit of a hub model. null is the pinned one, or that in the cache, or the latest. A bundle has its own.
   # revision: null

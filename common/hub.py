@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from videoprose.common.errors import UserError, first_line
 from videoprose.common.files import content_digest
@@ -11,6 +12,8 @@ from videoprose.common.files import content_digest
 # The commit of each model that is some setting's default, so that a release means the same on every machine and day.
 PINNED = {
     "HuggingFaceTB/SmolVLM2-256M-Video-Instruct": "9cda5c165b28c68a52e9bb542d2b89f0f6963709",
+    "Qwen/Qwen3.5-2B": "15852e8c16360a2fea060d615a32b45270f8a8fc",
+    "Qwen/Qwen3.5-9B": "c202236235762e1c871ad0ccb60c8ee5ba337b9a",
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
     "microsoft/xclip-base-patch32": "a2e27a78a2b5d802e894b8a1ef14f3a8ce490963",
     "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
@@ -51,22 +54,27 @@ def folder_of(name_or_folder: str, setting: str, revision: str | None = None) ->
 
 def model_folder(name: str, setting: str, revision: str | None = None) -> Path:
     """The folder that holds a hub model. The hub is contacted only if the model is not whole in its cache yet."""
-    from huggingface_hub import snapshot_download
-
     revision = revision or PINNED.get(name)
-    with suppress(OSError, ValueError):
-        files = list(_SMALL_FILES)
-        cached = Path(snapshot_download(name, revision=revision, allow_patterns=files, local_files_only=True))
-        if _has_weights(cached) and _has_preprocessing(cached):
-            return cached
     try:
-        return _download(name, revision)
+        return cached_folder(name, revision) or _download(name, revision)
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
         command = f"hf download {name}{f' --revision {revision}' * bool(revision)} --local-dir FOLDER"
         raise UserError(
             f"Can't download the model {name!r}: {first_line(error)}\nCheck the name, or get it on another machine "
             f"with `{command}` and pass --set {setting}=FOLDER."
         ) from error
+
+
+def cached_folder(name: str, revision: str | None = None) -> Path | None:
+    """None unless the model is whole in the hub's cache."""
+    from huggingface_hub import snapshot_download
+
+    with suppress(OSError, ValueError):
+        wanted: dict[str, Any] = {"revision": revision or PINNED.get(name), "allow_patterns": list(_SMALL_FILES)}
+        cached = Path(str(snapshot_download(name, local_files_only=True, **wanted)))
+        if _has_weights(cached) and _has_preprocessing(cached):
+            return cached
+    return None
 
 
 def known_revision(name: str | None) -> str | None:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from videoprose.common.errors import UserError, VideoError, unreadable_video
-from videoprose.extract.video import Cue, Pixels, Samples, VideoInfo
+from videoprose.extract.video import Cue, Pixels, Samples, Sizes, VideoInfo
 
 # One more deadline is granted for each of these that must be worked through before the next answer.
 BYTES_PER_DEADLINE = 500e6
@@ -43,7 +43,7 @@ class DecoderProcess:
         found: tuple[list[Cue], str | None] | None = self._ask("subtitles", path, start, end)
         return found
 
-    def frames(self, path: Path, info: VideoInfo, times: Sequence[float], size: int) -> Generator[Pixels, None, None]:
+    def frames(self, path: Path, info: VideoInfo, times: Sequence[float], size: Sizes) -> Generator[Pixels, None, None]:
         """The frame shown at each of the ascending `times`. The deadline is per frame, so a hang is found early."""
         per_second = info.width * info.height * info.frames / info.duration / PIXELS_PER_DEADLINE
         allowances = np.diff(times, prepend=0) * per_second

@@ -1,6 +1,7 @@
 """The frames shown at given times: by decord where it is right and as fast, and by PyAV everywhere else.
 
-Both take ascending times and give one upright RGB frame for each, in a single pass. PyAV seeks over long gaps.
+Both take ascending times and give one upright RGB frame for each, in a single pass. PyAV seeks over long gaps,
+and can give each frame a size of its own.
 """
 
 import math
@@ -21,7 +22,7 @@ from videoprose.common.errors import VideoError
 from videoprose.extract.colour import RgbScaler
 from videoprose.extract.container import NO_FRAME, Damage, open_video
 from videoprose.extract.h264 import needed_packets
-from videoprose.extract.video import CLOCK_RESET_SECONDS, Pixels, VideoInfo
+from videoprose.extract.video import CLOCK_RESET_SECONDS, Pixels, Sizes, VideoInfo
 
 # Matroska and FLV round their times to milliseconds. A little more, so that no frame falls exactly on the limit.
 TOLERANCE = 1.000123e-3
@@ -31,9 +32,9 @@ WORTH_SEEKING = 20  # seconds to the next wanted frame
 WORTH_SKIPPING = 0.1  # decord decodes the frames that nothing refers to; with more of them than this, PyAV is faster
 
 
-def read_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage) -> Iterator[Pixels]:
-    given = 0
-    if info.decord_is_right and (info.skippable or 0) < WORTH_SKIPPING and info.duration <= LONGEST_FOR_DECORD:
+def read_frames(path: Path, info: VideoInfo, times: Sequence[float], size: Sizes, damage: Damage) -> Iterator[Pixels]:
+    given, is_quick = 0, (info.skippable or 0) < WORTH_SKIPPING and info.duration <= LONGEST_FOR_DECORD
+    if info.decord_is_right and is_quick and isinstance(size, int):
         # decord has no wheel for some platforms, and raises a mix of error types. PyAV carries on where it stopped.
         with suppress(Exception):
             for pixels in decord_frames(path, info, times, size):
@@ -64,31 +65,31 @@ def decord_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int
                 yield from [pixels] * repeats[index]
 
 
-def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage) -> Iterator[Pixels]:
+def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: Sizes, damage: Damage) -> Iterator[Pixels]:
     leaps = np.flatnonzero(np.diff(times) > (WORTH_SEEKING if info.seekable else math.inf)) + 1
-    for run in np.split(np.asarray(times), leaps):
-        yield from _run_of_frames(path, info, run.tolist(), size, damage)
+    for run, sizes in zip(
+        np.split(np.asarray(times), leaps), np.split(np.broadcast_to(size, len(times)), leaps), strict=True
+    ):
+        yield from _run_of_frames(path, info, run.tolist(), sizes.tolist(), damage)
 
 
-def _run_of_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage) -> Iterator[Pixels]:
-    width, height = info.decoded_size(size)
-    if info.turns % 2:
-        width, height = height, width
-    scale = RgbScaler(width, height)
+def _run_of_frames(
+    path: Path, info: VideoInfo, times: Sequence[float], sizes: Sequence[int], damage: Damage
+) -> Iterator[Pixels]:
+    scalers = {size: RgbScaler(*info.decoded_size(size)[:: -1 if info.turns % 2 else 1]) for size in set(sizes)}
     timeline = _timed_frames(path, info, times, damage)
     upcoming = next(timeline, None)
     if upcoming is None:
         raise VideoError(NO_FRAME)
-    pixels = np.empty(0, np.uint8)
-    upcoming = -math.inf, upcoming[1]  # the first stands in for any that damage has taken before it
-    for time in times:
-        shown = None
+    shown = upcoming[1]  # the first stands in for any that damage has taken before it
+    scaled: dict[int, Pixels] = {}
+    for time, size in zip(times, sizes, strict=True):
         while upcoming is not None and upcoming[0] <= time + TOLERANCE:
-            shown, upcoming = upcoming[1], next(timeline, None)
-        if shown is not None:
-            stored = scale(shown)
-            pixels = np.ascontiguousarray(np.rot90(stored[:, ::-1] if info.mirrored else stored, info.turns))
-        yield pixels
+            shown, upcoming, scaled = upcoming[1], next(timeline, None), {}
+        if size not in scaled:
+            stored = scalers[size](shown)
+            scaled[size] = np.ascontiguousarray(np.rot90(stored[:, ::-1] if info.mirrored else stored, info.turns))
+        yield scaled[size]
 
 
 def _timed_frames(

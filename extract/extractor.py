@@ -1,17 +1,19 @@
 """One pass over a video, feeding every stream's backbone. Memory doesn't grow with the video's length."""
 
+import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from videoprose.common.errors import VideoError
 from videoprose.extract.decoder_process import DecoderProcess
-from videoprose.extract.row_maker import Output, RowMaker
+from videoprose.extract.row_maker import CPU_FRAMES_PER_REQUEST, Output, RowMaker
 from videoprose.extract.sampling import sample_times
 from videoprose.extract.settings import FeatureSettings, Stream
 from videoprose.extract.store import Features
@@ -19,6 +21,14 @@ from videoprose.extract.video import Pixels, VideoInfo
 
 Job = tuple[Stream, NDArray[np.intp]]  # a request: for each of its windows, the numbers of the decoded frames
 ALL_ROWS = slice(None)
+
+
+class Alongside(NamedTuple):
+    """Frames that something else wants of the same pass."""
+
+    times: Sequence[float]
+    size: int
+    take: Callable[[Pixels], None]
 
 
 class Extractor:
@@ -30,7 +40,12 @@ class Extractor:
         self._decoder.close()
 
     def extract(
-        self, path: Path, info: VideoInfo, streams: Sequence[Stream], part: slice = ALL_ROWS
+        self,
+        path: Path,
+        info: VideoInfo,
+        streams: Sequence[Stream],
+        part: slice = ALL_ROWS,
+        alongside: Alongside | None = None,
     ) -> dict[Stream, Features]:
         times = sample_times(info.duration, self._settings.rate, self._settings.count)[part]
         layouts = {stream: self._layout.windows[stream].layout(times, info.duration) for stream in streams}
@@ -41,7 +56,7 @@ class Extractor:
             jobs += [(stream, needed.searchsorted(windows[at : at + size])) for at in range(0, len(windows), size)]
         jobs.sort(key=lambda job: job[1].max())
 
-        with closing(self._decoder.frames(path, info, needed.tolist(), self._settings.decode_size)) as frames:
+        with closing(self._frames(path, info, needed.tolist(), alongside)) as frames:
             outputs = self._run(_batches(jobs, frames))
         places = self._decoder.damaged_places
         warning = f"is damaged in {places} places, which were skipped or patched" if places else None
@@ -54,6 +69,29 @@ class Extractor:
                 )
             features[stream] = Features(rows, times, warning)
         return features
+
+    def rows_between(self, info: VideoInfo, start: float, end: float) -> slice:
+        """Roughly. It begins and ends where windows and batches do, so that such parts give the rows of the whole."""
+        times = sample_times(info.duration, self._settings.rate, self._settings.count)
+        stride = math.lcm(CPU_FRAMES_PER_REQUEST, *(window.size for window in self._layout.windows.values()))
+        first, last = (stride * round(row / stride) for row in times.searchsorted([start, end]).tolist())
+        return slice(first, len(times) if end >= info.duration else min(last, len(times)))
+
+    def _frames(
+        self, path: Path, info: VideoInfo, times: list[float], alongside: Alongside | None
+    ) -> Generator[Pixels, None, None]:
+        size = self._settings.decode_size
+        if alongside is None:
+            yield from self._decoder.frames(path, info, times, size)
+            return
+        wanted = sorted([(time, False) for time in times] + [(time, True) for time in alongside.times])
+        sizes = [alongside.size if is_theirs else size for _, is_theirs in wanted]
+        with closing(self._decoder.frames(path, info, [time for time, _ in wanted], sizes)) as frames:
+            for pixels, (_, is_theirs) in zip(frames, wanted, strict=True):
+                if is_theirs:
+                    alongside.take(pixels)
+                else:
+                    yield pixels
 
     def _run(self, batches: Iterator[tuple[Stream, Pixels]]) -> list[Output]:
         outputs = []

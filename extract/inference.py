@@ -13,10 +13,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from videoprose.common.devices import one_torch_thread
+from videoprose.common.devices import is_out_of_memory, one_torch_thread
 from videoprose.common.errors import UserError
 from videoprose.extract.backbones.base import Backbone
-from videoprose.extract.row_maker import Layout, Output, RowMaker
+from videoprose.extract.row_maker import CPU_FRAMES_PER_REQUEST, Layout, Output, RowMaker
 from videoprose.extract.video import Pixels
 
 MOST_THREADS = 16
@@ -60,7 +60,7 @@ class SeparateBatches(_Inference):
         self._open.callback(self._pool.shutdown, cancel_futures=True)
 
     def layout(self) -> Layout:
-        return Layout(self._windows, frames_per_request=8, requests_in_flight=2 * self._threads)
+        return Layout(self._windows, CPU_FRAMES_PER_REQUEST, requests_in_flight=2 * self._threads)
 
     def submit(self, stream: str, pixels: Pixels) -> Future[Output]:
         return self._pool.submit(self._infer, stream, pixels)
@@ -86,7 +86,7 @@ class SharedBatches(_Inference):
         try:
             super().__init__(backbones, device, dtype)
         except RuntimeError as error:
-            if _is_out_of_memory(error):
+            if is_out_of_memory(error):
                 raise _too_little_memory("the backbones' weights") from error
             raise
         self.frames_per_batch = GPU_FRAMES_PER_BATCH  # halved whenever memory runs out
@@ -158,7 +158,7 @@ class SharedBatches(_Inference):
         try:
             return torch.cat([self._infer(stream, parts) for parts in _regrouped(requests, size)])
         except RuntimeError as error:
-            if not _is_out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
             return None
 
@@ -183,13 +183,6 @@ class SharedBatches(_Inference):
     def _infer(self, stream: str, parts: list[Tensor]) -> Tensor:
         # Videos differ in shape until they are prepared.
         return self._backbones[stream](torch.cat([self._prepared(stream, part) for part in parts])).half().cpu()
-
-
-def _is_out_of_memory(error: RuntimeError) -> bool:
-    """cuBLAS and the driver allocate apart from PyTorch, and have errors of their own."""
-    return isinstance(error, torch.OutOfMemoryError) or any(
-        sign in str(error) for sign in ("ALLOC_FAILED", "out of memory")
-    )
 
 
 def _too_little_memory(what: str) -> UserError:

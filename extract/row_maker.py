@@ -13,6 +13,8 @@ from videoprose.extract.video import Pixels
 
 Output = NDArray[np.float16]  # [rows, width]
 
+CPU_FRAMES_PER_REQUEST = 8
+
 
 @dataclass(frozen=True)
 class Layout:

@@ -1,11 +1,13 @@
 """What is known of a video before it is decoded. Importing this loads no decoder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.uint8]  # [height, width, 3], RGB
+Sizes = int | Sequence[int]  # the shorter side of frames, or of each
 Samples = NDArray[np.int16]  # of sound, mono
 Cue = tuple[str, float, float]  # words, with their start and end
 

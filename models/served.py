@@ -1,26 +1,29 @@
-"""A vision-language model behind an OpenAI-compatible endpoint, asked about a few frames."""
+"""A vision-language model behind an OpenAI-compatible endpoint, which answers the calls that a local one does."""
 
 import base64
 import io
 import json
+import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from pydantic import Field, field_validator
 
 from videoprose.common.errors import UserError, first_line, missing_extra
 from videoprose.common.settings import Settings
-from videoprose.models.pretrained.prose import first_sentence, whole_answer
+from videoprose.models.pretrained.model import Answer, Conversation, Model, Sampling
+from videoprose.models.pretrained.pictures import Pixels
+from videoprose.models.pretrained.writer import Writer
 
 JPEG_QUALITY = 85
+PROBE_TOKENS = 16  # the fewest that some servers allow
 PROMPT = "These frames are from one scene of a video, in order. Say what happens in one short sentence."
 OPENAI = "https://api.openai.com/v1"
 PLAIN_HEADERS = {"accept", "accept-encoding", "connection", "content-length", "content-type", "host", "user-agent"}
@@ -37,6 +40,8 @@ _PLAIN_REFUSAL = re.compile(
 _UNWANTED = re.compile(
     r"unsupported|not (support|permitted|allowed)|deprecated|unrecognized|unknown (param|field)", re.I
 )
+_OUT_OF_TOKENS = re.compile(r"output limit was reached|higher max_tokens", re.I)  # as a thinking model's probe may be
+_TAKES_NO_IMAGES = re.compile(r"mmproj|image.{0,30}not support|not (support|a).{0,20}(image|multi.?modal|vision)", re.I)
 _FLAGGED = re.compile(r"flagged|moderation|content.{0,10}(policy|filter)", re.I)
 _TOO_MANY_IMAGES = re.compile(
     r"at most \d+ image|image.{0,40}(limit|exceed)|too many images|only .{0,20}one image", re.I
@@ -93,8 +98,9 @@ class ServedSettings(Settings):
                 return json.dumps(fields, sort_keys=True)
         raise ValueError('it should be a JSON object such as {"top_p": 0.9}, without model, messages or stream')
 
-    def caption_from(self, answer: str) -> str:
-        return first_sentence(answer)[0] if self.prompt == PROMPT else whole_answer(answer)
+    @property
+    def writer(self) -> Writer:
+        return Writer(self.prompt, "first sentence" if self.prompt == PROMPT else "all", self.max_tokens)
 
 
 def same_origin(first: str, second: str) -> bool:
@@ -103,13 +109,6 @@ def same_origin(first: str, second: str) -> bool:
         return scheme, place.removesuffix(":443" if scheme == "https" else ":80")
 
     return origin(first) == origin(second)
-
-
-class Answer(NamedTuple):
-    text: str = ""  # all of it
-    problem: str | None = None  # why there is none
-    tokens: tuple[int, int] = (0, 0)  # read and written
-    dropped: tuple[str, ...] = ()  # the fields that the server would not take
 
 
 @dataclass(frozen=True)
@@ -127,9 +126,7 @@ class Key:
         return cls(variable, is_home, os.environ.get(variable))
 
 
-class ServedModel:
-    """What is wrong with every request is raised. What is wrong with one is its answer's `problem`."""
-
+class ServedModel(Model):
     def __init__(self, settings: ServedSettings, key: Key) -> None:
         with missing_extra("served"):
             import openai
@@ -143,47 +140,42 @@ class ServedModel:
             base_url=settings.endpoint,
             api_key=self._key or "none",
             timeout=settings.timeout,
-            max_retries=settings.retries,
             http_client=openai.DefaultHttpxClient(event_hooks=hooks),
         )
-        self._options: dict[str, Any] = {"max_tokens": settings.max_tokens, "temperature": 0}
-        self._options |= json.loads(settings.fields or "{}")
+        self._tokens = [0, 0]
         self._dropped: list[str] = []
 
     def check(self) -> None:
-        """It costs no tokens if the server lists the model. Some servers answer to names that they don't list."""
+        """With pictures, since a server may list a model that it has loaded without its vision tower."""
+        frames = [np.zeros((64, 64, 3), np.uint8)] * self._settings.frames_per_event
         try:
-            if self._settings.model in [
-                each.id for each in self._client.with_options(max_retries=1).models.list().data
-            ]:
-                return
-        except (self._openai.AuthenticationError, self._openai.APIConnectionError) as error:
-            raise self._hopeless(error) from None
-        except (self._openai.OpenAIError, AttributeError, TypeError, ValueError):
+            self._ask(Conversation("Say OK.", frames), retries=1, max_tokens=PROBE_TOKENS)
+        except (self._openai.RateLimitError, self._openai.APITimeoutError):  # it is there, and busy
             pass
-        try:
-            self._ask([np.zeros((32, 32, 3), np.uint8)] * self._settings.frames_per_event, "Say OK.")
-        except self._openai.RateLimitError:
-            pass
-        except self._openai.OpenAIError as error:
-            raise self._hopeless(error) from None
-
-    def describe(self, frames: Sequence[NDArray[np.uint8]], speech: str = "") -> Answer:
-        openai, prompt = self._openai, self._settings.prompt
-        try:
-            reply = self._ask(frames, f'What is said in it: "{speech}"\n{prompt}' if speech else prompt)
-        except openai.APITimeoutError:
-            return Answer(problem=f"got no answer within {self._settings.timeout:g} s; raise served.timeout")
-        except openai.APIStatusError as error:
-            is_flagged = error.status_code == 403 and _FLAGGED.search(error.message)  # of this input alone
-            if (error.status_code in (401, 402, 403, 404) and not is_flagged) or _TOO_MANY_IMAGES.search(error.message):
+        except (self._openai.OpenAIError, ValueError) as error:
+            if not _OUT_OF_TOKENS.search(str(error)):
                 raise self._hopeless(error) from None
-            return Answer(problem=f"was turned down by the server ({self._without_key(error)}); try --retry-failed")
-        except openai.APIConnectionError as error:
-            raise self._hopeless(error) from None
-        except ValueError:
-            reply = None
-        return _read(reply, self._settings)._replace(dropped=tuple(self._dropped))
+
+    def write(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Answer]]:
+        return [
+            [self._answer(each, max_tokens=sampling.max_tokens, temperature=heat) for heat in sampling.temperatures]
+            for each in conversations
+        ]
+
+    def score(self, conversations: Sequence[Conversation], answers: Sequence[Sequence[str]]) -> list[list[float]]:
+        """Servers tell only the likeliest first tokens, which is enough for answers of one word."""
+        scores = []
+        for conversation, some in zip(conversations, answers, strict=True):
+            reply = self._reply(conversation, max_tokens=PROBE_TOKENS, temperature=0, logprobs=True, top_logprobs=20)
+            likeliest = [each for token in _tokens_in(reply)[:1] for each in token.top_logprobs or ()]
+            found = ([each.logprob for each in likeliest if each.token.strip() == answer] for answer in some)
+            scores.append([float(np.logaddexp.reduce(each)) if each else math.nan for each in found])
+        return scores
+
+    def account(self) -> dict[str, Any]:
+        """The tokens read and written since the last account, and the fields that the server would not take."""
+        tokens, self._tokens = self._tokens, [0, 0]
+        return {"tokens": tokens, **({"dropped": list(self._dropped)} if self._dropped else {})}
 
     def close(self) -> None:
         self._client.close()
@@ -195,26 +187,46 @@ class ServedModel:
         if self._key and same_origin(str(request.url), str(self._settings.endpoint)):  # it may be a redirect
             request.headers["Authorization"] = f"Bearer {self._key}"
 
-    def _ask(self, frames: Sequence[NDArray[np.uint8]], prompt: str) -> Any:
-        pictures = [{"type": "image_url", "image_url": {"url": _data_address(frame)}} for frame in frames]
-        messages = [{"role": "user", "content": [*pictures, {"type": "text", "text": prompt}]}]
-        create = self._client.chat.completions.create
+    def _answer(self, conversation: Conversation, **options: Any) -> Answer:
+        reply = self._reply(conversation, logprobs=True, **options)
+        return reply if isinstance(reply, Answer) else _read(reply, self._settings)
+
+    def _reply(self, conversation: Conversation, **options: Any) -> Any:
+        """The server's, or else an `Answer` with the problem."""
+        openai = self._openai
+        try:
+            reply = self._ask(conversation, self._settings.retries, **options)
+        except openai.APITimeoutError:
+            return Answer(problem=f"got no answer within {self._settings.timeout:g} s; raise served.timeout")
+        except openai.APIStatusError as error:
+            is_flagged = error.status_code == 403 and _FLAGGED.search(error.message)  # of this input alone
+            if (error.status_code in (401, 402, 403, 404) and not is_flagged) or _TOO_MANY_IMAGES.search(error.message):
+                raise self._hopeless(error) from None
+            return Answer(problem=f"was turned down by the server ({self._without_key(error)}); try --retry-failed")
+        except openai.APIConnectionError as error:
+            raise self._hopeless(error) from None
+        except ValueError:
+            return None
+        for number, kind in enumerate(("prompt_tokens", "completion_tokens")):
+            self._tokens[number] += getattr(getattr(reply, "usage", None), kind, 0) or 0
+        return reply
+
+    def _ask(self, conversation: Conversation, retries: int, **options: Any) -> Any:
+        addresses = (_data_address(frame, self._settings.frame_size) for frame in conversation.frames)
+        pictures = [{"type": "image_url", "image_url": {"url": address}} for address in addresses]
+        messages = [{"role": "user", "content": [*pictures, {"type": "text", "text": conversation.words}]}]
+        create = self._client.with_options(max_retries=retries).chat.completions.create
+        options |= json.loads(self._settings.fields or "{}")
         while True:
+            if "max_tokens" in self._dropped:  # reasoning models have another name for it
+                options.setdefault("max_completion_tokens", options["max_tokens"])
+            fields = {name: value for name, value in options.items() if name not in self._dropped}
             try:
-                return create(model=self._settings.model, messages=messages, extra_body=self._options)
+                return create(model=self._settings.model, messages=messages, extra_body=fields)
             except self._openai.APIStatusError as error:
-                if (name := self._unwanted_in(error)) is None:
+                if (name := _unwanted_in(error, fields)) is None:
                     raise
                 self._dropped.append(name)
-                value = self._options.pop(name)
-                if name == "max_tokens":  # reasoning models have another name for it
-                    self._options.setdefault("max_completion_tokens", value)
-
-    def _unwanted_in(self, error: Any) -> str | None:
-        if error.status_code not in (400, 422) or not _UNWANTED.search(f"{error.code} {error.message}"):
-            return None
-        names = [error.param] if error.param in self._options else re.findall(r"\w+", error.message)
-        return next((name for name in names if name in self._options), None)
 
     def _hopeless(self, error: Any) -> UserError:
         settings = self._settings
@@ -228,6 +240,8 @@ class ServedModel:
         way_out = "Check --model, and that the server is running at --endpoint, which usually ends in /v1."
         if _TOO_MANY_IMAGES.search(str(error)):
             way_out = "Lower served.frames_per_event, or start vLLM with a higher --limit-mm-per-prompt."
+        elif _TAKES_NO_IMAGES.search(str(error)):
+            way_out = "Choose a model that takes pictures. llama.cpp needs its projector, with --mmproj."
         return UserError(
             f"{settings.model} at {settings.endpoint} can't be used: {self._without_key(error)}\n{way_out} "
             "Finished answers are kept."
@@ -245,26 +259,43 @@ def _set_status(response: Any) -> None:
             response.status_code = int(code) if re.fullmatch(r"[45]\d\d", code) else 502
 
 
+def _unwanted_in(error: Any, fields: Collection[str]) -> str | None:
+    """Probabilities are a luxury, so any complaint about them counts."""
+    if error.status_code in (400, 403, 422, 501) and re.search("log.?prob", error.message, re.I):
+        return next((name for name in ("top_logprobs", "logprobs") if name in fields), None)
+    if error.status_code not in (400, 422) or not _UNWANTED.search(f"{error.code} {error.message}"):
+        return None
+    names = [error.param] if error.param in fields else re.findall(r"\w+", error.message)
+    return next((name for name in names if name in fields), None)
+
+
+def _choice_in(reply: Any) -> Any:
+    return next(iter(getattr(reply, "choices", None) or ()), None)
+
+
+def _tokens_in(reply: Any) -> list[Any]:
+    return list(getattr(getattr(_choice_in(reply), "logprobs", None), "content", None) or ())
+
+
 def _read(reply: Any, settings: ServedSettings) -> Answer:
-    usage = getattr(reply, "usage", None)
-    tokens = getattr(usage, "prompt_tokens", 0) or 0, getattr(usage, "completion_tokens", 0) or 0
-    choice = next(iter(getattr(reply, "choices", None) or ()), None)
-    message, ending = getattr(choice, "message", None), getattr(choice, "finish_reason", None)
+    message, ending = (getattr(_choice_in(reply), name, None) for name in ("message", "finish_reason"))
     text = content if isinstance(content := getattr(message, "content", None), str) else ""
-    caption, refusal = settings.caption_from(text), _REFUSAL if settings.prompt == PROMPT else _PLAIN_REFUSAL
+    caption, refusal = settings.writer.caption(text), _REFUSAL if settings.prompt == PROMPT else _PLAIN_REFUSAL
     if ending == "length":
         return Answer(
-            "",
-            "got an answer that was cut off; raise served.max_tokens, or limit its thinking in served.fields",
-            tokens,
+            problem="got an answer that was cut off; raise served.max_tokens, or limit its thinking in served.fields"
         )
     if ending in ("error", "abort"):
-        return Answer("", "got an answer that the server broke off; try --retry-failed", tokens)
+        return Answer(problem="got an answer that the server broke off; try --retry-failed")
     if ending == "content_filter" or getattr(message, "refusal", None) or refusal.match(caption):
-        return Answer("", "was refused by the model; try another served.prompt", tokens)
-    return Answer(text, None if caption else "got an empty answer; try another served.prompt", tokens)
+        return Answer(problem="was refused by the model; try another served.prompt")
+    if not caption:
+        return Answer(problem="got an empty answer; try another served.prompt")
+    return Answer(text, tuple(token.logprob for token in _tokens_in(reply) if token.logprob is not None))
 
 
-def _data_address(frame: NDArray[np.uint8]) -> str:
-    Image.fromarray(frame).save(buffer := io.BytesIO(), "jpeg", quality=JPEG_QUALITY)
+def _data_address(frame: Pixels, short_side: int) -> str:
+    picture, scale = Image.fromarray(frame), short_side / min(frame.shape[:2])
+    picture.thumbnail((scale * picture.width, scale * picture.height))  # which never enlarges
+    picture.save(buffer := io.BytesIO(), "jpeg", quality=JPEG_QUALITY)
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

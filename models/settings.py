@@ -3,11 +3,16 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from videoprose.common.settings import Settings
 
 PICTURE_PROMPT = "Provide a one-sentence caption for the provided image."
+SIZES = {
+    "small": "HuggingFaceTB/SmolVLM2-256M-Video-Instruct",
+    "medium": "Qwen/Qwen3.5-2B",
+    "large": "Qwen/Qwen3.5-9B",
+}
 VIDEOS_PER_BATCH = 32  # in beam search
 
 
@@ -97,8 +102,8 @@ class SGNSettings(Settings):
 
 
 class PretrainedSettings(Settings):
-    model: str = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
-    """What `pipeline caption` uses without a bundle: an image-text-to-text model, by hub name or folder."""
+    model: str = SIZES["small"]
+    """small, medium, large, a hub name or a folder. Left out, a new folder on a GPU takes the largest that fits."""
     prompt: str = Field(PICTURE_PROMPT, min_length=1, max_length=10_000)
     """What it is asked about each event. An answer to your own is kept whole, and to this one as a sentence."""
     frames_per_event: int = Field(4, ge=1, le=64)
@@ -109,12 +114,14 @@ class PretrainedSettings(Settings):
     """How much a cut must part unlike frames, in seconds times their unlikeness. Lower gives more events."""
     max_tokens: int = Field(60, ge=1, le=2000)
     """The longest answer, in the model's tokens."""
+    tiles: bool = True
+    """false gives SmolVLM its frames as other models get them: as a video with its times, or as separate pictures."""
     frames_per_picture: int = Field(4, ge=1, le=16)
     """SmolVLM is shown so many frames tiled into each picture, and its cost is by the picture."""
     samples: int | None = Field(None, ge=1, le=2000)
     """Sentences sampled to agree on one. 1 is greedy decoding. null is 48 when fine-tuned, and otherwise 1."""
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """auto is int8 on an x86 CPU, bfloat16 on a GPU that has it, and otherwise float32."""
+    precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
+    """int8 is for the vision tower alone. auto is that for SmolVLM on x86, bfloat16 on a GPU, or else float32."""
     revision: str | None = None
     """The commit of a hub model. null is the pinned one, or that in the cache, or the latest. A bundle has its own."""
     clip_seconds: float | None = Field(None, ge=0)
@@ -123,6 +130,11 @@ class PretrainedSettings(Settings):
     """Of the adapters that fine-tuning adds."""
     sentences_per_segment: int = Field(10, ge=1)
     """At most so many of a segment's sentences are trained on in an epoch, and the next epoch takes others."""
+
+    @field_validator("model")
+    @classmethod
+    def _by_hub_name(cls, model: str) -> str:
+        return SIZES.get(model.lower(), model)
 
 
 class DecodingSettings(Settings):

@@ -105,8 +105,8 @@ class Captioner:
 
     def estimate(self, paths: AnyPath | Iterable[AnyPath], out: AnyPath | None = None, reset: bool = False) -> Estimate:
         """How much `caption` would have to do, and about how long it would take."""
-        config = self._choose(None if out is None else Path(out), reset).config
-        return estimate(family_named(config.model)(config), _addresses(paths))
+        choice = self._choose(None if out is None else Path(out), reset)
+        return estimate(family_named(choice.config.model)(choice.config, choice.bundle), _addresses(paths))
 
     def search(
         self, query: str, out: AnyPath = "captions", top: int = 10, by: str = "both", model: AnyPath | None = None

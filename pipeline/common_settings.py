@@ -11,8 +11,11 @@ from videoprose.eval.settings import EvaluateSettings, ReportSettings
 from videoprose.extract.settings import SPEECH, FeatureSettings
 from videoprose.models.settings import DecodingSettings, TrainSettings, TripletSettings
 from videoprose.pipeline.inputs.documents import Reading
+from videoprose.pipeline.inputs.frames import FOLDER, FrameStore
 from videoprose.pipeline.inputs.source import USERS_CACHE, Cache
 from videoprose.pipeline.inputs.sources import is_url, source_at
+
+FRAME_GIGABYTES = 5
 
 
 class ColumnSettings(Settings):
@@ -44,6 +47,8 @@ class CacheSettings(Settings):
     """Where videos from a bucket are kept while they are needed. null is your cache folder, on each machine."""
     gigabytes: float = Field(USERS_CACHE.bytes / 1e9, gt=0)
     """Its size. The oldest files make room."""
+    frame_gigabytes: float | None = Field(None, ge=0)
+    """Of the frames that --out keeps, so that they are decoded once. null is 5, or 0 without report.thumbnails."""
 
 
 class CommonSettings(Settings):
@@ -70,8 +75,8 @@ class CommonSettings(Settings):
     """A running Ray cluster to do that work on: its head's host:port, or auto. null starts Ray on this machine."""
     workers: int | None = Field(None, ge=1)
     """Ray workers. null is one per core as far as memory allows, or one per GPU for work that needs no decoding."""
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    """auto uses CUDA when there is a GPU that PyTorch can use."""
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    """auto uses CUDA when there is a GPU that PyTorch can use. mps, Apple's GPU, is untried."""
     max_failure_share: float = Field(0.5, gt=0, le=1)
     """Stop early once clearly more than this share of the videos fails. 1 never stops."""
     cache: CacheSettings = CacheSettings()
@@ -96,6 +101,12 @@ class CommonSettings(Settings):
     @property
     def video_cache(self) -> Cache:
         return Cache(self.cache.gigabytes * 1e9, self.cache.folder and self.cache.folder.absolute())
+
+    def frame_store(self, work: Path) -> FrameStore:
+        """A folder that is to show no pictures holds none."""
+        usual, chosen = FRAME_GIGABYTES if self.report.thumbnails else 0, self.cache.frame_gigabytes
+        gigabytes = usual if chosen is None else chosen
+        return FrameStore(work.absolute() / FOLDER, gigabytes * 1e9, self.features.decode_deadline)
 
     @property
     def hears_speech(self) -> bool:

@@ -1,4 +1,4 @@
-"""`caption --dry-run`: how much there is to do, and about how long it will take on this machine's CPU."""
+"""`caption --dry-run`: how much there is to do, and about how long it will take on this machine."""
 
 import tempfile
 import time
@@ -18,6 +18,7 @@ from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.families.base import Family
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.rates import measured_rate
 from videoprose.pipeline.stages.probing import Probing
 
 MOST_PROBED = 200  # of more videos, a sample stands for all
@@ -44,6 +45,7 @@ class Estimate:
     heard_hours: float | None = None  # of the videos with sound, if speech is to be written down
     endpoint: str | None = None  # that the frames would go to
     sends_speech: bool = False
+    is_measured: bool = False  # whether `pipeline doctor` has timed this model here
 
     def __str__(self) -> str:
         shown = f", of which the model is shown about {self.shown_frames:,} frames" if self.shown_frames else ""
@@ -53,8 +55,10 @@ class Estimate:
         lines = [
             f"{self.videos:,} videos, {self.hours:,.2f} hours. Features are taken from {self.frames:,} frames.",
             f"That is about {self.segments:,} segments{shown}.",
-            f"With models of the default size, it takes about {time_taken} on this machine's {self.cores} cores, "
-            "less whatever is done already. A GPU is not counted.",
+            f"It takes about {time_taken} on this machine's {self.cores} cores, less whatever is done already.",
+            "That is at the rate that `pipeline doctor` measured for this model."
+            if self.is_measured
+            else "That is a guess for the small model on a CPU. `pipeline doctor`, given the same model, measures it.",
         ]
         if self.heard_hours is not None:
             lines.append(f"That includes writing down the speech in {self.heard_hours:,.2f} hours of sound.")
@@ -84,16 +88,18 @@ def estimate(family: Family, addresses: Sequence[str]) -> Estimate:
     segments = scale * sum(max(1, round(each / SECONDS_PER_SEGMENT)) for each in durations)
     shown = getattr(family.own, "frames_per_event", 0)
     models = rows * sum(SECONDS_PER_ROW.get(stream, 0) for stream in features.backbones)
-    models += segments * family.seconds_per_segment
+    rate = measured_rate(family)
+    models += 0 if rate else segments * family.seconds_per_segment
     heard = scale * sum(video.info.duration for video in videos if video.info and video.info.has_sound)
     models += config.hears_speech * heard * SECONDS_PER_SECOND_OF_SPEECH
     decoding = scale * _decoding_seconds(videos, features.decode_deadline) * (2 if shown else 1)
     cores = usable_cores()
     seconds = STARTING_SECONDS + (decoding + models * REFERENCE_GIGAFLOPS / _gigaflops()) / min(cores, max(1, segments))
+    seconds += segments * (rate or 0)
     counts = len(found), len(sample), len(sample) - len(videos)
     totals = round(rows), round(segments), round(segments * shown)
     sent = heard / 3600 if config.hears_speech else None, getattr(family.own, "endpoint", None), config.speech.in_prompt
-    return Estimate(*counts, scale * sum(durations) / 3600, *totals, cores, seconds, *sent)
+    return Estimate(*counts, scale * sum(durations) / 3600, *totals, cores, seconds, *sent, rate is not None)
 
 
 def _decoding_seconds(videos: Sequence[Video], deadline: float) -> float:

@@ -12,6 +12,7 @@ from videoprose.common.settings import flatten, nest
 from videoprose.extract.settings import PUBLISHED, STREAMS, Recipe, recipe_differences
 from videoprose.models.bundle import DECODING, DESCRIPTION, WEIGHTS, Bundle, damaged_description, read_decoding
 from videoprose.pipeline.config import Layer, build_config, checked_layer
+from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, family_named, settings_for_model
 from videoprose.pipeline.last_run import LastRun, lasting
 from videoprose.pipeline.settings import Config
@@ -99,8 +100,18 @@ def choose(model: Trained | Layer, chosen: Layer, last: LastRun | None = None, c
         _refuse_if_served(config, last, naming)
     if not trained and family_named(config.model).needs_bundle:
         raise UsageError(f"This folder was captioned by {config.model}. Name its bundle with --model, or pass --reset.")
+    if not trained and (suited := first_choice(config, last or LastRun(), trains=False)):
+        config = build_config(settings := settings | suited)
     named = chosen.keys() | (naming.keys() if model else set())
     return Choice(config, trained, lasting(settings), {key: remembered[key] for key in remembered if key not in named})
+
+
+def first_choice(config: Config, last: LastRun, trains: bool) -> Layer:
+    """Nothing for a folder that has used this family: it keeps the model that began it."""
+    if (last.in_file | last.settings).get("model") == config.model:
+        return {}
+    with Executor(config) as executor:
+        return family_named(config.model)(config).first_choice(executor.hardware, trains)
 
 
 def _checksum(trained: Trained | None) -> str | None:

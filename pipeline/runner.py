@@ -81,7 +81,7 @@ def run(
     if not (chosen := range(STAGE_NAMES.index(first), STAGE_NAMES.index(last) + 1)):
         raise UsageError(f"--from {first} comes after --to {last}. The order is {', '.join(STAGE_NAMES)}.")
     # A cluster's GPUs may all be on other nodes, but training runs on this one.
-    if config.device == "cuda" and (not config.ray_address or STAGE_NAMES.index("train") in chosen):
+    if config.device in ("cuda", "mps") and (not config.ray_address or STAGE_NAMES.index("train") in chosen):
         choose_device(config.device)
     migrations.on_opening(config.out)
     with only_run_in(config.out):
@@ -124,6 +124,8 @@ def drive(
                 raise
             log.warning("%s It is made again.", str(error).partition(" Delete")[0])
             worked = run_stages([stage], executor, policy) + run_stages(stages, executor, policy)
+        finally:
+            config.frame_store(stages[0].folder.parent).trim()
     failures = {video: why for stage in stages if not stage.skipped for video, why in stage.failures().items()}
     return Outcome(worked, failures, stages[-1].metrics() if isinstance(stages[-1], Evaluate) else None)
 

@@ -4,7 +4,8 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from support.backbones import TINY_TIMM, save_narrator, save_timm
+from support.backbones import TINY_TIMM, save_timm
+from support.narrators import save_narrator
 
 from videoprose.extract.backbones import load_backbone
 from videoprose.extract.inference import SharedBatches
@@ -55,7 +56,7 @@ def test_ray_feeds_the_gpu_from_cpu_workers(fresh):
 
 
 def test_batches_shrink_to_the_memory_that_is_left(tmp_path):
-    backbone = load_backbone("appearance", TINY_TIMM, save_narrator, save_timm(tmp_path / "a.safetensors"))
+    backbone = load_backbone("appearance", TINY_TIMM, save_timm(tmp_path / "a.safetensors"))
     torch.cuda.empty_cache()
     allowed = torch.cuda.memory_reserved() + (256 << 20)
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.get_device_properties().total_memory)

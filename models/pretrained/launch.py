@@ -26,7 +26,7 @@ def tune(tuning: Tuning) -> Generator[Progress, None, None]:
         raise UserError(f"train.processes is {processes}, but this machine has {gpus} GPUs. Lower it.")
     try:
         yield from Tuner(tuning).run() if processes == 1 else _in_processes(tuning, processes)
-    except (torch.OutOfMemoryError, torch.multiprocessing.ProcessExitedException) as error:
+    except torch.multiprocessing.ProcessExitedException as error:
         raise UserError(
             f"Training stopped: {first_line(error)}\nRun again to carry on from its checkpoint. "
             "If memory ran out, lower train.batch_size."

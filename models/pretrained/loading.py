@@ -1,73 +1,127 @@
 """A vision-language model's files, read by transformers, with errors that say what to do."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
-from PIL import Image
+from jinja2 import TemplateError
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
 
-from videoprose.common.errors import UserError, first_line
-from videoprose.models.pretrained.pictures import Pixels
+from videoprose.common.devices import Hardware, is_out_of_memory
+from videoprose.common.errors import UsageError, UserError, first_line
+from videoprose.common.files import read_json
+from videoprose.common.hub import weight_files
+from videoprose.common.memory import keep_freed_memory
+from videoprose.models.pretrained.adapters import merge_adapters
+from videoprose.models.pretrained.base_model import base_folder, is_smolvlm, precision_on, takes_tiles
+from videoprose.models.pretrained.model import Conversation
+from videoprose.models.pretrained.network import Network
+from videoprose.models.pretrained.prompts import Prompter
+from videoprose.models.pretrained.tower import StoredTower, quantise_tower
+from videoprose.models.settings import PretrainedSettings
 
-_WAY_OUT = "--model takes a bundle from `pipeline run`, or an image-text-to-text model with a chat template."
+_ANOTHER = "--model takes small, medium, large, a bundle, or an image-text-to-text model with a chat template."
+_SERVE_IT = "Serve it with another program, such as vLLM, and pass --endpoint URL."
 
 
-def cannot_load(name: str, error: Exception) -> UserError:
-    return UserError(f"Can't load {name}: {first_line(error)}\nGet its files again.")
-
-
-@lru_cache(1)  # a command checks it, and then each of its steps wants it
-def load_processor(folder: Path, name: str) -> Any:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+def check_model(settings: PretrainedSettings) -> None:
+    """All that can be found wrong without loading the weights, which is quick enough to do before any video is read."""
+    load_processor(folder := base_folder(settings), settings.model)
     try:
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
-            raise ValueError(f"it is a {config.model_type} model")
-        processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=False)
-        if not getattr(processor, "chat_template", None):
-            raise ValueError("it has no chat template")
-    except (OSError, ValueError, ImportError) as error:
-        raise UserError(f"Can't describe videos with {name}: {first_line(error)}\n{_WAY_OUT}") from error
-    if hasattr(processor.image_processor, "do_image_splitting"):
-        processor.image_processor.do_image_splitting = False  # or each frame costs a dozen tiles
-    return processor
+        if not weight_files(folder):
+            raise ValueError("it has no weights")
+        for file in folder.glob("*.safetensors"):
+            safe_open(file, "pt")  # refuses a file that is cut short
+    except (SafetensorError, ValueError) as error:
+        raise _cannot_load(settings.model, error) from error
+    frames = [np.zeros((64, 64, 3), np.uint8)] * min(2, settings.frames_per_event)
+    try:
+        load_prompter(settings).prompt(Conversation(settings.prompt, frames, range(len(frames))))
+    except (ValueError, TemplateError, ImportError) as error:
+        raise UsageError(
+            f"{settings.model} refuses the question: {first_line(error)}\nLeave tokens such as <image> out of "
+            "pretrained.prompt; for a model that takes one picture, pass --set pretrained.frames_per_event=1."
+        ) from error
 
 
-def load_network(folder: Path, name: str, dtype: torch.dtype) -> Any:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+def load_prompter(settings: PretrainedSettings) -> Prompter:
+    processor = load_processor(base_folder(settings), settings.model)
+    return Prompter(processor, settings.frames_per_picture if takes_tiles(settings) else None)
+
+
+def load_network(
+    settings: PretrainedSettings, device: torch.device, store: Path | None = None, adapters: Mapping[str, Tensor] = {}
+) -> Network:
+    """`store` is a folder for this model's tokens alone. It is used on a CPU."""
+    keep_freed_memory()
+    precision = precision_on(Hardware.of(device.type), settings)
+    module = load_module(settings, torch.bfloat16 if precision == "bfloat16" else torch.float32, device)
+    merge_adapters(module, adapters)
+    if precision == "int8":
+        quantise_tower(module)
+    if store and device.type == "cpu" and takes_tiles(settings):
+        module.model.get_image_features = StoredTower(module.model, store / precision, precision == "int8")
+    return Network(module, load_prompter(settings))
+
+
+def load_module(settings: PretrainedSettings, dtype: torch.dtype | str, device: torch.device) -> Any:
+    _quieten()
     loader: Any = transformers.AutoModelForImageTextToText
+    folder, safely = base_folder(settings), {"weights_only": True, "trust_remote_code": False}
     try:
-        network, report = loader.from_pretrained(
-            folder, dtype=dtype, output_loading_info=True, weights_only=True, trust_remote_code=False
+        module, report = loader.from_pretrained(
+            folder, dtype=dtype, device_map=device, output_loading_info=True, **safely
         )
         if missing := sorted(report["missing_keys"]):  # transformers would fill them with noise
             raise ValueError(f"it lacks {len(missing)} of the model's tensors, such as {missing[0]}")
     except Exception as error:  # each format of weights has its own errors
-        raise cannot_load(name, error) from error
-    return network.eval().requires_grad_(False)
+        if is_out_of_memory(error):
+            raise UserError(
+                f"{settings.model} doesn't fit in the free memory of the {device.type} device. "
+                "Stop what else uses it, or choose a smaller --model."
+            ) from error
+        raise _cannot_load(settings.model, error) from error
+    return module.eval().requires_grad_(False)
 
 
-def question(processor: Any, pictures: Sequence[Pixels], prompt: str) -> Any:
-    """The model's inputs, up to where its answer begins."""
-    shown = [{"type": "image", "image": Image.fromarray(picture)} for picture in pictures]
-    messages = [{"role": "user", "content": [*shown, {"type": "text", "text": prompt}]}]
-    return processor.apply_chat_template(
-        messages,
-        add_generation_prompt=True,
-        tokenize=True,
-        return_dict=True,
-        return_tensors="pt",
-        enable_thinking=False,
-    )
+@lru_cache(1)  # a command checks it, and then each of its workers wants it
+def load_processor(folder: Path, name: str) -> Any:
+    def refusal(cause: str, way_out: str = _ANOTHER) -> UserError:
+        return UserError(f"Can't describe videos with {name}: {cause}.\n{way_out}")
+
+    _quieten()
+    described = read_json(folder / "config.json")
+    if (kind := described.get("model_type")) not in transformers.CONFIG_MAPPING:
+        if "auto_map" in described:
+            raise refusal("it needs code of its own, which is never run here", f"{_SERVE_IT} {_ANOTHER}")
+        raise refusal(f"this transformers knows no {kind} model", f"Upgrade transformers. {_ANOTHER}")
+    try:
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+            raise refusal(f"it is a {kind} model, and not a vision-language model")
+        processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+    except (OSError, ValueError, ImportError) as error:
+        raise refusal(first_line(error).rstrip(".")) from error
+    if not getattr(processor, "chat_template", None):
+        raise refusal("it has no chat template", f"Choose its instruction-tuned version. {_ANOTHER}")
+    if config.is_encoder_decoder:
+        raise refusal("it has an encoder for text, and only decoders are run here", f"{_SERVE_IT} {_ANOTHER}")
+    if hasattr(pictures := processor.image_processor, "do_image_splitting"):
+        pictures.do_image_splitting = False  # or each frame costs a dozen tiles
+    if is_smolvlm(folder):
+        pictures.size = pictures.max_image_size  # or a picture is enlarged first
+    return processor
 
 
-def fastest_float(device: torch.device) -> torch.dtype:
-    """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float32
-    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+def _cannot_load(name: str, error: Exception) -> UserError:
+    return UserError(f"Can't load {name}: {first_line(error)}\nGet its files again.")
+
+
+def _quieten() -> None:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()

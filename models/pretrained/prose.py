@@ -34,7 +34,7 @@ RECENT = 3  # sentences whose phrases the next one avoids
 
 class Choice(NamedTuple):
     text: str
-    confidence: float
+    confidence: float | None
 
 
 def split_sentences(paragraph: str) -> list[str]:
@@ -56,10 +56,9 @@ def first_sentence(text: str) -> tuple[str, str]:
     return as_sentence(quoted[1] if (quoted := _QUOTED.fullmatch(text.strip())) else text), rest
 
 
-def whole_answer(text: str, is_finished: bool = True) -> str:
-    """As the model wrote it, less its thinking. One that reached the limit of tokens shows it."""
-    answer = _MARKUP.sub("", text).strip()
-    return answer if is_finished or not answer else f"{answer}…"
+def whole_answer(text: str) -> str:
+    """As the model wrote it, less its thinking."""
+    return _MARKUP.sub("", text).strip()
 
 
 def main_clause(text: str) -> tuple[str, str]:
@@ -90,10 +89,6 @@ def with_speech(prompt: str, speech: str) -> str:
     return f'Heard in it: "{words}"\n{prompt}' if speech else prompt
 
 
-def is_thinking(text: str) -> bool:
-    return text.rstrip().endswith(("<think>", "<thinking>"))
-
-
 def paragraph(events: Iterable[tuple[Sequence[Choice], Stretch]]) -> list[tuple[Choice, Stretch]]:
     """Each event's best sentence that repeats no four words of the last few, if it has one.
 
@@ -105,7 +100,7 @@ def paragraph(events: Iterable[tuple[Sequence[Choice], Stretch]]) -> list[tuple[
             kept[-1] = kept[-1][0], (kept[-1][1][0], end)
             continue
         recent = {phrase for choice, _ in kept[-RECENT:] for phrase in _phrases(choice.text)}
-        good = (each for each in choices if each.confidence >= 0.75 * choices[0].confidence)
+        good = (each for each in choices if (each.confidence or 0) >= 0.75 * (choices[0].confidence or 0))
         kept.append((next((each for each in good if not recent & _phrases(each.text)), choices[0]), (start, end)))
     return kept
 

@@ -1,16 +1,19 @@
-"""The frozen vision half of the model: a picture in, the few dozen tokens that stand for it out."""
+"""What makes a vision tower cheaper on a CPU, where it is most of a small model's cost."""
 
-from collections.abc import Sequence
+import hashlib
+import io
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
-from numpy.typing import NDArray
 from torch import Tensor
+from transformers.modeling_outputs import BaseModelOutputWithPooling
 
+from videoprose.common.files import write_bytes
 from videoprose.common.int8 import quantise
-from videoprose.models.pretrained.pictures import Pixels
 
 _QUERIES_AT_ONCE = 256
 
@@ -35,27 +38,36 @@ def _blocked_attention(
 transformers.AttentionInterface.register("videoprose_blocks", _blocked_attention)
 
 
-class Tower:
-    def __init__(self, network: Any, processor: Any, device: torch.device, int8: bool) -> None:
-        self._encoder, self._connector = network.model.vision_model.to(device), network.model.connector.to(device)
-        self._device, self._dtype = device, self._encoder.dtype
-        self._mean, self._deviation = (
-            torch.tensor(each, device=device)[:, None, None]
-            for each in (processor.image_processor.image_mean, processor.image_processor.image_std)
-        )
-        if int8:
-            quantise(self._encoder)
-            if torch.cpu.get_capabilities().get("avx512_bf16"):
-                self._encoder.config._attn_implementation = "videoprose_blocks"
+def quantise_tower(module: Any) -> None:
+    """Of any architecture. The language model stays as it is, since int8 there changes most of its sentences."""
+    if (tower := module.get_encoder("image")) not in (module, module.base_model):
+        quantise(tower)
 
-    @torch.inference_mode()
-    def tokens(self, pictures: Sequence[Pixels]) -> NDArray[np.float16]:
-        """[pictures, tokens, width]. One picture is work enough for a CPU, and more would only spill its cache."""
-        pixels = torch.from_numpy(np.stack(pictures)).to(self._device).permute(0, 3, 1, 2)
-        batches = pixels.split(1 if self._device.type == "cpu" else 32)
-        return torch.cat([self._encode(batch) for batch in batches]).half().cpu().numpy()
 
-    def _encode(self, pixels: Tensor) -> Tensor:
-        normalised = ((pixels / 255 - self._mean) / self._deviation).to(self._dtype)
-        tokens: Tensor = self._connector(self._encoder(normalised).last_hidden_state)
+class StoredTower:
+    """Takes the place of SmolVLM's `get_image_features`, and keeps each picture's tokens under the hash of its pixels.
+
+    So a picture is encoded once, whichever epoch, prompt or run shows it.
+    """
+
+    def __init__(self, model: Any, store: Path, is_int8: bool) -> None:
+        self._encode, self._store = model.get_image_features, store
+        if is_int8 and torch.cpu.get_capabilities().get("avx512_bf16"):
+            model.vision_model.config._attn_implementation = "videoprose_blocks"
+
+    def __call__(self, pixel_values: Tensor, pixel_attention_mask: Tensor | None = None, **_: Any) -> Any:
+        """`pixel_values` are [prompts, pictures, 3, side, side]. Squares need no mask."""
+        tokens: Any = [torch.cat(list(map(self._tokens, pictures))) for pictures in pixel_values]
+        return BaseModelOutputWithPooling(pooler_output=tokens)
+
+    def _tokens(self, picture: Tensor) -> Tensor:
+        """One picture is work enough for a CPU, and more would only spill its cache."""
+        name = hashlib.sha256(picture.float().numpy().tobytes()).hexdigest()[:32]
+        path = self._store / name[:2] / f"{name[2:]}.npy"
+        with suppress(OSError, ValueError, EOFError):  # missing or damaged
+            return torch.from_numpy(np.load(path, allow_pickle=False))
+        with torch.no_grad(), torch.autocast("cpu", enabled=False):
+            tokens: Tensor = self._encode(picture[None, None], return_dict=True).pooler_output[0].half()
+        np.save(buffer := io.BytesIO(), tokens.numpy(), allow_pickle=False)
+        write_bytes(path, buffer.getvalue())
         return tokens

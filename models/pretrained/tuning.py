@@ -14,15 +14,17 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from videoprose.common.errors import UserError
-from videoprose.common.memory import keep_freed_memory
+from videoprose.common.devices import Hardware, is_out_of_memory
+from videoprose.common.errors import UserError, first_line
 from videoprose.models.pretrained.adapters import adapter_parameters, add_adapters
-from videoprose.models.pretrained.consensus import Rarity
-from videoprose.models.pretrained.language import LanguageModel, Tokens
-from videoprose.models.pretrained.loading import fastest_float, load_network, load_processor
+from videoprose.models.pretrained.loading import load_network
+from videoprose.models.pretrained.local import LocalModel, batches_for
+from videoprose.models.pretrained.model import Conversation
+from videoprose.models.pretrained.network import shapes_of
+from videoprose.models.pretrained.prompts import Prompt, Tokens
 from videoprose.models.pretrained.prose import as_answer
-from videoprose.models.pretrained.token_files import Shown
 from videoprose.models.pretrained.writer import Writer
 from videoprose.models.settings import PretrainedSettings, TrainSettings
 from videoprose.models.tensor_files import DamagedFileError, load_tensors, save_tensors
@@ -30,27 +32,28 @@ from videoprose.models.tensor_files import DamagedFileError, load_tensors, save_
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 60
+VALIDATED_AT_ONCE = 64
+
+Lesson = tuple[Prompt, list[Tokens]]
 
 
 @dataclass(frozen=True)
 class Example:
-    """A segment, and what people said of it."""
-
-    shown: Shown
-    sentences: Sequence[str]
+    segment: Any
+    sentences: Sequence[str]  # that people said of it
 
 
 @dataclass(frozen=True)
 class Tuning:
     """All that a training process is told."""
 
-    folder: Path  # of the base model
     pretrained: PretrainedSettings
+    token_store: Path
     settings: TrainSettings
     training: Sequence[Example]
-    validation: Sequence[Shown]
-    validation_samples: int
-    rarity: Rarity
+    validation: Sequence[Any]  # segments
+    writer: Writer
+    conversation: Callable[[Any], Conversation]  # about a segment
     score: Callable[[list[str]], float]  # of a sentence for each validation segment
     checkpoint: Path
     device: str = "cpu"
@@ -79,19 +82,24 @@ def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(f"{prefix}/"): each for name, each in tensors.items() if name.startswith(f"{prefix}/")}
 
 
+def _parts(lessons: Sequence[Lesson], size: int) -> Iterator[Sequence[Lesson]]:
+    alike = defaultdict(list)
+    for lesson in lessons:
+        alike[shapes_of(lesson[0])].append(lesson)
+    return (some[at : at + size] for some in alike.values() for at in range(0, len(some), size))
+
+
 class Tuner:
     """One process's part. Several share each step's segments, and so compute what one would alone."""
 
     def __init__(self, tuning: Tuning) -> None:
         self._tuning, self._accelerator = tuning, Accelerator(cpu=tuning.device == "cpu", mixed_precision="no")
-        keep_freed_memory()
-        name, device = tuning.pretrained.model, self._accelerator.device
-        network = load_network(tuning.folder, name, fastest_float(device))
-        self._model = LanguageModel(network, load_processor(tuning.folder, name), tuning.pretrained.prompt)
+        self._network = load_network(tuning.pretrained, self._accelerator.device, tuning.token_store)
         torch.manual_seed(tuning.settings.seed)
-        add_adapters(self._model, tuning.pretrained.rank)
-        self._synchronised = self._accelerator.prepare(self._model)
-        self._adapters = adapter_parameters(self._model)
+        add_adapters(self._network.module, tuning.pretrained.rank)
+        self._adapters = adapter_parameters(self._network.module)
+        self._at_once = tuning.settings.batch_size  # segments; halved whenever memory runs out
+        self._narrows = tuning.pretrained.precision != "float32" and Hardware.of(tuning.device).has_bfloat16
         self._optimizer = torch.optim.AdamW(
             self._adapters.values(), betas=(0.9, 0.98), weight_decay=tuning.settings.weight_decay, fused=True
         )
@@ -117,7 +125,7 @@ class Tuner:
             yield progress
 
     def _batch(self, step: int) -> list[tuple[Example, list[Tokens]]]:
-        tuning, size = self._tuning, self._tuning.settings.batch_size
+        tuning, size, prompter = self._tuning, self._tuning.settings.batch_size, self._network.prompter
         epoch, number = divmod(step, tuning.steps_per_epoch)
         order = np.random.default_rng([tuning.settings.seed, epoch]).permutation(len(tuning.training))
         batch = []
@@ -125,7 +133,7 @@ class Tuner:
             example, most = tuning.training[place], tuning.pretrained.sentences_per_segment
             turns = np.random.default_rng([tuning.settings.seed, place]).permutation(len(example.sentences))
             chosen = np.roll(turns, -epoch * most)[:most]  # each epoch takes up where the last left off
-            answers = [(*self._model.encode(as_answer(example.sentences[at])), self._model.end) for at in chosen]
+            answers = [(*prompter.encode(as_answer(example.sentences[at])), prompter.end) for at in chosen]
             batch.append((example, [answer[: tuning.pretrained.max_tokens] for answer in answers]))
         return batch
 
@@ -133,12 +141,11 @@ class Tuner:
         batch, accelerator, settings = self._batch(step), self._accelerator, self._tuning.settings
         tokens = sum(len(answer) for _, answers in batch for answer in answers)
         mine = batch[accelerator.process_index :: accelerator.num_processes]
-        examples, answers = zip(*(mine or batch[:1]), strict=True)  # with no share, it must still join in the average
-        with self._autocast():
-            likelihoods = self._synchronised([self._model.trunk(each.shown) for each in examples], answers)
-        loss = -torch.cat(likelihoods).sum() / tokens * (accelerator.num_processes if mine else 0)
-        self._optimizer.zero_grad()
-        accelerator.backward(loss)
+        prompt, conversation = self._network.prompter.prompt, self._tuning.conversation
+        loss = self._gradients([(prompt(conversation(each.segment)), answers) for each, answers in mine], tokens)
+        if accelerator.num_processes > 1:  # summed only now, since one may have needed more passes than another
+            gradients = [parameter.grad for parameter in self._adapters.values() if parameter.grad is not None]
+            vector_to_parameters(accelerator.reduce(parameters_to_vector(gradients), "sum"), gradients)
         if not torch.nn.utils.clip_grad_norm_(self._adapters.values(), settings.clip_norm).isfinite():
             raise UserError(
                 f"The loss turned NaN or infinite at step {step + 1}, so training stopped. "
@@ -148,11 +155,34 @@ class Tuner:
         share = min(1, (step + 1) / max(3, settings.warmup * total), (total - step) / ((1 - settings.warmup) * total))
         self._optimizer.param_groups[0]["lr"] = share * settings.learning_rate
         self._optimizer.step()
-        return float(accelerator.reduce(loss.detach(), "mean"))
+        return float(accelerator.reduce(loss, "sum"))
+
+    def _gradients(self, lessons: Sequence[Lesson], tokens: int) -> Tensor:
+        """Of this process's share of the loss, which it returns."""
+        while True:
+            for parameter in self._adapters.values():
+                parameter.grad = torch.zeros_like(parameter)
+            try:
+                losses = [self._backward(part, tokens) for part in _parts(lessons, self._at_once)]
+                return torch.tensor(sum(losses), dtype=torch.float32, device=self._accelerator.device)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if (tried := min(self._at_once, len(lessons))) == 1:
+                    raise UserError(
+                        f"One segment is too much for the device's memory: {first_line(error)}\nLower "
+                        "pretrained.sentences_per_segment or pretrained.frames_per_event, or choose a smaller --model."
+                    ) from error
+                self._at_once = tried // 2
+
+    def _backward(self, lessons: Sequence[Lesson], tokens: int) -> float:
+        with self._autocast():
+            likelihoods = self._network.likelihoods(*zip(*lessons, strict=True))
+        self._accelerator.backward(loss := -torch.cat(likelihoods).sum() / tokens)
+        return loss.item()
 
     def _autocast(self) -> torch.autocast:
-        device = self._accelerator.device
-        return torch.autocast(device.type, torch.bfloat16, enabled=fastest_float(device) == torch.bfloat16)
+        return torch.autocast(self._accelerator.device.type, torch.bfloat16, enabled=self._narrows)
 
     def _end_epoch(self) -> None:
         """A tie goes to the later epoch, as does having no validation at all."""
@@ -173,9 +203,12 @@ class Tuner:
 
     def _validate(self) -> float:
         tuning = self._tuning
-        writer = Writer(self._model, tuning.pretrained, tuning.validation_samples, tuning.rarity)
+        writer, model = tuning.writer, LocalModel(self._network.prompter, batches_for(self._network).submit)
+        said = []
         with self._accelerator.split_between_processes(list(tuning.validation)) as mine, self._autocast():
-            said = [some[0].text if some else "" for some in writer.write(mine)]
+            for at in range(0, len(mine), VALIDATED_AT_ONCE):
+                for answers in writer.write(model, list(map(tuning.conversation, mine[at : at + VALIDATED_AT_ONCE]))):
+                    said.append(writer.caption(ranked[0].text) if (ranked := writer.ranked(answers)) else "")
         return round(tuning.score(gather_object(said)[: len(tuning.validation)]), 3)
 
     def _save(self) -> None:

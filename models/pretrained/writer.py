@@ -1,58 +1,108 @@
-"""From a segment's tokens to its sentence: sample several, and rank them by how far the others agree."""
+"""From a segment's frames to its sentence, with any model: write several, and rank them by how far the others agree.
+
+Importing this loads no torch.
+"""
 
 import math
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
 
-import torch
-
+from videoprose.models.pretrained.base_model import takes_tiles
 from videoprose.models.pretrained.consensus import Rarity, agreements
-from videoprose.models.pretrained.language import Answer, LanguageModel, Tokens
-from videoprose.models.pretrained.prose import Choice, as_sentence, main_clause, whole_answer
-from videoprose.models.pretrained.token_files import Shown
+from videoprose.models.pretrained.model import Answer, Conversation, Model, Sampling
+from videoprose.models.pretrained.pictures import Pixels
+from videoprose.models.pretrained.prose import (
+    Choice,
+    as_sentence,
+    first_sentence,
+    main_clause,
+    whole_answer,
+    with_speech,
+)
 from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
 
-CANDIDATE_TEMPERATURE = 0.6  # candidates must read well; the voters, at 1, need only be typical
+VIDEO_PROMPT = "Say what happens in this video, in one short sentence."  # in place of the default, for untiled frames
 # The answer is begun for it. Or it takes one man in four frames for four men, or describes the grid.
 LEAD_IN = "Four frames of a video of"
-ANSWERS_AT_ONCE = {"cpu": 384, "cuda": 4096}
+CANDIDATE_TEMPERATURE = 0.6  # candidates must read well; the voters, at 1, need only be typical
+TUNED_SAMPLES = 48
+
+# What may be kept of an answer, by name. Each gives that, and what follows it.
+PARTS: dict[str, Callable[[str], tuple[str, str]]] = {
+    "all": lambda text: (whole_answer(text), ""),
+    "all, as a sentence": lambda text: (as_sentence(whole_answer(text)), ""),
+    "first sentence": first_sentence,
+    "main clause": main_clause,
+}
 
 
+@dataclass(frozen=True)
 class Writer:
-    def __init__(self, model: LanguageModel, settings: PretrainedSettings, samples: int, rarity: Rarity | None) -> None:
+    prompt: str
+    part: str  # of an answer, which is its caption
+    max_tokens: int
+    samples: int = 1
+    opening: str = ""
+    rarity: Rarity | None = None
+
+    @classmethod
+    def of(cls, settings: PretrainedSettings, rarity: Rarity | None = None) -> "Writer":
         """`rarity` is of the captions that it was tuned on. Without any, it is chatty and must be cut short."""
-        self._model, self._max_tokens, self._tuned = model, settings.max_tokens, rarity is not None
-        self._is_ours = settings.prompt == PICTURE_PROMPT and not self._tuned  # a user's own prompt does as it says
-        is_grid = settings.frames_per_event == settings.frames_per_picture == 4
-        self._lead_in = model.embed(model.encode(LEAD_IN) if self._is_ours and is_grid else ())
-        self._rarity = rarity or Rarity.unknown()
-        self._candidates = max(1, samples // 3)
-        self._temperatures = [0.0] + [CANDIDATE_TEMPERATURE] * (self._candidates - 1)
-        self._temperatures += [1.0] * (samples - self._candidates)
+        is_ours, is_tiled = settings.prompt == PICTURE_PROMPT, takes_tiles(settings)
+        prompt = VIDEO_PROMPT if is_ours and not is_tiled else settings.prompt
+        writer = cls(prompt, "all", settings.max_tokens, settings.samples or 1)  # a user's own prompt does as it says
+        if rarity is not None:
+            return replace(writer, part="all, as a sentence", samples=settings.samples or TUNED_SAMPLES, rarity=rarity)
+        if is_ours and is_tiled:
+            is_grid = settings.frames_per_event == settings.frames_per_picture == 4
+            return replace(writer, part="main clause", opening=LEAD_IN * is_grid)
+        return replace(writer, part="first sentence") if is_ours else writer
 
-    def write(self, segments: Sequence[Shown]) -> list[list[Choice]]:
-        """For each segment, its candidates with the best first. There are none if the model says nothing."""
-        size = max(1, ANSWERS_AT_ONCE[self._model.device.type] // len(self._temperatures))
-        trunks = (torch.cat([self._model.trunk(each), self._lead_in]) for each in segments)
-        ranked: list[list[Choice]] = []
-        while batch := list(islice(trunks, size)):
-            ranked += map(self._rank, self._model.sample(batch, self._temperatures, self._max_tokens, self._is_whole))
-        return ranked
+    def conversation(self, frames: Sequence[Pixels], times: Sequence[float], speech: str = "") -> Conversation:
+        return Conversation(with_speech(self.prompt, speech), frames, times, self.opening)
 
-    def _is_whole(self, tokens: Tokens) -> bool:
-        return self._is_ours and bool(main_clause(self._model.decode(tokens))[1])
+    def write(self, model: Model, conversations: Sequence[Conversation]) -> list[list[Answer]]:
+        temperatures = [0.0] + [CANDIDATE_TEMPERATURE] * (self._candidates - 1)
+        temperatures += [1.0] * (self.samples - self._candidates)
+        is_enough = None if self.part.startswith("all") else _HasMore(self.part)
+        return model.write(conversations, Sampling(self.max_tokens, tuple(temperatures), is_enough))
 
-    def _sentence(self, answer: Answer) -> str:
-        text = self._model.decode(answer.tokens)
-        if self._tuned:
-            return as_sentence(text)
-        return main_clause(text)[0] if self._is_ours else whole_answer(text, answer.finished)
-
-    def _rank(self, answers: list[Answer]) -> list[Choice]:
+    def ranked(self, answers: Sequence[Answer]) -> list[Choice]:
+        """The candidates as they were written, with the best first. There are none if the model says nothing."""
         candidates, voters = answers[: self._candidates], answers[self._candidates :]
-        candidates = [each for each in candidates if each.finished] or candidates
-        texts = [text for text in dict.fromkeys(map(self._sentence, candidates)) if text]
-        if not voters:
-            return [Choice(text, math.exp(answers[0].log_likelihood / len(answers[0].tokens))) for text in texts]
-        scores = agreements(texts, list(map(self._sentence, voters)), self._rarity)
-        return sorted(map(Choice, texts, scores), key=lambda choice: -choice.confidence)
+        distinct: dict[str, Answer] = {}
+        for answer in [each for each in candidates if each.is_finished] or candidates:
+            if caption := self.caption(answer.text):
+                distinct.setdefault(caption, answer)
+        scores: Sequence[float | None] = list(map(_mean_probability, distinct.values()))
+        if voters:
+            votes = [self.caption(each.text) for each in voters]
+            scores = agreements(list(distinct), votes, self.rarity or Rarity.unknown())
+        choices = map(Choice, map(self._marked, distinct.values()), scores)
+        return sorted(choices, key=lambda choice: -(choice.confidence or 0))
+
+    def caption(self, answer: str) -> str:
+        return PARTS[self.part](answer)[0]
+
+    @property
+    def _candidates(self) -> int:
+        return max(1, self.samples // 3)
+
+    def _marked(self, answer: Answer) -> str:
+        """An answer that is given whole shows where the limit of tokens cut it."""
+        return answer.text if answer.is_finished or self.part != "all" else f"{answer.text.rstrip()}…"
+
+
+@dataclass(frozen=True)
+class _HasMore:
+    """Unlike a partial, it equals its copy from another process, so that their requests share a batch."""
+
+    part: str
+
+    def __call__(self, text: str) -> bool:
+        return bool(PARTS[self.part](text)[1])
+
+
+def _mean_probability(answer: Answer) -> float | None:
+    return math.exp(fmean(answer.log_probabilities)) if answer.log_probabilities else None

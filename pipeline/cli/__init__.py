@@ -68,16 +68,19 @@ def _parser() -> argparse.ArgumentParser:
     caption.add_argument("paths", nargs="*", metavar="PATH", help="videos, folders of them, or s3://bucket/prefix")
     caption.add_argument("--list", type=Path, metavar="FILE", help="more of them, a line each")
     caption.add_argument("--dry-run", action="store_true", help="only say how much there is, and how long it will take")
-    caption.add_argument(
-        "--model",
-        help="a bundle such as artifacts/04_train/model, or a vision-language model by hub name or folder; "
-        "default: the one that --out has used, or SmolVLM2, which needs no training",
-    )
+    models = "small, medium, large, a hub name or folder, or a bundle such as artifacts/04_train/model"
+    caption.add_argument("--model", help=f"{models}; default: the one that --out has used, or the largest that suits")
     caption.add_argument("--out", type=Path, default=Path("captions"), metavar="DIR", help="default: captions")
     caption.add_argument("--force", action="store_true", help="caption the videos again even where they are done")
     caption.add_argument("--prune", action="store_true", help="remove every other video from --out, unless corrected")
     _add_settings_flags(caption, "a settings file; none is read unless it is named")
     _add_execution_flags(caption)
+
+    doctor = command("doctor", "say what this machine has, caption a generated clip, and measure the rate")
+    doctor.add_argument("--model", help=models)
+    doctor.add_argument("--endpoint", metavar="URL", help="an OpenAI-compatible server that has --model")
+    doctor.add_argument("--config", type=Path, metavar="FILE", help="a settings file")
+    doctor.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as device=cpu")
 
     search.add_flags(command("search", search.SUMMARY))
     view.add_flags(command("view", view.SUMMARY))
@@ -143,7 +146,7 @@ def _add_project_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         metavar="NAME",
-        help="sfg for paragraphs (the default), sgn for one sentence, or vlm to start pretrained",
+        help="sfg for paragraphs (the default), sgn for one sentence, or a pretrained one: vlm, or its size or name",
     )
     parser.add_argument("--out", metavar="DIR", help="default: artifacts; status also takes a folder of captions")
 

@@ -87,6 +87,14 @@ def caption(options: Namespace) -> int:
     return SOME_VIDEOS_FAILED if some_failed else DONE
 
 
+def doctor(options: Namespace) -> int:
+    from videoprose.pipeline.cli.doctor import findings
+
+    for label, finding in findings(options.model, *caption_settings(options)):
+        print(f"{label:10}{finding}", flush=True)
+    return DONE
+
+
 def evaluate(options: Namespace) -> int:
     from videoprose.eval.summary import summary
     from videoprose.pipeline.cli.runs import score_file

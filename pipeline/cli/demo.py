@@ -69,7 +69,7 @@ def write_demo(folder: Path) -> None:
         for name, split, events in videos:
             path = folder / ("new_videos" if split == "new" else "raw_videos") / f"{name}.mp4"
             if not path.exists():
-                write_bytes(path, _encode(events, random.Random(name)))
+                write_bytes(path, drawn_video(events, random.Random(name)))
             bar.update()
     rows = [{"video": name, "split": split, "caption": _paragraph(events)} for name, split, events in videos]
     write_text(
@@ -98,7 +98,7 @@ def _paragraph(events: tuple[Event, ...]) -> str:
     return " ".join(f"{start} {event.colour} {event.action}." for start, event in zip(openings, events, strict=True))
 
 
-def _encode(events: tuple[Event, ...], rng: random.Random) -> bytes:
+def drawn_video(events: tuple[Event, ...], rng: random.Random) -> bytes:
     buffer, frames = io.BytesIO(), EVENT_SECONDS * FRAME_RATE
     with av.open(buffer, "w", format="mp4") as container:
         stream = container.add_stream("libx264", FRAME_RATE, {"preset": "veryfast", "threads": "1"})

@@ -23,7 +23,7 @@ from videoprose.pipeline.unused import check_use, matching, tell_recalled, unuse
 
 CONFIG_FILE = Path("pipeline.yaml")
 # An experiment's other flags don't add up, but to lose these would cost answers or transcripts, or bring back pictures.
-ALWAYS_RECALLED = ("report.*", "served.*", "pretrained.prompt", "speech.*")
+ALWAYS_RECALLED = ("report.*", "served.*", "pretrained.model", "pretrained.prompt", "speech.*")
 INPUT_ORDER = ({"videos", "imported_features"}, {"annotations"}, {"splits"})  # each goes with those before it
 SHARED_FLAGS = {
     "executor": "executor",
@@ -36,6 +36,7 @@ SHARED_FLAGS = {
 def project_config(options: Namespace) -> tuple[Config, LastRun]:
     """For `run` and `status` alike: defaults, the file, and the flags; or the last run's, if this one sets nothing."""
     from videoprose.pipeline import migrations
+    from videoprose.pipeline.model_choice import first_choice
 
     file = options.config or (CONFIG_FILE if CONFIG_FILE.exists() else None)
     in_file = read_config_file(file) if file else {}
@@ -59,6 +60,8 @@ def project_config(options: Namespace) -> tuple[Config, LastRun]:
             raise last.server_not_named()
         chosen["served.endpoint"] = last.endpoint
     config = build_config(defaults, chosen)
+    if options.command == "run" and (suited := first_choice(config, last, trains=True)):
+        flags, chosen, config = flags | suited, chosen | suited, build_config(defaults, chosen, suited)
     if not config.has_inputs and chosen.keys().isdisjoint(INPUT_KEYS):
         config = build_config(defaults, last.inputs, chosen)
     check_use(config, named, in_file if options.command == "run" else (), trains=True)

@@ -92,6 +92,9 @@ class Stage(ABC):
     def check(self) -> None:  # noqa: B027 - most stages need nothing
         """Fail now, before an earlier stage has worked for hours, if something that this one needs can't be had."""
 
+    def settle(self, executor: Executor) -> None:  # noqa: B027
+        """Before it works, note what its `auto` settings come to there. That may change its inputs."""
+
     def open_outputs(self) -> None:  # noqa: B027 - only outputs that carry a format version need it
         """Read what is there, with the reader that checks its version."""
 
@@ -190,6 +193,7 @@ class Stage(ABC):
             policy.retry_failed and any(each.pending(True) for each in self.steps())
         )
         if worked:
+            self.settle(executor)
             interrupted = Journal(self.folder / ".interrupted.jsonl")  # the time of commands that didn't finish it
             started = time.monotonic() - interrupted.records.get(self.home.name, {}).get("seconds", 0)
             try:

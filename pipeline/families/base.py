@@ -3,22 +3,26 @@
 import json
 import statistics
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-from videoprose.common.errors import UsageError
+from videoprose.common.devices import Hardware
+from videoprose.common.errors import UsageError, VideoError
 from videoprose.common.files import digest
 from videoprose.common.settings import Settings
+from videoprose.extract.video import Pixels
 from videoprose.models.bundle import Bundle
 from videoprose.models.insight import Stretch
 from videoprose.models.text.sentence import Paragraph
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.pipeline.common_settings import CommonSettings
+from videoprose.pipeline.engine.executors.job import Worker
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
+from videoprose.pipeline.inputs.frames import FrameReader, FrameStore
 from videoprose.pipeline.inputs.video import Segment, Transcript, Video
 from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
@@ -34,7 +38,7 @@ class Corpus:
     videos: Sequence[Video]
     reader: FeatureReader
     folder: Path  # of the features stage, for a family's own journals
-    decode_deadline: float
+    frames: FrameStore
     segments: Mapping[str, Sequence[Segment]] = field(default_factory=dict)  # by video; one that isn't here is whole
     captioned: Mapping[str, Caption] = field(default_factory=dict)  # carried over whole, so they have no segments
     transcripts: Mapping[str, Transcript] = field(default_factory=dict)
@@ -48,9 +52,11 @@ class Corpus:
 
     def segments_of(self, video: Video) -> Sequence[Segment]:
         segments = self.segments[video.id] if video.id in self.segments else [Segment(video.unlabelled())]
-        if self.speech_in_segments and (transcript := self.transcripts.get(video.id)):
-            return [replace(segment, speech=transcript.words_in(segment)) for segment in segments]
-        return segments
+        return list(map(self.heard, segments))
+
+    def heard(self, segment: Segment) -> Segment:
+        transcript = self.transcripts.get(segment.video.id) if self.speech_in_segments else None
+        return replace(segment, speech=transcript.words_in(segment)) if transcript else segment
 
 
 class SegmentStep(Step[Segment]):
@@ -72,6 +78,25 @@ class SegmentStep(Step[Segment]):
 
     def failures(self) -> dict[str, str]:
         return {self.items[name].video.id: reason for name, reason in super().failures().items()}
+
+
+class FrameWorker(Worker):
+    """Reads a chunk's frames, and hands over all that it could read at once."""
+
+    def __init__(self, store: FrameStore) -> None:
+        self._reader = FrameReader(store)
+
+    @abstractmethod
+    def process(self, segments: Sequence[Segment], frames: Sequence[list[Pixels]]) -> list[Record]: ...
+
+    def run(self, chunk: Sequence[Segment]) -> list[Record]:
+        found = list(zip(chunk, self._reader.of_each(chunk), strict=True))
+        read = [(segment, frames) for segment, frames in found if not isinstance(frames, VideoError)]
+        records = iter(self.process(*zip(*read, strict=True)) if read else ())
+        return [each.video.failure(got) if isinstance(got, VideoError) else next(records) for each, got in found]
+
+    def close(self) -> None:
+        self._reader.close()
 
 
 class Describer(SegmentStep):
@@ -150,6 +175,10 @@ class Family(ABC):
         """The settings that follow if `--model NAME` means a model of this family that has no bundle."""
         return None
 
+    def first_choice(self, hardware: Callable[[], Hardware], trains: bool) -> dict[str, Any]:
+        """Settings that suit the machine, for a folder that hasn't used this family. The folder remembers them."""
+        return {}
+
     def check_training(self) -> None:  # noqa: B027 - a family may need nothing
         """Refuse now, before hours of extraction, settings that it can't be trained with."""
 
@@ -165,10 +194,22 @@ class Family(ABC):
     def check_new_model(self) -> None:  # noqa: B027
         """A check that costs something, and so is made only for a model that this folder hasn't used."""
 
+    def to_cut(self, videos: Sequence[Video]) -> list[Video]:
+        """Those that `prepare` is sure to `cut`, which are then surveyed while their rows are made."""
+        return []
+
     def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
         """Yield the steps that it adds to the features stage, each finished when it resumes; return their result."""
         yield from ()
         return corpus
+
+    def prepare_training(self, corpus: Corpus) -> Iterator[Step[Any]]:
+        """Likewise, the steps that `train` needs. They are run only if it is."""
+        yield from ()
+
+    def settled_on(self, hardware: Callable[[], Hardware]) -> dict[str, str]:
+        """What its `auto` settings come to there, where that changes its captions."""
+        return {}
 
     def feature_inputs(self) -> dict[str, Any]:
         """What the result of `prepare` depends on. With the next two, its part of the stages' keys."""

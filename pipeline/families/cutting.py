@@ -4,6 +4,7 @@ import base64
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from videoprose.common.files import digest
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.imported import side_by_side
 from videoprose.extract.sampling import sample_times
+from videoprose.extract.video import Pixels
 from videoprose.models.segmentation import LONGEST_SECONDS, Segmenter
 from videoprose.models.settings import PretrainedSettings
 from videoprose.models.signals import CONTEXT_SECONDS, THUMBNAIL_SIDE, Signals, sampling
@@ -39,7 +41,7 @@ def cut(
 ) -> Generator[Step[Any], None, dict[str, list[Segment]]]:
     """For `Family.prepare`: `segments = yield from cut(...)`. A blank video has none."""
     videos = [video.unlabelled() for video in videos]
-    yield (survey := Survey(corpus, videos))
+    yield (survey := Survey(corpus.folder, videos, corpus.frames.deadline))
     yield (cutting := Cutting(corpus, survey.signals(), settings, longest))
     return cutting.segments()
 
@@ -49,11 +51,11 @@ class Survey(SegmentStep):
 
     unit, fields = "part", frozenset({"signals"})
 
-    def __init__(self, corpus: Corpus, videos: Iterable[Video]) -> None:
-        super().__init__(corpus.folder / "signals/1.jsonl", (part for video in videos for part in _parts(video)))
-        self._make_worker = partial(SurveyWorker, corpus.decode_deadline)
+    def __init__(self, folder: Path, videos: Iterable[Video], deadline: float) -> None:
+        super().__init__(folder / "signals/1.jsonl", (part for video in videos for part in survey_parts(video)))
+        self._make_worker = partial(SurveyWorker, deadline)
 
-    def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
+    def plan(self, pending: dict[str, Segment]) -> tuple[Job, Mapping[str, Any]]:
         seconds = sum((part.end or 0) - part.start for part in pending.values())
         return Job("survey", self._make_worker, len(pending) if seconds < 600 else 1, gigabytes=0.5), pending
 
@@ -65,6 +67,25 @@ class Survey(SegmentStep):
         return {name: (videos[name], b"".join(data)) for name, data in parts.items() if name not in failed}
 
 
+class Thumbnails:
+    """Those of a part of a video, and of a moment on either side, as they are decoded."""
+
+    def __init__(self, part: Segment) -> None:
+        count, self._step = _sampling(part.video)
+        first, end = round(part.start / self._step), round((part.end or 0) / self._step)
+        context = round(CONTEXT_SECONDS / self._step)
+        samples = range(max(0, first - context), min(count, end + context))
+        self.times = [(sample + 0.5) * self._step for sample in samples]
+        self._own, self._grey = slice(first - samples.start, end - samples.start), list[Pixels]()
+
+    def take(self, pixels: Pixels) -> None:
+        self._grey.append((pixels @ LUMA).astype(np.uint8).ravel())
+
+    def record(self) -> Record:
+        signals = Signals.of(np.stack(self._grey), self._step)[self._own]
+        return {"signals": base64.b64encode(signals.to_bytes()).decode()}
+
+
 class SurveyWorker(ItemWorker):
     def __init__(self, deadline: float, _: Resources) -> None:
         self._decoder = DecoderProcess(deadline)
@@ -73,14 +94,11 @@ class SurveyWorker(ItemWorker):
         return item.video.failure(error)
 
     def process(self, item: Segment) -> Record:
-        count, step = _sampling(item.video)
-        first, end, context = round(item.start / step), round((item.end or 0) / step), round(CONTEXT_SECONDS / step)
-        samples = range(max(0, first - context), min(count, end + context))
-        times = [(sample + 0.5) * step for sample in samples]
-        with item.video.opened() as file, closing(self._decoder.frames(*file, times, THUMBNAIL_SIDE)) as frames:
-            grey = np.stack([(pixels @ LUMA).astype(np.uint8).ravel() for pixels in frames])
-        signals = Signals.of(grey, step)[first - samples.start : end - samples.start]
-        return {"signals": base64.b64encode(signals.to_bytes()).decode()}
+        seen = Thumbnails(item)
+        with item.video.opened() as file, closing(self._decoder.frames(*file, seen.times, THUMBNAIL_SIDE)) as frames:
+            for pixels in frames:
+                seen.take(pixels)
+        return seen.record()
 
     def close(self) -> None:
         self._decoder.close()
@@ -144,7 +162,7 @@ def _sampling(video: Video) -> tuple[int, float]:
     return sampling(video.info.duration, video.info.frames)
 
 
-def _parts(video: Video) -> list[Segment]:
+def survey_parts(video: Video) -> list[Segment]:
     """Of equal length, so that none is too short to tell what always moves."""
     count, step = _sampling(video)
     parts = -(-count // SAMPLES_PER_PART)

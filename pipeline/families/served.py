@@ -7,21 +7,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from videoprose.common.errors import UsageError, VideoError
+from videoprose.common.errors import UsageError
 from videoprose.common.files import digest, replacing_folder, write_json_lines
-from videoprose.extract.decoder_process import DecoderProcess
-from videoprose.models.pretrained.prose import Choice, paragraph
+from videoprose.extract.video import Pixels
 from videoprose.models.served import Key, ServedModel, ServedSettings
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
+from videoprose.pipeline.engine.executors.job import Job, Resources
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.families.base import BUNDLE, LOG, Corpus, Describer, Family
 from videoprose.pipeline.families.cutting import cut
+from videoprose.pipeline.families.narration import Narration, NarrationWorker
+from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.video import Segment, Video
-from videoprose.pipeline.outputs.caption import Caption
 
 CUTTING = {"frames_per_event", "max_frames", "event_price"}
 ASKING = {"model", "prompt", "frame_size"}
@@ -64,10 +64,12 @@ class Served(Family):
         with closing(ServedModel(self.own, Key.of(self.own))) as model:
             model.check()
 
+    def to_cut(self, videos: Sequence[Video]) -> list[Video]:
+        return [video for video in videos if video.split != "train"]
+
     def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
-        videos = [video for video in corpus.videos if video.split != "train"]
-        segments = yield from cut(corpus, videos, PretrainedSettings(**self.own.model_dump(include=CUTTING)))
-        return replace(corpus, segments=segments)
+        cutting = PretrainedSettings(**self.own.model_dump(include=CUTTING))
+        return replace(corpus, segments=(yield from cut(corpus, self.to_cut(corpus.videos), cutting)))
 
     def feature_inputs(self) -> dict[str, Any]:
         return {"served": self.own.model_dump(include=CUTTING)}
@@ -90,9 +92,9 @@ class Served(Family):
         return Asking(journals, corpus, self.own)
 
 
-class Asking(Describer):
+class Asking(Narration):
     def __init__(self, journals: Path, corpus: Corpus, settings: ServedSettings) -> None:
-        super().__init__(journals / answers_journal(settings), corpus, str(settings.model))
+        super().__init__(journals / answers_journal(settings), corpus, str(settings.model), settings.writer.part)
         self._settings, self._tokens = settings, (0, 0)
         self._dropped: set[str] = set()
 
@@ -105,11 +107,12 @@ class Asking(Describer):
         log.warning(
             "%d frames will leave this machine for %s, in %d requests.", frames, settings.endpoint, len(pending)
         )
-        make_worker = partial(AskingWorker, settings, Key.of(settings), self.corpus.decode_deadline)
+        make_worker = partial(AskingWorker, settings, Key.of(settings), self.corpus.frames)
         job = Job("captions", make_worker, most_in_process=len(pending), gigabytes=0.5, is_paid=True)
         return replace(job, waiting_workers=settings.requests, most_workers=settings.requests), pending
 
     def finished(self, record: Record) -> None:
+        super().finished(record)
         read, written = record.get("tokens", (0, 0))
         self._tokens = self._tokens[0] + read, self._tokens[1] + written
         if dropped := sorted({*record.get("dropped", ())} - self._dropped):
@@ -123,30 +126,14 @@ class Asking(Describer):
             if any(self._tokens):
                 log.info("Tokens used: %d read and %d written.", *self._tokens)
 
-    def caption(self, video: Video, said: Sequence[tuple[Segment, Record]]) -> Caption:
-        caption = super().caption(video, said)
-        choices = ([Choice(self._settings.caption_from(answer), 1)] for answer in caption.sentences)
-        kept = paragraph(zip(choices, caption.stretches, strict=True))
-        return replace(caption, sentences=tuple(each.text for each, _ in kept), stretches=tuple(at for _, at in kept))
 
+class AskingWorker(NarrationWorker):
+    def __init__(self, settings: ServedSettings, key: Key, store: FrameStore, _: Resources) -> None:
+        self._served, self._limit = ServedModel(settings, key), settings.max_tokens
+        super().__init__(self._served, settings.writer, replace(store, side=max(store.side, settings.frame_size)))
 
-class AskingWorker(ItemWorker):
-    def __init__(self, settings: ServedSettings, key: Key, deadline: float, _: Resources) -> None:
-        self._model, self._decoder, self._settings = ServedModel(settings, key), DecoderProcess(deadline), settings
-
-    def failure(self, item: Segment, error: VideoError) -> Record:
-        return item.video.failure(error)
-
-    def process(self, item: Segment) -> Record:
-        size = self._settings.frame_size
-        with item.video.opened() as file, closing(self._decoder.frames(*file, item.frames, size)) as frames:
-            shown = list(frames)
-        answer = self._model.describe(shown, item.speech)
-        asked: Record = {"tokens": answer.tokens, **({"dropped": answer.dropped} if answer.dropped else {})}
-        if answer.problem:  # and tried again if the limit is raised
-            return {"failure": answer.problem, "max_tokens": self._settings.max_tokens, **asked}
-        return {"sentences": [answer.text], **asked}
-
-    def close(self) -> None:
-        self._decoder.close()
-        self._model.close()
+    def process(self, segments: Sequence[Segment], frames: Sequence[list[Pixels]]) -> list[Record]:
+        (record,) = super().process(segments, frames)
+        if "failure" in record:  # and tried again if the limit is raised
+            record["max_tokens"] = self._limit
+        return [record | self._served.account()]

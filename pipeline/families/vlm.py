@@ -1,26 +1,40 @@
 """A pretrained vision-language model, shown a few frames of each segment: as published, or with adapters on top."""
 
 import re
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from videoprose.common.devices import Hardware, choose_device
 from videoprose.common.errors import UsageError
 from videoprose.common.files import content_digest, digest, replacing_folder, write_json_lines
 from videoprose.common.hub import known_revision
 from videoprose.models.bundle import DESCRIPTION, Bundle
-from videoprose.models.pretrained.base_model import base_folder, check_revision, is_tunable
-from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
+from videoprose.models.pretrained.base_model import base_folder, check_revision, largest_size, precision_on, takes_tiles
+from videoprose.models.pretrained.writer import Writer
+from videoprose.models.settings import PICTURE_PROMPT, SIZES, PretrainedSettings
+from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import BUNDLE, LOG, Corpus, Describer, Family
 from videoprose.pipeline.families.carried import CarriedCaptions
 from videoprose.pipeline.families.cutting import cutting_inputs
-from videoprose.pipeline.families.vlm_examples import Examples, gather_examples, segments_of, settled
-from videoprose.pipeline.families.vlm_steps import VERSION, Model, Narrating
+from videoprose.pipeline.families.vlm_examples import (
+    Examples,
+    Said,
+    aligned,
+    gather_examples,
+    needs_cutting,
+    segments_of,
+    settled,
+    with_clips,
+)
+from videoprose.pipeline.families.vlm_steps import Loader, LocalNarration
+from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.keys import keyed
 
+VERSION = 3  # raised when what is stored would be wrong for the same inputs
 WRITING = {"prompt", "max_tokens", "samples", "frames_per_picture", "precision"}
 UNUSED_IN_TUNING = """min_steps_per_epoch patience optimizer max_words word_vectors label_smoothing weight_averaging
     temporal_dropout mixed_precision validation.search validation.fluency validation.beam_width
@@ -41,7 +55,9 @@ class VisionLanguage(Family):
     seconds_per_segment: ClassVar[float] = 2.0  # of one core, with the default model as it was published
     ignores = ("triplets.*", "captions.*", *(f"train.{name}" for name in UNUSED_IN_TUNING.split()))
     own: PretrainedSettings
+    _settled: PretrainedSettings  # by the training captions
     _examples: Examples
+    _said: Said
 
     @classmethod
     def claim(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -49,7 +65,17 @@ class VisionLanguage(Family):
         # "artifacts/model" has the form of a hub name too, but beside a folder artifacts it is a mistyped path.
         on_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not path.parent.exists()
         in_folder = (path / "config.json").is_file() and not (path / DESCRIPTION).exists()
-        return {"pretrained.model": name} if on_hub or in_folder else None
+        known = name if on_hub or in_folder else SIZES.get(name.lower())
+        return {"pretrained.model": known} if known else None
+
+    def first_choice(self, hardware: Callable[[], Hardware], trains: bool) -> dict[str, Any]:
+        if "model" in self.own.model_fields_set or self.own.revision:
+            return {}
+        size = largest_size(found := hardware(), trains and self.config.train.epochs > 0)
+        why = f"the largest that fits the {found.name}" if found.kind == "cuda" else "the default without a CUDA GPU"
+        others = " or ".join(each for each in SIZES if each != size)
+        log.info("Using the %s model, %s: %s. --model takes %s, or any hub name.", size, SIZES[size], why, others)
+        return {"pretrained.model": SIZES[size]}
 
     def check_training(self) -> None:
         if self.config.imported_features:
@@ -59,40 +85,45 @@ class VisionLanguage(Family):
 
     def fetch(self) -> None:
         self.check_model(None)
-        if self.config.train.epochs:
-            self._check_tunable()
 
     def check_model(self, bundle: Path | None) -> None:
-        from videoprose.models.pretrained.narrator import check_model
+        from videoprose.models.pretrained.loading import check_model
 
         if bundle is not None and Path(self.own.model).is_absolute() and not Path(self.own.model).is_dir():
             raise UsageError(
                 f"{bundle} was trained on top of {self.own.model}. "
                 "Say where that model is now: --set pretrained.model=FOLDER."
             )
-        check_model(base_folder(self.own), self.own)
+        check_model(self.own)
         check_revision(self.own)
-        if bundle is not None and Bundle.read(bundle).load_weights(bundle):
-            self._check_tunable()
+        if bundle is not None:
+            Bundle.read(bundle).load_weights(bundle)
 
-    def _check_tunable(self) -> None:
-        if not is_tunable(base_folder(self.own)):
-            raise UsageError(
-                f"{self.own.model} can't be fine-tuned here: only SmolVLM and Idefics3 models can. "
-                "Choose one with --set pretrained.model=NAME, or use this one as it is with --set train.epochs=0."
-            )
+    def to_cut(self, videos: Sequence[Video]) -> list[Video]:
+        trains = self.config.train.epochs
+        settings = with_clips([video for video in videos if trains and video.split == "train"], self.own)
+        return [video for video in videos if (trains or video.split != "train") and needs_cutting(video, settings)]
 
     def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
         yield (carried := CarriedCaptions(self.carried_journal(corpus.folder), corpus.videos))
         captioned = carried.captions(self.author)
         wanted = [video for video in corpus.videos if video.id not in captioned and video.split != "train"]
         trains = self.config.train.epochs and corpus.split("train")
-        settings = (yield from settled(corpus, self.own)) if trains else self.own
-        segments = yield from segments_of(corpus, wanted, settings)
+        self._settled = (yield from settled(corpus, self.own)) if trains else self.own
+        segments = yield from segments_of(corpus, wanted, self._settled)
         corpus = replace(corpus, segments=segments | dict.fromkeys(captioned, ()), captioned=captioned)
         if trains:
-            self._examples = yield from gather_examples(corpus, self._model(corpus, settings))
+            self._examples = yield from gather_examples(corpus, self._settled)
         return corpus
+
+    def prepare_training(self, corpus: Corpus) -> Iterator[Step[Any]]:
+        if self.config.train.epochs:
+            journal = corpus.folder / "alignment" / f"{digest(self.caption_inputs(None))}.jsonl"
+            loader = self._loader(corpus, self._settled)
+            self._said = self._examples.timed | (yield from aligned(self._examples.untimed, loader, journal))
+
+    def settled_on(self, hardware: Callable[[], Hardware]) -> dict[str, str]:
+        return {"pretrained.precision": precision_on(hardware(), self.own)}
 
     def carried_journal(self, folder: Path) -> Path:
         return folder / "carried" / f"{digest([self.feature_inputs(), self.caption_inputs(self.bundle)])}.jsonl"
@@ -113,44 +144,48 @@ class VisionLanguage(Family):
     def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:
         tuned = _if_tuned(bundle)
         whole = {"answers": "whole"} if self.own.prompt != PICTURE_PROMPT and not tuned else {}
+        untiled = self.own.model_dump(include={"tiles"}, exclude_defaults=True)
         return {
             "the model": bundle and Bundle.read(bundle).weights_checksum,
-            "pretrained": {**self.own.model_dump(include=WRITING), **self._identity(), **whole},
+            "pretrained": {**self.own.model_dump(include=WRITING), **self._identity(), **whole, **untiled},
         }
 
     def train(self, corpus: Corpus, run: Path) -> str:
         if self.config.train.epochs:
             from videoprose.pipeline.families.vlm_training import train_adapters
 
-            return train_adapters(self, self._examples, corpus, run)
+            return train_adapters(self, self._loader(corpus, self._settled), self._said, corpus, run)
         with replacing_folder(run / BUNDLE) as folder:
-            self.bundle_of(corpus, {}, settings=self._model(corpus, self.own).settings.model_dump()).write(folder, {})
+            self.bundle_of(corpus, {}, settings=self._loader(corpus, self.own).settings.model_dump()).write(folder, {})
         write_json_lines(run / LOG, [])
         return f"{self.author}, as it was published"
 
     def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
-        model = replace(self._model(corpus, self.own), bundle=(tuned := _if_tuned(bundle)))
-        journal = journals / f"{digest(self.caption_inputs(model.bundle))}.jsonl"
-        return Narrating(journal, corpus, f"{self.author}, fine-tuned" if tuned else self.author, model)
+        loader = replace(self._loader(corpus, self.own), bundle=(tuned := _if_tuned(bundle)))
+        journal = journals / f"{digest(self.caption_inputs(tuned))}.jsonl"
+        return LocalNarration(journal, corpus, f"{self.author}, fine-tuned" if tuned else self.author, loader)
 
     def export(self, bundle: Path, out: Path) -> str:
-        from videoprose.models.pretrained.adapters import read_adapters, save_merged
+        from videoprose.models.pretrained.adapters import merge_adapters, read_adapters
+        from videoprose.models.pretrained.loading import load_module, load_processor
 
         if not _if_tuned(bundle):
             raise UsageError(f"{bundle} has no adapters: it is {self.author}, as it was published.")
+        module = load_module(own := self.own, "auto", choose_device("cpu"))
+        merge_adapters(module, read_adapters(Bundle.read(bundle), bundle)[0])
         with replacing_folder(out) as folder:
-            save_merged(base_folder(self.own), read_adapters(Bundle.read(bundle), bundle)[0], folder)
+            module.save_pretrained(folder)
+            load_processor(base_folder(own), own.model).save_pretrained(folder)
+        how = (
+            f"tiled {own.frames_per_picture} to a square picture" if takes_tiles(own) else "as a video if it takes one"
+        )
         return (
-            f"Wrote {out}. Show it a segment's {self.own.frames_per_event} frames, tiled "
-            f"{self.own.frames_per_picture} to a square picture, and ask: {self.own.prompt}"
+            f"Wrote {out}. Show it a segment's {own.frames_per_event} frames, {how}, and ask: {Writer.of(own).prompt}"
         )
 
-    def _model(self, corpus: Corpus, settings: PretrainedSettings) -> Model:
-        tokens = Path("tokens", digest([VERSION, self.revision]))
-        store = (self.config.features.store or corpus.folder) / tokens
-        return Model(
-            settings.model_copy(update={"revision": self.revision}), store, corpus.folder / tokens, self.config
-        )
+    def _loader(self, corpus: Corpus, settings: PretrainedSettings) -> Loader:
+        tokens = (self.config.features.store or corpus.folder) / "tokens" / digest([VERSION, self.revision])
+        return Loader(settings.model_copy(update={"revision": self.revision}), tokens.absolute(), corpus.frames)
 
     def _identity(self) -> dict[str, Any]:
         return {"model": self.author, "revision": self.revision, "version": VERSION}

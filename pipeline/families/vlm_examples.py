@@ -1,8 +1,9 @@
-"""From captioned videos to what fine-tuning needs: segments, their tokens, and the sentences about each."""
+"""From captioned videos to what fine-tuning needs: segments, and the sentences about each."""
 
 from collections import defaultdict
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -10,12 +11,11 @@ import numpy as np
 
 from videoprose.models.pretrained.alignment import align, possible_events
 from videoprose.models.pretrained.prose import split_sentences
-from videoprose.models.pretrained.token_files import Shown
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import Corpus
 from videoprose.pipeline.families.cutting import cut
-from videoprose.pipeline.families.vlm_steps import Looking, Model, Weighing
+from videoprose.pipeline.families.vlm_steps import Decoding, Loader, Scoring
 from videoprose.pipeline.inputs.video import Segment, Video
 
 Result = TypeVar("Result")
@@ -30,19 +30,29 @@ PRICING_VIDEOS = 100
 
 @dataclass(frozen=True)
 class Examples:
-    model: Model  # with the settings that the captions have settled
-    said: Said  # of the training videos
-    shown: Mapping[Segment, Shown]
+    """Of the training videos."""
+
+    timed: Said
+    untimed: Sequence[tuple[Video, Sequence[Segment]]]  # whose sentences have yet to find their segments
+
+
+def with_clips(videos: Sequence[Video], settings: PretrainedSettings) -> PretrainedSettings:
+    """Where these training videos' captions are single sentences, a video of their length is one segment."""
+    is_single = [count == 1 for video in videos for count in _sentence_counts(video)]
+    if settings.clip_seconds is not None or not is_single or fmean(is_single) < CLIP_SHARE:
+        return settings
+    clips = [video.duration or 0 for video in videos if video.captions and not _has_parts(video)]
+    return settings.model_copy(update={"clip_seconds": round(CLIP_MARGIN * max(clips, default=0), 1)})
+
+
+def needs_cutting(video: Video, settings: PretrainedSettings) -> bool:
+    return not (_is_clip(video, settings) or (video.split == "train" and _has_times(video)))
 
 
 def settled(corpus: Corpus, settings: PretrainedSettings) -> Steps[PretrainedSettings]:
     """Have videos cut into as many events as their captions have sentences, unless the user has changed the price."""
     videos = [video for video in corpus.split("train") if video.captions]
-    counts = {video.id: _sentence_counts(video) for video in videos}
-    is_single = [count == 1 for some in counts.values() for count in some]
-    if settings.clip_seconds is None and is_single and fmean(is_single) >= CLIP_SHARE:
-        clips = [video.duration or 0 for video in videos if not _has_parts(video)]
-        settings = settings.model_copy(update={"clip_seconds": round(CLIP_MARGIN * max(clips, default=0), 1)})
+    counts, settings = {video.id: _sentence_counts(video) for video in videos}, with_clips(videos, settings)
     sample = [video for video in videos if not _is_clip(video, settings)]
     sample = sorted(sample, key=lambda video: video.fingerprint)[:PRICING_VIDEOS]
     if settings.event_price != PretrainedSettings().event_price or not sample:
@@ -64,31 +74,30 @@ def segments_of(
     return {**events, **clips}
 
 
-def gather_examples(corpus: Corpus, model: Model) -> Steps[Examples]:
-    """`corpus` has the segments of the other splits, whose tokens are made here too."""
+def gather_examples(corpus: Corpus, settings: PretrainedSettings) -> Steps[Examples]:
+    """`corpus` has the segments of the other splits, of which validation's are decoded here too."""
     videos, said = corpus.split("train"), defaultdict[Segment, list[str]](list)
     for video in filter(_has_times, videos):
         for start, end, sentence in (event for caption in video.events for event in caption):
             clock = video.info.start if video.info else 0  # annotations follow a player's
             if (start := max(0, start - clock)) < (end := min(end - clock, video.duration or end)):
-                said[_segment(video, start, end, model.settings)].append(sentence)
+                said[corpus.heard(_segment(video, start, end, settings))].append(sentence)
     untimed = [video for video in videos if not _has_times(video)]
-    segments = yield from segments_of(corpus, untimed, model.settings)
-    every = [*said, *(each for some in (*segments.values(), *corpus.segments.values()) for each in some)]
-    yield (looking := Looking(every, model))
-    shown = {each: seen._replace(speech=_speech_in(each, corpus)) for each, seen in looking.shown().items()}
-    failed = looking.failures()
-    usable = [(video, segments[video.id]) for video in untimed if segments.get(video.id) and video.id not in failed]
-    aligned = yield from _aligned(usable, shown, model)
-    return Examples(model, {segment: said[segment] for segment in said if segment in shown} | aligned, shown)
+    segments = yield from segments_of(corpus, untimed, settings)
+    held_out = (corpus.segments.get(video.id, ()) for video in corpus.split("val"))
+    yield (decoding := Decoding(corpus, [*said, *(each for some in (*segments.values(), *held_out) for each in some)]))
+    failed = decoding.failures()
+    usable = [video for video in untimed if segments.get(video.id) and video.id not in failed]
+    return Examples(
+        {segment: sentences for segment, sentences in said.items() if segment.video.id not in failed},
+        [(video, list(map(corpus.heard, segments[video.id]))) for video in usable],
+    )
 
 
-def _aligned(
-    videos: Sequence[tuple[Video, Sequence[Segment]]], shown: Mapping[Segment, Shown], model: Model
-) -> Steps[Said]:
+def aligned(videos: Sequence[tuple[Video, Sequence[Segment]]], loader: Loader, journal: Path) -> Steps[Said]:
     """A clip takes each of its captions whole."""
     paragraphs = {
-        video.id: [[each] if _is_clip(video, model.settings) else split_sentences(each) for each in video.captions]
+        video.id: [[each] if _is_clip(video, loader.settings) else split_sentences(each) for each in video.captions]
         for video, _ in videos
     }
     doubts = defaultdict[Segment, dict[str, None]](dict)
@@ -98,8 +107,8 @@ def _aligned(
                 possible = possible_events(number, len(sentences), len(segments))
                 for event in possible if len(possible) > 1 else ():
                     doubts[segments[event]][sentence] = None
-    yield (weighing := Weighing({each.key: (shown[each], tuple(some)) for each, some in doubts.items()}, model))
-    likelihoods, said = weighing.likelihoods(), defaultdict[Segment, list[str]](list)
+    yield (scoring := Scoring(journal, {each.key: (each, tuple(some)) for each, some in doubts.items()}, loader))
+    likelihoods, said = scoring.likelihoods(), defaultdict[Segment, list[str]](list)
     for video, segments in videos:
         columns = [likelihoods.get(segment.key, {}) for segment in segments]
         for sentences in filter(None, paragraphs[video.id]):
@@ -107,11 +116,6 @@ def _aligned(
             for sentence, event in zip(sentences, align(scores), strict=True):
                 said[segments[event]].append(sentence)
     return said
-
-
-def _speech_in(segment: Segment, corpus: Corpus) -> str:
-    transcript = corpus.transcripts.get(segment.video.id)
-    return transcript.words_in(segment) if transcript and corpus.speech_in_segments else ""
 
 
 def _has_times(video: Video) -> bool:

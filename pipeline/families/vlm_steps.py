@@ -1,217 +1,147 @@
-"""What the vision-language model does on the executors: look at segments, weigh sentences, and write its own."""
+"""What the local vision-language model does on the executors: write its own sentences, and score other people's."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from videoprose.common.devices import choose_device
-from videoprose.common.errors import VideoError
+from videoprose.common.errors import UserError, VideoError
 from videoprose.common.files import digest
 from videoprose.common.hub import weight_files
-from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import Pixels
 from videoprose.models.bundle import Bundle
-from videoprose.models.pretrained.base_model import base_folder, is_tunable
-from videoprose.models.pretrained.prose import Choice, paragraph
-from videoprose.models.pretrained.token_files import Shown
+from videoprose.models.pretrained.base_model import base_folder
+from videoprose.models.pretrained.model import Model
+from videoprose.models.pretrained.prose import as_answer
+from videoprose.models.pretrained.writer import Writer
 from videoprose.models.settings import PretrainedSettings
-from videoprose.pipeline.common_settings import CommonSettings
-from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources, Worker
+from videoprose.pipeline.engine.executors.job import Job, Resources, Server, Worker
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
-from videoprose.pipeline.families.base import Corpus, Describer, SegmentStep
-from videoprose.pipeline.inputs.video import Segment, Video
-from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.families.base import Corpus, FrameWorker, SegmentStep
+from videoprose.pipeline.families.narration import Narration, NarrationWorker, conversation_about
+from videoprose.pipeline.inputs.frames import FrameReader, FrameStore
+from videoprose.pipeline.inputs.video import Segment
 
-if TYPE_CHECKING:
-    from videoprose.models.pretrained.split_model import SplitModel
-
-VERSION = 3  # raised when the same inputs would give other tokens or sentences
-FRAME_SIZE = 512
-SHOWN_EARLY = 3
-RUNNERS_UP = 7
-SEGMENTS_AT_ONCE = {"cpu": 8, "cuda": 64}
+DECODED = "decoded.jsonl"
+SEGMENTS_PER_CHUNK = 8  # a CPU's batch. A GPU's is made of many workers' chunks
 
 
 @dataclass(frozen=True)
-class Model:
-    """What a worker needs to load it."""
+class Loader:
+    """What a worker needs to run the model."""
 
     settings: PretrainedSettings
-    store: Path  # of its tower's tokens
-    journals: Path
-    config: CommonSettings
+    token_store: Path
+    frames: FrameStore
     bundle: Path | None = None  # with adapters
 
-    def load(self, resources: Resources) -> "SplitModel":
-        from videoprose.models.pretrained.adapters import read_adapters
-        from videoprose.models.pretrained.split_model import SplitModel
-
-        tuned = () if self.bundle is None else read_adapters(Bundle.read(self.bundle), self.bundle)
-        return SplitModel(
-            base_folder(self.settings), self.settings, choose_device(resources.device), self.store, *tuned
-        )
-
-    def job(self, label: str, worker: Callable[["Model", Resources], Worker], batched: bool = True) -> Job:
+    def job(self, label: str, make_worker: Callable[["Loader", Resources], Worker]) -> Job:
         # Weights may be stored in half the bytes that they take on a CPU.
         gigabytes = 1 + 2 * sum(file.stat().st_size for file in weight_files(base_folder(self.settings))) / 2**30
-        device = self.config.device if self.config.device != "auto" else choose_device("auto").type
-        size = SEGMENTS_AT_ONCE[device] if batched else 1
-        return Job(label, partial(worker, self), 24 if batched else 8, size, uses_gpu=True, gigabytes=gigabytes)
+        job = Job(label, partial(make_worker, self), 3 * SEGMENTS_PER_CHUNK, SEGMENTS_PER_CHUNK, gigabytes=gigabytes)
+        return replace(job, uses_gpu=True, make_server=self.server)
 
-    def shown(self, segment: Segment, names: Iterable[str]) -> Shown:
-        return Shown(tuple(self.store / name for name in names), segment.speech)
+    def server(self, resources: Resources) -> Server:
+        from videoprose.models.pretrained.adapters import read_adapters
+        from videoprose.models.pretrained.loading import load_network
+        from videoprose.models.pretrained.local import batches_for
 
+        adapters = read_adapters(Bundle.read(self.bundle), self.bundle)[0] if self.bundle else {}
+        return batches_for(load_network(self.settings, choose_device(resources.device), self.token_store, adapters))
 
-class FrameWorker(Worker):
-    """Decodes a chunk's frames, and hands over all that it could read at once."""
+    def model(self, resources: Resources) -> Model:
+        from videoprose.models.pretrained.loading import load_prompter
+        from videoprose.models.pretrained.local import LocalModel
 
-    def __init__(self, model: Model, _: Resources) -> None:
-        self._decoder = DecoderProcess(model.config.features.decode_deadline)
+        assert resources.server is not None
+        return LocalModel(load_prompter(self.settings), resources.server.submit)
 
-    @abstractmethod
-    def process(self, segments: Sequence[Segment], frames: Sequence[list[Pixels]]) -> list[Record]: ...
+    def writer(self) -> Writer:
+        from videoprose.models.pretrained.adapters import read_adapters
 
-    def run(self, chunk: Sequence[Segment]) -> list[Record]:
-        records, frames = {}, {}
-        for number, segment in enumerate(chunk):
-            try:
-                frames[number] = self._frames(segment)
-            except VideoError as error:
-                records[number] = segment.video.failure(error)
-        records |= zip(frames, self.process([chunk[number] for number in frames], list(frames.values())), strict=True)
-        return [records[number] for number in range(len(chunk))]
-
-    def _frames(self, segment: Segment) -> list[Pixels]:
-        with segment.video.opened() as file, closing(self._decoder.frames(*file, segment.frames, FRAME_SIZE)) as frames:
-            return list(frames)
-
-    def close(self) -> None:
-        self._decoder.close()
+        return Writer.of(
+            self.settings, read_adapters(Bundle.read(self.bundle), self.bundle)[1] if self.bundle else None
+        )
 
 
-class Looking(SegmentStep):
-    """The frozen tower's tokens, which every epoch and every later run share."""
-
-    fields = frozenset({"tokens"})
-
-    def __init__(self, segments: Iterable[Segment], model: Model) -> None:
-        settings, self._model = model.settings, model
-        super().__init__(model.journals / f"{settings.precision}-{settings.frames_per_picture}.jsonl", segments)
-
-    def still_holds(self, item: Segment, record: Record) -> bool:
-        files = (self._model.store / name for name in record.get("tokens", ()))
-        return super().still_holds(item, record) and all(map(Path.exists, files))
+class LocalNarration(Narration):
+    def __init__(self, journal: Path, corpus: Corpus, author: str, loader: Loader) -> None:
+        super().__init__(journal, corpus, author)
+        self._loader = loader
 
     def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
-        return self._model.job("vision tower", LookingWorker), pending
-
-    def shown(self) -> dict[Segment, Shown]:
-        results = ((self.items[name], record) for name, record in self.results().items())
-        return {segment: self._model.shown(segment, record["tokens"]) for segment, record in results}
+        return self._loader.job("captions", _narration_worker), pending
 
 
-class LookingWorker(FrameWorker):
-    def __init__(self, model: Model, resources: Resources) -> None:
-        super().__init__(model, resources)
-        self._network = model.load(resources)
+def _narration_worker(loader: Loader, resources: Resources) -> Worker:
+    return NarrationWorker(loader.model(resources), loader.writer(), loader.frames)
+
+
+class Decoding(SegmentStep):
+    """Fills the frame store on many cores before training reads it on one, and finds the videos that fail."""
+
+    def __init__(self, corpus: Corpus, segments: Iterable[Segment]) -> None:
+        super().__init__(corpus.folder / DECODED, segments)
+        self._job = Job("frames", partial(DecodingWorker, corpus.frames), 200, SEGMENTS_PER_CHUNK, gigabytes=0.5)
+
+    def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
+        return self._job, pending
+
+
+class DecodingWorker(FrameWorker):
+    def __init__(self, store: FrameStore, _: Resources) -> None:
+        super().__init__(store)
 
     def process(self, segments: Sequence[Segment], frames: Sequence[list[Pixels]]) -> list[Record]:
-        return [{"tokens": names} for names in self._network.look(frames)]
+        return [{} for _ in segments]
 
 
-Question = tuple[Shown, tuple[str, ...]]  # a segment, and the sentences that may be about it
+Doubt = tuple[Segment, tuple[str, ...]]  # a segment, and the sentences that may be about it
 
 
-class Weighing(Step[Question]):
+class Scoring(Step[Doubt]):
     """How likely the published model is to say each sentence."""
 
     unit, fields = "segment", frozenset({"likelihoods"})
 
-    def __init__(self, questions: Mapping[str, Question], model: Model) -> None:
-        self._model = model
-        name = digest(model.settings.model_dump(include={"prompt", "max_tokens", "precision"}))
-        super().__init__(model.journals / f"alignment-{name}.jsonl", questions)
+    def __init__(self, journal: Path, doubts: Mapping[str, Doubt], loader: Loader) -> None:
+        super().__init__(journal, doubts)
+        self._loader = loader
 
-    def key(self, item: Question) -> str:
-        shown, sentences = item
-        return digest([[path.name for path in shown.files], shown.speech, sentences])
+    def key(self, item: Doubt) -> str:
+        segment, sentences = item
+        return digest([segment.key, segment.speech, sentences])
 
-    def plan(self, pending: dict[str, Question]) -> tuple[Job, dict[str, Question]]:
-        return self._model.job("alignment", WeighingWorker), pending
+    def plan(self, pending: dict[str, Doubt]) -> tuple[Job, dict[str, Doubt]]:
+        return self._loader.job("alignment", ScoringWorker), pending
 
     def likelihoods(self) -> dict[str, dict[str, float]]:
         results = self.results().items()
         return {name: dict(zip(self.items[name][1], record["likelihoods"], strict=True)) for name, record in results}
 
 
-class WeighingWorker(ItemWorker):
-    def __init__(self, model: Model, resources: Resources) -> None:
-        self._network = model.load(resources)
+class ScoringWorker(Worker):
+    def __init__(self, loader: Loader, resources: Resources) -> None:
+        self._model, self._reader = loader.model(resources), FrameReader(loader.frames)
+        self._writer = replace(loader.writer(), opening="")
 
-    def process(self, item: Question) -> Record:
-        return {"likelihoods": [round(each, 2) for each in self._network.likelihoods(*item)]}
+    def run(self, chunk: Sequence[Doubt]) -> list[Record]:
+        conversations = [conversation_about(each, frames_of(each, self._reader), self._writer) for each, _ in chunk]
+        scores = self._model.score(conversations, [list(map(as_answer, sentences)) for _, sentences in chunk])
+        return [{"likelihoods": [round(each, 2) for each in some]} for some in scores]
 
-
-class Narrating(Describer):
-    def __init__(self, journal: Path, corpus: Corpus, author: str, model: Model) -> None:
-        super().__init__(journal, corpus, author)
-        self._model, self._shown = model, count()
-
-    def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
-        if is_tunable(base_folder(self._model.settings)):
-            return self._model.job("captions", WritingWorker), pending
-        return self._model.job("captions", NarratingWorker, batched=False), pending
-
-    def finished(self, record: Record) -> None:
-        """The first few are shown, so that a poor prompt is noticed before hours have gone by."""
-        if "sentences" in record and next(self._shown) < SHOWN_EARLY:
-            log.info("For example: %s", " ".join(record["sentences"]))
-
-    def caption(self, video: Video, said: Sequence[tuple[Segment, Record]]) -> Caption:
-        caption = super().caption(video, said)
-        choices = ([Choice(*each) for each in record["choices"]] for _, record in said)
-        kept = paragraph(zip(choices, caption.stretches, strict=True))
-        return replace(
-            caption,
-            sentences=tuple(choice.text for choice, _ in kept),
-            stretches=tuple(stretch for _, stretch in kept),
-            confidences=tuple(choice.confidence for choice, _ in kept),
-        )
+    def close(self) -> None:
+        self._reader.close()
 
 
-def _record(choices: Sequence[Choice]) -> Record:
-    if not choices:
-        return {"failure": "got no words from the model; try another pretrained.prompt"}
-    kept: list[Any] = [(text, round(confidence, 3)) for text, confidence in choices[: 1 + RUNNERS_UP]]
-    return {"sentences": [choices[0].text], "choices": kept}
-
-
-class WritingWorker(FrameWorker):
-    def __init__(self, model: Model, resources: Resources) -> None:
-        super().__init__(model, resources)
-        self._model, self._network = model, model.load(resources)
-
-    def process(self, segments: Sequence[Segment], frames: Sequence[list[Pixels]]) -> list[Record]:
-        shown = list(map(self._model.shown, segments, self._network.look(frames)))
-        return list(map(_record, self._network.write(shown)))
-
-
-class NarratingWorker(FrameWorker):
-    """For any other architecture, through its own `generate`."""
-
-    def __init__(self, model: Model, resources: Resources) -> None:
-        from videoprose.models.pretrained.narrator import Narrator
-
-        super().__init__(model, resources)
-        self._narrator = Narrator(base_folder(model.settings), model.settings, choose_device(resources.device))
-
-    def process(self, segments: Sequence[Segment], frames: Sequence[list[Pixels]]) -> list[Record]:
-        choices = map(self._narrator.choose, frames, (segment.speech for segment in segments))
-        return [_record([choice] if choice.text else []) for choice in choices]
+def frames_of(segment: Segment, reader: FrameReader) -> list[Pixels]:
+    """Of one that `Decoding` has passed, so that a failure now is no longer this video's alone."""
+    try:
+        return reader.frames(segment.video, segment.frames)
+    except VideoError as error:
+        raise UserError(
+            f"Training needs the frames of {segment.video.id} again, and it {error}. "
+            "Put the videos back, or run from raw_videos."
+        ) from error

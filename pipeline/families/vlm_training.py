@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -13,22 +14,28 @@ from videoprose.common.files import replacing_folder
 from videoprose.eval.cider import Cider
 from videoprose.eval.protocols import letters_only
 from videoprose.models.pretrained.adapters import bundled
-from videoprose.models.pretrained.base_model import base_folder
 from videoprose.models.pretrained.consensus import Rarity
 from videoprose.models.pretrained.launch import tune
+from videoprose.models.pretrained.model import Conversation
 from videoprose.models.pretrained.tuning import Example, Tuning, best_adapters
+from videoprose.models.pretrained.writer import Writer
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.families.base import BUNDLE, CHECKPOINT, Corpus, Family
+from videoprose.pipeline.families.narration import conversation_about
 from videoprose.pipeline.families.training_log import TrainingLog, with_score
-from videoprose.pipeline.families.vlm_examples import Examples
+from videoprose.pipeline.families.vlm_examples import Said
+from videoprose.pipeline.families.vlm_steps import Loader, frames_of
+from videoprose.pipeline.inputs.frames import FrameReader
+from videoprose.pipeline.inputs.video import Segment
 
 
-def train_adapters(family: Family, examples: Examples, corpus: Corpus, run: Path) -> str:
+def train_adapters(family: Family, loader: Loader, said: Said, corpus: Corpus, run: Path) -> str:
     """Carries on from a checkpoint if there is one. Returns a summary."""
-    tuning = _tuning(family, examples, corpus, run / CHECKPOINT)
-    _train(tuning, run)
+    rarity = Rarity.of(list(said.values()))
+    with closing(FrameReader(corpus.frames)) as reader:
+        _train(tuning := _tuning(family, loader, said, rarity, corpus, reader, run / CHECKPOINT), run)
     adapters, ended = best_adapters(tuning.checkpoint)
-    weights, ngrams = bundled(adapters, tuning.rarity)
+    weights, ngrams = bundled(adapters, rarity)
     with replacing_folder(run / BUNDLE) as folder:
         bundle = family.bundle_of(corpus, weights, settings=tuning.pretrained.model_dump(), vocabulary=ngrams)
         bundle.write(folder, weights)
@@ -36,27 +43,34 @@ def train_adapters(family: Family, examples: Examples, corpus: Corpus, run: Path
     return f"{len(tuning.training)} segments, {kept}{with_score(ended.history[ended.best_epoch - 1])}"
 
 
-def _tuning(family: Family, examples: Examples, corpus: Corpus, checkpoint: Path) -> Tuning:
-    settings, pretrained = family.config.train, examples.model.settings
-    if not examples.said:
+def _tuning(
+    family: Family, loader: Loader, said: Said, rarity: Rarity, corpus: Corpus, reader: FrameReader, checkpoint: Path
+) -> Tuning:
+    settings, pretrained = family.config.train, loader.settings
+    if not said:
         raise UserError("No sentence of the train split has a segment to go with it: are the videos blank?")
     if len(videos := corpus.split("val")) < 2:
         log.warning("CIDEr needs two validation videos, and there are %d. The last epoch will be kept.", len(videos))
         videos = []
-    held_out = [corpus.segments[video.id] for video in videos]
+    held_out = [corpus.segments_of(video) for video in videos]
     few = len(videos) <= settings.consensus_validation_videos
+    writer = replace(Writer.of(pretrained, rarity), samples=settings.validation.consensus_samples if few else 1)
     return Tuning(
-        folder=base_folder(pretrained),
         pretrained=pretrained,
+        token_store=loader.token_store,
         settings=settings,
-        training=[Example(examples.shown[segment], sentences) for segment, sentences in examples.said.items()],
-        validation=[examples.shown[segment] for segments in held_out for segment in segments],
-        validation_samples=settings.validation.consensus_samples if few else 1,
-        rarity=Rarity.of(list(examples.said.values())),
+        training=[Example(segment, sentences) for segment, sentences in said.items()],
+        validation=[segment for segments in held_out for segment in segments],
+        writer=writer,
+        conversation=partial(_conversation, reader, writer),
         score=partial(_cider, [video.captions for video in videos], list(map(len, held_out))),
         checkpoint=checkpoint,
         device=choose_device(family.config.device).type,
     )
+
+
+def _conversation(reader: FrameReader, writer: Writer, segment: Segment) -> Conversation:
+    return conversation_about(segment, frames_of(segment, reader), writer)
 
 
 def _cider(references: Sequence[Sequence[str]], segment_counts: Sequence[int], sentences: list[str]) -> float:

@@ -13,13 +13,14 @@ from videoprose.common.telemetry import is_telemetry
 from videoprose.models.bundle import DESCRIPTION
 from videoprose.pipeline import last_run
 from videoprose.pipeline.config import build_config, default_paths
-from videoprose.pipeline.engine.journal import Journal
+from videoprose.pipeline.engine.journal import Journal, Record
 from videoprose.pipeline.engine.stage import MARK, read_mark
 from videoprose.pipeline.engine.step import REDO
 from videoprose.pipeline.families import family_named
 from videoprose.pipeline.families.base import BUNDLE
 from videoprose.pipeline.families.served import Served
 from videoprose.pipeline.families.vlm import VisionLanguage
+from videoprose.pipeline.families.vlm_steps import DECODED
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.sources import is_url, source_at
 from videoprose.pipeline.inputs.video import Video
@@ -56,6 +57,9 @@ def migrate(folder: Path) -> None:
         _note_places(exports, last)
     probes.note_if_old(folder)
     _forget_telemetry(features)
+    for looked_at in features.glob("tokens/*/*-*.jsonl"):  # the segments whose frames a fine-tuning could decode
+        seen: dict[str, Record] = {key: {} for key, record in Journal(looked_at).records.items() if "tokens" in record}
+        Journal(features / DECODED).add(seen)
     _drop_removed_words(exports)
     for copy in (folder if of_run else folder.parent).glob(".cache/videoprose-cached-*"):  # of a bucket's videos
         copy.unlink()

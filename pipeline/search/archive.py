@@ -25,7 +25,7 @@ from videoprose.pipeline.inputs.video import Segment, Video, content_of
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.caption_folder import WORD_INDEXES
 from videoprose.pipeline.search import DEFAULT_MODEL, MOST_HITS, SEARCH_BY, Hit, ranking
-from videoprose.pipeline.search.embedding import CPU_SECONDS, embed
+from videoprose.pipeline.search.embedding import embed
 from videoprose.pipeline.search.library import Library
 from videoprose.pipeline.search.model import embed_text, revision
 from videoprose.pipeline.search.moments import moments_of
@@ -200,19 +200,20 @@ class Archive:
             return f"The videos of {self.library.path} are out of reach, so {some}. Say where they lie with --videos."
         moments = (moment for caption in list(self.captions().values()) for moment in moments_of(caption))
         segments = [each.segment for each in moments if each.segment and each.segment.key in lacking]
-        policy, deadline = Policy(retry_failed), config.features.decode_deadline
+        policy, store = Policy(retry_failed), self.library.frame_store(config)
         with Executor(config) as executor:
             executor.check_nodes([Path(each) for each in (*self._addresses(), self.model) if Path(each).exists()], [])
-            ready, failures = self._with_videos(segments, deadline, executor, policy)
+            ready, failures = self._with_videos(segments, store.deadline, executor, policy)
             if ready:
                 table, journal = self.pictures, self.folder / f"embedding-{revision(self.model)}.jsonl"
                 log.info(
-                    "Indexing the pictures of %d moments with %s, once. That takes about %s on one core, and an "
+                    "Indexing the pictures of %d moments with %s, once. The bar gives the time left, and an "
                     "interrupted command carries on. `--by words` doesn't wait for it.",
-                    *(len(ready), self.model, _roughly(len(ready) * CPU_SECONDS)),
+                    *(len(ready), self.model),
                 )
-                failures |= embed(ready, table, journal, self.model, deadline, executor, policy)
+                failures |= embed(ready, table, journal, self.model, store, executor, policy)
                 table.index()
+                store.trim()
         if not failures:
             return ""
         count = len(failures)
@@ -313,9 +314,3 @@ def _exists(address: str) -> bool:
     with suppress(UserError):  # a bucket that refuses us
         return source_at(address).exists()
     return False
-
-
-def _roughly(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(5, 5 * round(seconds / 5))} seconds"
-    return f"{seconds / 60:.0f} minutes" if seconds < 90 * 60 else f"{seconds / 3600:.0f} hours"

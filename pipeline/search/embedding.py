@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,22 +10,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from videoprose.common.devices import choose_device
-from videoprose.common.errors import VideoError
-from videoprose.extract.decoder_process import DecoderProcess
+from videoprose.extract.video import Pixels
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
+from videoprose.pipeline.engine.executors.job import Job, Resources
 from videoprose.pipeline.engine.journal import Journal, Record
 from videoprose.pipeline.engine.step import Policy
-from videoprose.pipeline.families.base import SegmentStep
+from videoprose.pipeline.families.base import FrameWorker, SegmentStep
+from videoprose.pipeline.inputs.frames import ChosenFrames, FrameStore
 from videoprose.pipeline.inputs.video import Segment
 from videoprose.pipeline.search.model import folder_of_model
 
 if TYPE_CHECKING:  # workers need no LanceDB
     from videoprose.pipeline.search.tables import PictureTable
 
-FRAME_SIZE = 384
 ROUND = 50_000  # segments, whose embeddings wait in a journal until they enter the table together
-CPU_SECONDS = 1.1  # for a segment, with the default model
 
 
 def embed(
@@ -33,7 +31,7 @@ def embed(
     table: "PictureTable",
     journal: Path,
     model: str,
-    deadline: float,
+    store: FrameStore,
     executor: Executor,
     policy: Policy,
 ) -> dict[str, str]:
@@ -41,7 +39,7 @@ def embed(
     failures: dict[str, str] = {}
     for first in range(0, len(segments), ROUND):
         label = "pictures" + f", part {first // ROUND + 1} of {-(-len(segments) // ROUND)}" * (len(segments) > ROUND)
-        step = Embedding(journal, segments[first : first + ROUND], label, model, deadline)
+        step = Embedding(journal, segments[first : first + ROUND], label, model, store)
         try:
             step.run(executor, policy)
         finally:  # what an interrupted command has finished can be searched
@@ -50,16 +48,24 @@ def embed(
     return failures
 
 
+def as_shown(moment: Segment, chosen: ChosenFrames) -> Segment:
+    """With frames that the captioner was shown, if any lie in it: the store has those."""
+    shown, count = chosen.between(moment.video, moment.start, moment.end or 0), len(moment.frames)
+    if not shown:
+        return moment
+    return replace(moment, frames=tuple(shown[(2 * part + 1) * len(shown) // (2 * count)] for part in range(count)))
+
+
 class Embedding(SegmentStep):
     fields = frozenset({"vector"})
 
-    def __init__(self, journal: Path, segments: Iterable[Segment], label: str, model: str, deadline: float) -> None:
+    def __init__(self, journal: Path, segments: Iterable[Segment], label: str, model: str, store: FrameStore) -> None:
         super().__init__(journal, segments)
-        worker = partial(EmbeddingWorker, model, deadline)
+        worker, self._chosen = partial(EmbeddingWorker, model, store), ChosenFrames(store)
         self._job = Job(label, worker, most_in_process=100, chunk_size=4, uses_gpu=True, gigabytes=2)
 
     def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
-        return self._job, pending
+        return self._job, {key: as_shown(segment, self._chosen) for key, segment in pending.items()}
 
     def move_into(self, table: "PictureTable") -> None:
         """Only failures stay in the journal. After a kill in between, the table's keys say what is done."""
@@ -72,20 +78,12 @@ class Embedding(SegmentStep):
             Journal(self.journal.path).add(kept)
 
 
-class EmbeddingWorker(ItemWorker):
-    def __init__(self, model: str, deadline: float, resources: Resources) -> None:
+class EmbeddingWorker(FrameWorker):
+    def __init__(self, model: str, store: FrameStore, resources: Resources) -> None:
         from videoprose.models.text_video import FrameEncoder
 
+        super().__init__(store)
         self._encoder = FrameEncoder(folder_of_model(model), choose_device(resources.device))
-        self._decoder = DecoderProcess(deadline)
 
-    def failure(self, item: Segment, error: VideoError) -> Record:
-        return item.video.failure(error)
-
-    def process(self, item: Segment) -> Record:
-        with item.video.opened() as file, closing(self._decoder.frames(*file, item.frames, FRAME_SIZE)) as frames:
-            vector = self._encoder(list(frames))
-        return {"vector": base64.b64encode(vector.astype("<f2").tobytes()).decode()}
-
-    def close(self) -> None:
-        self._decoder.close()
+    def process(self, segments: Sequence[Segment], frames: Sequence[list[Pixels]]) -> list[Record]:
+        return [{"vector": base64.b64encode(self._encoder(each).astype("<f2").tobytes()).decode()} for each in frames]

@@ -3,14 +3,18 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest
 from videoprose.pipeline import last_run, migrations
+from videoprose.pipeline.common_settings import CommonSettings
+from videoprose.pipeline.config import build_config
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.engine.runner import only_run_in
+from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.source import Cache, file_stamp
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.outputs import corrections, places
@@ -22,6 +26,7 @@ from videoprose.pipeline.outputs.writers import WRITERS
 from videoprose.pipeline.stages.probing import Probing
 
 CAPTIONS_STAGE, VIDEOS_STAGE = "05_captions", "01_raw_videos"
+STORE_SETTINGS = {"cache.frame_gigabytes", "report.thumbnails"}
 MOST_WATCHED = 5000  # subtitle files; to look at more would slow every query
 
 
@@ -82,6 +87,13 @@ class Library:
 
     def places(self, cache: Cache) -> Places:
         return Places(self.work, cache)
+
+    def frame_store(self, config: CommonSettings) -> FrameStore:
+        """Of the size that the folder's own settings give it."""
+        last = last_run.LastRun.read(self._run)
+        settings = last.in_file | last.settings
+        sized = build_config({key: settings[key] for key in settings.keys() & STORE_SETTINGS})
+        return replace(sized.frame_store(self._run), deadline=config.features.decode_deadline)
 
     def corrections_stamp(self) -> str:
         return corrections.journal_digest(self.work)[:16]

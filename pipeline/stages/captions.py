@@ -10,9 +10,11 @@ from typing import Any
 from videoprose.common.errors import UserError
 from videoprose.common.files import content_digest, digest, text_digest, write_text
 from videoprose.common.settings import flatten
+from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.stage import (
     FAILURES,
+    FORGOTTEN,
     MARK,
     KeyedStage,
     Stage,
@@ -23,7 +25,9 @@ from videoprose.pipeline.engine.stage import (
 )
 from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.families.base import Corpus, Describer
+from videoprose.pipeline.inputs.frames import ChosenFrames
 from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.keys import Meanings
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.writers import RESULTS, WRITERS
@@ -50,7 +54,8 @@ class Captions(Stage):
 
     @cached_property
     def describer(self) -> Describer:
-        return self.family.load(self.bundle, self.corpus, self.folder / self.journals)
+        other = digest(settled) if (settled := self._settled()) else ""
+        return self.family.load(self.bundle, self.corpus, self.folder / self.journals / other)
 
     def make_steps(self) -> Iterator[Step[Any]]:
         yield self.describer
@@ -60,6 +65,7 @@ class Captions(Stage):
         inputs = {
             **flatten(self.family.caption_inputs(self.bundle)),
             **flatten(self.family.feature_inputs()),
+            **self._settled(),
             "the videos": digest(videos),
         }
         if heard := [self.corpus.transcripts[each.id] for each in self.corpus.videos if self.corpus.transcripts]:
@@ -74,13 +80,39 @@ class Captions(Stage):
         if (mark := read_mark(self.folder)) is None or not names.items() <= mark["inputs"].items():
             self.family.check_new_model()
 
+    def settle(self, executor: Executor) -> None:
+        """Only when there is something to write: finished captions from a GPU are good on any machine."""
+        if not (self.describer.pending() or (self.folder / FORGOTTEN).exists()):
+            return
+        before, now = self._settled(), self.family.settled_on(executor.hardware)
+        self._meanings.note(digest(self.family.caption_inputs(self.bundle)), **now)
+        if self._settled() != before:
+            changed = " and ".join(f"{key} is {value}" for key, value in now.items())
+            log.warning("Here %s, unlike last time, so the captions are written anew.", changed)
+            for made_from_the_key in ("describer", "home"):
+                vars(self).pop(made_from_the_key, None)
+            self.reopen()
+
+    def reopen(self) -> None:
+        super().reopen()
+        vars(self).pop("_meanings", None)
+
     def captions(self) -> list[Caption]:
         return self.describer.captions()
 
     def work(self, executor: Executor, policy: Policy) -> str:
+        corpus = self.corpus
+        ChosenFrames(corpus.frames).note({video: corpus.segments_of(video) for video in corpus.videos})
         self.run_steps(executor, policy)
         write_reasons(self.home / FAILURES, self.failures(), "got no caption, or only part of one")
         return f"{len(self.corpus.videos) - len(self.failures())} videos"
+
+    @cached_property
+    def _meanings(self) -> Meanings:
+        return Meanings(self.folder)
+
+    def _settled(self) -> dict[str, str]:
+        return self._meanings.departures(digest(self.family.caption_inputs(self.bundle)))
 
 
 class NewCaptions(Captions):
@@ -119,6 +151,8 @@ class NewCaptions(Captions):
     def publish(self) -> None:
         if self._out is not None:
             self._out.write(super().captions(), self.failed(), self._prune)
+            if self._prune:
+                self.corpus.frames.keep_only({caption.fingerprint for caption in self.captions()})
 
 
 class HeldOutCaptions(Captions, KeyedStage):

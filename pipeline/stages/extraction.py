@@ -12,7 +12,7 @@ import numpy as np
 from videoprose.common.devices import choose_device
 from videoprose.common.errors import VideoError
 from videoprose.common.files import digest
-from videoprose.extract.extractor import ALL_ROWS, Extractor
+from videoprose.extract.extractor import ALL_ROWS, Alongside, Extractor
 from videoprose.extract.row_maker import RowMaker
 from videoprose.extract.sampling import sample_times
 from videoprose.extract.settings import FeatureSettings, Recipe, Stream
@@ -20,7 +20,7 @@ from videoprose.extract.store import FORMAT_VERSION, DamagedFeaturesError, Featu
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import REDO, Step
-from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.inputs.video import Segment, Video
 
 ROWS_PER_PART = 480  # a multiple of the backbones' windows and batches, so that parts give the rows of the whole
 
@@ -29,10 +29,13 @@ class Task(NamedTuple):
     video: Video
     lacking: tuple[Stream, ...]
     part: int | None = None  # of a long video
+    surveyed: Segment | None = None  # the part of it whose survey makes these rows
 
     @property
     def name(self) -> str:
         """In the store."""
+        if self.surveyed:
+            return f"{self.video.fingerprint}-{self.surveyed.key}"
         return self.video.fingerprint + ("" if self.part is None else f"-{self.part}")
 
 
@@ -71,20 +74,23 @@ class ExtractWorker(ItemWorker):
     def __init__(self, settings: FeatureSettings, stores: Sequence[StreamStore], resources: Resources) -> None:
         assert resources.server is not None
         self._stores = {store.recipe.stream: store for store in stores}
-        self._extractor = Extractor(settings, cast(RowMaker, resources.server))
+        self.extractor = Extractor(settings, cast(RowMaker, resources.server))
 
     def failure(self, item: Task, error: VideoError) -> Record:
         return item.video.failure(error)
 
     def process(self, item: Task) -> Record:
         rows = ALL_ROWS if item.part is None else slice(item.part * ROWS_PER_PART, (item.part + 1) * ROWS_PER_PART)
-        with item.video.opened() as (path, info):
-            for stream, features in self._extractor.extract(path, info, item.lacking, rows).items():
-                self._stores[stream].write(item.name, features)
+        self.write_rows(item, rows)
         return _receipt(list(self._stores.values()), item.name) if item.part is None else {}
 
+    def write_rows(self, task: Task, rows: slice, alongside: Alongside | None = None) -> None:
+        with task.video.opened() as (path, info):
+            for stream, features in self.extractor.extract(path, info, task.lacking, rows, alongside).items():
+                self._stores[stream].write(task.name, features)
+
     def close(self) -> None:
-        self._extractor.close()
+        self.extractor.close()
 
 
 class Extraction(Step[Video]):
@@ -110,13 +116,18 @@ class Extraction(Step[Video]):
         return False
 
     def plan(self, pending: dict[str, Video]) -> tuple[Job, dict[str, Task]]:
-        tasks = {}
-        for key, video in pending.items():
-            if lacking := tuple(each for each in self.lacking(video) if not self._join_parts(video, each)):
-                tasks[key] = Task(video.unlabelled(), lacking)
-            else:  # made in parts, by another run, or just before a kill
-                self.journal.add({key: _receipt(self.stores, key)})
+        lacking = {key: self.settle(video, self.parts(video)) for key, video in pending.items()}
+        tasks = {key: Task(pending[key].unlabelled(), streams) for key, streams in lacking.items() if streams}
         return self.job(tasks.values(), most_in_process=16), tasks
+
+    def settle(self, video: Video, parts: Sequence[Task]) -> tuple[Stream, ...]:
+        """Joins its parts where they are all there. Returns the streams that it still lacks."""
+        names = [task.name for task in parts]
+        if not (lacking := tuple(each for each in self.lacking(video) if not self._join(video, each, names))):
+            # Made in parts, by another run, or just before a kill.
+            self.journal.add({video.fingerprint: _receipt(self.stores, video.fingerprint)})
+            self._pending = None
+        return lacking
 
     def lacking(self, video: Video) -> tuple[Stream, ...]:
         force = self.journal.records.get(video.fingerprint) == REDO
@@ -130,34 +141,30 @@ class Extraction(Step[Video]):
         lacking = self.lacking(video)
         return [Task(video.unlabelled(), lacking, part) for part in range(-(-rows // ROWS_PER_PART)) if lacking]
 
-    def job(self, tasks: Iterable[Task], most_in_process: int) -> Job:
+    def job(self, tasks: Iterable[Task], most_in_process: int, worker: type[ExtractWorker] = ExtractWorker) -> Job:
         streams = {stream for task in tasks for stream in task.lacking}
         needed = [store.recipe for store in self.stores if store.recipe.stream in streams]
         if needed:
             fetch_backbones(self._settings, needed)
         return Job(
             "features",
-            partial(ExtractWorker, self._settings, self.stores),
+            partial(worker, self._settings, self.stores),
             most_in_process,
             uses_gpu=self._settings.precision != "int8",
             gigabytes=2.5,
             make_server=partial(load_backbones, self._settings, needed),
         )
 
-    def _join_parts(self, video: Video, stream: Stream) -> bool:
-        """False unless they are all there."""
+    def _join(self, video: Video, stream: Stream, names: Sequence[str]) -> bool:
         store = next(store for store in self.stores if store.recipe.stream == stream)
-        names = [task.name for task in self.parts(video)]
-        if not names or not all(_holds(store, name) for name in names):
-            return False
-        parts = list(map(store.read, names))
-        rows, times = np.concatenate([each.rows for each in parts]), np.concatenate([each.times for each in parts])
-        store.write(
-            video.fingerprint, Features(rows, times, next(filter(None, (each.warning for each in parts)), None))
-        )
+        parts = [store.read(name) for name in names if _holds(store, name)]  # a short stretch may have no rows
+        times = sample_times(video.duration or 0, self._settings.rate, self._settings.count)
+        if is_whole := bool(parts) and np.array_equal(np.concatenate([each.times for each in parts]), times):
+            warning = next(filter(None, (each.warning for each in parts)), None)
+            store.write(video.fingerprint, Features(np.concatenate([each.rows for each in parts]), times, warning))
         for name in names:
             store.path(name).unlink(missing_ok=True)
-        return True
+        return is_whole
 
     def warnings(self) -> dict[str, str]:
         probed = {name: video.info.warning for name, video in self.items.items() if video.info and video.info.warning}

@@ -20,6 +20,7 @@ from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.keys import Meanings
 from videoprose.pipeline.stages.extraction import Extraction, Parts, fetch_backbones
+from videoprose.pipeline.stages.first_pass import FirstPass
 from videoprose.pipeline.stages.raw_videos import RawVideos
 from videoprose.pipeline.stages.transcription import SpeechEmbedding, Transcription, check_transcriber
 
@@ -87,6 +88,9 @@ class Features(Stage):
 
     def make_steps(self) -> Iterator[Step[Any]]:
         config, extraction = self.config, self._extraction()
+        to_cut = self.family.to_cut(list(extraction.items.values())) if self._prepares else []
+        if (first_pass := FirstPass(self.folder, to_cut, config.features.decode_deadline, extraction)).items:
+            yield first_pass
         yield Parts(extraction)
         yield extraction
         failed = extraction.failures()
@@ -100,7 +104,7 @@ class Features(Stage):
             heard = {video.id: (video.unlabelled(), transcripts[video.id]) for video in videos}
             yield SpeechEmbedding(self.folder, heard, stores[SPEECH], config.features.weights_of(SPEECH))
         reader = FeatureReader(list(stores.values()), config.imported_features)
-        corpus = Corpus(videos, reader, self.folder, config.features.decode_deadline)
+        corpus = Corpus(videos, reader, self.folder, config.frame_store(self.folder.parent))
         corpus = replace(corpus, transcripts=transcripts, speech_in_segments=config.speech.in_prompt)
         self._prepared = (yield from self.family.prepare(corpus)) if self._prepares else corpus
 
@@ -172,7 +176,9 @@ class Features(Stage):
         if (asked := self.config.features.precision) == "float32":
             return
         before = self.recipes
-        precision = "int8 by token" if asked == "int8" else "float16" if executor.has_gpu() else "float32"
+        precision = (
+            "int8 by token" if asked == "int8" else "float16" if executor.hardware().kind == "cuda" else "float32"
+        )
         for recipe in self._named_recipes:
             if asked == "int8" and (self._store / recipe.key).exists():  # rows with no note of how they were made
                 self._meanings.note(recipe.key, computed_in="int8 by tensor")

@@ -3,16 +3,17 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest, write_text
 from videoprose.eval.report import content
-from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import Pixels
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
@@ -27,8 +28,9 @@ from videoprose.pipeline.engine.stage import (
     write_reasons,
 )
 from videoprose.pipeline.engine.step import Policy, Step
+from videoprose.pipeline.inputs.frames import ChosenFrames, FrameReader, FrameStore
 from videoprose.pipeline.inputs.source import UNREADABLE
-from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.inputs.video import Segment, Video
 from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.report_page import card_for
@@ -37,6 +39,7 @@ from videoprose.pipeline.stages.captions import Captions, NewCaptions
 from videoprose.pipeline.stages.raw_videos import NewVideos
 
 SHORT_SIDE, QUALITY = 90, 50
+ROUNDING = 1e-6  # of a place
 THUMBNAILS, INSIGHTS = "thumbnails.jsonl", "insights.jsonl"
 
 Places = tuple[Video, list[float]]  # ascending shares of it
@@ -64,7 +67,7 @@ class Report(Stage):
         if self.config.report.thumbnails:
             videos = {name: video for name, video in self.pictured_videos().items() if video.info}
             places = {card.id: (videos[card.id], card.pictured_places()) for card in cards if card.id in videos}
-            step = Thumbnails(work / THUMBNAILS, places, self.config.features.decode_deadline)
+            step = Thumbnails(work / THUMBNAILS, places, self._captions.corpus.frames)
             step.run(executor, Policy(retry_failed=True))
             step.journal.keep_only(step.keys.values())
             pictures = step.pictures()
@@ -143,17 +146,21 @@ class Thumbnails(Step[Places]):
 
     fields = frozenset({"pictures"})
 
-    def __init__(self, journal: Path, places: Mapping[str, Places], deadline: float) -> None:
+    def __init__(self, journal: Path, places: Mapping[str, Places], store: FrameStore) -> None:
         super().__init__(journal, places)
-        self._deadline = deadline
+        self._store = store
 
     def key(self, item: Places) -> str:
         return digest([item[0].fingerprint, item[1], SHORT_SIDE, QUALITY])
 
-    def plan(self, pending: dict[str, Places]) -> tuple[Job, dict[str, Places]]:
-        present = {key: item for key, item in pending.items() if item[0].stamp() != UNREADABLE}
+    def plan(self, pending: dict[str, Places]) -> tuple[Job, dict[str, Segment]]:
+        chosen = ChosenFrames(self._store)
+        wanted = {key: Segment(video, frames=_times(video, places, chosen)) for key, (video, places) in pending.items()}
+        present = {
+            key: each for key, each in wanted.items() if each.video.stamp() != UNREADABLE or self._store.holds(each)
+        }
         self.journal.add({key: {"failure": "is not here"} for key in pending.keys() - present.keys()})
-        return Job("thumbnails", partial(ThumbnailWorker, self._deadline), most_in_process=100, gigabytes=0.5), present
+        return Job("thumbnails", partial(ThumbnailWorker, self._store), most_in_process=100, gigabytes=0.5), present
 
     def pictures(self) -> dict[str, dict[float, str]]:
         """By video and place."""
@@ -161,22 +168,26 @@ class Thumbnails(Step[Places]):
         return {name: dict(zip(self.items[name][1], record["pictures"], strict=True)) for name, record in results}
 
 
-class ThumbnailWorker(ItemWorker):
-    def __init__(self, deadline: float, _: Resources) -> None:
-        self._decoder = DecoderProcess(deadline)
+def _times(video: Video, places: Sequence[float], chosen: ChosenFrames) -> tuple[float, ...]:
+    """A place that stands for a frame which the model was shown gets that very frame, which the store has."""
+    length = video.duration or 0
+    near = (chosen.between(video, (place - ROUNDING) * length, (place + ROUNDING) * length) for place in places)
+    return tuple(shown[0] if shown else place * length for place, shown in zip(places, near, strict=True))
 
-    def process(self, item: Places) -> Record:
-        with item[0].opened() as (path, info):
-            times = [place * info.duration for place in item[1]]
-            with closing(self._decoder.frames(path, info, times, SHORT_SIDE)) as frames:
-                return {"pictures": list(map(_data_address, frames))}
+
+class ThumbnailWorker(ItemWorker):
+    def __init__(self, store: FrameStore, _: Resources) -> None:
+        self._reader = FrameReader(store)
+
+    def process(self, item: Segment) -> Record:
+        assert item.video.info
+        size = item.video.info.decoded_size(SHORT_SIDE)
+        return {"pictures": [_data_address(frame, size) for frame in self._reader.frames(item.video, item.frames)]}
 
     def close(self) -> None:
-        self._decoder.close()
+        self._reader.close()
 
 
-def _data_address(pixels: Pixels) -> str:
-    from PIL import Image
-
-    Image.fromarray(pixels).save(buffer := io.BytesIO(), "webp", quality=QUALITY)
+def _data_address(pixels: Pixels, size: tuple[int, int]) -> str:
+    Image.fromarray(pixels).resize(size).save(buffer := io.BytesIO(), "webp", quality=QUALITY)
     return "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -69,10 +69,12 @@ class Train(KeyedStage):
         super().publish()
 
     def work(self, executor: Executor, policy: Policy) -> str:
-        executor.release()  # training runs on this machine, and wants its memory and its cores
         corpus, triplets = self._features.corpus, self._triplets
         if self.config.train.epochs and not corpus.split("train"):
             raise UserError(f"No video of the train split has features. See {self._features.folder / FAILURES}.")
+        for step in self.family.prepare_training(corpus):
+            step.run(executor, policy)
+        executor.release()  # training runs on this machine, and wants its memory and its cores
         if not triplets.skipped:
             corpus = replace(corpus, paragraphs=triplets.paragraphs(), vocabulary=triplets.vocabulary())
         return self.family.train(corpus, self.home)

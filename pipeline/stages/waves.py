@@ -49,7 +49,8 @@ def run_waves(stages: Sequence[Stage], executor: Executor, policy: Policy) -> No
                 features = Features(stages[1].folder, some, prepares=not raw_videos.labelled)
                 features.run_all(executor, policy)
                 for captions in (stage for stage in stages if isinstance(stage, NewCaptions)):
-                    NewCaptions(captions.folder, features, captions.bundle).run_steps(executor, policy)
+                    (of_wave := NewCaptions(captions.folder, features, captions.bundle)).settle(executor)
+                    of_wave.run_steps(executor, policy)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
         for stage in stages:

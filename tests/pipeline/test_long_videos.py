@@ -118,7 +118,7 @@ def test_a_dry_run_counts_and_writes_nothing(finished):
         write_frames(finished / f"new/{name}.mp4", scene(1, 36))
     result = finished.pipeline(*WITH_SFG, "--dry-run")
     assert result.out.startswith("2 videos, 0.02 hours. Features are taken from 288 frames.")
-    assert ("it takes about" in result.out, (finished / "captions").exists()) == (True, False)
+    assert ("It takes about" in result.out, (finished / "captions").exists()) == (True, False)
 
 
 def test_a_long_video_hides_no_failure_and_spares_no_forced_work(finished, monkeypatch):

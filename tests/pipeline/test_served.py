@@ -1,6 +1,7 @@
 """A model behind an endpoint: faults against a mock, and the whole against a real server."""
 
 import json
+import math
 import os
 import signal
 import socket
@@ -17,6 +18,8 @@ from support.projects import read_lines, wait_for
 from support.videos import write_video
 
 from videoprose.common.hub import model_folder
+from videoprose.models.pretrained.model import Conversation, Sampling
+from videoprose.models.served import Key, ServedModel, ServedSettings
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline.engine import step
 from videoprose.pipeline.engine.executors import in_process
@@ -291,3 +294,43 @@ def test_a_worker_needs_no_key_in_its_own_environment(fresh, server, monkeypatch
 
     monkeypatch.setattr(in_process, "start_worker", start_elsewhere)
     assert fresh.pipeline(*CAPTION, FOUR[0], *server.flags).status == 0
+
+
+def test_a_model_is_tried_with_pictures_once_before_any_video_is_read(fresh, server):
+    server.probed = lambda _: refused(500, "image input is not supported - hint: you may need to provide the mmproj")
+    result = fresh.pipeline(*CAPTION, *FOUR, *server.flags)
+    assert (result.status, "--mmproj" in result.err, "probing" in result.err) == (1, True, False)
+    server.probes, server.probed = [], lambda _: said("", "length")  # it is still thinking
+    assert [fresh.pipeline(*CAPTION, each, *server.flags).status for each in FOUR[:2]] == [0, 0]
+    assert [[part["type"] for part in each["messages"][0]["content"]] for each in server.probes] == [
+        ["image_url"] * 4 + ["text"]
+    ]
+
+
+def with_odds(text, odds):
+    status, reply, headers = said(text)
+    likeliest = [{"token": token, "logprob": math.log(share)} for token, share in odds.items()]
+    reply["choices"][0]["logprobs"] = {"content": [likeliest[0] | {"top_logprobs": likeliest}]}
+    return status, reply, headers
+
+
+def test_a_servers_probabilities_are_the_confidence_and_one_that_refuses_them_is_asked_without(fresh, server):
+    def confidence():
+        assert fresh.pipeline(*CAPTION, FOUR[0], *server.flags, "--force").status == 0
+        return json.loads((fresh / "captions/captions.json").read_text())["results"]["v00"][0].get("confidence")
+
+    server.answer = lambda *_: with_odds("A wall.", {"A": 0.25})
+    assert confidence() == 0.25
+    server.answer = lambda _, body: refused(403, "You may not request logprobs") if "logprobs" in body else said("A.")
+    assert confidence() is None
+
+
+def test_it_writes_samples_takes_words_alone_and_scores_one_word_answers(server):
+    settings, asked = ServedSettings(model=server.flags[1], endpoint=server.flags[-1]), [Conversation("Is it?")]
+    model = ServedModel(settings, Key.of(settings))
+    server.answer = lambda _, body: said(f"At {body['temperature']}.")
+    assert [each.text for each in model.write(asked, Sampling(9, (0, 0.5)))[0]] == ["At 0.", "At 0.5."]
+    assert math.isnan(model.score(asked, [["Yes"]])[0][0])
+    server.answer = lambda *_: with_odds("Yes", {"Yes": 0.5, " Yes": 0.25, "No": 0.125})
+    (scores,) = model.score(asked, [["Yes", "No", "Perhaps"]])
+    assert list(map(math.exp, scores)) == pytest.approx([0.75, 0.125, math.nan], nan_ok=True)

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import pytest
 import torch
 import transformers
-from support.backbones import save_narrator
+from support.narrators import FAMILIES, save_narrator
 from support.projects import read_lines
 
 from videoprose.models.bundle import Bundle
 from videoprose.models.pretrained import tuning
-from videoprose.models.pretrained.tower import Tower
+from videoprose.models.pretrained.network import Network
 from videoprose.models.settings import PretrainedSettings
 from videoprose.models.tensor_files import load_tensors
 from videoprose.pipeline.families import vlm_examples, vlm_training
@@ -53,8 +53,8 @@ def examples(monkeypatch):
     """What training is given: each segment's video and times, with its sentences."""
     seen = {}
 
-    def train_adapters(family, given, corpus, run):
-        seen.update({(each.video.id, each.start, each.end): said for each, said in given.said.items()})
+    def train_adapters(family, loader, given, corpus, run):
+        seen.update({(each.video.id, each.start, each.end): said for each, said in given.items()})
         raise KeyboardInterrupt
 
     monkeypatch.setattr(vlm_training, "train_adapters", train_adapters)
@@ -87,7 +87,7 @@ def test_killed_inside_an_epoch_it_ends_with_the_same_bits_and_never_looks_twice
             raise KeyboardInterrupt
         return step(self, number)
 
-    monkeypatch.delattr(Tower, "tokens")
+    monkeypatch.delattr(transformers.models.smolvlm.SmolVLMVisionTransformer, "forward")
     monkeypatch.setattr(tuning, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(tuning.Tuner, "_step", interrupted)
     assert tuned.pipeline(*flags, "--only", "train", "--force").status == 130
@@ -106,11 +106,62 @@ def test_two_processes_train_as_one_does(tuned, flags):
     assert 0 < (last_adapters(tuned) - alone).norm() < 0.05 * alone.norm()
 
 
-def test_lost_tokens_are_made_again_and_the_model_stays(tuned, flags):
-    lost = next((tuned / "artifacts/02_features/tokens").rglob("*.npy"))
-    lost.unlink()
-    result = tuned.pipeline(*flags, "--to", "train")
-    assert (result.status, lost.exists(), "epoch 1:" in result.err) == (0, True, False)
+def test_short_of_memory_it_takes_a_step_in_parts_and_learns_the_same(tuned, flags, monkeypatch):
+    whole, sizes, room, likelihoods = last_adapters(tuned), [], 1, Network.likelihoods
+
+    def cramped(network, prompts, answers):
+        sizes.append(len(prompts))
+        if len(prompts) > room:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return likelihoods(network, prompts, answers)
+
+    monkeypatch.setattr(Network, "likelihoods", cramped)
+    assert tuned.pipeline(*flags, "--only", "train", "--force").status == 0
+    assert (sizes[:2], set(sizes[2:])) == ([5, 2], {1})
+    assert (last_adapters(tuned) - whole).norm() < 0.05 * whole.norm()
+    room = 0
+    assert "Lower pretrained.sentences_per_segment" in tuned.pipeline(*flags, "--only", "train", "--force").err
+
+
+def test_training_reads_the_store_and_names_a_video_that_it_needs_again(tuned, flags):
+    shutil.rmtree(tuned / "raw_videos")
+    assert tuned.pipeline(*flags, "--only", "train", "--force").status == 0
+    shutil.rmtree(tuned / "artifacts/.frames")
+    result = tuned.pipeline(*flags, "--only", "train", "--force")
+    assert (result.status, "Training needs the frames of v0" in result.err) == (1, True)
+
+
+@pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"smolvlm"}))
+def test_any_architecture_learns_and_its_export_says_the_same_in_plain_transformers(fresh, flags, family):
+    model = save_narrator(fresh / "tiny", family)
+    settings = (f"pretrained.model={model}", "pretrained.samples=1", "train.learning_rate=0.02", "train.batch_size=2")
+    result = fresh.pipeline(*flags, "--to", "captions", *(f"--set={each}" for each in settings))
+    assert result.status == 0, result.err
+    first, last = read_lines(fresh / "artifacts/04_train/log.jsonl")
+    assert last["loss"] < 0.9 * first["loss"]
+    assert fresh.pipeline("export").status == 0
+    loader = transformers.AutoModelForImageTextToText
+    base, (merged, report) = (
+        loader.from_pretrained(model),
+        loader.from_pretrained(fresh / "exported", output_loading_info=True),
+    )
+    assert not any(report.values())
+    assert not torch.equal(*(torch.nn.utils.parameters_to_vector(each.parameters()) for each in (base, merged)))
+    tuned_says, export_says = (
+        fresh.pipeline(
+            "caption",
+            "raw_videos/v10.mp4",
+            "--config",
+            "pipeline.yaml",
+            "--out",
+            out,
+            *more,
+            "--set=features.motion=null",
+            "--set=pretrained.max_tokens=8",
+        ).out
+        for out, more in (("a", ("--model", MODEL)), ("b", ("--model", "exported")))
+    )
+    assert tuned_says.lower()[:8] == export_says.lower()[:8] != ""
 
 
 def test_timed_annotations_give_the_segments(fresh, flags, examples):

@@ -2,16 +2,17 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
-from support.backbones import save_narrator
+from support.narrators import FAMILIES, save_narrator
 from support.projects import pipeline, read_lines
 
-from videoprose.models.pretrained import base_model
-from videoprose.models.pretrained.language import LanguageModel
-from videoprose.models.pretrained.prose import Choice
-from videoprose.models.pretrained.split_model import SplitModel
-from videoprose.models.pretrained.tower import Tower
+from videoprose.common.devices import Hardware
+from videoprose.models.pretrained.local import LocalModel
+from videoprose.models.pretrained.model import Answer
+from videoprose.models.pretrained.prompts import Prompter
+from videoprose.models.settings import SIZES
 from videoprose.pipeline import Captioner
 from videoprose.pipeline.families import vlm_steps
 
@@ -55,40 +56,152 @@ def test_label_then_correct_then_train(fresh, narrator, without_java):
     )
 
 
-def test_an_interruption_keeps_finished_segments_and_another_prompt_keeps_their_tokens(fresh, narrator, monkeypatch):
+def test_an_interruption_keeps_finished_segments(fresh, narrator, monkeypatch):
     asked = []
 
-    def write(self, segments):
+    def write(self, segments, _):
         asked.append(len(segments))
         if len(asked) == 2:
             raise KeyboardInterrupt
-        return [[Choice("A wall.", 0.5)] for _ in segments]
+        return [[Answer("A wall.")] for _ in segments]
 
-    monkeypatch.setattr(SplitModel, "write", write)
-    monkeypatch.setitem(vlm_steps.SEGMENTS_AT_ONCE, "cpu", 2)
+    monkeypatch.setattr(LocalModel, "write", write)
+    monkeypatch.setattr(vlm_steps, "SEGMENTS_PER_CHUNK", 2)
     command = ("caption", *(f"raw_videos/v0{number}.mp4" for number in range(4)), "--model", narrator, *BRIEF)
     assert fresh.pipeline(*command).status == 130
     assert (fresh / "captions/captions.csv").read_text().count("A wall.") == 2
     assert fresh.pipeline(*command).status == 0
     assert asked == [2, 2, 2]
-    monkeypatch.delattr(Tower, "tokens")
     assert fresh.pipeline(*command, "--set", "pretrained.prompt=Was geschieht?").status == 0
     assert len(asked) == 5
     assert json.loads((fresh / "captions/captions.json").read_text())["results"]["v00"][0]["timestamp"] == [0, 1.5]
 
 
-def test_another_architecture_is_asked_through_its_own_generate_and_is_not_tuned(fresh, narrator, monkeypatch):
-    exact = {"pretrained": {"max_tokens": 5, "frames_per_picture": 1, "frames_per_event": 1, "precision": "float32"}}
-    exact["pretrained"]["prompt"] = "What happens?"
-    exact["features"] = {"appearance": "test_resnet", "appearance_weights": fresh / "weights/resnet.safetensors"}
-    (fast,) = Captioner.load(narrator, exact).caption(fresh / "raw_videos/v00.mp4")
-    monkeypatch.setattr(base_model, "TUNABLE", ())
-    monkeypatch.delattr(SplitModel, "write")
-    (generic,) = Captioner.load(narrator, exact).caption(fresh / "raw_videos/v00.mp4")
-    assert generic.text == fast.text != ""
-    assert generic.confidences == pytest.approx(fast.confidences, abs=0.05)
-    refused = fresh.pipeline("run", "--model", "vlm", "--set", f"pretrained.model={narrator}")
-    assert (refused.status, "can't be fine-tuned" in refused.err) == (2, True)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_any_architecture_gives_a_video_the_same_caption_alone_and_takes_samples(fresh, family):
+    command = (
+        "caption",
+        "--model",
+        save_narrator(fresh / "tiny", family),
+        *BRIEF[:2],
+        "--set=pretrained.max_tokens=12",
+    )
+
+    def said(out, *arguments):
+        result = fresh.pipeline(*command, "--out", out, *arguments)
+        assert result.status == 0, result.err
+        return json.loads((fresh / out / "captions.json").read_text())["results"]["v04"][0]
+
+    together, alone = (
+        said("all", *(f"raw_videos/v0{number}.mp4" for number in range(6))),
+        said("one", "raw_videos/v04.mp4"),
+    )
+    assert (together["sentence"], together["confidence"]) == (
+        alone["sentence"],
+        pytest.approx(alone["confidence"], abs=0.01),
+    )
+    assert said("one", "raw_videos/v04.mp4", "--set=pretrained.samples=9")["confidence"] != alone["confidence"]
+
+
+def on(monkeypatch, kind, gigabytes=16, has_bfloat16=False, has_int8=False):
+    monkeypatch.setattr(Hardware, "of", lambda _: Hardware(kind, "test card", gigabytes, has_bfloat16, has_int8))
+
+
+@pytest.mark.parametrize("command", [("caption", "raw_videos/v00.mp4"), ("run", "--model", "vlm", "--to", "captions")])
+def test_a_gpu_takes_the_largest_model_that_fits_and_a_folder_keeps_it(fresh, narrator, monkeypatch, command):
+    for size in SIZES:
+        monkeypatch.setitem(SIZES, size, str(shutil.copytree(narrator, fresh / size.upper())))
+
+    def author(*flags):
+        result = fresh.pipeline(*command, *BRIEF, *["--set=train.epochs=0"] * (command[0] == "run"), *flags)
+        assert result.status == 0, result.err
+        (table,) = (
+            fresh.root.glob("*/**/captions.csv")
+            if command[0] == "caption"
+            else [fresh / "artifacts/05_captions/captions.csv"]
+        )
+        return next(size for size in SIZES if f"by {size.upper()}" in table.read_text()), result.err
+
+    on(monkeypatch, "cuda", 16)
+    size, told = author()
+    assert (size, "the largest that fits the test card. --model takes small or large" in told) == ("medium", True)
+    on(monkeypatch, "cuda", 80)
+    assert (author()[0], author("--model", "Small")[0], author()[0]) == ("medium", "small", "small")
+    assert author("--reset")[0] == "large"
+    on(monkeypatch, "cpu", 512)
+    assert (author()[0], author("--reset")[0]) == ("large", "small")
+
+
+def test_captions_are_kept_by_the_precision_that_auto_came_to(fresh, narrator, monkeypatch):
+    def written(count, *flags):
+        asked.clear()
+        videos = (f"raw_videos/v0{number}.mp4" for number in range(count))
+        assert fresh.pipeline("caption", *videos, "--model", narrator, *BRIEF, *flags).status == 0
+        return len(asked)
+
+    asked = []
+    monkeypatch.setattr(LocalModel, "write", lambda _, some, __: [asked.append(1) or [Answer("A wall.")] for _ in some])
+    on(monkeypatch, "cpu", has_int8=True)
+    assert written(2) == 2
+    on(monkeypatch, "cpu", has_int8=False)
+    assert (written(2), written(3), written(3)) == (0, 3, 0)
+    assert {state.split()[0] for state in fresh.status("--out", "captions").values()} == {"done"}
+    assert "float32" in (fresh / "captions/.videoprose/captions/stage.json").read_text()
+    on(monkeypatch, "cpu", has_int8=True)
+    assert written(4) == 2
+
+
+def spoil(folder, name, **changes):
+    path = folder / name
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause", "way_out"),
+    [
+        (lambda folder: (folder / "chat_template.jinja").unlink(), "no chat template", "instruction-tuned"),
+        (lambda folder: spoil(folder, "config.json", model_type="own", auto_map={}), "code of its own", "--endpoint"),
+        (lambda folder: spoil(folder, "config.json", model_type="later"), "knows no later model", "Upgrade"),
+        (lambda folder: spoil(folder, "config.json", model_type="gpt2"), "not a vision-language", "takes small"),
+    ],
+)
+@pytest.mark.parametrize("command", [("caption", "raw_videos"), ("run",), ("doctor",)])
+def test_a_model_that_cannot_be_run_is_refused_with_the_way_out(fresh, command, change, cause, way_out):
+    change(save_narrator(fresh / "tiny", "qwen3_5"))
+    result = fresh.pipeline(*command, "--model", "tiny")
+    assert (result.status, cause in result.err, way_out in result.err) == (1, True, True), result.err
+    assert "probing" not in result.err
+
+
+def test_a_model_that_cannot_be_downloaded_is_refused_before_any_video_is_read(fresh, monkeypatch):
+    def unreachable(*_, **__):
+        raise OSError("no route")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", unreachable)
+    result = fresh.pipeline("caption", "raw_videos", "--model", "large")
+    assert (result.status, "hf download Qwen/Qwen3.5-9B --revision c2" in result.err) == (1, True)
+    assert not (fresh / "captions").exists()
+
+
+def test_doctor_captions_a_clip_and_estimates_then_go_by_its_rate(fresh, narrator, monkeypatch, without_java):
+    def write(_, conversations, __):
+        clock.append(clock[-1] + 600 * len(conversations))
+        return [[Answer("A ball. It")] for _ in conversations]
+
+    clock, flags = [0], ("--model", narrator, *BRIEF)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(fresh / "cache"))
+    assert "That is a guess" in fresh.pipeline("caption", "raw_videos", *flags, "--dry-run").out
+    monkeypatch.setattr(LocalModel, "write", write)
+    monkeypatch.setattr("videoprose.pipeline.cli.doctor.time", SimpleNamespace(monotonic=lambda: clock[-1]))
+    result = fresh.pipeline("doctor", *flags)
+    found = {line[:10].strip(): line[10:] for line in result.out.splitlines()}
+    assert list(found) == ["Device", "Memory", "Decoders", "Java", "Extras", "On disk", "Model", "Caption", "Rate"]
+    assert (result.status, found["Java"][:7], found["Caption"][:9]) == (0, "missing", "A ball. (")
+    assert ("(small)" in found["On disk"], found["Rate"][:18]) == (True, "600.00 s a segment")
+    assert "about 2.0 hours" in fresh.pipeline("caption", "raw_videos", *flags, "--dry-run").out
+    monkeypatch.setattr(LocalModel, "write", lambda *_: [[Answer()]])
+    assert fresh.pipeline("doctor", *flags).status == 1
 
 
 def test_from_python_the_prompt_reaches_the_model(fresh, narrator):
@@ -124,7 +237,7 @@ def test_a_prompt_that_the_model_refuses_is_found_before_any_video_is_read(fresh
 
 
 def test_the_answer_to_a_users_own_prompt_is_whole_and_shows_where_it_was_cut(fresh, narrator, monkeypatch):
-    monkeypatch.setattr(LanguageModel, "decode", lambda *_: "Two men sit.\nBoth wear hats")
+    monkeypatch.setattr(Prompter, "decode", lambda *_: "Two men sit.\nBoth wear hats")
     command = ("caption", "raw_videos/v00.mp4", "--model", narrator, *BRIEF)
     assert fresh.pipeline(*command).out == "v00: Two men sit.\n"
     assert fresh.pipeline(*command, "--set", "pretrained.prompt=List.").out == "v00: Two men sit.\nBoth wear hats…\n"
@@ -132,7 +245,7 @@ def test_the_answer_to_a_users_own_prompt_is_whole_and_shows_where_it_was_cut(fr
 
 def test_a_runs_scores_are_of_its_own_prompt_after_another_has_been_tried(fresh, narrator, monkeypatch, without_java):
     def scores(prompt):
-        monkeypatch.setattr(SplitModel, "write", lambda _, shown: [[Choice(prompt, 0.5)] for _ in shown])
+        monkeypatch.setattr(LocalModel, "write", lambda _, shown, __: [[Answer(prompt)] for _ in shown])
         flags = ("--model", narrator, *BRIEF[2:], "--set", "train.epochs=0", "--set", f"pretrained.prompt={prompt}")
         assert fresh.pipeline("run", *flags).status == 0
         assert fresh.captions()["v09"][0]["sentence"] == prompt

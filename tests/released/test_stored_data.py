@@ -10,6 +10,7 @@ import pytest
 from support.projects import Project
 from support.videos import write_video
 
+from videoprose.common.devices import Hardware
 from videoprose.extract.settings import FeatureSettings
 from videoprose.extract.store import StreamStore
 from videoprose.pipeline import Captioner, runner
@@ -192,6 +193,15 @@ def test_tuned_adapters_give_the_same_captions(released):
         results(released / "captions")["v08"],
     )
     assert now["sentence"] == then["sentence"]
+
+
+@only("format_2")
+def test_a_fine_tuning_is_done_and_a_gpu_changes_neither_its_model_nor_its_captions(released, monkeypatch):
+    monkeypatch.setattr(Hardware, "of", lambda _: Hardware("cuda", "a card", 80, True, False))
+    before = released.captions("tuned_run")
+    assert {state.split()[0] for state in released.status("--out", "tuned_run").values()} == {"done"}
+    assert "Nothing had changed" in released.pipeline("run", "--out", "tuned_run").err
+    assert released.captions("tuned_run") == before
 
 
 @pytest.mark.parametrize("folder", ["corrected", "sfg"])

@@ -39,6 +39,14 @@ captions: {{max_words: 16, consensus_samples: 16}}
 evaluate: {{protocol: paragraph}}
 """
 
+TUNING = """\
+out: tuned_run
+model: vlm
+executor: local
+pretrained: {rank: 1, samples: 1, max_tokens: 12}
+train: {epochs: 1}
+"""
+
 VIDEOS = [f"raw_videos/v{number:02d}.mp4" for number in range(8, 12)]
 TINY_FEATURES = ("--set=features.appearance=local/vit-tiny", "--set=features.appearance_weights=weights/vit")
 TELEMETRY = "F/2.8, SS 320.00, ISO 100, EV 0, GPS (8.5417, 47.3769, 19), D 24.26m, H 6.00m, H.S 2.10m/s"
@@ -107,6 +115,14 @@ class Writer(Project):
         self._run("caption", VIDEOS[0], "--model", "tuned", "--out", "by_tuned")
         shutil.copy(self / "by_tuned/captions.json", self / "tuned.json")
         return ["tuned", "tuned.json"]
+
+    def tuned_run(self):
+        """On untimed paragraphs. Its checkpoint and its tokens are large, and a finished run reads neither."""
+        (self / "tuning.yaml").write_text(TUNING)
+        self._run("run", "--config", "tuning.yaml", *TINY_FEATURES)
+        for path in [*(self / "tuned_run").rglob("checkpoint.safetensors"), *(self / "tuned_run").rglob("*.npy")]:
+            path.unlink()
+        return ["tuning.yaml", "tuned_run"]
 
     def served(self):
         for name, words in (("talk", "Good morning, Zoe."), ("drone", TELEMETRY)):

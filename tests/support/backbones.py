@@ -5,9 +5,6 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-from videoprose.common.hub import model_folder
-from videoprose.models.settings import PretrainedSettings
-
 TINY_TIMM = "test_resnet"
 TINY_XCLIP = "local/xclip-tiny"
 _TOWER = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -38,19 +35,3 @@ def save_image_classifier(folder):
     model.save_pretrained(folder)
     transformers.ViTImageProcessor(size={"height": 32, "width": 32}, image_mean=[0.3] * 3).save_pretrained(folder)
     return model.eval()
-
-
-def save_narrator(folder):
-    """The default model's own processor, around a tiny network that says nonsense."""
-    torch.manual_seed(0)
-    published = model_folder(PretrainedSettings().model, "pretrained.model")
-    config = transformers.AutoConfig.from_pretrained(published)
-    config.text_config.update(_TOWER | {"num_key_value_heads": 2, "head_dim": 8})
-    config.vision_config.update(_TOWER)
-    config.text_config.initializer_range = 1.0  # so that what it says depends on what it sees
-    config.vision_config.image_size = 128  # four tokens to a picture
-    transformers.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
-    processor = transformers.AutoProcessor.from_pretrained(published, image_seq_len=4)
-    processor.image_processor.size = processor.image_processor.max_image_size = {"longest_edge": 128}
-    processor.save_pretrained(folder)
-    return folder

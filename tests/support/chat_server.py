@@ -19,13 +19,13 @@ def refused(status, message, headers=None, **error):
 
 
 class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self._send(self._wrong_key() or (200, {"data": [{"id": MODEL}]}, {}))
-
     def do_POST(self):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if problem := self._wrong_key() or (body["model"] != MODEL and refused(404, "no such model")):
             return self._send(problem)
+        if body["messages"][0]["content"][-1]["text"] == "Say OK.":
+            server.probes.append(body)
+            return self._send(server.probed(body))
         with server.lock:
             server.requests.append((time.monotonic(), body))
             number, server.in_flight = len(server.requests), server.in_flight + 1
@@ -56,11 +56,12 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def chat_server(wants_key=True):
-    """Set its `answer(number, body)` to change what it says."""
+    """Set its `answer(number, body)` to change what it says, and `probed(body)` for the first trial."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.lock, server.in_flight, server.most_in_flight = [], threading.Lock(), 0, 0
         server.wants_key, server.headers = wants_key, []
         server.answer = lambda number, body: said(f"Sure! Thing {number} happens. And more.")
+        server.probes, server.probed = [], lambda body: said("OK")
         server.flags = ("--model", MODEL, "--endpoint", f"http://127.0.0.1:{server.server_port}/v1")
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:

@@ -6,10 +6,10 @@ from pathlib import Path
 from threading import Event
 from typing import Any, Protocol, Self
 
-from videoprose.common.devices import choose_device
+from videoprose.common.devices import Hardware, choose_device
 from videoprose.common.errors import UsageError
 from videoprose.pipeline.engine.executors.in_process import map_in_process
-from videoprose.pipeline.engine.executors.job import Job
+from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
 from videoprose.pipeline.engine.executors.ray_start import attached_ray, local_ray
 from videoprose.pipeline.engine.journal import Record
 
@@ -52,14 +52,12 @@ class Executor:
 
             check_nodes(reads, writes)
 
-    def has_gpu(self) -> bool:
-        """Whether a job that can use one would get one."""
-        if not self._config.ray_address or self._config.device == "cpu":
-            return choose_device(self._config.device).type == "cuda"
-        self._connect()
-        from videoprose.pipeline.engine.executors.ray_pool import has_gpus
-
-        return has_gpus()
+    def hardware(self) -> Hardware:
+        """What a job that can use a GPU would run on. On a cluster, a worker is asked."""
+        if not self._config.ray_address:
+            return Hardware.of(self._config.device)
+        ((_, [record]),) = self.map(Job("hardware", _HardwareWorker, 0, uses_gpu=True), [[None]])
+        return Hardware(**record)
 
     def map(
         self, job: Job, chunks: Sequence[Sequence[Any]], stopping: Event | None = None
@@ -68,7 +66,7 @@ class Executor:
         config, stopping = self._config, stopping or Event()
         device = config.device if job.uses_gpu else "cpu"
         pays = config.ray_address or sum(map(len, chunks)) > job.most_in_process
-        if config.executor == "ray" or (config.executor == "auto" and pays):
+        if device != "mps" and (config.executor == "ray" or (config.executor == "auto" and pays)):  # Ray knows no mps
             self._connect()
             from videoprose.pipeline.engine.executors.ray_pool import has_gpus, map_on_ray
 
@@ -82,3 +80,11 @@ class Executor:
     def _connect(self) -> None:
         address = self._config.ray_address
         self._ray.enter_context(attached_ray(address) if address else local_ray())
+
+
+class _HardwareWorker(ItemWorker):
+    def __init__(self, resources: Resources) -> None:
+        self._device = resources.device
+
+    def process(self, _: None) -> Record:
+        return Hardware.of(self._device)._asdict()

@@ -1,0 +1,45 @@
+"""What is asked of a vision-language model, wherever it runs. Importing this loads no torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from videoprose.models.pretrained.pictures import Pixels
+
+
+@dataclass(frozen=True)
+class Conversation:
+    words: str
+    frames: Sequence[Pixels] = ()  # none for a question about words alone
+    times: Sequence[float] = ()  # of the frames, in seconds from the start of what they show
+    opening: str = ""  # words that begin a local model's answer for it, and are not part of that
+
+
+@dataclass(frozen=True)
+class Sampling:
+    max_tokens: int
+    temperatures: tuple[float, ...] = (0.0,)  # an answer is written at each; 0 takes the likeliest token every time
+    is_enough: Callable[[str], bool] | None = None  # of an answer so far, at which a local model stops
+
+
+class Answer(NamedTuple):
+    text: str = ""  # all of it, thinking included
+    log_probabilities: tuple[float, ...] = ()  # of its tokens, at a temperature of 1. A server may give none
+    is_finished: bool = True  # False if it reached the limit of tokens
+    problem: str | None = None  # why there is none
+
+
+class Model(ABC):
+    """What is wrong with every conversation is raised. What is wrong with one is its answers' `problem`."""
+
+    @abstractmethod
+    def write(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Answer]]:
+        """For each conversation, an answer at each temperature."""
+
+    @abstractmethod
+    def score(self, conversations: Sequence[Conversation], answers: Sequence[Sequence[str]]) -> list[list[float]]:
+        """The log-probability that it would begin with each of a conversation's answers. NaN where it can't tell."""
+
+    def close(self) -> None:  # noqa: B027 - a model may hold nothing
+        pass

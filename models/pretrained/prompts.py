@@ -1,0 +1,88 @@
+"""A conversation as tensors, by the model's own processor and chat template. This is the CPU's share of the work."""
+
+import copy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from torch import Tensor
+from transformers.video_utils import VideoMetadata
+
+from videoprose.models.pretrained.model import Conversation
+from videoprose.models.pretrained.pictures import tiled
+
+Prompt = dict[str, Tensor]  # a batch of one, up to where the answer begins
+Tokens = tuple[int, ...]
+
+TICKS_PER_SECOND = 100  # processors take times as frame numbers
+_ANSWER = "\N{OBJECT REPLACEMENT CHARACTER}"
+
+
+class Prompter:
+    def __init__(self, processor: Any, frames_per_picture: int | None = None) -> None:
+        """With `frames_per_picture`, frames are tiled. Otherwise they are a video, if the model takes one."""
+        self._processor, self._frames_per_picture = processor, frames_per_picture
+        self._takes_video = hasattr(processor, "video_processor")
+        asked = self._template(Conversation("?"), tokenize=False)
+        if self._takes_video:  # a template may pass over what it doesn't know
+            blanks = Conversation("?", [np.zeros((64, 64, 3), np.uint8)] * 2, (0, 1))
+            self._takes_video = self._template(blanks, tokenize=False) != asked
+        answered = self._template(Conversation("?"), _ANSWER, tokenize=False, continue_final_message=False)
+        before, _, after = answered.partition(_ANSWER)
+        self._gap = before.removeprefix(asked) if before.startswith(asked) else ""  # SmolVLM's answers follow a space
+        self._thinking = "<think>" if asked.rstrip().endswith(("<think>", "<thinking>")) else ""
+        tokenizer = processor.tokenizer
+        marks = (each for each in tokenizer.encode(after, add_special_tokens=False) if not self._is_text(each))
+        self.end: int = next(marks, tokenizer.eos_token_id)
+        self.padding: int = self.end if tokenizer.pad_token_id is None else tokenizer.pad_token_id
+
+    def prompt(self, conversation: Conversation) -> Prompt:
+        inputs = self._template(
+            conversation, conversation.opening, tokenize=True, return_dict=True, return_tensors="pt"
+        )
+        return {name: each for name, each in inputs.items() if isinstance(each, Tensor)}
+
+    def encode(self, answer: str) -> Tokens:
+        return tuple(self._plain_tokenizer.encode(self._gap + answer, add_special_tokens=False))
+
+    def decode(self, tokens: Tokens) -> str:
+        return self._thinking + str(self._processor.tokenizer.decode(tokens, skip_special_tokens=True))
+
+    @cached_property
+    def _plain_tokenizer(self) -> Any:
+        """To which what looks like a special token is text. A copy, since threads share the other."""
+        tokenizer = copy.deepcopy(self._processor.tokenizer)
+        tokenizer.split_special_tokens = True
+        return tokenizer
+
+    def _is_text(self, token: int) -> bool:
+        return bool(self._processor.tokenizer.decode([token], skip_special_tokens=True))
+
+    def _template(self, conversation: Conversation, answer: str = "", **options: Any) -> Any:
+        shown, processing = self._shown(conversation)
+        messages = [{"role": "user", "content": [*shown, {"type": "text", "text": conversation.words}]}]
+        if answer:
+            messages.append({"role": "assistant", "content": [{"type": "text", "text": answer}]})
+        turn = {"continue_final_message" if answer else "add_generation_prompt": True}
+        return self._processor.apply_chat_template(
+            messages, enable_thinking=False, processor_kwargs=processing, **turn | options
+        )
+
+    def _shown(self, conversation: Conversation) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        """The frames as parts of a message, and what the processor must be told of them."""
+        frames = conversation.frames
+        if self._frames_per_picture:
+            side = self._processor.image_processor.max_image_size["longest_edge"]
+            frames = tiled(frames, self._frames_per_picture, side)
+        elif self._takes_video and len(frames) > 1:
+            seconds = conversation.times[-1] + conversation.times[0]  # frames are the middles of equal parts
+            metadata = VideoMetadata(
+                total_num_frames=max(len(frames), round(seconds * TICKS_PER_SECOND)),
+                fps=TICKS_PER_SECOND,
+                duration=seconds,
+                frames_indices=[round(time * TICKS_PER_SECOND) for time in conversation.times],
+            )
+            processing = {"video_metadata": [metadata], "do_sample_frames": False}
+            return [{"type": "video", "video": np.stack(frames)}], processing
+        return [{"type": "image", "image": Image.fromarray(frame)} for frame in frames], {}

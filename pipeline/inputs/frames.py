@@ -1,0 +1,136 @@
+"""The frames that models are shown, decoded once and kept as JPEG files in a cache of bounded size."""
+
+import io
+import shutil
+import zlib
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from videoprose.common.errors import UserError, VideoError
+from videoprose.common.files import write_bytes
+from videoprose.extract.decoder_process import DecoderProcess
+from videoprose.extract.video import Pixels
+from videoprose.pipeline.engine.journal import Journal
+from videoprose.pipeline.inputs.video import Segment, Video
+
+FOLDER, CHOSEN = ".frames", ".chosen_frames.jsonl"
+SIDE, QUALITY = 512, 92  # the shorter side
+TRIMS_PER_FILL = 40
+SHARE_LEFT_BY_A_TRIM = 0.85  # so that it is seldom over its size before the next
+
+
+@dataclass(frozen=True)
+class FrameStore:
+    """Any number of processes may share it. The oldest frames make room."""
+
+    folder: Path
+    bytes: float
+    deadline: float  # of the decoder that fills it
+    side: int = SIDE
+
+    def path(self, video: Video, time: float) -> Path:
+        return self.folder / video.fingerprint[:2] / video.fingerprint / f"{self.side}-{time:.6f}.jpg"
+
+    def holds(self, segment: Segment) -> bool:
+        return all(self.path(segment.video, time).exists() for time in segment.frames)
+
+    def read(self, video: Video, time: float) -> Pixels | None:
+        with suppress(OSError):  # missing or damaged
+            return _pixels(self.path(video, time).read_bytes())
+        return None
+
+    def add(self, video: Video, time: float, frame: Pixels) -> Pixels:
+        """Returns what `read` will, so that a hit and a miss give the same pixels."""
+        Image.fromarray(frame).save(buffer := io.BytesIO(), "jpeg", quality=QUALITY, subsampling=0)
+        data, path = buffer.getvalue(), self.path(video, time)
+        if self.bytes:
+            with suppress(UserError):  # a cache that can't be written costs only time
+                write_bytes(path, data)
+            # By lot, so that it is trimmed as often however many workers fill it.
+            if zlib.crc32(f"{video.fingerprint}{time}".encode()) / 2**32 < TRIMS_PER_FILL * len(data) / self.bytes:
+                self.trim(SHARE_LEFT_BY_A_TRIM)
+        return _pixels(data)
+
+    def trim(self, share: float = 1) -> None:
+        """To this share of its size."""
+        files = []
+        for path in self.folder.glob("*/*/*"):
+            with suppress(OSError):  # another process is trimming too
+                files.append(((status := path.stat()).st_mtime_ns, status.st_size, path))
+        room = share * self.bytes
+        for _, size, path in sorted(files, reverse=True):
+            if (room := room - size) < 0:
+                with suppress(OSError):
+                    path.unlink()
+                    path.parent.rmdir()
+
+    def keep_only(self, fingerprints: Collection[str | None]) -> None:
+        for folder in self.folder.glob("*/*"):
+            if folder.name not in fingerprints:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+class ChosenFrames:
+    """The times of the frames that the last model was shown, which thumbnails and search then take too."""
+
+    def __init__(self, store: FrameStore) -> None:
+        self._path = store.folder.with_name(CHOSEN)
+
+    def note(self, segments: Mapping[Video, Iterable[Segment]]) -> None:
+        times = {
+            video.fingerprint: {"times": sorted({time for each in some for time in each.frames})}
+            for video, some in segments.items()
+        }
+        known = self._journal.records
+        if new := {name: record for name, record in times.items() if record != known.get(name, {"times": []})}:
+            self._journal.add(new)
+
+    def between(self, video: Video, start: float, end: float) -> list[float]:
+        times: list[float] = self._journal.records.get(video.fingerprint, {}).get("times", [])
+        return times[bisect_left(times, start) : bisect_left(times, end)]
+
+    @cached_property
+    def _journal(self) -> Journal:
+        return Journal(self._path)
+
+
+class FrameReader:
+    """It opens a video only for frames that the store lacks."""
+
+    def __init__(self, store: FrameStore) -> None:
+        self._store, self._decoder = store, DecoderProcess(store.deadline)
+
+    def frames(self, video: Video, times: Sequence[float]) -> list[Pixels]:
+        found = {time: frame for time in set(times) if (frame := self._store.read(video, time)) is not None}
+        if lacking := sorted(set(times) - found.keys()):
+            with video.opened() as file, closing(self._decoder.frames(*file, lacking, self._store.side)) as frames:
+                for frame, time in zip(frames, lacking, strict=True):
+                    found[time] = self._store.add(video, time, frame)
+        return [found[time] for time in times]
+
+    def of_each(self, segments: Sequence[Segment]) -> list[list[Pixels] | VideoError]:
+        """Neighbours from one video share a pass over it."""
+        found: list[list[Pixels] | VideoError] = []
+        for video, group in groupby(segments, lambda segment: segment.video):
+            some = list(group)
+            try:
+                frames = iter(self.frames(video, [time for segment in some for time in segment.frames]))
+                found += ([next(frames) for _ in segment.frames] for segment in some)
+            except VideoError as error:
+                found += [error] * len(some)
+        return found
+
+    def close(self) -> None:
+        self._decoder.close()
+
+
+def _pixels(jpeg: bytes) -> Pixels:
+    return np.array(Image.open(io.BytesIO(jpeg), formats=["jpeg"]))

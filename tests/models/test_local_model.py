@@ -1,0 +1,240 @@
+"""The one way of running a model, on each architecture, against plain transformers."""
+
+import math
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support.narrators import FAMILIES, save_narrator
+
+from videoprose.common.devices import Hardware
+from videoprose.common.errors import UserError
+from videoprose.models.pretrained.adapters import adapter_parameters, add_adapters
+from videoprose.models.pretrained.base_model import largest_size, precision_on
+from videoprose.models.pretrained.batches import Batches, Request
+from videoprose.models.pretrained.consensus import Rarity
+from videoprose.models.pretrained.loading import load_network
+from videoprose.models.pretrained.local import LocalModel, batches_for
+from videoprose.models.pretrained.model import Conversation, Sampling
+from videoprose.models.pretrained.writer import LEAD_IN, VIDEO_PROMPT, Writer
+from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
+
+CPU = torch.device("cpu")
+SENTENCES = ["A man sings", "A man sings a song", "Dogs run", "I"]
+
+
+def frames(seed, count, height=64, width=96):
+    blocks = np.random.default_rng(seed).integers(0, 256, (count, height // 16, width // 16, 3), np.uint8)
+    return list(blocks.repeat(16, 1).repeat(16, 2))
+
+
+CONVERSATIONS = [
+    Conversation("What happens?", frames(0, 4), (0.5, 1.5, 2.5, 3.5)),
+    Conversation("What happens?", frames(1, 4), (0.5, 1.5, 2.5, 3.5)),
+    Conversation("Say, at some length, what happens.", frames(2, 4, 96, 32), (5, 15, 25, 35), opening="It shows"),
+    Conversation("What is this?", frames(3, 1), (1,)),
+    Conversation("Sum it up."),
+    Conversation("Sum this up, please."),
+]
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    return {family: str(save_narrator(tmp_path_factory.mktemp(family), family)) for family in FAMILIES}
+
+
+@pytest.fixture(params=FAMILIES)
+def settings(request, folders):
+    return PretrainedSettings(model=folders[request.param], precision="float32")
+
+
+def model_of(settings, store=None, adapters={}):  # noqa: B006
+    network = load_network(settings, CPU, store, adapters)
+    return LocalModel(network.prompter, batches_for(network).submit)
+
+
+def plain_likelihood(network, conversation, tokens):
+    """One pass over the prompt and the answer, with no cache and no padding."""
+    inputs, answer = network.prompter.prompt(conversation), torch.tensor([tokens])
+    for name in inputs.keys() & {"attention_mask", "token_type_ids", "mm_token_type_ids"}:
+        inputs[name] = torch.cat([inputs[name], torch.full_like(answer, name == "attention_mask")], 1)
+    inputs["input_ids"] = torch.cat([inputs["input_ids"], answer], 1)
+    logits = network.module(**inputs, use_cache=False).logits[0, -len(tokens) - 1 : -1]
+    return logits.log_softmax(1)[range(len(tokens)), tokens].sum()
+
+
+def test_a_batch_says_what_generate_says_of_each_alone(settings):
+    network = load_network(settings, CPU)
+    answers = [each for (each,) in model_of(settings).write(CONVERSATIONS, Sampling(8))]
+    for conversation, answer in zip(CONVERSATIONS, answers, strict=True):
+        prompt = network.prompter.prompt(conversation)
+        options = {"do_sample": False, "max_new_tokens": 8, "eos_token_id": network.prompter.end}
+        tokens = network.module.generate(**prompt, **options)[0, prompt["input_ids"].shape[1] :].tolist()
+        assert answer.text == network.prompter.decode(tokens)
+        expected = plain_likelihood(network, conversation, tokens).item()
+        assert sum(answer.log_probabilities) == pytest.approx(expected, abs=0.01)
+    assert answers[0].log_probabilities != answers[1].log_probabilities  # it looks
+
+
+def test_samples_differ_and_are_the_same_in_any_batch(settings):
+    model, sampling = model_of(settings), Sampling(6, (0, 0, 0.5, 1, 1, 3, 3), lambda text: "e" in text)
+    for conversation, together in zip(CONVERSATIONS, model.write(CONVERSATIONS, sampling), strict=True):
+        (alone,) = model.write([conversation], sampling)
+        assert (together[0], len({each.text for each in together}) > 2) == (together[1], True)
+        for ours, theirs in zip(together, alone, strict=True):
+            assert (ours.text, ours.is_finished) == (theirs.text, theirs.is_finished)
+            assert ours.log_probabilities == pytest.approx(theirs.log_probabilities, abs=0.01)
+
+
+def test_scores_are_those_of_a_plain_pass(settings):
+    network, asked = load_network(settings, CPU), [SENTENCES * 9, SENTENCES[-1:], [], *[SENTENCES] * 3]
+    for conversation, some, scores in zip(
+        CONVERSATIONS, asked, model_of(settings).score(CONVERSATIONS, asked), strict=True
+    ):
+        expected = {each: plain_likelihood(network, conversation, network.prompter.encode(each)) for each in {*some}}
+        assert scores == pytest.approx([expected[each].item() for each in some], abs=0.02)
+
+
+def test_gradients_are_those_of_a_plain_pass_and_merged_adapters_score_alike(settings):
+    network, two = load_network(settings, CPU), [CONVERSATIONS[0], replace(CONVERSATIONS[1], words="Who?")]
+    before = model_of(settings).score(two, [SENTENCES] * 2)
+    add_adapters(network.module, rank=2)
+    adapters, answers = adapter_parameters(network.module), list(map(network.prompter.encode, SENTENCES))
+    for parameter in adapters.values():
+        torch.nn.init.normal_(parameter, std=0.1)
+    shared = torch.cat(network.likelihoods(list(map(network.prompter.prompt, two)), [answers] * 2))
+    plain = sum(plain_likelihood(network, conversation, each) for conversation in two for each in answers)
+    ours, theirs = (
+        torch.cat([each.ravel() for each in torch.autograd.grad(total, list(adapters.values()))])
+        for total in (shared.sum(), plain)
+    )
+    assert (ours - theirs).norm() < 0.001 * theirs.norm()
+    merged = np.ravel(model_of(settings, adapters=adapters).score(two, [SENTENCES] * 2))
+    assert merged == pytest.approx(shared.tolist(), abs=0.02)
+    assert merged != pytest.approx(np.ravel(before), abs=0.05)
+
+
+@pytest.mark.parametrize("precision", ["int8", "bfloat16"])
+def test_another_precision_is_near_float32(settings, precision):
+    if precision == "int8" and not Hardware.of("cpu").has_int8:
+        pytest.skip("this CPU has no int8 kernels")
+    exact, rough = (
+        np.ravel(model_of(settings.model_copy(update={"precision": each})).score(CONVERSATIONS[:2], [SENTENCES] * 2))
+        for each in ("float32", precision)
+    )
+    assert 0 < np.linalg.norm(rough - exact) < 0.05 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize(
+    ("family", "times"),
+    [("qwen3_5", ["<10.0 seconds>", "<30.0 seconds>"]), ("qwen3_vl", ["<10.0 s"]), ("smolvlm", ["00:05", "00:35"])],
+)
+def test_a_model_that_takes_video_is_told_the_frames_times(folders, family, times):
+    settings = PretrainedSettings(model=folders[family], tiles=False)
+    prompter = load_network(settings, CPU).prompter
+    asked = prompter.decode(prompter.prompt(CONVERSATIONS[2])["input_ids"][0].tolist())
+    assert ([each in asked for each in times], asked.endswith("It shows")) == ([True] * len(times), True)
+    assert model_of(settings).write(CONVERSATIONS[:3], Sampling(3))[2][0].log_probabilities
+
+
+def test_an_answer_ends_as_its_template_does_and_special_tokens_in_it_stay_text(settings):
+    prompter = load_network(settings, CPU).prompter
+    end = prompter._processor.tokenizer.decode([prompter.end])
+    assert end in ("<end_of_utterance>", "<|im_end|>", "<end_of_turn>")
+    assert prompter.decode(prompter.encode(f"An {end}")) == f"{' ' * ('utterance' in end)}An {end}"
+
+
+def test_frames_that_a_processor_refuses_fail_their_segment_alone(folders):
+    sliver = Conversation("What?", [np.zeros((2, 2048, 3), np.uint8)] * 2, (0, 1))
+    (refused,), (other,) = model_of(PretrainedSettings(model=folders["qwen3_5"])).write(
+        [sliver, CONVERSATIONS[0]], Sampling(2)
+    )
+    assert ("aspect ratio" in refused.problem, other.problem) == (True, None)
+
+
+def test_stored_tokens_score_as_the_tower_does_and_damaged_ones_are_made_again(folders, tmp_path):
+    settings = PretrainedSettings(model=folders["smolvlm"], precision="float32", frames_per_picture=2)
+
+    def scores(store):
+        return np.ravel(model_of(settings, store).score(CONVERSATIONS[:4], [SENTENCES] * 4)).tolist()
+
+    first = scores(tmp_path)
+    assert first == pytest.approx(scores(None), rel=0.01)
+    damaged, altered, *_ = files = sorted(tmp_path.rglob("*.npy"))
+    damaged.write_bytes(damaged.read_bytes()[:-9])
+    assert (len(files), scores(tmp_path)) == (7, first)
+    np.save(altered, -np.load(altered))
+    assert scores(tmp_path) != first
+
+
+def test_only_smolvlms_untuned_answer_to_the_default_prompt_is_begun_for_it(folders):
+    def asked(family="smolvlm", rarity=None, **given):
+        conversation = Writer.of(PretrainedSettings(model=folders[family], **given), rarity).conversation([], [])
+        return conversation.words, conversation.opening
+
+    assert (asked(), asked(prompt="Who?")) == ((PICTURE_PROMPT, LEAD_IN), ("Who?", ""))
+    assert (asked(rarity=Rarity.unknown()), asked("qwen3_5")) == ((PICTURE_PROMPT, ""), (VIDEO_PROMPT, ""))
+
+
+def gpu(gigabytes, has_bfloat16=True):
+    return Hardware("cuda", "a card", gigabytes, has_bfloat16, False)
+
+
+def test_the_size_and_the_precision_suit_the_hardware(folders):
+    x86, arm = Hardware("cpu", "", 512, True, True), Hardware("cpu", "", 512, False, False)
+    machines = [x86, gpu(5.8), gpu(7.6), gpu(10.7, False), gpu(14.6, False), gpu(23.5), gpu(79.1)]
+    assert "".join(largest_size(each, trains=False)[0] for each in machines) == "ssmsmll"
+    assert "".join(largest_size(each, trains=True)[0] for each in machines) == "sssssml"
+    small, other = (PretrainedSettings(model=folders[each]) for each in ("smolvlm", "qwen3_5"))
+    assert [precision_on(each, small) for each in (x86, arm, gpu(8), gpu(8, False))] == [
+        "int8",
+        "float32",
+        "bfloat16",
+        "float32",
+    ]
+    assert precision_on(x86, other) == "float32"
+
+
+def ask(batches, *numbers, kind=None):
+    return batches.submit("", [Request(kind, 1, each) for each in numbers]).result()
+
+
+def test_what_waits_meanwhile_shares_the_next_batch_unless_it_is_of_another_kind():
+    ran, answers, started = [], {}, threading.Event()
+
+    def run(requests):
+        started.set()
+        while not ran and len(batches._waiting) < 8:
+            threading.Event().wait(0.001)
+        ran.append([each.content for each in requests])
+        return [-each.content for each in requests]
+
+    def feed(number):
+        answers[number] = ask(batches, number, kind=number == 7)
+
+    batches, threads = Batches(run, room=4), [threading.Thread(target=feed, args=[number]) for number in range(8)]
+    for thread in threads:
+        thread.start()
+        started.wait()
+    for thread in threads:
+        thread.join()
+    assert answers == {number: [-number] for number in range(8)}
+    assert (sorted(map(len, ran)), [7] in ran) == ([1, 1, 2, 4], True)
+
+
+def test_batches_halve_until_they_fit_and_one_that_never_does_says_what_to_lower():
+    sizes = []
+
+    def run(requests):
+        sizes.append(len(requests))
+        if len(requests) > 3 or any(math.isinf(each.content) for each in requests):
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return [each.content for each in requests]
+
+    batches = Batches(run, room=64)
+    assert (ask(batches, *range(12)), sizes) == (list(range(12)), [12, 6, 3, 3, 3, 3])
+    with pytest.raises(UserError, match="smaller --model"):
+        ask(batches, 1, math.inf)
+    assert ask(batches, 5) == [5]
