@@ -1,6 +1,7 @@
 """Videos to time, made by the ffmpeg program."""
 
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 CLIP_SECONDS = 10
@@ -20,6 +21,15 @@ def sample_video(path: Path, seconds: int, b_frames: int = 3) -> Path:
     ffmpeg(
         "-stream_loop", seconds // CLIP_SECONDS - 1, "-i", clip, "-c", "copy", "-metadata", f"title={path.stem}", path
     )
+    return path
+
+
+def full_hd(clips: Sequence[Path], path: Path) -> Path:
+    """The clips end to end, with a camera's noise, in 1080p H.264 at 30 frames a second and 8 Mbit/s."""
+    scaled = "".join(f"[{at}:v]scale=1920:1080,setsar=1,fps=30[v{at}];" for at in range(len(clips)))
+    joined = "".join(f"[v{at}]" for at in range(len(clips))) + f"concat={len(clips)},noise=alls=4:allf=t"
+    coding = ["-c:v", "libx264", "-preset", "veryfast", "-b:v", "8M", "-pix_fmt", "yuv420p", "-an"]
+    ffmpeg(*(word for clip in clips for word in ("-i", clip)), "-filter_complex", scaled + joined, *coding, path)
     return path
 
 

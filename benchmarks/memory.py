@@ -5,24 +5,15 @@ python benchmarks/memory.py ten_minutes.mp4 [flags for `pipeline caption`]
 
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 from footage import ffmpeg
+from timing import cost_of
 
 
 def peak_bytes(video: Path, flags: list[str]) -> int:
     command = [sys.executable, "-P", "-m", "videoprose.pipeline", "caption", str(video), "--executor", "local"]
-    process, peak = psutil.Popen([*command, "--out", str(video.with_suffix("")), *flags], stdout=sys.stderr), 0
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
-        time.sleep(0.2)
-    if process.returncode:
-        raise SystemExit(process.returncode)
-    return peak
+    return cost_of([*command, "--out", video.with_suffix(""), *flags]).peak_bytes
 
 
 def main() -> None:

@@ -1,8 +1,11 @@
 """Clocks that the benchmarks share."""
 
 import statistics
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import psutil
 
@@ -11,6 +14,24 @@ def cpu_seconds() -> float:
     """Of this process and its children, living or ended."""
     process = psutil.Process()
     return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children(recursive=True)))
+
+
+class Cost(NamedTuple):
+    cpu_seconds: float
+    peak_bytes: int
+
+
+def cost_of(command: Sequence[object]) -> Cost:
+    """Of a command and its children together."""
+    before, peak = sum(psutil.Process().cpu_times()[2:4]), 0
+    process = psutil.Popen(list(map(str, command)), stdout=sys.stderr)
+    while process.poll() is None:
+        with suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children(recursive=True))))
+        time.sleep(0.1)
+    if process.returncode:
+        raise SystemExit(process.returncode)
+    return Cost(sum(psutil.Process().cpu_times()[2:4]) - before, peak)
 
 
 def side_by_side(

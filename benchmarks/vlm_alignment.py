@@ -2,7 +2,7 @@
 
     python benchmarks/vlm_alignment.py artifacts events.json
 
-`artifacts` is a run of `--model vlm` that has its features. The nth sentence of each caption must be about the nth
+`artifacts` is a run of `--model vlm` that has been trained. The nth sentence of each caption must be about the nth
 event, as in stitched videos.
 """
 
@@ -29,16 +29,19 @@ def overlap(found: Span, true: Span) -> tuple[bool, float]:
 
 def main(out: Path, truth: dict[str, dict[str, list[Span]]]) -> None:
     features = runner.build_stages(settings_of(out))[1]
-    videos, examples = features.corpus.split("train"), features.family._examples
+    videos, family = features.corpus.split("train"), features.family
+    if any(step.pending() for step in family.prepare_training(features.corpus)):
+        raise SystemExit(f"{out} has not been trained.")
+    by_video = {video.id: segments for video, segments in family._examples.untimed}
     results, random = defaultdict(list), np.random.default_rng(0)
     for video in videos:
-        segments = sorted((each for each in examples.shown if each.video.id == video.id), key=lambda each: each.start)
+        segments = by_video[video.id]
         spans, events = [(each.start, each.end) for each in segments], truth[video.id]["timestamps"]
         parts = np.linspace(0, video.duration, len(events) + 1)
         for sentences in map(split_sentences, video.captions):
             guessed = align(random.random((len(sentences), len(spans))))
             for number, (sentence, true) in enumerate(zip(sentences, events, strict=False)):
-                given = next(each for each in segments if sentence in examples.said.get(each, ()))
+                given = next(each for each in segments if sentence in family._said.get(each, ()))
                 results["by likelihood"].append(overlap((given.start, given.end), true))
                 results["by chance, in order"].append(overlap(spans[guessed[number]], true))
                 results["equal parts"].append(overlap(parts[number : number + 2], true))

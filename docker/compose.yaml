@@ -4,6 +4,14 @@
 #   docker compose -f docker/compose.yaml up -d --build       # add --profile gpu before `up` for a GPU worker
 #   docker compose -f docker/compose.yaml exec head pipeline run --ray-address auto
 #
+# With `--profile vllm`, vLLM serves MODEL on the GPU, and the pipeline reaches it with the key that you make up:
+#
+#   export VLLM_API_KEY=$(openssl rand -hex 32) MODEL=Qwen/Qwen3.5-9B
+#   docker compose -f docker/compose.yaml --profile vllm up -d --build --wait
+#   docker compose -f docker/compose.yaml exec head pipeline caption raw_videos --ray-address auto \
+#       --model $MODEL --endpoint http://vllm:8000/v1 --set served.key_variable=VLLM_API_KEY
+#
+# The keys and bucket settings below are passed through from your shell where it has them.
 # Training runs where the command does, so for a GPU write `exec gpu-worker` in place of `exec head`.
 # The project folder must be writable by PROJECT_UID, which is 1000 unless it is set.
 name: videoprose
@@ -18,6 +26,16 @@ x-node: &node
     RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set it to a long random string}
     RAY_USAGE_STATS_ENABLED: "0"
     RAY_USAGE_STATS_REPORT_URL: "off"
+    AWS_ACCESS_KEY_ID:
+    AWS_SECRET_ACCESS_KEY:
+    AWS_SESSION_TOKEN:
+    AWS_DEFAULT_REGION:
+    AWS_ENDPOINT_URL:
+    HF_ENDPOINT:
+    HF_TOKEN:
+    OPENAI_API_KEY:
+    OPENAI_BASE_URL:
+    VLLM_API_KEY:
   volumes:
     - ${PROJECT:?set it to the folder that holds raw_videos}:/data
     - models:/home/videoprose/.cache
@@ -59,11 +77,34 @@ services:
       target: cuda
       args: ["UID=${PROJECT_UID:-1000}"]
     command: ray start --block --object-store-memory=2000000000 --address=head:6379 --num-cpus=${WORKER_CPUS:-2}
-    deploy:
+    deploy: &with-gpus
       resources:
         reservations:
           devices:
             - {driver: nvidia, count: all, capabilities: [gpu]}
 
+  vllm:
+    profiles: [vllm]
+    image: vllm/vllm-openai:${VLLM_VERSION:-latest}
+    init: true
+    shm_size: 8gb
+    command:
+      - ${MODEL:-Qwen/Qwen3.5-9B}
+      - --max-model-len=16384
+      - '--limit-mm-per-prompt={"image": 16}'
+      - '--default-chat-template-kwargs={"enable_thinking": false}'
+    environment:
+      VLLM_NO_USAGE_STATS: "1"
+      HF_ENDPOINT:
+      HF_TOKEN:
+      VLLM_API_KEY:
+    volumes:
+      - served-models:/root/.cache
+    healthcheck:
+      test: ["CMD", "python3", "-c", "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/health')"]
+      start_period: 30m # for the download
+    deploy: *with-gpus
+
 volumes:
   models:
+  served-models:

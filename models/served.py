@@ -188,7 +188,7 @@ class ServedModel(Model):
             request.headers["Authorization"] = f"Bearer {self._key}"
 
     def _answer(self, conversation: Conversation, **options: Any) -> Answer:
-        reply = self._reply(conversation, logprobs=True, **options)
+        reply = self._reply(conversation, **options)
         return reply if isinstance(reply, Answer) else _read(reply, self._settings)
 
     def _reply(self, conversation: Conversation, **options: Any) -> Any:
@@ -260,7 +260,7 @@ def _set_status(response: Any) -> None:
 
 
 def _unwanted_in(error: Any, fields: Collection[str]) -> str | None:
-    """Probabilities are a luxury, so any complaint about them counts."""
+    """Servers refuse probabilities in many words, and under several statuses."""
     if error.status_code in (400, 403, 422, 501) and re.search("log.?prob", error.message, re.I):
         return next((name for name in ("top_logprobs", "logprobs") if name in fields), None)
     if error.status_code not in (400, 422) or not _UNWANTED.search(f"{error.code} {error.message}"):

@@ -45,7 +45,7 @@ def test_what_the_install_script_runs(target, decord, tmp_path):
     assert ("whl/cpu" in calls, "uninstall -y decord" in calls) == (target == "cpu", decord == "no")
 
 
-@pytest.mark.parametrize("name", SERVICES)
+@pytest.mark.parametrize("name", sorted(SERVICES.keys() - {"vllm"}))
 def test_a_service_publishes_nothing_shares_the_project_and_uses_flags_that_ray_has(name):
     service = SERVICES[name]
     assert not service.keys() & {"ports", "network_mode", "privileged", "user"}
@@ -57,6 +57,13 @@ def test_a_service_publishes_nothing_shares_the_project_and_uses_flags_that_ray_
     assert subprocess.run([sys.executable, "-c", parse, *words[2:]]).returncode == 0
 
 
+def test_vllm_publishes_nothing_shares_its_key_and_gets_no_other():
+    server, head = SERVICES["vllm"], SERVICES["head"]["environment"]
+    assert (server["profiles"], server.keys() & {"ports", "network_mode", "privileged"}) == (["vllm"], set())
+    assert {name for name in server["environment"] if "KEY" in name or "AWS" in name} == {"VLLM_API_KEY"}
+    assert [head[name] for name in ("VLLM_API_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_ENDPOINT_URL")] == [None] * 3
+
+
 def has_compose():
     return (
         shutil.which("docker") and not subprocess.run(["docker", "compose", "version"], capture_output=True).returncode
@@ -65,6 +72,6 @@ def has_compose():
 
 @pytest.mark.skipif(not has_compose(), reason="Docker's compose plugin is not installed")
 def test_compose_accepts_the_file(tmp_path):
-    command = ["docker", "compose", "-f", COMPOSE, "--profile", "gpu", "config", "--services"]
+    command = ["docker", "compose", "-f", COMPOSE, "--profile", "gpu", "--profile", "vllm", "config", "--services"]
     environment = os.environ | {"PROJECT": str(tmp_path), "RAY_AUTH_TOKEN": "secret"}
     assert set(subprocess.check_output(command, env=environment, text=True).split()) == set(SERVICES)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from support.backbones import TINY_TIMM, save_timm
-from support.narrators import save_narrator
+from support.narrators import FAMILIES, save_narrator
 
 from videoprose.extract.backbones import load_backbone
 from videoprose.extract.inference import SharedBatches
@@ -28,11 +28,15 @@ def test_a_bundle_trained_on_a_gpu_captions_on_a_cpu(fresh, model):
     assert (result.status, len(result.out.splitlines())) == (0, 12)
 
 
-@pytest.mark.parametrize("processes", [1, 2])
-def test_adapters_trained_on_gpus_caption_on_a_cpu(fresh, tmp_path, processes):
+@pytest.mark.parametrize(("family", "processes"), [*((each, 1) for each in FAMILIES), ("smolvlm", 2)])
+def test_adapters_trained_on_gpus_caption_on_a_cpu(fresh, tmp_path, family, processes):
     if torch.cuda.device_count() < processes:
         pytest.skip("there are too few GPUs")
-    settings = (f"pretrained.model={save_narrator(tmp_path / 'tiny')}", "device=cuda", f"train.processes={processes}")
+    settings = (
+        f"pretrained.model={save_narrator(tmp_path / 'tiny', family)}",
+        "device=cuda",
+        f"train.processes={processes}",
+    )
     assert (
         fresh.pipeline("run", "--to", "captions", "--model", "vlm", *(f"--set={each}" for each in settings)).status == 0
     )
@@ -67,3 +71,12 @@ def test_batches_shrink_to_the_memory_that_is_left(tmp_path):
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert len(rows) == 512
     assert maker.frames_per_batch < 512
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("executor", ["local", "ray"])
+def test_in_float32_a_gpu_that_workers_feed_writes_what_a_cpu_does(fresh, family, executor):
+    command = ("caption", "raw_videos", "--config", "pipeline.yaml", "--model", save_narrator(fresh / "tiny", family))
+    exact = ("--set=pretrained.precision=float32", "--set=pretrained.max_tokens=4", "--executor", executor)
+    cpu, gpu = (fresh.pipeline(*command, *exact, "--out", each, f"--set=device={each}").out for each in ("cpu", "cuda"))
+    assert len(set(cpu.splitlines()) & set(gpu.splitlines())) >= 9

@@ -72,10 +72,10 @@ class LocalNarration(Narration):
         self._loader = loader
 
     def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
-        return self._loader.job("captions", _narration_worker), pending
+        return self._loader.job("captions", narration_worker), pending
 
 
-def _narration_worker(loader: Loader, resources: Resources) -> Worker:
+def narration_worker(loader: Loader, resources: Resources) -> Worker:
     return NarrationWorker(loader.model(resources), loader.writer(), loader.frames)
 
 

@@ -316,9 +316,10 @@ def with_odds(text, odds):
 
 def test_a_servers_probabilities_are_the_confidence_and_one_that_refuses_them_is_asked_without(fresh, server):
     def confidence():
-        assert fresh.pipeline(*CAPTION, FOUR[0], *server.flags, "--force").status == 0
+        assert fresh.pipeline(*CAPTION, FOUR[0], *server.flags, "--force", asking).status == 0
         return json.loads((fresh / "captions/captions.json").read_text())["results"]["v00"][0].get("confidence")
 
+    asking = '--set=served.fields={"logprobs": true}'
     server.answer = lambda *_: with_odds("A wall.", {"A": 0.25})
     assert confidence() == 0.25
     server.answer = lambda _, body: refused(403, "You may not request logprobs") if "logprobs" in body else said("A.")

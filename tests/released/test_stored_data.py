@@ -199,8 +199,9 @@ def test_tuned_adapters_give_the_same_captions(released):
 def test_a_fine_tuning_is_done_and_a_gpu_changes_neither_its_model_nor_its_captions(released, monkeypatch):
     monkeypatch.setattr(Hardware, "of", lambda _: Hardware("cuda", "a card", 80, True, False))
     before = released.captions("tuned_run")
-    assert {state.split()[0] for state in released.status("--out", "tuned_run").values()} == {"done"}
-    assert "Nothing had changed" in released.pipeline("run", "--out", "tuned_run").err
+    flags = ("--config", "tuning.yaml", "--set=features.appearance=local/vit-tiny", BACKBONE_FLAGS[0])
+    assert {state.split()[0] for state in released.status(*flags).values()} == {"done"}
+    assert "Nothing had changed" in released.pipeline("run", *flags).err
     assert released.captions("tuned_run") == before
 
 

@@ -1,0 +1,74 @@
+"""How busy the workers keep a stand-in for a GPU, which takes a fixed time for a batch of any size.
+
+    python benchmarks/feeding.py [--feeders 1 2 4 8] [--batch-seconds 4]
+
+All but the network is real: the executor's threads, decoding 720p, the frame store, the processor and the batching.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from threading import Event
+from unittest import mock
+
+from footage import sample_video
+
+from videoprose.extract.probe import probe
+from videoprose.models.pretrained.batches import Batches, Request
+from videoprose.models.pretrained.local import PROMPT_COST
+from videoprose.models.pretrained.model import Answer
+from videoprose.models.settings import PretrainedSettings
+from videoprose.pipeline.engine.executors import in_process
+from videoprose.pipeline.families.vlm_steps import Loader, narration_worker
+from videoprose.pipeline.inputs.frames import FrameStore
+from videoprose.pipeline.inputs.source import Folder
+from videoprose.pipeline.inputs.video import Segment, Video, fingerprint
+
+SEGMENT_SECONDS = 5
+
+
+def measure(videos: Sequence[Video], feeders: int, batch_seconds: float, batch_size: int) -> str:
+    spans: list[tuple[float, float, int]] = []
+
+    def stand_in(requests: Sequence[Request]) -> list[list[Answer]]:
+        started = time.monotonic()
+        time.sleep(batch_seconds)
+        spans.append((started, time.monotonic(), len(requests)))
+        return [[Answer("A pattern.")] for _ in requests]
+
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(in_process, "usable_cores", return_value=feeders):
+        job = Loader(PretrainedSettings(), Path(folder), FrameStore(Path(folder), 1e9, 60)).job("", narration_worker)
+        job = replace(job, make_server=lambda _: Batches(stand_in, batch_size * (PROMPT_COST + 1)))
+        chunks = [segments_of(video) for video in videos]
+        answered = sum(len(records) for _, records in in_process.map_in_process(job, chunks, "meta", Event()))
+    busy, whole = sum(end - start for start, end, _ in spans), spans[-1][1] - spans[0][0]
+    rates = f"{answered / len(spans):.0f} segments a batch, {answered / whole:.1f} a second"
+    return f"busy {busy / whole:.0%} from its first batch on; {rates}"
+
+
+def segments_of(video: Video) -> list[Segment]:
+    starts = range(0, int(video.duration or 0), SEGMENT_SECONDS)
+    return [Segment(video, at, at + SEGMENT_SECONDS, tuple(at + part + 0.5 for part in range(4))) for at in starts]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--feeders", type=int, nargs="+", default=[1, 2, 4, 8])
+    parser.add_argument("--batch-seconds", type=float, default=4)
+    parser.add_argument("--batch-size", type=int, default=16)
+    parser.add_argument("--videos", type=int, default=24)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [sample_video(Path(folder, f"{number}.mp4"), 8 * SEGMENT_SECONDS) for number in range(options.videos)]
+        videos = [Video(at.stem, fingerprint(at), file=at.name, info=probe(at), source=Folder(folder)) for at in paths]
+        for feeders in options.feeders:
+            print(
+                f"{feeders} feeders: {measure(videos, feeders, options.batch_seconds, options.batch_size)}", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()
