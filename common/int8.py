@@ -4,9 +4,14 @@ Weights have a scale for each output channel, and activations one for each token
 token, and a row's result doesn't depend on what else is in the batch.
 """
 
+import copy
+import math
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+_BLOCK = 32
 _ZERO_POINT = 128  # oneDNN's kernels take unsigned activations
 
 
@@ -44,11 +49,37 @@ class Int8Linear(nn.Module):
         return outputs.view(*inputs.shape[:-1], -1).to(inputs.dtype)
 
 
-def quantise(module: nn.Module) -> None:
+class RotatedInt8Linear(Int8Linear):
+    """Inputs and weights are turned alike, which keeps their product, and spreads an outlier over a block."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        rotation = _rotation(math.gcd(linear.in_features, _BLOCK))
+        turned = copy.deepcopy(linear).float()
+        turned.weight.data = _turned(turned.weight.data, rotation)
+        super().__init__(turned)
+        self._rotation = rotation
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return super().forward(_turned(inputs, self._rotation))
+
+
+def _rotation(size: int) -> Tensor:
+    """Hadamard's, after fixed random signs, without which the inputs' mean would gather in one channel."""
+    hadamard = torch.ones(1, 1)
+    while len(hadamard) < size:
+        hadamard = torch.kron(torch.tensor([[1.0, 1], [1, -1]]), hadamard) / math.sqrt(2)
+    return hadamard * torch.from_numpy(np.random.RandomState(0).choice([-1, 1], (size, 1)))
+
+
+def _turned(rows: Tensor, rotation: Tensor) -> Tensor:
+    return (rows.reshape(-1, len(rotation)) @ rotation).view(rows.shape)
+
+
+def quantise(module: nn.Module, layer: type[Int8Linear] = Int8Linear) -> None:
     """Replace the linear layers inside it. Other CPUs, such as Apple's, keep their floating-point kernels."""
     if not has_int8_kernels():
         return
     for parent in list(module.modules()):
         for name, child in parent.named_children():
             if type(child) is nn.Linear:  # a subclass's owner may read its weights directly
-                setattr(parent, name, Int8Linear(child))
+                setattr(parent, name, layer(child))

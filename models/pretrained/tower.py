@@ -13,7 +13,7 @@ from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from videoprose.common.files import write_bytes
-from videoprose.common.int8 import quantise
+from videoprose.common.int8 import RotatedInt8Linear, quantise
 
 _QUERIES_AT_ONCE = 256
 
@@ -41,7 +41,7 @@ transformers.AttentionInterface.register("videoprose_blocks", _blocked_attention
 def quantise_tower(module: Any) -> None:
     """Of any architecture. The language model stays as it is, since int8 there changes most of its sentences."""
     if (tower := module.get_encoder("image")) not in (module, module.base_model):
-        quantise(tower)
+        quantise(tower, RotatedInt8Linear)
 
 
 class StoredTower:

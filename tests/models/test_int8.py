@@ -3,7 +3,7 @@ import torch
 from torch import nn
 
 from videoprose.common import int8
-from videoprose.common.int8 import Int8Linear, has_int8_kernels, quantise
+from videoprose.common.int8 import Int8Linear, RotatedInt8Linear, has_int8_kernels, quantise
 
 pytestmark = pytest.mark.skipif(not has_int8_kernels(), reason="this CPU has no int8 kernels")
 
@@ -17,6 +17,16 @@ def test_it_is_near_the_exact_layer_even_beside_a_huge_token(monkeypatch, larges
     inputs[0, 1] = 0
     exact, rough = linear(inputs), Int8Linear(linear)(inputs)
     assert ((rough - exact).norm(dim=2) < 0.02 * exact.norm(dim=2)).all()
+
+
+@pytest.mark.parametrize("width", [96, 48, 63])
+def test_turning_the_inputs_spares_the_channels_beside_an_outlier(width):
+    torch.manual_seed(0)
+    linear, inputs = nn.Linear(width, 48, bias=False), torch.randn(2, 50, width)
+    inputs[..., 3] += 100
+    linear.weight.data[:, 3] = 0
+    plain, turned = ((layer(linear)(inputs) - linear(inputs)).norm() for layer in (Int8Linear, RotatedInt8Linear))
+    assert turned < 0.8 * plain if width % 2 == 0 else turned < 1.1 * plain
 
 
 def test_a_row_gives_the_same_bits_in_any_batch():
