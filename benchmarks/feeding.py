@@ -40,7 +40,9 @@ def measure(videos: Sequence[Video], feeders: int, batch_seconds: float, batch_s
         return [[Answer("A pattern.")] for _ in requests]
 
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(in_process, "usable_cores", return_value=feeders):
-        job = Loader(PretrainedSettings(), Path(folder), FrameStore(Path(folder), 1e9, 60)).job("", narration_worker)
+        job = Loader(PretrainedSettings(precision="bfloat16"), FrameStore(Path(folder), 1e9, 60)).job(
+            "", narration_worker
+        )
         job = replace(job, make_server=lambda _: Batches(stand_in, batch_size * (PROMPT_COST + 1)))
         chunks = [segments_of(video) for video in videos]
         answered = sum(len(records) for _, records in in_process.map_in_process(job, chunks, "meta", Event()))

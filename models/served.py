@@ -42,6 +42,7 @@ _UNWANTED = re.compile(
 )
 _OUT_OF_TOKENS = re.compile(r"output limit was reached|higher max_tokens", re.I)  # as a thinking model's probe may be
 _TAKES_NO_IMAGES = re.compile(r"mmproj|image.{0,30}not support|not (support|a).{0,20}(image|multi.?modal|vision)", re.I)
+_WRONG_VALUE = re.compile(r"(unsupported|invalid).value|supported values", re.I)  # which only its user can choose
 _FLAGGED = re.compile(r"flagged|moderation|content.{0,10}(policy|filter)", re.I)
 _TOO_MANY_IMAGES = re.compile(
     r"at most \d+ image|image.{0,40}(limit|exceed)|too many images|only .{0,20}one image", re.I
@@ -149,7 +150,8 @@ class ServedModel(Model):
         """With pictures, since a server may list a model that it has loaded without its vision tower."""
         frames = [np.zeros((64, 64, 3), np.uint8)] * self._settings.frames_per_event
         try:
-            self._ask(Conversation("Say OK.", frames), retries=1, max_tokens=PROBE_TOKENS)
+            if _choice_in(self._ask(Conversation("Say OK.", frames), retries=1, max_tokens=PROBE_TOKENS)) is None:
+                raise ValueError("its reply is not a chat completion")
         except (self._openai.RateLimitError, self._openai.APITimeoutError):  # it is there, and busy
             pass
         except (self._openai.OpenAIError, ValueError) as error:
@@ -216,7 +218,7 @@ class ServedModel(Model):
         pictures = [{"type": "image_url", "image_url": {"url": address}} for address in addresses]
         messages = [{"role": "user", "content": [*pictures, {"type": "text", "text": conversation.words}]}]
         create = self._client.with_options(max_retries=retries).chat.completions.create
-        options |= json.loads(self._settings.fields or "{}")
+        options |= (own := json.loads(self._settings.fields or "{}"))
         while True:
             if "max_tokens" in self._dropped:  # reasoning models have another name for it
                 options.setdefault("max_completion_tokens", options["max_tokens"])
@@ -224,7 +226,8 @@ class ServedModel(Model):
             try:
                 return create(model=self._settings.model, messages=messages, extra_body=fields)
             except self._openai.APIStatusError as error:
-                if (name := _unwanted_in(error, fields)) is None:
+                name = _unwanted_in(error, fields)
+                if name is None or (name in own and _WRONG_VALUE.search(f"{error.code} {error.message}")):
                     raise
                 self._dropped.append(name)
 
@@ -240,6 +243,8 @@ class ServedModel(Model):
         way_out = "Check --model, and that the server is running at --endpoint, which usually ends in /v1."
         if _TOO_MANY_IMAGES.search(str(error)):
             way_out = "Lower served.frames_per_event, or start vLLM with a higher --limit-mm-per-prompt."
+        elif _WRONG_VALUE.search(str(error)):
+            way_out = "Change served.fields."
         elif _TAKES_NO_IMAGES.search(str(error)):
             way_out = "Choose a model that takes pictures. llama.cpp needs its projector, with --mmproj."
         return UserError(

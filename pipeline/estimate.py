@@ -56,10 +56,11 @@ class Estimate:
             f"{self.videos:,} videos, {self.hours:,.2f} hours. Features are taken from {self.frames:,} frames.",
             f"That is about {self.segments:,} segments{shown}.",
             f"It takes about {time_taken} on this machine's {self.cores} cores, less whatever is done already.",
-            "That is at the rate that `pipeline doctor` measured for this model."
-            if self.is_measured
-            else "That is a guess for the small model on a CPU. `pipeline doctor`, given the same model, measures it.",
         ]
+        if self.is_measured:
+            lines.append("That is at the rate that `pipeline doctor` measured for this model.")
+        elif not self.endpoint:
+            lines.append("That is a guess, for the smallest models on a CPU. `pipeline doctor --model …` measures one.")
         if self.heard_hours is not None:
             lines.append(f"That includes writing down the speech in {self.heard_hours:,.2f} hours of sound.")
         if self.endpoint:

@@ -1,7 +1,10 @@
 """Which pretrained model the settings name, where it lies and how it is run. Importing this loads no torch."""
 
+import math
 import re
 from pathlib import Path
+
+from safetensors import safe_open
 
 from videoprose.common.devices import Hardware
 from videoprose.common.errors import UsageError, UserError
@@ -9,6 +12,7 @@ from videoprose.common.files import content_digest, read_json
 from videoprose.common.hub import folder_of
 from videoprose.models.settings import PretrainedSettings
 
+SMALL_TOWER_WIDTH = 768  # of SmolVLM2-256M and -500M
 # The GiB that a GPU should have to caption with each, and to fine-tune it: its weights, and room for a batch.
 GIGABYTES = {"large": (22, 38), "medium": (7, 11), "small": (0, 0)}
 
@@ -43,7 +47,24 @@ def precision_on(hardware: Hardware, settings: PretrainedSettings) -> str:
         return settings.precision
     if hardware.kind == "cuda" and hardware.has_bfloat16:
         return "bfloat16"
-    return "int8" if hardware.has_int8 and is_smolvlm(base_folder(settings)) else "float32"
+    folder = base_folder(settings)
+    width = read_json(folder / "config.json").get("vision_config", {}).get("hidden_size", math.inf)
+    return "int8" if hardware.has_int8 and is_smolvlm(folder) and width <= SMALL_TOWER_WIDTH else "float32"
+
+
+def check_room(hardware: Hardware, settings: PretrainedSettings) -> None:
+    """Or the system would end the command without a word."""
+    weights = 0
+    for path in base_folder(settings).glob("*.safetensors"):
+        with safe_open(path, "numpy") as file:
+            weights += sum(math.prod(file.get_slice(name).get_shape()) for name in file.keys())  # noqa: SIM118
+    precision = precision_on(hardware, settings)
+    if (gigabytes := weights * (2 if precision == "bfloat16" else 4) / 2**30) > hardware.gigabytes:
+        halve = ", or --set pretrained.precision=bfloat16" * (precision != "bfloat16")
+        raise UsageError(
+            f"{settings.model} takes {gigabytes:.0f} GiB in {precision}, and the {hardware.kind} device has "
+            f"{hardware.gigabytes:.0f}. Pass a smaller --model{halve}."
+        )
 
 
 def is_smolvlm(folder: Path) -> bool:

@@ -51,21 +51,21 @@ def check_model(settings: PretrainedSettings) -> None:
 
 def load_prompter(settings: PretrainedSettings) -> Prompter:
     processor = load_processor(base_folder(settings), settings.model)
-    return Prompter(processor, settings.frames_per_picture if takes_tiles(settings) else None)
+    return Prompter(processor, settings.frames_per_picture if takes_tiles(settings) else None, _dtype(settings))
 
 
 def load_network(
     settings: PretrainedSettings, device: torch.device, store: Path | None = None, adapters: Mapping[str, Tensor] = {}
 ) -> Network:
-    """`store` is a folder for this model's tokens alone. It is used on a CPU."""
+    """`store` begins the name of a folder for this model's tokens alone. It is used on a CPU."""
     keep_freed_memory()
     precision = precision_on(Hardware.of(device.type), settings)
-    module = load_module(settings, torch.bfloat16 if precision == "bfloat16" else torch.float32, device)
+    module = load_module(settings := settings.model_copy(update={"precision": precision}), _dtype(settings), device)
     merge_adapters(module, adapters)
     if precision == "int8":
         quantise_tower(module)
     if store and device.type == "cpu" and takes_tiles(settings):
-        module.model.get_image_features = StoredTower(module.model, store / precision, precision == "int8")
+        module.model.get_image_features = StoredTower(module.model, Path(f"{store}-{precision}"), precision == "int8")
     return Network(module, load_prompter(settings))
 
 
@@ -116,6 +116,10 @@ def load_processor(folder: Path, name: str) -> Any:
     if is_smolvlm(folder):
         pictures.size = pictures.max_image_size  # or a picture is enlarged first
     return processor
+
+
+def _dtype(settings: PretrainedSettings) -> torch.dtype:
+    return torch.bfloat16 if settings.precision == "bfloat16" else torch.float32
 
 
 def _cannot_load(name: str, error: Exception) -> UserError:

@@ -97,9 +97,7 @@ class Network:
                 padding = self.prompter.padding if name == "input_ids" else 0
                 batch[name] = pad_sequence([each[0] for each in parts], True, padding, padding_side="left")
             else:
-                batch[name] = torch.cat(
-                    [each.to(self.module.dtype) if each.is_floating_point() else each for each in parts]
-                )
+                batch[name] = torch.cat(parts)
         return batch
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 from transformers.video_utils import VideoMetadata
@@ -20,9 +21,9 @@ _ANSWER = "\N{OBJECT REPLACEMENT CHARACTER}"
 
 
 class Prompter:
-    def __init__(self, processor: Any, frames_per_picture: int | None = None) -> None:
+    def __init__(self, processor: Any, frames_per_picture: int | None, dtype: torch.dtype) -> None:
         """With `frames_per_picture`, frames are tiled. Otherwise they are a video, if the model takes one."""
-        self._processor, self._frames_per_picture = processor, frames_per_picture
+        self._processor, self._frames_per_picture, self._dtype = processor, frames_per_picture, dtype
         self._takes_video = hasattr(processor, "video_processor")
         asked = self._template(Conversation("?"), tokenize=False)
         if self._takes_video:  # a template may pass over what it doesn't know
@@ -33,7 +34,7 @@ class Prompter:
         self._gap = before.removeprefix(asked) if before.startswith(asked) else ""  # SmolVLM's answers follow a space
         self._thinking = "<think>" if asked.rstrip().endswith(("<think>", "<thinking>")) else ""
         tokenizer = processor.tokenizer
-        marks = (each for each in tokenizer.encode(after, add_special_tokens=False) if not self._is_text(each))
+        marks = (each for each in tokenizer.encode(after, add_special_tokens=False) if self._is_mark(each))
         self.end: int = next(marks, tokenizer.eos_token_id)
         self.padding: int = self.end if tokenizer.pad_token_id is None else tokenizer.pad_token_id
 
@@ -41,7 +42,7 @@ class Prompter:
         inputs = self._template(
             conversation, conversation.opening, tokenize=True, return_dict=True, return_tensors="pt"
         )
-        return {name: each for name, each in inputs.items() if isinstance(each, Tensor)}
+        return {name: each for name, each in inputs.to(self._dtype).items() if isinstance(each, Tensor)}
 
     def encode(self, answer: str) -> Tokens:
         return tuple(self._plain_tokenizer.encode(self._gap + answer, add_special_tokens=False))
@@ -56,8 +57,9 @@ class Prompter:
         tokenizer.split_special_tokens = True
         return tokenizer
 
-    def _is_text(self, token: int) -> bool:
-        return bool(self._processor.tokenizer.decode([token], skip_special_tokens=True))
+    def _is_mark(self, token: int) -> bool:
+        tokenizer = self._processor.tokenizer
+        return token in tokenizer.added_tokens_decoder and not tokenizer.decode([token], skip_special_tokens=True)
 
     def _template(self, conversation: Conversation, answer: str = "", **options: Any) -> Any:
         shown, processing = self._shown(conversation)

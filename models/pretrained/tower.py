@@ -12,6 +12,7 @@ import transformers
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
+from videoprose.common.errors import UserError
 from videoprose.common.files import write_bytes
 from videoprose.common.int8 import RotatedInt8Linear, quantise
 
@@ -41,7 +42,8 @@ transformers.AttentionInterface.register("videoprose_blocks", _blocked_attention
 def quantise_tower(module: Any) -> None:
     """Of any architecture. The language model stays as it is, since int8 there changes most of its sentences."""
     if (tower := module.get_encoder("image")) not in (module, module.base_model):
-        quantise(tower, RotatedInt8Linear)
+        for blocks in [each for each in tower.modules() if isinstance(each, torch.nn.ModuleList)]:
+            quantise(blocks, RotatedInt8Linear)  # not its first layer, whose weights some models read
 
 
 class StoredTower:
@@ -57,7 +59,7 @@ class StoredTower:
 
     def __call__(self, pixel_values: Tensor, pixel_attention_mask: Tensor | None = None, **_: Any) -> Any:
         """`pixel_values` are [prompts, pictures, 3, side, side]. Squares need no mask."""
-        tokens: Any = [torch.cat(list(map(self._tokens, pictures))) for pictures in pixel_values]
+        tokens: Any = [torch.cat([self._tokens(each).to(each.dtype) for each in some]) for some in pixel_values]
         return BaseModelOutputWithPooling(pooler_output=tokens)
 
     def _tokens(self, picture: Tensor) -> Tensor:
@@ -69,5 +71,6 @@ class StoredTower:
         with torch.no_grad(), torch.autocast("cpu", enabled=False):
             tokens: Tensor = self._encode(picture[None, None], return_dict=True).pooler_output[0].half()
         np.save(buffer := io.BytesIO(), tokens.numpy(), allow_pickle=False)
-        write_bytes(path, buffer.getvalue())
+        with suppress(UserError):  # a cache that can't be written costs only time
+            write_bytes(path, buffer.getvalue())
         return tokens

@@ -48,7 +48,7 @@ class Tuning:
     """All that a training process is told."""
 
     pretrained: PretrainedSettings
-    token_store: Path
+    token_store: Path | None
     settings: TrainSettings
     training: Sequence[Example]
     validation: Sequence[Any]  # segments
@@ -99,7 +99,8 @@ class Tuner:
         add_adapters(self._network.module, tuning.pretrained.rank)
         self._adapters = adapter_parameters(self._network.module)
         self._at_once = tuning.settings.batch_size  # segments; halved whenever memory runs out
-        self._narrows = tuning.pretrained.precision != "float32" and Hardware.of(tuning.device).has_bfloat16
+        precision = tuning.pretrained.precision
+        self._narrows = precision == "bfloat16" or (precision != "float32" and Hardware.of(tuning.device).has_bfloat16)
         self._optimizer = torch.optim.AdamW(
             self._adapters.values(), betas=(0.9, 0.98), weight_decay=tuning.settings.weight_decay, fused=True
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import av
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from videoprose.common.errors import UsageError
 from videoprose.common.files import read_text, write_bytes, write_text
@@ -98,16 +98,16 @@ def _paragraph(events: tuple[Event, ...]) -> str:
     return " ".join(f"{start} {event.colour} {event.action}." for start, event in zip(openings, events, strict=True))
 
 
-def drawn_video(events: tuple[Event, ...], rng: random.Random) -> bytes:
+def drawn_video(events: tuple[Event, ...], rng: random.Random, size: tuple[int, int] = (SIDE, SIDE)) -> bytes:
     buffer, frames = io.BytesIO(), EVENT_SECONDS * FRAME_RATE
     with av.open(buffer, "w", format="mp4") as container:
         stream = container.add_stream("libx264", FRAME_RATE, {"preset": "veryfast", "threads": "1"})
-        stream.width = stream.height = SIDE
+        stream.width, stream.height = size
         for event in events:
             background, lead = (rng.randint(200, 245),) * 3, rng.uniform(-0.1, 0.1)
             for number in range(frames):
                 image = Image.new("RGB", (SIDE, SIDE), background)
                 ACTIONS[event.action](ImageDraw.Draw(image), number / frames + lead, COLOURS[event.colour])
-                container.mux(stream.encode(av.VideoFrame.from_image(image)))
+                container.mux(stream.encode(av.VideoFrame.from_image(ImageOps.pad(image, size, color=background))))
         container.mux(stream.encode())
     return buffer.getvalue()

@@ -28,6 +28,7 @@ from videoprose.pipeline.stages.captions import Captions
 from videoprose.pipeline.unused import check_use
 
 EXTRAS = {"s3": "s3fs", "served": "openai", "speech": "silero-vad", "search": "lancedb", "view": "uvicorn"}
+CLIP_SIZE = 1280, 720  # most models' cost follows it
 CLIPS = 9  # one to warm the model up, and a CPU's batch to time
 
 
@@ -79,13 +80,16 @@ def _trial(captions: Captions, is_paid: bool) -> Iterator[tuple[str, str]]:
             started = time.monotonic()
             worker.run(others)
             note_rate(captions.family, seconds := (time.monotonic() - started) / len(others))
-            yield "Rate", f"{seconds:.2f} s a segment, or {3600 / seconds:,.0f} an hour, over {len(others)} at once"
+            yield (
+                "Rate",
+                f"{seconds:.2f} s a segment of 720p, or {3600 / seconds:,.0f} an hour, over {len(others)} at once",
+            )
 
 
 def _draw_clips(folder: Path) -> Path:
     events = [Event(colour, action) for colour in sorted(COLOURS) for action in ACTIONS]
     for number, event in enumerate(events[:CLIPS]):
-        write_bytes(folder / f"{number}.mp4", drawn_video((event,), random.Random(number)))
+        write_bytes(folder / f"{number}.mp4", drawn_video((event,), random.Random(number), CLIP_SIZE))
     return folder
 
 

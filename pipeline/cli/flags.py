@@ -23,7 +23,12 @@ from videoprose.pipeline.unused import check_use, matching, tell_recalled, unuse
 
 CONFIG_FILE = Path("pipeline.yaml")
 # An experiment's other flags don't add up, but to lose these would cost answers or transcripts, or bring back pictures.
-ALWAYS_RECALLED = ("report.*", "served.*", "pretrained.model", "pretrained.prompt", "speech.*")
+ALWAYS_RECALLED = (
+    "report.*",
+    "served.*",
+    "speech.*",
+    *(f"pretrained.{key}" for key in ("model", "revision", "prompt")),
+)
 INPUT_ORDER = ({"videos", "imported_features"}, {"annotations"}, {"splits"})  # each goes with those before it
 SHARED_FLAGS = {
     "executor": "executor",
@@ -106,6 +111,8 @@ def _recalled(last: LastRun, named: Layer, file_then: Layer, file_now: Layer, ca
     kept = last.settings if carries_on else matching(last.settings, [*ALWAYS_RECALLED, *INPUT_KEYS])
     first = min((at for at, keys in enumerate(INPUT_ORDER) if named.keys() & keys), default=len(INPUT_ORDER))
     replaced = {*named, *(key for keys in INPUT_ORDER[first:] for key in keys)}
+    if "pretrained.model" in named and named["pretrained.model"] != last.settings.get("pretrained.model"):
+        replaced.add("pretrained.revision")
     return {key: last.settings[key] for key in kept if key not in replaced and file_then.get(key) == file_now.get(key)}
 
 

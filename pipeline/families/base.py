@@ -1,12 +1,13 @@
 """What the stages ask of a family of models: to prepare videos, to train a bundle, and to load one as a describer."""
 
+import copy
 import json
 import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from videoprose.common.devices import Hardware
 from videoprose.common.errors import UsageError, VideoError
@@ -208,8 +209,13 @@ class Family(ABC):
         yield from ()
 
     def settled_on(self, hardware: Callable[[], Hardware]) -> dict[str, str]:
-        """What its `auto` settings come to there, where that changes its captions."""
+        """What its own `auto` settings come to there, where that changes its captions."""
         return {}
+
+    def having(self, settings: Mapping[str, Any]) -> Self:
+        other = copy.copy(self)
+        other.own = self.own.model_copy(update=settings)
+        return other
 
     def feature_inputs(self) -> dict[str, Any]:
         """What the result of `prepare` depends on. With the next two, its part of the stages' keys."""

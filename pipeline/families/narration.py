@@ -67,6 +67,9 @@ class NarrationWorker(FrameWorker):
 
     def _record(self, answers: Sequence[Answer]) -> Record:
         if not (choices := self._writer.ranked(answers)):
-            return {"failure": answers[0].problem or "got no words from the model; try another prompt"}
+            way_out = (
+                "try another prompt" if answers[0].is_finished else "if it thinks first, raise pretrained.max_tokens"
+            )
+            return {"failure": answers[0].problem or f"got no words from the model; {way_out}"}
         kept = [(text, sure and round(sure, 3)) for text, sure in choices[: 1 + RUNNERS_UP]]
         return {"sentences": [choices[0].text], "choices": kept, "part": self._writer.part}

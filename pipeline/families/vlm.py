@@ -12,7 +12,14 @@ from videoprose.common.errors import UsageError
 from videoprose.common.files import content_digest, digest, replacing_folder, write_json_lines
 from videoprose.common.hub import known_revision
 from videoprose.models.bundle import DESCRIPTION, Bundle
-from videoprose.models.pretrained.base_model import base_folder, check_revision, largest_size, precision_on, takes_tiles
+from videoprose.models.pretrained.base_model import (
+    base_folder,
+    check_revision,
+    check_room,
+    largest_size,
+    precision_on,
+    takes_tiles,
+)
 from videoprose.models.pretrained.writer import Writer
 from videoprose.models.settings import PICTURE_PROMPT, SIZES, PretrainedSettings
 from videoprose.pipeline.engine.console import log
@@ -30,7 +37,8 @@ from videoprose.pipeline.families.vlm_examples import (
     settled,
     with_clips,
 )
-from videoprose.pipeline.families.vlm_steps import Loader, LocalNarration
+from videoprose.pipeline.families.vlm_steps import Loader, LocalNarration, training_frames
+from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.keys import keyed
 
@@ -119,11 +127,12 @@ class VisionLanguage(Family):
     def prepare_training(self, corpus: Corpus) -> Iterator[Step[Any]]:
         if self.config.train.epochs:
             journal = corpus.folder / "alignment" / f"{digest(self.caption_inputs(None))}.jsonl"
-            loader = self._loader(corpus, self._settled)
+            loader = self._loader(training_frames(corpus), self._settled)
             self._said = self._examples.timed | (yield from aligned(self._examples.untimed, loader, journal))
 
     def settled_on(self, hardware: Callable[[], Hardware]) -> dict[str, str]:
-        return {"pretrained.precision": precision_on(hardware(), self.own)}
+        check_room(found := hardware(), self.own)
+        return {"precision": precision_on(found, self.own)}
 
     def carried_journal(self, folder: Path) -> Path:
         return folder / "carried" / f"{digest([self.feature_inputs(), self.caption_inputs(self.bundle)])}.jsonl"
@@ -154,14 +163,16 @@ class VisionLanguage(Family):
         if self.config.train.epochs:
             from videoprose.pipeline.families.vlm_training import train_adapters
 
-            return train_adapters(self, self._loader(corpus, self._settled), self._said, corpus, run)
+            return train_adapters(self, self._loader(training_frames(corpus), self._settled), self._said, corpus, run)
         with replacing_folder(run / BUNDLE) as folder:
-            self.bundle_of(corpus, {}, settings=self._loader(corpus, self.own).settings.model_dump()).write(folder, {})
+            self.bundle_of(corpus, {}, settings=self._loader(corpus.frames, self.own).settings.model_dump()).write(
+                folder, {}
+            )
         write_json_lines(run / LOG, [])
         return f"{self.author}, as it was published"
 
     def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
-        loader = replace(self._loader(corpus, self.own), bundle=(tuned := _if_tuned(bundle)))
+        loader = replace(self._loader(corpus.frames, self.own), bundle=(tuned := _if_tuned(bundle)))
         journal = journals / f"{digest(self.caption_inputs(tuned))}.jsonl"
         return LocalNarration(journal, corpus, f"{self.author}, fine-tuned" if tuned else self.author, loader)
 
@@ -183,9 +194,8 @@ class VisionLanguage(Family):
             f"Wrote {out}. Show it a segment's {own.frames_per_event} frames, {how}, and ask: {Writer.of(own).prompt}"
         )
 
-    def _loader(self, corpus: Corpus, settings: PretrainedSettings) -> Loader:
-        tokens = (self.config.features.store or corpus.folder) / "tokens" / digest([VERSION, self.revision])
-        return Loader(settings.model_copy(update={"revision": self.revision}), tokens.absolute(), corpus.frames)
+    def _loader(self, frames: FrameStore, settings: PretrainedSettings) -> Loader:
+        return Loader(settings.model_copy(update={"revision": self.revision}), frames)
 
     def _identity(self) -> dict[str, Any]:
         return {"model": self.author, "revision": self.revision, "version": VERSION}

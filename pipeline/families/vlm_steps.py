@@ -1,5 +1,6 @@
 """What the local vision-language model does on the executors: write its own sentences, and score other people's."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,7 +22,7 @@ from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import Corpus, FrameWorker, SegmentStep
 from videoprose.pipeline.families.narration import Narration, NarrationWorker, conversation_about
-from videoprose.pipeline.inputs.frames import FrameReader, FrameStore
+from videoprose.pipeline.inputs.frames import FOLDER, FrameReader, FrameStore
 from videoprose.pipeline.inputs.video import Segment
 
 DECODED = "decoded.jsonl"
@@ -33,15 +34,19 @@ class Loader:
     """What a worker needs to run the model."""
 
     settings: PretrainedSettings
-    token_store: Path
     frames: FrameStore
     bundle: Path | None = None  # with adapters
+
+    @property
+    def token_store(self) -> Path | None:
+        """Among the frames, and so within their size."""
+        return self.frames.folder / f"tokens-{digest(self.settings.revision)}" if self.frames.bytes else None
 
     def job(self, label: str, make_worker: Callable[["Loader", Resources], Worker]) -> Job:
         # Weights may be stored in half the bytes that they take on a CPU.
         gigabytes = 1 + 2 * sum(file.stat().st_size for file in weight_files(base_folder(self.settings))) / 2**30
         job = Job(label, partial(make_worker, self), 3 * SEGMENTS_PER_CHUNK, SEGMENTS_PER_CHUNK, gigabytes=gigabytes)
-        return replace(job, uses_gpu=True, make_server=self.server)
+        return replace(job, uses_gpu=True, make_server=self.server, feeder_gigabytes=1.5)
 
     def server(self, resources: Resources) -> Server:
         from videoprose.models.pretrained.adapters import read_adapters
@@ -79,23 +84,34 @@ def narration_worker(loader: Loader, resources: Resources) -> Worker:
     return NarrationWorker(loader.model(resources), loader.writer(), loader.frames)
 
 
+def training_frames(corpus: Corpus) -> FrameStore:
+    """Every epoch reads them all, perhaps on a machine without the videos. So they are kept, as features are."""
+    return replace(corpus.frames, folder=corpus.folder.absolute() / FOLDER, bytes=math.inf)
+
+
 class Decoding(SegmentStep):
-    """Fills the frame store on many cores before training reads it on one, and finds the videos that fail."""
+    """Training's frames, decoded on many cores before one process reads them."""
 
     def __init__(self, corpus: Corpus, segments: Iterable[Segment]) -> None:
         super().__init__(corpus.folder / DECODED, segments)
-        self._job = Job("frames", partial(DecodingWorker, corpus.frames), 200, SEGMENTS_PER_CHUNK, gigabytes=0.5)
+        self._store = training_frames(corpus)
+
+    def still_holds(self, item: Segment, record: Record) -> bool:
+        return self._store.holds(item) if record.get("stored") else super().still_holds(item, record)
 
     def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
-        return self._job, pending
+        return Job("frames", partial(DecodingWorker, self._store), 200, SEGMENTS_PER_CHUNK, gigabytes=0.5), pending
 
 
 class DecodingWorker(FrameWorker):
     def __init__(self, store: FrameStore, _: Resources) -> None:
         super().__init__(store)
+        self._store = store
 
     def process(self, segments: Sequence[Segment], frames: Sequence[list[Pixels]]) -> list[Record]:
-        return [{} for _ in segments]
+        if not all(map(self._store.holds, segments)):
+            raise UserError(f"Can't write frames to {self._store.folder}. Make room there, and run again.")
+        return [{"stored": True} for _ in segments]
 
 
 Doubt = tuple[Segment, tuple[str, ...]]  # a segment, and the sentences that may be about it

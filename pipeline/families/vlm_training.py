@@ -32,7 +32,7 @@ from videoprose.pipeline.inputs.video import Segment
 def train_adapters(family: Family, loader: Loader, said: Said, corpus: Corpus, run: Path) -> str:
     """Carries on from a checkpoint if there is one. Returns a summary."""
     rarity = Rarity.of(list(said.values()))
-    with closing(FrameReader(corpus.frames)) as reader:
+    with closing(FrameReader(loader.frames)) as reader:
         _train(tuning := _tuning(family, loader, said, rarity, corpus, reader, run / CHECKPOINT), run)
     adapters, ended = best_adapters(tuning.checkpoint)
     weights, ngrams = bundled(adapters, rarity)

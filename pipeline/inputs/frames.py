@@ -29,7 +29,10 @@ SHARE_LEFT_BY_A_TRIM = 0.85  # so that it is seldom over its size before the nex
 
 @dataclass(frozen=True)
 class FrameStore:
-    """Any number of processes may share it. The oldest frames make room."""
+    """Any number of processes may share it. Past its size, it keeps the videos whose fingerprints come first.
+
+    Were the oldest to go, a second pass over the same videos would find none of them.
+    """
 
     folder: Path
     bytes: float
@@ -61,14 +64,10 @@ class FrameStore:
 
     def trim(self, share: float = 1) -> None:
         """To this share of its size."""
-        files = []
-        for path in self.folder.glob("*/*/*"):
-            with suppress(OSError):  # another process is trimming too
-                files.append(((status := path.stat()).st_mtime_ns, status.st_size, path))
         room = share * self.bytes
-        for _, size, path in sorted(files, reverse=True):
-            if (room := room - size) < 0:
-                with suppress(OSError):
+        for path in sorted(self.folder.glob("*/*/*")):
+            with suppress(OSError):  # another process is trimming too
+                if (room := room - path.stat().st_size) < 0:
                     path.unlink()
                     path.parent.rmdir()
 

@@ -50,9 +50,8 @@ class Video:
     @contextmanager
     def opened(self) -> Iterator[tuple[Path, VideoInfo]]:
         """A local file, checked first: work filed under the wrong fingerprint would mislead every run that finds it."""
-        assert self.source
-        assert self.file
-        assert self.info
+        if not (self.source and self.file and self.info):
+            raise VideoError("is out of reach")
         with self.source.lend(self.file) as path:
             if fingerprint(path) != content_of(self.fingerprint):
                 raise VideoError("has changed since it was probed; run again from the start")

@@ -57,7 +57,7 @@ def migrate(folder: Path) -> None:
         _note_places(exports, last)
     probes.note_if_old(folder)
     _forget_telemetry(features)
-    for looked_at in features.glob("tokens/*/*-*.jsonl"):  # the segments whose frames a fine-tuning could decode
+    for looked_at in features.glob("tokens/*/*-*.jsonl"):  # a fine-tuning's segments, decoded if it is trained again
         seen: dict[str, Record] = {key: {} for key, record in Journal(looked_at).records.items() if "tokens" in record}
         Journal(features / DECODED).add(seen)
     _drop_removed_words(exports)

@@ -18,6 +18,7 @@ from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.step import Policy, causes
+from videoprose.pipeline.inputs.frames import ChosenFrames
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.source import USERS_CACHE, Cache, file_stamp
 from videoprose.pipeline.inputs.sources import is_url, source_at
@@ -25,7 +26,7 @@ from videoprose.pipeline.inputs.video import Segment, Video, content_of
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.caption_folder import WORD_INDEXES
 from videoprose.pipeline.search import DEFAULT_MODEL, MOST_HITS, SEARCH_BY, Hit, ranking
-from videoprose.pipeline.search.embedding import embed
+from videoprose.pipeline.search.embedding import as_shown, embed
 from videoprose.pipeline.search.library import Library
 from videoprose.pipeline.search.model import embed_text, revision
 from videoprose.pipeline.search.moments import moments_of
@@ -195,15 +196,19 @@ class Archive:
                 return ""
         if not self.words.count():
             return ""
-        if not (lacking and self.videos()):
-            some = "some moments are found by their words alone" if self.has_pictures() else "only words are searched"
-            return f"The videos of {self.library.path} are out of reach, so {some}. Say where they lie with --videos."
         moments = (moment for caption in list(self.captions().values()) for moment in moments_of(caption))
         segments = [each.segment for each in moments if each.segment and each.segment.key in lacking]
-        policy, store = Policy(retry_failed), self.library.frame_store(config)
+        policy, chosen = Policy(retry_failed), ChosenFrames(store := self.library.frame_store(config))
+        unstored = {each.video.id for each in segments if not store.holds(as_shown(each, chosen))}
+        stored = [each for each in segments if each.video.id not in unstored]
+        if not (stored or (lacking and self.videos())):
+            some = "some moments are found by their words alone" if self.has_pictures() else "only words are searched"
+            return f"The videos of {self.library.path} are out of reach, so {some}. Say where they lie with --videos."
         with Executor(config) as executor:
             executor.check_nodes([Path(each) for each in (*self._addresses(), self.model) if Path(each).exists()], [])
             ready, failures = self._with_videos(segments, store.deadline, executor, policy)
+            ready += (each for each in stored if each.video.id in failures)
+            failures = {video: why for video, why in failures.items() if video in unstored}
             if ready:
                 table, journal = self.pictures, self.folder / f"embedding-{revision(self.model)}.jsonl"
                 log.info(

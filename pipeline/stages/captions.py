@@ -54,8 +54,7 @@ class Captions(Stage):
 
     @cached_property
     def describer(self) -> Describer:
-        other = digest(settled) if (settled := self._settled()) else ""
-        return self.family.load(self.bundle, self.corpus, self.folder / self.journals / other)
+        return self.family.having(self._settled).load(self.bundle, self.corpus, self.folder / self.journals)
 
     def make_steps(self) -> Iterator[Step[Any]]:
         yield self.describer
@@ -63,9 +62,8 @@ class Captions(Stage):
     def inputs(self) -> dict[str, Any]:
         videos = [[video.id, video.fingerprint] for video in self.corpus.videos]
         inputs = {
-            **flatten(self.family.caption_inputs(self.bundle)),
+            **flatten(self.family.having(self._settled).caption_inputs(self.bundle)),
             **flatten(self.family.feature_inputs()),
-            **self._settled(),
             "the videos": digest(videos),
         }
         if heard := [self.corpus.transcripts[each.id] for each in self.corpus.videos if self.corpus.transcripts]:
@@ -84,18 +82,23 @@ class Captions(Stage):
         """Only when there is something to write: finished captions from a GPU are good on any machine."""
         if not (self.describer.pending() or (self.folder / FORGOTTEN).exists()):
             return
-        before, now = self._settled(), self.family.settled_on(executor.hardware)
-        self._meanings.note(digest(self.family.caption_inputs(self.bundle)), **now)
-        if self._settled() != before:
-            changed = " and ".join(f"{key} is {value}" for key, value in now.items())
-            log.warning("Here %s, unlike last time, so the captions are written anew.", changed)
-            for made_from_the_key in ("describer", "home"):
-                vars(self).pop(made_from_the_key, None)
-            self.reopen()
+        before, now, earlier = self._settled, self.family.settled_on(executor.hardware), self.describer
+        if now == before:
+            return
+        Meanings(self.folder).note(self._unsettled_name, **now)
+        self.reopen()
+        if not before:  # what was written before any meaning was noted counts as written with this one
+            journal = self.describer.journal
+            journal.add({key: each for key, each in earlier.journal.records.items() if key not in journal.records})
+        elif again := sum(self.describer.is_pending(earlier.keys[name]) for name in earlier.results()):
+            then = " ".join(f"--set {self.family.group}.{key}={value}" for key, value in before.items())
+            said = "Here auto means %s, so %d finished segments are written anew. To keep them, stop and add %s."
+            log.warning(said, " and ".join(now.values()), again, then)
 
     def reopen(self) -> None:
         super().reopen()
-        vars(self).pop("_meanings", None)
+        for made_from_the_key in ("_settled", "describer", "home"):
+            vars(self).pop(made_from_the_key, None)
 
     def captions(self) -> list[Caption]:
         return self.describer.captions()
@@ -107,12 +110,14 @@ class Captions(Stage):
         write_reasons(self.home / FAILURES, self.failures(), "got no caption, or only part of one")
         return f"{len(self.corpus.videos) - len(self.failures())} videos"
 
-    @cached_property
-    def _meanings(self) -> Meanings:
-        return Meanings(self.folder)
+    @property
+    def _unsettled_name(self) -> str:
+        return digest(self.family.caption_inputs(self.bundle))
 
+    @cached_property
     def _settled(self) -> dict[str, str]:
-        return self._meanings.departures(digest(self.family.caption_inputs(self.bundle)))
+        """What the family's `auto` settings last came to. The key and the workers get that in their place."""
+        return Meanings(self.folder).last(self._unsettled_name)
 
 
 class NewCaptions(Captions):

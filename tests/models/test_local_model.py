@@ -1,13 +1,16 @@
 """The one way of running a model, on each architecture, against plain transformers."""
 
+import copy
 import math
 import threading
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from support.narrators import FAMILIES, save_narrator
+from tokenizers import decoders
 
 from videoprose.common.devices import Hardware
 from videoprose.common.errors import UserError
@@ -15,9 +18,10 @@ from videoprose.models.pretrained.adapters import adapter_parameters, add_adapte
 from videoprose.models.pretrained.base_model import largest_size, precision_on
 from videoprose.models.pretrained.batches import Batches, Request
 from videoprose.models.pretrained.consensus import Rarity
-from videoprose.models.pretrained.loading import load_network
+from videoprose.models.pretrained.loading import load_network, load_processor
 from videoprose.models.pretrained.local import LocalModel, batches_for
 from videoprose.models.pretrained.model import Conversation, Sampling
+from videoprose.models.pretrained.prompts import Prompter
 from videoprose.models.pretrained.writer import LEAD_IN, VIDEO_PROMPT, Writer
 from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
 
@@ -146,6 +150,13 @@ def test_an_answer_ends_as_its_template_does_and_special_tokens_in_it_stay_text(
     assert prompter.decode(prompter.encode(f"An {end}")) == f"{' ' * ('utterance' in end)}An {end}"
 
 
+def test_where_a_template_ends_an_answer_with_a_space_it_ends_as_a_text_does(folders):
+    processor = copy.deepcopy(load_processor(Path(folders["gemma3"]), "tiny"))
+    processor.chat_template = processor.chat_template.replace("<end_of_turn>\\n", " ")
+    processor.tokenizer.backend_tokenizer.decoder = decoders.Metaspace("Ġ")  # as SentencePiece drops a first space
+    assert Prompter(processor, None, torch.float32).end == processor.tokenizer.eos_token_id
+
+
 def test_frames_that_a_processor_refuses_fail_their_segment_alone(folders):
     sliver = Conversation("What?", [np.zeros((2, 2048, 3), np.uint8)] * 2, (0, 1))
     (refused,), (other,) = model_of(PretrainedSettings(model=folders["qwen3_5"])).write(
@@ -160,13 +171,13 @@ def test_stored_tokens_score_as_the_tower_does_and_damaged_ones_are_made_again(f
     def scores(store):
         return np.ravel(model_of(settings, store).score(CONVERSATIONS[:4], [SENTENCES] * 4)).tolist()
 
-    first = scores(tmp_path)
+    first = scores(tmp_path / "t")
     assert first == pytest.approx(scores(None), rel=0.01)
     damaged, altered, *_ = files = sorted(tmp_path.rglob("*.npy"))
     damaged.write_bytes(damaged.read_bytes()[:-9])
-    assert (len(files), scores(tmp_path)) == (7, first)
+    assert (len(files), scores(tmp_path / "t")) == (7, first)
     np.save(altered, -np.load(altered))
-    assert scores(tmp_path) != first
+    assert scores(tmp_path / "t") != first
 
 
 def test_only_smolvlms_untuned_answer_to_the_default_prompt_is_begun_for_it(folders):

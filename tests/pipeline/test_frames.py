@@ -1,5 +1,6 @@
 """A video is decoded twice, and then its frames come from the store."""
 
+import shutil
 from types import SimpleNamespace
 
 import h5py
@@ -10,6 +11,7 @@ from support.chat_server import said
 from support.narrators import save_narrator
 from support.videos import write_video
 
+from videoprose.common.files import digest
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.probe import probe
 from videoprose.pipeline.engine.journal import Journal
@@ -93,14 +95,26 @@ def test_a_hit_a_miss_and_a_damaged_frame_give_the_same_pixels(fresh, decodes):
     assert (np.array_equal(*missed[:2]), len(decodes), (fresh / "none").exists()) == (False, 3, False)
 
 
-def test_the_store_stays_near_its_size_while_it_fills_and_keeps_the_newest(tmp_path):
+def test_an_overfull_store_stays_near_its_size_and_still_serves_a_second_pass(tmp_path):
     store, frame = FrameStore(tmp_path, 200_000, 60), np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
-    videos, sizes = [Video("", f"{number:04x}") for number in range(1000)], []
-    for number, video in enumerate(videos):
-        store.add(video, 0, frame)
-        sizes += [sum(path.stat().st_size for path in tmp_path.rglob("*.jpg"))] * (number % 20 == 0)
+    videos, sizes, hits = [Video("", digest(number)) for number in range(350)], [], 0
+    for number, video in enumerate(videos * 2):
+        if store.read(video, 0) is None:
+            store.add(video, 0, frame)
+        else:
+            hits += 1
+        if number % 20 == 0:
+            sizes.append(sum(path.stat().st_size for path in tmp_path.rglob("*.jpg")))
     assert 0.8 * store.bytes < max(sizes) < 1.1 * store.bytes
-    assert [store.read(video, 0) is None for video in (videos[0], videos[-1])] == [True, False]
+    assert hits > 0.8 * store.bytes / store.path(min(videos, key=lambda each: each.fingerprint), 0).stat().st_size
+
+
+def test_search_takes_stored_frames_where_the_videos_have_gone(fresh, server):
+    assert fresh.pipeline(*CAPTION, *TWO, *server.flags).status == 0
+    shutil.rmtree(fresh / "raw_videos")
+    stored(fresh)[0].unlink()
+    found = fresh.pipeline("search", "red", "--by", "pictures", "--model", save_siglip(fresh / "siglip"))
+    assert (found.out.count("Thing"), "1 videos are found by their words alone" in found.err) == (1, True)
 
 
 def test_a_folder_holds_no_frames_past_its_size_of_pruned_videos_or_without_thumbnails(fresh, server):

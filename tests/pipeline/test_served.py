@@ -300,6 +300,11 @@ def test_a_model_is_tried_with_pictures_once_before_any_video_is_read(fresh, ser
     server.probed = lambda _: refused(500, "image input is not supported - hint: you may need to provide the mmproj")
     result = fresh.pipeline(*CAPTION, *FOUR, *server.flags)
     assert (result.status, "--mmproj" in result.err, "probing" in result.err) == (1, True, False)
+    server.probed = lambda _: (200, {"hello": 1}, {})
+    assert "not a chat completion" in fresh.pipeline(*CAPTION, *FOUR, *server.flags).err
+    wrong = refused(400, "Unsupported value: 'effort' does not support 'none'. Supported values are: 'low'.")
+    server.probed = lambda body: wrong if "effort" in body else said("OK")
+    assert "are: 'low'" in fresh.pipeline(*CAPTION, *FOUR, *server.flags, '--set=served.fields={"effort": "none"}').err
     server.probes, server.probed = [], lambda _: said("", "length")  # it is still thinking
     assert [fresh.pipeline(*CAPTION, each, *server.flags).status for each in FOUR[:2]] == [0, 0]
     assert [[part["type"] for part in each["messages"][0]["content"]] for each in server.probes] == [

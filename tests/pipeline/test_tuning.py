@@ -123,12 +123,28 @@ def test_short_of_memory_it_takes_a_step_in_parts_and_learns_the_same(tuned, fla
     assert "Lower pretrained.sentences_per_segment" in tuned.pipeline(*flags, "--only", "train", "--force").err
 
 
-def test_training_reads_the_store_and_names_a_video_that_it_needs_again(tuned, flags):
-    shutil.rmtree(tuned / "raw_videos")
-    assert tuned.pipeline(*flags, "--only", "train", "--force").status == 0
-    shutil.rmtree(tuned / "artifacts/.frames")
-    result = tuned.pipeline(*flags, "--only", "train", "--force")
-    assert (result.status, "Training needs the frames of v0" in result.err) == (1, True)
+@pytest.mark.parametrize(("precision", "is_native"), [("auto", True), ("auto", False), ("bfloat16", False)])
+def test_it_learns_alike_with_bfloat16_or_without(tuned, flags, monkeypatch, precision, is_native):
+    capabilities = {**torch.cpu.get_capabilities(), "avx512_bf16": is_native}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    before = read_lines(tuned / "artifacts/04_train/log.jsonl")[0]["loss"]
+    for tokens in tuned.root.glob("artifacts/02_features/.frames/tokens-*"):
+        shutil.rmtree(tokens)
+    assert tuned.pipeline(*flags, "--only", "train", "--force", f"--set=pretrained.precision={precision}").status == 0
+    assert read_lines(tuned / "artifacts/04_train/log.jsonl")[0]["loss"] == pytest.approx(before, rel=0.03)
+
+
+def test_training_needs_no_videos_however_small_the_frame_store_is(fresh, flags):
+    flags = (*flags, "--set=cache.frame_gigabytes=0")
+    assert fresh.pipeline(*flags, "--to", "features").status == 0
+    shutil.rmtree(fresh / "raw_videos")
+    assert fresh.pipeline(*flags, "--only", "train").status == 0
+
+
+def test_a_lost_frame_is_decoded_again_and_the_model_stays(tuned, flags):
+    (lost := next((tuned / "artifacts/02_features").rglob("*.jpg"))).unlink()
+    result = tuned.pipeline(*flags, "--to", "train")
+    assert (result.status, lost.exists(), "epoch 1:" in result.err) == (0, True, False)
 
 
 @pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"smolvlm"}))

@@ -149,6 +149,16 @@ def test_captions_are_kept_by_the_precision_that_auto_came_to(fresh, narrator, m
     assert "float32" in (fresh / "captions/.videoprose/captions/stage.json").read_text()
     on(monkeypatch, "cpu", has_int8=True)
     assert written(4) == 2
+    on(monkeypatch, "cuda", has_bfloat16=True)
+    assert written(5, "--set=pretrained.precision=float32") == 2
+    assert (written(5, "--set=pretrained.precision=auto"), written(5, "--set=pretrained.precision=bfloat16")) == (5, 0)
+
+
+def test_a_model_that_is_larger_than_the_memory_is_refused(fresh, narrator, monkeypatch):
+    on(monkeypatch, "cpu", gigabytes=0.004)
+    command = ("caption", "raw_videos/v00.mp4", "--model", narrator, *BRIEF)
+    assert "Pass a smaller --model, or --set pretrained.precision=bfloat16" in fresh.pipeline(*command).err
+    assert fresh.pipeline(*command, "--set=pretrained.precision=bfloat16").status == 0
 
 
 def spoil(folder, name, **changes):

@@ -13,8 +13,11 @@ from support.videos import write_video
 from videoprose.common.devices import Hardware
 from videoprose.extract.settings import FeatureSettings
 from videoprose.extract.store import StreamStore
+from videoprose.models.pretrained.batches import Batches
+from videoprose.models.pretrained.model import Answer
 from videoprose.pipeline import Captioner, runner
 from videoprose.pipeline.config import build_config, default_paths, read_config_file
+from videoprose.pipeline.families.vlm_steps import Loader
 from videoprose.pipeline.last_run import LastRun
 from videoprose.pipeline.search.archive import Archive
 
@@ -124,6 +127,15 @@ def test_the_pretrained_models_caption_folder_repeats_no_work(released):
     result = released.pipeline("caption", *CAPTIONED[:2], "--out", "pretrained")
     assert worked_on(result) == set()
     assert json.loads((released / "pretrained/captions.json").read_text()) == before
+
+
+@only("format_2")
+def test_a_video_added_to_the_pretrained_models_folder_is_the_only_one_that_is_written(released, monkeypatch):
+    monkeypatch.setattr(Loader, "server", lambda *_: Batches(lambda some: [[Answer("New.")] for _ in some], 99))
+    before = results(released / "pretrained")
+    assert released.pipeline("caption", *CAPTIONED[:3], "--out", "pretrained").status == 0
+    after = results(released / "pretrained")
+    assert (after.pop("v10")[0]["sentence"], after) == ("New.", before)
 
 
 @pytest.mark.parametrize("folder", ["corrected", "pretrained"])

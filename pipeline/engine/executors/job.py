@@ -74,6 +74,7 @@ class Job:
     most_workers: int | None = None  # on Ray
     is_paid: bool = False  # then what is in flight is waited for, whatever ends the job
     make_server: Callable[[Resources], Server] | None = None
+    feeder_gigabytes: float = 0.75  # of a worker whose server is on a GPU
 
 
 def start_worker(job: Job, resources: Resources, cleanup: ExitStack) -> Worker:

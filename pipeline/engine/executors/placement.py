@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from videoprose.common.errors import UsageError
 from videoprose.pipeline.engine.executors.job import Job
 
-FEEDER_GIGABYTES = 0.75  # a worker that only feeds a server
-
 
 @dataclass(frozen=True)
 class Placement:
@@ -29,7 +27,7 @@ def place(job: Job, nodes: Sequence[Mapping[str, float]], chunks: int, workers: 
         count = min(workers or gpus, chunks)
         return Placement(count, 1, worker_gpus=0.999 / -(-count // gpus))
 
-    size = int((FEEDER_GIGABYTES if gpus else job.gigabytes) * 2**30)
+    size = int((job.feeder_gigabytes if gpus else job.gigabytes) * 2**30)
     cores = [int(node["CPU"]) for node in nodes] or [1]  # with none yet, asking for one makes an autoscaler add it
     slots = [min(int(node["CPU"]), int(node.get("memory", 0) // size)) for node in nodes]
     if workers or not any(slots):  # the user knows best, and a small machine still gets one worker
