@@ -16,7 +16,7 @@ from videoprose.models.pretrained.prompts import Prompter
 
 # A batch's room is counted in answers, and reading a prompt takes as much as several.
 PROMPT_COST = 4
-ROOM_ON_A_CPU = 8 * (PROMPT_COST + 1)
+ROOM_ON_A_CPU = 208
 ROOM_PER_GIGABYTE = 16  # of a GPU's memory that the weights have left free
 ANSWERS_PER_REQUEST = 32
 
