@@ -12,6 +12,6 @@ def keep_freed_memory() -> None:
     """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.malloc_trim(0)  # what earlier steps' threads have freed, which no other thread would reuse
+        libc.malloc_trim(0)  # what loading and earlier steps have freed, little of which would be reused
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -58,7 +58,6 @@ def load_network(
     settings: PretrainedSettings, device: torch.device, store: Path | None = None, adapters: Mapping[str, Tensor] = {}
 ) -> Network:
     """`store` begins the name of a folder for this model's tokens alone. It is used on a CPU."""
-    keep_freed_memory()
     precision = precision_on(Hardware.of(device.type), settings)
     module = load_module(settings := settings.model_copy(update={"precision": precision}), _dtype(settings), device)
     merge_adapters(module, adapters)
@@ -66,6 +65,7 @@ def load_network(
         quantise_tower(module)
     if store and device.type == "cpu" and takes_tiles(settings):
         module.model.get_image_features = StoredTower(module.model, Path(f"{store}-{precision}"), precision == "int8")
+    keep_freed_memory()
     return Network(module, load_prompter(settings))
 
 
