@@ -3,12 +3,12 @@
 import io
 import math
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import av
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw
 
 from videoprose.common.errors import UsageError
 from videoprose.common.files import read_text, write_bytes, write_text
@@ -69,7 +69,7 @@ def write_demo(folder: Path) -> None:
         for name, split, events in videos:
             path = folder / ("new_videos" if split == "new" else "raw_videos") / f"{name}.mp4"
             if not path.exists():
-                write_bytes(path, drawn_video(events, random.Random(name)))
+                write_bytes(path, encoded(_frames(events, random.Random(name)), (SIDE, SIDE)))
             bar.update()
     rows = [{"video": name, "split": split, "caption": _paragraph(events)} for name, split, events in videos]
     write_text(
@@ -98,16 +98,21 @@ def _paragraph(events: tuple[Event, ...]) -> str:
     return " ".join(f"{start} {event.colour} {event.action}." for start, event in zip(openings, events, strict=True))
 
 
-def drawn_video(events: tuple[Event, ...], rng: random.Random, size: tuple[int, int] = (SIDE, SIDE)) -> bytes:
-    buffer, frames = io.BytesIO(), EVENT_SECONDS * FRAME_RATE
-    with av.open(buffer, "w", format="mp4") as container:
+def _frames(events: tuple[Event, ...], rng: random.Random) -> Iterator[Image.Image]:
+    count = EVENT_SECONDS * FRAME_RATE
+    for event in events:
+        background, lead = (rng.randint(200, 245),) * 3, rng.uniform(-0.1, 0.1)
+        for number in range(count):
+            image = Image.new("RGB", (SIDE, SIDE), background)
+            ACTIONS[event.action](ImageDraw.Draw(image), number / count + lead, COLOURS[event.colour])
+            yield image
+
+
+def encoded(frames: Iterable[Image.Image], size: tuple[int, int]) -> bytes:
+    with av.open(buffer := io.BytesIO(), "w", format="mp4") as container:
         stream = container.add_stream("libx264", FRAME_RATE, {"preset": "veryfast", "threads": "1"})
         stream.width, stream.height = size
-        for event in events:
-            background, lead = (rng.randint(200, 245),) * 3, rng.uniform(-0.1, 0.1)
-            for number in range(frames):
-                image = Image.new("RGB", (SIDE, SIDE), background)
-                ACTIONS[event.action](ImageDraw.Draw(image), number / frames + lead, COLOURS[event.colour])
-                container.mux(stream.encode(av.VideoFrame.from_image(ImageOps.pad(image, size, color=background))))
+        for image in frames:
+            container.mux(stream.encode(av.VideoFrame.from_image(image)))
         container.mux(stream.encode())
     return buffer.getvalue()

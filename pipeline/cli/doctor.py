@@ -1,6 +1,5 @@
 """`pipeline doctor`: what this machine has, and whether it captions a clip."""
 
-import random
 import shutil
 import tempfile
 import time
@@ -10,6 +9,7 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 import psutil
+from PIL import Image, ImageDraw
 
 from videoprose.common.devices import Hardware
 from videoprose.common.errors import UserError
@@ -17,7 +17,7 @@ from videoprose.common.files import write_bytes
 from videoprose.common.hub import PINNED, cached_folder
 from videoprose.models.settings import SIZES
 from videoprose.pipeline import runner
-from videoprose.pipeline.cli.demo import ACTIONS, COLOURS, Event, drawn_video
+from videoprose.pipeline.cli.demo import encoded
 from videoprose.pipeline.config import Layer, build_config
 from videoprose.pipeline.engine.executors.job import Resources, start_worker, usable_cores
 from videoprose.pipeline.engine.runner import check_stages
@@ -74,8 +74,10 @@ def _trial(captions: Captions, is_paid: bool) -> Iterator[tuple[str, str]]:
         worker = start_worker(job, Resources(captions.config.device, cores), cleanup)
         if "failure" in (record := worker.run([first])[0]):
             raise UserError(f"A generated clip {record['failure']}.")
-        shown = f"a {min(COLOURS)} {next(iter(ACTIONS))}"
-        yield "Caption", f"{describer.caption(first.video, [(first, record)]).text} (In the clip, {shown}.)"
+        yield (
+            "Caption",
+            f"{describer.caption(first.video, [(first, record)]).text} (The clip is a drawing of a red car on a road.)",
+        )
         if others:
             started = time.monotonic()
             worker.run(others)
@@ -87,10 +89,26 @@ def _trial(captions: Captions, is_paid: bool) -> Iterator[tuple[str, str]]:
 
 
 def _draw_clips(folder: Path) -> Path:
-    events = [Event(colour, action) for colour in sorted(COLOURS) for action in ACTIONS]
-    for number, event in enumerate(events[:CLIPS]):
-        write_bytes(folder / f"{number}.mp4", drawn_video((event,), random.Random(number), CLIP_SIZE))
+    """Each a little unlike the others, so that none finds its work done."""
+    for number in range(CLIPS):
+        write_bytes(
+            folder / f"{number}.mp4", encoded((_street(100 + 9 * number + 16 * at) for at in range(24)), CLIP_SIZE)
+        )
     return folder
+
+
+def _street(car: int) -> Image.Image:
+    draw = ImageDraw.Draw(image := Image.new("RGB", CLIP_SIZE, "skyblue"))
+    draw.circle((1100, 110), 70, "gold")
+    draw.rectangle((0, 400, 1280, 720), "forestgreen")
+    draw.rectangle((0, 500, 1280, 680), "dimgray")
+    for dash in range(0, 1280, 160):
+        draw.rectangle((dash, 630, dash + 80, 640), "white")
+    draw.polygon([(car + 110, 430), (car + 190, 310), (car + 420, 310), (car + 510, 430)], "lightcyan", "red", 18)
+    draw.rounded_rectangle((car, 420, car + 640, 550), 40, "red")
+    for wheel in (140, 500):
+        draw.circle((car + wheel, 550), 65, "silver", "black", 30)
+    return image
 
 
 def _installed(package: str) -> str | None:

@@ -1,4 +1,4 @@
-"""The frames that models are shown, decoded once and kept as JPEG files in a cache of bounded size."""
+"""The frames that models are shown, decoded once and kept as files in a cache of bounded size."""
 
 import io
 import shutil
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -22,7 +23,10 @@ from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.inputs.video import Segment, Video
 
 FOLDER, CHOSEN = ".frames", ".chosen_frames.jsonl"
-SIDE, QUALITY = 512, 92  # the shorter side
+SIDE = 512  # the shorter one
+MOST_EXACT_PIXELS = 160_000  # a smaller frame is shown at about its own size, where JPEG's marks change captions
+EXACT: dict[str, Any] = {"format": "webp", "lossless": True, "method": 0, "quality": 0}
+LOSSY: dict[str, Any] = {"format": "jpeg", "quality": 92, "subsampling": 0}
 TRIMS_PER_FILL = 40
 SHARE_LEFT_BY_A_TRIM = 0.85  # so that it is seldom over its size before the next
 
@@ -40,7 +44,7 @@ class FrameStore:
     side: int = SIDE
 
     def path(self, video: Video, time: float) -> Path:
-        return self.folder / video.fingerprint[:2] / video.fingerprint / f"{self.side}-{time:.6f}.jpg"
+        return self.folder / video.fingerprint[:2] / video.fingerprint / f"{self.side}-{time:.6f}.frame"
 
     def holds(self, segment: Segment) -> bool:
         return all(self.path(segment.video, time).exists() for time in segment.frames)
@@ -52,7 +56,8 @@ class FrameStore:
 
     def add(self, video: Video, time: float, frame: Pixels) -> Pixels:
         """Returns what `read` will, so that a hit and a miss give the same pixels."""
-        Image.fromarray(frame).save(buffer := io.BytesIO(), "jpeg", quality=QUALITY, subsampling=0)
+        image = Image.fromarray(frame)
+        image.save(buffer := io.BytesIO(), **EXACT if image.width * image.height <= MOST_EXACT_PIXELS else LOSSY)
         data, path = buffer.getvalue(), self.path(video, time)
         if self.bytes:
             with suppress(UserError):  # a cache that can't be written costs only time
@@ -131,5 +136,5 @@ class FrameReader:
         self._decoder.close()
 
 
-def _pixels(jpeg: bytes) -> Pixels:
-    return np.array(Image.open(io.BytesIO(jpeg), formats=["jpeg"]))
+def _pixels(data: bytes) -> Pixels:
+    return np.array(Image.open(io.BytesIO(data), formats=["jpeg", "webp"]))

@@ -95,6 +95,15 @@ def test_a_hit_a_miss_and_a_damaged_frame_give_the_same_pixels(fresh, decodes):
     assert (np.array_equal(*missed[:2]), len(decodes), (fresh / "none").exists()) == (False, 3, False)
 
 
+@pytest.mark.parametrize(("height", "is_exact"), [(224, True), (512, False)])
+def test_a_small_frame_is_stored_exactly_and_a_large_one_nearly(tmp_path, height, is_exact):
+    frame = np.random.default_rng(0).integers(100, 120, (height, height * 16 // 9, 3), np.uint8)
+    store, video = FrameStore(tmp_path, 1e9, 60), Video("", "ab")
+    added, kept = store.add(video, 0, frame), store.read(video, 0)
+    assert np.array_equal(added, kept)
+    assert (np.array_equal(kept, frame), np.abs(kept - frame.astype(int)).mean() < 5) == (is_exact, True)
+
+
 def test_an_overfull_store_stays_near_its_size_and_still_serves_a_second_pass(tmp_path):
     store, frame = FrameStore(tmp_path, 200_000, 60), np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
     videos, sizes, hits = [Video("", digest(number)) for number in range(350)], [], 0
@@ -104,7 +113,7 @@ def test_an_overfull_store_stays_near_its_size_and_still_serves_a_second_pass(tm
         else:
             hits += 1
         if number % 20 == 0:
-            sizes.append(sum(path.stat().st_size for path in tmp_path.rglob("*.jpg")))
+            sizes.append(sum(path.stat().st_size for path in tmp_path.rglob("*.frame")))
     assert 0.8 * store.bytes < max(sizes) < 1.1 * store.bytes
     assert hits > 0.8 * store.bytes / store.path(min(videos, key=lambda each: each.fingerprint), 0).stat().st_size
 
