@@ -38,14 +38,8 @@ class Card:
         picked = [anchor["picks"][-1] for anchor in self.insight.get("anchors", ())]
         return (picked or self.insight.get("seen", []))[:16]
 
-    @property
-    def strip(self) -> list[float]:
-        """Evenly spaced; or the nearest of the frames that a pretrained model was shown, which need no decoding."""
-        seen = self.insight.get("seen")
-        return [min(seen, key=lambda each: abs(each - place)) for place in STRIP] if seen else STRIP
-
     def pictured_places(self) -> list[float]:
-        return sorted({*self.strip, *self.singled_out})
+        return sorted({*STRIP, *self.singled_out})
 
 
 @dataclass(frozen=True)

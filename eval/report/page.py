@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from videoprose.eval.report.content import Card, Report
+from videoprose.eval.report.content import STRIP, Card, Report
 
 MOST_TROUBLES_SHOWN = 200
 CURVES = {"loss": "Training loss", "word_loss": "Word loss", "validation_cider": "Validation CIDEr"}
@@ -43,6 +43,7 @@ def render(report: Report) -> str:
     return pages.get_template("report.html").render(
         report=report,
         curves=curves,
+        strip=STRIP,
         most_troubles=MOST_TROUBLES_SHOWN,
         style=Markup(style),
         script=Markup(script),
@@ -52,7 +53,7 @@ def render(report: Report) -> str:
 
 def reworded(page: str, cards: Mapping[str, Card]) -> str:
     """With the words and times of these cards, by id. Their pictures and scores stay, and so no video is needed."""
-    module: Any = _templates().get_template("card.html").module
+    module: Any = _templates().get_template("card.html").make_module({"strip": STRIP})
 
     def reword(article: re.Match[str]) -> str:
         if (card := cards.get(html.unescape(article[1]))) is None:

@@ -176,9 +176,7 @@ class Features(Stage):
         if (asked := self.config.features.precision) == "float32":
             return
         before = self.recipes
-        precision = (
-            "int8 by token" if asked == "int8" else "float16" if executor.hardware().kind == "cuda" else "float32"
-        )
+        precision = "int8 by token" if asked == "int8" else "float16" if executor.has_gpu() else "float32"
         for recipe in self._named_recipes:
             if asked == "int8" and (self._store / recipe.key).exists():  # rows with no note of how they were made
                 self._meanings.note(recipe.key, computed_in="int8 by tensor")

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -39,7 +40,6 @@ from videoprose.pipeline.stages.captions import Captions, NewCaptions
 from videoprose.pipeline.stages.raw_videos import NewVideos
 
 SHORT_SIDE, QUALITY = 90, 50
-ROUNDING = 1e-6  # of a place
 THUMBNAILS, INSIGHTS = "thumbnails.jsonl", "insights.jsonl"
 
 Places = tuple[Video, list[float]]  # ascending shares of it
@@ -169,10 +169,9 @@ class Thumbnails(Step[Places]):
 
 
 def _times(video: Video, places: Sequence[float], chosen: ChosenFrames) -> tuple[float, ...]:
-    """A place that stands for a frame which the model was shown gets that very frame, which the store has."""
-    length = video.duration or 0
-    near = (chosen.between(video, (place - ROUNDING) * length, (place + ROUNDING) * length) for place in places)
-    return tuple(shown[0] if shown else place * length for place, shown in zip(places, near, strict=True))
+    """Where a model was shown frames, the nearest of those, which the store has."""
+    times, shown = [place * (video.duration or 0) for place in places], chosen.between(video, 0, math.inf)
+    return tuple(min(shown, key=lambda each: abs(each - time), default=time) for time in times)
 
 
 class ThumbnailWorker(ItemWorker):

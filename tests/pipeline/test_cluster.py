@@ -1,6 +1,8 @@
 """Attaching to a cluster of two nodes on loopback."""
 
 import socket
+import subprocess
+import sys
 from collections import Counter
 
 import h5py
@@ -95,6 +97,18 @@ def test_cpu_workers_feed_one_server_a_gpu_and_outlive_it(fresh, finished_projec
         assert process.wait(300) == 0
     assert [line.split()[1] for line in log.read_text().splitlines()] == ["0", "0"]
     assert_each_video_done_once(fresh, finished_project, tolerance=0.01)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["auto", "cpu"])
+def test_a_cluster_tells_its_hardware_though_its_gpu_has_no_cores(monkeypatch, tmp_path, device):
+    with cluster(monkeypatch, tmp_path, ONE_CPU, {"num_cpus": 0, "num_gpus": 1}) as nodes:
+        asking = (
+            "from videoprose.pipeline.config import build_config; from videoprose.pipeline.runner import Executor\n"
+            f"with Executor(build_config(dict(ray_address='{nodes.address}', device='{device}'))) as executor:\n"
+            "    print(executor.hardware().gigabytes > 0)"
+        )
+        assert "True" in subprocess.check_output([sys.executable, "-P", "-c", asking], text=True, timeout=120)
 
 
 @pytest.mark.slow

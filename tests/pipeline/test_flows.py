@@ -9,12 +9,11 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 from pydantic import create_model
-from support.narrators import save_narrator
+from support.backbones import save_narrator
 from support.projects import read_lines
 from support.videos import write_video
 
 import videoprose.pipeline
-from videoprose.common.devices import Hardware
 from videoprose.extract.settings import FeatureSettings, Recipe
 from videoprose.models.settings import TrainSettings
 from videoprose.pipeline import Captioner
@@ -122,7 +121,7 @@ def test_a_hub_models_revision_counts_and_one_that_is_not_cached_is_taken_to_be_
 
 
 def test_rows_of_two_precisions_are_never_mixed_but_finished_ones_are_good_anywhere(finished, monkeypatch):
-    monkeypatch.setattr(Executor, "hardware", lambda _: Hardware("cuda", "a card", 16, True, False))
+    monkeypatch.setattr(Executor, "has_gpu", lambda _: True)
     assert "features: up to date" in finished.pipeline("run", "--to", "features").err
     finished.add_video("new", split="test")
     assert "auto is float16 here" in finished.pipeline("run", "--to", "features").err

@@ -52,12 +52,23 @@ class Executor:
 
             check_nodes(reads, writes)
 
+    def has_gpu(self) -> bool:
+        """Whether a job that can use one would get one."""
+        if not self._config.ray_address or self._config.device == "cpu":
+            return choose_device(self._config.device).type == "cuda"
+        self._connect()
+        from videoprose.pipeline.engine.executors.ray_pool import has_gpus
+
+        return has_gpus()
+
     def hardware(self) -> Hardware:
-        """What a job that can use a GPU would run on. On a cluster, a worker is asked."""
+        """What such a job would run on. On a cluster, a node is asked."""
         if not self._config.ray_address:
             return Hardware.of(self._config.device)
-        ((_, [record]),) = self.map(Job("hardware", _HardwareWorker, 0, uses_gpu=True), [[None]])
-        return Hardware(**record)
+        self._connect()
+        from videoprose.pipeline.engine.executors.ray_nodes import hardware_of_a_node
+
+        return hardware_of_a_node(self.has_gpu())
 
     def map(
         self, job: Job, chunks: Sequence[Sequence[Any]], stopping: Event | None = None
@@ -80,11 +91,3 @@ class Executor:
     def _connect(self) -> None:
         address = self._config.ray_address
         self._ray.enter_context(attached_ray(address) if address else local_ray())
-
-
-class _HardwareWorker(ItemWorker):
-    def __init__(self, resources: Resources) -> None:
-        self._device = resources.device
-
-    def process(self, _: None) -> Record:
-        return Hardware.of(self._device)._asdict()

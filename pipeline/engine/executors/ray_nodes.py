@@ -7,11 +7,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import ray
 from ray.exceptions import GetTimeoutError, NodeDiedError, RayError, TaskUnschedulableError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from videoprose.common.devices import Hardware
 from videoprose.common.errors import UserError
 
 ANSWER_SECONDS = 120
@@ -44,6 +46,17 @@ def check_nodes(reads: Sequence[Path], writes: Sequence[Path]) -> None:
             f"{len(lines)} of the cluster's {len(nodes)} nodes can't take part:\n" + "\n".join(lines[:5]) + "\n"
             "Install the same videoprose on every node, and mount the videos and the output folder at the same paths."
         )
+
+
+def hardware_of_a_node(with_gpu: bool) -> Hardware:
+    """A GPU's node may offer no cores."""
+    ask: Any = ray.remote(_hardware).options(num_cpus=int(not with_gpu), num_gpus=0.01 * with_gpu)
+    hardware: Hardware = ray.get(ask.remote("auto" if with_gpu else "cpu"))
+    return hardware
+
+
+def _hardware(device: str) -> Hardware:
+    return Hardware.of(device)
 
 
 def _a_file_in(path: Path) -> Path | None:
