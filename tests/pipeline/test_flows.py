@@ -9,7 +9,7 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 from pydantic import create_model
-from support.backbones import save_narrator
+from support.narrators import save_narrator
 from support.projects import read_lines
 from support.videos import write_video
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol, Self
 from videoprose.common.devices import Hardware, choose_device
 from videoprose.common.errors import UsageError
 from videoprose.pipeline.engine.executors.in_process import map_in_process
-from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
+from videoprose.pipeline.engine.executors.job import Job
 from videoprose.pipeline.engine.executors.ray_start import attached_ray, local_ray
 from videoprose.pipeline.engine.journal import Record
 
