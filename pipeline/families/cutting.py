@@ -67,8 +67,8 @@ class Survey(SegmentStep):
         return {name: (videos[name], b"".join(data)) for name, data in parts.items() if name not in failed}
 
 
-class Thumbnails:
-    """Those of a part of a video, and of a moment on either side, as they are decoded."""
+class Samples:
+    """The thumbnails of a part of a video, and of a moment on either side, as they are decoded."""
 
     def __init__(self, part: Segment) -> None:
         count, self._step = _sampling(part.video)
@@ -94,7 +94,7 @@ class SurveyWorker(ItemWorker):
         return item.video.failure(error)
 
     def process(self, item: Segment) -> Record:
-        seen = Thumbnails(item)
+        seen = Samples(item)
         with item.video.opened() as file, closing(self._decoder.frames(*file, seen.times, THUMBNAIL_SIDE)) as frames:
             for pixels in frames:
                 seen.take(pixels)

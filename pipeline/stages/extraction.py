@@ -131,7 +131,7 @@ class Extraction(Step[Video]):
 
     def lacking(self, video: Video) -> tuple[Stream, ...]:
         force = self.journal.records.get(video.fingerprint) == REDO
-        return tuple(store.recipe.stream for store in self.stores if force or not _holds(store, video.fingerprint))
+        return tuple(store.recipe.stream for store in self.stores if force or not _stored(store, video.fingerprint))
 
     def parts(self, video: Video) -> list[Task]:
         """None for a video that is short enough to be done at once."""
@@ -157,7 +157,7 @@ class Extraction(Step[Video]):
 
     def _join(self, video: Video, stream: Stream, names: Sequence[str]) -> bool:
         store = next(store for store in self.stores if store.recipe.stream == stream)
-        parts = [store.read(name) for name in names if _holds(store, name)]  # a short stretch may have no rows
+        parts = [part for name in names if (part := _stored(store, name))]  # a short stretch may have no rows
         times = sample_times(video.duration or 0, self._settings.rate, self._settings.count)
         if is_whole := bool(parts) and np.array_equal(np.concatenate([each.times for each in parts]), times):
             warning = next(filter(None, (each.warning for each in parts)), None)
@@ -172,7 +172,7 @@ class Extraction(Step[Video]):
 
     def forget_damaged(self) -> bool:
         keys = {self.keys[name] for name in self.results()}
-        damaged = [key for key in keys if not all(_holds(store, key) for store in self.stores)]
+        damaged = [key for key in keys if not all(_stored(store, key) for store in self.stores)]
         self.journal.add({key: {"bytes": None, "warning": None} for key in damaged})
         return bool(damaged)
 
@@ -208,8 +208,8 @@ class Parts(Step[Task]):
         return {}
 
 
-def _holds(store: StreamStore, video: str) -> bool:
+def _stored(store: StreamStore, video: str) -> Features | None:
     if store.path(video).exists():
         with suppress(DamagedFeaturesError):
-            return bool(store.read(video))
-    return False
+            return store.read(video)
+    return None

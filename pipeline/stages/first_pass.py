@@ -13,7 +13,7 @@ from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.executors.job import Job, Resources
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Policy
-from videoprose.pipeline.families.cutting import Survey, SurveyWorker, Thumbnails, survey_parts
+from videoprose.pipeline.families.cutting import Samples, Survey, SurveyWorker, survey_parts
 from videoprose.pipeline.inputs.video import Segment, Video
 from videoprose.pipeline.stages.extraction import Extraction, ExtractWorker, Task
 
@@ -53,7 +53,7 @@ class FirstPassWorker(ExtractWorker):
         rows = self.extractor.rows_between(info, part.start, info.duration if is_last else part.end or 0)
         if item.lacking and rows.start < rows.stop:
             with suppress(VideoError):  # it may be a backbone's, which the survey's journal must not remember
-                seen = Thumbnails(part)
+                seen = Samples(part)
                 self.write_rows(item, rows, Alongside(seen.times, THUMBNAIL_SIDE, seen.take))
                 return seen.record()
         with closing(SurveyWorker(self._deadline, Resources("cpu", 1))) as alone:
