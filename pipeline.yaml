@@ -5,14 +5,16 @@
 # imported_features: []
 ## A table of video, caption and optionally split, a benchmark's own files, or a folder of subtitles.
 # annotations: ["captions.csv"]
-## A table of video and split. It overrides the annotations.
-# splits: null
+## A table of video and split, or lists of ids with train, val or test in their names. They beat the annotations.
+# splits: []
 ## Of your tables, subtitles and text. Spreadsheets also save cp1252 and utf-16. JSON is always UTF-8.
 # encoding: utf-8
 ## Draw missing splits from a hash of each id. When false, a missing split is an error.
 # draw_splits: true
 ## Where the stages write.
 # out: artifacts
+## Of this run, whose model, captions and scores then go to named/NAME under out, and displace no other's.
+# name: null
 ## sfg writes a paragraph for an untrimmed video; sgn writes a sentence for a clip; served asks a model on a server;
 ## vlm fine-tunes a pretrained vision-language model.
 # model: sfg

@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-FORMAT_VERSION = 2  # of bundles
+FORMAT_VERSION = 3  # of bundles
 # Settings that format 1 lacks, at the values that give its mathematics.
 AS_IN_FORMAT_1 = {"sfg": {"selector": "projections"}, "sgn": {"phrase_attention": "projections"}}
+# Tensors that later formats added or lengthened. Zeros in what an earlier one lacks change none of its captions.
+ZERO_PADDED = ("ngrams", "roles", "decoder.plan.count_weights")
 
 
 def as_in_format(version: int | None, model: str, settings: dict[str, Any]) -> dict[str, Any]:

@@ -200,3 +200,7 @@ class TrainSettings(Settings):
     """An SFG or SGN bundle to carry on from, on these videos. It gives the model's settings, and gains their words."""
     validation: ValidationSettings = ValidationSettings()
     """How validation captions are decoded. It is apart from `captions`, so that changing those retrains nothing."""
+
+    def validation_of(self, videos: int) -> DecodingSettings:
+        is_large = videos > self.consensus_validation_videos
+        return self.validation.model_copy(update={"search": "beam"}) if is_large else self.validation

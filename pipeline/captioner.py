@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+from videoprose.common.errors import UsageError
 from videoprose.common.files import replacing_folder
 from videoprose.common.settings import flatten
 from videoprose.pipeline import migrations, runner
@@ -61,25 +62,30 @@ class Captioner:
 
     def caption(
         self,
-        paths: AnyPath | Iterable[AnyPath],
+        paths: AnyPath | Iterable[AnyPath] = (),
         out: AnyPath | None = None,
         retry_failed: bool = False,
         force: bool = False,
         prune: bool = False,
         reset: bool = False,
+        features: AnyPath | Iterable[AnyPath] = (),
     ) -> list[Caption]:
         """A caption for each video in these files, folders and buckets, by id. An unreadable one has its `failure` set.
 
         With `out`, they are also added to that folder's captions, subtitles and report, and a later call repeats no
         work unless it has `force`. `prune` removes the folder's other videos, and `reset` forgets its settings.
+        `features` take the place of videos, with a path for each stream.
         """
-        addresses = _addresses(paths)
+        addresses, imported = _addresses(paths), tuple(map(Path, _addresses(features)))
+        if addresses and imported:
+            raise UsageError("--features takes the place of videos. Drop one of them.")
         with ExitStack() as stack:
             folder = Path(out if out is not None else stack.enter_context(tempfile.TemporaryDirectory()))
             work = folder / WORK_FOLDER
             self._check(choice := self._choose(folder, reset))
+            choice.check_inputs(imported)
             stack.enter_context(only_run_in(work))
-            config = choice.config.model_copy(update={"out": folder, "imported_features": ()})
+            config = choice.config.model_copy(update={"out": folder, "imported_features": imported})
             files = choice.trained.files if choice.trained else {}
             bundle = work / BUNDLE if files else None
             stages = videos, _, captions, _ = runner.caption_stages(config, addresses, bundle, out is not None, prune)
@@ -94,7 +100,7 @@ class Captioner:
             settings = {key: value for key, value in choice.settings.items() if key not in of_run}
             LastRun(settings, config.endpoint, videos=addresses).write(work)
             wanted = stages[:-1] if out is None else stages
-            failures = runner.drive(wanted, config, addresses, force, retry_failed).failures
+            failures = runner.drive(wanted, config, [*addresses, *imported], force, retry_failed).failures
             if out is not None:
                 standing.note(stages, failures)
             written = {caption.id: caption for caption in captions.captions()}
@@ -106,6 +112,7 @@ class Captioner:
     def estimate(self, paths: AnyPath | Iterable[AnyPath], out: AnyPath | None = None, reset: bool = False) -> Estimate:
         """How much `caption` would have to do, and about how long it would take."""
         choice = self._choose(None if out is None else Path(out), reset)
+        choice.check_inputs(())
         return estimate(family_named(choice.config.model)(choice.config, choice.bundle), _addresses(paths))
 
     def search(

@@ -1,6 +1,7 @@
 """The settings that every family of models shares. `Config` adds each family's own."""
 
 import io
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,6 +17,17 @@ from videoprose.pipeline.inputs.source import USERS_CACHE, Cache
 from videoprose.pipeline.inputs.sources import is_url, source_at
 
 FRAME_GIGABYTES = 5
+NAMED = "named"
+
+
+def results_folder(out: Path, name: str | None) -> Path:
+    return out if name is None else out / NAMED / name
+
+
+def shared_folder(results: Path) -> Path:
+    """The --out of the run that published these results, which has its videos, its features and its lock."""
+    here = results.resolve()
+    return here.parents[1] if here.parent.name == NAMED and (here.parents[1] / "01_raw_videos").is_dir() else results
 
 
 class ColumnSettings(Settings):
@@ -60,14 +72,16 @@ class CommonSettings(Settings):
     """Features made elsewhere, in place of videos: for each stream a .h5, a folder of .npy, or a path with {id}."""
     annotations: tuple[Path, ...] = (Path("captions.csv"),)
     """A table of video, caption and optionally split, a benchmark's own files, or a folder of subtitles."""
-    splits: Path | None = None
-    """A table of video and split. It overrides the annotations."""
+    splits: tuple[Path, ...] = ()
+    """A table of video and split, or lists of ids with train, val or test in their names. They beat the annotations."""
     encoding: str = "utf-8"
     """Of your tables, subtitles and text. Spreadsheets also save cp1252 and utf-16. JSON is always UTF-8."""
     draw_splits: bool = True
     """Draw missing splits from a hash of each id. When false, a missing split is an error."""
     out: Path = Path("artifacts")
     """Where the stages write."""
+    name: str | None = None
+    """Of this run, whose model, captions and scores then go to named/NAME under out, and displace no other's."""
     model: str = "sfg"
     executor: Literal["auto", "ray", "local"] = "auto"
     """Where per-video work runs. auto starts Ray when there is enough to do."""
@@ -97,6 +111,18 @@ class CommonSettings(Settings):
         except LookupError as error:
             raise ValueError("it should be an encoding such as utf-8, utf-16 or cp1252") from error
         return encoding
+
+    @field_validator("name")
+    @classmethod
+    def _suits_a_folder(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"\w([\w.=+-]{0,78}\w)?", name):
+            raise ValueError("it should be up to 80 letters and digits, with any of . = + - _ between them")
+        return name
+
+    @property
+    def results(self) -> Path:
+        """Where this run's model, captions and scores are published, and its settings are remembered."""
+        return results_folder(self.out, self.name)
 
     @property
     def video_cache(self) -> Cache:

@@ -18,6 +18,7 @@ from videoprose.pipeline.settings import FIELDS, MODEL_DEFAULTS, Config
 Layer = dict[str, Any]  # values by dotted key
 
 MAX_CHARACTERS = 1 << 20
+EMPTY = (None, "", "null", "~", "[]")
 GROUPS = {key.rpartition(".")[0] for key in FIELDS} - {""}
 NAME_OR_PATH = ("train.word_vectors", "triplets.spacy_model", "pretrained.model", "speech.model")
 
@@ -33,9 +34,13 @@ def build_config(*layers: Layer) -> Config:
 
 def read_config_file(path: Path, base: Path | None = None) -> Layer:
     """Paths in the file are relative to `base`, which is the file's own folder unless given."""
+    return layer_in(read_yaml(path), path, base)
+
+
+def read_yaml(path: Path) -> yaml.Node | None:
+    """Nodes keep their lines and their text. The settings' own types decide what "no" or "1e-3" means."""
     try:
-        # Nodes keep their lines and their text. The settings' own types decide what "no" or "1e-3" means.
-        root = yaml.compose(_text_of(path), yaml.BaseLoader)
+        return yaml.compose(_text_of(path), yaml.BaseLoader)
     except RecursionError as error:
         raise UsageError(f"{path} is nested too deeply to be settings. Check the path.") from error
     except yaml.YAMLError as error:
@@ -45,8 +50,11 @@ def read_config_file(path: Path, base: Path | None = None) -> Layer:
             f"{where}: not valid YAML ({getattr(error, 'problem', None) or error}). Write `key: value`, indent with "
             "spaces rather than tabs, and start comments with #."
         ) from error
+
+
+def layer_in(node: yaml.Node | None, path: Path, base: Path | None = None) -> Layer:
     layer: Layer = {}
-    for key, value, where in _entries(root, path):
+    for key, value, where in _entries(node, path):
         if key in layer:
             raise UsageError(f"{where}: {key} is set twice. Keep one.")
         layer[key] = _convert(key, value, base or path.parent)
@@ -135,7 +143,7 @@ def _unknown(key: str, where: str) -> UsageError:
 def _convert(key: str, value: Any, base: Path) -> Any:
     kind = FIELDS[key].annotation
     if get_origin(kind) is tuple:
-        items = value if isinstance(value, list | tuple) else [] if value in ("", "null", "~", "[]") else [value]
+        items = value if isinstance(value, list | tuple) else [] if value in EMPTY else [value]
         return [base / _home(item) for item in items]
     if isinstance(value, list):
         raise UsageError(f"{key} takes one value, not a list.")

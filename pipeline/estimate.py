@@ -12,6 +12,7 @@ import numpy as np
 from videoprose.common.errors import VideoError
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.sampling import sample_times
+from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.executors.job import usable_cores
 from videoprose.pipeline.engine.step import Policy
@@ -49,9 +50,7 @@ class Estimate:
 
     def __str__(self) -> str:
         shown = f", of which the model is shown about {self.shown_frames:,} frames" if self.shown_frames else ""
-        time_taken = (
-            f"{self.seconds / 3600:.1f} hours" if self.seconds > 5400 else f"{max(1, self.seconds / 60):.0f} min"
-        )
+        time_taken = roughly(self.seconds)
         lines = [
             f"{self.videos:,} videos, {self.hours:,.2f} hours. Features are taken from {self.frames:,} frames.",
             f"That is about {self.segments:,} segments{shown}.",
@@ -78,11 +77,7 @@ class Estimate:
 def estimate(family: Family, addresses: Sequence[str]) -> Estimate:
     """It loads no model, and writes nothing that stays."""
     config, found = family.config, list(find_videos(addresses, family.config.video_cache).values())
-    most = MOST_DOWNLOADED if any(video.source and video.source.is_remote for video in found) else MOST_PROBED
-    sample = found[:: -(-len(found) // most)]
-    with tempfile.TemporaryDirectory() as folder, Executor(config) as executor:
-        probing = Probing(Path(folder, "probes"), {each.id: each for each in sample}, config.features.decode_deadline)
-        probing.run(executor, Policy())
+    sample = (probing := probed_sample(found, config)).items
     videos, scale, features = probing.videos(), len(found) / len(sample), config.features
     durations = [video.duration or 0 for video in videos]
     rows = scale * sum(len(sample_times(each, features.rate, features.count)) for each in durations)
@@ -101,6 +96,18 @@ def estimate(family: Family, addresses: Sequence[str]) -> Estimate:
     totals = round(rows), round(segments), round(segments * shown)
     sent = heard / 3600 if config.hears_speech else None, getattr(family.own, "endpoint", None), config.speech.in_prompt
     return Estimate(*counts, scale * sum(durations) / 3600, *totals, cores, seconds, *sent, rate is not None)
+
+
+def probed_sample(found: Sequence[Video], config: CommonSettings) -> Probing:
+    most = MOST_DOWNLOADED if any(video.source and video.source.is_remote for video in found) else MOST_PROBED
+    sample = {each.id: each for each in found[:: -(-len(found) // most)]}
+    with tempfile.TemporaryDirectory() as folder, Executor(config) as executor:
+        (probing := Probing(Path(folder, "probes"), sample, config.features.decode_deadline)).run(executor, Policy())
+    return probing
+
+
+def roughly(seconds: float) -> str:
+    return f"{seconds / 3600:,.1f} hours" if seconds > 5400 else f"{max(1, seconds / 60):.0f} min"
 
 
 def _decoding_seconds(videos: Sequence[Video], deadline: float) -> float:

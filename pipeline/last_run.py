@@ -9,6 +9,7 @@ from typing import Any, Self
 from videoprose.common.errors import UsageError, check_format_version
 from videoprose.common.files import read_json, write_json
 from videoprose.common.settings import flatten
+from videoprose.pipeline.common_settings import NAMED, results_folder
 from videoprose.pipeline.config import NAME_OR_PATH, Layer, build_config, checked_layer
 from videoprose.pipeline.inputs.sources import is_url
 from videoprose.pipeline.settings import FIELDS, Config
@@ -18,7 +19,7 @@ FILE = "last_run.json"
 INPUT_KEYS = ("videos", "imported_features", "annotations", "splits")
 # These say where work runs and what it may contact, so they hold only for the command that names them.
 OF_ONE_COMMAND = (
-    *("out", "executor", "ray_address", "workers", "device", "max_failure_share"),
+    *("out", "name", "executor", "ray_address", "workers", "device", "max_failure_share"),
     *("served.endpoint", "served.key_variable"),
 )
 
@@ -63,6 +64,15 @@ class LastRun:
             [each if is_url(each) else os.path.normpath(here / each) for each in record.get("videos", ())],
             record.get("states", {}),
         )
+
+    @classmethod
+    def of_name(cls, out: Path, name: str | None) -> Self:
+        """A new name, or a first run without one, takes the inputs of the folder's latest run, and nothing else."""
+        if ((own := results_folder(out, name)) / FILE).exists():
+            return cls.read(own)
+        records = [*out.glob(FILE), *out.glob(f"{NAMED}/*/{FILE}")]
+        latest = cls.read(max(records, key=lambda path: path.stat().st_mtime_ns).parent) if records else cls()
+        return cls({key: latest.settings[key] for key in INPUT_KEYS if key in latest.settings}, inputs=latest.inputs)
 
     def server_not_named(self) -> UsageError:
         return UsageError(

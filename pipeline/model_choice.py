@@ -1,6 +1,6 @@
 """The model that `caption` is to use and its settings, from the command and from what the folder remembers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -9,11 +9,15 @@ from pydantic import ValidationError
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.settings import flatten, nest
+from videoprose.extract.imported import ImportedStream
 from videoprose.extract.settings import PUBLISHED, STREAMS, Recipe, recipe_differences
 from videoprose.models.bundle import DECODING, DESCRIPTION, WEIGHTS, Bundle, damaged_description, read_decoding
 from videoprose.pipeline.config import Layer, build_config, checked_layer
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, family_named, settings_for_model
+from videoprose.pipeline.inputs.feature_reader import FeatureReader
+from videoprose.pipeline.inputs.imported_names import names_in_each
+from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.last_run import LastRun, lasting
 from videoprose.pipeline.settings import Config
 
@@ -32,11 +36,6 @@ class Trained:
     @classmethod
     def read(cls, folder: Path) -> Self:
         files, bundle = files_of(folder), Bundle.read(folder)
-        if not bundle.recipes:
-            raise UserError(
-                f"{folder} was trained on imported features, so it can't caption raw video. Caption new features with "
-                "`pipeline run`, as its test split, or train a model from videos."
-            )
         try:
             settings = _as_trained(bundle) | flatten(read_decoding(folder), "captions.")
             Config.model_validate(nest(settings))
@@ -60,6 +59,19 @@ class Choice(NamedTuple):
     def check(self) -> None:
         """Damage should show now, and not after hours of extraction."""
         family_named(self.config.model)(self.config).check_model(self.bundle)
+
+    def check_inputs(self, imported: Sequence[Path]) -> None:
+        """Of videos, unless features are `imported`."""
+        if imported:
+            names = names_in_each([ImportedStream(source) for source in imported])
+            videos = [Video(video, imported_as=each) for video, each in names.items()]
+            family = family_named(self.config.model)(self.config)
+            family.check_features(self.bundle, FeatureReader(imported=imported), videos)
+        elif self.trained and not self.trained.bundle.recipes:
+            raise UserError(
+                f"{self.bundle} was trained on imported features, so it can't caption raw video. "
+                "Give it features of the same kind with --features, or train a model from videos."
+            )
 
 
 def files_of(bundle: Path) -> dict[str, bytes]:
@@ -134,7 +146,7 @@ def _for_bundle(trained: Trained, chosen: Layer) -> Config:
                 f"{folder} was trained with {recipe.backbone} from {bundle.backbone_weights.get(recipe.stream)}. "
                 f"Say where those weights are now: --set features.{recipe.stream}_weights=PATH."
             )
-    if differences := recipe_differences(trained_on, config.features.recipes()):
+    if trained_on and (differences := recipe_differences(trained_on, config.features.recipes())):
         raise UsageError(
             f"{folder} was trained on features of another recipe: {differences}. "
             "Leave the features settings out, and the bundle's own are used."
@@ -143,9 +155,10 @@ def _for_bundle(trained: Trained, chosen: Layer) -> Config:
 
 
 def _as_trained(bundle: Bundle) -> Layer:
-    recipes = [Recipe(**recipe) for recipe in bundle.recipes]
+    own = {"model": bundle.model, family_named(bundle.model).group: bundle.settings}
+    if not (recipes := [Recipe(**recipe) for recipe in bundle.recipes]):
+        return flatten(own)
     shared = recipes[0].model_dump(include={"rate", "count", "decode_size", "precision"}, exclude_none=True)
     backbones = dict.fromkeys(STREAMS) | {recipe.stream: recipe.backbone for recipe in recipes}
     weights = {f"{stream}_weights": Path(path) for stream, path in bundle.backbone_weights.items()}
-    own = {family_named(bundle.model).group: bundle.settings}
-    return flatten({"model": bundle.model, "features": {**shared, **backbones, **weights}, **own})
+    return flatten({"features": {**shared, **backbones, **weights}, **own})

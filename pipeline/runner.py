@@ -12,6 +12,7 @@ from videoprose.common.files import PARTIAL_SUFFIX, digest, read_json
 from videoprose.common.settings import flatten
 from videoprose.extract.store import DamagedFeaturesError
 from videoprose.pipeline import migrations
+from videoprose.pipeline.common_settings import NAMED
 from videoprose.pipeline.config import NAME_OR_PATH
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
@@ -27,7 +28,7 @@ from videoprose.pipeline.stages import STAGE_NAMES
 from videoprose.pipeline.stages.captions import HeldOutCaptions, NewCaptions
 from videoprose.pipeline.stages.evaluate import Evaluate
 from videoprose.pipeline.stages.features import Features
-from videoprose.pipeline.stages.raw_videos import LabelledVideos, NewVideos
+from videoprose.pipeline.stages.raw_videos import LabelledVideos, NewFeatures, NewVideos
 from videoprose.pipeline.stages.report import FolderReport
 from videoprose.pipeline.stages.train import Train
 from videoprose.pipeline.stages.triplets import Triplets
@@ -52,7 +53,10 @@ def build_stages(config: Config) -> list[Stage]:
     features, triplets = Features(folders["features"], raw_videos), Triplets(folders["triplets"], raw_videos)
     train = Train(folders["train"], features, triplets)
     captions = HeldOutCaptions(folders["captions"], raw_videos, features, train)
-    return [raw_videos, features, triplets, train, captions, Evaluate(folders["evaluate"], captions)]
+    evaluate = Evaluate(folders["evaluate"], captions)
+    for stage in (train, captions, evaluate):
+        stage.shown = config.results / stage.folder.name
+    return [raw_videos, features, triplets, train, captions, evaluate]
 
 
 def caption_stages(
@@ -60,7 +64,8 @@ def caption_stages(
 ) -> tuple[NewVideos, Features, NewCaptions, FolderReport]:
     """Of `caption`. They work in a hidden folder, which leaves `config.out` to the captions."""
     work = config.out / WORK_FOLDER
-    raw_videos = NewVideos(work / "raw_videos", family_named(config.model)(config, bundle), addresses)
+    kind = NewFeatures if config.imported_features else NewVideos
+    raw_videos = kind(work / "raw_videos", family_named(config.model)(config, bundle), addresses)
     features = Features(work / "features", raw_videos)
     captions = NewCaptions(work / "captions", features, bundle, CaptionFolder(config.out) if publishes else None, prune)
     return raw_videos, features, captions, FolderReport(work / "report", raw_videos, captions)
@@ -90,11 +95,11 @@ def run(
         if standing and not (force or retry_failed) and (finished := standing.recall()):
             for name, state in finished.states.items():
                 log.info("%s: up to date (%s)", name, state.detail)
-            asked_as.write(config.out)
-            return Outcome([], finished.failures, read_json(config.out / "06_evaluate/metrics.json"))
+            asked_as.write(config.results)
+            return Outcome([], finished.failures, read_json(config.results / "06_evaluate/metrics.json"))
         migrations.before_work(stages := build_stages(config))
         check_stages(stages := stages[chosen.start : chosen.stop])
-        asked_as.write(config.out)
+        asked_as.write(config.results)
         _remove_scratch_files(config.out)
         outcome = drive(stages, config, [*(config.imported_features or [config.videos])], force, retry_failed)
         if standing:
@@ -139,7 +144,7 @@ def status(config: Config) -> dict[str, State]:
 
 def _remove_scratch_files(out: Path) -> None:
     """What a kill left half-written. The feature store may be shared with a live run, so it is left alone."""
-    for pattern in ("0[13-6]_*", "0[4-6]_*/runs/*"):
+    for pattern in ("0[13-6]_*", "0[4-6]_*/runs/*", f"{NAMED}/*/0[4-6]_*"):
         for path in out.glob(f"{pattern}/.*{PARTIAL_SUFFIX}"):
             if path.is_dir():
                 shutil.rmtree(path)

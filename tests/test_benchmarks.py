@@ -37,15 +37,11 @@ def test_every_other_benchmark_imports():
 
 
 @pytest.mark.slow
-def test_an_ablation_trains_only_its_new_rows(fresh, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setenv("PATH", "")  # no METEOR
-        table = "settings: {captions.search: beam}\nrows:\n  plain: {sfg.anchors: 0}\n"
-        (fresh / "table.yaml").write_text(table)
-        command = (BENCHMARKS / "ablation.py", "table.yaml", "--config", "pipeline.yaml", "--out", "out")
-        first = python(*command, cwd=fresh.root)
-        (fresh / "table.yaml").write_text(table + "  grouped:\n")
-        second = python(*command, cwd=fresh.root)
-    assert second.stdout.startswith(first.stdout)
-    assert second.stdout.splitlines()[-1].startswith("| grouped |")
-    assert second.stderr.count("epoch 1:") == 1
+def test_broken_sentences_are_counted_by_their_fault(tmp_path):
+    whole = "A man is walking to the car. The man got up. Add the salt."
+    broken = "A man in front of the house. A man is walking to the. Two men are talking to a man."
+    (tmp_path / "said.csv").write_text(f"video,caption\na,{whole}\nb,{broken}\n")
+    assert python(BENCHMARKS / "broken.py", "said.csv", cwd=tmp_path).stdout == (
+        "said.csv: 6 sentences; broken 50.0%, no finite verb 16.7%, ends on a function word 16.7%, "
+        "brings its actor in again 16.7%\n"
+    )

@@ -18,11 +18,13 @@ from videoprose.models.caption_model import CaptionModel, DecodingState
 from videoprose.models.decoding.rules import Rules
 from videoprose.models.settings import DecodingSettings
 from videoprose.models.text.ngrams import count_unseen
+from videoprose.models.text.sentence import Length
 from videoprose.models.text.vocabulary import END, START, STOP
 
 CANDIDATE_TEMPERATURE = 0.5  # candidates must read well; the voters, at 1, need only be typical
 CANDIDATE_STOP_PENALTY = 0.7  # cooling favours stopping, and a candidate can't win with words that it lacks
 LENGTH_SIGMA = 4.0
+MOST_STRETCH = 1.5
 ORDERS = range(1, 5)
 
 Vector = dict[tuple[int, ...], float]
@@ -35,10 +37,12 @@ def consensus_search(model: CaptionModel, video: Videos, settings: DecodingSetti
     while words[-1] != END and len(words) <= settings.max_words:
         sampled = _sample_sentences(model, state, words, settings, rules, generator)
         candidates, voters = sampled[: len(sampled) // 2], sampled[len(sampled) // 2 :]
-        if not (closed := [each for each in candidates if each[-1] in (STOP, END)]):
+        if not (closed := list({tuple(each): each for each in candidates if each[-1] in (STOP, END)}.values())):
             return words[1:] + candidates[0]
         fluencies = [(1 - settings.fluency) ** count_unseen(each, model.ngrams) for each in closed]
-        *sentence, _ = closed[int(np.argmax(np.multiply(_agreements(closed, voters, rarity), fluencies)))]
+        aim = _length_to_aim_for(voters, words, model.planned_length(state))
+        fits = [math.exp(-((len(each) - aim) ** 2) / (2 * LENGTH_SIGMA**2)) for each in closed]
+        *sentence, _ = closed[int(np.argmax(np.prod([_agreements(closed, voters, rarity), fits, fluencies], 0)))]
         goes_on = sum(each[-1] == STOP for each in voters) > len(voters) / 2
         for word in (*sentence, STOP if goes_on else END):
             if goes_on:
@@ -58,26 +62,26 @@ def _sample_sentences(
     """Next sentences, each with its STOP or END: the candidates, and then as many voters."""
     count, device = settings.consensus_samples, model.device
     sampling = torch.arange(count, device=device)
-    state = DecodingState(state.fixed, state.moving)
-    state.keep(torch.zeros_like(sampling))
-    words = torch.tensor([prefix], device=device).expand(count, -1)
+    branch = torch.zeros_like(sampling)  # samples that agree so far share one
+    state, words = state.branched(branch[:1]), torch.tensor([prefix], device=device)
     sentences: dict[int, list[int]] = {}
-    while len(sampling):
+    while True:
         scores = model.step(state, words).float()
-        is_candidate = (sampling < count // 2)[:, None]
         polished = scores.clone()
         rules.forbid_broken_prose(polished, words)
         rules.forbid_repeats(polished, words)
         polished[:, [STOP, END]] -= CANDIDATE_STOP_PENALTY
-        scores = torch.where(is_candidate, polished / CANDIDATE_TEMPERATURE, scores)
-        draws = torch.rand(count, 1, generator=generator).to(device)[sampling]
-        words = torch.cat([words, _draw(scores, draws)], 1)
-        done = (words[:, -1] == STOP) | (words[:, -1] == END) | (words.shape[1] > settings.max_words)
-        if done.any():
-            sentences.update(zip(sampling[done].tolist(), words[done, len(prefix) :].tolist(), strict=True))
-            sampling, words = sampling[~done], words[~done]
-            state.keep(~done)
-    return [sentences[number] for number in range(count)]
+        candidates, voters = branch[sampling < count // 2], branch[sampling >= count // 2]
+        uniform = torch.rand(count, 1, generator=generator).to(device)[sampling]
+        drawn = _draw(torch.cat([polished[candidates] / CANDIDATE_TEMPERATURE, scores[voters]]), uniform)
+        longer = torch.cat([words[branch], drawn], 1)
+        done = (drawn[:, 0] == STOP) | (drawn[:, 0] == END) | (longer.shape[1] > settings.max_words)
+        sentences.update(zip(sampling[done].tolist(), longer[done, len(prefix) :].tolist(), strict=True))
+        if done.all():
+            return [sentences[number] for number in range(count)]
+        size = scores.shape[1]
+        sampling, (grown, branch) = sampling[~done], (branch * size + drawn[:, 0])[~done].unique(return_inverse=True)
+        state, words = state.branched(grown // size), torch.cat([words[grown // size], grown[:, None] % size], 1)
 
 
 def _draw(scores: Tensor, uniform: Tensor) -> Tensor:
@@ -86,18 +90,24 @@ def _draw(scores: Tensor, uniform: Tensor) -> Tensor:
     return torch.searchsorted(cumulative, (1 - uniform) * cumulative[:, -1:])  # above 0, so never a forbidden word
 
 
+def _length_to_aim_for(voters: list[list[int]], written: list[int], planned: Length | None) -> float:
+    """With its closing mark. Fluency favours short sentences, so over a paragraph a shortfall is made up."""
+    usual = sum(map(len, voters)) / len(voters)
+    if planned is None:
+        return usual
+    left = planned.words + planned.sentences - (len(written) - 1)
+    return float(
+        np.clip(left / max(1, planned.sentences - written.count(STOP)), usual / MOST_STRETCH, usual * MOST_STRETCH)
+    )
+
+
 def _agreements(candidates: list[list[int]], voters: list[list[int]], rarity: Sequence[float]) -> list[float]:
     """The mean cosine of n-gram counts, in which rare words count for more, as in CIDEr."""
     pooled: Counter[tuple[int, ...]] = Counter()
     for voter in voters:
         pooled.update(_unit_vector(voter[:-1], rarity))
-    mean_length = sum(map(len, voters)) / len(voters)
-
-    def agreement(candidate: list[int]) -> float:
-        shared = sum(weight * pooled[gram] for gram, weight in _unit_vector(candidate[:-1], rarity).items())
-        return shared * math.exp(-((len(candidate) - mean_length) ** 2) / (2 * LENGTH_SIGMA**2))
-
-    return list(map(agreement, candidates))
+    vectors = (_unit_vector(candidate[:-1], rarity) for candidate in candidates)
+    return [sum(weight * pooled[gram] for gram, weight in vector.items()) for vector in vectors]
 
 
 def _unit_vector(words: list[int], rarity: Sequence[float]) -> Vector:

@@ -20,7 +20,8 @@ def describe(
 ) -> list[list[str]]:
     """The sentences of each video."""
     model.eval()
-    rules, inputs = Rules(vocabulary, settings.block_ngrams), [thinned(rows, model.max_frames) for rows in videos]
+    rules = Rules(vocabulary, model.roles, settings.block_ngrams)
+    inputs = [thinned(rows, model.max_frames) for rows in videos]
     if settings.search == "consensus":
         found = [consensus_search(model, Videos.stack([rows], model.device), settings, rules) for rows in inputs]
     else:

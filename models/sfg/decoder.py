@@ -40,11 +40,11 @@ class Layer(nn.Module):
 
 
 class Decoder(nn.Module):
-    def __init__(self, settings: SFGSettings) -> None:
+    def __init__(self, settings: SFGSettings, feature_width: int) -> None:
         super().__init__()
         self.width = settings.width
         self.sources = ["frames", "anchors"] if settings.anchors and settings.fusion != "none" else ["frames"]
-        self.plan = SentencePlan(settings.width, settings.heads) if settings.sentence_plan else None
+        self.plan = SentencePlan(settings.width, settings.heads, feature_width) if settings.sentence_plan else None
         self.dropout = nn.Dropout(settings.dropout)
         self.layers = nn.ModuleList(Layer(settings, self.sources) for _ in range(settings.decoder_layers))
         self.norm = nn.LayerNorm(settings.width)
@@ -53,7 +53,7 @@ class Decoder(nn.Module):
         """Lay out the plan, and project the video's keys and values once for all words."""
         fixed = {}
         if self.plan is not None:
-            fixed["sentence_counts"], scenes = self.plan.lay_out(features, real, counts)
+            fixed["lengths"], scenes = self.plan.lay_out(features, real, counts)
             fixed |= {f"{each}.scene": scenes.gather(1, getattr(encoding, each).rows) for each in self.sources}
         for source in self.sources:
             frames = getattr(encoding, source)
@@ -76,7 +76,7 @@ class Decoder(nn.Module):
             source: torch.where(state.fixed[f"{source}.real"], 0.0, -1e9)[:, None, None] for source in self.sources
         }
         if self.plan is not None:
-            counts, sentence = state.fixed["sentence_counts"], (words == STOP).cumsum(1)[:, new]
+            counts, sentence = state.fixed["lengths"][:, 0].long(), (words == STOP).cumsum(1)[:, new]
             # Words are counted from the start of their own sentence, so every sentence teaches every other.
             positions = positions - (positions * ((words == STOP) | (words == START))).cummax(1).values
             embedded = embedded + self.plan.embed(sentence, counts)

@@ -15,6 +15,7 @@ from videoprose.models.sfg.decoder import Decoder
 from videoprose.models.sfg.encoder import Encoder, Encoding, Triplets
 from videoprose.models.sfg.losses import inter_loss, intra_loss, unit_mean
 from videoprose.models.sfg.reading import grouping_insight, sentence_shares
+from videoprose.models.text.sentence import Length
 from videoprose.models.text.vocabulary import PAD, STOP
 
 
@@ -27,13 +28,13 @@ class SFG(CaptionModel):
         self.word_bias = nn.Parameter(torch.zeros(vocabulary_size))
         self.triplet_projection = nn.Linear(settings.width, settings.width)
         self.encoder = Encoder(settings, stream_widths)
-        self.decoder = Decoder(settings)
+        self.decoder = Decoder(settings, sum(stream_widths))
 
-    def calibrate(self, rows_of: Callable[[int], Rows], sentence_counts: Sequence[float]) -> None:
-        super().calibrate(rows_of, sentence_counts)
+    def calibrate(self, rows_of: Callable[[int], Rows], lengths: Sequence[Length]) -> None:
+        super().calibrate(rows_of, lengths)
         if self.decoder.plan is not None:
-            videos = (torch.from_numpy(rows_of(video)).to(self.device) for video in range(len(sentence_counts)))
-            self.decoder.plan.fit(map(self.normalise, videos), sentence_counts)
+            videos = (torch.from_numpy(rows_of(video)).to(self.device) for video in range(len(lengths)))
+            self.decoder.plan.fit(map(self.normalise, videos), lengths)
 
     def forward(self, batch: Batch) -> Prediction:
         triplets = self._embed_triplets(batch.triplets)
@@ -55,6 +56,10 @@ class SFG(CaptionModel):
 
     def step(self, state: DecodingState, words: Tensor) -> Tensor:
         return self.logits(self.decoder(state, words, self.embed(words[:, -1:]))[:, 0])
+
+    def planned_length(self, state: DecodingState) -> Length | None:
+        length = Length(*state.fixed["lengths"][0].tolist()) if self.decoder.plan is not None else None
+        return length if length and length.words > 0 else None
 
     def explain(self, video: Videos, words: Tensor, spelled: Sequence[str]) -> tuple[Rows, Insight]:
         features, sentence = self.normalise(video.rows), (words == STOP).cumsum(1)

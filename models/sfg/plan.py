@@ -10,48 +10,56 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from videoprose.models.rows import Rows
 from videoprose.models.scenes import Scenes
+from videoprose.models.text.sentence import Length
 
 MOST_REMAINING = 2
 SCENE_PRICES = (2.0, 3.0, 4.5, 7.0)
 MOST_SCENES = 20
+CONTENT_RIDGE = 4.0  # for each feature, since together they say only a little
 
 
 class SentencePlan(nn.Module):
-    count_weights: Tensor
-    count_range: Tensor
+    count_weights: Tensor  # [sentences and words, cues]
+    count_range: Tensor  # of sentences
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, feature_width: int) -> None:
         super().__init__()
         self.remaining = nn.Embedding(MOST_REMAINING + 1, width)
         self.opening = nn.Embedding(2, width)
         for embedding in (self.remaining, self.opening):
             nn.init.normal_(embedding.weight, std=0.3)
         self.log_focus = nn.Parameter(torch.linspace(2.3, 1.3, heads))  # from a strict head to a looser one
-        self.register_buffer("count_weights", torch.zeros(3 + len(SCENE_PRICES)))
+        self._ridge = [0.0, *[1.0] * (2 + len(SCENE_PRICES)), *[CONTENT_RIDGE * feature_width] * feature_width]
+        self.register_buffer("count_weights", torch.zeros(len(Length._fields), len(self._ridge)))
         self.register_buffer("count_range", torch.ones(2))
 
-    def fit(self, videos: Iterable[Tensor], sentence_counts: Sequence[float]) -> None:
-        """Ridge regression of the sentence count on the video's length and its numbers of scenes."""
-        cues = torch.tensor([_cues(rows.cpu().numpy()) for rows in videos], dtype=torch.float64)
-        counts = torch.tensor(sentence_counts, dtype=torch.float64)
-        ridge = torch.eye(cues.shape[1])
-        ridge[0, 0] = 0
-        self.count_weights.copy_(torch.linalg.solve(cues.T @ cues + ridge, cues.T @ counts))
-        self.count_range.copy_(torch.stack([counts.min(), counts.max()]))
+    def fit(self, videos: Iterable[Tensor], lengths: Sequence[Length]) -> None:
+        """Ridge regression of a caption's length on the video's, on its numbers of scenes and on its mean row."""
+        cues = torch.from_numpy(np.stack([_cues(rows.cpu().numpy()) for rows in videos]))
+        counts = torch.tensor(lengths, dtype=torch.float64)
+        self.count_weights.copy_(
+            torch.linalg.solve(cues.T @ cues + torch.tensor(self._ridge).diag(), cues.T @ counts).T
+        )
+        self.count_range.copy_(torch.stack(counts[:, 0].aminmax()))
 
     def lay_out(self, features: Tensor, real: Tensor, counts: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Each video's sentence count [videos], estimated unless it is given, and each row's scene [videos, rows]."""
+        """Each video's sentences and words [videos, 2], and each row's scene [videos, rows].
+
+        Given `counts` of sentences are taken as they are, and then no number of words is planned.
+        """
         videos = [rows[kept].cpu().numpy() for rows, kept in zip(features, real, strict=True)]
+        words = features.new_zeros(len(videos))
         if counts is None:
-            cues = features.new_tensor([_cues(rows) for rows in videos])
-            counts = (cues @ self.count_weights).clamp(*self.count_range).round().long()
+            sentences, words = self.count_weights @ features.new_tensor(np.stack(list(map(_cues, videos)))).T
+            counts = sentences.clamp(*self.count_range).round().long()
         scenes = [Scenes(rows).of_each_row(count) for rows, count in zip(videos, counts.tolist(), strict=True)]
         by_row = torch.from_numpy(np.concatenate(scenes)).to(real.device)
-        return counts, torch.zeros_like(real, dtype=torch.long).masked_scatter(real, by_row)
+        return torch.stack([counts, words], 1), torch.zeros_like(real, dtype=torch.long).masked_scatter(real, by_row)
 
     def embed(self, sentence: Tensor, counts: Tensor) -> Tensor:
         """`sentence` [videos, words] numbers each word's sentence from 0."""
@@ -63,5 +71,6 @@ class SentencePlan(nn.Module):
         return -self.log_focus.exp()[:, None, None] * (scene[:, None] - sentence[..., None]).abs()[:, None]
 
 
-def _cues(rows: Rows) -> list[float]:
-    return [1, len(rows), math.log(len(rows)), *Scenes(rows).natural_counts(SCENE_PRICES, MOST_SCENES)]
+def _cues(rows: Rows) -> NDArray[np.float64]:
+    scene_counts = Scenes(rows).natural_counts(SCENE_PRICES, MOST_SCENES)
+    return np.concatenate([[1, len(rows), math.log(len(rows))], scene_counts, rows.mean(0)])

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 # "t-shirt", "man's" and "2.5" are one word each. Other punctuation is not modelled.
 WORD = re.compile(r"\d+(?:[.,:]\d+)+|\w+(?:['-]\w+)*")
@@ -31,3 +31,10 @@ class Sentence:
 
 
 Paragraph = list[Sentence]
+
+
+class Length(NamedTuple):
+    """Of a paragraph."""
+
+    sentences: float
+    words: float

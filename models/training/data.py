@@ -14,7 +14,8 @@ from videoprose.models.batch import Batch, Videos
 from videoprose.models.caption_model import CaptionModel
 from videoprose.models.rows import Rows, thinned
 from videoprose.models.settings import TrainSettings
-from videoprose.models.text.sentence import Paragraph, Sentence
+from videoprose.models.text.grammar import word_roles
+from videoprose.models.text.sentence import Length, Paragraph, Sentence
 from videoprose.models.text.vocabulary import PAD, SPECIAL, Vocabulary
 from videoprose.models.training.negatives import NegativeSampler
 
@@ -50,10 +51,12 @@ class TrainingData:
         self._cache: dict[int, Rows] = {}
         self._cached_bytes = 0
         self.pairs: list[Pair] = []
-        self.sentence_counts: list[float] = []
+        self.lengths: list[Length] = []  # by video, the mean of its captions'
+        self.roles = word_roles([each for video in captions for paragraph in video for each in paragraph], vocabulary)
         for video, paragraphs in enumerate(captions):
             kept = [shortened(paragraph, settings.max_words) for paragraph in paragraphs]
-            self.sentence_counts.append(sum(map(len, kept)) / len(kept))
+            words = sum(len(sentence.words) for paragraph in kept for sentence in paragraph)
+            self.lengths.append(Length(sum(map(len, kept)) / len(kept), words / len(kept)))
             self.pairs += [
                 Pair(video, vocabulary.encode(paragraph), [vocabulary.known(part.triplet) for part in paragraph])
                 for paragraph in kept
@@ -77,7 +80,7 @@ class TrainingData:
 
         The videos behind an `earlier` rarity count too. No caption has padding, so its rarity tells their number.
         """
-        videos, videos_with = len(self.sentence_counts) + 1, torch.zeros(len(self._model.rarity))
+        videos, videos_with = len(self.lengths) + 1, torch.zeros(len(self._model.rarity))
         if earlier is not None:
             videos += round(earlier[PAD].exp().item()) - 1
             videos_with[: len(earlier)] = (earlier[PAD] - earlier).exp().round()
@@ -119,7 +122,7 @@ class TrainingData:
         from spacy.lang.en.stop_words import STOP_WORDS
 
         stopwords = {*range(len(SPECIAL)), *vocabulary.known(STOP_WORDS)}
-        return NegativeSampler(((pair.video, pair.words) for pair in self.pairs), len(self.sentence_counts), stopwords)
+        return NegativeSampler(((pair.video, pair.words) for pair in self.pairs), len(self.lengths), stopwords)
 
 
 def _pad_triplets(paragraphs: list[list[list[int]]]) -> Tensor:

@@ -17,6 +17,7 @@ def inherit(model: CaptionModel, earlier: CaptionModel) -> None:
         parameter.copy_(learned if learned.shape == parameter.shape else _with_new_words(learned, vectors))
     model.normalise.adopt(earlier.normalise)
     model.ngrams = earlier.ngrams
+    model.roles[: len(earlier.roles)] = earlier.roles
 
 
 def _with_new_words(learned: Tensor, vectors: Tensor) -> Tensor:

@@ -5,23 +5,26 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+STANDARD_ERRORS = 2
+
 
 @dataclass
 class Standing:
-    best_epoch: int = 0
-    best_scores: list[float] = field(default_factory=list)  # per validation video
+    best_epoch: int = 0  # the latest that is not clearly behind
+    best_scores: list[float] = field(default_factory=list)  # the highest so far, per validation video
     epochs_behind: int = 0
 
     def record(self, epoch: int, scores: Sequence[float]) -> bool:
-        """Returns whether this epoch is the new best. A tie goes to the later, as does having no validation at all.
+        """Returns whether this epoch is the one to keep, which it is unless it clearly trails the highest scores.
 
-        An epoch counts as behind only if it trails the best by more than the standard error of the difference, taken
-        video by video. A small validation split has a large error, so its noise stops nothing.
+        CIDEr is noisy, and blind to grammar: an early epoch that can't yet write a sentence may top it by luck. So the
+        gap is measured against its standard error, video by video.
         """
-        if not self.best_scores or np.mean(scores) >= np.mean(self.best_scores):
-            self.best_epoch, self.best_scores, self.epochs_behind = epoch, list(scores), 0
-            return True
-        gaps = np.subtract(self.best_scores, scores)
-        clearly_behind = len(gaps) > 1 and gaps.mean() > gaps.std(ddof=1) / np.sqrt(len(gaps))
-        self.epochs_behind = self.epochs_behind + 1 if clearly_behind else 0
-        return False
+        gaps = np.subtract(self.best_scores or scores, scores)
+        if len(gaps) > 1 and gaps.mean() > STANDARD_ERRORS * gaps.std(ddof=1) / np.sqrt(len(gaps)):
+            self.epochs_behind += 1
+            return False
+        self.best_epoch, self.epochs_behind = epoch, 0
+        if gaps.sum() <= 0:
+            self.best_scores = list(scores)
+        return True

@@ -61,8 +61,9 @@ class Trainer:
         return bool(self.history)
 
     def start(self, earlier_rarity: Tensor | None = None) -> None:
-        self.model.calibrate(self.data.rows, self.data.sentence_counts)
+        self.model.calibrate(self.data.rows, self.data.lengths)
         self.model.rarity.copy_(self.data.word_rarity(earlier_rarity))
+        self.model.roles |= self.data.roles.to(self.model.device)
         written = ngrams.commonest(pair.words for pair in self.data.pairs).to(self.model.device)
         self.model.ngrams = torch.cat([self.model.ngrams, written]).unique()
         self.averaged.load_state_dict(self.model.state_dict())
@@ -76,6 +77,7 @@ class Trainer:
             if self.standing.record(epoch, scores):
                 self.best.load_state_dict(self.averaged.state_dict())
             record["validation_cider"] = round(float(np.mean(scores)), 3) if len(scores) else None
+            record["kept_epoch"] = self.standing.best_epoch
             self.history.append({**record, "seconds": round(time.monotonic() - started, 2)})
             self._save()
             yield self.history[-1]

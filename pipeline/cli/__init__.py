@@ -10,10 +10,10 @@ from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.pipeline.cli import search, view
+from videoprose.pipeline.presets import PRESETS, TABLES
 from videoprose.pipeline.stages import STAGE_NAMES
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
-PRESETS = sorted(path.stem for path in Path(__file__).parent.with_name("presets").glob("*.yaml"))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -60,13 +60,27 @@ def _parser() -> argparse.ArgumentParser:
     ):
         run.add_argument(flag, dest=name, choices=STAGE_NAMES, metavar="STAGE", help=f"{purpose} one of: %(choices)s")
     run.add_argument("--force", action="store_true", help="redo these stages even where they are up to date")
-    _add_project_flags(run)
-    _add_execution_flags(run)
-    _add_project_flags(command("status", "say of each stage whether it is done, partial or stale, and why"))
+    run.add_argument(
+        "--dry-run", action="store_true", help="only say what is matched and missing, and the time to expect"
+    )
+    status = command("status", "say of each stage whether it is done, partial or stale, and why")
+
+    ablate = command("ablate", "train and score each row of a table of settings, over several seeds")
+    ablate.add_argument("table", metavar="TABLE", help=f"a YAML file, or a paper's: {', '.join(TABLES)}")
+    ablate.add_argument("--seeds", type=int, default=3, metavar="N", help="how often each row is trained; default: 3")
+    ablate.add_argument("--row", action="append", default=[], metavar="NAME", help="only this row; repeatable")
+    for each in (run, status):
+        each.add_argument("--name", help="keep this run's model, captions and scores apart, in named/NAME under --out")
+    for each in (run, status, ablate):
+        _add_project_flags(each)
+    for each in (run, ablate):
+        _add_execution_flags(each)
 
     caption = command("caption", "caption new videos, with a model that you trained or a pretrained one")
     caption.add_argument("paths", nargs="*", metavar="PATH", help="videos, folders of them, or s3://bucket/prefix")
     caption.add_argument("--list", type=Path, metavar="FILE", help="more of them, a line each")
+    features = "features in place of videos, repeated for each stream, for an SFG or SGN that was trained on their like"
+    caption.add_argument("--features", action="append", default=[], metavar="PATH", help=features)
     caption.add_argument("--dry-run", action="store_true", help="only say how much there is, and how long it will take")
     models = "small, medium, large, a hub name or folder, or a bundle such as artifacts/04_train/model"
     caption.add_argument("--model", help=f"{models}; default: the one that --out has used, or the largest that suits")
@@ -107,7 +121,7 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as pretrained.model=DIR")
 
     init = command("init", "write a commented pipeline.yaml")
-    init.add_argument("--preset", type=str.lower, choices=PRESETS, help="a paper's settings for this benchmark")
+    init.add_argument("--preset", type=str.lower, choices=PRESETS, metavar="NAME", help="one of: %(choices)s")
     demo = command("demo", "draw a toy project to try the other commands on")
     demo.add_argument("folder", nargs="?", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
     return parser
@@ -117,8 +131,14 @@ def _add_scoring_flags(parser: argparse.ArgumentParser, required: bool) -> None:
     parser.add_argument(
         "--references", type=Path, action="append", required=required, metavar="FILE", help="repeatable"
     )
+    _add_splits_flag(parser)
     parser.add_argument("--protocol", type=str.lower, choices=("coco", "paragraph"), default="paragraph")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="encoding, or columns.*")
+
+
+def _add_splits_flag(parser: argparse.ArgumentParser) -> None:
+    lists = "a table of video and split, or a list of ids with train, val or test in its name; repeatable"
+    parser.add_argument("--splits", action="append", metavar="FILE", help=lists)
 
 
 def _add_settings_flags(parser: argparse.ArgumentParser, config_help: str) -> None:
@@ -142,7 +162,8 @@ def _add_project_flags(parser: argparse.ArgumentParser) -> None:
         help="features made elsewhere, repeated for each stream: .h5, a folder of .npy, or a path with {id}",
     )
     parser.add_argument("--annotations", action="append", metavar="FILE", help="repeatable; default: captions.csv")
-    parser.add_argument("--splits", metavar="FILE", help="a table of video and split, which overrides the annotations")
+    _add_splits_flag(parser)
+    parser.add_argument("--preset", type=str.lower, choices=PRESETS, metavar="NAME", help="one of: %(choices)s")
     parser.add_argument(
         "--model",
         metavar="NAME",

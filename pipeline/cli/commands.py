@@ -3,11 +3,12 @@
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
-from videoprose.pipeline.cli.flags import CONFIG_FILE, caption_settings, project_config
+from videoprose.pipeline.cli.flags import CONFIG_FILE, ablation_settings, caption_settings, project_config
 from videoprose.pipeline.cli.search import search as search
 from videoprose.pipeline.cli.view import view as view
 from videoprose.pipeline.config import parse_assignments
@@ -26,7 +27,10 @@ def run(options: Namespace) -> int:
     config, asked_as = project_config(options)
     from videoprose.eval.summary import summary
     from videoprose.pipeline import runner
+    from videoprose.pipeline.dry_run import findings
 
+    if options.dry_run:
+        return _print_findings(findings(config))
     first, last = options.only or options.first or STAGE_NAMES[0], options.only or options.last or STAGE_NAMES[-1]
     with _results_only():
         outcome = runner.run(config, first, last, options.force, options.retry_failed, asked_as)
@@ -39,11 +43,23 @@ def run(options: Namespace) -> int:
             ("Captions", "05_captions/captions.json"),
             ("Report", "06_evaluate/report.html"),
         ):
-            print(f"{label + ':':10}{config.out / path}")
-    if outcome.failures:
-        failed = len(outcome.failures)
-        log.warning("%d of the videos failed; see failures.jsonl in the stages' folders. %s", failed, RETRY_HINT)
-    return SOME_VIDEOS_FAILED if outcome.failures else DONE
+            print(f"{label + ':':10}{config.results / path}")
+    return _status_after(outcome.failures)
+
+
+def ablate(options: Namespace) -> int:
+    from videoprose.pipeline.ablation.plan import read_table
+    from videoprose.pipeline.ablation.tables import write_tables
+    from videoprose.pipeline.ablation.work import run_all
+
+    table = read_table(options.table).only(options.row)
+    configs = table.configs(*ablation_settings(options), options.seeds)
+    with _results_only():
+        results, failures = run_all(configs, options.retry_failed)
+    folder = next(iter(configs.values())).out / "ablations"
+    print(write_tables(results, folder / table.name), end="")
+    log.info("The table is in %s, as %s.md, .csv and .tex.", folder, table.name)
+    return _status_after(failures)
 
 
 def status(options: Namespace) -> int:
@@ -64,15 +80,18 @@ def caption(options: Namespace) -> int:
     from videoprose.pipeline.captioner import Captioner
     from videoprose.pipeline.outputs.writers import REPORT
 
-    if not (paths := [*options.paths, *(read_list(options.list) if options.list else ())]):
+    paths = [*options.paths, *(read_list(options.list) if options.list else ())]
+    if not (paths or options.features):
         raise UsageError("Name some videos, a folder or a bucket, or a file that lists them with --list.")
+    if options.features and options.dry_run:
+        raise UsageError("--dry-run is for videos. Features take about a second each, so drop it.")
     captioner = Captioner(options.model, *caption_settings(options))
     if options.dry_run:
         print(captioner.estimate(paths, options.out, options.reset))
         return DONE
     with _results_only():
         captions = captioner.caption(
-            paths, options.out, options.retry_failed, options.force, options.prune, options.reset
+            paths, options.out, options.retry_failed, options.force, options.prune, options.reset, options.features
         )
     written = [each for each in captions if (each.sentences or each.failure is None) and not each.older]
     if some_failed := any(each.failure for each in captions):
@@ -90,9 +109,7 @@ def caption(options: Namespace) -> int:
 def doctor(options: Namespace) -> int:
     from videoprose.pipeline.cli.doctor import findings
 
-    for label, finding in findings(options.model, *caption_settings(options)):
-        print(f"{label:10}{finding}", flush=True)
-    return DONE
+    return _print_findings(findings(options.model, *caption_settings(options)))
 
 
 def evaluate(options: Namespace) -> int:
@@ -141,6 +158,18 @@ def demo(options: Namespace) -> int:
 
     write_demo(options.folder)
     print(f"Wrote the demo to {options.folder}. Next: pipeline run --config {options.folder / CONFIG_FILE}")
+    return DONE
+
+
+def _status_after(failures: Collection[str]) -> int:
+    if failures:
+        log.warning("%d of the videos failed; see failures.jsonl in the stages' folders. %s", len(failures), RETRY_HINT)
+    return SOME_VIDEOS_FAILED if failures else DONE
+
+
+def _print_findings(findings: Iterable[tuple[str, str]]) -> int:
+    for label, finding in findings:
+        print(f"{label:10}{finding}", flush=True)
     return DONE
 
 

@@ -18,6 +18,7 @@ from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, settings_for_model
 from videoprose.pipeline.inputs.sources import is_url
 from videoprose.pipeline.last_run import INPUT_KEYS, LastRun, described, inputs_of, lasting, portable
+from videoprose.pipeline.presets.reading import read_preset
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.unused import check_use, matching, tell_recalled, unused
 
@@ -46,9 +47,10 @@ def project_config(options: Namespace) -> tuple[Config, LastRun]:
     file = options.config or (CONFIG_FILE if CONFIG_FILE.exists() else None)
     in_file = read_config_file(file) if file else {}
     named = _project_flags(options, in_file)
-    out = (default_paths(file.parent if file else Path()) | in_file | named)["out"]
+    where = default_paths(file.parent if file else Path()) | in_file | named
+    out, name = where["out"], build_config({"name": where.get("name")}).name
     migrations.on_opening(out)
-    last = LastRun() if options.reset else LastRun.read(out)
+    last = LastRun() if options.reset else LastRun.of_name(out, name)
 
     carries_on, told = _sets_nothing(named, options.config, last), {}
     if carries_on and last.file and not options.config and not (file and file.resolve() == last.file.resolve()):
@@ -74,6 +76,18 @@ def project_config(options: Namespace) -> tuple[Config, LastRun]:
     return config, LastRun(flags, config.endpoint, file, in_file, inputs_of(config))
 
 
+def ablation_settings(options: Namespace) -> tuple[Layer, Layer]:
+    """Those that a table's own settings win over, and those that win over them. Nothing is recalled."""
+    file = options.config or (CONFIG_FILE if CONFIG_FILE.exists() else None)
+    in_file = read_config_file(file) if file else {}
+    named = _project_flags(Namespace(**vars(options) | {"preset": None, "name": None}), in_file)
+    project = default_paths(file.parent if file else Path()) | _for_endpoint(in_file, named)
+    project |= read_preset(options.preset) if options.preset else {}
+    if "videos" in named:
+        project.pop("imported_features", None)
+    return project, named
+
+
 def caption_settings(options: Namespace) -> tuple[Layer, Layer]:
     """Those of --set and the other flags, and those of the file."""
     if options.config is None and CONFIG_FILE.exists():
@@ -88,11 +102,11 @@ def caption_settings(options: Namespace) -> tuple[Layer, Layer]:
 def _project_flags(options: Namespace, in_file: Layer) -> Layer:
     if options.videos and options.imported_features:
         raise UsageError("--features takes the place of --videos. Drop one of them.")
-    for path in filter(None, [options.videos, options.splits, *(options.annotations or ())]):
+    for path in filter(None, [options.videos, *(options.splits or ()), *(options.annotations or ())]):
         if not is_url(path) and not Path(path).exists():
             raise UserError(f"{path} does not exist. Check the path.")
-    assigned = parse_assignments(options.set)
-    flags = {key: getattr(options, key) for key in (*INPUT_KEYS, "model", "out")} | _shared_flags(options)
+    assigned = (read_preset(options.preset) if options.preset else {}) | parse_assignments(options.set)
+    flags = {key: getattr(options, key) for key in (*INPUT_KEYS, "model", "out", "name")} | _shared_flags(options)
     if options.model and options.model.lower() not in FAMILIES:
         flags |= settings_for_model(options.model, in_file | assigned | flags) or {}
     return assigned | checked_layer({key: value for key, value in flags.items() if value}, "flags")
@@ -117,10 +131,10 @@ def _recalled(last: LastRun, named: Layer, file_then: Layer, file_now: Layer, ca
 
 
 def _tell_changes(config: Config, last: LastRun, recalled: Layer, still_set: set[str]) -> None:
-    tell_recalled(config, recalled, config.out, trains=True)
+    tell_recalled(config, recalled, config.results, trains=True)
     idle = unused(config, last.settings, trains=True)
     if dropped := {key: value for key, value in last.settings.items() if key not in {*still_set, *idle}}:
-        log.info("Unlike the last run in %s, this one is without %s.", config.out, described(dropped))
+        log.info("Unlike the last run in %s, this one is without %s.", config.results, described(dropped))
 
 
 def _for_endpoint(in_file: Layer, named: Layer) -> Layer:

@@ -11,6 +11,7 @@ from typing import Any
 from videoprose.common.errors import UsageError, UserError, check_format_version
 from videoprose.common.files import digest, read_json
 from videoprose.models.bundle import Bundle
+from videoprose.pipeline.common_settings import NAMED
 from videoprose.pipeline.config import build_config, parse_assignments
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.stage import MARK, read_mark
@@ -30,6 +31,8 @@ class Run:
 
     settings: dict[str, Any]  # and digests of its data
     folder: Path  # of its last stage
+    model: Path
+    names: list[str]  # that people gave it
 
     @property
     def name(self) -> str:
@@ -42,12 +45,16 @@ class Run:
 def find_runs(out: Path) -> list[Run]:
     """The oldest first."""
     captioned, scored = _kept(out / "05_captions"), _kept(out / "06_evaluate")
+    named = {each.name: _published(each) for each in sorted(out.glob(f"{NAMED}/*"))}
     found = []
     for folder, trained in _kept(out / "04_train").items():
         chains = list(_chains(folder, captioned, scored)) or [(folder, [])]
         for last, marks in chains:
             inputs = {key: value for mark in (trained, *marks) for key, value in mark["inputs"].items()}
-            found.append(Run({key: value for key, value in inputs.items() if not key.startswith(_NOT_SETTINGS)}, last))
+            settings = {key: value for key, value in inputs.items() if not key.startswith(_NOT_SETTINGS)}
+            own = [mark["inputs"] for mark in (trained, *marks)]
+            names = [name for name, published in named.items() if published[: len(own)] == own]
+            found.append(Run(settings, last, folder / BUNDLE, names))
     found.sort(key=lambda run: (run.folder / MARK).stat().st_mtime_ns)
     return list({run.name: run for run in found}.values())
 
@@ -59,7 +66,9 @@ def print_runs(options: Namespace) -> None:
     rows: list[dict[str, Any]] = [
         {
             "run": run.name,
+            "names": run.names,
             "folder": str(run.folder),
+            "model": str(run.model),
             "settings": {key: run.settings[key] for key in differing if key in run.settings},
             "scores": (run.metrics() or {}).get("scores"),
         }
@@ -69,12 +78,14 @@ def print_runs(options: Namespace) -> None:
         print(json.dumps(rows, indent=1))
         return
     metrics = [name for name in LISTED_METRICS if any((row["scores"] or {}).get(name) is not None for row in rows)]
-    print(f"{'run':8}" + "".join(f"{name:>9}" for name in metrics) + "  settings that differ" * bool(differing))
-    for row in rows:
+    labels = [" ".join(run.names) or run.name for run in found]
+    width = max(map(len, labels))
+    print(f"{'run':{width}}" + "".join(f"{name:>9}" for name in metrics) + "  settings that differ" * bool(differing))
+    for label, row in zip(labels, rows, strict=True):
         scores = [(row["scores"] or {}).get(name) for name in metrics]
         cells = "".join(f"{'-':>9}" if value is None else f"{value:9.2f}" for value in scores)
         settings = [_shown(key, value) for key, value in row["settings"].items()]
-        print(f"{row['run']}{cells}  {', '.join(settings + ['not scored'] * (not row['scores']))}".rstrip())
+        print(f"{label:{width}}{cells}  {', '.join(settings + ['not scored'] * (not row['scores']))}".rstrip())
 
 
 def print_comparison(options: Namespace) -> None:
@@ -95,22 +106,23 @@ def score_file(path: Path, options: Namespace, named_as_references: bool = False
     from videoprose.pipeline.inputs.predictions import pair_up
 
     reading = build_config(parse_assignments(options.set)).reading
-    predictions, references, timed = pair_up(path, options.references, named_as_references, reading)
+    splits = [Path(each) for each in options.splits or ()]
+    predictions, references, timed = pair_up(path, options.references, named_as_references, reading, splits)
     return score(predictions, references, options.protocol, timed).to_json()
 
 
 def _scores_of(name: str, options: Namespace) -> tuple[dict[str, Any], str | None]:
     """With the digest of their references, where that was kept."""
-    path = Path(name)
+    path = named if name and (named := options.out / NAMED / name).is_dir() else Path(name)
     if path.is_file() and path.name != METRICS:
         if not options.references:
             raise UsageError(f"{path} is taken for predictions, so it needs --references FILE.")
         return score_file(path, options, named_as_references=True), None
     if not path.exists():
-        named = [run for run in find_runs(options.out) if name and run.name.startswith(name)]
-        if len(named) != 1:
+        runs = [run for run in find_runs(options.out) if name and run.name.startswith(name)]
+        if len(runs) != 1:
             raise UsageError(f"{name} is no file, nor one run's name in {options.out}. `pipeline runs` lists them.")
-        path = named[0].folder
+        path = runs[0].folder
     for file in (path, path / METRICS, path / "06_evaluate" / METRICS):
         if file.is_file():
             return _read_metrics(file), (read_mark(file.parent) or {}).get("inputs", {}).get("the references")
@@ -123,6 +135,10 @@ def _read_metrics(path: Path) -> dict[str, Any]:
     metrics = read_json(path)
     check_format_version(metrics.get("format_version") if isinstance(metrics, dict) else None, FORMAT_VERSION, path)
     return dict(metrics)
+
+
+def _published(results: Path) -> list[Mark | None]:
+    return [(read_mark(results / stage) or {}).get("inputs") for stage in ("04_train", "05_captions", "06_evaluate")]
 
 
 def _kept(stage: Path) -> dict[Path, Mark]:

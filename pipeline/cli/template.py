@@ -2,22 +2,20 @@
 
 import json
 import textwrap
-from pathlib import Path
 
 from videoprose.common.settings import flatten
-from videoprose.pipeline.config import build_config, read_config_file
+from videoprose.pipeline.config import build_config
+from videoprose.pipeline.presets.reading import files_of, read_preset
 from videoprose.pipeline.settings import FIELDS, MODEL_NAMES
 
-PRESETS = Path(__file__).parent.with_name("presets")
 INTRODUCTION = "# Settings for `pipeline run`. A commented line shows the default. Paths are relative to this file."
 
 
 def config_template(preset: str | None = None) -> str:
     lines, chosen = [INTRODUCTION], {}
     if preset is not None:
-        source = PRESETS / f"{preset}.yaml"
-        chosen = read_config_file(source, base=Path())
-        lines += ["#", *(line for line in source.read_text(encoding="utf-8").splitlines() if line.startswith("#"))]
+        chosen, texts = read_preset(preset), (file.read_text(encoding="utf-8") for file in files_of(preset))
+        lines += ["#", *(line for text in texts for line in text.splitlines() if line.startswith("#"))]
     config = build_config(chosen)
     other_models = set(MODEL_NAMES) - {config.model} if preset else set()
     open_groups: list[str] = []

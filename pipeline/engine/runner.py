@@ -75,7 +75,7 @@ def stage_states(stages: Sequence[Stage]) -> dict[str, State]:
         if stage.skipped:
             states[stage.name] = stage.done_state()
         elif waits_for is not None:
-            started = read_mark(stage.folder) is not None
+            started = read_mark(stage.shown) is not None
             states[stage.name] = State("stale", f"{waits_for} isn't done") if started else State("not started")
         else:
             states[stage.name] = stage.state() if stage.folder.exists() else State("not started")

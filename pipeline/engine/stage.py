@@ -71,6 +71,7 @@ class Stage(ABC):
 
     def __init__(self, folder: Path, *needs: "Stage") -> None:
         self.folder, self.needs = folder, needs
+        self.shown = folder  # where people look for its outputs
         Stage.reopen(self)
 
     @abstractmethod
@@ -152,7 +153,7 @@ class Stage(ABC):
             forgotten.add({name: {}})
 
     def has_run_with(self, key: str, value: object) -> bool:
-        mark = read_mark(self.folder)
+        mark = read_mark(self.shown)
         return mark is not None and mark["inputs"].get(key) == value
 
     def intact(self) -> bool:
@@ -172,7 +173,7 @@ class Stage(ABC):
                 return self.done_state()
             change = f"{altered[0] if altered else 'some of its work'} is missing or damaged"
         elif mark is None:
-            latest = read_mark(self.folder)
+            latest = read_mark(self.shown)
             change = None if latest is None else self._change_since(latest)
         done, total, unit = self.progress()
         if 0 < done < total or (not change and (done or sum(bool(step.items) for step in self._steps) > 1)):
@@ -233,7 +234,7 @@ class Stage(ABC):
 
 
 class KeyedStage(Stage):
-    """Keeps each run under runs/<key>, so that other settings destroy nothing, and copies the latest to its folder."""
+    """Keeps each run under runs/<key>, so that other settings destroy nothing, and copies the latest to `shown`."""
 
     @cached_property
     def home(self) -> Path:
@@ -241,7 +242,7 @@ class KeyedStage(Stage):
 
     def publish(self) -> None:
         for name in [*dict.fromkeys(Path(output).parts[0] for output in self.outputs()), MARK]:
-            copy_if_changed(self.home / name, self.folder / name)
+            copy_if_changed(self.home / name, self.shown / name)
 
 
 def copy_if_changed(source: Path, target: Path) -> None:

@@ -16,6 +16,7 @@ from videoprose.common.settings import Settings
 from videoprose.extract.video import Pixels
 from videoprose.models.bundle import Bundle
 from videoprose.models.insight import Stretch
+from videoprose.models.rows import Rows
 from videoprose.models.text.sentence import Paragraph
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.pipeline.common_settings import CommonSettings
@@ -164,6 +165,7 @@ class Family(ABC):
     needs_bundle: ClassVar[bool] = True  # False if it can describe videos untrained
     seconds_per_segment: ClassVar[float] = 0.4  # on one core, for `caption --dry-run`
     needs_triplets: ClassVar[bool] = False
+    training_gigabytes: ClassVar[float | None] = None  # of a worker that trains it; None if it takes the whole machine
     ignores: ClassVar[tuple[str, ...]] = ()  # patterns of the common settings that it has no use for
 
     def __init__(self, config: CommonSettings, bundle: Path | None = None) -> None:
@@ -191,6 +193,16 @@ class Family(ABC):
 
     def check_model(self, bundle: Path | None) -> None:  # noqa: B027
         """Refuse now a model that `load` could not use."""
+
+    def check_features(self, bundle: Path | None, reader: FeatureReader, videos: Sequence[Video]) -> None:
+        """Refuse imported features that the model would misread."""
+        raise UsageError(
+            "--features needs an SFG or SGN bundle, since other models look at frames. Name it with --model."
+        )
+
+    def rehearse(self, rows: Mapping[str, Rows], captions: Mapping[str, Sequence[Sequence[str]]]) -> dict[str, float]:
+        """The seconds to expect of its stages, given a typical video's streams and each split's captions by video."""
+        return {}
 
     def check_new_model(self) -> None:  # noqa: B027
         """A check that costs something, and so is made only for a model that this folder hasn't used."""
@@ -253,6 +265,8 @@ class Family(ABC):
 
         local = {each.stream: self.config.features.weights_of(each.stream) for each in corpus.reader.recipes}
         training = self.config.train.model_dump(mode="json", exclude={"start_from"})  # a path on this machine
+        if imported := corpus.reader.file_names:
+            training["imported_streams"] = imported
         usual: dict[str, Any] = {
             "model": self.config.model,
             "settings": self.own.model_dump(mode="json"),

@@ -24,7 +24,7 @@ from videoprose.pipeline.families.base import Corpus, Describer, Family, lengths
 from videoprose.pipeline.families.cutting import cut
 from videoprose.pipeline.families.starting_point import StartingPoint
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
-from videoprose.pipeline.inputs.video import Segment
+from videoprose.pipeline.inputs.video import Segment, Video
 from videoprose.pipeline.keys import Meanings, keyed
 
 VERSION = 3  # raised when the same inputs would give other sentences
@@ -33,6 +33,7 @@ PAUSE_SECONDS = 1.5  # no segment spans a longer gap between events
 
 class FromScratch(Family):
     needs_triplets, ignores = True, ("train.processes", "speech.in_prompt")
+    training_gigabytes = 3.0
 
     def check_training(self) -> None:
         if not self.config.train.epochs:
@@ -61,6 +62,17 @@ class FromScratch(Family):
     def check_model(self, bundle: Path | None) -> None:
         assert bundle is not None
         Bundle.read(bundle).load_model(bundle, choose_device("cpu"))
+
+    def check_features(self, bundle: Path | None, reader: FeatureReader, videos: Sequence[Video]) -> None:
+        from videoprose.pipeline.families.streams import check_streams
+
+        assert bundle is not None
+        check_streams(bundle, reader, videos)
+
+    def rehearse(self, rows: Mapping[str, Rows], captions: Mapping[str, Sequence[Sequence[str]]]) -> dict[str, float]:
+        from videoprose.pipeline.families.rehearsal import rehearse
+
+        return rehearse(self, list(rows.values()), captions)
 
     def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
         """A video far longer than any in training is cut into segments of the usual length, where scenes change."""

@@ -69,9 +69,7 @@ def _validator(
     if len(videos) < 2:
         log.warning("CIDEr needs two validation videos, and there are %d. The last epoch will be kept.", len(videos))
         return lambda model: []
-    settings = training.validation
-    if len(videos) > training.consensus_validation_videos:
-        settings = settings.model_copy(update={"search": "beam"})
+    settings = training.validation_of(len(videos))
     cider = Cider([[letters_only(caption) for caption in video.captions] for video in videos])
 
     def validate(model: CaptionModel) -> list[float]:

@@ -44,8 +44,8 @@ class StartingPoint:
 
     def check(self) -> None:
         config = self._config
-        if self.folder.resolve() == (config.out / "04_train" / BUNDLE).resolve():
-            raise self._misfit("which this run would replace. Copy it elsewhere first, or give another --out")
+        if self.folder.resolve() == (config.results / "04_train" / BUNDLE).resolve():
+            raise self._misfit("which this run would replace. Give this run a --name, or another --out")
         if self._remembered:
             return
         if self.bundle.model != config.model:

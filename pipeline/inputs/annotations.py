@@ -5,7 +5,6 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,9 +12,8 @@ from typing import NamedTuple
 from videoprose.common.errors import UserError, examples
 from videoprose.common.video_names import is_passed_over, strip_video_extension
 from videoprose.pipeline.inputs.addresses import is_address, names_a_video
-from videoprose.pipeline.inputs.columns import OTHER_NAME
 from videoprose.pipeline.inputs.documents import AS_USUAL, Reading, decoded_text, read_document
-from videoprose.pipeline.inputs.formats import find_tables, read_rows
+from videoprose.pipeline.inputs.formats import read_rows
 from videoprose.pipeline.inputs.rows import Event, Row, TimedTable
 from videoprose.pipeline.inputs.sidecars import SIDECAR_SUFFIXES, sidecar_row
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED, SPLIT_NAMES
@@ -59,7 +57,7 @@ def read_annotations(paths: Sequence[Path], reading: Reading = AS_USUAL) -> list
         rows, split_in_file_name = read_rows(read_document(path, reading))
         # A lone table's name says nothing: "captions_test.csv" may well be somebody's first try.
         by_name = (split_in_file_name or len(files) > 1) and not any(row.split for row in rows)
-        split = _split_in_path(place.relative_to(shared)) if by_name else None
+        split = split_in_path(place.relative_to(shared)) if by_name else None
         annotations += _placed(clean(rows, path, split), _files_beside(place.parent))
     if not any(annotation.caption for annotation in annotations):
         raise UserError(f"There are no captions in {', '.join(map(str, paths))}. Add a row for each video.")
@@ -84,18 +82,6 @@ def _language(name: str | None) -> str | None:
     """Without its region, as in en-GB or English (US)."""
     word = name and re.split(r"[-_ (]", name.strip().lower())[0]
     return None if word in UNSTATED else ENGLISH if word in NAMES_OF_ENGLISH else word
-
-
-def read_splits(path: Path, reading: Reading = AS_USUAL) -> list[Annotation]:
-    tables = find_tables(read_document(path, replace(reading, columns={})), ["video", "split"])
-    if not tables:
-        raise UserError(f"{path} has no header with the columns video and split. Put video,split above the rows.")
-    rows = (
-        Row(cells["video"], None, cells["split"], line, other_name=cells.get(OTHER_NAME) or None)
-        for table in tables.values()
-        for line, cells in table.rows()
-    )
-    return list(clean(rows, path))
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -189,7 +175,7 @@ def _split(split: object, where: str) -> str | None:
     return SPLIT_NAMES[name]
 
 
-def _split_in_path(path: Path) -> str | None:
+def split_in_path(path: Path) -> str | None:
     """In the file's name, or else the nearest folder's. val_1 and val_2 are both val; two splits count as none."""
     for name in (path.stem, *reversed(path.parent.parts)):
         if named := {SPLIT_NAMES[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_NAMES}:

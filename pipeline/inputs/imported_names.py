@@ -9,6 +9,12 @@ from videoprose.pipeline.inputs.id_index import IdIndex
 from videoprose.pipeline.inputs.naming import Matcher, settle_names
 
 
+def names_in_each(streams: list[ImportedStream]) -> dict[str, tuple[str, ...]]:
+    """Where there are no annotations, a video's id is the first stream's spelling."""
+    names = (name for stream in streams for name in stream.ids)
+    return dict(sorted(match_imported(streams, [Annotation(name, None, None) for name in names])[0].items()))
+
+
 def match_imported(
     streams: list[ImportedStream], annotations: list[Annotation]
 ) -> tuple[dict[str, tuple[str, ...]], Matcher]:

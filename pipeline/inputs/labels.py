@@ -9,6 +9,7 @@ from videoprose.common.files import digest
 from videoprose.pipeline.inputs.annotations import LEFT_OUT, Annotation
 from videoprose.pipeline.inputs.naming import Matcher, settle_names
 from videoprose.pipeline.inputs.rows import Event
+from videoprose.pipeline.inputs.splits import Splits
 from videoprose.pipeline.inputs.tables import SPLIT_NAMES
 from videoprose.pipeline.inputs.timing import fit_times
 
@@ -31,14 +32,14 @@ def settle_labels(
     videos: Collection[str],
     match: Matcher,
     annotations: Sequence[Annotation],
-    overrides: Sequence[Annotation] | None,
+    overrides: Splits,
     draw_splits: bool,
     ends: Mapping[str, float] | None = None,
 ) -> Labels:
     """`ends` has the time at which each video ends, once they have been probed."""
     labels = Labels()
-    annotations, overrides = settle_names(annotations, match), overrides and settle_names(overrides, match)
-    matches, override_matches = (match(each.video for each in rows) for rows in (annotations, overrides or ()))
+    annotations = settle_names(annotations, match)
+    matches = match(each.video for each in annotations)
     if ends:
         by_name = {name: ends[video] for name, video in matches.items() if video and video in ends}
         annotations, labels.notes = fit_times(annotations, by_name)
@@ -54,21 +55,22 @@ def settle_labels(
     captioned = dict.fromkeys(each.video for each in annotations if each.caption)
     if not labels.captions:
         raise nothing_matches("annotations", captioned, "videos", videos)
-    if overrides is not None and not any(override_matches.values()):
-        raise nothing_matches("splits file", override_matches, "videos", videos)
     labels.mismatches["captions without a video"] = [name for name in captioned if matches[name] is None]
     labels.mismatches["videos without captions"] = [video for video in videos if video not in labels.captions]
 
-    given = given_splits(annotations, matches) | given_splits(overrides or (), override_matches)
+    placed = matched_splits(overrides, match, videos)
+    given = overrides.over(given_splits(annotations, matches), placed)
+    if unlisted := [video for video in labels.captions if video not in placed and given.get(video) == {LEFT_OUT}]:
+        labels.notes += [f"{len(unlisted)} videos are in none of the lists, and are left out."] * bool(overrides.listed)
     for video in labels.captions:
         if len(splits := given.get(video, set())) > 1:
             labels.mismatches["videos in two splits, kept in the held-out one"].append(video)
         if splits:
             labels.splits[video] = min(splits, key=PRECEDENCE.index)
-    if not labels.splits and overrides is None:
+    if not labels.splits and not overrides.rows:
         _split_by_folder(labels)
     has_validation = any(each.split == "val" for each in annotations) or "val" in labels.splits.values()
-    _fill_splits(labels, draw_splits, overrides is not None, has_validation)
+    _fill_splits(labels, draw_splits, bool(overrides.rows), has_validation)
     labels.splits = {video: split for video, split in labels.splits.items() if split != LEFT_OUT}
     return labels
 
@@ -78,6 +80,17 @@ def nothing_matches(ours: str, our_names: Collection[str], theirs: str, their_na
         f"No name in the {ours} matches one of the {theirs}.\n  {ours}: {examples(our_names, 5)}\n"
         f"  {theirs}: {examples(their_names, 5)}\nCheck that they belong together, and spell the names alike."
     )
+
+
+def matched_splits(splits: Splits, match: Matcher, videos: Collection[str]) -> dict[str, set[str]]:
+    if not splits.rows:
+        return {}
+    rows = settle_names(splits.rows, match)
+    if not any((matches := match(each.video for each in rows)).values()):
+        raise nothing_matches("splits file", matches, "videos", videos)
+    for split in sorted(splits.listed - {each.split for each in rows if matches[each.video]}):
+        raise nothing_matches(f"{split} list", [each.video for each in rows if each.split == split], "videos", videos)
+    return given_splits(rows, matches)
 
 
 def given_splits(annotations: Sequence[Annotation], matches: Mapping[str, str | None]) -> dict[str, set[str]]:
@@ -110,7 +123,7 @@ def _fill_splits(labels: Labels, draw_splits: bool, has_splits_file: bool, has_v
         if unplaced:
             raise UserError(
                 f"{len(unplaced)} videos have no split ({examples(unplaced)}), and draw_splits is false. "
-                "Pass --splits with a table of video and split."
+                "Pass --splits with a list of each split, or a table of video and split."
             )
         return
     moved = [video for video, split in labels.splits.items() if split == "train" and _drawn(video) == "val"]

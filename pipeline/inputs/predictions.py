@@ -13,9 +13,10 @@ from videoprose.pipeline.inputs.annotations import Annotation, clean, read_annot
 from videoprose.pipeline.inputs.documents import AS_USUAL, Reading, read_document
 from videoprose.pipeline.inputs.formats import read_rows
 from videoprose.pipeline.inputs.id_index import IdIndex
-from videoprose.pipeline.inputs.labels import PRECEDENCE, given_splits, nothing_matches
+from videoprose.pipeline.inputs.labels import PRECEDENCE, given_splits, matched_splits, nothing_matches
 from videoprose.pipeline.inputs.naming import settle_names
 from videoprose.pipeline.inputs.rows import Event, Row, timed_row
+from videoprose.pipeline.inputs.splits import read_splits
 from videoprose.pipeline.inputs.timing import fit_times
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ def pair_up(
     reference_files: Sequence[Path],
     named_as_references: bool = False,
     reading: Reading = AS_USUAL,
+    split_files: Sequence[Path] = (),
 ) -> tuple[Texts, Texts, Timed]:
     """Predictions, references and the times of both, for the splits that the predictions are about."""
     annotations = read_annotations(reference_files, reading)
@@ -50,7 +52,10 @@ def pair_up(
     for note in notes:
         log.warning("%s", note)
     references: dict[str, list[Annotation]] = defaultdict(list)
-    splits = {video: min(found, key=PRECEDENCE.index) for video, found in given_splits(annotations, names).items()}
+    overrides, scorable = read_splits(split_files, reading), {video: video for video in names.values()}
+    placed = matched_splits(overrides, IdIndex(scorable).match, scorable)
+    stated = overrides.over(given_splits(annotations, names), placed)
+    splits = {video: min(found, key=PRECEDENCE.index) for video, found in stated.items()}
     _refuse_twins(matches)
     for each in annotations:
         if each.caption:

@@ -159,7 +159,7 @@ def _possible_headers(
         yield from [each for each in rows if each[0] < number and each[1] == delimiter][-1:]
 
 
-def table_text(header: Sequence[str], rows: Iterable[Mapping[str, str]]) -> str:
+def table_text(header: Sequence[str], rows: Iterable[Mapping[str, str | float]]) -> str:
     """CSV in which no cell is taken for a formula. `unguard` undoes the guard."""
     buffer = io.StringIO()
     writer = csv.writer(buffer, quoting=csv.QUOTE_ALL)  # quoted, or a semicolon could start a cell of its own
@@ -169,8 +169,8 @@ def table_text(header: Sequence[str], rows: Iterable[Mapping[str, str]]) -> str:
     return "\ufeff" + buffer.getvalue().replace('"', "", 2 * len(header))
 
 
-def _guard(cell: str) -> str:
-    return f"'{cell}" if _NEEDS_GUARD.match(cell) else cell
+def _guard(cell: str | float) -> str | float:
+    return f"'{cell}" if isinstance(cell, str) and _NEEDS_GUARD.match(cell) else cell
 
 
 def unguard(cell: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest
 from videoprose.pipeline import last_run, migrations
-from videoprose.pipeline.common_settings import CommonSettings
+from videoprose.pipeline.common_settings import CommonSettings, shared_folder
 from videoprose.pipeline.config import build_config
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.engine.runner import only_run_in
@@ -40,7 +40,8 @@ class Library:
         self._of_run = (out / CAPTIONS_STAGE).is_dir() and not (out / WORK_FOLDER).is_dir()
         self.path = out / CAPTIONS_STAGE if self._of_run else out
         self.work = self.path / WORK_FOLDER
-        self._run = out if self._of_run else self.work  # which holds the lock and the last run's settings
+        self._run = out if self._of_run else self.work  # which holds the last run's settings
+        self._shared = shared_folder(self._run)
         if not (self._run.is_dir() and any(map(Path.exists, self._main_files()))):
             raise UserError(
                 f"{out} holds no captions that videoprose wrote. "
@@ -93,7 +94,7 @@ class Library:
         last = last_run.LastRun.read(self._run)
         settings = last.in_file | last.settings
         sized = build_config({key: settings[key] for key in settings.keys() & STORE_SETTINGS})
-        return replace(sized.frame_store(self._run), deadline=config.features.decode_deadline)
+        return replace(sized.frame_store(self._shared), deadline=config.features.decode_deadline)
 
     def corrections_stamp(self) -> str:
         return corrections.journal_digest(self.work)[:16]
@@ -104,7 +105,7 @@ class Library:
     def probing(self, videos: dict[str, Video], journal: Path, deadline: float) -> Probing:
         """It opens only the files that have changed since the run probed them."""
         step = Probing(journal, videos, deadline)
-        for path in self._run.glob(f"{VIDEOS_STAGE}/journal-*.jsonl" if self._of_run else "probes.jsonl"):
+        for path in self._shared.glob(f"{VIDEOS_STAGE}/journal-*.jsonl" if self._of_run else "probes.jsonl"):
             step.journal.records = Journal(path).records | step.journal.records
         return step
 
@@ -115,7 +116,7 @@ class Library:
     def _locked(self) -> Iterator[None]:
         with ExitStack() as stack:
             try:
-                stack.enter_context(only_run_in(self._run))
+                stack.enter_context(only_run_in(self._shared))
             except UserError as error:
                 if not isinstance(error.__cause__, TimeoutError):
                     raise

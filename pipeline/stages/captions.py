@@ -75,7 +75,7 @@ class Captions(Stage):
 
     def check(self) -> None:
         names = flatten({self.family.group: self.family.own.model_dump(include={"model", "endpoint"})})
-        if (mark := read_mark(self.folder)) is None or not names.items() <= mark["inputs"].items():
+        if (mark := read_mark(self.shown)) is None or not names.items() <= mark["inputs"].items():
             self.family.check_new_model()
 
     def settle(self, executor: Executor) -> None:
@@ -202,7 +202,7 @@ class HeldOutCaptions(Captions, KeyedStage):
         if not self.corpus.videos:
             raise UserError(
                 f"No usable video is in the test or val split, so there is nothing to score. The model is in "
-                f"{self.train.folder / 'model'}. Add videos, or hold some out with a split column or --splits."
+                f"{self.train.shown / 'model'}. Add videos, or hold some out with a split column or --splits."
             )
         super().work(executor, policy)
         captions = self.captions()
@@ -217,10 +217,10 @@ class HeldOutCaptions(Captions, KeyedStage):
         failed |= read_reasons(self._raw_videos.folder / FAILURES).keys()
         self.published.write(captions, failed, prune=True)
         for name in (FAILURES, MARK):
-            copy_if_changed(self.home / name, self.folder / name)
+            copy_if_changed(self.home / name, self.shown / name)
         self.is_published = True
 
     @cached_property
     def published(self) -> CaptionFolder:
         """Where people correct the captions. Those under runs/ stay the model's own, and are what is scored."""
-        return CaptionFolder(self.folder, of_run=True)
+        return CaptionFolder(self.shown, of_run=True)

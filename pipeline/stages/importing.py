@@ -50,6 +50,13 @@ class Importing(Step[Names]):
     def failures(self) -> dict[str, str]:
         return super().failures() | self._misfits()
 
+    def lacking_a_stream(self) -> list[str]:
+        return [
+            video
+            for video, names in self.items.items()
+            if any(name not in stream.ids for stream, name in zip(self._streams, names, strict=True))
+        ]
+
     def videos(self) -> list[Video]:
         return [
             Video(name, record["fingerprint"], imported_as=self.items[name]) for name, record in self.results().items()

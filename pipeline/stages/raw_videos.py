@@ -15,13 +15,14 @@ from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.stage import FAILURES, Stage, State, read_mark, write_reasons
 from videoprose.pipeline.engine.step import Policy, Step, causes
 from videoprose.pipeline.families.base import Family
-from videoprose.pipeline.inputs.annotations import Annotation, read_annotations, read_splits
+from videoprose.pipeline.inputs.annotations import Annotation, read_annotations
 from videoprose.pipeline.inputs.id_index import IdIndex
-from videoprose.pipeline.inputs.imported_names import match_imported
+from videoprose.pipeline.inputs.imported_names import match_imported, names_in_each
 from videoprose.pipeline.inputs.labels import Labels, Matcher, leaking_copies, settle_labels
 from videoprose.pipeline.inputs.manifest import manifest_records, read_manifest
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.sources import source_at
+from videoprose.pipeline.inputs.splits import read_splits
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.outputs.places import Places
 from videoprose.pipeline.stages.importing import Importing
@@ -120,6 +121,21 @@ class NewVideos(RawVideos):
         self.places().note([*self.step.items.values(), *self.videos])
 
 
+class NewFeatures(NewVideos):
+    """As `caption --features` has it."""
+
+    @cached_property
+    def step(self) -> Importing:  # type: ignore[override]
+        streams = [ImportedStream(source) for source in self.config.imported_features]
+        return Importing(self.folder / "imported.jsonl", names_in_each(streams), streams)
+
+    def run_steps(self, executor: Executor, policy: Policy) -> None:
+        Stage.run_steps(self, executor, policy)
+
+    def publish(self) -> None:
+        """They lie in no place, so there is none to note."""
+
+
 class LabelledVideos(RawVideos):
     """As `run` has it: the videos that the annotations name, with their splits."""
 
@@ -174,6 +190,11 @@ class LabelledVideos(RawVideos):
         sizes = Counter(video.split for video in videos)
         return f"{len(videos)} videos: " + ", ".join(f"{sizes[split]} {split}" for split in ("train", "val", "test"))
 
+    @property
+    def matched(self) -> Labels:
+        """As far as names tell, before any video is opened."""
+        return self._survey[0]
+
     def _probed_labels(self) -> Labels:
         """With what only the videos tell: which times fit them, and which of them are copies."""
         labels, step, relabel = self._survey
@@ -205,7 +226,7 @@ class LabelledVideos(RawVideos):
         return labels, step, relabel if any(each.timed_by for each in annotations) else None
 
     def _labelling(self, videos: Collection[str], match: Matcher, annotations: list[Annotation]) -> Relabel:
-        overrides = None if self.config.splits is None else read_splits(self.config.splits, self.config.reading)
+        overrides = read_splits(self.config.splits, self.config.reading)
         return partial(settle_labels, videos, match, annotations, overrides, self.config.draw_splits)
 
 

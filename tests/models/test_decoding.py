@@ -13,6 +13,8 @@ from videoprose.models.decoding.describe import describe
 from videoprose.models.decoding.rules import Rules
 from videoprose.models.settings import DecodingSettings
 from videoprose.models.text import ngrams
+from videoprose.models.text.grammar import word_roles
+from videoprose.models.text.sentence import Length, Sentence
 from videoprose.models.text.vocabulary import END, START, STOP, UNKNOWN, Vocabulary
 
 ONE_VIDEO = Videos.stack(random_videos([3]), CPU)
@@ -22,6 +24,7 @@ class Bigrams(torch.nn.Module):
     """A captioner whose next word depends on the last one alone."""
 
     max_frames, device, rarity, ngrams = 10, CPU, torch.ones(len(VOCABULARY)), torch.zeros(0)
+    roles, length = torch.zeros(len(VOCABULARY), dtype=torch.uint8), None
 
     def __init__(self, logits):
         super().__init__()
@@ -29,6 +32,9 @@ class Bigrams(torch.nn.Module):
 
     def start(self, videos):
         return DecodingState({}, {})
+
+    def planned_length(self, state):
+        return self.length
 
     def step(self, state, words):
         return self.logits[words[:, -1]].clone()
@@ -54,7 +60,8 @@ def test_a_wide_beam_finds_what_trying_every_caption_finds(seed, length_penalty)
     closed = [[*words, END] for length in (1, 2) for words in itertools.product([5, 6, 7], repeat=length)]
     every = closed + [list(words) for words in itertools.product([5, 6, 7], repeat=3)]
     settings = DecodingSettings(beam_width=50, length_penalty=length_penalty, block_ngrams=0, max_words=3)
-    assert beam_search(Bigrams(logits), ONE_VIDEO, settings, Rules(Vocabulary([]), 0)) == [max(every, key=merit)]
+    rules = Rules(Vocabulary(["x", "y", "z"]), Bigrams.roles[:8], 0)
+    assert beam_search(Bigrams(logits), ONE_VIDEO, settings, rules) == [max(every, key=merit)]
 
 
 def caption(model, **settings):
@@ -86,6 +93,65 @@ def test_consensus_passes_over_a_join_that_no_person_wrote_unless_it_is_sure():
 
     assert written(0.65, fluency=0) == written(1.0) == ["Man runs ball."]
     assert written(0.65) == ["Man runs dog."]
+
+
+def test_consensus_writes_the_length_that_is_planned():
+    man, runs, fast, over, park = VOCABULARY.numbers(["man", "runs", "fast", "over", "park"])
+    chances = torch.zeros(len(VOCABULARY), len(VOCABULARY))
+    chances[START, man] = chances[man, runs] = chances[fast, over] = chances[over, park] = 1
+    chances[runs, [fast, END]] = torch.tensor([0.36, 0.64])
+    chances[chances.sum(1) == 0, END] = 1
+    model, written = Bigrams(chances.log()), []
+    for words in (2, 6):
+        model.length = Length(1, words)
+        written += caption(model, search="consensus", consensus_samples=2000)
+    assert written == ["Man runs.", "Man runs fast over park."]
+
+
+def taught_by(texts):
+    """Whether each of some sentences may end, by rules that are learned from captions: subject, verb and the rest."""
+    sentences = [Sentence(tuple(text.split()), (subject,), tuple(verb.split())) for text, subject, verb in texts * 20]
+    vocabulary = Vocabulary.build(sentences, 1)
+    rules = Rules(vocabulary, word_roles(sentences, vocabulary), 0)
+
+    def may_end(text):
+        words = torch.tensor([[START, *vocabulary.numbers(text.replace(".", " <stop>").split())]])
+        rules.forbid_broken_prose(scores := torch.zeros(1, len(vocabulary)), words)
+        return scores[0, [END, STOP]].isfinite().tolist() == [True, True]
+
+    return may_end
+
+
+@pytest.mark.parametrize(
+    ("text", "is_whole"),
+    [
+        ("a man in the car", False),
+        ("a man walked to the car", True),
+        ("a man walked to", False),
+        ("a man got out", True),
+        ("a man talking to a woman", False),
+        ("a man got out. a man in the car", False),
+        ("two men are talking to a man", False),
+        ("a man is talking to a man", False),
+        ("a man is talking to another man", True),
+        ("two men are talking to a woman", True),
+        ("a man got out. a woman is talking to a man", True),
+    ],
+)
+def test_only_a_whole_sentence_may_end(text, is_whole):
+    captions = [
+        ("a man in a hat walked to the car", "man", "walked to"),
+        ("a man got out", "man", "got out"),
+        ("two men are talking to a woman", "men", "talking to"),
+        ("a woman is talking to another man", "woman", "talking to"),
+    ]
+    assert taught_by(captions)(text) == is_whole
+
+
+def test_where_captions_are_phrases_no_verb_is_asked_for():
+    assert taught_by([("red ball", "ball", ""), ("green cone", "cone", ""), ("cone is red", "cone", "is")])(
+        "green ball"
+    )
 
 
 both_searches = pytest.mark.parametrize("search", ["beam", "consensus"])

@@ -12,6 +12,7 @@ from videoprose.models.decoding.beam import beam_search
 from videoprose.models.decoding.describe import describe
 from videoprose.models.decoding.rules import Rules
 from videoprose.models.settings import DecodingSettings
+from videoprose.models.text.sentence import Length
 from videoprose.models.text.vocabulary import START, STOP
 
 pytestmark = pytest.mark.parametrize(("name", "variant"), VARIANTS, ids=str)
@@ -41,7 +42,7 @@ def test_whatever_the_padding_holds_changes_nothing(name, variant):
     real = torch.cat([batch.videos.real, torch.zeros(4, 5, dtype=torch.bool)], 1)
     noisy = Videos(rows.where(real[..., None], 50 * torch.randn_like(rows)), real)
     torch.testing.assert_close(model(replace(batch, videos=noisy)).logits, model(batch).logits)
-    settings, rules = DecodingSettings(max_words=12), Rules(VOCABULARY, 4)
+    settings, rules = DecodingSettings(max_words=12), Rules(VOCABULARY, model.roles, 4)
     assert beam_search(model, noisy, settings, rules) == beam_search(model, batch.videos, settings, rules)
 
 
@@ -63,7 +64,9 @@ def test_no_future_word_reaches_a_prediction(name, variant, training):
 
 def test_cached_steps_equal_one_pass_over_the_caption(name, variant):
     model, words = toy_model(name, **variant), torch.tensor([[START, *CAPTIONS[0]]])
-    model.calibrate(random_videos([21]).__getitem__, [2])  # so that a plan has as many sentences as the caption
+    model.calibrate(
+        random_videos([21]).__getitem__, [Length(2, 8)]
+    )  # so that a plan has as many sentences as the caption
     state = model.start(Videos.stack(random_videos([21]), CPU))
     steps = [model.step(state, words[:, :length]) for length in range(1, words.shape[1])]
     torch.testing.assert_close(torch.cat(steps), model(toy_batch(CAPTIONS[:1], [21])).logits)

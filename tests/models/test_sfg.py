@@ -13,6 +13,7 @@ from videoprose.models.batch import Videos
 from videoprose.models.scenes import Scenes
 from videoprose.models.sfg.grouping import ClipGrouping, Frames, Grouping
 from videoprose.models.sfg.losses import inter_loss, intra_loss
+from videoprose.models.text.sentence import Length
 
 
 def test_an_anchor_absorbs_the_one_real_frame_that_scores_highest():
@@ -103,9 +104,20 @@ def test_anchors_reach_the_words_through_fusion(fusion, reaches_words):
 
 def test_the_plan_gives_longer_videos_more_sentences_within_the_range_it_was_trained_on():
     model = toy_model("sfg")
-    model.calibrate(random_videos([10, 20, 30, 40] * 5).__getitem__, [1, 2, 3, 4] * 5)
+    model.calibrate(
+        random_videos([10, 20, 30, 40] * 5).__getitem__, [Length(count, 9 * count) for count in (1, 2, 3, 4)] * 5
+    )
     state = model.start(Videos.stack(random_videos([1, 20, 31, 300], seed=1), CPU))
-    assert state.fixed["sentence_counts"].tolist() == [1, 2, 3, 4]
+    assert state.fixed["lengths"][:, 0].tolist() == [1, 2, 3, 4]
+    assert state.fixed["lengths"][1:3, 1].tolist() == pytest.approx([18, 27], abs=2)
+
+
+def test_where_all_videos_are_as_long_the_plan_goes_by_what_they_show():
+    model, looks = toy_model("sfg"), [-3, 3]
+    videos = [rows + looks[number % 2] for number, rows in enumerate(random_videos([32] * 400))]
+    model.calibrate(videos.__getitem__, [Length(2, 20), Length(6, 70)] * 200)
+    new = [rows + look for rows, look in zip(random_videos([32, 32], seed=1), looks, strict=True)]
+    assert [model.planned_length(model.start(Videos.stack([rows], CPU))).sentences for rows in new] == [2, 6]
 
 
 @given(st.lists(st.integers(4, 12), min_size=1, max_size=6))

@@ -88,12 +88,19 @@ def test_the_best_epoch_is_kept_and_a_clear_decline_stops_training(tmp_path):
     assert len(trainer.history) == 6
 
 
-def test_a_drop_within_the_noise_of_a_small_split_does_not_count():
+def test_a_drop_within_the_noise_of_a_small_split_does_not_count_and_the_later_epoch_is_kept():
     gaps, small, large = np.array([9.0, -7, 6, -4]), Standing(), Standing()
     for standing, videos in ((small, 1), (large, 100)):
         standing.record(1, [20.0] * 4 * videos)
         standing.record(2, list(20 - np.tile(gaps, videos)))
-    assert (small.best_epoch, small.epochs_behind, large.epochs_behind) == (1, 0, 1)
+    assert [(each.best_epoch, each.epochs_behind) for each in (small, large)] == [(2, 0), (1, 1)]
+
+
+def test_many_small_drops_do_not_add_up_unnoticed():
+    standing, noise = Standing(), np.tile([3.0, -3], 8)
+    for epoch, drop in enumerate((0, 1, 2, 3), 1):
+        standing.record(epoch, list(20 - drop + noise * bool(drop)))
+    assert standing.best_epoch == 2
 
 
 def test_rows_that_do_not_fit_in_memory_are_read_again_to_the_same_effect(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from videoprose.pipeline.inputs.id_index import IdIndex
 from videoprose.pipeline.inputs.labels import settle_labels
 from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.inputs.scan import find_videos
+from videoprose.pipeline.inputs.splits import Splits
 
 
 def touch(folder, *names):
@@ -83,7 +84,7 @@ def test_a_missing_video_does_not_hand_its_captions_to_one_with_the_same_file_na
 
 def settle(videos, rows, overrides=None, draw_splits=True):
     annotations = [Annotation(video, "A cat.", split) for video, split in rows]
-    overrides = overrides and [Annotation(video, None, split) for video, split in overrides]
+    overrides = Splits([Annotation(video, None, split) for video, split in overrides or ()])
     return settle_labels(videos, IdIndex({video: video for video in videos}).match, annotations, overrides, draw_splits)
 
 
@@ -121,7 +122,9 @@ def test_only_references_with_times_have_events():
         Annotation("a", "A cat.", None, events=events),
         *(Annotation(video, "A dog.", None) for video in "ab"),
     ]
-    assert settle_labels("ab", IdIndex({"a": "a", "b": "b"}).match, annotations, None, True).events == {"a": [events]}
+    assert settle_labels("ab", IdIndex({"a": "a", "b": "b"}).match, annotations, Splits(), True).events == {
+        "a": [events]
+    }
 
 
 def test_when_nothing_matches_both_sides_are_shown():

@@ -56,3 +56,47 @@ def test_a_run_with_timed_references_gets_timed_scores(finished):
     result = finished.pipeline("run", "--annotations=captions.csv", "--annotations=test.json")
     metrics = json.loads((finished / "artifacts/06_evaluate/metrics.json").read_text())
     assert (metrics["scores"]["Event-recall"], metrics["intervals"]["Event-precision"]) == (50, [50, 50]), result.err
+
+
+def published(folder):
+    names = ("05_captions/captions.json", "06_evaluate/metrics.json", "06_evaluate/report.html", "last_run.json")
+    return [(folder / name).read_bytes() for name in names]
+
+
+def test_a_named_run_displaces_nothing_remembers_its_settings_and_is_compared_by_name(finished):
+    assert finished.pipeline("run").status == 0
+    before, weights = published(finished / "artifacts"), finished.weights()
+    wide = finished.pipeline("run", "--name", "wide", "--set", "sfg.width=48")
+    assert "artifacts/named/wide/04_train/model" in wide.out
+    same = finished.pipeline("run", "--name", "usual")
+    assert "epoch 1" not in same.err
+    assert published(finished / "artifacts") == before
+    assert finished.weights("artifacts/named/usual") == finished.weights() == weights
+    assert finished.weights("artifacts/named/wide") != weights
+
+    assert "Nothing had changed" in finished.pipeline("run", "--name", "wide").err
+    assert finished.status("--name", "wide")["evaluate"].startswith("done")
+    listed = json.loads(finished.pipeline("runs", "--json").out)
+    assert [(each["names"], each["settings"]) for each in listed] == [
+        (["usual"], {"sfg.width": 32}),
+        (["wide"], {"sfg.width": 48}),
+    ]
+    compared = json.loads(finished.pipeline("compare", "usual", "wide", "--json").out)["metrics"]["CIDEr"]
+    assert [compared["a"], compared["b"]] == pytest.approx([each["scores"]["CIDEr"] for each in listed], abs=1e-3)
+    assert (
+        finished.pipeline("caption", "raw_videos/v00.mp4", "--model", "artifacts/named/wide/04_train/model").status == 0
+    )
+
+
+def test_a_new_name_takes_the_last_inputs_but_not_the_last_experiment(finished):
+    (finished / "captions.csv").rename(finished / "mine.csv")
+    assert finished.pipeline("run", "--name=a", "--annotations=mine.csv", "--set=captions.max_words=2").status == 0
+    assert finished.pipeline("run", "--name=b").status == 0
+    short, usual = (finished.captions(f"artifacts/named/{name}")["v09"][0]["sentence"] for name in "ab")
+    assert len(short.split()) == 2 < len(usual.split())
+
+
+@pytest.mark.parametrize("name", ["../up", "a/b", ".hidden", "ends.", "x" * 81])
+def test_a_name_stays_inside_its_folder(name, fresh):
+    result = fresh.pipeline("run", "--name", name)
+    assert (result.status, "letters and digits" in result.err, (fresh / "artifacts").exists()) == (2, True, False)

@@ -88,15 +88,20 @@ def test_init_explains_every_setting_and_shows_its_true_default(tmp_path, monkey
     ("preset", "model", "batch_size"),
     [("activitynet", "sfg", 32), ("msrvtt", "sgn", 50), ("msvd", "sgn", 200), ("youcook2", "sfg", 32)],
 )
-def test_presets_have_the_papers_settings_and_nothing_beyond(preset, model, batch_size, tmp_path):
-    assert preset in PRESETS
-    assert pipeline("init", "--preset", preset, cwd=tmp_path).status == 0
-    config = build_config(read_config_file(tmp_path / "pipeline.yaml"))
-    train, captions = config.train, config.captions
-    assert (config.model, train.batch_size, captions.search) == (model, batch_size, "beam")
+def test_a_preset_uses_what_works_and_its_variant_is_the_paper_and_nothing_beyond(preset, model, batch_size, tmp_path):
+    configs = []
+    for name in (preset, f"{preset}-paper"):
+        assert name in PRESETS
+        (folder := tmp_path / name).mkdir()
+        assert pipeline("init", "--preset", name, cwd=folder).status == 0
+        configs.append(config := build_config(read_config_file(folder / "pipeline.yaml")))
+        assert (config.model, config.train.batch_size, config.draw_splits) == (model, batch_size, False)
+    usual, paper = configs
+    assert (usual.sfg.anchor_start, usual.sgn.phrase_attention) == ("frames", "likeness")
+    train, captions = paper.train, paper.captions
+    assert captions.search == "beam"
     assert not any([train.label_smoothing, train.weight_averaging, train.temporal_dropout, captions.block_ngrams])
-    assert not config.draw_splits
-    assert model == "sgn" or not config.sfg.sentence_plan
+    assert model == "sgn" or (paper.sfg.anchor_start, paper.sfg.sentence_plan) == ("triplets", False)
     assert all(
         any(family.answers_to(each.backbone) for family in FAMILIES[each.stream]) for each in config.features.recipes()
     )

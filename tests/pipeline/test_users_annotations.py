@@ -13,10 +13,11 @@ from support.workbooks import write_workbook
 from videoprose.common.errors import UserError
 from videoprose.common.files import write_text
 from videoprose.pipeline.inputs import documents
-from videoprose.pipeline.inputs.annotations import read_annotations, read_splits
+from videoprose.pipeline.inputs.annotations import read_annotations
 from videoprose.pipeline.inputs.documents import AS_USUAL, Reading
 from videoprose.pipeline.inputs.id_index import IdIndex
 from videoprose.pipeline.inputs.labels import settle_labels
+from videoprose.pipeline.inputs.splits import read_splits
 from videoprose.pipeline.inputs.tables import table_text
 
 DOG, MAN = "A dog runs.", "A man cooks."
@@ -280,7 +281,7 @@ def test_a_workbook(tmp_path):
         ("=b", MAN, "test"),
     ]
     splits = write_workbook(tmp_path / "b.xlsx", {"Sheet1": [["video", "split"], [17, "dev"]]})
-    assert read_splits(splits)[0][:3] == ("17", None, "val")
+    assert read_splits([splits]).rows[0][:3] == ("17", None, "val")
 
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from videoprose.models.batch import Batch, Videos
 from videoprose.models.registry import build_model
+from videoprose.models.text.sentence import Length
 from videoprose.models.text.vocabulary import END, STOP, Vocabulary
 
 CPU = torch.device("cpu")
@@ -62,7 +63,7 @@ def random_videos(lengths, seed=0):
 def toy_model(name, seed=0, **settings):
     torch.manual_seed(seed)
     model = build_model(name, SMALL[name] | settings, WIDTHS, len(VOCABULARY))
-    model.calibrate(random_videos([3, 9, 20, 30]).__getitem__, [1, 1, 2, 3])
+    model.calibrate(random_videos([3, 9, 20, 30]).__getitem__, [Length(count, 4 * count) for count in (1, 1, 2, 3)])
     return model.eval()
 
 

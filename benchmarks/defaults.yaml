@@ -1,0 +1,3 @@
+# The defaults alone, for the means and spreads of docs/results.md.
+rows:
+  defaults:

@@ -1,0 +1,47 @@
+"""Whether imported features are of the kind that a trained SFG or SGN reads."""
+
+import statistics
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+import torch
+
+from videoprose.common.errors import UsageError
+from videoprose.extract.imported import side_by_side
+from videoprose.models.bundle import Bundle
+from videoprose.pipeline.inputs.feature_reader import FeatureReader
+from videoprose.pipeline.inputs.video import Video
+
+MOST_SAMPLED = 50
+MOST_SPREAD = 4  # times that of the training videos. Unfamiliar videos come to less than 2
+
+
+def check_streams(folder: Path, reader: FeatureReader, videos: Sequence[Video]) -> None:
+    bundle = Bundle.read(folder)
+    names = bundle.training.get("imported_streams") or [recipe["backbone"] for recipe in bundle.recipes]
+    sample = list(islice(reader.readable(videos), MOST_SAMPLED))
+    widths = list(statistics.mode(tuple(rows.shape[1] for rows in each.values()) for each in sample))
+
+    def misfit(why: str) -> UsageError:
+        return UsageError(
+            f"The model was trained on {_described(names, bundle.stream_widths)}, and {why}. "
+            "Give features that were made in the same way, with a --features for each stream, in that order."
+        )
+
+    if widths != bundle.stream_widths:
+        raise misfit(f"these are {_described(reader.file_names, widths)}")
+    if reader.file_names != names and sorted(reader.file_names) == sorted(names):
+        raise misfit("these are in another order")
+    normalise = bundle.load_model(folder, torch.device("cpu")).normalise
+    whole = (rows for each in sample if (rows := side_by_side(list(each.values()))).shape[1] == sum(widths))
+    squares = torch.stack([normalise(torch.from_numpy(rows)).square().mean(0) for rows in whole])
+    for name, stream in zip(reader.file_names, squares.split(widths, 1), strict=True):
+        if not 1 / MOST_SPREAD < (spread := stream.mean().sqrt()) < MOST_SPREAD:
+            raise misfit(f"the numbers in {name} lie {spread:.2g} times as far from the mean as they did then")
+
+
+def _described(names: Sequence[str], widths: Sequence[int]) -> str:
+    """An older bundle may have no names."""
+    named = names or ["a stream"] * len(widths)
+    return " and ".join(f"{name} ({width} wide)" for name, width in zip(named, widths, strict=True))

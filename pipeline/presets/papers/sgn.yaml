@@ -1,0 +1,14 @@
+# As the paper has it, with none of our additions. GloVe has to be downloaded by hand.
+sgn:
+  feature_dropout: 0
+  phrase_attention: projections
+  similarity_threshold: 0.2
+  contrastive_weight: 0.16
+train:
+  patience: 0
+  max_words: 15
+  word_vectors: glove.6B.300d.txt
+  weight_averaging: 0
+  temporal_dropout: 0
+  validation: {search: beam, beam_width: 5, length_penalty: 1.6, block_ngrams: 0, max_words: 15}
+captions: {search: beam, beam_width: 5, length_penalty: 1.6, block_ngrams: 0, max_words: 15}

@@ -1,0 +1,28 @@
+import re
+
+
+def test_it_tells_matches_splits_and_time_and_writes_nothing(fresh):
+    fresh.add_caption("gone")
+    (fresh / "raw_videos/v00.mp4").write_bytes(b"not a video")
+    (fresh / "raw_videos/extra.mp4").write_bytes((fresh / "raw_videos/v01.mp4").read_bytes())
+    before = set(fresh.root.rglob("*"))
+    result = fresh.pipeline("run", "--dry-run")
+    assert result.out.splitlines()[:4] == [
+        "Matched   12 videos, with 12 captions",
+        "Mismatch  captions without a video: 1 ('gone')",
+        "Mismatch  videos without captions: 1 ('extra')",
+        "Splits    6 train, 3 val, 3 test",
+    ], result.err
+    assert "of 12 opened, 1 can't be read" in result.out
+    assert re.search(r"^Time +about .*features .*, triplets .*, train .*, captions ", result.out, re.M)
+    assert set(fresh.root.rglob("*")) == before
+
+
+def test_a_longer_schedule_is_told_in_hours(fresh):
+    result = fresh.pipeline("run", "--dry-run", "--model=sgn", "--set=train.epochs=10000000")
+    assert re.search(r"train [\d,.]+ hours", result.out), result.err
+
+
+def test_a_file_that_training_would_need_is_missed_now(fresh):
+    result = fresh.pipeline("run", "--dry-run", "--set=train.word_vectors=glove.6B.300d.txt")
+    assert ("Splits" in result.out, "glove.6B.300d.txt, which does not exist" in result.err) == (True, True)
