@@ -15,9 +15,9 @@ from videoprose.models.caption_model import DecodingState
 from videoprose.models.settings import SFGSettings
 from videoprose.models.sfg.model import SFG
 from videoprose.models.text.vocabulary import START
-from videoprose.pipeline.cli.template import PRESETS
-from videoprose.pipeline.config import build_config, read_config_file
+from videoprose.pipeline.config import build_config
 from videoprose.pipeline.families.from_scratch import VIDEOS_PER_BATCH
+from videoprose.pipeline.presets.reading import read_preset
 
 WORDS, ROWS, WIDTHS, VOCABULARY = 60, 100, [512, 512], 5000
 
@@ -38,8 +38,8 @@ def decode(model: SFG, encoded: DecodingState, cached: bool) -> Tensor:
 def main() -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    preset = build_config(read_config_file(PRESETS / "activitynet.yaml")).sfg
-    for name, settings in (("default sizes", SFGSettings()), ("the activitynet preset", preset)):
+    preset = build_config(read_preset("activitynet-paper")).sfg
+    for name, settings in (("default sizes", SFGSettings()), ("the activitynet-paper preset", preset)):
         model = SFG(settings, WIDTHS, VOCABULARY).eval()
         for count in (VIDEOS_PER_BATCH, 1):
             videos = Videos(torch.randn(count, ROWS, sum(WIDTHS)), torch.ones(count, ROWS, dtype=torch.bool))

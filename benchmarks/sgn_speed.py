@@ -20,8 +20,8 @@ from videoprose.models.rows import Rows
 from videoprose.models.training.data import TrainingData
 from videoprose.models.training.trainer import Trainer
 from videoprose.pipeline import runner
-from videoprose.pipeline.cli.template import PRESETS
-from videoprose.pipeline.config import build_config, checked_layer, read_config_file
+from videoprose.pipeline.config import build_config, checked_layer
+from videoprose.pipeline.presets.reading import read_preset
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.triplets import Triplets
 
@@ -36,7 +36,7 @@ def paper_sized(rows: Rows) -> Rows:
 
 class Workload:
     def __init__(self, inputs: dict[str, object]) -> None:
-        preset = read_config_file(PRESETS / "msrvtt.yaml")
+        preset = read_preset("msrvtt-paper")
         self.config = config = build_config(preset, checked_layer(inputs, "flags"))
         runner.run(config, last="triplets")
         _, features, triplets, *_ = runner.build_stages(config)
