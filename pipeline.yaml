@@ -212,6 +212,8 @@ sfg:
   # margin: 0.2
   ## Beyond the paper: estimate the number of sentences, and steer each to a scene of its own.
   # sentence_plan: true
+  ## Beyond the paper, and in place of the plan: each sentence is led by the anchors that come next.
+  # leading_anchors: false
 
 sgn:
   ## Each feature stream is projected to this width.

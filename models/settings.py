@@ -62,11 +62,15 @@ class SFGSettings(Settings):
     """σ of the inter-contrastive loss."""
     sentence_plan: bool = True
     """Beyond the paper: estimate the number of sentences, and steer each to a scene of its own."""
+    leading_anchors: bool = False
+    """Beyond the paper, and in place of the plan: each sentence is led by the anchors that come next."""
 
     @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
+    def _parts_fit(self) -> Self:
         if self.width % self.heads:
             raise ValueError(f"width ({self.width}) must be a multiple of heads ({self.heads})")
+        if self.leading_anchors and (self.sentence_plan or not self.anchors):
+            raise ValueError("leading_anchors needs sentence_plan to be false, and anchors to be above 0")
         return self
 
 

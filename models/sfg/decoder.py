@@ -8,6 +8,7 @@ from videoprose.models.layers import sinusoids
 from videoprose.models.settings import SFGSettings
 from videoprose.models.sfg.attention import FeedForward, SelfAttention, attend, attention_weights
 from videoprose.models.sfg.encoder import Encoding
+from videoprose.models.sfg.leads import LeadingAnchors
 from videoprose.models.sfg.plan import SentencePlan
 from videoprose.models.text.vocabulary import START, STOP
 
@@ -45,6 +46,7 @@ class Decoder(nn.Module):
         self.width = settings.width
         self.sources = ["frames", "anchors"] if settings.anchors and settings.fusion != "none" else ["frames"]
         self.plan = SentencePlan(settings.width, settings.heads, feature_width) if settings.sentence_plan else None
+        self.leads = LeadingAnchors(settings.width, settings.anchors) if settings.leading_anchors else None
         self.dropout = nn.Dropout(settings.dropout)
         self.layers = nn.ModuleList(Layer(settings, self.sources) for _ in range(settings.decoder_layers))
         self.norm = nn.LayerNorm(settings.width)
@@ -55,6 +57,8 @@ class Decoder(nn.Module):
         if self.plan is not None:
             fixed["lengths"], scenes = self.plan.lay_out(features, real, counts)
             fixed |= {f"{each}.scene": scenes.gather(1, getattr(encoding, each).rows) for each in self.sources}
+        if self.leads is not None and encoding.anchors is not None:
+            fixed["counts"], fixed["leads"] = self.leads.lay_out(encoding.anchors, features, real, counts)
         for source in self.sources:
             frames = getattr(encoding, source)
             fixed[f"{source}.real"] = frames.real
@@ -75,11 +79,14 @@ class Decoder(nn.Module):
         biases = {
             source: torch.where(state.fixed[f"{source}.real"], 0.0, -1e9)[:, None, None] for source in self.sources
         }
-        if self.plan is not None:
-            counts, sentence = state.fixed["lengths"][:, 0].long(), (words == STOP).cumsum(1)[:, new]
+        sentence = (words == STOP).cumsum(1)[:, new]
+        if self.plan is not None or self.leads is not None:
             # Words are counted from the start of their own sentence, so every sentence teaches every other.
             positions = positions - (positions * ((words == STOP) | (words == START))).cummax(1).values
-            embedded = embedded + self.plan.embed(sentence, counts)
+        if self.leads is not None:
+            embedded = embedded + self.leads.embed(sentence, state.fixed["counts"], state.fixed["leads"])
+        if self.plan is not None:
+            embedded = embedded + self.plan.embed(sentence, state.fixed["lengths"][:, 0].long())
             for source in self.sources:
                 steer = self.plan.attention_bias(sentence, state.fixed[f"{source}.scene"])
                 biases[source] = biases[source] + steer

@@ -32,9 +32,9 @@ class SFG(CaptionModel):
 
     def calibrate(self, rows_of: Callable[[int], Rows], lengths: Sequence[Length]) -> None:
         super().calibrate(rows_of, lengths)
-        if self.decoder.plan is not None:
+        if (guide := self.decoder.plan or self.decoder.leads) is not None:
             videos = (torch.from_numpy(rows_of(video)).to(self.device) for video in range(len(lengths)))
-            self.decoder.plan.fit(map(self.normalise, videos), lengths)
+            guide.fit(map(self.normalise, videos), lengths)
 
     def forward(self, batch: Batch) -> Prediction:
         triplets = self._embed_triplets(batch.triplets)

@@ -41,10 +41,8 @@ class SentencePlan(nn.Module):
     def fit(self, videos: Iterable[Tensor], lengths: Sequence[Length]) -> None:
         """Ridge regression of a caption's length on the video's, on its numbers of scenes and on its mean row."""
         cues = torch.from_numpy(np.stack([_cues(rows.cpu().numpy()) for rows in videos]))
-        counts = torch.tensor(lengths, dtype=torch.float64)
-        self.count_weights.copy_(
-            torch.linalg.solve(cues.T @ cues + torch.tensor(self._ridge).diag(), cues.T @ counts).T
-        )
+        counts = torch.tensor(lengths)
+        self.count_weights.copy_(ridge_regression(cues, counts, self._ridge).T)
         self.count_range.copy_(torch.stack(counts[:, 0].aminmax()))
 
     def lay_out(self, features: Tensor, real: Tensor, counts: Tensor | None) -> tuple[Tensor, Tensor]:
@@ -69,6 +67,11 @@ class SentencePlan(nn.Module):
     def attention_bias(self, sentence: Tensor, scene: Tensor) -> Tensor:
         """[videos, heads, words, frames], given each frame's scene [videos, frames]."""
         return -self.log_focus.exp()[:, None, None] * (scene[:, None] - sentence[..., None]).abs()[:, None]
+
+
+def ridge_regression(cues: Tensor, targets: Tensor, penalties: Sequence[float]) -> Tensor:
+    cues = cues.double()
+    return torch.linalg.solve(cues.T @ cues + torch.tensor(penalties).diag(), cues.T @ targets.double())
 
 
 def _cues(rows: Rows) -> NDArray[np.float64]:

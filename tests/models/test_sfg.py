@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 from videoprose.models.batch import Videos
 from videoprose.models.scenes import Scenes
 from videoprose.models.sfg.grouping import ClipGrouping, Frames, Grouping
+from videoprose.models.sfg.leads import LeadingAnchors
 from videoprose.models.sfg.losses import inter_loss, intra_loss
 from videoprose.models.text.sentence import Length
 
@@ -131,3 +132,17 @@ def test_scenes_are_cut_where_the_features_change(lengths):
 def test_a_video_in_which_nothing_changes_is_cut_evenly():
     assert Scenes(np.ones((6, 4))).of_each_row(3).tolist() == [0, 0, 1, 1, 2, 2]
     assert Scenes(np.zeros((2, 4))).of_each_row(4).tolist() == [0, 2]
+
+
+def test_each_sentence_is_led_by_the_anchors_of_its_own_event():
+    leads, event = LeadingAnchors(width=2, anchors=6), torch.tensor([0, 0, 0, 1, 2, 2])
+    leads.project, leads.remaining.weight.data = torch.nn.Identity(), torch.zeros(3, 2)
+    real, rows = torch.ones(1, 6, dtype=torch.bool), torch.arange(6)[None]
+    anchors = Frames(rows[..., None].float().expand(1, 6, 2), real, rows)
+
+    def led_by(count):
+        counts, runs = leads.lay_out(anchors, torch.eye(3)[event][None], real, torch.tensor([count]))
+        return leads.embed(torch.arange(count)[None], counts, runs)[0, :, 0].tolist()
+
+    assert (led_by(3), led_by(1)) == ([1, 3, 4.5], [2.5])
+    assert led_by(8) == [0, 0, 1, 2, 3, 3, 4, 5]

@@ -41,6 +41,8 @@ SFG_VARIANTS = [
     {"anchor_start": "triplets"},
     {"anchor_start": "mixed"},
     {"sentence_plan": False},
+    {"sentence_plan": False, "leading_anchors": True},
+    {"sentence_plan": False, "leading_anchors": True, "anchors": 1},
     {"selector": "projections"},
 ]
 # Table 2's four rows, then Table 3, and format 1's phrases.

@@ -1,4 +1,4 @@
-# The SFG paper's Table 3, and then its row 8 as Tables 4 to 6, Fig. 5 and §3.2 vary it.
+# The SFG paper's Table 3, and then its row 8 as Tables 4 to 6, Fig. 5 and §3.2 vary it, and with our additions.
 # Decoding is the paper's: greedy, with repeats allowed. Every row trains for the whole schedule.
 settings:
   model: sfg
@@ -22,4 +22,5 @@ rows:
   "added anchors": {sfg.fusion: add}
   "clips last": {sfg.block_order: clip_last}
   "triplet anchors": {sfg.anchor_start: triplets}
+  "lead: row 8 with leading anchors": {sfg.leading_anchors: true}
   "plan: row 8 with the sentence plan": {sfg.sentence_plan: true}
