@@ -166,6 +166,8 @@ captions:
 evaluate:
   ## paragraph scores letters only, as SFG's tables do. coco uses the PTB tokenizer, as SGN's do, and needs Java.
   # protocol: paragraph
+  ## For Factuality, whose weights were fitted to this one: its name, or a folder. null leaves that score out.
+  # text_encoder: sentence-transformers/all-MiniLM-L6-v2
 
 report:
   ## The most videos that report.html shows. With thumbnails, each adds about 30 kB.

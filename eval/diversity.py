@@ -1,15 +1,13 @@
 """How much one video's caption repeats itself. Both measures count n-grams inside sentences, over letters only."""
 
-import re
 from collections.abc import Sequence
 
 from videoprose.eval.cider import ngrams
-from videoprose.eval.protocols import letters_only
+from videoprose.eval.protocols import sentences_in
 
 
 def _pooled(texts: Sequence[str], size: int) -> list[tuple[str, ...]]:
-    sentences = [sentence for text in texts for sentence in re.split(r"[.!?](?!\d)|[。！？।؟]", text)]
-    return [gram for sentence in sentences for gram in ngrams(letters_only(sentence), size)]
+    return [gram for text in texts for words in sentences_in(text) for gram in ngrams(words, size)]
 
 
 def repetition(texts: Sequence[str], size: int = 4) -> float:

@@ -31,6 +31,11 @@ def letters_only(text: str) -> list[str]:
     return _words(space_characters(text))
 
 
+def sentences_in(text: str) -> list[list[str]]:
+    """Each as its words, of letters only."""
+    return [letters_only(sentence) for sentence in regex.split(r"[.!?](?!\d)|[。！？।؟]", text)]
+
+
 def is_unspaced(references: Sequence[str]) -> bool:
     return len([text for text in references if not text.isascii() and _UNSPACED.search(text)]) > STRAY_SHARE * len(
         references

@@ -35,8 +35,9 @@ DIVERSITY_METRICS: dict[str, Callable[[Sequence[str]], float]] = {
     "Div-1": partial(diversity, size=1),
     "Div-2": partial(diversity, size=2),
 }
+FACTUALITY = "Factuality"
 TIMED_METRICS = ("SODA_c", "Event-recall", "Event-precision", "Event-METEOR", "Event-CIDEr")
-MEANS_OVER_VIDEOS = ("ROUGE-L", "CIDEr", *DIVERSITY_METRICS, *TIMED_METRICS)  # BLEU and METEOR pool their counts
+MEANS_OVER_VIDEOS = ("ROUGE-L", "CIDEr", FACTUALITY, *DIVERSITY_METRICS, *TIMED_METRICS)  # BLEU and METEOR pool counts
 
 Texts = Mapping[str, Sequence[str]]  # by video: the sentences of its prediction, or its references
 Tokenize = Callable[[Sequence[str]], list[str]]  # gives each text's words, joined by spaces
@@ -54,6 +55,7 @@ class Result:
     by_overlap: dict[str, dict[str, float]] = field(default_factory=dict)  # timed scores, at each threshold of IoU
     warnings: list[str] = field(default_factory=list)
     counts: dict[str, dict[str, str]] = field(default_factory=dict)  # what BLEU and METEOR pool, by video
+    unsupported: dict[str, list[list[str]]] = field(default_factory=dict)  # Factuality's words, by video and sentence
 
     def to_json(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **vars(self)}
@@ -77,7 +79,9 @@ class Result:
         }
 
 
-def score(predictions: Texts, references: Texts, protocol: str, timed: Timed | None = None) -> Result:
+def score(
+    predictions: Texts, references: Texts, protocol: str, timed: Timed | None = None, text_encoder: str | None = None
+) -> Result:
     """Every video of `references` is scored. Predictions for other videos are not looked at."""
     videos = sorted(references)
     if not videos:
@@ -114,6 +118,12 @@ def score(predictions: Texts, references: Texts, protocol: str, timed: Timed | N
             result.add(metric, sum(each) / len(each), worded, each)
         else:
             result.unavailable[metric] = "no prediction has a word"
+    if text_encoder is not None:
+        result.scores[FACTUALITY] = None
+        if by_character or not looks_english(all_references):
+            result.unavailable[FACTUALITY] = "the references don't look like English"
+        else:
+            _add_factuality(result, {video: predictions[video] for video in worded}, references, text_encoder)
     return result
 
 
@@ -163,6 +173,28 @@ def _add_overlap(result: Result, videos: list[str], ours: Texts, theirs: Texts, 
         cider = Cider([[text.split() for text in theirs[video]] for video in videos])
         each = [cider.score(number, ours[video][0].split()) / 100 for number, video in enumerate(videos)]
         result.add("CIDEr", sum(each) / len(each), videos, each)
+
+
+def _add_factuality(result: Result, predictions: Texts, references: Texts, text_encoder: str) -> None:
+    from videoprose.eval.factuality import UNSUPPORTED_BELOW, judge_named
+
+    try:
+        judge = judge_named(text_encoder)
+    except UserError as error:  # the papers' metrics need no model
+        result.unavailable[FACTUALITY] = " ".join(str(error).split()).removesuffix(".")
+        return
+    supports = {}
+    for video, sentences in predictions.items():
+        if words := judge.words(sentences, references[video]):
+            supports[video] = sum(word.support for word in words) / len(words)
+        if weak := [word for word in words if word.support < UNSUPPORTED_BELOW]:
+            result.unsupported[video] = [
+                [each.text for each in weak if each.sentence == at] for at in range(len(sentences))
+            ]
+    if supports:
+        result.add(FACTUALITY, sum(supports.values()) / len(supports), list(supports), list(supports.values()))
+    else:
+        result.unavailable[FACTUALITY] = "no prediction has a content word"
 
 
 def _add_timed(result: Result, timed: Timed, tokenize: Tokenize, meteor: java.Meteor) -> None:

@@ -20,7 +20,13 @@ Layer = dict[str, Any]  # values by dotted key
 MAX_CHARACTERS = 1 << 20
 EMPTY = (None, "", "null", "~", "[]")
 GROUPS = {key.rpartition(".")[0] for key in FIELDS} - {""}
-NAME_OR_PATH = ("train.word_vectors", "triplets.spacy_model", "pretrained.model", "speech.model")
+NAME_OR_PATH = (
+    "train.word_vectors",
+    "triplets.spacy_model",
+    "pretrained.model",
+    "speech.model",
+    "evaluate.text_encoder",
+)
 
 
 def build_config(*layers: Layer) -> Config:

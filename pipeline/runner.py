@@ -36,7 +36,7 @@ from videoprose.pipeline.stages.waves import run_waves
 from videoprose.pipeline.standing import Standing
 
 CAPTION_STAGES = ("raw_videos", "features", "captions", "report")
-READ_BY_WORKERS = set(NAME_OR_PATH) - {"train.word_vectors"}
+READ_BY_WORKERS = set(NAME_OR_PATH) - {"train.word_vectors", "evaluate.text_encoder"}
 
 
 @dataclass(frozen=True)

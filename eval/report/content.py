@@ -1,6 +1,7 @@
 """What a report holds, and which videos it shows."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,6 +24,14 @@ class Card:
     provenance: str = ""  # where a person has corrected it
     authors: Sequence[str] = ()  # of each sentence, likewise
     speech: Sequence[tuple[str, float]] = ()  # what is said, and the place where it starts
+    factuality: float | None = None
+    unsupported: Sequence[Sequence[str]] = ()  # the words of each sentence that the references don't bear out
+
+    def pieces(self, sentence: int) -> list[tuple[str, bool]]:
+        """Of its text, each with whether it is an unsupported word."""
+        weak = self.unsupported[sentence] if sentence < len(self.unsupported) else ()
+        pieces = re.split(r"([^\W\d_]+)", self.sentences[sentence][0]) if weak else [self.sentences[sentence][0]]
+        return [(piece, piece.lower() in weak) for piece in pieces]
 
     @cached_property
     def insight(self) -> dict[str, Any]:

@@ -133,7 +133,9 @@ def _add_scoring_flags(parser: argparse.ArgumentParser, required: bool) -> None:
     )
     _add_splits_flag(parser)
     parser.add_argument("--protocol", type=str.lower, choices=("coco", "paragraph"), default="paragraph")
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="encoding, or columns.*")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="encoding, columns.* or evaluate.text_encoder"
+    )
 
 
 def _add_splits_flag(parser: argparse.ArgumentParser) -> None:

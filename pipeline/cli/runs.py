@@ -18,7 +18,7 @@ from videoprose.pipeline.engine.stage import MARK, read_mark
 from videoprose.pipeline.families.base import BUNDLE
 
 METRICS = "metrics.json"
-LISTED_METRICS = ("CIDEr", "BLEU-4", "METEOR", "R@4", "SODA_c")
+LISTED_METRICS = ("CIDEr", "BLEU-4", "METEOR", "R@4", "SODA_c", "Factuality")
 # Parts of a key that only tie the stages together, or that change nothing but the report.
 _NOT_SETTINGS = ("the stage's version", "the model", "the captions", "the corrections", "report.")
 
@@ -80,10 +80,10 @@ def print_runs(options: Namespace) -> None:
     metrics = [name for name in LISTED_METRICS if any((row["scores"] or {}).get(name) is not None for row in rows)]
     labels = [" ".join(run.names) or run.name for run in found]
     width = max(map(len, labels))
-    print(f"{'run':{width}}" + "".join(f"{name:>9}" for name in metrics) + "  settings that differ" * bool(differing))
+    print(f"{'run':{width}}" + "".join(f"{name:>11}" for name in metrics) + "  settings that differ" * bool(differing))
     for label, row in zip(labels, rows, strict=True):
         scores = [(row["scores"] or {}).get(name) for name in metrics]
-        cells = "".join(f"{'-':>9}" if value is None else f"{value:9.2f}" for value in scores)
+        cells = "".join(f"{'-':>11}" if value is None else f"{value:11.2f}" for value in scores)
         settings = [_shown(key, value) for key, value in row["settings"].items()]
         print(f"{label:{width}}{cells}  {', '.join(settings + ['not scored'] * (not row['scores']))}".rstrip())
 
@@ -105,10 +105,10 @@ def score_file(path: Path, options: Namespace, named_as_references: bool = False
     from videoprose.eval.scoring import score
     from videoprose.pipeline.inputs.predictions import pair_up
 
-    reading = build_config(parse_assignments(options.set)).reading
+    config = build_config(parse_assignments(options.set))
     splits = [Path(each) for each in options.splits or ()]
-    predictions, references, timed = pair_up(path, options.references, named_as_references, reading, splits)
-    return score(predictions, references, options.protocol, timed).to_json()
+    predictions, references, timed = pair_up(path, options.references, named_as_references, config.reading, splits)
+    return score(predictions, references, options.protocol, timed, config.evaluate.text_encoder).to_json()
 
 
 def _scores_of(name: str, options: Namespace) -> tuple[dict[str, Any], str | None]:

@@ -1,15 +1,17 @@
 """Captions as report.html shows them."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from videoprose.common.files import read_text, write_text
 from videoprose.eval.report.content import Card
 from videoprose.pipeline.outputs.caption import Caption
 
 
-def card_for(caption: Caption, references: Sequence[str] = (), cider: float | None = None) -> Card:
+def card_for(caption: Caption) -> Card:
     speech = [
         (text, max(0, start - caption.start) / (caption.duration or 1)) for text, start, _ in caption.speech or ()
     ]
@@ -20,13 +22,23 @@ def card_for(caption: Caption, references: Sequence[str] = (), cider: float | No
         caption.id,
         list(zip(caption.sentences, caption.stretches, strict=True)),
         caption.duration,
-        references,
-        cider,
-        insight,
+        insight_json=insight,
         confidences=caption.confidences,
         provenance=caption.provenance if caption.correction or caption.older else "",
         authors=caption.authors,
         speech=speech,
+    )
+
+
+def scored_card(caption: Caption, references: Sequence[str], metrics: Mapping[str, Any]) -> Card:
+    """The marks are on the model's own words, so a corrected caption has none."""
+    scores = metrics["per_video"].get(caption.id, {})
+    return replace(
+        card_for(caption),
+        references=references,
+        cider=scores.get("CIDEr"),
+        factuality=scores.get("Factuality"),
+        unsupported=() if caption.correction else metrics["unsupported"].get(caption.id, ()),
     )
 
 

@@ -5,13 +5,14 @@ import shutil
 from typing import Any
 
 from videoprose.common.files import content_digest, digest, read_json, write_json
+from videoprose.common.hub import cached_folder, portable_name
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.stage import FAILURES, KeyedStage, read_mark
 from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.report_page import card_for
+from videoprose.pipeline.outputs.report_page import scored_card
 from videoprose.pipeline.outputs.writers import REPORT
 from videoprose.pipeline.stages.captions import HeldOutCaptions
 from videoprose.pipeline.stages.report import Report
@@ -24,6 +25,7 @@ class Evaluate(KeyedStage, Report):
     def inputs(self) -> dict[str, Any]:
         from videoprose.eval.protocols import has_marks, is_unspaced
 
+        encoder = portable_name(self.config.evaluate.text_encoder)
         texts = [text for video in self._captions.videos for text in video.captions]
         # These count only where there are any.
         later = {
@@ -38,7 +40,7 @@ class Evaluate(KeyedStage, Report):
             "the references' provenance": digest([video.model_labelled for video in self._captions.videos]),
             "the model": self._captions.train.home.name,
             "the failed videos": digest(self.earlier(FAILURES)),
-            "evaluate": keyed("evaluate", self.config.evaluate),
+            "evaluate": keyed("evaluate", self.config.evaluate.model_copy(update={"text_encoder": encoder})),
             "report": keyed("report", self.config.report),
         }
 
@@ -51,8 +53,10 @@ class Evaluate(KeyedStage, Report):
         return ["metrics.json", REPORT]
 
     def intact(self) -> bool:
-        """Scores that lacked a working Java are tried again whenever there is one to try."""
-        return not (shutil.which("java") and any("needs Java" in why for why in self.metrics()["unavailable"].values()))
+        """Scores that lacked a working Java, or a model, are tried again whenever there is one to try."""
+        reasons, encoder = " ".join(self.metrics()["unavailable"].values()), self.config.evaluate.text_encoder
+        has_java_now = "needs Java" in reasons and shutil.which("java")
+        return not (has_java_now or ("Can't download" in reasons and encoder and cached_folder(encoder)))
 
     def metrics(self) -> dict[str, Any]:
         return dict(read_json(self.home / "metrics.json"))
@@ -69,12 +73,12 @@ class Evaluate(KeyedStage, Report):
             if caption.duration is not None
         }
         timed = Timed(events, self._timed_references())
-        metrics = score(predictions, self._references(), self.config.evaluate.protocol, timed).to_json()
+        settings = self.config.evaluate
+        metrics = score(predictions, self._references(), settings.protocol, timed, settings.text_encoder).to_json()
         write_json(self.home / "metrics.json", metrics)
-        ciders = {video: scores.get("CIDEr") for video, scores in metrics["per_video"].items()}
         corrected = {each.id: each for each in self._captions.published.corrected(list(captions.values()))}
         cards = [
-            card_for(corrected.get(each.id, Caption(each.id)), each.captions, ciders.get(each.id))
+            scored_card(corrected.get(each.id, Caption(each.id)), each.captions, metrics)
             for each in self._captions.videos
         ]
         author, summary = self._captions.describer.author, (read_mark(train.home) or {})["summary"]

@@ -37,6 +37,7 @@ train:
   word_vectors: null
   validation: {{search: beam, max_words: 16}}
 captions: {{max_words: 16, consensus_samples: 16}}
+evaluate: {{text_encoder: null}}
 """
 
 
