@@ -25,6 +25,7 @@ CANDIDATE_TEMPERATURE = 0.5  # candidates must read well; the voters, at 1, need
 CANDIDATE_STOP_PENALTY = 0.7  # cooling favours stopping, and a candidate can't win with words that it lacks
 LENGTH_SIGMA = 4.0
 MOST_STRETCH = 1.5
+FEWEST_WHOLE = 0.1  # of the candidates. With fewer, the model has learned that such a video gets a phrase
 ORDERS = range(1, 5)
 
 Vector = dict[tuple[int, ...], float]
@@ -37,8 +38,12 @@ def consensus_search(model: CaptionModel, video: Videos, settings: DecodingSetti
     while words[-1] != END and len(words) <= settings.max_words:
         sampled = _sample_sentences(model, state, words, settings, rules, generator)
         candidates, voters = sampled[: len(sampled) // 2], sampled[len(sampled) // 2 :]
-        if not (closed := list({tuple(each): each for each in candidates if each[-1] in (STOP, END)}.values())):
+        if not (closed := [each for each in candidates if each[-1] in (STOP, END)]):
             return words[1:] + candidates[0]
+        whole = [each for each in closed if each[:-1] and rules.is_whole(each[:-1])]
+        closed = list(
+            {tuple(each): each for each in (whole if len(whole) >= FEWEST_WHOLE * len(closed) else closed)}.values()
+        )
         fluencies = [(1 - settings.fluency) ** count_unseen(each, model.ngrams) for each in closed]
         aim = _length_to_aim_for(voters, words, model.planned_length(state))
         fits = [math.exp(-((len(each) - aim) ** 2) / (2 * LENGTH_SIGMA**2)) for each in closed]

@@ -1,4 +1,6 @@
-"""Which words may come next."""
+"""Which words may come next, and which sentences are whole."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -12,27 +14,23 @@ DANGLING_WORDS = (*ARTICLES, "the", "and", "or", "their", "its")  # however few 
 
 class Rules:
     def __init__(self, vocabulary: Vocabulary, roles: Tensor, block_ngrams: int) -> None:
-        self._finite, self._actor, self._never_last = (roles & role > 0 for role in (FINITE, ACTOR, NEVER_LAST))
-        self._never_last[[START, STOP, *vocabulary.known(DANGLING_WORDS)]] = True
-        self._articles = torch.tensor(vocabulary.known(ARTICLES), dtype=torch.long, device=roles.device)
-        nouns: dict[str, int] = {}
-        numbers = [nouns.setdefault(singular(token.lower()), len(nouns)) for token in vocabulary.tokens]
-        self._noun = torch.tensor(numbers, device=roles.device)  # the same for "man" and "men"
-        self._size = block_ngrams
+        finite, actors, never_last = ((roles & role).nonzero()[:, 0].tolist() for role in (FINITE, ACTOR, NEVER_LAST))
+        self._cannot_close = torch.tensor([START, STOP, *vocabulary.known(DANGLING_WORDS), *never_last])
+        self._finite, self._actors, self._articles = set(finite), set(actors), set(vocabulary.known(ARTICLES))
+        self._tokens, self._size = vocabulary.tokens, block_ngrams
+
+    def is_whole(self, sentence: Sequence[int]) -> bool:
+        """For choosing among finished sentences. To forbid the others' ends would make a good phrase run on."""
+        if self._finite and self._finite.isdisjoint(sentence):
+            return False
+        # "Two men are talking to a man" brings its actor in again, with nothing to tell the two apart.
+        *earlier, last = (singular(self._tokens[word].lower()) for word in sentence)
+        return not (last in earlier and sentence[-1] in self._actors and sentence[-2] in self._articles)
 
     def forbid_broken_prose(self, scores: Tensor, words: Tensor) -> None:
         scores[:, [PAD, START, UNKNOWN]] = -torch.inf
-        unfinished = self._is_unfinished(words)
+        unfinished = torch.isin(words[:, -1], self._cannot_close.to(words.device))
         scores[unfinished, END] = scores[unfinished, STOP] = -torch.inf
-
-    def _is_unfinished(self, words: Tensor) -> Tensor:
-        stops, last = (words == STOP).cumsum(1), words[:, -1]
-        in_sentence = stops == stops[:, -1:]
-        lacks_verb = self._finite.any() & ~(self._finite[words] & in_sentence).any(1)
-        # "Two men are talking to a man" brings its actor in again, with nothing to tell the two apart.
-        is_new = self._actor[last] & torch.isin(words[:, -2:-1], self._articles).any(1)
-        is_known = ((self._noun[words] == self._noun[last, None]) & in_sentence)[:, :-1].any(1)
-        return self._never_last[last] | lacks_verb | (is_new & is_known)
 
     def forbid_repeats(self, scores: Tensor, words: Tensor) -> None:
         """A word twice in a row, and a run of words that an earlier sentence, or this one, already has."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 STANDARD_ERRORS = 2
+MOST_LOST = 1 / 3  # of the highest score, however few the videos: more is a collapse
 
 
 @dataclass
@@ -21,7 +22,8 @@ class Standing:
         gap is measured against its standard error, video by video.
         """
         gaps = np.subtract(self.best_scores or scores, scores)
-        if len(gaps) > 1 and gaps.mean() > STANDARD_ERRORS * gaps.std(ddof=1) / np.sqrt(len(gaps)):
+        noise = STANDARD_ERRORS * gaps.std(ddof=1) / np.sqrt(len(gaps)) if len(gaps) > 1 else np.inf
+        if self.best_scores and gaps.mean() > min(noise, MOST_LOST * np.mean(self.best_scores)):
             self.epochs_behind += 1
             return False
         self.best_epoch, self.epochs_behind = epoch, 0

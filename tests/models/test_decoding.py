@@ -13,7 +13,7 @@ from videoprose.models.decoding.describe import describe
 from videoprose.models.decoding.rules import Rules
 from videoprose.models.settings import DecodingSettings
 from videoprose.models.text import ngrams
-from videoprose.models.text.grammar import word_roles
+from videoprose.models.text.grammar import FINITE, word_roles
 from videoprose.models.text.sentence import Length, Sentence
 from videoprose.models.text.vocabulary import END, START, STOP, UNKNOWN, Vocabulary
 
@@ -115,9 +115,9 @@ def taught_by(texts):
     rules = Rules(vocabulary, word_roles(sentences, vocabulary), 0)
 
     def may_end(text):
-        words = torch.tensor([[START, *vocabulary.numbers(text.replace(".", " <stop>").split())]])
-        rules.forbid_broken_prose(scores := torch.zeros(1, len(vocabulary)), words)
-        return scores[0, [END, STOP]].isfinite().tolist() == [True, True]
+        words = vocabulary.numbers(text.split())
+        rules.forbid_broken_prose(scores := torch.zeros(1, len(vocabulary)), torch.tensor([[START, *words]]))
+        return bool(scores[0, END].isfinite()) and rules.is_whole(words)
 
     return may_end
 
@@ -130,12 +130,11 @@ def taught_by(texts):
         ("a man walked to", False),
         ("a man got out", True),
         ("a man talking to a woman", False),
-        ("a man got out. a man in the car", False),
         ("two men are talking to a man", False),
         ("a man is talking to a man", False),
         ("a man is talking to another man", True),
         ("two men are talking to a woman", True),
-        ("a man got out. a woman is talking to a man", True),
+        ("a woman is talking to a man", True),
     ],
 )
 def test_only_a_whole_sentence_may_end(text, is_whole):
@@ -152,6 +151,19 @@ def test_where_captions_are_phrases_no_verb_is_asked_for():
     assert taught_by([("red ball", "ball", ""), ("green cone", "cone", ""), ("cone is red", "cone", "is")])(
         "green ball"
     )
+
+
+@pytest.mark.parametrize(("chance_of_a_verb", "expected"), [(0.4, "Man runs."), (0.02, "Man park.")])
+def test_consensus_prefers_a_whole_sentence_but_leaves_a_phrase_that_the_model_is_sure_of(chance_of_a_verb, expected):
+    man, runs, park = VOCABULARY.numbers(["man", "runs", "park"])
+    chances = torch.zeros(len(VOCABULARY), len(VOCABULARY))
+    chances[START, man] = 1
+    chances[man, [runs, park]] = torch.tensor([chance_of_a_verb, 1 - chance_of_a_verb])
+    chances[chances.sum(1) == 0, END] = 1
+    model = Bigrams(chances.log())
+    assert caption(model, search="consensus") == ["Man park."]
+    model.roles = FINITE * (torch.arange(len(VOCABULARY)) == runs)
+    assert caption(model, search="consensus") == [expected]
 
 
 both_searches = pytest.mark.parametrize("search", ["beam", "consensus"])

@@ -96,6 +96,11 @@ def test_a_drop_within_the_noise_of_a_small_split_does_not_count_and_the_later_e
     assert [(each.best_epoch, each.epochs_behind) for each in (small, large)] == [(2, 0), (1, 1)]
 
 
+def test_a_collapse_is_not_kept_however_small_the_split():
+    standing = Standing()
+    assert [standing.record(epoch, scores) for epoch, scores in enumerate(([400, 100], [0, 0]), 1)] == [True, False]
+
+
 def test_many_small_drops_do_not_add_up_unnoticed():
     standing, noise = Standing(), np.tile([3.0, -3], 8)
     for epoch, drop in enumerate((0, 1, 2, 3), 1):
