@@ -67,12 +67,16 @@ class LastRun:
 
     @classmethod
     def of_name(cls, out: Path, name: str | None) -> Self:
-        """A new name, or a first run without one, takes the inputs of the folder's latest run, and nothing else."""
+        """A new name takes only inputs: those of the folder's unnamed run, or else of its latest."""
         if ((own := results_folder(out, name)) / FILE).exists():
             return cls.read(own)
-        records = [*out.glob(FILE), *out.glob(f"{NAMED}/*/{FILE}")]
-        latest = cls.read(max(records, key=lambda path: path.stat().st_mtime_ns).parent) if records else cls()
-        return cls({key: latest.settings[key] for key in INPUT_KEYS if key in latest.settings}, inputs=latest.inputs)
+        records = list(out.glob(FILE)) or sorted(
+            out.glob(f"{NAMED}/*/{FILE}"), key=lambda path: path.stat().st_mtime_ns
+        )
+        return cls.read(records[-1].parent).of_inputs() if records else cls()
+
+    def of_inputs(self) -> Self:
+        return type(self)({key: self.settings[key] for key in INPUT_KEYS if key in self.settings}, inputs=self.inputs)
 
     def server_not_named(self) -> UsageError:
         return UsageError(

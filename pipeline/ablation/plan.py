@@ -3,18 +3,20 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple, Self
 
 import yaml
 
 from videoprose.common.errors import UsageError
+from videoprose.common.files import digest
 from videoprose.pipeline.config import Layer, build_config, layer_in, read_yaml
 from videoprose.pipeline.last_run import OF_ONE_COMMAND
 from videoprose.pipeline.presets import TABLES
-from videoprose.pipeline.settings import Config
 from videoprose.pipeline.unused import check_use
 
+LONGEST_SLUG = 32
 LAYOUT = (
     "Write `rows:`, and under it each row's name with the settings that it changes. Shared ones go under `settings:`."
 )
@@ -30,35 +32,40 @@ class Table:
     name: str
     shared: Layer
     rows: dict[str, Layer]
+    file_name: str  # of its results, so that a few rows don't replace the whole table
 
     def only(self, wanted: Sequence[str]) -> Self:
         """In that order. A row goes by its whole name, or by what stands before its colon."""
         known = {_slug(spelling): row for row in self.rows for spelling in (_label(row), row)}
         if unknown := [each for each in wanted if _slug(each) not in known]:
             raise UsageError(f"{self.name} has no row {unknown[0]!r}. It has {', '.join(map(_label, self.rows))}.")
-        return replace(self, rows={row: self.rows[row] for row in [known[_slug(each)] for each in wanted] or self.rows})
+        rows = {row: self.rows[row] for row in (known[_slug(each)] for each in wanted)}
+        return replace(self, rows=rows, file_name=_slug(" ".join([self.name, *map(_label, rows)]))) if rows else self
 
-    def configs(self, project: Layer, named: Layer, seeds: int) -> dict[Trial, Config]:
-        """All are checked before any trains. Seeds go round the rows, so the first seed's table is ready first."""
+    def trials(self, under: Layer, named: Layer, in_file: Layer, seeds: int) -> dict[Trial, Layer]:
+        """The flags of each, which are checked before any trains. The first seed's come first."""
         if seeds < 1:
             raise UsageError(f"--seeds is {seeds}. Give at least 1.")
-        configs = {}
-        for number in range(seeds):
-            for row, own in self.rows.items():
-                layers = project, self.shared, named, own
-                check_use(config := build_config(*layers), [*named, *own], (), trains=True)
-                seed = config.train.seed + number
-                name = f"{_slug(self.name)[:25]}-{_slug(_label(row))}-seed{seed}"
-                configs[Trial(row, seed)] = build_config(*layers, {"train.seed": seed, "name": name})
-        return configs
+        trials = {}
+        for number, (row, own) in product(range(seeds), self.rows.items()):
+            flags = under | self.shared | named | own
+            try:
+                check_use(config := build_config(in_file, flags), [*named, *own], (), trains=True)
+            except UsageError as error:
+                raise UsageError(f"In the row {row!r} of {self.name}, {error}") from error
+            seed = config.train.seed + number
+            name = f"{_slug(self.name)}-{_slug(_label(row))}-seed{seed}"
+            trials[Trial(row, seed)] = flags | {"train.seed": seed, "name": name}
+        return trials
 
 
 def read_table(name: str) -> Table:
     if not (path := TABLES.get(name.lower(), Path(name))).is_file():
         raise UsageError(f"{name} is no file. Name a table's YAML file, or one of {', '.join(TABLES)}.")
-    parts = {key.lower(): node for key, node in _mapping(read_yaml(path), path)}
-    if "rows" not in parts or parts.keys() - {"rows", "settings"}:
-        raise UsageError(f"{path} has {', '.join(parts)}. {LAYOUT}")
+    found = [(key.lower(), node) for key, node in _mapping(read_yaml(path), path)]
+    if (keys := sorted(key for key, _ in found)) not in (["rows"], ["rows", "settings"]):
+        raise UsageError(f"{path} has {', '.join(keys)}. {LAYOUT}")
+    parts = dict(found)
     rows: dict[str, Layer] = {}
     for row, node in _mapping(parts["rows"], path):
         if not _slug(_label(row)) or _slug(_label(row)) in map(_slug, map(_label, rows)):
@@ -66,7 +73,7 @@ def read_table(name: str) -> Table:
         rows[row] = layer_in(node, path)
         if refused := rows[row].keys() & set(OF_ONE_COMMAND):
             raise UsageError(f"{path}: the row {row!r} sets {min(refused)}, which all rows share. Remove it there.")
-    return Table(path.stem, layer_in(parts.get("settings"), path), rows)
+    return Table(path.stem, layer_in(parts.get("settings"), path), rows, path.stem)
 
 
 def _mapping(node: yaml.Node | None, path: Path) -> list[tuple[str, yaml.Node]]:
@@ -80,4 +87,5 @@ def _label(row: str) -> str:
 
 
 def _slug(text: str) -> str:
-    return "-".join(re.findall(r"\w+", text.lower()))[:38].rstrip("-")
+    slug = "-".join(re.findall(r"\w+", text.lower()))
+    return slug if len(slug) <= LONGEST_SLUG else slug[: LONGEST_SLUG - 6] + digest(slug)[:6]

@@ -81,7 +81,7 @@ def _cells(runs: Sequence[Result], first: Sequence[Result]) -> Cells:
 
 def _gain(metric: str, runs: Sequence[Result], first: Sequence[Result]) -> Gain | None:
     """None unless both were scored in the same way, on the same videos."""
-    if len({(run.metrics["protocol"], *run.metrics["per_video"]) for run in (*runs, *first)}) > 1:
+    if len({(run.metrics["protocol"], *sorted(run.metrics["per_video"])) for run in (*runs, *first)}) > 1:
         return None
     ours, theirs = _by_video(metric, runs), _by_video(metric, first)
     gains = [ours[video] - theirs[video] for video in ours if video in theirs]
@@ -114,7 +114,7 @@ def _latex(rows: Mapping[str, Cells]) -> str:
 
 def _csv(rows: Mapping[str, Cells], seeds: int) -> str:
     records: list[dict[str, Any]] = [{"row": row, "seeds": seeds} | _numbers(cells) for row, cells in rows.items()]
-    header = list(max(records, key=len) | {name: None for record in records for name in record})
+    header = list(dict.fromkeys(name for record in reversed(records) for name in record))  # the first has no gains
     return table_text(header, (dict.fromkeys(header, "") | record for record in records))
 
 

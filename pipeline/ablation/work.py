@@ -21,27 +21,29 @@ from videoprose.pipeline.engine.stage import Stage
 from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.families import FAMILIES, family_named
 from videoprose.pipeline.families.base import LOG
+from videoprose.pipeline.last_run import LastRun
 from videoprose.pipeline.settings import Config
 
 AFTER_TRIPLETS = {"name", "train", "captions", "evaluate", "report", *(each.group for each in FAMILIES.values())}
 
 
-def run_all(configs: Mapping[Trial, Config], retry_failed: bool) -> tuple[dict[Trial, Result], set[str]]:
+def run_all(runs: Mapping[Trial, tuple[Config, LastRun]], retry_failed: bool) -> tuple[dict[Trial, Result], set[str]]:
     """With the videos that failed in any run."""
     groups: dict[str, dict[Trial, Config]] = {}
-    for trial, config in configs.items():
+    for trial, (config, _) in runs.items():
         groups.setdefault(digest(config.model_dump(mode="json", exclude=AFTER_TRIPLETS)), {})[trial] = config
     results, failures = {}, set[str]()
     for group in groups.values():
-        runner.run(next(iter(group.values())), last="triplets", retry_failed=retry_failed)
+        config, asked_as = runs[next(iter(group))]
+        runner.run(config, last="triplets", retry_failed=retry_failed, asked_as=asked_as)
         _train_together(list(group.values()))
         for trial, config in group.items():
             log.info("%s, seed %d: %s", *trial, config.results)
-            outcome = runner.run(config, retry_failed=retry_failed)
+            outcome = runner.run(config, retry_failed=retry_failed, asked_as=runs[trial][1])
             assert outcome.metrics is not None
             results[trial] = Result(outcome.metrics, read_json_lines(config.results / "04_train" / LOG))
             failures |= outcome.failures.keys()
-    return {trial: results[trial] for trial in configs}, failures
+    return {trial: results[trial] for trial in runs}, failures
 
 
 def _train_together(configs: Sequence[Config]) -> None:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
-from videoprose.pipeline.cli.flags import CONFIG_FILE, ablation_settings, caption_settings, project_config
+from videoprose.pipeline.cli.flags import CONFIG_FILE, ablation_runs, caption_settings, project_config
 from videoprose.pipeline.cli.search import search as search
 from videoprose.pipeline.cli.view import view as view
 from videoprose.pipeline.config import parse_assignments
@@ -53,12 +53,12 @@ def ablate(options: Namespace) -> int:
     from videoprose.pipeline.ablation.work import run_all
 
     table = read_table(options.table).only(options.row)
-    configs = table.configs(*ablation_settings(options), options.seeds)
+    runs = ablation_runs(options, table)
     with _results_only():
-        results, failures = run_all(configs, options.retry_failed)
-    folder = next(iter(configs.values())).out / "ablations"
-    print(write_tables(results, folder / table.name), end="")
-    log.info("The table is in %s, as %s.md, .csv and .tex.", folder, table.name)
+        results, failures = run_all(runs, options.retry_failed)
+    folder = next(iter(runs.values()))[0].out / "ablations"
+    print(write_tables(results, folder / table.file_name), end="")
+    log.info("The table is in %s, as %s.md, .csv and .tex.", folder, table.file_name)
     return _status_after(failures)
 
 
@@ -102,7 +102,8 @@ def caption(options: Namespace) -> int:
         raise UserError(f"None of the videos could be captioned; see {options.out / 'failures.jsonl'}.")
     for each in written[:MOST_CAPTIONS_PRINTED]:
         print(f"{each.id}: {each.text}")
-    log.info("The folder %s has all its captions as JSON, CSV and subtitles. See %s", options.out, options.out / REPORT)
+    formats = "JSON and CSV" if options.features else "JSON, CSV and subtitles"
+    log.info("The folder %s has all its captions as %s. See %s", options.out, formats, options.out / REPORT)
     return SOME_VIDEOS_FAILED if some_failed else DONE
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.models.served import same_origin
+from videoprose.pipeline.ablation.plan import Table, Trial
+from videoprose.pipeline.common_settings import results_folder
 from videoprose.pipeline.config import (
     Layer,
     build_config,
@@ -52,13 +54,16 @@ def project_config(options: Namespace) -> tuple[Config, LastRun]:
     migrations.on_opening(out)
     last = LastRun() if options.reset else LastRun.of_name(out, name)
 
-    carries_on, told = _sets_nothing(named, options.config, last), {}
+    if name and options.command == "status" and not results_folder(out, name).exists():
+        log.warning("%s has no run named %s, so this is how a new one would stand.", out, name)
+
+    carries_on, told = not options.preset and _sets_nothing(named, options.config, last), {}
     if carries_on and last.file and not options.config and not (file and file.resolve() == last.file.resolve()):
         file, told["--config"] = last.file, last.file
         in_file = lasting(read_config_file(file)) if file.exists() else last.in_file
     recalled = _recalled(last, named, portable(last.in_file, out), portable(in_file, out), carries_on)
 
-    flags, defaults = recalled | named, default_paths(file.parent if file else Path())
+    flags, defaults = _preset(options) | recalled | named, default_paths(file.parent if file else Path())
     chosen = _for_endpoint(in_file, named) | flags | {"out": out}
     if "videos" in flags:
         chosen.pop("imported_features", None)
@@ -76,16 +81,23 @@ def project_config(options: Namespace) -> tuple[Config, LastRun]:
     return config, LastRun(flags, config.endpoint, file, in_file, inputs_of(config))
 
 
-def ablation_settings(options: Namespace) -> tuple[Layer, Layer]:
-    """Those that a table's own settings win over, and those that win over them. Nothing is recalled."""
+def ablation_runs(options: Namespace, table: Table) -> dict[Trial, tuple[Config, LastRun]]:
+    """Each as `run` would take it. Of the folder's unnamed run, the inputs are recalled."""
+    from videoprose.pipeline import migrations
+
     file = options.config or (CONFIG_FILE if CONFIG_FILE.exists() else None)
-    in_file = read_config_file(file) if file else {}
-    named = _project_flags(Namespace(**vars(options) | {"preset": None, "name": None}), in_file)
-    project = default_paths(file.parent if file else Path()) | _for_endpoint(in_file, named)
-    project |= read_preset(options.preset) if options.preset else {}
-    if "videos" in named:
-        project.pop("imported_features", None)
-    return project, named
+    in_file, defaults = read_config_file(file) if file else {}, default_paths(file.parent if file else Path())
+    named = _project_flags(options, in_file)
+    migrations.on_opening(out := (defaults | in_file | named)["out"])
+    last = LastRun() if options.reset else LastRun.read(out).of_inputs()
+    if recalled := _recalled(last, named, {}, {}, carries_on=False):
+        log.info("As before in %s: %s. --reset forgets them.", out, described(recalled))
+    runs = {}
+    for trial, own in table.trials(_preset(options) | recalled, named, in_file, options.seeds).items():
+        chosen = _for_endpoint(in_file, named) | own | ({"imported_features": ()} if "videos" in own else {})
+        config = build_config(defaults, chosen)
+        runs[trial] = config, LastRun(own, config.endpoint, file, in_file, inputs_of(config))
+    return runs
 
 
 def caption_settings(options: Namespace) -> tuple[Layer, Layer]:
@@ -99,14 +111,18 @@ def caption_settings(options: Namespace) -> tuple[Layer, Layer]:
     return named, _for_endpoint(read_config_file(options.config), named) if options.config else {}
 
 
+def _preset(options: Namespace) -> Layer:
+    return read_preset(options.preset) if options.preset else {}
+
+
 def _project_flags(options: Namespace, in_file: Layer) -> Layer:
     if options.videos and options.imported_features:
         raise UsageError("--features takes the place of --videos. Drop one of them.")
     for path in filter(None, [options.videos, *(options.splits or ()), *(options.annotations or ())]):
         if not is_url(path) and not Path(path).exists():
             raise UserError(f"{path} does not exist. Check the path.")
-    assigned = (read_preset(options.preset) if options.preset else {}) | parse_assignments(options.set)
-    flags = {key: getattr(options, key) for key in (*INPUT_KEYS, "model", "out", "name")} | _shared_flags(options)
+    assigned = parse_assignments(options.set)
+    flags = {key: getattr(options, key, None) for key in (*INPUT_KEYS, "model", "out", "name")} | _shared_flags(options)
     if options.model and options.model.lower() not in FAMILIES:
         flags |= settings_for_model(options.model, in_file | assigned | flags) or {}
     return assigned | checked_layer({key: value for key, value in flags.items() if value}, "flags")

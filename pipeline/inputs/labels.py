@@ -58,10 +58,16 @@ def settle_labels(
     labels.mismatches["captions without a video"] = [name for name in captioned if matches[name] is None]
     labels.mismatches["videos without captions"] = [video for video in videos if video not in labels.captions]
 
-    placed = matched_splits(overrides, match, videos)
-    given = overrides.over(given_splits(annotations, matches), placed)
-    if unlisted := [video for video in labels.captions if video not in placed and given.get(video) == {LEFT_OUT}]:
-        labels.notes += [f"{len(unlisted)} videos are in none of the lists, and are left out."] * bool(overrides.listed)
+    stated, (placed, strangers) = given_splits(annotations, matches), matched_splits(overrides, match, videos)
+    given = overrides.over(stated, placed)
+    released = [video for video in placed if placed[video] == {"train"} and stated.get(video, set()) & {"val", "test"}]
+    surprises = {
+        "names in --splits that are no video's": [name for name in strangers if name not in matches],
+        "held-out videos that --splits moves into train": released,
+    }
+    labels.mismatches |= {kind: names for kind, names in surprises.items() if names}
+    if unlisted := [video for video in stated.keys() - placed.keys() if stated[video] <= overrides.listed]:
+        labels.notes.append(f"{len(unlisted)} videos are in none of the lists, and are left out.")
     for video in labels.captions:
         if len(splits := given.get(video, set())) > 1:
             labels.mismatches["videos in two splits, kept in the held-out one"].append(video)
@@ -82,15 +88,15 @@ def nothing_matches(ours: str, our_names: Collection[str], theirs: str, their_na
     )
 
 
-def matched_splits(splits: Splits, match: Matcher, videos: Collection[str]) -> dict[str, set[str]]:
-    if not splits.rows:
-        return {}
+def matched_splits(splits: Splits, match: Matcher, videos: Collection[str]) -> tuple[dict[str, set[str]], list[str]]:
+    """By video, and the names that match none."""
     rows = settle_names(splits.rows, match)
-    if not any((matches := match(each.video for each in rows)).values()):
+    matches = match(each.video for each in rows)
+    if rows and not any(matches.values()):
         raise nothing_matches("splits file", matches, "videos", videos)
-    for split in sorted(splits.listed - {each.split for each in rows if matches[each.video]}):
-        raise nothing_matches(f"{split} list", [each.video for each in rows if each.split == split], "videos", videos)
-    return given_splits(rows, matches)
+    if lost := min(splits.listed - {each.split for each in rows if matches[each.video]}, default=None):
+        raise nothing_matches(f"{lost} list", [each.video for each in rows if each.split == lost], "videos", videos)
+    return given_splits(rows, matches), [name for name, video in matches.items() if video is None]
 
 
 def given_splits(annotations: Sequence[Annotation], matches: Mapping[str, str | None]) -> dict[str, set[str]]:

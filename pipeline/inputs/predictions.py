@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from videoprose.common.errors import UserError, examples
 from videoprose.common.video_names import strip_video_extension
 from videoprose.eval.timed import Timed
-from videoprose.pipeline.inputs.annotations import Annotation, clean, read_annotations
+from videoprose.pipeline.inputs.annotations import LEFT_OUT, Annotation, clean, read_annotations
 from videoprose.pipeline.inputs.documents import AS_USUAL, Reading, read_document
 from videoprose.pipeline.inputs.formats import read_rows
 from videoprose.pipeline.inputs.id_index import IdIndex
@@ -53,12 +53,13 @@ def pair_up(
         log.warning("%s", note)
     references: dict[str, list[Annotation]] = defaultdict(list)
     overrides, scorable = read_splits(split_files, reading), {video: video for video in names.values()}
-    placed = matched_splits(overrides, IdIndex(scorable).match, scorable)
+    placed, _ = matched_splits(overrides, IdIndex(scorable).match, scorable)
     stated = overrides.over(given_splits(annotations, names), placed)
     splits = {video: min(found, key=PRECEDENCE.index) for video, found in stated.items()}
     _refuse_twins(matches)
     for each in annotations:
-        if each.caption:
+        is_wanted = names[each.video] in placed or not overrides.listed  # lists say which videos to score
+        if each.caption and is_wanted and not (overrides.rows and splits.get(names[each.video]) == LEFT_OUT):
             references[names[each.video]].append(each)
     if not (matched := given.keys() & references.keys()):
         raise nothing_matches("predictions", given, "references", references)

@@ -1,17 +1,21 @@
 """`--splits`: a table of video and split, or the lists of ids that benchmarks publish."""
 
+import logging
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from videoprose.common.errors import UserError
+from videoprose.common.errors import UserError, examples
 from videoprose.pipeline.inputs.annotations import LEFT_OUT, Annotation, clean, split_in_path
-from videoprose.pipeline.inputs.columns import OTHER_NAME
+from videoprose.pipeline.inputs.columns import OTHER_NAME, find_columns
 from videoprose.pipeline.inputs.documents import AS_USUAL, Document, Reading, read_document
 from videoprose.pipeline.inputs.formats import find_tables, read_rows
 from videoprose.pipeline.inputs.rows import Row
 from videoprose.pipeline.inputs.tables import SPLIT_NAMES
+
+log = logging.getLogger(__name__)
 
 
 class Splits(NamedTuple):
@@ -28,41 +32,61 @@ def read_splits(paths: Sequence[Path], reading: Reading = AS_USUAL) -> Splits:
     listed: set[str] = set()
     for path in paths:
         document = read_document(path, replace(reading, columns={}))
-        if document.json is None and (tables := find_tables(document, ["video", "split"])):
-            found = [
-                Row(cells["video"], None, cells["split"], line, other_name=cells.get(OTHER_NAME) or None)
-                for table in tables.values()
-                for line, cells in table.rows()
-            ]
-        else:
-            lists = _lists(document)
-            found = [Row(video, None, split) for split, videos in lists.items() for video in videos]
-            listed |= lists.keys()
+        if found := _by_split(document):
+            listed |= {str(row.split) for row in found}
+        elif not (found := list(_rows(document))):
+            raise UserError(f"{path} names no videos. Add them, or leave the file out.")
+        elif not any(row.split for row in found):
+            listed.add(split := _split_of_list(path))
+            found = [row._replace(split=split) for row in found]
         rows += clean(found, path)
     return Splits(rows, frozenset(listed))
 
 
-def _lists(document: Document) -> dict[str, Iterable[str]]:
-    """By split. Keys that name no split, such as hidden_test, are passed over."""
+def _by_split(document: Document) -> list[Row]:
+    """Of JSON that has a list under each split's name."""
+    data = document.json if isinstance(document.json, dict) else {}
+    lists = {key: videos for key, videos in data.items() if key.lower() in SPLIT_NAMES}
+    if not all(isinstance(videos, list) for videos in lists.values()):
+        raise UserError(f"{document.path} needs a list of ids under each of {', '.join(lists)}.")
+    if lists and (others := [key for key in data if key not in lists]):
+        log.warning("%s: %s name no split, and are passed over.", document.path, examples(others))
+    return [Row(video, None, SPLIT_NAMES[key.lower()]) for key, videos in lists.items() for video in videos]
+
+
+def _rows(document: Document) -> Iterable[Row]:
+    """Each with its split, if the file has those."""
     data = document.json
-    if isinstance(data, dict) and (by_split := [key for key in data if key.lower() in SPLIT_NAMES]):
-        if not all(isinstance(data[key], list) for key in by_split):
-            raise UserError(f"{document.path} needs a list of ids under each of {', '.join(by_split)}.")
-        return {SPLIT_NAMES[key.lower()]: data[key] for key in by_split}
-    if (split := split_in_path(Path(document.path.name))) is None:
-        raise UserError(
-            f"{document.path} has no header with the columns video and split, and its name gives no one split. "
-            "Put video,split above the rows, or put train, val or test in the name of a list."
+    if isinstance(data, list) and not any(isinstance(each, dict) for each in data):
+        return (Row(video, None) for video in data)
+    if isinstance(data, list) and all(isinstance(each, dict) for each in data):
+        columns = find_columns(list(data[0]))
+        if "video" in columns and "caption" not in columns:
+            keys = {role: list(data[0])[places[0]] for role, places in columns.items()}
+            return (Row(each.get(keys["video"]), None, each.get(keys.get("split"))) for each in data)
+    if data is None and (tables := find_tables(document, ["video", "split"])):
+        return (
+            Row(cells["video"], None, cells["split"], line, other_name=cells.get(OTHER_NAME) or None)
+            for table in tables.values()
+            for line, cells in table.rows()
         )
-    return {split: _ids(document)}
-
-
-def _ids(document: Document) -> Iterable[str]:
-    if isinstance(document.json, list) and not any(isinstance(each, dict) for each in document.json):
-        return document.json
-    if document.json is not None or find_tables(document, ["video", "caption"]):
-        return dict.fromkeys(row.video for row in read_rows(document)[0])
+    if data is not None or find_tables(document, ["video", "caption"]):
+        return (Row(row.video, None, row.split) for row in read_rows(document)[0])
+    lines = [[cell.strip(' "') for cell in re.split("[,;\t]", line)] for line in document.text.split("\n")]
+    if any(cell.lower() in SPLIT_NAMES for _, *others in lines for cell in others):
+        raise _no_header(document.path)
     if tables := find_tables(document, ["video"]):
-        return [cells["video"] for table in tables.values() for _, cells in table.rows()]
-    lines = (line.strip().strip('"') for line in document.text.split("\n"))
-    return [line for line in lines if line and not line.startswith("#")]
+        return (Row(cells["video"], None, None, line) for table in tables.values() for line, cells in table.rows())
+    return (Row(video, None) for video, *_ in lines if video and not video.startswith("#"))
+
+
+def _split_of_list(path: Path) -> str:
+    if (split := split_in_path(Path(path.name))) is None:
+        raise _no_header(path, ", or put one of train, val and test in the name of a list")
+    return split
+
+
+def _no_header(path: Path, alternative: str = "") -> UserError:
+    return UserError(
+        f"{path} has no header with the columns video and split. Put video,split above the rows{alternative}."
+    )

@@ -5,6 +5,7 @@ import pytest
 
 from videoprose.pipeline.ablation.plan import Trial, read_table
 from videoprose.pipeline.ablation.tables import Result, write_tables
+from videoprose.pipeline.config import build_config
 from videoprose.pipeline.presets import PRESETS, TABLES
 from videoprose.pipeline.presets.reading import read_preset
 
@@ -36,6 +37,17 @@ def test_rows_and_seeds_share_features_and_only_new_ones_train(finished):
     assert float(short["CIDEr gain"]) < 0
 
 
+@pytest.mark.usefixtures("without_java")
+def test_a_row_keeps_the_folders_splits_and_is_the_same_run_by_its_name(finished):
+    (finished / "test.txt").write_text("v00\nv01\n")
+    assert finished.pipeline("run", "--splits=test.txt", "--to=raw_videos").status == 0
+    (finished / "mine.yaml").write_text(TABLE + "  other:\n")
+    assert finished.pipeline("ablate", "mine.yaml", "--seeds=1", "--row=plain").status == 0
+    assert list(finished.captions("artifacts/named/mine-plain-seed0")) == ["v00", "v01"]
+    assert "Nothing had changed" in finished.pipeline("run", "--name=mine-plain-seed0").err
+    assert [path.name for path in finished.root.glob("artifacts/ablations/*.md")] == ["mine-plain.md"]
+
+
 @pytest.mark.slow
 def test_on_ray_rows_train_side_by_side_to_the_same_models(finished):
     (finished / "mine.yaml").write_text(TABLE + "  grouped:\n")
@@ -50,7 +62,8 @@ def test_on_ray_rows_train_side_by_side_to_the_same_models(finished):
     [
         ("plain: {sfg.anchors: 0}", [], "Write `rows:`"),
         ("rows:\n  a:\n  b: {sfg.anchor: 0}", [], "line 3: there is no setting sfg.anchor. Did you mean sfg.anchors"),
-        ("rows:\n  a:\n  b: {sfg.anchors: -1}", [], "sfg.anchors is '-1'"),
+        ("rows:\n  a:\n  b: {sfg.anchors: -1}", [], "In the row 'b' of mine, sfg.anchors is '-1'"),
+        ("rows:\n  a:\nrows:\n  b:", [], "has rows, rows."),
         ("rows:\n  a:\n  b: {sgn.suppress: false}", [], "sgn.suppress would have no effect"),
         ("rows:\n  'a: one':\n  'A: two':", [], "starts unlike the others"),
         ("rows:\n  a: {out: elsewhere}", [], "which all rows share"),
@@ -68,8 +81,8 @@ def test_a_wrong_table_is_refused_before_any_work(text, flags, message, fresh):
 def test_the_papers_tables_fit_their_presets_and_no_two_rows_are_one(preset):
     settings = read_preset(preset)
     assert settings["model"] in TABLES
-    configs = read_table(settings["model"]).configs(settings, {}, seeds=1)
-    distinct = {config.model_dump_json(exclude={"name"}) for config in configs.values()}
+    configs = list(map(build_config, read_table(settings["model"]).trials(settings, {}, {}, seeds=1).values()))
+    distinct = {config.model_dump_json(exclude={"name"}) for config in configs}
     assert len(configs) - len(distinct) == (settings.get("sfg.anchor_start") == "triplets")
 
 

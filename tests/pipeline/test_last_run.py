@@ -85,3 +85,9 @@ def test_another_flag_keeps_the_prompt_and_the_videos_and_says_what_it_drops(fre
     result = fresh.pipeline(*TO_CAPTIONS, *server.flags, "--annotations", "captions.csv", "--set", "served.timeout=300")
     assert (result.status, len(server.requests)) == (0, 3)
     assert "this one is without features.decode_deadline=99" in result.err
+
+
+def test_a_preset_gives_way_to_the_inputs_that_the_folder_has_and_is_not_checked_as_if_typed(fresh):
+    assert fresh.pipeline("run", "--annotations=captions.csv", "--to=raw_videos").status == 0
+    result = fresh.pipeline("run", "--preset=msrvtt", "--model=sfg", "--to=raw_videos")
+    assert (result.status, "12 videos" in result.err) == (0, True), result.err

@@ -34,6 +34,10 @@ def settled(folder, files):
             {each: {"sentences": ["A."], "timestamps": [[0, 1]]} for each in ("v_c", "v_-d")},
         ),
         ("split_ids.json", {"testing": ["v_c", "v_-d"], "hidden_test": ["v_b"]}),
+        ("test.txt", "v_c,\nv_-d\t3\n"),
+        ("test.json", [{"video": "v_c"}, {"video": "v_-d"}]),
+        ("train.json", [{"video": each, "split": "test"} for each in ("v_c", "v_-d")]),
+        ("train.json", [{"video": each, "caption": "A cat.", "split": "test"} for each in ("v_c", "v_-d")]),
     ],
 )
 def test_a_list_in_any_form_gives_its_split(name, content, tmp_path):
@@ -46,6 +50,11 @@ def test_a_list_is_the_whole_of_its_split(tmp_path):
     assert labels.notes == ["1 videos are in none of the lists, and are left out."]
 
 
+def test_a_name_that_matches_nothing_and_a_held_out_video_that_would_be_trained_on_are_told(tmp_path):
+    found = settled(tmp_path, {"train.txt": "v_a\nv_b\n", "test.txt": "v_c\nv_-d 3\n"}).mismatches
+    assert [names for names in found.values() if names] == [["v_-d 3"], ["v_b"]]
+
+
 def test_a_video_in_two_lists_is_held_out(tmp_path):
     assert settled(tmp_path, {"train.txt": "v_a\nv_b\n", "test.txt": "v_b\n"}).splits["v_b"] == "test"
 
@@ -53,8 +62,10 @@ def test_a_video_in_two_lists_is_held_out(tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"ids.txt": "v_a\n"}, "put train, val or test in the name"),
-        ({"train_val.txt": "v_a\n"}, "gives no one split"),
+        ({"ids.txt": "v_a\n"}, "put one of train, val and test in the name"),
+        ({"train_val.txt": "v_a\n"}, "put one of train, val and test in the name"),
+        ({"train.csv": "video,fold\nv_a,train\nv_b,test\n"}, "Put video,split above the rows"),
+        ({"splits.csv": "video,split\n"}, "names no videos"),
         ({"splits.json": {"train": 5}}, "needs a list of ids under each of train"),
         ({"test.txt": "vid1\nvid2\n"}, "No name in the splits file matches"),
         ({"val.txt": "v_b\n", "test.txt": "vid1\nvid2\n"}, "No name in the test list matches"),
@@ -74,3 +85,5 @@ def test_half_of_a_validation_file_is_scored_without_the_other_half_counting_as_
     command = ("evaluate", "said.json", "--references=val_1.json", "--json")
     whole, half = (json.loads(pipeline(*command, *more, cwd=tmp_path).out) for more in ([], ["--splits=ae_test.txt"]))
     assert [(each["videos"], each["missing"]) for each in (whole, half)] == [(3, 1), (2, 0)]
+    (tmp_path / "said.json").write_text(json.dumps(references))
+    assert json.loads(pipeline(*command, "--splits=ae_test.txt", cwd=tmp_path).out)["videos"] == 2
