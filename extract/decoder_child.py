@@ -11,7 +11,8 @@ from videoprose.common.errors import VideoError, first_line
 from videoprose.extract.container import Damage
 from videoprose.extract.decoders import read_frames
 from videoprose.extract.probe import probe
-from videoprose.extract.sound import read_sound, read_subtitles
+from videoprose.extract.sound import read_sound
+from videoprose.extract.subtitles import read_subtitles
 
 ANSWERED_AT_ONCE: dict[str, Any] = {"probe": probe, "sound": read_sound, "subtitles": read_subtitles}
 

@@ -6,8 +6,9 @@ It also keeps decord out of any process that starts CUDA, which it is known to c
 import os
 import subprocess
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
+from itertools import count
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
@@ -35,9 +36,12 @@ class DecoderProcess:
         info: VideoInfo = self._ask("probe", path)
         return info
 
-    def sound(self, path: Path, start: float, end: float) -> Samples:
-        samples: Samples = self._ask("sound", path, start, end)
-        return samples
+    def sounds(self, path: Path, start: float, end: float) -> Iterator[Samples]:
+        """Of each track that may hold the microphone, the likeliest first."""
+        for track in count():
+            if (samples := self._ask("sound", path, start, end, track)) is None:
+                return
+            yield samples
 
     def subtitles(self, path: Path, start: float, end: float) -> tuple[list[Cue], str | None] | None:
         found: tuple[list[Cue], str | None] | None = self._ask("subtitles", path, start, end)

@@ -17,7 +17,9 @@ SAMPLE_RATE = 16_000
 LONGEST_UTTERANCE_SECONDS = 15
 PAUSE_MILLISECONDS = 500  # that ends an utterance
 PADDING_MILLISECONDS = 150
-TOKENS_PER_SECOND = 12  # more than anyone says, so it only stops a decoder that loops
+# More than anyone says, so they only stop a decoder that loops. Whisper spells other scripts with up to 26 a second.
+ENGLISH_TOKENS_PER_SECOND, TOKENS_PER_SECOND = 12, 30
+OPENING_TOKENS = 4  # that name the language and the task
 UTTERANCES_PER_BATCH = 8
 
 
@@ -60,7 +62,10 @@ class Transcriber:
         if getattr(model.generation_config, "is_multilingual", False):
             language = self._language or self._likeliest_language(heard, list(map(len, utterances)))
             options = {"language": language, "task": "transcribe"}
-        most = 10 + TOKENS_PER_SECOND * max(map(len, utterances)) // SAMPLE_RATE
+        rate = ENGLISH_TOKENS_PER_SECOND if language.lower() in ("en", "english") else TOKENS_PER_SECOND
+        most = min(
+            10 + rate * max(map(len, utterances)) // SAMPLE_RATE, model.config.max_target_positions - OPENING_TOKENS
+        )
         try:
             tokens = model.generate(encoder_outputs=heard, max_new_tokens=most, **options)
         except ValueError as error:

@@ -87,12 +87,15 @@ class TranscriptionWorker(ItemWorker):
         with item.video.opened() as (path, _):
             if (subtitles := self._decoder.subtitles(path, item.start, end)) is not None:
                 return {"cues": subtitles[0], "language": subtitles[1]}
-            samples = self._decoder.sound(path, start, end + SEAM_SECONDS)
-        first = _seam(samples, item.start - start) if item.start else 0
-        with one_torch_thread():
-            cues, language = self._transcriber.transcribe(samples[first : _seam(samples, end - start)])
-        start += first / SAMPLE_RATE
-        return {"cues": [(text, round(start + a, 3), round(start + b, 3)) for text, a, b in cues], "language": language}
+            for samples in self._decoder.sounds(path, start, end + SEAM_SECONDS):
+                first = _seam(samples, item.start - start) if item.start else 0
+                with one_torch_thread():
+                    cues, language = self._transcriber.transcribe(samples[first : _seam(samples, end - start)])
+                if cues:
+                    origin = start + first / SAMPLE_RATE
+                    timed = [(text, round(origin + a, 3), round(origin + b, 3)) for text, a, b in cues]
+                    return {"cues": timed, "language": language}
+        return {"cues": [], "language": None}
 
     def close(self) -> None:
         self._decoder.close()

@@ -4,8 +4,11 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 from support.scenes import add_sound, ffmpeg, scene, spoken, write_frames
+from transformers import StoppingCriteriaList
 
+from videoprose.common.hub import model_folder
 from videoprose.models.served import PROMPT
 from videoprose.models.speech import Transcriber
 from videoprose.pipeline.stages import transcription
@@ -90,3 +93,31 @@ def test_a_drones_telemetry_is_no_speech_and_is_sent_nowhere(fresh, server, cue)
     command = ("caption", "drone.mp4", *CAPTION[2:], *server.flags, *SPEECH, "--set", "speech.in_prompt=true")
     assert (fresh.pipeline(*command).status, speech_of(fresh)) == (0, {"drone": []})
     assert server.requests[0][1]["messages"][0]["content"][-1]["text"] == PROMPT
+
+
+@pytest.mark.slow
+def test_the_microphone_is_found_on_a_second_track_with_its_channels_out_of_phase(fresh, server):
+    picture = write_frames(fresh / "new/.picture.mp4", scene(1, 5))
+    add_sound(picture, np.pad(spoken("Thank you very much."), SECOND), voice := fresh / "new/.voice.mp4")
+    tracks = ("-map", "0:v", "-map", "1", "-map", "0:a", "-filter:a:1", "pan=stereo|c0=c0|c1=-1*c0")
+    ffmpeg("-i", voice, "-f", "lavfi", "-i", "sine=d=4", *tracks, "-c:a", "aac", fresh / "new/talk.mkv")
+    assert fresh.pipeline(*CAPTION, *server.flags, *SPEECH).status == 0
+    (cue,) = speech_of(fresh)["talk"]
+    assert (cue["text"][:19], cue["timestamp"][0]) == ("Thank you very much", pytest.approx(1, abs=0.4))
+
+
+@pytest.mark.slow
+def test_a_sentence_in_telugu_has_room_for_its_tokens_and_the_longest_utterance_fits_whisper(monkeypatch):
+    transcriber = Transcriber(model_folder("openai/whisper-tiny", "speech.model"), "te", torch.device("cpu"))
+    (processor, model), allowed = transcriber._whisper, []
+    generate, at_once = model.generate, StoppingCriteriaList([lambda tokens, *_, **__: torch.ones(len(tokens)).bool()])
+
+    def one_token(max_new_tokens, **options):
+        allowed.append(max_new_tokens)
+        return generate(max_new_tokens=max_new_tokens, stopping_criteria=at_once, **options)
+
+    monkeypatch.setattr(model, "generate", one_token)
+    for seconds in (3, 16):
+        transcriber._words([np.zeros(seconds * SECOND, np.float32)])
+    needed = len(processor.tokenizer.tokenize("పిల్లలు తోటలో ఆడుకుంటున్నారు"))
+    assert 12 * 3 + 10 < needed <= allowed[0] < allowed[1]

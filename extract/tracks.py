@@ -1,0 +1,40 @@
+"""What sound and subtitle tracks have in common: an order of preference, a language, and packets with times."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from videoprose.extract.container import Damage
+
+SEEK_MARGIN_SECONDS = 10
+# ISO 639-2 has two codes for these languages, and files use both.
+_TWINS = """alb:sqi arm:hye baq:eus bur:mya chi:zho cze:ces dut:nld fre:fra geo:kat ger:deu gre:ell ice:isl mac:mkd
+    mao:mri may:msa per:fas rum:ron slo:slk tib:bod wel:cym"""
+_SAME_LANGUAGE = dict(pair.split(":") for pair in _TWINS.split())
+
+
+def by_preference(streams: Iterable[Any]) -> list[Any]:
+    """Those that have a decoder, the default ones first."""
+    readable = (stream for stream in streams if stream.codec_context is not None)
+    return sorted(readable, key=lambda stream: not stream.disposition & Disposition.default)
+
+
+def language_of(stream: Any) -> str | None:
+    code = (stream.language or "und").lower()
+    return None if code in ("und", "mul", "mis", "zxx") else _SAME_LANGUAGE.get(code, code)
+
+
+def timed_packets(container: InputContainer, stream: Any, start: float, end: float) -> Iterator[tuple[float, Any]]:
+    """From somewhat before `start`, until `end`. A player's clock starts with the earliest track."""
+    origin = container.start_time or 0
+    if start > SEEK_MARGIN_SECONDS:
+        container.seek(origin + round((start - SEEK_MARGIN_SECONDS) * av.time_base))
+    time = 0.0
+    for packet in Damage().packets(container, stream):
+        time = time if packet.pts is None else float(packet.pts * stream.time_base) - origin / av.time_base
+        if time >= end:
+            return
+        yield time, packet
