@@ -27,6 +27,7 @@ class TextEncoder:
     def __call__(self, text: str) -> Vector:
         # SigLIP reads its result off the last position, so it must be padded as it was in training.
         length = self._network.config.text_config.max_position_embeddings
+        text = text.lower()  # as SigLIP 2 was trained. The others' tokenizers do it themselves
         tokens = self._tokenizer(text, padding="max_length", truncation=True, max_length=length, return_tensors="pt")
         return _unit_mean(self._network.get_text_features(input_ids=tokens["input_ids"]).pooler_output)
 

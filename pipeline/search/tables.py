@@ -1,6 +1,7 @@
 """The index, as LanceDB tables. Words and pictures are kept apart, so that a corrected word costs no embedding."""
 
 import json
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from itertools import islice
@@ -29,6 +30,12 @@ MOST_SEARCHED_EXACTLY = 50_000
 # Text lies far from all pictures, so its neighbours are spread over the partitions. Codes of a byte a number are
 # quick enough to read them all, and the best are then ranked again by their whole vectors.
 PARTITIONS = 16
+# Left out of a query, or every caption would match it.
+_FUNCTION_WORDS = re.compile(
+    r"\b(an?|and|are|as|at|be|being|by|for|from|his|her|in|into|is|its?|of|on|or|some|that|the|their|there|this|to"
+    r"|was|were|while|with)\b",
+    re.I,
+)
 
 
 class Row(NamedTuple):
@@ -42,7 +49,7 @@ class WordTable:
     schema = pa.schema([(name, pa.string()) for name in ("video", "edition", "picture", "text", "moment")])
 
     def __init__(self, folder: Path, corrections: str = "") -> None:
-        self.corrections, self.path = corrections, folder / f"words{corrections}.lance"
+        self.corrections, self.path = corrections, folder / f"words-all{corrections}.lance"
         self._table = _connect(folder).create_table(self.path.stem, schema=self.schema, exist_ok=True)
 
     @property
@@ -69,7 +76,8 @@ class WordTable:
     ) -> dict[Row, float]:
         """With their BM25 scores. Given `pictures`, only among the rows that show them."""
         operator = FullTextOperator.AND if every_word else FullTextOperator.OR
-        match = MatchQuery(query, "text", operator=operator)  # type: ignore[call-arg]  # mypy misses its defaults
+        words = _FUNCTION_WORDS.sub("", query)
+        match = MatchQuery(words, "text", operator=operator)  # type: ignore[call-arg]  # mypy misses its defaults
         search = self._table.search(match).select([*Row._fields, "_score"]).limit(count)
         found = (search if pictures is None else search.where(_among("picture", pictures), prefilter=True)).to_list()
         return {Row(row["moment"], row["picture"]): row["_score"] for row in found}
@@ -84,8 +92,10 @@ class WordTable:
         for batch in _batches(captions):  # a video's rows go in together, or a kill would leave half an edition
             if rows := [row for caption in batch for row in _rows(caption)]:
                 self._table.add(pa.Table.from_pylist(rows, self.schema))
-        # ICU finds the words of scripts that have no spaces.
-        _keep_indexed(self._table, {"text": FTS(base_tokenizer="icu/split"), "picture": BTree()})
+        # ICU finds the words of scripts that have no spaces. Its stop words are every language's: Amy, Dan, pot, pour.
+        _keep_indexed(
+            self._table, {"text": FTS(base_tokenizer="icu/split", remove_stop_words=False), "picture": BTree()}
+        )
 
 
 class PictureTable:

@@ -205,7 +205,7 @@ def test_a_mistake_is_named_and_not_remembered(indexed, indexed_hits, arguments,
 
 
 def test_a_damaged_index_is_named(indexed):
-    for path in (indexed.out / ".videoprose/search/words.lance/data").iterdir():
+    for path in indexed.out.glob(".videoprose/search/words*.lance/data/*"):
         path.write_bytes(b"")
     result = pipeline("search", "door", cwd=indexed.root)
     assert (result.status, "delete that folder" in result.err) == (1, True)
@@ -273,3 +273,10 @@ def test_the_default_model_finds_a_real_picture(real_data, tmp_path):
     shutil.copy(real_data / f"fixed_camera/{names[1]}.mp4", tmp_path / "videos")
     folder.publish([folder.caption(names[0], ["Something."], suffix="avi"), folder.caption(names[1], ["Something."])])
     assert (best(folder, "slicing a vegetable")[0], best(folder, "an empty room")[0]) == names
+
+
+@pytest.mark.parametrize("word", ["Amy", "Ben", "Dan", "Will", "pot", "can", "pour", "up", "down"])
+def test_a_word_that_is_a_stop_word_somewhere_is_found_and_an_article_finds_nothing_else(word, tmp_path):
+    words = tables.WordTable(tmp_path)
+    words.sync({"a": Caption("a", (f"Here {word} is.",)), "b": Caption("b", ("The dog is in a boat.",))})
+    assert [[hit.video for hit in ranking.by_words(words, query, 5)] for query in (word, f"the {word}")] == [["a"]] * 2
