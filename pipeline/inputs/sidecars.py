@@ -14,7 +14,8 @@ from videoprose.pipeline.inputs.rows import Event, Row, ends_a_sentence, timed_r
 SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
 SIDECAR_SUFFIXES = (*SUBTITLE_SUFFIXES, ".txt")
 
-_LANGUAGE = re.compile(r"\.[a-z]{2,3}([-_][A-Za-z]{2,4})?$")  # as in walk.en.srt
+# As in walk.en.srt and walk.en.sdh.srt. Alone, hi is Hindi; after a language, it is for the hearing impaired.
+_TAGS = re.compile(r"(\.(?!sdh\b|cc\b)(?P<language>[a-z]{2,3}(?:[-_][A-Za-z]{2,4})?))?(?i:\.(?:sdh|cc|hi|default))*$")
 _WORD_TIME = re.compile(r"<[\d:.]+>")
 _SENTENCE_START = re.compile(r"(an?|the) |[A-Z][a-z]*,? [a-z]|[^\x00-\u2e7f]\S*$")
 
@@ -32,9 +33,8 @@ def is_sidecar(path: Path, text: str) -> bool:
 
 def sidecar_row(path: Path, text: str, folder: Path | None = None) -> Row:
     """The video's name is the file's, inside `folder` if one is given."""
-    name = path.relative_to(folder or path.parent).with_suffix("").as_posix()
-    if language := language_of(path):
-        name = _LANGUAGE.sub("", name)
+    tags, language = _tags_of(path)
+    name = path.relative_to(folder or path.parent).with_suffix("").as_posix().removesuffix(tags)
     if path.suffix.lower() == ".txt":
         return Row(name, text, language=language)
     cues = read_cues(path, text)
@@ -43,10 +43,14 @@ def sidecar_row(path: Path, text: str, folder: Path | None = None) -> Row:
     return row._replace(language=language)
 
 
-def language_of(path: Path) -> str | None:
-    found = _LANGUAGE.search(path.stem)
-    is_language = found and found[0][1:] not in VIDEO_EXTENSIONS and not _has_video_beside(path)
-    return found[0][1:] if found and is_language else None
+def _tags_of(path: Path) -> tuple[str, str | None]:
+    """What follows the video's name in the file's, and the language among that."""
+    own = strip_video_extension(path.stem) != path.stem or _has_video_beside(path)
+    if own or not (found := _TAGS.search(path.stem)):
+        return "", None
+    if found["language"] in VIDEO_EXTENSIONS:  # walk.mov.sdh.srt
+        return found[0].removeprefix(found[1]), None
+    return found[0], found["language"]
 
 
 def read_cues(path: Path, text: str) -> list[Event]:

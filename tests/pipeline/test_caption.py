@@ -67,7 +67,7 @@ def test_local_backbone_weights_that_moved_are_asked_for(elsewhere, finished_pro
     [
         ("weights.safetensors", lambda data: data[:-50], "weights.safetensors is missing or damaged"),
         ("model.json", lambda data: data[:50], "model.json is damaged"),
-        ("model.json", lambda data: data.replace(b'"format_version": 2', b'"format_version": 9'), "format version 9"),
+        ("model.json", lambda data: data.replace(b'"format_version": 3', b'"format_version": 9'), "format version 9"),
     ],
 )
 def test_a_damaged_or_newer_bundle_is_refused_before_any_video_is_read(elsewhere, file, damage, message):
@@ -82,3 +82,10 @@ def test_a_users_own_captions_table_is_not_overwritten(elsewhere):
     (elsewhere / "captions.csv").write_text("weeks of work")
     assert caption(elsewhere, "--out", ".").status == 2
     assert (elsewhere / "captions.csv").read_text() == "weeks of work"
+
+
+def test_raw_streams_and_a_camcorders_files_are_captioned(finished):
+    for name, codec, container in (("yard.h264", "libx264", "h264"), ("MOV001.TOD", "mpeg2video", "mpegts")):
+        write_video(finished / "new" / name, codec=codec, container_format=container)
+    result = finished.pipeline("caption", "new", "--model", "artifacts/04_train/model")
+    assert [line.partition(":")[0] for line in result.out.splitlines()] == ["MOV001", "yard"], result.err

@@ -40,7 +40,8 @@ def test_raw_videos_in_and_scored_paragraphs_out(fresh):
         0,
         0,
     )
-    again = fresh.pipeline("evaluate", "artifacts/05_captions/captions.json", "--references", "captions.csv", "--json")
+    flags = ("--references", "captions.csv", "--set", "evaluate.text_encoder=null", "--json")
+    again = fresh.pipeline("evaluate", "artifacts/05_captions/captions.json", *flags)
     assert json.loads(again.out) == metrics
     assert paragraph("red") in (fresh / "artifacts/06_evaluate/report.html").read_text()
     assert [line["split"] for line in read_lines(fresh / "artifacts/01_raw_videos/manifest.jsonl")] == SPLITS

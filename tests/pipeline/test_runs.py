@@ -89,6 +89,7 @@ def test_a_named_run_displaces_nothing_remembers_its_settings_and_is_compared_by
 
 
 def test_a_new_name_takes_the_last_inputs_but_not_the_last_experiment(finished):
+    (finished / "artifacts/last_run.json").unlink()  # as where every run has a name
     (finished / "captions.csv").rename(finished / "mine.csv")
     assert finished.pipeline("run", "--name=a", "--annotations=mine.csv", "--set=captions.max_words=2").status == 0
     assert finished.pipeline("run", "--name=b").status == 0

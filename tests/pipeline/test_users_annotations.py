@@ -17,7 +17,7 @@ from videoprose.pipeline.inputs.annotations import read_annotations
 from videoprose.pipeline.inputs.documents import AS_USUAL, Reading
 from videoprose.pipeline.inputs.id_index import IdIndex
 from videoprose.pipeline.inputs.labels import settle_labels
-from videoprose.pipeline.inputs.splits import read_splits
+from videoprose.pipeline.inputs.splits import Splits, read_splits
 from videoprose.pipeline.inputs.tables import table_text
 
 DOG, MAN = "A dog runs.", "A man cooks."
@@ -34,7 +34,7 @@ def save(folder, files):
 
 def labels_of(paths, videos, reading=AS_USUAL, folder="videos"):
     index = IdIndex({video: f"{video}.mp4" for video in videos}, folder)
-    return settle_labels(videos, index.match, read_annotations(paths, reading), None, True)
+    return settle_labels(videos, index.match, read_annotations(paths, reading), Splits(), True)
 
 
 def as_csv(records):
@@ -370,3 +370,19 @@ def test_any_name_survives_our_own_table(tmp_path_factory, videos):
 def test_such_names_are_found_in_a_table_that_did_not_guard_them(tmp_path):
     table = f'video,caption,provenance\n"#REF!",{DOG},model-labelled\n" a.mp4",{MAN},model-labelled\n'
     assert labels_of(save(tmp_path, {"a.csv": table}), ["#REF!", " a"]).captions == {"#REF!": [DOG], " a": [MAN]}
+
+
+@pytest.mark.parametrize(
+    ("name", "video", "language"),
+    [
+        *((f"walk.en.{flag}", "walk", "en") for flag in ("sdh", "cc", "hi", "SDH", "default.sdh")),
+        ("walk.pt-BR.cc", "walk", "pt"),
+        ("walk.hi", "walk", "hi"),
+        ("walk.sdh", "walk", None),
+        ("walk.mov.cc", "walk.mov", None),
+        ("walk.mp4.en.sdh", "walk.mp4", "en"),
+    ],
+)
+def test_a_subtitle_files_language_and_flags_are_no_part_of_its_videos_name(name, video, language, tmp_path):
+    (tmp_path / f"{name}.srt").write_text("1\n00:00:01,000 --> 00:00:03,000\nSome people walk.\n")
+    assert [(each.video, each.language) for each in read_annotations([tmp_path])] == [(video, language)]
