@@ -36,10 +36,10 @@ class DecoderProcess:
         info: VideoInfo = self._ask("probe", path)
         return info
 
-    def sounds(self, path: Path, start: float, end: float) -> Iterator[Samples]:
+    def sounds(self, path: Path, info: VideoInfo, start: float, end: float) -> Iterator[Samples]:
         """Of each track that may hold the microphone, the likeliest first."""
         for track in count():
-            if (samples := self._ask("sound", path, start, end, track)) is None:
+            if (samples := self._ask("sound", path, start, end, track, info.seekable)) is None:
                 return
             yield samples
 

@@ -17,13 +17,13 @@ DRIFT_SAMPLES = SAMPLE_RATE // 10  # a smaller gap between frames is rounding in
 NARRATION = Disposition.comment | Disposition.visual_impaired | Disposition.dub
 
 
-def read_sound(path: Path, start: float, end: float, track: int = 0) -> Samples | None:
+def read_sound(path: Path, start: float, end: float, track: int = 0, seekable: bool = True) -> Samples | None:
     """Of one of the tracks that may hold the microphone, with silence where it has gaps. None past the last."""
     with open_video(path) as (container, _):
         if (stream := next(iter(_microphones(container)[track:]), None)) is None:
             return None
         samples, at, filled, shape = np.zeros((round((end - start) * SAMPLE_RATE), 2), np.int16), None, 0, None
-        for time, packet in timed_packets(container, stream, start, end):
+        for time, packet in timed_packets(container, stream, start, end, seekable):
             frames: list[Any] = Damage().decode(stream, packet)
             for frame in frames:
                 if shape != (shape := (frame.format.name, frame.layout.name, frame.sample_rate)):

@@ -8,6 +8,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from videoprose.extract.container import Damage
+from videoprose.extract.video import CLOCK_RESET_SECONDS
 
 SEEK_MARGIN_SECONDS = 10
 # ISO 639-2 has two codes for these languages, and files use both.
@@ -27,14 +28,23 @@ def language_of(stream: Any) -> str | None:
     return None if code in ("und", "mul", "mis", "zxx") else _SAME_LANGUAGE.get(code, code)
 
 
-def timed_packets(container: InputContainer, stream: Any, start: float, end: float) -> Iterator[tuple[float, Any]]:
-    """From somewhat before `start`, until `end`. A player's clock starts with the earliest track."""
+def timed_packets(
+    container: InputContainer, stream: Any, start: float, end: float, seekable: bool = True
+) -> Iterator[tuple[float, Any]]:
+    """From somewhat before `start`, until `end`. A player's clock starts with the earliest track.
+
+    Recordings that were joined end to end restart their clock, and so aren't `seekable`.
+    """
     origin = container.start_time or 0
-    if start > SEEK_MARGIN_SECONDS:
+    if start > SEEK_MARGIN_SECONDS and seekable:
         container.seek(origin + round((start - SEEK_MARGIN_SECONDS) * av.time_base))
-    time = 0.0
+    time, due, shift = 0.0, 0.0, -origin / av.time_base
     for packet in Damage().packets(container, stream):
-        time = time if packet.pts is None else float(packet.pts * stream.time_base) - origin / av.time_base
+        time = time if packet.pts is None else float(packet.pts * stream.time_base) + shift
+        if not seekable and time < due - CLOCK_RESET_SECONDS:
+            time, shift = due, shift + due - time
+        due = time + float((packet.duration or 0) * stream.time_base)
         if time >= end:
             return
-        yield time, packet
+        if time >= start - SEEK_MARGIN_SECONDS or seekable:
+            yield time, packet

@@ -84,10 +84,10 @@ class TranscriptionWorker(ItemWorker):
 
     def process(self, item: Segment) -> Record:
         start, end = max(0, item.start - SEAM_SECONDS), item.end or item.start + 2 * PART_SECONDS
-        with item.video.opened() as (path, _):
+        with item.video.opened() as (path, info):
             if (subtitles := self._decoder.subtitles(path, item.start, end)) is not None:
                 return {"cues": subtitles[0], "language": subtitles[1]}
-            for samples in self._decoder.sounds(path, start, end + SEAM_SECONDS):
+            for samples in self._decoder.sounds(path, info, start, end + SEAM_SECONDS):
                 first = _seam(samples, item.start - start) if item.start else 0
                 with one_torch_thread():
                     cues, language = self._transcriber.transcribe(samples[first : _seam(samples, end - start)])
