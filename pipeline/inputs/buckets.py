@@ -17,9 +17,10 @@ from typing import Any, BinaryIO, TypeVar
 
 from filelock import FileLock
 
-from videoprose.common.errors import UserError, VideoError, first_line, missing_extra
+from videoprose.common.errors import UserError, first_line, missing_extra
 from videoprose.common.files import PARTIAL_SUFFIX, cannot_write, digest
 from videoprose.common.video_names import is_passed_over, strip_video_extension
+from videoprose.pipeline.inputs.refusals import refusal
 from videoprose.pipeline.inputs.source import UNREADABLE, Cache, Source
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ class Bucket(Source):
         return Bucket, (self.root, self.cache)  # a worker has no use for the listing
 
     def exists(self) -> bool:
-        with self._explained(), suppress(PermissionError):
+        with self._explained(), _unless_refused():
             return self.is_file() or bool(self._files.exists(self._path(self.root)))
         return True  # credentials for what lies under a prefix may not cover the prefix itself
 
@@ -67,13 +68,13 @@ class Bucket(Source):
         folder = address.rpartition("/")[0]
         if address not in self.stamps:
             self.lookups[folder] += 1
-            with self._explained(), suppress(FileNotFoundError, PermissionError):
+            with self._explained(), _unless_refused():
                 if self.lookups[folder] == LOOKUPS_BEFORE_LISTING:
                     listed = self._files.ls(self._path(folder), detail=True)
                     self.stamps.update(
                         {f"{folder}/{posixpath.basename(each['name'])}": _stamp(each) for each in listed}
                     )
-            with self._explained(), suppress(FileNotFoundError, PermissionError):
+            with self._explained(), _unless_refused():
                 self.stamps[address] = self.stamps.get(address) or _stamp(self._files.info(self._path(address)))
         return self.stamps.setdefault(address, UNREADABLE)
 
@@ -118,15 +119,11 @@ class Bucket(Source):
         while True:
             try:
                 return request()
-            except FileNotFoundError as error:
-                raise VideoError("is not in the bucket; put it back, and run with --retry-failed") from error
-            except PermissionError as error:
-                raise VideoError(
-                    "may not be read with these credentials; allow it, and run with --retry-failed"
-                ) from error
             except UserError:
                 raise
             except Exception as error:  # each file system has its own, and those of its HTTP library
+                if refused := refusal(error):
+                    raise refused from error
                 if time.monotonic() > deadline:
                     raise self._out_of_reach(error) from error
                 log.info("%s doesn't answer. Trying again in %.0f s.", self.root, pause)
@@ -155,7 +152,8 @@ class Bucket(Source):
 
         protocol = self.root.partition("://")[0]
         try:
-            return fsspec.filesystem(protocol, use_listings_cache=False)
+            kind = fsspec.get_filesystem_class(protocol)
+            return kind(use_listings_cache=False, **kind._get_kwargs_from_urls(self.root))  # such as FTP's host
         except ImportError as error:
             if protocol in ("s3", "s3a"):
                 with missing_extra("s3"):
@@ -166,6 +164,16 @@ class Bucket(Source):
 
     def _path(self, address: str) -> str:
         return str(self._files._strip_protocol(address))
+
+
+@contextmanager
+def _unless_refused() -> Iterator[None]:
+    """What is wrong with one object is found, and told, when it is fetched."""
+    try:
+        yield
+    except Exception as error:
+        if not (isinstance(error, FileNotFoundError) or refusal(error)):
+            raise
 
 
 def _stamp(details: dict[str, Any]) -> str:
