@@ -1,6 +1,6 @@
 """Which frames a trained SFG keeps and picks, measured against true events and against chance.
 
-It reads the runs that `ablation.py`, or `pipeline run --features`, left in an output folder.
+It reads the runs that `pipeline ablate`, or `pipeline run --features`, left in an output folder.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from videoprose.models.rows import Rows, thinned
 from videoprose.models.sfg.model import SFG
 from videoprose.pipeline.inputs.manifest import read_manifest
 
-VARIANT_KEYS = ("selector", "clip_size", "anchors", "anchor_start", "sentence_plan")
+VARIANT_KEYS = ("selector", "clip_size", "anchors", "anchor_start", "sentence_plan", "leading_anchors")
 DRAWS = 50
 
 
@@ -69,7 +69,7 @@ def main() -> None:
         bundle = Bundle.read(folder)
         if not isinstance(model := bundle.load_model(folder, torch.device("cpu")), SFG):
             continue
-        variant, rng = ", ".join(f"{key} {bundle.settings[key]}" for key in VARIANT_KEYS), np.random.default_rng(0)
+        variant, rng = ", ".join(f"{key} {getattr(model.settings, key)}" for key in VARIANT_KEYS), np.random.default_rng(0)
         for video in videos:
             parts = [stream.read(name) for stream, name in zip(streams, video.imported_as, strict=True)]
             rows, known = thinned(side_by_side(parts), model.max_frames), truth[video.id]

@@ -3,12 +3,15 @@
 from pathlib import Path
 
 from videoprose.pipeline import migrations
+from videoprose.pipeline.common_settings import shared_folder
 from videoprose.pipeline.config import build_config
 from videoprose.pipeline.last_run import LastRun
 from videoprose.pipeline.settings import Config
 
 
-def settings_of(out: Path) -> Config:
-    migrations.on_opening(out)
-    last = LastRun.read(out)
-    return build_config(last.in_file, last.settings, last.inputs, {"out": out, "served.endpoint": last.endpoint})
+def settings_of(results: Path) -> Config:
+    """Of a run's --out, or of a named run's folder in it."""
+    migrations.on_opening(out := shared_folder(results))
+    last, name = LastRun.read(results), None if out == results else results.name
+    chosen = {"out": out, "name": name, "served.endpoint": last.endpoint}
+    return build_config(last.in_file, last.settings, last.inputs, chosen)
