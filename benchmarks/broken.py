@@ -14,15 +14,17 @@ from videoprose.pipeline.inputs.annotations import read_annotations
 
 FINITE_TAGS = ("VBD", "VBP", "VBZ", "MD")
 FUNCTION_WORDS = ("ADP", "AUX", "CCONJ", "DET", "PART", "SCONJ")
+DETERMINERS = ("a", "an", "the", "its", "their")  # which are tagged as pronouns where no noun follows
 
 
 def faults(sentence: Span) -> list[str]:
     words = [token for token in sentence if not (token.is_punct or token.is_space)]
     is_order = sentence.root.tag_ == "VB"  # "add the salt"
     last, earlier = words[-1], {token.lemma_ for token in words[:-1]}
+    is_function_word = last.pos_ in FUNCTION_WORDS or last.lower_ in DETERMINERS
     found = {
         "no finite verb": not (is_order or any(token.tag_ in FINITE_TAGS for token in words)),
-        "ends on a function word": last.pos_ in FUNCTION_WORDS and last.dep_ != "prt",  # "he got up" is whole
+        "ends on a function word": is_function_word and last.dep_ != "prt",  # "he got up" is whole
         "brings its actor in again": len(words) > 2 and words[-2].lower_ in ("a", "an") and last.lemma_ in earlier,
     }
     return [fault for fault, has_it in found.items() if has_it]

@@ -69,7 +69,10 @@ def main() -> None:
         bundle = Bundle.read(folder)
         if not isinstance(model := bundle.load_model(folder, torch.device("cpu")), SFG):
             continue
-        variant, rng = ", ".join(f"{key} {getattr(model.settings, key)}" for key in VARIANT_KEYS), np.random.default_rng(0)
+        variant, rng = (
+            ", ".join(f"{key} {getattr(model.settings, key)}" for key in VARIANT_KEYS),
+            np.random.default_rng(0),
+        )
         for video in videos:
             parts = [stream.read(name) for stream, name in zip(streams, video.imported_as, strict=True)]
             rows, known = thinned(side_by_side(parts), model.max_frames), truth[video.id]

@@ -13,8 +13,8 @@ from torch.nn.functional import cross_entropy
 
 from videoprose.models.batch import Batch, Videos
 from videoprose.models.registry import build_model
-from videoprose.pipeline.cli.template import PRESETS
-from videoprose.pipeline.config import build_config, read_config_file
+from videoprose.pipeline.config import build_config
+from videoprose.pipeline.presets.reading import read_preset
 
 CAPTIONS, FRAMES, WIDTHS, WORDS, VOCABULARY = 50, 30, [2048, 2048], 10, 2743
 
@@ -22,7 +22,7 @@ CAPTIONS, FRAMES, WIDTHS, WORDS, VOCABULARY = 50, 30, [2048, 2048], 10, 2743
 def main() -> None:
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    settings = build_config(read_config_file(PRESETS / "msrvtt.yaml")).sgn.model_dump()
+    settings = build_config(read_preset("msrvtt-paper")).sgn.model_dump()
     model = build_model("sgn", settings, WIDTHS, VOCABULARY).train()
     videos = Videos(torch.randn(CAPTIONS, FRAMES, sum(WIDTHS)), torch.ones(CAPTIONS, FRAMES, dtype=torch.bool))
     words = torch.randint(5, VOCABULARY, (CAPTIONS, WORDS))
