@@ -85,6 +85,10 @@ speech:
   ## Tell a vision-language model the words of each segment. For SFG and SGN, see features.speech.
   # in_prompt: false
 
+grounding:
+  ## The SigLIP or CLIP model, by hub name or folder, that checks a vision-language model's sentences.
+  # model: google/siglip-base-patch16-224
+
 triplets:
   ## A spaCy pipeline with a parser, by package name or folder.
   # spacy_model: en_core_web_sm
@@ -266,6 +270,8 @@ served:
   # event_price: 1.5
   ## An answer that reaches this is a failure. A model that thinks first needs several thousand.
   # max_tokens: 300
+  ## Requests for each segment, of whose answers the frames choose one. You pay for each.
+  # samples: 1
   ## More fields for each request, as JSON, such as '{"reasoning_effort": "none"}'.
   # fields: null
   ## The most that are in flight at once.
@@ -292,7 +298,7 @@ pretrained:
   # tiles: true
   ## SmolVLM is shown so many frames tiled into each picture, and its cost is by the picture.
   # frames_per_picture: 4
-  ## Sentences sampled to agree on one. 1 is greedy decoding. null is 48 when fine-tuned, and otherwise 1.
+  ## Sentences written to choose one. 1 turns the choosing off. null is 9, 48 when fine-tuned, 1 for your prompt.
   # samples: null
   ## int8 is for the vision tower alone. auto is that for SmolVLM on x86, bfloat16 on a GPU, or else float32.
   # precision: auto

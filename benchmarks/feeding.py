@@ -40,7 +40,7 @@ def measure(videos: Sequence[Video], feeders: int, batch_seconds: float, batch_s
         return [[Answer("A pattern.")] for _ in requests]
 
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(in_process, "usable_cores", return_value=feeders):
-        job = Loader(PretrainedSettings(precision="bfloat16"), FrameStore(Path(folder), 1e9, 60)).job(
+        job = Loader(PretrainedSettings(precision="bfloat16", samples=1), FrameStore(Path(folder), 1e9, 60), "").job(
             "", narration_worker
         )
         job = replace(job, make_server=lambda _: Batches(stand_in, batch_size * (PROMPT_COST + 1)))

@@ -68,6 +68,8 @@ class ServedSettings(Settings):
     """As for pretrained: lower gives more events."""
     max_tokens: int = Field(300, ge=1)
     """An answer that reaches this is a failure. A model that thinks first needs several thousand."""
+    samples: int = Field(1, ge=1, le=48)
+    """Requests for each segment, of whose answers the frames choose one. You pay for each."""
     fields: str | None = None
     """More fields for each request, as JSON, such as '{"reasoning_effort": "none"}'."""
     requests: int = Field(8, ge=1, le=256)
@@ -101,7 +103,7 @@ class ServedSettings(Settings):
 
     @property
     def writer(self) -> Writer:
-        return Writer(self.prompt, "first sentence" if self.prompt == PROMPT else "all", self.max_tokens)
+        return Writer(self.prompt, "first sentence" if self.prompt == PROMPT else "all", self.max_tokens, self.samples)
 
 
 def same_origin(first: str, second: str) -> bool:

@@ -123,7 +123,7 @@ class PretrainedSettings(Settings):
     frames_per_picture: int = Field(4, ge=1, le=16)
     """SmolVLM is shown so many frames tiled into each picture, and its cost is by the picture."""
     samples: int | None = Field(None, ge=1, le=2000)
-    """Sentences sampled to agree on one. 1 is greedy decoding. null is 48 when fine-tuned, and otherwise 1."""
+    """Sentences written to choose one. 1 turns the choosing off. null is 9, 48 when fine-tuned, 1 for your prompt."""
     precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
     """int8 is for the vision tower alone. auto is that for SmolVLM on x86, bfloat16 on a GPU, or else float32."""
     revision: str | None = None

@@ -54,6 +54,11 @@ class SpeechSettings(Settings):
     """Tell a vision-language model the words of each segment. For SFG and SGN, see features.speech."""
 
 
+class GroundingSettings(Settings):
+    model: str = "google/siglip-base-patch16-224"
+    """The SigLIP or CLIP model, by hub name or folder, that checks a vision-language model's sentences."""
+
+
 class CacheSettings(Settings):
     folder: Path | None = None
     """Where videos from a bucket are kept while they are needed. null is your cache folder, on each machine."""
@@ -97,6 +102,7 @@ class CommonSettings(Settings):
     columns: ColumnSettings = ColumnSettings()
     features: FeatureSettings = FeatureSettings()
     speech: SpeechSettings = SpeechSettings()
+    grounding: GroundingSettings = GroundingSettings()
     triplets: TripletSettings = TripletSettings()
     train: TrainSettings = TrainSettings()
     captions: DecodingSettings = DecodingSettings()

@@ -25,6 +25,7 @@ NAME_OR_PATH = (
     "triplets.spacy_model",
     "pretrained.model",
     "speech.model",
+    "grounding.model",
     "evaluate.text_encoder",
 )
 

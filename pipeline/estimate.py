@@ -46,6 +46,7 @@ class Estimate:
     heard_hours: float | None = None  # of the videos with sound, if speech is to be written down
     endpoint: str | None = None  # that the frames would go to
     sends_speech: bool = False
+    samples: int = 1  # requests for each segment
     is_measured: bool = False  # whether `pipeline doctor` has timed this model here
 
     def __str__(self) -> str:
@@ -64,8 +65,9 @@ class Estimate:
             lines.append(f"That includes writing down the speech in {self.heard_hours:,.2f} hours of sound.")
         if self.endpoint:
             lines.append(
-                f"About {self.shown_frames:,} frames{' and the speech' * self.sends_speech} would leave this machine "
-                f"for {self.endpoint}, in {self.segments:,} requests. The server's time comes on top."
+                f"About {self.samples * self.shown_frames:,} frames{' and the speech' * self.sends_speech} would leave "
+                f"this machine for {self.endpoint}, in {self.samples * self.segments:,} requests. "
+                "The server's time comes on top."
             )
         if self.probed < self.videos:
             lines.append(f"This is reckoned from {self.probed} of the videos.")
@@ -95,7 +97,8 @@ def estimate(family: Family, addresses: Sequence[str]) -> Estimate:
     counts = len(found), len(sample), len(sample) - len(videos)
     totals = round(rows), round(segments), round(segments * shown)
     sent = heard / 3600 if config.hears_speech else None, getattr(family.own, "endpoint", None), config.speech.in_prompt
-    return Estimate(*counts, scale * sum(durations) / 3600, *totals, cores, seconds, *sent, rate is not None)
+    samples = getattr(family.own, "samples", None) or 1
+    return Estimate(*counts, scale * sum(durations) / 3600, *totals, cores, seconds, *sent, samples, rate is not None)
 
 
 def probed_sample(found: Sequence[Video], config: CommonSettings) -> Probing:

@@ -1,13 +1,19 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from platformdirs import user_cache_path
+from support.archives import save_siglip
 from support.chat_server import KEY, chat_server
 from support.decoders import reused_decoders
 from support.projects import make_project
 
+from videoprose.common.hub import folder_of
 from videoprose.eval.java import Meteor
+from videoprose.pipeline.common_settings import GroundingSettings
+from videoprose.pipeline.families import matching
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -19,6 +25,24 @@ settings.load_profile("quick")
 def decoders():
     with reused_decoders():
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def toy_grounding(tmp_path_factory):
+    """In place of the default image-text model, which takes seconds a segment."""
+    toy = cache(lambda: save_siglip(tmp_path_factory.mktemp("siglip")))
+    with pytest.MonkeyPatch.context() as patch:
+        usual = GroundingSettings().model
+        patch.setattr(matching, "folder_of", lambda name, key: toy() if name == usual else folder_of(name, key))
+        patch.setattr(matching, "user_cache_path", lambda _: tmp_path_factory.getbasetemp())
+        yield
+
+
+@pytest.fixture(autouse=True)
+def real_grounding_for_real_videos(request, monkeypatch):
+    if "real_data" in request.fixturenames:
+        monkeypatch.setattr(matching, "folder_of", folder_of)
+        monkeypatch.setattr(matching, "user_cache_path", user_cache_path)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 """One device, shared by the workers that feed it. Importing this loads no torch."""
 
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -88,6 +88,22 @@ class Batches:
         else:
             for each, answer in zip(batch, answers, strict=True):
                 each.answer.set_result(answer)
+
+
+class Queues:
+    """Several models on one device."""
+
+    def __init__(self, usual: Batches, others: Mapping[str, Batches]) -> None:
+        self._usual, self._others = usual, others
+
+    def layout(self) -> None:
+        """Requests may be of any size."""
+
+    def submit(self, queue: str, requests: Sequence[Request]) -> Future[list[Any]]:
+        return self._others.get(queue, self._usual).submit(queue, requests)
+
+    def close(self) -> None:
+        pass
 
 
 def _explained(error: Exception) -> Exception:

@@ -63,8 +63,9 @@ def load_network(
     merge_adapters(module, adapters)
     if precision == "int8":
         quantise_tower(module)
-    if store and device.type == "cpu" and takes_tiles(settings):
-        module.model.get_image_features = StoredTower(module.model, Path(f"{store}-{precision}"), precision == "int8")
+    if device.type == "cpu" and takes_tiles(settings):
+        folder = store and Path(f"{store}-{precision}")
+        module.model.get_image_features = StoredTower(module.model, folder, precision == "int8")
     keep_freed_memory()
     return Network(module, load_prompter(settings))
 

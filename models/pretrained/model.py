@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from videoprose.models.pretrained.pictures import Pixels
 
@@ -43,3 +43,12 @@ class Model(ABC):
 
     def close(self) -> None:  # noqa: B027 - a model may hold nothing
         pass
+
+
+@dataclass(frozen=True)
+class Example:
+    """For fine-tuning."""
+
+    segment: Any
+    sentences: Sequence[str]  # that people said of it
+    weights: Sequence[float] = ()  # of each; none if they count alike

@@ -1,8 +1,6 @@
 """What makes a vision tower cheaper on a CPU, where it is most of a small model's cost."""
 
 import hashlib
-import io
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +10,11 @@ import transformers
 from torch import Tensor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
-from videoprose.common.errors import UserError
-from videoprose.common.files import write_bytes
+from videoprose.common.arrays import keep_array, read_array
 from videoprose.common.int8 import RotatedInt8Linear, quantise
 
 _QUERIES_AT_ONCE = 256
+_MOST_RECENT = 64
 
 
 def _blocked_attention(
@@ -52,8 +50,9 @@ class StoredTower:
     So a picture is encoded once, whichever epoch, prompt or run shows it.
     """
 
-    def __init__(self, model: Any, store: Path, is_int8: bool) -> None:
+    def __init__(self, model: Any, store: Path | None, is_int8: bool) -> None:
         self._encode, self._store = model.get_image_features, store
+        self._recent: dict[str, Tensor] = {}  # a picture is asked about with hints and without
         if is_int8 and torch.cpu.get_capabilities().get("avx512_bf16"):
             model.vision_model.config._attn_implementation = "videoprose_blocks"
 
@@ -65,12 +64,13 @@ class StoredTower:
     def _tokens(self, picture: Tensor) -> Tensor:
         """One picture is work enough for a CPU, and more would only spill its cache."""
         name = hashlib.sha256(picture.float().numpy().tobytes()).hexdigest()[:32]
-        path = self._store / name[:2] / f"{name[2:]}.npy"
-        with suppress(OSError, ValueError, EOFError):  # missing or damaged
-            return torch.from_numpy(np.load(path, allow_pickle=False))
-        with torch.no_grad(), torch.autocast("cpu", enabled=False):
-            tokens: Tensor = self._encode(picture[None, None], return_dict=True).pooler_output[0].half()
-        np.save(buffer := io.BytesIO(), tokens.numpy(), allow_pickle=False)
-        with suppress(UserError):  # a cache that can't be written costs only time
-            write_bytes(path, buffer.getvalue())
-        return tokens
+        path = self._store and self._store / name[:2] / f"{name[2:]}.npy"
+        if (kept := read_array(path) if path else None) is not None:
+            return torch.from_numpy(kept)
+        if name not in self._recent:
+            with torch.no_grad(), torch.autocast("cpu", enabled=False):
+                tokens = self._encode(picture[None, None], return_dict=True).pooler_output[0].half()
+            self._recent = dict(list(self._recent.items())[-_MOST_RECENT:]) | {name: tokens}
+        if path:
+            keep_array(path, self._recent[name].numpy())
+        return self._recent[name]

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
@@ -21,7 +22,7 @@ from videoprose.common.errors import UserError, first_line
 from videoprose.models.pretrained.adapters import adapter_parameters, add_adapters
 from videoprose.models.pretrained.loading import load_network
 from videoprose.models.pretrained.local import LocalModel, batches_for
-from videoprose.models.pretrained.model import Conversation
+from videoprose.models.pretrained.model import Conversation, Example
 from videoprose.models.pretrained.network import shapes_of
 from videoprose.models.pretrained.prompts import Prompt, Tokens
 from videoprose.models.pretrained.prose import as_answer
@@ -35,12 +36,6 @@ CHECKPOINT_SECONDS = 60
 VALIDATED_AT_ONCE = 64
 
 Lesson = tuple[Prompt, list[Tokens]]
-
-
-@dataclass(frozen=True)
-class Example:
-    segment: Any
-    sentences: Sequence[str]  # that people said of it
 
 
 @dataclass(frozen=True)
@@ -80,6 +75,16 @@ def best_adapters(checkpoint: Path) -> tuple[dict[str, Tensor], Progress]:
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(f"{prefix}/"): each for name, each in tensors.items() if name.startswith(f"{prefix}/")}
+
+
+def _turns(example: Example, seed: Sequence[int]) -> NDArray[np.intp]:
+    """Its sentences' numbers, shuffled. Each comes as often as its weight says, to the nearest whole."""
+    random, count = np.random.default_rng(seed), len(example.sentences)
+    order = random.permutation(count)
+    if not example.weights:
+        return order
+    marks = np.cumsum(np.array(example.weights)[order])
+    return random.permutation(order[np.searchsorted(marks, np.arange(count) + random.random()).clip(max=count - 1)])
 
 
 def _parts(lessons: Sequence[Lesson], size: int) -> Iterator[Sequence[Lesson]]:
@@ -132,8 +137,7 @@ class Tuner:
         batch = []
         for place in order[number * size : (number + 1) * size]:
             example, most = tuning.training[place], tuning.pretrained.sentences_per_segment
-            turns = np.random.default_rng([tuning.settings.seed, place]).permutation(len(example.sentences))
-            chosen = np.roll(turns, -epoch * most)[:most]  # each epoch takes up where the last left off
+            chosen = np.roll(_turns(example, [tuning.settings.seed, place]), -epoch * most)[:most]  # on from the last
             answers = [(*prompter.encode(as_answer(example.sentences[at])), prompter.end) for at in chosen]
             batch.append((example, [answer[: tuning.pretrained.max_tokens] for answer in answers]))
         return batch

@@ -32,7 +32,7 @@ PAUSE_SECONDS = 1.5  # no segment spans a longer gap between events
 
 
 class FromScratch(Family):
-    needs_triplets, ignores = True, ("train.processes", "speech.in_prompt")
+    needs_triplets, ignores = True, ("train.processes", "speech.in_prompt", "grounding.*")
     training_gigabytes = 3.0
 
     def check_training(self) -> None:

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, starmap, zip_longest
 from pathlib import Path
 
 from videoprose.extract.video import Pixels
+from videoprose.models.pretrained.grounding import Evidence
 from videoprose.models.pretrained.model import Answer, Conversation, Model
 from videoprose.models.pretrained.prose import Choice, paragraph
 from videoprose.models.pretrained.writer import PARTS, Writer
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.families.base import Corpus, Describer, FrameWorker
+from videoprose.pipeline.families.matching import Matcher
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.video import Segment, Video
 from videoprose.pipeline.outputs.caption import Caption
@@ -53,20 +55,24 @@ class Narration(Describer):
 
 
 class NarrationWorker(FrameWorker):
-    def __init__(self, model: Model, writer: Writer, store: FrameStore) -> None:
+    def __init__(self, model: Model, writer: Writer, store: FrameStore, matcher: Matcher | None) -> None:
+        """`matcher` is for a writer that is grounded."""
         super().__init__(store)
-        self._model, self._writer = model, writer
+        self._model, self._writer, self._matcher = model, writer, matcher
 
     def process(self, segments: Sequence[Segment], frames: Sequence[list[Pixels]]) -> list[Record]:
         conversations = [conversation_about(*each, self._writer) for each in zip(segments, frames, strict=True)]
-        return list(map(self._record, self._writer.write(self._model, conversations)))
+        evidence = list(map(self._matcher.evidence, segments, frames)) if self._matcher else []
+        return list(
+            starmap(self._record, zip_longest(self._writer.write(self._model, conversations, evidence), evidence))
+        )
 
     def close(self) -> None:
         super().close()
         self._model.close()
 
-    def _record(self, answers: Sequence[Answer]) -> Record:
-        if not (choices := self._writer.ranked(answers)):
+    def _record(self, answers: Sequence[Answer], evidence: Evidence | None) -> Record:
+        if not (choices := self._writer.ranked(answers, evidence)):
             way_out = (
                 "try another prompt" if answers[0].is_finished else "if it thinks first, raise pretrained.max_tokens"
             )

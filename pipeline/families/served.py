@@ -3,7 +3,7 @@
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,6 +19,7 @@ from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.families.base import BUNDLE, LOG, Corpus, Describer, Family
 from videoprose.pipeline.families.cutting import cut
+from videoprose.pipeline.families.matching import Matcher, embedding_batches, folder_of_model, grounding_inputs
 from videoprose.pipeline.families.narration import Narration, NarrationWorker
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.video import Segment, Video
@@ -27,14 +28,18 @@ CUTTING = {"frames_per_event", "max_frames", "event_price"}
 ASKING = {"model", "prompt", "frame_size"}
 
 
+_shared_batches = lru_cache(1)(embedding_batches)  # by the threads that wait on the server
+
+
 def _deciding(settings: ServedSettings, names: set[str]) -> dict[str, Any]:
-    """With the request's further fields, where there are any."""
-    return settings.model_dump(include=names | {"fields"} if settings.fields else names)
+    return settings.model_dump(include=names) | settings.model_dump(
+        include={"fields", "samples"}, exclude_defaults=True
+    )
 
 
-def answers_journal(settings: ServedSettings) -> str:
+def answers_journal(settings: ServedSettings, grounding: Mapping[str, Any] = {}) -> str:
     """With the endpoint, since two servers may have one name for two models."""
-    return f"{digest(['served', _deciding(settings, ASKING | {'endpoint'})])}.jsonl"
+    return f"{digest(['served', _deciding(settings, ASKING | {'endpoint'}) | dict(grounding)])}.jsonl"
 
 
 class Served(Family):
@@ -63,6 +68,8 @@ class Served(Family):
     def check_new_model(self) -> None:
         with closing(ServedModel(self.own, Key.of(self.own))) as model:
             model.check()
+        if self.own.writer.is_grounded:
+            folder_of_model(self.config.grounding.model)
 
     def to_cut(self, videos: Sequence[Video]) -> list[Video]:
         return [video for video in videos if video.split != "train"]
@@ -78,7 +85,7 @@ class Served(Family):
         return {"served": _deciding(self.own, CUTTING | ASKING)}
 
     def caption_inputs(self, bundle: Path | None) -> dict[str, Any]:
-        return {"served": _deciding(self.own, CUTTING | ASKING | {"endpoint"})}
+        return {"served": _deciding(self.own, CUTTING | ASKING | {"endpoint"}), **self._grounding}
 
     def train(self, corpus: Corpus, run: Path) -> str:
         # Without the endpoint: frames go only to a server that the user of the bundle names.
@@ -89,13 +96,18 @@ class Served(Family):
         return f"{self.own.model}, as it is served"
 
     def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
-        return Asking(journals, corpus, self.own)
+        journal = journals / answers_journal(self.own, self._grounding)
+        return Asking(journal, corpus, self.own, self.config.grounding.model)
+
+    @property
+    def _grounding(self) -> dict[str, Any]:
+        return grounding_inputs(self.config) if self.own.writer.is_grounded else {}
 
 
 class Asking(Narration):
-    def __init__(self, journals: Path, corpus: Corpus, settings: ServedSettings) -> None:
-        super().__init__(journals / answers_journal(settings), corpus, str(settings.model), settings.writer.part)
-        self._settings, self._tokens = settings, (0, 0)
+    def __init__(self, journal: Path, corpus: Corpus, settings: ServedSettings, grounding: str) -> None:
+        super().__init__(journal, corpus, str(settings.model), settings.writer.part)
+        self._settings, self._grounding, self._tokens = settings, grounding, (0, 0)
         self._dropped: set[str] = set()
 
     def still_holds(self, item: Segment, record: Record) -> bool:
@@ -104,11 +116,16 @@ class Asking(Narration):
 
     def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
         frames, settings = sum(len(segment.frames) for segment in pending.values()), self._settings
-        log.warning(
-            "%d frames will leave this machine for %s, in %d requests.", frames, settings.endpoint, len(pending)
+        sent = frames * settings.samples, settings.endpoint, len(pending) * settings.samples
+        log.warning("%d frames will leave this machine for %s, in %d requests.", *sent)
+        make_worker = partial(AskingWorker, settings, Key.of(settings), self.corpus.frames, self._grounding)
+        job = Job(
+            "captions",
+            make_worker,
+            most_in_process=len(pending),
+            gigabytes=2 if settings.writer.is_grounded else 0.5,
+            is_paid=True,
         )
-        make_worker = partial(AskingWorker, settings, Key.of(settings), self.corpus.frames)
-        job = Job("captions", make_worker, most_in_process=len(pending), gigabytes=0.5, is_paid=True)
         return replace(job, waiting_workers=settings.requests, most_workers=settings.requests), pending
 
     def finished(self, record: Record) -> None:
@@ -128,9 +145,14 @@ class Asking(Narration):
 
 
 class AskingWorker(NarrationWorker):
-    def __init__(self, settings: ServedSettings, key: Key, store: FrameStore, _: Resources) -> None:
+    def __init__(
+        self, settings: ServedSettings, key: Key, store: FrameStore, grounding: str, resources: Resources
+    ) -> None:
         self._served, self._limit = ServedModel(settings, key), settings.max_tokens
-        super().__init__(self._served, settings.writer, replace(store, side=max(store.side, settings.frame_size)))
+        store, matcher = replace(store, side=max(store.side, settings.frame_size)), None
+        if settings.writer.is_grounded:
+            matcher = Matcher(grounding, store, _shared_batches(grounding, resources.device).submit)
+        super().__init__(self._served, settings.writer, store, matcher)
 
     def process(self, segments: Sequence[Segment], frames: Sequence[list[Pixels]]) -> list[Record]:
         (record,) = super().process(segments, frames)

@@ -20,6 +20,7 @@ from videoprose.models.pretrained.base_model import (
     precision_on,
     takes_tiles,
 )
+from videoprose.models.pretrained.model import Example
 from videoprose.models.pretrained.writer import Writer
 from videoprose.models.settings import PICTURE_PROMPT, SIZES, PretrainedSettings
 from videoprose.pipeline.engine.console import log
@@ -27,14 +28,15 @@ from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import BUNDLE, LOG, Corpus, Describer, Family
 from videoprose.pipeline.families.carried import CarriedCaptions
 from videoprose.pipeline.families.cutting import cutting_inputs
+from videoprose.pipeline.families.matching import folder_of_model, grounding_inputs
 from videoprose.pipeline.families.vlm_examples import (
     Examples,
-    Said,
     aligned,
     gather_examples,
     needs_cutting,
     segments_of,
     settled,
+    weighted,
     with_clips,
 )
 from videoprose.pipeline.families.vlm_steps import Loader, LocalNarration, training_frames
@@ -60,12 +62,12 @@ class VisionLanguage(Family):
         "train.validation.consensus_samples": 12,
     }
     needs_bundle = False
-    seconds_per_segment: ClassVar[float] = 2.0  # of one core, with the default model as it was published
+    seconds_per_segment: ClassVar[float] = 4.0  # of one core, with the default model as it was published
     ignores = ("triplets.*", "captions.*", *(f"train.{name}" for name in UNUSED_IN_TUNING.split()))
     own: PretrainedSettings
     _settled: PretrainedSettings  # by the training captions
     _examples: Examples
-    _said: Said
+    _training: list[Example]
 
     @classmethod
     def claim(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -107,6 +109,10 @@ class VisionLanguage(Family):
         if bundle is not None:
             Bundle.read(bundle).load_weights(bundle)
 
+    def check_new_model(self) -> None:
+        if self.own.samples != 1 and (self.own.prompt == PICTURE_PROMPT or _if_tuned(self.bundle)):
+            folder_of_model(self.config.grounding.model)
+
     def to_cut(self, videos: Sequence[Video]) -> list[Video]:
         trains = self.config.train.epochs
         settings = with_clips([video for video in videos if trains and video.split == "train"], self.own)
@@ -128,7 +134,8 @@ class VisionLanguage(Family):
         if self.config.train.epochs:
             journal = corpus.folder / "alignment" / f"{digest(self.caption_inputs(None))}.jsonl"
             loader = self._loader(training_frames(corpus), self._settled)
-            self._said = self._examples.timed | (yield from aligned(self._examples.untimed, loader, journal))
+            said = self._examples.timed | (yield from aligned(self._examples.untimed, loader, journal))
+            self._training = yield from weighted(said, loader, corpus.folder / "supports")
 
     def settled_on(self, hardware: Callable[[], Hardware]) -> dict[str, str]:
         check_room(found := hardware(), self.own)
@@ -147,6 +154,7 @@ class VisionLanguage(Family):
             "pretrained": {**used, **self._identity()},
             "train": keyed("train", self.config.train.model_copy(update={"processes": None})),
             "the captions' times": times,
+            **grounding_inputs(self.config),
             **({"the speech": digest(dict(corpus.transcripts))} if corpus.speech_in_segments else {}),
         }
 
@@ -157,13 +165,16 @@ class VisionLanguage(Family):
         return {
             "the model": bundle and Bundle.read(bundle).weights_checksum,
             "pretrained": {**self.own.model_dump(include=WRITING), **self._identity(), **whole, **untiled},
+            **grounding_inputs(self.config),
         }
 
     def train(self, corpus: Corpus, run: Path) -> str:
         if self.config.train.epochs:
             from videoprose.pipeline.families.vlm_training import train_adapters
 
-            return train_adapters(self, self._loader(training_frames(corpus), self._settled), self._said, corpus, run)
+            return train_adapters(
+                self, self._loader(training_frames(corpus), self._settled), self._training, corpus, run
+            )
         with replacing_folder(run / BUNDLE) as folder:
             self.bundle_of(corpus, {}, settings=self._loader(corpus.frames, self.own).settings.model_dump()).write(
                 folder, {}
@@ -195,7 +206,7 @@ class VisionLanguage(Family):
         )
 
     def _loader(self, frames: FrameStore, settings: PretrainedSettings) -> Loader:
-        return Loader(settings.model_copy(update={"revision": self.revision}), frames)
+        return Loader(settings.model_copy(update={"revision": self.revision}), frames, self.config.grounding.model)
 
     def _identity(self) -> dict[str, Any]:
         return {"model": self.author, "revision": self.revision, "version": VERSION}

@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from videoprose.models.pretrained.alignment import align, possible_events
+from videoprose.models.pretrained.model import Example
 from videoprose.models.pretrained.prose import split_sentences
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import Corpus
 from videoprose.pipeline.families.cutting import cut
-from videoprose.pipeline.families.vlm_steps import Decoding, Loader, Scoring
+from videoprose.pipeline.families.matching import revision
+from videoprose.pipeline.families.vlm_steps import Decoding, Loader, Scoring, Weighting
 from videoprose.pipeline.inputs.video import Segment, Video
 
 Result = TypeVar("Result")
@@ -116,6 +118,16 @@ def aligned(videos: Sequence[tuple[Video, Sequence[Segment]]], loader: Loader, j
             for sentence, event in zip(sentences, align(scores), strict=True):
                 said[segments[event]].append(sentence)
     return said
+
+
+def weighted(said: Said, loader: Loader, journals: Path) -> Steps[list[Example]]:
+    """A lone sentence has nothing to be weighed against."""
+    several = {each.key: (each, tuple(sentences)) for each, sentences in said.items() if len(sentences) > 1}
+    weights = {}
+    if several:
+        yield (weighting := Weighting(journals / f"{revision(loader.grounding)}.jsonl", several, loader))
+        weights = weighting.weights()
+    return [Example(segment, sentences, weights.get(segment, ())) for segment, sentences in said.items()]
 
 
 def _has_times(video: Video) -> bool:

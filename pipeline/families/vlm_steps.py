@@ -13,14 +13,17 @@ from videoprose.common.hub import weight_files
 from videoprose.extract.video import Pixels
 from videoprose.models.bundle import Bundle
 from videoprose.models.pretrained.base_model import base_folder
+from videoprose.models.pretrained.batches import Queues
+from videoprose.models.pretrained.grounding import reference_weights
 from videoprose.models.pretrained.model import Model
-from videoprose.models.pretrained.prose import as_answer
+from videoprose.models.pretrained.prose import as_answer, as_sentence
 from videoprose.models.pretrained.writer import Writer
 from videoprose.models.settings import PretrainedSettings
-from videoprose.pipeline.engine.executors.job import Job, Resources, Server, Worker
+from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources, Server, Worker
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import Corpus, FrameWorker, SegmentStep
+from videoprose.pipeline.families.matching import QUEUE, Matcher, embedding_batches
 from videoprose.pipeline.families.narration import Narration, NarrationWorker, conversation_about
 from videoprose.pipeline.inputs.frames import FOLDER, FrameReader, FrameStore
 from videoprose.pipeline.inputs.video import Segment
@@ -35,6 +38,7 @@ class Loader:
 
     settings: PretrainedSettings
     frames: FrameStore
+    grounding: str  # the image-text model
     bundle: Path | None = None  # with adapters
 
     @property
@@ -44,7 +48,7 @@ class Loader:
 
     def job(self, label: str, make_worker: Callable[["Loader", Resources], Worker]) -> Job:
         # Weights may be stored in half the bytes that they take on a CPU.
-        gigabytes = 1 + 2 * sum(file.stat().st_size for file in weight_files(base_folder(self.settings))) / 2**30
+        gigabytes = 2 + 2 * sum(file.stat().st_size for file in weight_files(base_folder(self.settings))) / 2**30
         job = Job(label, partial(make_worker, self), 3 * SEGMENTS_PER_CHUNK, SEGMENTS_PER_CHUNK, gigabytes=gigabytes)
         return replace(job, uses_gpu=True, make_server=self.server, feeder_gigabytes=1.5)
 
@@ -54,7 +58,8 @@ class Loader:
         from videoprose.models.pretrained.local import batches_for
 
         adapters = read_adapters(Bundle.read(self.bundle), self.bundle)[0] if self.bundle else {}
-        return batches_for(load_network(self.settings, choose_device(resources.device), self.token_store, adapters))
+        network = load_network(self.settings, choose_device(resources.device), self.token_store, adapters)
+        return Queues(batches_for(network), {QUEUE: embedding_batches(self.grounding, resources.device)})
 
     def model(self, resources: Resources) -> Model:
         from videoprose.models.pretrained.loading import load_prompter
@@ -62,6 +67,10 @@ class Loader:
 
         assert resources.server is not None
         return LocalModel(load_prompter(self.settings), resources.server.submit)
+
+    def matcher(self, resources: Resources) -> Matcher:
+        assert resources.server is not None
+        return Matcher(self.grounding, self.frames, resources.server.submit)
 
     def writer(self) -> Writer:
         from videoprose.models.pretrained.adapters import read_adapters
@@ -81,7 +90,8 @@ class LocalNarration(Narration):
 
 
 def narration_worker(loader: Loader, resources: Resources) -> Worker:
-    return NarrationWorker(loader.model(resources), loader.writer(), loader.frames)
+    matcher = loader.matcher(resources) if (writer := loader.writer()).is_grounded else None
+    return NarrationWorker(loader.model(resources), writer, loader.frames, matcher)
 
 
 def training_frames(corpus: Corpus) -> FrameStore:
@@ -147,6 +157,34 @@ class ScoringWorker(Worker):
         conversations = [conversation_about(each, frames_of(each, self._reader), self._writer) for each, _ in chunk]
         scores = self._model.score(conversations, [list(map(as_answer, sentences)) for _, sentences in chunk])
         return [{"likelihoods": [round(each, 2) for each in some]} for some in scores]
+
+    def close(self) -> None:
+        self._reader.close()
+
+
+class Weighting(Scoring):
+    """How well a segment's frames bear out each of its references."""
+
+    fields = frozenset({"supports"})
+
+    def plan(self, pending: dict[str, Doubt]) -> tuple[Job, dict[str, Doubt]]:
+        worker = partial(WeightingWorker, self._loader)
+        return Job("references", worker, 100, SEGMENTS_PER_CHUNK, uses_gpu=True, gigabytes=2), pending
+
+    def weights(self) -> dict[Segment, list[float]]:
+        found = ((*self.items[name], record["supports"]) for name, record in self.results().items())
+        return {each: reference_weights(said, supports, bool(each.speech)) for each, said, supports in found}
+
+
+class WeightingWorker(ItemWorker):
+    def __init__(self, loader: Loader, resources: Resources) -> None:
+        batches = embedding_batches(loader.grounding, resources.device)
+        self._matcher, self._reader = loader.matcher(replace(resources, server=batches)), FrameReader(loader.frames)
+
+    def process(self, item: Doubt) -> Record:
+        segment, sentences = item
+        evidence = self._matcher.evidence(segment, frames_of(segment, self._reader))
+        return {"supports": [round(each, 4) for each in evidence.supports(list(map(as_sentence, sentences)))]}
 
     def close(self) -> None:
         self._reader.close()

@@ -16,24 +16,23 @@ from videoprose.eval.protocols import letters_only
 from videoprose.models.pretrained.adapters import bundled
 from videoprose.models.pretrained.consensus import Rarity
 from videoprose.models.pretrained.launch import tune
-from videoprose.models.pretrained.model import Conversation
-from videoprose.models.pretrained.tuning import Example, Tuning, best_adapters
+from videoprose.models.pretrained.model import Conversation, Example
+from videoprose.models.pretrained.tuning import Tuning, best_adapters
 from videoprose.models.pretrained.writer import Writer
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.families.base import BUNDLE, CHECKPOINT, Corpus, Family
 from videoprose.pipeline.families.narration import conversation_about
 from videoprose.pipeline.families.training_log import TrainingLog, with_score
-from videoprose.pipeline.families.vlm_examples import Said
 from videoprose.pipeline.families.vlm_steps import Loader, frames_of
 from videoprose.pipeline.inputs.frames import FrameReader
 from videoprose.pipeline.inputs.video import Segment
 
 
-def train_adapters(family: Family, loader: Loader, said: Said, corpus: Corpus, run: Path) -> str:
+def train_adapters(family: Family, loader: Loader, examples: Sequence[Example], corpus: Corpus, run: Path) -> str:
     """Carries on from a checkpoint if there is one. Returns a summary."""
-    rarity = Rarity.of(list(said.values()))
+    rarity = Rarity.of([each.sentences for each in examples])
     with closing(FrameReader(loader.frames)) as reader:
-        _train(tuning := _tuning(family, loader, said, rarity, corpus, reader, run / CHECKPOINT), run)
+        _train(tuning := _tuning(family, loader, examples, rarity, corpus, reader, run / CHECKPOINT), run)
     adapters, ended = best_adapters(tuning.checkpoint)
     weights, ngrams = bundled(adapters, rarity)
     with replacing_folder(run / BUNDLE) as folder:
@@ -44,10 +43,16 @@ def train_adapters(family: Family, loader: Loader, said: Said, corpus: Corpus, r
 
 
 def _tuning(
-    family: Family, loader: Loader, said: Said, rarity: Rarity, corpus: Corpus, reader: FrameReader, checkpoint: Path
+    family: Family,
+    loader: Loader,
+    examples: Sequence[Example],
+    rarity: Rarity,
+    corpus: Corpus,
+    reader: FrameReader,
+    checkpoint: Path,
 ) -> Tuning:
     settings, pretrained = family.config.train, loader.settings
-    if not said:
+    if not examples:
         raise UserError("No sentence of the train split has a segment to go with it: are the videos blank?")
     if len(videos := corpus.split("val")) < 2:
         log.warning("CIDEr needs two validation videos, and there are %d. The last epoch will be kept.", len(videos))
@@ -59,7 +64,7 @@ def _tuning(
         pretrained=pretrained,
         token_store=loader.token_store,
         settings=settings,
-        training=[Example(segment, sentences) for segment, sentences in said.items()],
+        training=examples,
         validation=[segment for segments in held_out for segment in segments],
         writer=writer,
         conversation=partial(_conversation, reader, writer),

@@ -23,6 +23,7 @@ from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.inputs.video import Segment, Video
 
 FOLDER, CHOSEN = ".frames", ".chosen_frames.jsonl"
+EMBEDDING = ".embedding"
 SIDE = 512  # the shorter one
 MOST_EXACT_PIXELS = 160_000  # a smaller frame is shown at about its own size, where JPEG's marks change captions
 EXACT: dict[str, Any] = {"format": "webp", "lossless": True, "method": 0, "quality": 0}
@@ -46,6 +47,9 @@ class FrameStore:
     def path(self, video: Video, time: float) -> Path:
         return self.folder / video.fingerprint[:2] / video.fingerprint / f"{self.side}-{time:.6f}.frame"
 
+    def embedding_path(self, video: Video, time: float, model: str) -> Path:
+        return self.path(video, time).with_suffix(f".{model}{EMBEDDING}")
+
     def holds(self, segment: Segment) -> bool:
         return all(self.path(segment.video, time).exists() for time in segment.frames)
 
@@ -68,9 +72,9 @@ class FrameStore:
         return _pixels(data)
 
     def trim(self, share: float = 1) -> None:
-        """To this share of its size."""
+        """To this share of its size. Embeddings go last, since they are small and dear."""
         room = share * self.bytes
-        for path in sorted(self.folder.glob("*/*/*")):
+        for path in sorted(self.folder.glob("*/*/*"), key=lambda path: (path.suffix != EMBEDDING, path)):
             with suppress(OSError):  # another process is trimming too
                 if (room := room - path.stat().st_size) < 0:
                     path.unlink()

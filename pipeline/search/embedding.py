@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from videoprose.common.devices import choose_device
-from videoprose.extract.video import Pixels
+from videoprose.common.errors import VideoError
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.executors.job import Job, Resources
+from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
 from videoprose.pipeline.engine.journal import Journal, Record
 from videoprose.pipeline.engine.step import Policy
-from videoprose.pipeline.families.base import FrameWorker, SegmentStep
-from videoprose.pipeline.inputs.frames import ChosenFrames, FrameStore
+from videoprose.pipeline.families.base import SegmentStep
+from videoprose.pipeline.families.matching import Matcher, embedding_batches
+from videoprose.pipeline.inputs.frames import ChosenFrames, FrameReader, FrameStore
 from videoprose.pipeline.inputs.video import Segment
-from videoprose.pipeline.search.model import folder_of_model
 
 if TYPE_CHECKING:  # workers need no LanceDB
     from videoprose.pipeline.search.tables import PictureTable
@@ -78,12 +77,17 @@ class Embedding(SegmentStep):
             Journal(self.journal.path).add(kept)
 
 
-class EmbeddingWorker(FrameWorker):
+class EmbeddingWorker(ItemWorker):
     def __init__(self, model: str, store: FrameStore, resources: Resources) -> None:
-        from videoprose.models.text_video import FrameEncoder
+        self._matcher = Matcher(model, store, embedding_batches(model, resources.device).submit)
+        self._reader = FrameReader(store)
 
-        super().__init__(store)
-        self._encoder = FrameEncoder(folder_of_model(model), choose_device(resources.device))
+    def failure(self, item: Segment, error: VideoError) -> Record:
+        return item.video.failure(error)
 
-    def process(self, segments: Sequence[Segment], frames: Sequence[list[Pixels]]) -> list[Record]:
-        return [{"vector": base64.b64encode(self._encoder(each).astype("<f2").tobytes()).decode()} for each in frames]
+    def process(self, item: Segment) -> Record:
+        vector = self._matcher.picture(item, partial(self._reader.frames, item.video, item.frames))
+        return {"vector": base64.b64encode(vector.astype("<f2").tobytes()).decode()}
+
+    def close(self) -> None:
+        self._reader.close()

@@ -50,6 +50,14 @@ def test_it_says_what_leaves_and_what_it_cost_bounds_its_requests_and_pays_once(
     assert not any(KEY.encode() in path.read_bytes() for path in (fresh / "captions").rglob("*") if path.is_file())
 
 
+def test_only_when_told_it_asks_several_times_and_the_frames_choose(fresh, server):
+    server.answer = lambda number, body: said(f"Something {['blue', 'red', 'green'][number % 3]} moves.")
+    result = fresh.pipeline(*CAPTION, *FOUR[:3], *server.flags, *ONE_AT_A_TIME, "--set", "served.samples=9")
+    assert ("in 27 requests" in result.err, len(server.requests)) == (True, 27)
+    assert sum("Hints: " in str(body) for _, body, *_ in server.requests) == 9
+    assert sentences(fresh) == [f"Something {colour} moves." for colour in ("red", "green", "blue")]
+
+
 def test_a_bad_answer_is_a_failure_and_never_a_caption(fresh, server):
     bad = [said(""), said("A man", "length"), said(None, refusal="No."), said("I'm sorry, but I can't help with that.")]
     bad += [said("A", "content_filter"), (200, {"choices": []}, {}), refused(400, f"bad picture for {KEY}")]

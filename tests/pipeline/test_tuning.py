@@ -54,7 +54,7 @@ def examples(monkeypatch):
     seen = {}
 
     def train_adapters(family, loader, given, corpus, run):
-        seen.update({(each.video.id, each.start, each.end): said for each, said in given.items()})
+        seen.update({(each.segment.video.id, each.segment.start, each.segment.end): each.sentences for each in given})
         raise KeyboardInterrupt
 
     monkeypatch.setattr(vlm_training, "train_adapters", train_adapters)

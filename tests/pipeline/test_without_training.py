@@ -13,10 +13,12 @@ from videoprose.models.pretrained.local import LocalModel
 from videoprose.models.pretrained.model import Answer
 from videoprose.models.pretrained.prompts import Prompter
 from videoprose.models.settings import SIZES
+from videoprose.models.text_video import FrameEncoder
 from videoprose.pipeline import Captioner
 from videoprose.pipeline.families import vlm_steps
 
 BRIEF = ("--config", "pipeline.yaml", "--set", "pretrained.max_tokens=5", "--set", "pretrained.frames_per_event=1")
+UNCHECKED = "--set=pretrained.samples=1"
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +69,14 @@ def test_an_interruption_keeps_finished_segments(fresh, narrator, monkeypatch):
 
     monkeypatch.setattr(LocalModel, "write", write)
     monkeypatch.setattr(vlm_steps, "SEGMENTS_PER_CHUNK", 2)
-    command = ("caption", *(f"raw_videos/v0{number}.mp4" for number in range(4)), "--model", narrator, *BRIEF)
+    command = (
+        "caption",
+        *(f"raw_videos/v0{number}.mp4" for number in range(4)),
+        "--model",
+        narrator,
+        *BRIEF,
+        UNCHECKED,
+    )
     assert fresh.pipeline(*command).status == 130
     assert (fresh / "captions/captions.csv").read_text().count("A wall.") == 2
     assert fresh.pipeline(*command).status == 0
@@ -100,7 +109,17 @@ def test_any_architecture_gives_a_video_the_same_caption_alone_and_takes_samples
         alone["sentence"],
         pytest.approx(alone["confidence"], abs=0.01),
     )
-    assert said("one", "raw_videos/v04.mp4", "--set=pretrained.samples=9")["confidence"] != alone["confidence"]
+    assert said("one", "raw_videos/v04.mp4", UNCHECKED)["confidence"] != alone["confidence"]
+
+
+def test_search_embeds_no_frame_that_captioning_did_and_one_sample_needs_no_second_model(fresh, narrator, monkeypatch):
+    embedded, original = [], FrameEncoder.__call__
+    monkeypatch.setattr(FrameEncoder, "__call__", lambda self, some: embedded.extend(some) or original(self, some))
+    command = ("caption", "raw_videos/v00.mp4", "raw_videos/v01.mp4", "--model", narrator, *BRIEF[:4])
+    assert fresh.pipeline(*command, "--out=plain", UNCHECKED, "--set=grounding.model=no/such-model").status == 0
+    assert (len(embedded), fresh.pipeline(*command).status, len(embedded)) == (0, 0, 8)
+    assert fresh.pipeline("search", "green", "--by=pictures").out.startswith("v01")
+    assert len(embedded) == 8
 
 
 def on(monkeypatch, kind, gigabytes=16, has_bfloat16=False, has_int8=False):
@@ -136,7 +155,7 @@ def test_captions_are_kept_by_the_precision_that_auto_came_to(fresh, narrator, m
     def written(count, *flags):
         asked.clear()
         videos = (f"raw_videos/v0{number}.mp4" for number in range(count))
-        assert fresh.pipeline("caption", *videos, "--model", narrator, *BRIEF, *flags).status == 0
+        assert fresh.pipeline("caption", *videos, "--model", narrator, *BRIEF, UNCHECKED, *flags).status == 0
         return len(asked)
 
     asked = []
@@ -199,7 +218,7 @@ def test_doctor_captions_a_clip_and_estimates_then_go_by_its_rate(fresh, narrato
         clock.append(clock[-1] + 600 * len(conversations))
         return [[Answer("A ball. It")] for _ in conversations]
 
-    clock, flags = [0], ("--model", narrator, *BRIEF)
+    clock, flags = [0], ("--model", narrator, *BRIEF, UNCHECKED)
     monkeypatch.setenv("XDG_CACHE_HOME", str(fresh / "cache"))
     assert "That is a guess" in fresh.pipeline("caption", "raw_videos", *flags, "--dry-run").out
     monkeypatch.setattr(LocalModel, "write", write)

@@ -5,6 +5,7 @@ import re
 import sys
 import tarfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support.projects import Project
@@ -13,10 +14,10 @@ from support.videos import write_video
 from videoprose.common.devices import Hardware
 from videoprose.extract.settings import FeatureSettings
 from videoprose.extract.store import StreamStore
-from videoprose.models.pretrained.batches import Batches
 from videoprose.models.pretrained.model import Answer
 from videoprose.pipeline import Captioner, runner
 from videoprose.pipeline.config import build_config, default_paths, read_config_file
+from videoprose.pipeline.families.matching import embedding_batches
 from videoprose.pipeline.families.vlm_steps import Loader
 from videoprose.pipeline.last_run import LastRun
 from videoprose.pipeline.search.archive import Archive
@@ -131,7 +132,10 @@ def test_the_pretrained_models_caption_folder_repeats_no_work(released):
 
 @only("format_2")
 def test_a_video_added_to_the_pretrained_models_folder_is_the_only_one_that_is_written(released, monkeypatch):
-    monkeypatch.setattr(Loader, "server", lambda *_: Batches(lambda some: [[Answer("New.")] for _ in some], 99))
+    monkeypatch.setattr(
+        Loader, "model", lambda *_: mock.Mock(write=lambda some, _: [[Answer("New.")] * 6 for _ in some])
+    )
+    monkeypatch.setattr(Loader, "server", lambda self, _: embedding_batches(self.grounding, "cpu"))
     before = results(released / "pretrained")
     assert released.pipeline("caption", *CAPTIONED[:3], "--out", "pretrained").status == 0
     after = results(released / "pretrained")

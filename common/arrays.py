@@ -1,0 +1,24 @@
+"""Arrays in a cache, where one that is lost costs only time."""
+
+import io
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from videoprose.common.errors import UserError
+from videoprose.common.files import write_bytes
+
+
+def read_array(path: Path) -> NDArray[Any] | None:
+    with suppress(OSError, ValueError, EOFError):  # missing or damaged
+        return np.asarray(np.load(path, allow_pickle=False))
+    return None
+
+
+def keep_array(path: Path, array: NDArray[Any]) -> None:
+    np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+    with suppress(UserError):
+        write_bytes(path, buffer.getvalue())

@@ -1,0 +1,99 @@
+"""Which of a model's sentences the frames and its other sentences bear out, and how likely that one is to be true.
+
+Nothing here depends on another segment. Importing this loads no torch.
+"""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.resources import files
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from videoprose.models.pretrained.clauses import shorter_forms
+from videoprose.models.pretrained.consensus import words_of
+from videoprose.models.pretrained.prose import SMALL_WORDS
+
+Vectors = NDArray[np.float32]  # rows of unit length
+
+HINTS = 3
+# In cosines. Chosen on 149 validation and training clips of MSR-VTT, by CIDEr and by what the sentences invent.
+VOTE_WEIGHT, WORD_PRICE = 0.2, 0.005
+RARE_SHARE, NO_SUPPORT = 0.1, 0.01  # a phrase goes if fewer sentences have its words, and it adds less to the cosine
+REFERENCE_SPREAD = 0.04  # a reference that is so much better supported than another counts e times as much
+HEARD_WEIGHT = 0.1  # of one that reports speech, which no frame can teach
+_HEARD = re.compile(r"\b(?:(?:talk|speak|tell)\w* (?:\w+ ){0,3}about|discuss|explain|describ|narrat|says?\b)", re.I)
+# A logistic regression on `Candidate.cues`, fitted to the small model's 851 candidates for those clips, model-labelled.
+CONFIDENCE_WEIGHTS = (-0.2, 12.5, 3.9, -0.08, -0.16)
+USUAL_LIKELIHOOD = -1.2  # for a server that gives none
+
+
+@cache
+def concepts() -> list[str]:
+    """Everyday people, things, places and doings."""
+    return re.split(r", |\n", (files(__package__) / "concepts.txt").read_text("utf-8").strip())
+
+
+class Evidence:
+    """What an image-text model makes of one segment's frames."""
+
+    def __init__(self, picture: Vectors, concept_vectors: Vectors, embed: Callable[[Sequence[str]], Vectors]) -> None:
+        cosines = concept_vectors @ picture
+        self.hints = [concepts()[at] for at in np.argsort(-cosines)[:HINTS]]
+        # Some pictures lie nearer to all text than others do, which their best concept shows.
+        self._picture, self._centre, self._embed = picture, cosines.max(), embed
+
+    def supports(self, sentences: Sequence[str]) -> list[float]:
+        """Above 0, a sentence suits the frames better than any one concept does."""
+        return (self._embed(sentences) @ self._picture - self._centre).tolist() if sentences else []
+
+
+class Candidate(NamedTuple):
+    sentence: str
+    others: Sequence[str]  # what else the model wrote of the segment, without hints
+    agreement: float  # with those
+    likelihood: float  # the mean log-probability of its tokens
+    support: float = 0
+
+    @property
+    def merit(self) -> float:
+        votes = self.agreement + share(self.sentence, self.others)
+        return self.support + VOTE_WEIGHT * votes - WORD_PRICE * len(_stems(self.sentence))
+
+    @property
+    def cues(self) -> tuple[float, ...]:
+        return 1, self.support, share(self.sentence, self.others), self.likelihood, len(_stems(self.sentence))
+
+    @property
+    def confidence(self) -> float:
+        return 1 / (1 + math.exp(-np.dot(self.cues, CONFIDENCE_WEIGHTS)))
+
+    def without_guesses(self, evidence: Evidence) -> "Candidate":
+        """Less the longest phrase that neither the other sentences nor the frames bear out."""
+        doubted = [rest for rest, phrase in shorter_forms(self.sentence) if share(phrase, self.others) <= RARE_SHARE]
+        supported = zip(doubted, evidence.supports(doubted), strict=True)
+        needless = [(rest, support) for rest, support in supported if support >= self.support - NO_SUPPORT]
+        sentence, support = min(needless, key=lambda pair: len(pair[0]), default=(self.sentence, self.support))
+        return self._replace(sentence=sentence, support=support)
+
+
+def share(text: str, others: Sequence[str]) -> float:
+    """Of the other sentences that have a content word of this text, as the mean over its words."""
+    theirs = list(map(_stems, others))
+    return fmean([word in each for word in _stems(text) for each in theirs] or [1])
+
+
+def reference_weights(references: Sequence[str], supports: Sequence[float], hears: bool) -> list[float]:
+    """With a mean of 1. An image-text model passes "talking about cars" for a car, so the words must tell that."""
+    odds = np.exp((np.array(supports) - max(supports)) / REFERENCE_SPREAD)
+    odds *= [HEARD_WEIGHT if not hears and _HEARD.search(each) else 1 for each in references]
+    weights: list[float] = (odds / odds.mean()).tolist()
+    return weights
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:5] for word in words_of(text) if word not in SMALL_WORDS}
