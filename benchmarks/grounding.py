@@ -2,8 +2,8 @@
 
     python benchmarks/grounding.py old/captions.json new/captions.json --labels labels.csv
 
-The labels have `video`, `caption` and `invents` (1 or 0), from a reading of the frames that saw no score. Inventions are
-counted over the videos that every file has, and the confidence is checked on all of a file's labelled sentences.
+The labels have `video`, `caption` and `invents` (1 or 0), from a reading of the frames that saw no score. Inventions
+are counted over the videos that every file has, and the confidence is checked on all of a file's labelled sentences.
 """
 
 import argparse
