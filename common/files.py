@@ -9,7 +9,7 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from videoprose.common.errors import UserError
 
@@ -22,7 +22,13 @@ def _scratch_name(path: Path) -> Path:
 
 
 def write_bytes(path: Path, data: bytes, original: Path | None = None) -> None:
-    """Replace `path` in one step, so that a kill or a full disk leaves the old file.
+    with replacing_file(path, original) as file:
+        file.write(data)
+
+
+@contextmanager
+def replacing_file(path: Path, original: Path | None = None) -> Iterator[BinaryIO]:
+    """It takes the place of `path` in one step, so that a kill or a full disk leaves the old file.
 
     Whoever could read the old one can read the new, and nobody else. A copy has those readers from its `original`.
     """
@@ -32,7 +38,7 @@ def write_bytes(path: Path, data: bytes, original: Path | None = None) -> None:
         try:
             with scratch.open("wb") as file:
                 _pass_on_access(original or path, scratch)  # while it is empty
-                file.write(data)
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             scratch.replace(path)
@@ -65,12 +71,12 @@ def cannot_write(path: Path, error: OSError) -> UserError:
 
 def write_text(path: Path, text: str) -> None:
     """Like `write_bytes`, but a file that already holds this text is left alone."""
-    data = _encoded(text)
+    data = encoded(text)
     if not (path.is_file() and path.read_bytes() == data):
         write_bytes(path, data)
 
 
-def _encoded(text: str) -> bytes:
+def encoded(text: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")  # file names that aren't UTF-8 carry lone surrogates
 
 
@@ -132,7 +138,7 @@ def digest(value: object) -> str:
 
 def text_digest(text: str) -> str:
     """The `content_digest` of the file that `write_text` would make."""
-    return hashlib.sha256(_encoded(text)).hexdigest()[:32]
+    return hashlib.sha256(encoded(text)).hexdigest()[:32]
 
 
 def content_digest(path: Path) -> str:

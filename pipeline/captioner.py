@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from os import PathLike
@@ -16,7 +16,7 @@ from videoprose.pipeline import migrations, runner
 from videoprose.pipeline.config import Layer, build_config, checked_layer
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.runner import check_stages, only_run_in, stage_states
-from videoprose.pipeline.engine.stage import State, read_mark
+from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, State, read_mark
 from videoprose.pipeline.estimate import Estimate, estimate
 from videoprose.pipeline.families import family_named
 from videoprose.pipeline.families.base import BUNDLE
@@ -24,9 +24,10 @@ from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.last_run import LastRun
 from videoprose.pipeline.model_choice import Choice, choose, files_of, read_model
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
+from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
+from videoprose.pipeline.outputs.writers import REPORT
 from videoprose.pipeline.search import Hit
-from videoprose.pipeline.standing import Standing
+from videoprose.pipeline.stamps import FIRST_VIDEOS, Finished, Stamps
 from videoprose.pipeline.unused import ONLY_FOR_RUN, check_use, matching, tell_recalled
 
 AnyPath = str | PathLike[str]
@@ -69,45 +70,46 @@ class Captioner:
         prune: bool = False,
         reset: bool = False,
         features: AnyPath | Iterable[AnyPath] = (),
+        briefly: bool = False,
     ) -> list[Caption]:
         """A caption for each video in these files, folders and buckets, by id. An unreadable one has its `failure` set.
 
         With `out`, they are also added to that folder's captions, subtitles and report, and a later call repeats no
         work unless it has `force`. `prune` removes the folder's other videos, and `reset` forgets its settings.
-        `features` take the place of videos, with a path for each stream.
+        `features` take the place of videos, with a path for each stream. With `briefly` only the first captions and
+        the failures are returned, which spares a large folder being read.
         """
         addresses, imported = _addresses(paths), tuple(map(Path, _addresses(features)))
         if addresses and imported:
             raise UsageError("--features takes the place of videos. Drop one of them.")
         with ExitStack() as stack:
-            folder = Path(out if out is not None else stack.enter_context(tempfile.TemporaryDirectory()))
-            work = folder / WORK_FOLDER
-            self._check(choice := self._choose(folder, reset))
-            choice.check_inputs(imported)
+            path = Path(out if out is not None else stack.enter_context(tempfile.TemporaryDirectory()))
+            choice, work = self._choose(path, reset), path / WORK_FOLDER
+            config = choice.config.model_copy(update={"out": path, "imported_features": imported})
+            files, stamps = choice.trained.files if choice.trained else {}, Stamps(work, config, addresses)
+            may_skip = briefly and not (force or retry_failed or prune) and files_of(work / BUNDLE) == files
+            if not (finished := stamps.recall() if may_skip else None):
+                self._check(choice)
+                choice.check_inputs(imported)
             stack.enter_context(only_run_in(work))
-            config = choice.config.model_copy(update={"out": folder, "imported_features": imported})
-            files = choice.trained.files if choice.trained else {}
-            bundle = work / BUNDLE if files else None
-            stages = videos, _, captions, _ = runner.caption_stages(config, addresses, bundle, out is not None, prune)
-            standing = Standing(work, config, addresses)
+            folder = CaptionFolder(path)
+            if finished and _is_up_to_date(folder, finished):
+                finished.announce()
+                _remember(choice, work, addresses)
+                return _captions(folder, finished.videos, finished.failures)
+            stages = runner.caption_stages(config, addresses, work / BUNDLE if files else None, folder, prune)
             migrations.before_work(stages)
             check_stages(stages)
-            if files_of(work / BUNDLE) != files:
-                with replacing_folder(work / BUNDLE) as copy:  # which is what the workers load
-                    for name, data in files.items():
-                        (copy / name).write_bytes(data)
-            of_run = matching(choice.settings, ONLY_FOR_RUN)
-            settings = {key: value for key, value in choice.settings.items() if key not in of_run}
-            LastRun(settings, config.endpoint, videos=addresses).write(work)
-            wanted = stages[:-1] if out is None else stages
+            _copy_bundle(files, work / BUNDLE)
+            _remember(choice, work, addresses)
+            wanted = stages if out is not None else stages[:-1]
             failures = runner.drive(wanted, config, [*addresses, *imported], force, retry_failed).failures
+            videos = list(stages[0].step.items)
             if out is not None:
-                standing.note(stages, failures)
-            written = {caption.id: caption for caption in captions.captions()}
-            return [
-                replace(written.get(video) or Caption(video), failure=failures.get(video))
-                for video in videos.step.items
-            ]
+                stamps.note(stages, failures, videos, folder.catalog.edition)
+            if briefly:
+                videos = [each for each in videos if each not in failures][:FIRST_VIDEOS]
+            return _captions(folder, videos, failures)
 
     def estimate(self, paths: AnyPath | Iterable[AnyPath], out: AnyPath | None = None, reset: bool = False) -> Estimate:
         """How much `caption` would have to do, and about how long it would take."""
@@ -122,10 +124,15 @@ class Captioner:
 
         `model` is a SigLIP or CLIP model, which the folder remembers.
         """
-        from videoprose.pipeline.search.archive import search
+        from videoprose.pipeline.search.archive import Archive, check_query
 
+        check_query(query, top, by)
         config = build_config(self._in_file, self._named)
-        return search(query, Path(out), config, top, by, None if model is None else os.fspath(model))
+        archive = Archive(Path(out), None if model is None else os.fspath(model), cache=config.video_cache)
+        archive.library.take_edits()
+        if by != "words":
+            archive.update_pictures(config)
+        return archive.search(query, top, by)
 
     def _choose(self, out: Path | None, reset: bool = False) -> Choice:
         chosen, last = self._in_file | self._named, None
@@ -153,9 +160,37 @@ def caption_status(out: Path) -> dict[str, State]:
         log.info("The last command's videos aren't all here, so this is how it left the folder.")
         return {name: _as_left(work / name, last) for name in runner.CAPTION_STAGES}
     choice = choose({}, {"out": out, "served.endpoint": last.endpoint}, last, work / BUNDLE)
-    if finished := Standing(work, choice.config, last.videos).recall():
-        return finished.states
-    return stage_states(runner.caption_stages(choice.config, last.videos, choice.bundle, publishes=False))
+    folder = CaptionFolder(out)
+    if finished := Stamps(work, choice.config, last.videos, glances=True).recall():
+        is_behind = finished.edition != folder.catalog.edition
+        return finished.states | ({"report": State("stale", "the captions changed")} if is_behind else {})
+    return stage_states(runner.caption_stages(choice.config, last.videos, choice.bundle, folder))
+
+
+def _is_up_to_date(folder: CaptionFolder, finished: Finished) -> bool:
+    folder.write()
+    has_report = all((folder.path / name).exists() for name in (REPORT, FAILURES, WARNINGS))
+    return has_report and folder.catalog.edition == finished.edition
+
+
+def _remember(choice: Choice, work: Path, addresses: Sequence[str]) -> None:
+    of_run = matching(choice.settings, ONLY_FOR_RUN)
+    settings = {key: value for key, value in choice.settings.items() if key not in of_run}
+    LastRun(settings, choice.config.endpoint, videos=addresses).write(work)
+
+
+def _copy_bundle(files: Mapping[str, bytes], bundle: Path) -> None:
+    """The copy is what the workers load."""
+    if files_of(bundle) != files:
+        with replacing_folder(bundle) as copy:
+            for name, data in files.items():
+                (copy / name).write_bytes(data)
+
+
+def _captions(folder: CaptionFolder, videos: Sequence[str], failures: Mapping[str, str]) -> list[Caption]:
+    with folder.catalog.connected():
+        shown = (folder.catalog.shown(video) or Caption(video) for video in sorted({*videos, *failures}))
+        return [replace(each, failure=failures.get(each.id)) for each in shown]
 
 
 def _as_left(stage: Path, last: LastRun) -> State:

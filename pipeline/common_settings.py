@@ -81,6 +81,8 @@ class CommonSettings(Settings):
     """A table of video and split, or lists of ids with train, val or test in their names. They beat the annotations."""
     encoding: str = "utf-8"
     """Of your tables, subtitles and text. Spreadsheets also save cp1252 and utf-16. JSON is always UTF-8."""
+    only_reviewed: bool = False
+    """Leave out model-labelled annotations, and so take only the sentences that a person has written or confirmed."""
     draw_splits: bool = True
     """Draw missing splits from a hash of each id. When false, a missing split is an error."""
     out: Path = Path("artifacts")
@@ -146,7 +148,7 @@ class CommonSettings(Settings):
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.encoding, self.columns.model_dump(exclude_none=True))
+        return Reading(self.encoding, self.columns.model_dump(exclude_none=True), self.only_reviewed)
 
     @property
     def has_inputs(self) -> bool:

@@ -33,7 +33,7 @@ from videoprose.pipeline.stages.report import FolderReport
 from videoprose.pipeline.stages.train import Train
 from videoprose.pipeline.stages.triplets import Triplets
 from videoprose.pipeline.stages.waves import run_waves
-from videoprose.pipeline.standing import Standing
+from videoprose.pipeline.stamps import Stamps
 
 CAPTION_STAGES = ("raw_videos", "features", "captions", "report")
 READ_BY_WORKERS = set(NAME_OR_PATH) - {"train.word_vectors", "evaluate.text_encoder"}
@@ -60,15 +60,15 @@ def build_stages(config: Config) -> list[Stage]:
 
 
 def caption_stages(
-    config: Config, addresses: Sequence[str | Path], bundle: Path | None, publishes: bool = True, prune: bool = False
+    config: Config, addresses: Sequence[str | Path], bundle: Path | None, folder: CaptionFolder, prune: bool = False
 ) -> tuple[NewVideos, Features, NewCaptions, FolderReport]:
     """Of `caption`. They work in a hidden folder, which leaves `config.out` to the captions."""
     work = config.out / WORK_FOLDER
     kind = NewFeatures if config.imported_features else NewVideos
     raw_videos = kind(work / "raw_videos", family_named(config.model)(config, bundle), addresses)
     features = Features(work / "features", raw_videos)
-    captions = NewCaptions(work / "captions", features, bundle, CaptionFolder(config.out) if publishes else None, prune)
-    return raw_videos, features, captions, FolderReport(work / "report", raw_videos, captions)
+    captions = NewCaptions(work / "captions", features, bundle, folder, prune)
+    return raw_videos, features, captions, FolderReport(work / "report", raw_videos, captions, folder.catalog)
 
 
 def run(
@@ -91,10 +91,9 @@ def run(
     migrations.on_opening(config.out)
     with only_run_in(config.out):
         asked_as = asked_as or LastRun.of(config)
-        standing = Standing(config.out, config, [config.videos]) if len(chosen) == len(STAGE_NAMES) else None
-        if standing and not (force or retry_failed) and (finished := standing.recall()):
-            for name, state in finished.states.items():
-                log.info("%s: up to date (%s)", name, state.detail)
+        stamps = Stamps(config.out, config, [config.videos]) if len(chosen) == len(STAGE_NAMES) else None
+        if stamps and not (force or retry_failed) and (finished := stamps.recall()):
+            finished.announce()
             asked_as.write(config.results)
             return Outcome([], finished.failures, read_json(config.results / "06_evaluate/metrics.json"))
         migrations.before_work(stages := build_stages(config))
@@ -102,8 +101,8 @@ def run(
         asked_as.write(config.results)
         _remove_scratch_files(config.out)
         outcome = drive(stages, config, [*(config.imported_features or [config.videos])], force, retry_failed)
-        if standing:
-            standing.note(stages, outcome.failures)
+        if stamps:
+            stamps.note(stages, outcome.failures)
         return outcome
 
 
@@ -138,7 +137,7 @@ def drive(
 def status(config: Config) -> dict[str, State]:
     """What `run` would find. It opens no video."""
     migrations.on_opening(config.out)
-    finished = Standing(config.out, config, [config.videos]).recall()
+    finished = Stamps(config.out, config, [config.videos], glances=True).recall()
     return finished.states if finished else stage_states(build_stages(config))
 
 

@@ -12,7 +12,17 @@ from videoprose.pipeline.last_run import described
 from videoprose.pipeline.settings import Config
 
 ONLY_FOR_RUN = (
-    *("videos", "imported_features", "annotations", "splits", "encoding", "draw_splits", "out", "name"),
+    *(
+        "videos",
+        "imported_features",
+        "annotations",
+        "splits",
+        "encoding",
+        "only_reviewed",
+        "draw_splits",
+        "out",
+        "name",
+    ),
     *("columns.*", "triplets.*", "train.*", "evaluate.*"),
 )
 ONLY_FOR_SEARCH = {"beam": ("beam_width", "length_penalty"), "consensus": ("consensus_samples", "fluency")}

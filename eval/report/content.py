@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -49,6 +49,21 @@ class Card:
 
     def pictured_places(self) -> list[float]:
         return sorted({*STRIP, *self.singled_out})
+
+    def sentence_places(self) -> list[float]:
+        """For the sentences that have none of those: a frame that the model was shown, or else the middle."""
+        usual, seen = self.pictured_places(), self.insight.get("seen", [])
+        lacking = (stretch for _, stretch in self.sentences if _within(stretch, usual) is None)
+        return sorted({_within(each, seen) or round(min(1, max(0, sum(each) / 2)), 6) for each in lacking})
+
+    def picture_of(self, stretch: Sequence[float]) -> float | None:
+        return _within(stretch, self.pictures)
+
+
+def _within(stretch: Sequence[float], places: Iterable[float]) -> float | None:
+    """The nearest to its middle."""
+    inside = (each for each in places if stretch[0] - 1e-6 <= each <= stretch[1] + 1e-6)
+    return min(inside, key=lambda each: abs(2 * each - sum(stretch)), default=None)
 
 
 @dataclass(frozen=True)

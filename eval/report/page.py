@@ -5,6 +5,7 @@ import hashlib
 import html
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -17,6 +18,7 @@ CURVES = {"loss": "Training loss", "word_loss": "Word loss", "validation_cider":
 _LOADER = PackageLoader(__package__, ".")
 # Of card.html. No text holds a <, so these find only our own markup.
 _ARTICLE = re.compile(r'<article data-id="([^"]*)".*?</article>', re.S)
+_PICTURE = re.compile(r'data-place="([^"]*)" src="([^"]*)"')
 _WORDED_PARTS = [
     re.compile(part, re.S)
     for part in (
@@ -25,6 +27,7 @@ _WORDED_PARTS = [
         r'<span class="label (?:heading|phrase)".*?</div>',  # SGN's steps, which spell out its sentence
         r'<p class="searched".*?</p>',
         r'<div class="references speech.*?</div>',
+        r'<ol class="moments">.*?</ol>',
     )
 ]
 
@@ -58,7 +61,8 @@ def reworded(page: str, cards: Mapping[str, Card]) -> str:
     def reword(article: re.Match[str]) -> str:
         if (card := cards.get(html.unescape(article[1]))) is None:
             return article[0]
-        text, new = article[0], str(module.card(card))
+        pictures = {float(place): source for place, source in _PICTURE.findall(article[0])}
+        text, new = article[0], str(module.card(replace(card, pictures=pictures)))
         for part in _WORDED_PARTS:
             text = (found[0] if (found := part.search(new)) else "").join(part.split(text))
         return text

@@ -41,7 +41,19 @@ function light(event, on) {
 
 for (const name of ["mouseover", "focusin"]) list.addEventListener(name, (event) => light(event, true));
 for (const name of ["mouseout", "focusout"]) list.addEventListener(name, (event) => light(event, false));
-order.addEventListener("change", sort);
-search.addEventListener("input", filter);
-sort();
-filter();
+
+// The order and the search are kept in the address, so that Back and a reload return to them.
+function show() {
+  const kept = new URLSearchParams(location.hash.slice(1));
+  search.value = kept.get("q") ?? "";
+  order.value = kept.get("order");
+  order.selectedIndex = Math.max(0, order.selectedIndex);
+  sort();
+  filter();
+}
+
+const keep = () => history.replaceState(null, "", `#${new URLSearchParams({ order: order.value, q: search.value })}`);
+order.addEventListener("change", () => (keep(), sort()));
+search.addEventListener("input", () => (keep(), filter()));
+addEventListener("hashchange", show);
+show();

@@ -17,7 +17,6 @@ from videoprose.pipeline.inputs.scan import read_list
 from videoprose.pipeline.stages import STAGE_NAMES
 
 DONE, SOME_VIDEOS_FAILED = 0, 3
-MOST_CAPTIONS_PRINTED = 50
 RETRY_HINT = "A failed video is tried again when its file changes, or with --retry-failed."
 
 
@@ -79,6 +78,7 @@ def status(options: Namespace) -> int:
 def caption(options: Namespace) -> int:
     from videoprose.pipeline.captioner import Captioner
     from videoprose.pipeline.outputs.writers import REPORT
+    from videoprose.pipeline.stamps import FIRST_VIDEOS
 
     paths = [*options.paths, *(read_list(options.list) if options.list else ())]
     if not (paths or options.features):
@@ -90,9 +90,8 @@ def caption(options: Namespace) -> int:
         print(captioner.estimate(paths, options.out, options.reset))
         return DONE
     with _results_only():
-        captions = captioner.caption(
-            paths, options.out, options.retry_failed, options.force, options.prune, options.reset, options.features
-        )
+        flags = {name: getattr(options, name) for name in ("retry_failed", "force", "prune", "reset", "features")}
+        captions = captioner.caption(paths, options.out, **flags, briefly=True)
     written = [each for each in captions if (each.sentences or each.failure is None) and not each.older]
     if some_failed := any(each.failure for each in captions):
         log.warning("%s lists the videos that failed. %s", options.out / "failures.jsonl", RETRY_HINT)
@@ -100,7 +99,7 @@ def caption(options: Namespace) -> int:
         log.warning("%d of them keep the caption that they had, which is marked as older.", older)
     if not written:
         raise UserError(f"None of the videos could be captioned; see {options.out / 'failures.jsonl'}.")
-    for each in written[:MOST_CAPTIONS_PRINTED]:
+    for each in written[:FIRST_VIDEOS]:
         print(f"{each.id}: {each.text}")
     formats = "JSON and CSV" if options.features else "JSON, CSV and subtitles"
     log.info("The folder %s has all its captions as %s. See %s", options.out, formats, options.out / REPORT)

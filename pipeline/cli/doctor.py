@@ -23,11 +23,12 @@ from videoprose.pipeline.engine.executors.job import Resources, start_worker, us
 from videoprose.pipeline.engine.runner import check_stages
 from videoprose.pipeline.engine.step import causes
 from videoprose.pipeline.model_choice import choose, read_model
+from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.rates import note_rate
 from videoprose.pipeline.stages.captions import Captions
 from videoprose.pipeline.unused import check_use
 
-EXTRAS = {"s3": "s3fs", "served": "openai", "speech": "silero-vad", "search": "lancedb", "view": "uvicorn"}
+EXTRAS = {"s3": "s3fs", "served": "openai", "speech": "silero-vad", "view": "uvicorn"}
 CLIP_SIZE = 1280, 720  # most models' cost follows it
 CLIPS = 9  # one to warm the model up, and a CPU's batch to time
 
@@ -40,7 +41,7 @@ def findings(model: str | None, named: Layer, in_file: Layer) -> Iterator[tuple[
     check_use(choice.config, named, in_file, trains=False)
     with tempfile.TemporaryDirectory() as folder:
         config, clips = choice.config.model_copy(update={"out": Path(folder)}), _draw_clips(Path(folder, "clips"))
-        videos, features, captions, _ = runner.caption_stages(config, [clips], choice.bundle, publishes=False)
+        videos, features, captions, _ = runner.caption_stages(config, [clips], choice.bundle, CaptionFolder(config.out))
         yield "Model", str(choice.bundle or captions.family.own.model)
         choice.check()
         check_stages([videos, features, captions])

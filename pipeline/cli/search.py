@@ -59,7 +59,7 @@ def search(options: Namespace) -> int:
     check_query(query, options.top, options.by)
     with redirect_stdout(sys.stderr):  # where Ray prints its news
         archive = Archive(options.out, options.model, options.videos, config.video_cache)
-        archive.update_words()
+        archive.library.take_edits()
         if options.by != "words" and not options.no_index:
             archive.update_pictures(config, options.retry_failed)
         hits = archive.search(query, options.top, options.by)

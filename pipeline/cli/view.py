@@ -24,10 +24,8 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def view(options: Namespace) -> int:
-    from videoprose.pipeline.viewer.server import serving  # first, since its extra brings the other too
-
-    # isort: split
     from videoprose.pipeline.search.archive import Archive
+    from videoprose.pipeline.viewer.server import serving
     from videoprose.pipeline.viewer.session import Session
 
     config = index_config(options)

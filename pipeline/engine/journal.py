@@ -1,9 +1,10 @@
 """A record of finished work that survives a kill at any moment."""
 
 import json
+import os
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -20,25 +21,13 @@ class Journal:
         self.path = path
         self.records: dict[str, Record] = {}
         self._lines = 0
-        self._torn = False
         if path.exists():
             with path.open("rb") as file:
-                for self._lines, line in enumerate(file, 1):
-                    self._torn = not line.endswith(b"\n")
-                    with suppress(ValueError, TypeError, AttributeError):
-                        key, record = json.loads(line.decode())
-                        if record.pop("crc", None) in (None, zlib.crc32(line.rpartition(b'"crc": ')[0])):
-                            self.records[key] = record
+                for self._lines, (key, record) in enumerate(entries(file), 1):
+                    self.records[key] = record
 
     def add(self, records: Mapping[str, Record]) -> None:
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("a", encoding="ascii") as file:
-                file.write("\n" * self._torn + _lines(records))
-        except OSError as error:
-            self._torn = True
-            raise cannot_write(self.path, error) from error
-        self._torn = False
+        append(self.path, records)
         self._lines += len(records)
         self.records |= records
 
@@ -47,7 +36,34 @@ class Journal:
         kept = {key: self.records[key] for key in keys if key in self.records}
         if self._lines > 2 * len(kept) + 1000:
             write_text(self.path, _lines(kept))
-            self.records, self._lines, self._torn = kept, len(kept), False
+            self.records, self._lines = kept, len(kept)
+
+
+def entries(lines: Iterable[bytes]) -> Iterator[tuple[str, Record]]:
+    """Those that are whole."""
+    for line in lines:
+        try:
+            key, record = json.loads(line.decode())
+            is_whole = record.pop("crc", None) in (None, zlib.crc32(line.rpartition(b'"crc": ')[0]))
+        except (ValueError, TypeError, AttributeError):
+            continue
+        if is_whole:
+            yield key, record
+
+
+def append(path: Path, records: Mapping[str, Record], is_precious: bool = False) -> None:
+    """What `is_precious` can't be made again, and so goes onto the disk itself."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a+b") as file:
+            file.seek(max(0, file.tell() - 1))
+            is_torn = file.read(1) not in (b"", b"\n")
+            file.write(b"\n" * is_torn + _lines(records).encode())
+            if is_precious:
+                file.flush()
+                os.fsync(file.fileno())
+    except OSError as error:
+        raise cannot_write(path, error) from error
 
 
 _kept_open: ContextVar[dict[Path, Journal] | None] = ContextVar("kept_open", default=None)

@@ -143,12 +143,9 @@ class Describer(SegmentStep):
             confidences += record.get("confidences") or [None] * count
         seen = [round(time / (video.duration or 1), 6) for segment, _ in said for time in segment.frames]
         insight = said[0][1].get("insight") if len(said) == 1 and said[0][0].is_whole else None
-        caption = Caption.from_record(
-            {"sentences": sentences, "stretches": stretches, "insight": insight or json.dumps({"seen": seen})},
-            video,
-            self.author,
+        return Caption.of(video, self.author, insight or json.dumps({"seen": seen})).saying(
+            sentences, stretches, confidences
         )
-        return replace(caption, confidences=tuple(confidences)) if set(confidences) - {None} else caption
 
     def _with_speech(self, caption: Caption) -> Caption:
         transcript = self.corpus.transcripts.get(caption.id)

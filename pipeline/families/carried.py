@@ -28,4 +28,9 @@ class CarriedCaptions(Step[Video]):
         self.items, self.keys = {}, {}
 
     def captions(self, author: str) -> dict[str, Caption]:
-        return {name: Caption.from_record(record, self.items[name], author) for name, record in self.results().items()}
+        return {
+            name: Caption.of(self.items[name], author, record["insight"]).saying(
+                record["sentences"], record["stretches"]
+            )
+            for name, record in self.results().items()
+        }

@@ -1,7 +1,6 @@
 """A sentence for each segment from a vision-language model, whether it runs here or on a server."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import count, starmap, zip_longest
 from pathlib import Path
 
@@ -40,14 +39,10 @@ class Narration(Describer):
 
     def caption(self, video: Video, said: Sequence[tuple[Segment, Record]]) -> Caption:
         caption = super().caption(video, said)
-        kept = paragraph(zip((self._choices(record) for _, record in said), caption.stretches, strict=True))
-        confidences = tuple(choice.confidence for choice, _ in kept)
-        return replace(
-            caption,
-            sentences=tuple(choice.text for choice, _ in kept),
-            stretches=tuple(stretch for _, stretch in kept),
-            confidences=confidences if set(confidences) - {None} else (),
-        )
+        stretches = [(segment.place(0), segment.place(1)) for segment, _ in said]
+        kept = paragraph(zip((self._choices(record) for _, record in said), stretches, strict=True))
+        texts, confidences = [choice.text for choice, _ in kept], [choice.confidence for choice, _ in kept]
+        return caption.saying(texts, [stretch for _, stretch in kept], confidences)
 
     def _choices(self, record: Record) -> list[Choice]:
         part = PARTS[record.get("part", self._usual_part)]

@@ -1,6 +1,5 @@
 """How long SFG or SGN will take, from a few steps of an untrained model of the real size on the real device."""
 
-import re
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +12,7 @@ import numpy as np
 from videoprose.common.devices import choose_device, one_torch_thread
 from videoprose.extract.imported import side_by_side
 from videoprose.models.decoding.describe import describe
+from videoprose.models.pretrained.prose import split_sentences
 from videoprose.models.registry import build_model
 from videoprose.models.rows import Rows
 from videoprose.models.settings import VIDEOS_PER_BATCH, DecodingSettings
@@ -53,7 +53,7 @@ def rehearse(
 
 def _roughly_parsed(caption: str) -> Paragraph:
     """Of the right sizes, without the minutes that spaCy would take."""
-    sentences = (tuple(WORD.findall(text)) for text in re.split(r"[.!?]\s", caption))
+    sentences = (tuple(WORD.findall(text)) for text in split_sentences(caption))
     return [Sentence(words, words[:3]) for words in sentences if words]
 
 

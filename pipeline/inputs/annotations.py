@@ -59,8 +59,13 @@ def read_annotations(paths: Sequence[Path], reading: Reading = AS_USUAL) -> list
         by_name = (split_in_file_name or len(files) > 1) and not any(row.split for row in rows)
         split = split_in_path(place.relative_to(shared)) if by_name else None
         annotations += _placed(clean(rows, path, split), _files_beside(place.parent))
+    if reading.only_reviewed:
+        annotations = [each for each in annotations if not each.model_labelled]
     if not any(annotation.caption for annotation in annotations):
-        raise UserError(f"There are no captions in {', '.join(map(str, paths))}. Add a row for each video.")
+        way_out = (
+            "Confirm or correct some, or drop only_reviewed" if reading.only_reviewed else "Add a row for each video"
+        )
+        raise UserError(f"There are no captions in {', '.join(map(str, paths))}. {way_out}.")
     return _in_one_language(annotations, paths)
 
 

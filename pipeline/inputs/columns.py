@@ -20,6 +20,8 @@ COLUMN_NAMES = {
     "caption": ("caption", "captions", "description", "sentence", "paragraph", "text"),
     "split": ("split", "subset"),
     "provenance": ("provenance",),
+    "key": ("key",),
+    "checked": ("checked",),
     "start": (*(word + unit for word in ("start", "begin") for unit in (*_TIME_UNITS, "frame")), "from"),
     "end": (*(word + unit for word in ("end", "stop") for unit in (*_TIME_UNITS, "frame")), "to"),
     "span": ("timestamp", "timestamps", "segment", "segments", "span"),
@@ -46,6 +48,8 @@ def find_columns(header: Sequence[str], chosen: Mapping[str, str] | None = None)
     wanted = {role: plain_name(name) for role, name in (chosen or {}).items()}
     free = [name for name in plain if name not in wanted.values()]
     best = {role: next(iter(_candidates(role, free)), None) for role in COLUMN_NAMES} | wanted
+    if not (best["provenance"] and best["key"]):  # only a table of ours has these
+        del best["key"], best["checked"]
     if "caption" not in wanted:  # further references
         best |= {name: name for name in free if _is_numbered(name) and name != best["caption"]}
     return {role: [at for at, cell in enumerate(plain) if cell == name] for role, name in best.items() if name in plain}

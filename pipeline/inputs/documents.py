@@ -20,6 +20,7 @@ class Reading:
 
     encoding: str = "utf-8"
     columns: Mapping[str, str] = field(default_factory=dict)  # their names, by role
+    only_reviewed: bool = False
 
 
 AS_USUAL = Reading()
@@ -32,6 +33,7 @@ class Document:
     json: Any  # None unless it is JSON; JSON Lines become a list
     columns: Mapping[str, str] = field(default_factory=dict)
     sheets: Mapping[str, str] = field(default_factory=dict)
+    only_reviewed: bool = False
 
 
 def read_document(path: Path, reading: Reading = AS_USUAL) -> Document:
@@ -47,7 +49,7 @@ def read_document(path: Path, reading: Reading = AS_USUAL) -> Document:
     if not text.strip():
         raise UserError(f"{path} is empty. Check the path.")
     is_json = re.match(r'\s*(\{\s*["}\']|\[\s*[\[\]{"])', text) or suffix in JSON_SUFFIXES
-    return Document(path, text, _parse(text, path) if is_json else None, reading.columns, sheets)
+    return Document(path, text, _parse(text, path) if is_json else None, reading.columns, sheets, reading.only_reviewed)
 
 
 def decoded_text(path: Path, encoding: str) -> str:

@@ -9,7 +9,7 @@ from videoprose.pipeline.inputs import label_studio
 from videoprose.pipeline.inputs.addresses import names_a_video
 from videoprose.pipeline.inputs.columns import find_columns, how_to_choose, plain_name, say_columns
 from videoprose.pipeline.inputs.documents import Document
-from videoprose.pipeline.inputs.records import Records, json_records, rows_of
+from videoprose.pipeline.inputs.records import Records, json_records, reviewed_rows, rows_of
 from videoprose.pipeline.inputs.rows import Row, listed, timed_row
 from videoprose.pipeline.inputs.sidecars import SUBTITLE_SUFFIXES, is_sidecar, sidecar_row
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED, SPLIT_NAMES, Table, find_table
@@ -46,7 +46,7 @@ def _msrvtt(data: Any) -> Iterator[Row]:
 def _results(data: Any) -> Iterator[Row]:
     for video, said in data["results"].items():
         row = timed_row(video, [each["sentence"] for each in said], [each.get("timestamp") for each in said])
-        by_people = all(each.get("author") == "person" for each in said)  # who corrected every sentence
+        by_people = all(each.get("author") == "person" or each.get("checked") for each in said)
         yield row._replace(provenance=None if by_people else MODEL_LABELLED)
 
 
@@ -191,9 +191,8 @@ def _table_rows(table: Table, document: Document) -> list[Row]:
             for line, cells in table.rows()
             if cells["language"].lower() == "english"
         ]
-    return rows_of(
-        Records(table.source, table.header, table.columns, list(table.rows()), chosen, bool(document.sheets))
-    )
+    records = Records(table.source, table.header, table.columns, list(table.rows()), chosen, bool(document.sheets))
+    return list(reviewed_rows(records, document.only_reviewed)) if "key" in table.columns else rows_of(records)
 
 
 def _listed_rows(document: Document) -> Iterator[Row]:

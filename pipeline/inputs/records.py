@@ -22,7 +22,7 @@ from videoprose.pipeline.inputs.columns import (
     say_columns,
 )
 from videoprose.pipeline.inputs.rows import Event, Row, TimedTable, listed, timed_row
-from videoprose.pipeline.inputs.tables import MODEL_LABELLED
+from videoprose.pipeline.inputs.tables import MODEL_LABELLED, is_ticked
 
 Cells = Mapping[str, Any]  # by role
 Span = tuple[float, float]
@@ -83,6 +83,25 @@ def rows_of(records: Records) -> list[Row]:
     return rows
 
 
+def reviewed_rows(records: Records, only_reviewed: bool) -> Iterator[Row]:
+    """Of a table that we wrote, in which all of a video's rows are one paragraph."""
+    by_video: dict[str, list[tuple[Row, list[Span]]]] = defaultdict(list)
+    for line, cells in records.cells:
+        row = _row(line, cells)
+        is_models = str(row.provenance).lower().startswith(MODEL_LABELLED) and not is_ticked(cells.get("checked"))
+        if not (is_models and only_reviewed):
+            by_video[row.video].append(
+                (row._replace(provenance=MODEL_LABELLED * is_models), _spans_of(row, cells, records))
+            )
+    for rows in by_video.values():
+        said = [(row, row.caption[0], spans[0] if spans else ()) for row, spans in rows if any(row.caption)]
+        if said[1:]:
+            yield from _paragraph(said, "")
+        else:  # which needs no full stop to part it from another
+            row, text, span = said[0] if said else (rows[0][0], None, ())
+            yield row._replace(events=(Event(span[0], span[1], text),) if span and text else ())
+
+
 def _trimmed(value: Any) -> Any:
     return value.strip() if isinstance(value, str) else value
 
@@ -140,16 +159,7 @@ def _paragraphs(records: Records) -> Iterator[Row]:
     told: Counter[object] = Counter()
     for number, (line, cells) in enumerate(records.cells):
         row = _row(line, cells)
-        try:
-            spans = _spans(cells)
-            if len(spans) > 1 and len(spans) != len(row.caption):
-                raise ValueError(f"it has {len(spans)} spans for {len(row.caption)} sentences")
-        except (ValueError, TypeError) as error:
-            where = f"line {line}" if line else f"video {row.video!r}"
-            raise UserError(
-                f"{records.source}, {where}: the times can't be read ({error}). "
-                "Give a start and an end, in seconds or as 1:02:03.5."
-            ) from error
+        spans = _spans_of(row, cells, records)
         if not spans or not any(row.caption) or not all(isinstance(text, str | None) for text in row.caption):
             yield row
             continue
@@ -162,6 +172,20 @@ def _paragraphs(records: Records) -> Iterator[Row]:
         yield from _paragraph(events, _unit(records))
 
 
+def _spans_of(row: Row, cells: Cells, records: Records) -> list[Span]:
+    try:
+        spans = _spans(cells)
+        if len(spans) > 1 and len(spans) != len(row.caption):
+            raise ValueError(f"it has {len(spans)} spans for {len(row.caption)} sentences")
+    except (ValueError, TypeError) as error:
+        where = f"line {row.line}" if row.line else f"video {row.video!r}"
+        raise UserError(
+            f"{records.source}, {where}: the times can't be read ({error}). "
+            "Give a start and an end, in seconds or as 1:02:03.5."
+        ) from error
+    return spans
+
+
 def _unit(records: Records) -> str:
     """The name of the column of starts, which may end in one."""
     return plain_name(records.header[records.columns["start"]]) if "start" in records.columns else ""
@@ -171,7 +195,7 @@ def _in_seconds(span: Span, unit: str) -> Span:
     return (span[0] / 1000, span[1] / 1000) if unit.endswith("ms") else span
 
 
-def _paragraph(events: Sequence[tuple[Row, str, Span]], unit: str) -> Iterator[Row]:
+def _paragraph(events: Sequence[tuple[Row, str, Any]], unit: str) -> Iterator[Row]:
     rows, sentences, spans = zip(*events, strict=True)
     timed = timed_row(rows[0].video, sentences, [_in_seconds(span, unit) for span in spans])
     splits = list({str(row.split): None for row in rows if row.split})
@@ -196,10 +220,10 @@ def _spans(cells: Cells) -> list[Span]:
         pairs = items if isinstance(items[0], list | tuple) else [items]
     else:
         return []
-    return [(_seconds(start), _seconds(end)) for start, end in pairs]
+    return [(seconds_in(start), seconds_in(end)) for start, end in pairs]
 
 
-def _seconds(cell: object) -> float:
+def seconds_in(cell: object) -> float:
     if found := _CLOCK.fullmatch(str(cell)):
         hours, minutes, seconds = (float(part.replace(",", ".")) for part in found.groups("0"))
         if math.isfinite(total := 3600 * hours + 60 * minutes + seconds):

@@ -78,7 +78,10 @@ class Folder(Source):
         return nullcontext(Path(self.address(name)))
 
     def names(self) -> Iterator[str]:
-        """Follows links, but enters each folder once, by its real name if it has one here."""
+        return (prefix + name for _, prefix, names in self.walk() for name in names)
+
+    def walk(self) -> Iterator[tuple[str, str, list[str]]]:
+        """Each folder, its prefix and its videos. It follows links, but enters a folder once, by its real name."""
         root = Path(self.root)
         folders, entered = deque([(root, "")]), set()
         while folders:
@@ -91,6 +94,7 @@ class Folder(Source):
             except OSError as error:
                 log.warning("Can't look into %s (%s), so its videos are left out.", folder, error.strerror)
                 continue
+            names = []
             for entry in entries:
                 if is_passed_over(entry.name):
                     continue
@@ -100,7 +104,8 @@ class Folder(Source):
                     elif not root.resolve().is_relative_to(Path(entry).resolve()):  # a link upwards leads out
                         folders.append((Path(entry), f"{prefix}{entry.name}/"))
                 elif strip_video_extension(entry.name) != entry.name:
-                    yield prefix + entry.name
+                    names.append(entry.name)
+            yield str(folder), prefix, names
 
 
 def file_stamp(path: str | Path) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from types import SimpleNamespace
 
 from videoprose.common.errors import UserError
 from videoprose.pipeline.inputs import label_studio
@@ -17,11 +18,12 @@ from videoprose.pipeline.inputs.rows import ends_a_sentence
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 50
 MODEL_LABELLED = "model-labelled"  # how a cell of the provenance column starts, in the tables that we write
-_SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|ERROR!|DIV/0!|NUM!|NULL!)")
+SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|ERROR!|DIV/0!|NUM!|NULL!)")
 # What would be taken for a formula or an error, or trimmed. Apostrophes are matched too, so that a cell which really
 # starts with "'=" reads back as itself.
-_NEEDS_GUARD = re.compile(rf"'*([=+\-@\s]|{_SPREADSHEET_ERROR.pattern}$)")
-_CHECKED_ROLES = ("video", "split")  # where the rest of a caption would be an error
+_NEEDS_GUARD = re.compile(rf"'*([=+\-@\s]|{SPREADSHEET_ERROR.pattern}$)")
+_CHECKED_ROLES = ("video", "split", "checked")  # where the rest of a caption would be an error
+_NO = {"", "no", "n", "0", "-", "?", "false", "falsch", "faux", "falso", "onwaar", "nein", "non", "todo"}
 _GOES_ON = re.compile(r"(and|but|or|then|while|which|who|as|with|before|after|\w{3,}ing) ")
 
 SPLIT_NAMES = {
@@ -45,7 +47,8 @@ class Table:
         width = max(at for at, cell in enumerate(self.header) if cell.strip()) + 1
         cut: list[tuple[int, str, bool]] = []
         has_short_rows = False
-        for line, typed, cells in self._split():
+        for line, typed, cells in self.split():
+            self._refuse_swallowed_rows(line, cells)
             if any(map(str.strip, cells[width:])):
                 if self.columns.get("caption") != width - 1 or cells[-1].strip().lower() in SPLIT_NAMES:
                     raise UserError(
@@ -65,11 +68,11 @@ class Table:
         row = {role: cells[at].strip() if at < len(cells) else "" for role, at in self.columns.items()}
         exempt = "video" if row.get("provenance") else None  # in a table of ours, #REF! is a video's real name
         return {
-            role: "" if role != exempt and _SPREADSHEET_ERROR.fullmatch(cell) else unguard(cell)
+            role: "" if role != exempt and SPREADSHEET_ERROR.fullmatch(cell) else unguard(cell)
             for role, cell in row.items()
         }
 
-    def _split(self) -> Iterator[tuple[int, str, list[str]]]:
+    def split(self) -> Iterator[tuple[int, str, list[str]]]:
         """Each row's line, that line's text, and the cells."""
         body = islice(self.lines, self.header_line, None)
         reader = csv.reader(body, delimiter=self.delimiter, skipinitialspace=True, strict=True)
@@ -84,12 +87,14 @@ class Table:
                 ) from error
             if cells is None:
                 return
-            if (last := self.header_line + reader.line_num) > line and self._swallows_a_row(cells):
-                raise UserError(
-                    f"{self.source}, line {line}: a quoted cell runs on to line {last}, over what looks like another "
-                    "row. Close the quote, or if it is one cell, put it on one line."
-                )
             yield line, self.lines[line - 1], cells
+
+    def _refuse_swallowed_rows(self, line: int, cells: Sequence[str]) -> None:
+        if (last := line + sum(cell.count("\n") for cell in cells)) > line and self._swallows_a_row(cells):
+            raise UserError(
+                f"{self.source}, line {line}: a quoted cell runs on to line {last}, over what looks like another "
+                "row. Close the quote, or if it is one cell, put it on one line."
+            )
 
     def _swallows_a_row(self, cells: Sequence[str]) -> bool:
         """A later stray quote closes one that was left open, and the file is valid CSV."""
@@ -159,14 +164,25 @@ def _possible_headers(
         yield from [each for each in rows if each[0] < number and each[1] == delimiter][-1:]
 
 
-def table_text(header: Sequence[str], rows: Iterable[Mapping[str, str | float]]) -> str:
+def table_lines(
+    header: Sequence[str], rows: Iterable[Mapping[str, str | float]], users_columns: Sequence[str] = ()
+) -> Iterator[str]:
     """CSV in which no cell is taken for a formula. `unguard` undoes the guard."""
-    buffer = io.StringIO()
-    writer = csv.writer(buffer, quoting=csv.QUOTE_ALL)  # quoted, or a semicolon could start a cell of its own
-    writer.writerow(header)
-    writer.writerows([_guard(row[name]) for name in header] for row in rows)
+    # A writer returns what its file does. Cells are quoted, or a semicolon could start one of its own.
+    line = csv.writer(SimpleNamespace(write=str), quoting=csv.QUOTE_ALL).writerow
+    names = [*header, *users_columns]
     # Without the byte-order mark, Excel reads accents wrongly. It must not stand before a quote.
-    return "\ufeff" + buffer.getvalue().replace('"', "", 2 * len(header))
+    yield "\ufeff" + line(map(_guard, names)).replace('"', "", 2 * len(header))
+    yield from (line([_guard(row.get(name, "")) for name in names]) for row in rows)
+
+
+def table_text(header: Sequence[str], rows: Iterable[Mapping[str, str | float]]) -> str:
+    return "".join(table_lines(header, rows))
+
+
+def is_ticked(cell: object) -> bool:
+    """However a person, or a spreadsheet in their language, has said no."""
+    return str(cell or "").strip().lower() not in _NO
 
 
 def _guard(cell: str | float) -> str | float:

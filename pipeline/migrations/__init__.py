@@ -1,6 +1,6 @@
 """Folders that an earlier release wrote, brought to today's formats once. No stage knows an older one.
 
-A caption folder's exports are migrated by `outputs.first_format`, and bundles by `models.migrations`.
+A caption folder's exports are migrated by `outputs.migrations`, and bundles by `models.migrations`.
 """
 
 from collections.abc import Sequence

@@ -29,7 +29,8 @@ from videoprose.pipeline.migrations import probes, served_answers
 from videoprose.pipeline.model_choice import Trained
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
 from videoprose.pipeline.outputs.places import Places
-from videoprose.pipeline.outputs.versions import LISTING, Listing
+from videoprose.pipeline.outputs.report_page import reword
+from videoprose.pipeline.outputs.writers import REPORT
 from videoprose.pipeline.settings import Config
 from videoprose.pipeline.stages.probing import Probing
 from videoprose.pipeline.stages.raw_videos import PROBES
@@ -60,7 +61,7 @@ def migrate(folder: Path) -> None:
     for looked_at in features.glob("tokens/*/*-*.jsonl"):  # a fine-tuning's segments, decoded if it is trained again
         seen: dict[str, Record] = {key: {} for key, record in Journal(looked_at).records.items() if "tokens" in record}
         Journal(features / DECODED).add(seen)
-    _drop_removed_words(exports)
+    _drop_telemetry(exports)
     for copy in (folder if of_run else folder.parent).glob(".cache/videoprose-cached-*"):  # of a bucket's videos
         copy.unlink()
     last.write(folder)
@@ -155,13 +156,11 @@ def _forget_telemetry(features: Path) -> None:
             journal.add(wrong)
 
 
-def _drop_removed_words(exports: CaptionFolder) -> None:
-    """Telemetry goes from the exports, and what corrections removed goes from the report and the index."""
-    listed = Listing(exports.work / LISTING).captions()
-    drones = [
-        replace(each, speech=()) for each in listed.values() if is_telemetry([cue[0] for cue in each.speech or ()])
-    ]
-    if drones:
+def _drop_telemetry(exports: CaptionFolder) -> None:
+    said = (exports.catalog.said(each.id) for each in exports.catalog.captions() if each.speech)
+    if drones := [
+        replace(each, speech=()) for each in said if each and is_telemetry([cue[0] for cue in each.speech or ()])
+    ]:
         exports.write(drones)
-    if changed := [each for each in exports.captions().values() if each != listed.get(each.id)]:
-        exports.drop_old_wording(changed)
+        for page in (exports.path / REPORT, exports.work / "report" / REPORT):
+            reword(page, [shown for each in drones if (shown := exports.catalog.shown(each.id))])

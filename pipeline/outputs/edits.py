@@ -1,198 +1,191 @@
-"""What a person changed in a caption, and that change made to the caption as it is now: a three-way merge."""
+"""What a saved file changes in a version of a caption. A table's rows have keys; cues have to be recognised."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
-from videoprose.pipeline.inputs.predictions import PERSON
-from videoprose.pipeline.outputs.caption import Caption, Sentence
-from videoprose.pipeline.outputs.subtitles import from_srt, srt_text
+from videoprose.pipeline.outputs.caption import Caption, Sentence, Span
+from videoprose.pipeline.outputs.corrections import Edit, changed, overlap
+from videoprose.pipeline.outputs.read_back import Saved, check_span
+from videoprose.pipeline.outputs.subtitles import srt_text
 
-SAME_TIME = 0.011  # seconds; some subtitle editors keep only hundredths
 SHORTEST_GAP = 0.5  # seconds that a new sentence needs to itself, or it shares its neighbour's
-SPREADSHEET_CELL = 32_767  # characters, at which Excel cuts a cell off
-_ENDS_SENTENCE = re.compile(r"(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St))(?<!\bMrs)[.!?。！？।][\"')”]*$")
-
-Span = tuple[float, float]
-Said = Sequence[tuple[str, Span | None]] | str  # a file's sentences, or a table's paragraph
+MOST_WORDS = 0.7  # of a sentence's, by which it is known inside another
 
 
-class Change(NamedTuple):
-    removed: Sequence[Sentence]
-    added: Sequence[Sentence]
-    after: Sentence | None = None  # the sentence before it
+class RowEdits:
+    """Of one version's rows. A row that is missing may have been filtered out, and so says nothing.
 
-
-def changes(base: Caption, said: Said) -> list[Change]:
-    """What turns `base` into what a file says."""
-    old = base.timed_sentences
-    # An intact sentence may come back in SRT's lookalikes, or with "?" for what a spreadsheet's encoding lacks.
-    spellings = {
-        " ".join(form.split()): each.text
-        for each in old
-        for form in (each.text.encode("ascii", "replace").decode(), srt_text(each.text), each.text)
-    }
-    has_lines = any("\n" in each.text for each in old)  # as an answer to a user's own prompt may
-
-    def meant(text: str) -> str:
-        line = " ".join(text.split())
-        return spellings.get(line) or from_srt("\n".join(text.strip().splitlines()) if has_lines else line, base.text)
-
-    parts: Sequence[tuple[str, Span | None]]
-    if isinstance(said, str):
-        is_one = has_lines and len(old) == 1 and said.strip()
-        parts = [(text, None) for text in ([said] if is_one else _split(said, spellings))]
-    else:
-        parts = said
-    new = [(meant(text), span) for text, span in parts]
-    found: list[Change] = []
-    matcher = SequenceMatcher(None, [each.text for each in old], [text for text, _ in new], autojunk=False)
-    for _, first, last, new_first, new_last in matcher.get_opcodes():
-        removed, added = old[first:last], new[new_first:new_last]
-        before = old[first - 1] if first else None
-        if isinstance(said, str) and last == len(old) and abs(len(said) - SPREADSHEET_CELL) < 2 and len(removed) > 1:
-            break
-        if len(removed) == len(added):
-            pairs = zip(removed, added, strict=True)
-            edited = [(each, Sentence(text, *_kept_if_same(span, each), PERSON)) for each, (text, span) in pairs]
-            found += [Change([was], [now], before) for was, now in edited if was[:3] != now[:3]]
-        else:
-            room = _cover(removed) if removed else _room(base, before, old[last] if last < len(old) else None)
-            found.append(Change(removed, _spread(added, room), before))
-    return found
-
-
-def distance(base: Caption, found: Sequence[Change]) -> tuple[int, float]:
-    """Nearest is the version with the most sentences intact, and then the one with the fewest words changed.
-
-    A sentence that keeps less than half of its words is as far as any other.
+    A sheet that stays open is saved again with the same keys. `draft` is what its earlier saves made of the version.
     """
 
-    def size(change: Change) -> float:
-        old, new = (re.findall(r"\w+", " ".join(each.text for each in side)) for side in change[:2])
-        kept = SequenceMatcher(None, old, new).ratio()
-        return max(0.01, 1 - kept if kept >= 0.5 else 1) * max(len(change.removed), len(change.added))
+    def __init__(self, version: Caption, draft: Caption, rows: Sequence[Saved]) -> None:
+        self._version = version
+        self._original, self._drafted = ({each.key: each for each in one.timed_sentences} for one in (version, draft))
+        self._missing = self._original | self._drafted
+        self._spans = {each.span for each in version.timed_sentences}
+        self.lacks_earlier_edits = False
+        self._edits: list[Edit] = []  # one for each row
+        # Of rows that share a key, as a copied one does, the least changed is the sentence itself.
+        keyed = [row for row in rows if row.key in self._original]
+        owners = {row.key: row for row in sorted(keyed[::-1], key=self._intactness)}  # noqa: C415 - the first wins a tie
+        olds = {id(row): self._missing.pop(key) for key, row in owners.items()}
+        for is_exact in (True, False):
+            for row in rows:
+                if id(row) not in olds and (old := self._recognised(row, is_exact)):
+                    olds[id(row)] = self._missing.pop(old.key)
+        for row in rows:
+            self._edits.append(self._edit(olds[id(row)], row) if id(row) in olds else Edit(None, self._new(row)))
+        self._share_times(rows)
+        self._join()
 
-    return sum(len(change.removed) for change in found) - len(base.sentences), sum(map(size, found))
+    def edits(self) -> list[Edit]:
+        return [each for each in self._edits if each.old != each.new]
+
+    def _intactness(self, row: Saved) -> float:
+        texts = {each[row.key].text for each in (self._original, self._drafted) if row.key in each}
+        if row.text in texts:
+            return 2
+        added = (each.text for key, each in self._drafted.items() if key not in self._original)
+        return -1 if row.text in added else max(_likeness(row.text or "", each) for each in texts)
+
+    def _recognised(self, row: Saved, is_exact: bool) -> Sentence | None:
+        """A row that was added to the open sheet still has no key."""
+        for old in self._missing.values():
+            is_new = old.key not in self._original
+            if is_exact and _words(row.text or "") == _words(old.text) and (is_new or row.start in (None, old.start)):
+                return old
+            is_added = is_new and not is_exact
+            if is_added and ((row.start, row.end) == old.span or _likeness(row.text or "", old.text) >= 0.5):
+                return old
+        return None
+
+    def _edit(self, old: Sentence, row: Saved) -> Edit:
+        original, drafted = self._original.get(old.key, old), self._drafted.get(old.key)
+        if old.key not in self._original and (row.start, row.end) in self._spans:  # shared out at an earlier save
+            row = row._replace(start=None, end=None)
+        new = row.over(original, self._version)
+        if drafted is None:
+            self.lacks_earlier_edits |= new == original
+            return Edit(new and original, new)
+        if new is None:
+            return Edit(drafted, None)
+        both = changed(drafted, original, new)
+        self.lacks_earlier_edits |= (both.text, both.checked) != (new.text, new.checked)
+        return Edit(drafted, both)
+
+    def _new(self, row: Saved) -> Sentence | None:
+        """Without times, it follows the row above."""
+        above = next((each for edit in reversed(self._edits) if (each := edit.new)), None)
+        return new_sentence(row, self._version, _room(self._version, above))
+
+    def _share_times(self, rows: Sequence[Saved]) -> None:
+        """Among the parts of a sentence that was split, unless they were given their own."""
+        for at, (old, new) in enumerate(list(self._edits)):
+            if old is None or (new and (new.text == old.text or new.span != old.span)):
+                continue
+            lost = set(_words(old.text)) - set(_words(new.text if new else ""))
+            parts = {at: new} if new else {}
+            for other, (row, edit) in enumerate(zip(rows, self._edits, strict=True)):
+                if edit.new and not edit.old and (row.start, row.end) in ((None, None), old.span):
+                    words = set(_words(edit.new.text)) - set(_words(new.text if new else ""))
+                    parts |= {other: edit.new} if 2 * len(words & lost) >= min(len(words), len(lost)) > 0 else {}
+            order = sorted(parts)
+            for other, part in zip(order, spread([parts[each] for each in order], old.span), strict=True):
+                self._edits[other] = self._edits[other]._replace(new=part)
+
+    def _join(self) -> None:
+        """A sentence that took in its neighbour's words takes its time, whether that row was emptied or deleted."""
+        emptied = {old.key for old, new in self._edits if old and not new}
+        places = {old.key: at for at, (old, new) in enumerate(self._edits) if old and new and old.text != new.text}
+        for pair in pairwise(self._drafted.values()):
+            for kept, gone in (pair, pair[::-1]):
+                if kept.key not in places or not (gone.key in self._missing or gone.key in emptied):
+                    continue
+                old, new = self._edits[at := places[kept.key]]
+                if old and new and _holds_both(new.text, kept.text, gone.text):
+                    span = min(new.start, gone.start), max(new.end, gone.end)
+                    self._edits[at] = Edit(
+                        old, new._replace(start=span[0], end=span[1]) if new.span == old.span else new
+                    )
+                    self._edits += [Edit(gone, None)] * (gone.key not in emptied)
 
 
-def merge(
-    current: Sequence[Sentence], base: Sequence[Sentence], found: Iterable[Change]
-) -> tuple[list[Sentence], list[tuple[str, str]]]:
-    """`current` with changes that were made to `base`, and the pairs of texts that conflict. Both of a pair stay."""
-    result, conflicts = list(current), []
-    seen = {each[:3] for each in base}
-    for removed, added, after in found:
-        twins = [_twin(each, result, seen) for each in removed]
-        if len(removed) == len(added) == 1:
-            twins, added = _field_by_field(removed[0], added[0], twins[0], result, seen)
-        gone = [each for each, twin in zip(removed, twins, strict=True) if twin is None]
-        since = [each for each in result if each[:3] not in seen and each not in twins]
-        rivals = [each for each in since if any(overlap(each, old) for old in gone)]
-        leaving = [*filter(None, twins), *(each for each in rivals if each.author != PERSON)]
-        ours = [each for each in since if each.author == PERSON]
-        fresh = [new for new in added if not any(_repeats(new, each, removed) for each in ours)]
-        if fresh or not added:
-            text = " ".join(each.text for each in fresh)
-            wanted = {each.text for each in added}
-            conflicts += [
-                (each.text, text)
-                for each in rivals
-                if each.author == PERSON and (each.text not in wanted or each.text == text)
-            ]
-        if places := [result.index(each) for each in (*leaving, *rivals)]:
-            at = max(places) + 1
+def cue_edits(version: Caption, cues: Sequence[Saved]) -> list[Edit]:
+    """Of a file that has all of a caption's sentences, so that one which it lacks was deleted."""
+    left, unknown, edits = dict(enumerate(version.timed_sentences)), [], []
+    by_text: dict[str, list[int]] = {}
+    for at, each in left.items():
+        by_text.setdefault(srt_text(each.text), []).append(at)
+    spans = {each.span for each in left.values()}
+    for cue in sorted(cues, key=lambda cue: (cue.start, cue.end) not in spans):
+        if alike := [at for at in by_text.get(srt_text(cue.text or ""), ()) if at in left]:
+            old = left.pop(min(alike, key=lambda at: abs(left[at].start - (cue.start or 0))))
+            edits.append(Edit(old, cue.over(old, version)))
         else:
-            at = result.index(after) + 1 if after in result else len(result) * (after is not None)
-        result[at:at] = fresh
-        for each in dict.fromkeys(leaving):
-            result.remove(each)
-    return sorted(result, key=lambda each: each.start), conflicts
+            unknown.append(cue)
+    in_order = len(unknown) == len(left)
+    for cue in (each for each in cues if each in unknown):
+        new = new_sentence(cue, version, _room(version, edits[-1].new if edits else None))
+        place = next((at for at, each in left.items() if in_order or (new and overlap(each, new))), None)
+        edits.append(Edit(None, new) if place is None else Edit(left[place], cue.over(left.pop(place), version)))
+    return [each for each in (*edits, *(Edit(old, None) for old in left.values())) if each.old != each.new]
 
 
-def overlap(first: Sentence, second: Sentence) -> bool:
-    """By at least half of the shorter."""
-    shared = min(first.end, second.end) - max(first.start, second.start)
-    return 2 * shared >= min(first.end - first.start, second.end - second.start)
+def nearest(versions: Mapping[str, Caption], cues: Sequence[Saved]) -> tuple[str, list[Edit]]:
+    """The version that a file most likely began as, and its edits: with the most sentences intact, then most words."""
+
+    def distance(key: str) -> tuple[int, float]:
+        texts = [(old.text if old else "", new.text if new else "") for old, new in found[key]]
+        sizes = [max(0.01, 1 - kept if (kept := _likeness(*pair)) >= 0.5 else 1) for pair in texts]
+        return sum(bool(old) for old, _ in texts) - len(versions[key].timed_sentences), sum(sizes)
+
+    found: dict[str, list[Edit]] = {}
+    refusals = []
+    for key, version in versions.items():
+        try:
+            found[key] = cue_edits(version, cues)
+        except ValueError as error:  # of another content's duration, perhaps
+            refusals.append(error)
+        if found.get(key) == []:
+            return key, []
+    if not found:
+        raise refusals[0]
+    return (key := min(found, key=distance)), found[key]
 
 
-def _twin(old: Sentence, current: Sequence[Sentence], seen: set[tuple[str, float, float]]) -> Sentence | None:
-    """The same sentence as it stands now, whose times may have moved."""
-    alike = (each for each in current if each.text == old.text and (each[:3] == old[:3] or each[:3] not in seen))
-    return min(alike, key=lambda each: abs(each.start - old.start), default=None)
+def new_sentence(saved: Saved, caption: Caption, room: Span) -> Sentence | None:
+    if saved.start is not None and saved.end is None and saved.start >= room[1]:
+        room = saved.start, caption.end
+    if (new := saved.over(Sentence("", *room), caption)) and caption.duration is not None:
+        check_span(new.span, caption)
+    return new
 
 
-def _field_by_field(
-    old: Sentence,
-    new: Sentence,
-    twin: Sentence | None,
-    current: Sequence[Sentence],
-    seen: set[tuple[str, float, float]],
-) -> tuple[list[Sentence | None], list[Sentence]]:
-    """New words from one file and new times from another don't conflict. Two sets of new times do."""
-    if twin is not None and new[1:3] == old[1:3]:
-        return [twin], [twin._replace(text=new.text, author=PERSON)]
-    if twin is not None and twin.author == PERSON and twin[1:3] not in (old[1:3], new[1:3]):
-        return [None], [new]
-    if twin is None and new.text == old.text:
-        for each in current:
-            if each.author == PERSON and each[1:3] == old[1:3] and each[:3] not in seen:
-                return [each], [new._replace(text=each.text)]
-    return [twin], [new]
+def spread(sentences: Sequence[Sentence], span: Span) -> list[Sentence]:
+    """By their lengths."""
+    lengths = list(accumulate((len(each.text) for each in sentences), initial=0))
+    bounds = (round(span[0] + (span[1] - span[0]) * length / max(lengths[-1], 1), 3) for length in lengths)
+    return [each._replace(start=start, end=end) for each, (start, end) in zip(sentences, pairwise(bounds), strict=True)]
 
 
-def _repeats(new: Sentence, there: Sentence, removed: Sequence[Sentence]) -> bool:
-    """The same edit arrives twice where it was made in two files, or a command was killed after taking it in."""
-    retimed = any(old.text == new.text for old in removed)
-    return new[:3] == there[:3] if retimed else new.text == there.text and overlap(new, there)
+def _room(caption: Caption, before: Sentence | None) -> Span:
+    start = before.end if before else caption.start
+    after = next((each for each in caption.timed_sentences if each.start >= start), None)
+    end, neighbour = after.start if after else round(caption.end, 3), before or after
+    return neighbour.span if neighbour and end - start < SHORTEST_GAP else (start, end)
 
 
-def _split(paragraph: str, known: Mapping[str, str]) -> Iterator[str]:
-    """At full stops, but never inside a sentence that is known."""
-    words, by_first_word = paragraph.split(), defaultdict(list)
-    for sentence in sorted(filter(None, map(str.split, known)), key=len, reverse=True):
-        by_first_word[sentence[0]].append(sentence)
-
-    def known_ends(at: int) -> list[int]:
-        return [at + len(each) for each in by_first_word[words[at]] if words[at : at + len(each)] == each]
-
-    def ends(at: int, whole: bool) -> bool:
-        if at == len(words):
-            return True
-        if _ENDS_SENTENCE.search(words[at - 1]):
-            return whole or not words[at][0].islower() or bool(known_ends(at))
-        return whole and bool(known_ends(at))
-
-    start = 0
-    while start < len(words):
-        end = next((at for at in known_ends(start) if ends(at, whole=True)), None)
-        end = end or next(at for at in range(start + 1, len(words) + 1) if ends(at, whole=False))
-        yield " ".join(words[start:end])
-        start = end
+def _holds_both(text: str, *parts: str) -> bool:
+    words = _words(text)
+    shares = (sum(word in words for word in each) / max(1, len(each)) for each in map(_words, parts))
+    return min(shares) >= MOST_WORDS and len(words) >= MOST_WORDS * len(_words(" ".join(parts)))
 
 
-def _kept_if_same(span: Span | None, old: Sentence) -> Span:
-    same = span is None or max(abs(span[0] - old.start), abs(span[1] - old.end)) < SAME_TIME
-    return (old.start, old.end) if same or span is None else span
+def _likeness(first: str, second: str) -> float:
+    return SequenceMatcher(None, _words(first), _words(second), autojunk=False).ratio()
 
 
-def _cover(sentences: Sequence[Sentence]) -> Span:
-    return min(each.start for each in sentences), max(each.end for each in sentences)
-
-
-def _room(base: Caption, before: Sentence | None, after: Sentence | None) -> Span:
-    start, end = before.end if before else base.start, after.start if after else base.start + (base.duration or 1)
-    neighbour = before or after
-    return (neighbour.start, neighbour.end) if neighbour and end - start < SHORTEST_GAP else (start, end)
-
-
-def _spread(said: Sequence[tuple[str, Span | None]], room: Span) -> list[Sentence]:
-    """Sentences without times of their own share the room by their lengths."""
-    lengths = list(accumulate((len(text) for text, _ in said), initial=0))
-    bounds = [round(room[0] + (room[1] - room[0]) * length / max(lengths[-1], 1), 3) for length in lengths]
-    return [
-        Sentence(text, *(span or share), PERSON) for (text, span), share in zip(said, pairwise(bounds), strict=True)
-    ]
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())

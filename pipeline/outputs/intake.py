@@ -1,177 +1,199 @@
-"""Taking what people saved in a folder's files into its corrections."""
+"""Taking what a person saved in one of a folder's files into its corrections. All of it is read before any counts."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache
+from typing import NamedTuple
 
 from videoprose.common.errors import examples
+from videoprose.common.files import digest
+from videoprose.common.video_names import strip_video_extension
+from videoprose.extract.video import Cue
 from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.inputs.tables import MODEL_LABELLED
+from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.outputs import read_back
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.corrections import Corrections, content_key
-from videoprose.pipeline.outputs.edits import Change, merge
-from videoprose.pipeline.outputs.read_back import Saved
+from videoprose.pipeline.outputs.catalog import EXPORTED, LISTED, OWN, VERSION, Catalog
+from videoprose.pipeline.outputs.corrections import Edit, Merge
+from videoprose.pipeline.outputs.edits import RowEdits, nearest
+from videoprose.pipeline.outputs.read_back import Saved, key_in, saved_row
 from videoprose.pipeline.outputs.subtitles import TRANSCRIPTS
-from videoprose.pipeline.outputs.versions import Listing, Version, Versions, has_provenance, nearest, version_key
-from videoprose.pipeline.outputs.writers import COLUMNS, RESULTS, TABLE
-from videoprose.pipeline.outputs.written_files import WrittenFiles
+from videoprose.pipeline.outputs.writers import COLUMNS, RESULTS, TABLE, row_name
+
+Row = Mapping[str, str]
+
+
+class Change(NamedTuple):
+    base: Caption
+    edits: Sequence[Edit] = ()
+    speech: tuple[Cue, ...] | None = None
+    draft: str = ""  # the key under which to keep `base` with these edits, for the file's next save
 
 
 class Intake:
-    def __init__(
-        self,
-        files: WrittenFiles,
-        corrections: Corrections,
-        versions: Versions,
-        listing: Listing,
-        given: Mapping[str, Caption],
-    ) -> None:
-        self._files, self._corrections, self._versions = files, corrections, versions
-        self._listing, self._given = listing, given
-        self._saved: dict[str, list[Caption]] = defaultdict(list)
-        self.edited: dict[str, Caption] = {}  # by content: the model's captions that have new edits
-        self.unread: set[str] = set()  # files that must be left as they are
-        self.own_columns: list[str] = files.notes(TABLE).get("columns", [])
-        self.own_rows: list[dict[str, str]] = []  # that name no video with a caption
+    def __init__(self, catalog: Catalog, name: str, held: str | None = None) -> None:
+        """`held` is the version that the file was last known to have."""
+        self._catalog, self._name, self.held = catalog, name, held
+        self._version = cache(catalog.version)
+        self._changes: list[Change] = []
+        self._behind: list[str] = []  # videos whose later corrections it lacks
+        self._added: dict[str, object] | None = None
 
-    def take_files(self, names: list[str]) -> None:
-        taken = set()
-        # Tables come last, so that their words meet the times that the other files give.
-        for name in sorted(names, key=lambda name: (name.endswith(".csv"), name != TABLE)):
-            path = self._files.path / name
-            try:
-                if (text := read_back.decoded(path.read_bytes())).strip():  # an empty file is an accident
-                    self._take_file(name, text)
-                    taken.add(name)
-            except ValueError as error:
-                log.warning("%s is left as it is, and is not kept up to date: %s.", path, error)
-                self.unread.add(name)
-        if TABLE not in taken and (waiting := self._files.notes(TABLE).get("rows")):
-            self._take_rows(TABLE, waiting)
-        self._corrections.save()
-        for name, captions in self._saved.items():  # only now, or a kill would make these edits look taken
-            self._versions.add(captions, saved_in=name)
-        if self.edited:
-            log.info("Took in your edits to %s.", examples(each.id for each in self.edited.values()))
+    def read(self, text: str, video: str) -> None:
+        if self._name == TABLE:
+            header, rows = read_back.read_rows(text, self._name)
+            if "key" not in header:
+                raise ValueError("it lacks the column key; put that back, or move the file away to get a new one")
+            self.read_rows(rows, header)
+        elif self._name == RESULTS:
+            for name, cues, speech in read_back.read_results(text):
+                self.read_cues(name, cues, speech)
+        elif not self._name.endswith((".srt", ".vtt")):
+            raise ValueError(f"only {TABLE} is read back; make the edit there, and move this file away")
+        elif (found := read_back.read_cues(text, escaped=self._name.endswith(".vtt"))) is not None:
+            if self._name.startswith(TRANSCRIPTS):
+                self._changes.append(Change(next(iter(self._versions(video).values())), (), read_back.as_speech(found)))
+            else:
+                self.read_cues(video, found)
 
-    def _take_file(self, name: str, text: str) -> None:
-        if name.endswith(".csv"):
-            header, rows = read_back.read_rows(text)
-            kept = [] if name == TABLE else self.own_columns
-            self.own_columns = list(dict.fromkeys([*kept, *(each for each in header if each not in COLUMNS)]))
-            self._take_rows(name, rows)
-        elif name == RESULTS:
-            saved, heard = list(read_back.read_results(text)), list(read_back.read_speech(text))
-            for each in heard:
-                self._take_speech(each, may_be_old=True)
-            known = self._take(name, saved)
-            if strays := [each.video for each, is_known in zip(saved, known, strict=True) if not is_known]:
-                raise ValueError(f"no video here is named {examples(strays)}; remove that entry")
-        elif (suffix := name.rpartition(".")[2]) in ("srt", "vtt"):
-            video = self._files.notes(name).get("video") or name.partition("/")[2].rpartition(".")[0]
-            cues = read_back.read_cues(text, video, escaped=suffix == "vtt")
-            if not (self._take_speech(cues) if name.startswith(TRANSCRIPTS) else self._take(name, [cues])[0]):
-                raise ValueError(f"{video!r} has no caption here")
-        else:
-            raise ValueError("its edits can't be read back; move it away to get a new one")
+    def read_cues(self, video: str, cues: Sequence[Saved], speech: tuple[Cue, ...] | None = None) -> None:
+        key, edits = nearest(versions := self._versions(video), cues)
+        base, latest = versions[key], next(iter(versions.values()))
+        self._behind += [video] * (latest.revision > base.revision)
+        is_new = all(speech != _rounded(each.speech) for each in versions.values())  # or it is an old copy's
+        draft = digest([self._name, key, edits])
+        self._changes.append(Change(base, edits, speech if is_new else None, draft))
+        self.held = draft if edits else key
 
-    def _take_rows(self, name: str, rows: list[dict[str, str]]) -> None:
-        known = self._take(name, list(map(read_back.saved_row, rows)))
-        if strays := [row for row, is_known in zip(rows, known, strict=True) if not is_known]:
-            self.own_rows += strays
+    def read_rows(self, rows: Sequence[Row], header: Sequence[str] | None = None) -> None:
+        """With those that have been waiting for their video to be captioned."""
+        added = self._catalog.get(OWN, "")
+        waiting = {row["key"]: row for row in added.get("rows", ())}
+        waiting |= {row["key"]: row for row in rows if row.get("key") in waiting}
+        groups, strays = self._by_version([*(row for row in rows if row.get("key") not in waiting), *waiting.values()])
+        self._take_rows(groups)
+        kept = {row.get("key") if row.get("key") in waiting else f"r{digest(row)}": row for row in strays}
+        self._added = {
+            "columns": added.get("columns", []) if header is None else [each for each in header if each not in COLUMNS],
+            "rows": [{**row, "key": key} for key, row in kept.items()],
+        }
+        if kept.keys() - waiting.keys():
             names = examples(row.get("video", "") for row in strays)
-            log.warning("%d rows name no video that has a caption, and stay at the table's end: %s", len(strays), names)
+            log.warning("%d rows name no video that has a caption, and stay at the table's end: %s", len(kept), names)
 
-    def _take(self, file: str, saved: list[Saved]) -> list[bool]:
-        """Whether each part of the file is of a video that has a caption."""
-        versions = [self._versions_of(each.video, self._files.notes(file).get("shown")) for each in saved]
-        known = [(each, found) for each, found in zip(saved, versions, strict=True) if found]
-        bases = [nearest(each, found, file) for each, found in known]
-        behind = [
-            each.video
-            for (each, found), (base, _) in zip(known, bases, strict=True)
-            if found[0].caption.correction and base.caption.timed_sentences != found[0].caption.timed_sentences
-        ]
-        if behind:
+    def save(self) -> list[str]:
+        """Returns the videos that it changed."""
+        changes = [each for each in self._changes if each.edits or each.speech is not None]
+        with self._catalog.transaction():
+            for base, edits, speech, _ in changes:
+                for text, other in self._catalog.correct(base, edits, speech):
+                    if not other:
+                        log.warning(
+                            "%s drops a sentence of %r that was corrected elsewhere, so it stays: %r",
+                            self._name,
+                            base.id,
+                            text,
+                        )
+            # Only now, or a kill would make these edits look taken.
+            drafts = {
+                (VERSION, each.draft): self._drafted(each)
+                for each in self._changes
+                if each.edits or self._version(each.draft)
+            }
+            self._catalog.publish(drafts | ({} if self._added is None else {(OWN, ""): self._added}))
+        if self._behind:
             log.warning(
                 "%s was saved from an older copy, which lacks the latest corrections of %s. They are kept. To undo "
-                "one, change it in the table as it is now.",
-                *(file, examples(behind)),
+                "one, open the table anew and change it there.",
+                *(self._name, examples(self._behind)),
             )
-        up_to_date = not behind and len(known) >= len(self._listed)
-        for (each, found), (base, changes) in zip(known, bases, strict=True):
-            self._take_sentences(file, each, found, base.caption, changes)
-            self._take_columns(each, found, base.caption, up_to_date)
-        return list(map(bool, versions))
+        return [each.base.id for each in changes]
 
-    def _take_speech(self, saved: Saved, may_be_old: bool = False) -> bool:
-        """A file that `may_be_old` was perhaps saved for another video's sake, so an earlier transcript is no edit."""
-        if not (versions := self._versions_of(saved.video)):
+    def _versions(self, video: str) -> dict[str, Caption]:
+        """The one that the file last had comes first."""
+        if not (versions := self._catalog.versions(video, self._name)):
+            raise ValueError(f"no video here is named {video!r}; remove that entry")
+        first = (key for key in (self.held, self._catalog.get(EXPORTED, video).get("version")) if key in versions)
+        return {key: versions[key] for key in first} | versions
+
+    def _by_version(self, rows: Sequence[Row]) -> tuple[dict[str, list[Saved]], list[Row]]:
+        """A row without a key goes with its video's nearest that has one. The rest are of no sentence."""
+        versions = [self._version_of(row) for row in rows]
+        latest = {row.get("video", ""): key for row, key in zip(rows[::-1], versions[::-1], strict=True) if key}
+        groups, strays = defaultdict(list), []
+        for row, own in zip(rows, versions, strict=True):
+            name = row.get("video", "")
+            key = latest[name] = own or latest.get(name) or self._newest(name)
+            saved = saved_row(row if own else {**row, "key": ""}) if key else Saved(row.get("caption"))
+            if key and (saved.text or saved.key):
+                groups[key].append(saved)
+            elif (saved.text or "").strip() or any(cell for column, cell in row.items() if column not in COLUMNS):
+                strays.append(row)
+        return groups, strays
+
+    def _version_of(self, row: Row) -> str:
+        """Its key's, unless it was pasted under another video's name."""
+        if (version := self._version(key := key_in(row)[1])) is None:
+            return ""
+        name = row.get("video", "")
+        return key if name in (version.id, row_name(version)) or self._listed(name) in (None, version.id) else ""
+
+    def _listed(self, name: str) -> str | None:
+        names = (name, name.strip(), strip_video_extension(name.strip()))
+        return next((each for each in names if self._catalog.said(each)), None)
+
+    def _newest(self, name: str) -> str:
+        if (video := self._listed(name)) is None:
+            return ""
+        return str((self._catalog.get(EXPORTED, video) or self._catalog.get(LISTED, video)).get("version", ""))
+
+    def _take_rows(self, groups: Mapping[str, Sequence[Saved]]) -> None:
+        """As the next save of the sheet that was saved last; or if it shows itself another copy, as a first save."""
+        found = {
+            key: (self._draft(key), RowEdits(self._base(key), self._draft(key), rows)) for key, rows in groups.items()
+        }
+        behind = [
+            key
+            for key, (_, each) in found.items()
+            if each.lacks_earlier_edits or self._has_replaced_words(key, groups[key])
+        ]
+        if behind:
+            self._behind += (self._base(key).id for key in behind)
+            found = {
+                key: (self._base(key), RowEdits(self._base(key), self._base(key), rows)) for key, rows in groups.items()
+            }
+        self._changes += (
+            Change(draft, each.edits(), None, self._draft_key(key)) for key, (draft, each) in found.items()
+        )
+
+    def _has_replaced_words(self, key: str, rows: Sequence[Saved]) -> bool:
+        if not (replaced := self._catalog.get(VERSION, self._draft_key(key)).get("replaced")):
             return False
-        cues = saved.said if isinstance(saved.said, list) else []
-        speech = tuple((text, *span) for text, span in cues)
-        if speech not in [each.caption.speech for each in (versions if may_be_old else versions[:1])]:
-            self._corrections.open(self._edited(versions[0].caption)).speech = list(map(list, speech))
-        return True
+        return any(row.text in replaced and row.text not in self._draft(key).sentences for row in rows)
 
-    @cached_property
-    def _listed(self) -> dict[str, Caption]:
-        return self._listing.captions()
+    def _base(self, key: str) -> Caption:
+        base = self._version(key)
+        assert base
+        return base
 
-    @cached_property
-    def _by_content(self) -> dict[str, Caption]:
-        """An edit is made to the caption that was shown, even where another is about to replace it."""
-        return {content_key(each): each for each in (*self._given.values(), *self._listed.values())}
+    def _draft_key(self, key: str) -> str:
+        return digest([self._name, key])
 
-    @cached_property
-    def _by_name(self) -> dict[str, Caption]:
-        return {name: each for each in self._given.values() for name in (each.file or each.id, each.id)}
+    def _draft(self, key: str) -> Caption:
+        return self._version(self._draft_key(key)) or self._base(key)
 
-    def _versions_of(self, name: str, in_file: str | None = None) -> list[Version]:
-        """The one last shown first. A row may also be there before its video has a caption."""
-        versions = self._versions.of(name)
-        if not versions and name in self._by_name:
-            caption = self._corrections.apply(self._by_name[name])
-            return [Version(version_key(caption), caption)]
-        if in_file in (keys := [each.key for each in versions]):  # a kill may have kept later ones from this file
-            at = keys.index(in_file)
-            return [versions[at], *(each for each in versions[:at] if each.saved_in), *versions[at + 1 :]]
-        return sorted(versions, key=lambda each: each.key != self._listing.shown(each.caption.id))
+    def _drafted(self, change: Change) -> dict[str, object]:
+        base = change.base
+        sentences = Merge(base.timed_sentences, {each.key for each in base.timed_sentences}, base.start).make(
+            change.edits
+        )
+        gone = {
+            old.text for old, new in change.edits if old and old.author == PERSON and (not new or new.text != old.text)
+        }
+        replaced = sorted(gone.union(self._catalog.get(VERSION, change.draft).get("replaced", ())))
+        return replace(base, timed_sentences=sentences).record() | {"saved_in": self._name, "replaced": replaced}
 
-    def _take_sentences(
-        self, file: str, saved: Saved, versions: list[Version], base: Caption, changes: list[Change]
-    ) -> None:
-        # In a table, a provenance that is cleared or rewritten says that a person answers for the row.
-        in_own_words = saved.columns is not None and saved.provenance is not None
-        vouched = in_own_words and not any(has_provenance(each.caption, saved.provenance) for each in versions)
-        vouched = vouched and not str(saved.provenance).startswith(MODEL_LABELLED)
-        if not (changes or vouched):
-            return
-        caption = self._edited(base)
-        for text in self._corrections.edit(caption, base, changes, vouched):
-            log.warning("%s drops a sentence of %r that was corrected elsewhere, so it stays: %r", file, base.id, text)
-        if vouched and saved.provenance:
-            self._corrections.open(caption).provenance = saved.provenance
-        self._saved[file].append(base.with_sentences(merge(base.timed_sentences, base.timed_sentences, changes)[0]))
 
-    def _take_columns(self, saved: Saved, versions: list[Version], base: Caption, up_to_date: bool) -> None:
-        """An older copy of the table may add to the user's own cells, but not put back what they held before."""
-        correction = self._corrections.by_content.get(content_key(base))
-        held = correction.columns if correction else {}
-        for name, cell in (saved.columns or {}).items():
-            earlier = {"", *(dict(each.caption.columns).get(name) for each in versions)}
-            if cell != held.get(name, "") and (up_to_date or cell not in earlier):
-                correction = self._corrections.open(self._edited(base))
-                correction.columns = {key: text for key, text in (correction.columns | {name: cell}).items() if text}
-
-    def _edited(self, version: Caption) -> Caption:
-        """The model's caption of the same content, or of a video long gone, what was last known of it."""
-        key = content_key(version)
-        if key not in self._by_content:
-            plain = replace(version, correction="", columns=())
-            correction = self._corrections.by_content.get(key)
-            said = correction.model_said if correction and correction.sentences else None
-            self._by_content[key] = plain if said is None else replace(plain, start=0).with_sentences(said)
-        return self.edited.setdefault(key, self._by_content[key])
+def _rounded(speech: tuple[Cue, ...] | None) -> tuple[Cue, ...] | None:
+    return speech and read_back.as_speech([Saved(text.strip(), start, end) for text, start, end in speech])

@@ -1,9 +1,9 @@
 """Where each video of a caption folder lies, so that it keeps its id and no other video takes it."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import count
 from pathlib import Path
 
@@ -22,9 +22,7 @@ class Places:
     """By id, a place; or the id that its video has now; or nothing, once it has been pruned."""
 
     def __init__(self, work: Path, video_cache: Cache = USERS_CACHE) -> None:
-        self._journal, here = Journal(work / FILE), work.resolve()
-        for version in {record["format_version"] for record in self._journal.records.values() if record}:
-            check_format_version(version, FORMAT_VERSION, work / FILE)
+        self._path, here = work / FILE, work.resolve()
         # Folders are kept relative, since they may move with the project.
         self._source: Callable[[str], Source] = cache(
             lambda root: source_at(root if is_url(root) else os.path.normpath(here / root), video_cache)
@@ -34,26 +32,11 @@ class Places:
         )
 
     def videos(self) -> dict[str, Video]:
-        return {
-            name: Video(
-                name,
-                record["fingerprint"],
-                file=record["file"],
-                info=record["info"] and VideoInfo(**record["info"]),
-                source=self._source(record["root"]),
-            )
-            for name, record in self._placed()
-        }
+        return {name: self.video(name, record) for name, record in self._placed()}
 
-    def renamed(self) -> dict[str, str]:
-        """Each id that was given up, with the latest of its video."""
-        steps = {name: record["now"] for name, record in self._journal.records.items() if "now" in record}
-        latest = {}
-        for name, now in steps.items():
-            while now in steps:  # it ends, since an id is given up only for one that has a place
-                now = steps[now]
-            latest[name] = now
-        return latest
+    def video(self, name: str, record: Record) -> Video:
+        info = record["info"] and VideoInfo(**record["info"])
+        return Video(name, record["fingerprint"], file=record["file"], info=info, source=self._source(record["root"]))
 
     def name(self, found: Mapping[str, Video], content: Callable[[Video], str | None]) -> dict[str, Video]:
         """A file keeps its id unless it is given a longer one. A namesake gets its folders' names before its own."""
@@ -91,10 +74,9 @@ class Places:
                 records[name] = {"format_version": FORMAT_VERSION, "now": now}
         if changed := {name: record for name, record in records.items() if record != self._journal.records.get(name)}:
             self._journal.add(changed)
-            self._journal.keep_only(list(self._journal.records))
 
-    def keep_only(self, names: Collection[str]) -> None:
-        if pruned := [name for name, _ in self._placed() if name not in names]:
+    def keep_only(self, is_wanted: Callable[[str], bool]) -> None:
+        if pruned := [name for name, _ in self._placed() if not is_wanted(name)]:
             self._journal.add({name: {} for name in pruned})
 
     def is_gone(self, name: str) -> bool:
@@ -102,6 +84,13 @@ class Places:
         if "file" not in (record := self._journal.records.get(name, {})):
             return True
         return not (source := self._source(record["root"])).is_remote and source.stamp(record["file"]) == UNREADABLE
+
+    @cached_property
+    def _journal(self) -> Journal:
+        journal = Journal(self._path)
+        for version in {record["format_version"] for record in journal.records.values() if record}:
+            check_format_version(version, FORMAT_VERSION, self._path)
+        return journal
 
     def _placed(self) -> Iterator[tuple[str, Record]]:
         return ((name, record) for name, record in self._journal.records.items() if "file" in record)

@@ -4,30 +4,74 @@ import csv
 import html
 import io
 import json
-import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from videoprose.pipeline.inputs.tables import MODEL_LABELLED, unguard
-from videoprose.pipeline.outputs.caption import CORRECTED
-from videoprose.pipeline.outputs.edits import Said, Span
-from videoprose.pipeline.outputs.writers import COLUMNS
+from videoprose.common.errors import UserError
+from videoprose.extract.video import Cue
+from videoprose.pipeline.inputs.records import seconds_in
+from videoprose.pipeline.inputs.tables import MODEL_LABELLED, SPREADSHEET_ERROR, find_table, is_ticked, unguard
+from videoprose.pipeline.outputs.caption import CHECKED, CORRECTED, Caption, Sentence, Span
+from videoprose.pipeline.outputs.corrections import changed
+from videoprose.pipeline.outputs.subtitles import from_srt, srt_text
+from videoprose.pipeline.outputs.writers import COLUMNS, KEY
+
+SAME_TIME = 0.011  # seconds; some editors keep only hundredths
+PAST_THE_END = 5  # seconds by which a sentence may outlast its video
+SPREADSHEET_CELL = 32_767  # characters, at which Excel cuts a cell off
+NOTE = "provenance note"  # the column for what a person writes in place of our provenance
 
 _TIME = r"(?:(\d+):)?(\d+):(\d+)[.,](\d+)"
 _TIMES = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}.*")
 _STYLING = re.compile(r"</?(?:[ibu]|font|c|v|lang|ruby|rt)\b[^>]*>|\{\\[^}]*\}", re.I)
-_NOTE = re.compile(rf"^NOTE ({CORRECTED}.*)$", re.M)
-_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]?|Err:\d+")
 
 
 class Saved(NamedTuple):
-    """One video's part of a file."""
+    """What a file says of one sentence. None, or a cell that isn't here, is something that it doesn't say."""
 
-    video: str
-    said: Said | None  # None where it says nothing of the sentences
-    provenance: str | None = None  # which tells the version that the file began as
-    columns: dict[str, str] | None = None  # a table's cells under headings of the user's
+    text: str | None
+    start: float | None = None
+    end: float | None = None
+    checked: bool | None = None
+    cells: Mapping[str, str] = {}
+    key: str = ""
+
+    def over(self, old: Sentence, caption: Caption) -> Sentence | None:
+        """What a person made of `old`, less what their program did to it. None if they emptied it."""
+        if not (text := old.text if self.text is None else _as_meant(self.text, old.text)):
+            return None
+        times = ((self.start, old.start), (self.end, old.end))
+        start, end = (
+            was if now is None or caption.duration is None or abs(now - was) < SAME_TIME else round(now, 3)
+            for now, was in times
+        )
+        if (start, end) != old.span:
+            check_span((start, end), caption)
+        checked = old.checked if self.checked is None else self.checked
+        cells = dict(old.cells) | {name: cell for name, cell in self.cells.items() if not SPREADSHEET_ERROR.match(cell)}
+        typed = tuple(pair for pair in cells.items() if pair[1])
+        return changed(old, old, old._replace(text=text, start=start, end=end, checked=checked, cells=typed))
+
+
+def check_span(span: Span, caption: Caption) -> None:
+    start, end = span
+    if not (0 <= start <= end <= caption.end + PAST_THE_END and start < caption.end):
+        raise ValueError(
+            f"a sentence runs from {start:g} to {end:g} s, and {caption.id!r} from 0 to {caption.end:.1f} s; "
+            "give it times within that, and an end that is not before its start"
+        )
+
+
+def _as_meant(text: str, old: str) -> str:
+    """An intact sentence may come back cut, in SRT's lookalikes, or with "?" for what an encoding lacks."""
+    line = " ".join(text.split())
+    forms = (" ".join(each.split()) for each in (old, old.encode("ascii", "replace").decode(), srt_text(old)))
+    if line in forms or (len(text) >= SPREADSHEET_CELL - 1 and old.startswith(text[:-1])):
+        return old
+    return from_srt(
+        "\n".join(text.strip().splitlines()) if "\n" in old else line, old
+    )  # an own prompt's may have lines
 
 
 def decoded(data: bytes) -> str:
@@ -37,24 +81,19 @@ def decoded(data: bytes) -> str:
         raise ValueError('it is not UTF-8; in a spreadsheet, save it as "CSV UTF-8"') from error
 
 
-def read_rows(text: str) -> tuple[list[str], list[dict[str, str]]]:
-    """A table's header and rows, with every column, where `inputs.tables` keeps only those that it knows."""
+def read_rows(text: str, name: str) -> tuple[list[str], list[dict[str, str]]]:
+    """A table's header and rows, with every column."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    for delimiter in ",;\t":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
-        try:
-            header = [unguard(cell).strip() for cell in next(reader, COLUMNS)]
-        except csv.Error:
-            continue
-        header = [cell.lower() if cell.lower() in COLUMNS else cell for cell in header]
-        if {"video", "caption"} <= set(header):
-            break
-    else:
-        raise ValueError("its first row lacks the headings video and caption")
+    named = {"video": "video", "caption": "caption"}
     try:
-        rows = [_with_commas(cells, header, delimiter) for cells in reader if any(map(str.strip, cells))]
-    except csv.Error as error:
-        raise ValueError(f"a quoted cell doesn't end where it should, by line {reader.line_num}") from error
+        if (table := find_table(io.StringIO(text, newline=None).read(), name, (), named)) is None:
+            raise ValueError("it lacks the headings video and caption")
+        lines = [cells for _, _, cells in table.split()]
+    except UserError as error:
+        raise ValueError(str(error).removeprefix(f"{name}, ")) from error
+    header = [unguard(cell).strip() for cell in table.header]
+    header = [cell.lower() if cell.lower() in COLUMNS else cell for cell in header]
+    rows = [_with_commas(cells, header, table.delimiter) for cells in lines if any(map(str.strip, cells))]
     header += [""] * (max(map(len, rows), default=0) - len(header))
     names = {
         at: name if name and name not in header[:at] else f"{name or 'column'} {at + 1}"
@@ -69,43 +108,67 @@ def read_rows(text: str) -> tuple[list[str], list[dict[str, str]]]:
 def _with_commas(cells: list[str], header: list[str], delimiter: str) -> list[str]:
     """A comma typed into a caption without quotes pushes our provenance to the right."""
     at, extra = header.index("caption"), len(cells) - len(header)
-    if extra > 0 and "provenance" in header[at:]:  # noqa: SIM102
-        if cells[header.index("provenance") + extra].startswith((MODEL_LABELLED, CORRECTED)):
-            return [*cells[:at], delimiter.join(cells[at : at + extra + 1]), *cells[at + extra + 1 :]]
+    if extra > 0 and "provenance" in header[at:] and _is_ours(cells[header.index("provenance") + extra]):
+        return [*cells[:at], f"{delimiter} ".join(cells[at : at + extra + 1]), *cells[at + extra + 1 :]]
     return cells
 
 
-def saved_row(row: dict[str, str]) -> Saved:
-    caption = row.get("caption")
-    said = None if caption is None or _SPREADSHEET_ERROR.fullmatch(caption) else caption
-    columns = {name: cell for name, cell in row.items() if name not in COLUMNS}
-    return Saved(row.get("video", ""), said, row["provenance"].strip() if "provenance" in row else None, columns)
+def _is_ours(provenance: str) -> bool:
+    return provenance.strip().lower().startswith((MODEL_LABELLED, CORRECTED, CHECKED))
 
 
-def read_results(text: str) -> Iterator[Saved]:
+def key_in(row: Mapping[str, str]) -> tuple[str, str]:
+    """Of the sentence and of the version, or empty."""
+    found = KEY.fullmatch(row.get("key", "").strip().lower())
+    return (found[1] or "", found[2]) if found else ("", "")
+
+
+def saved_row(row: Mapping[str, str]) -> Saved:
+    text, key = row.get("caption"), key_in(row)[0]
+    start, end = (seconds_in(cell) if (cell := row.get(name, "").strip()) else None for name in ("start", "end"))
+    checked = is_ticked(row["checked"]) if "checked" in row else None
+    cells = {name: cell for name, cell in row.items() if name not in COLUMNS}
+    if not _is_ours(provenance := row.get("provenance", MODEL_LABELLED)):  # a person answers for the row
+        checked, cells = bool(key) or checked, cells | ({NOTE: provenance} if provenance.strip() else {})
+    return Saved(None if text is None or SPREADSHEET_ERROR.fullmatch(text) else text, start, end, checked, cells, key)
+
+
+def read_results(text: str) -> Iterator[tuple[str, list[Saved], tuple[Cue, ...] | None]]:
+    """Each video, its sentences and its speech."""
     try:
         document = json.loads(text)
         for video, sentences in document["results"].items():
-            said = [(each["sentence"].strip(), _span(each.get("timestamp"))) for each in sentences]
-            provenance = document.get("provenance", {}).get(video, MODEL_LABELLED)
-            yield Saved(video, [each for each in said if each[0]], str(provenance))
-    except (KeyError, TypeError, AttributeError) as error:
-        raise ValueError('each video under "results" needs a list of {"sentence": ..., "timestamp": ...}') from error
+            said = [
+                Saved(each["sentence"].strip(), *_span(each))._replace(checked=bool(each.get("checked")))
+                for each in sentences
+            ]
+            cues = document.get("speech", {}).get(video)
+            heard = [Saved(each["text"].strip(), *_span(each)) for each in cues or ()]
+            yield video, [each for each in said if each.text], None if cues is None else as_speech(heard)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"it is not JSON: {error}") from error
+    except (KeyError, TypeError, AttributeError, OverflowError) as error:
+        raise ValueError('each video needs a list of {"sentence": ..., "timestamp": [start, end]}') from error
 
 
-def read_speech(text: str) -> Iterator[Saved]:
-    try:
-        for video, cues in json.loads(text).get("speech", {}).items():
-            yield Saved(video, [(each["text"], _span(each["timestamp"][:2])) for each in cues if each["text"].strip()])
-    except (KeyError, TypeError, AttributeError) as error:
-        raise ValueError('each video under "speech" needs a list of {"text": ..., "timestamp": ...}') from error
+def _span(entry: Any) -> Span | tuple[None, None]:
+    if entry.get("timestamp") is None:
+        return None, None
+    start, end = map(float, entry["timestamp"])
+    return start, end
 
 
-def read_cues(text: str, video: str, escaped: bool) -> Saved:
+def as_speech(cues: list[Saved]) -> tuple[Cue, ...]:
+    if not all(each.start is not None and 0 <= each.start <= (each.end or 0) < 1e9 for each in cues):
+        raise ValueError("each cue of speech needs a start, and an end that is not before it")
+    return tuple((each.text, round(each.start or 0, 3), round(each.end or 0, 3)) for each in cues if each.text)
+
+
+def read_cues(text: str, escaped: bool) -> list[Saved] | None:
     """SRT or WebVTT. Subtitle libraries pass over what they can't read, which here would delete a sentence."""
     lines = [line.strip() for line in text.splitlines()]
     starts = [at for at, line in enumerate(lines) if "-->" in line]
-    if not starts and lines[:1] not in ([], ["WEBVTT"]):
+    if not starts and lines[:1] != ["WEBVTT"]:
         raise ValueError("it has no cue")
     said = []
     for start, end in zip(starts, [*starts[1:], None], strict=False):
@@ -119,19 +182,9 @@ def read_cues(text: str, video: str, escaped: bool) -> Saved:
             raise ValueError(f"a cue after line {start + 1} lacks --> between its times")
         words = _STYLING.sub("", " ".join(blocks))
         if sentence := " ".join((html.unescape(words) if escaped else words).split()):
-            said.append((sentence, _span([_seconds(*times.groups()[:4]), _seconds(*times.groups()[4:])])))
-    note = _NOTE.search("\n".join(lines))
-    return Saved(video, said if starts else None, note[1] if note else None)
+            said.append(Saved(sentence, _seconds(*times.groups()[:4]), _seconds(*times.groups()[4:])))
+    return said if starts else None
 
 
 def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str) -> float:
-    return 3600 * int(hours or 0) + 60 * int(minutes) + float(f"{seconds}.{fraction}")
-
-
-def _span(times: Any) -> Span | None:
-    if times is None:
-        return None
-    start, end = (round(float(time), 3) for time in times)
-    if not 0 <= start <= end < math.inf:
-        raise ValueError(f"a sentence runs from {start} to {end} seconds")
-    return start, end
+    return 3600 * float(hours or 0) + 60 * float(minutes) + float(f"{seconds}.{fraction}")

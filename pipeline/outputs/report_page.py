@@ -1,7 +1,7 @@
 """Captions as report.html shows them."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,9 @@ def card_for(caption: Caption) -> Card:
         list(zip(caption.sentences, caption.stretches, strict=True)),
         caption.duration,
         insight_json=insight,
-        confidences=caption.confidences,
+        confidences=[each.confidence for each in caption.timed_sentences],
         provenance=caption.provenance if caption.correction or caption.older else "",
-        authors=caption.authors,
+        authors=[each.author for each in caption.timed_sentences if caption.correction],
         speech=speech,
     )
 
@@ -42,10 +42,10 @@ def scored_card(caption: Caption, references: Sequence[str], metrics: Mapping[st
     )
 
 
-def reword(page: Path, captions: Iterable[Caption]) -> None:
+def reword(page: Path, captions: Sequence[Caption]) -> None:
     """So that a correction reaches the page without another run."""
-    from videoprose.eval.report.page import reworded
+    if captions and page.exists():
+        from videoprose.eval.report.page import reworded
 
-    if page.exists():
         cards = {each.id.encode(errors="backslashreplace").decode(): card_for(each) for each in captions}
         write_text(page, reworded(read_text(page), cards))

@@ -69,7 +69,7 @@ def _with_authors(text: str, caption: Caption) -> str:
     """In a comment, which SRT has no way to write."""
     if not caption.correction:
         return text
-    numbers = ", ".join(str(number) for number, author in enumerate(caption.authors, 1) if author == PERSON)
+    numbers = ", ".join(str(number) for number, each in enumerate(caption.timed_sentences, 1) if each.author == PERSON)
     note = f"NOTE {html.escape(_one_line(caption.correction))}\nCues by a person: {numbers or 'none'}\n"
     return text.replace("\n", f"\n\n{note}", 1)
 

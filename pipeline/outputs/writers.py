@@ -1,75 +1,109 @@
-"""The files that captions are written to. A new output format is a function and a line in `WRITERS`."""
+"""The files that hold every caption. A new output format is a function and a line in `WRITERS`."""
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
-from itertools import chain, zip_longest
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from videoprose.pipeline.inputs.tables import MODEL_LABELLED, table_text
+from videoprose.pipeline.inputs.tables import MODEL_LABELLED, table_lines
 from videoprose.pipeline.outputs.caption import Caption
 
-RESULTS, TABLE, REPORT = "captions.json", "captions.csv", "report.html"
-COLUMNS = ("video", "caption", "provenance")
+RESULTS, TABLE, PARAGRAPHS, REPORT = "captions.json", "captions.csv", "paragraphs.csv", "report.html"
+COLUMNS = ("video", "start", "end", "caption", "checked", "confidence", "provenance", "key")
+KEY = re.compile(r"s(\w{8})?\.(\w{12})")  # of a row: the sentence's own key, and the version that the row shows
 # A spreadsheet would save these back as numbers, dates or truth values, or a reader would trim them.
 _FRAGILE_ID = re.compile(
     r"[\d\s.(]|.*\s$|(true|false)$|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\w*[-/ ]?\d+$", re.I
 )
 
 
+class Added(NamedTuple):
+    """To the table, by a person."""
+
+    columns: Sequence[str] = ()
+    rows: Sequence[Mapping[str, str]] = ()  # that belong to no sentence
+
+
+def results(captions: Iterable[Caption], _: Added | None = None) -> Iterator[str]:
+    """In ActivityNet's layout."""
+    models, corrected, older, speech, comma = set(), dict[str, str](), [], {}, ""
+    yield '{\n "version": "VERSION 1.0",\n "results": {'
+    for each in captions:
+        yield comma + _indented({each.id: _sentences(each)}, " ")
+        comma = ","
+        models.add(each.model)
+        corrected |= {each.id: each.correction} if each.correction else {}
+        older += [each.id] * each.older
+        if each.speech is not None:
+            speech[each.id] = [{"text": text, "timestamp": seconds} for text, *seconds in each.speech]
+    details = f"{MODEL_LABELLED} by {', '.join(sorted(models))}, with pretrained visual features"
+    rest = {
+        "external_data": {"used": True, "details": details},
+        "provenance": corrected,
+        "older": older,
+        "speech": speech,
+    }
+    yield "\n " * bool(comma) + "}," + _indented({name: value for name, value in rest.items() if value}, "") + "\n}\n"
+
+
+def _indented(members: Mapping[str, object], more: str) -> str:
+    return json.dumps(members, indent=1, ensure_ascii=False)[1:-2].replace("\n", f"\n{more}")
+
+
 def _sentences(caption: Caption) -> list[dict[str, object]]:
-    said = zip_longest(caption.sentences, caption.timestamps or (), caption.confidences, caption.authors)
-    return [
-        {"sentence": text, "timestamp": seconds}
-        | {name: value for name, value in (("confidence", confidence), ("author", author)) if value is not None}
-        for text, seconds, confidence, author in said
-    ]
+    found, spans = list[dict[str, object]](), caption.timestamps
+    for at, each in enumerate(caption.timed_sentences):
+        more = {"confidence": each.confidence, "author": each.author if caption.correction else None}
+        more = {name: value for name, value in (more | {"checked": each.checked or None}).items() if value is not None}
+        found.append({"sentence": each.text, "timestamp": spans and spans[at], **more})
+    return found
 
 
-def _activitynet_json(captions: Sequence[Caption]) -> str:
-    results = {caption.id: _sentences(caption) for caption in captions}
-    models = ", ".join(sorted({caption.model for caption in captions}))
-    external = {"used": True, "details": f"{MODEL_LABELLED} by {models}, with pretrained visual features"}
-    document: dict[str, object] = {"version": "VERSION 1.0", "results": results, "external_data": external}
-    if corrected := {each.id: each.correction for each in captions if each.correction}:
-        document["provenance"] = corrected
-    if older := [each.id for each in captions if each.older]:
-        document["older"] = older
-    if speech := {
-        each.id: [{"text": text, "timestamp": seconds} for text, *seconds in each.speech]
-        for each in captions
-        if each.speech is not None
-    }:
-        document["speech"] = speech
-    return json.dumps(document, indent=1, ensure_ascii=False) + "\n"
-
-
-def row_name(video: str, file: str | None) -> str:
+def row_name(caption: Caption) -> str:
     """With its file's extension, where the id alone would not survive a spreadsheet."""
-    if not (file and _FRAGILE_ID.match(video)):
-        return video
-    return video if video.endswith(suffix := PurePosixPath(file).suffix) else video + suffix
+    if not (caption.file and _FRAGILE_ID.match(caption.id)):
+        return caption.id
+    return caption.id.removesuffix(suffix := PurePosixPath(caption.file).suffix) + suffix
 
 
-def table(
-    captions: Sequence[Caption], own_columns: Sequence[str] = (), own_rows: Sequence[Mapping[str, str]] = ()
-) -> str:
-    """With the columns and rows that a person has added."""
-    rows = [
-        {
-            "video": row_name(each.id, each.file),
+def table(captions: Iterable[Caption], added: Added) -> Iterator[str]:
+    return table_lines(COLUMNS, chain(chain.from_iterable(map(_rows, captions)), added.rows), added.columns)
+
+
+def _rows(caption: Caption) -> Iterator[dict[str, str | float]]:
+    """A video with no sentence has an empty row, in which to write one."""
+    video, version = row_name(caption), caption.version
+    for each in caption.timed_sentences:
+        yield {
+            **dict(each.cells),
+            **({} if caption.duration is None else {"start": each.start, "end": each.end}),
+            **({} if each.confidence is None else {"confidence": each.confidence}),
+            "video": video,
             "caption": each.text,
-            "provenance": each.provenance,
-            **dict(each.columns),
+            "checked": "yes" * each.checked,
+            "provenance": caption.provenance_of(each),
+            "key": f"s{each.key}.{version}",
         }
-        for each in captions
-    ]
-    header = list(dict.fromkeys(chain(COLUMNS, own_columns, *rows, *own_rows)))
-    # A person's headings may hold anything, so the header is written as a row, and only ours lose their quotes.
-    places = [str(at) for at in range(len(header))]
-    cells = ([row.get(name, "") for name in header] for row in (*rows, *own_rows))
-    text = table_text(places, (dict(zip(places, row, strict=True)) for row in chain([header], cells)))
-    return "\ufeff" + text.partition("\n")[2].replace('"', "", 2 * len(COLUMNS))
+    if not caption.timed_sentences:
+        yield {"video": video, "provenance": caption.provenance, "key": f"s.{version}"}
 
 
-WRITERS: dict[str, Callable[[Sequence[Caption]], str]] = {RESULTS: _activitynet_json, TABLE: table}
+def paragraphs(captions: Iterable[Caption], _: Added) -> Iterator[str]:
+    rows = ({"video": row_name(each), "caption": each.text, "provenance": _as_a_whole(each)} for each in captions)
+    return table_lines(("video", "caption", "provenance"), rows)
+
+
+def _as_a_whole(caption: Caption) -> str:
+    """A paragraph is model-labelled while any of its sentences is."""
+    if caption.correction and not all(each.is_reviewed for each in caption.timed_sentences):
+        return f"{MODEL_LABELLED} in part: {caption.provenance}"
+    return caption.provenance
+
+
+WRITERS: dict[str, Callable[[Iterable[Caption], Added], Iterable[str]]] = {
+    RESULTS: results,
+    TABLE: table,
+    PARAGRAPHS: paragraphs,
+}

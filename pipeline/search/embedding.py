@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,23 +17,21 @@ from videoprose.pipeline.families.base import SegmentStep
 from videoprose.pipeline.families.matching import Matcher, embedding_batches
 from videoprose.pipeline.inputs.frames import ChosenFrames, FrameReader, FrameStore
 from videoprose.pipeline.inputs.video import Segment
+from videoprose.pipeline.search.pictures import PictureFile
 
-if TYPE_CHECKING:  # workers need no LanceDB
-    from videoprose.pipeline.search.tables import PictureTable
-
-ROUND = 50_000  # segments, whose embeddings wait in a journal until they enter the table together
+ROUND = 50_000  # segments, whose embeddings wait in a journal until they enter the file together
 
 
 def embed(
     segments: Sequence[Segment],
-    table: "PictureTable",
+    pictures: PictureFile,
     journal: Path,
     model: str,
     store: FrameStore,
     executor: Executor,
     policy: Policy,
 ) -> dict[str, str]:
-    """Adds segments that the table lacks. Returns the videos that failed, with the reasons."""
+    """Adds segments that `pictures` lacks. Returns the videos that failed, with the reasons."""
     failures: dict[str, str] = {}
     for first in range(0, len(segments), ROUND):
         label = "pictures" + f", part {first // ROUND + 1} of {-(-len(segments) // ROUND)}" * (len(segments) > ROUND)
@@ -42,7 +39,7 @@ def embed(
         try:
             step.run(executor, policy)
         finally:  # what an interrupted command has finished can be searched
-            step.move_into(table)
+            step.move_into(pictures)
         failures |= step.failures()
     return failures
 
@@ -66,11 +63,11 @@ class Embedding(SegmentStep):
     def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
         return self._job, {key: as_shown(segment, self._chosen) for key, segment in pending.items()}
 
-    def move_into(self, table: "PictureTable") -> None:
-        """Only failures stay in the journal. After a kill in between, the table's keys say what is done."""
+    def move_into(self, pictures: PictureFile) -> None:
+        """Only failures stay in the journal. After a kill in between, the file's keys say what is done."""
         if vectors := {self.keys[name]: record["vector"] for name, record in self.results().items()}:
             rows = [np.frombuffer(base64.b64decode(text), "<f2") for text in vectors.values()]
-            table.add(list(vectors), np.stack(rows))
+            pictures.add(list(vectors), np.stack(rows))
             ours = set(self.keys.values())
             kept = {key: each for key, each in self.journal.records.items() if "failure" in each or key not in ours}
             self.journal.path.unlink()

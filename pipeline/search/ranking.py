@@ -5,53 +5,79 @@ let a caption that shares one common word count for as much as the very picture 
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from statistics import median
 
-import numpy as np
-from numpy.typing import NDArray
+import regex  # type: ignore[import-untyped]
 
+from videoprose.pipeline.outputs.catalog import Catalog, searchable
+from videoprose.pipeline.outputs.database import as_text
 from videoprose.pipeline.search import Hit
-from videoprose.pipeline.search.tables import PictureTable, Row, WordTable
+from videoprose.pipeline.search.pictures import Cosines
 
 CANDIDATES = 200  # from each side
 WORD_WEIGHT = 0.004  # cosine for each point of BM25; 0.003 to 0.005 did best on validation clips
 # A name that is spoken, or that a person wrote in, doesn't show in the frames. Having all of the query's words is worth
 # about what parts a matching picture from an unrelated one.
 EVERY_WORD_BONUS = 0.1
+# Left out of a query, or every caption would match it.
+_FUNCTION_WORD = regex.compile(
+    "an?|and|are|as|at|be|being|by|for|from|his|her|in|into|is|its?|of|on|or|some|that|the|their|there|this|to"
+    "|was|were|while|with"
+)
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+Scores = dict[int, float]  # by a moment's number in the catalog
 
 
-def by_words(words: WordTable, query: str, top: int) -> list[Hit]:
-    return _best(words.matching(query, max(top, CANDIDATES)).items(), top)
+def by_words(catalog: Catalog, query: str, top: int) -> list[Hit]:
+    return _best(catalog, _bm25(catalog, query, "OR", max(top, CANDIDATES)), top)
 
 
-def by_pictures(words: WordTable, pictures: PictureTable, vector: NDArray[np.float32], top: int) -> list[Hit]:
-    cosines = pictures.nearest(vector, max(top, CANDIDATES))
-    return _best(((row, cosines[row.picture]) for row in words.showing(cosines)), top)
+def by_pictures(catalog: Catalog, cosines: Cosines, top: int) -> list[Hit]:
+    return _best(catalog, _nearest(catalog, cosines, max(top, CANDIDATES)), top)
 
 
-def by_both(words: WordTable, pictures: PictureTable, query: str, vector: NDArray[np.float32], top: int) -> list[Hit]:
-    count = max(top, CANDIDATES)
-    cosines = pictures.nearest(vector, count)
-    alike = words.showing(cosines)
-    # Each side's candidates are scored by the other too. Thousands of captions may match as well as the best's does.
-    whole, bm25 = (
-        words.matching(query, count, every_word) | words.matching(query, max(count, len(alike)), every_word, cosines)
-        for every_word in (True, False)
+def by_both(catalog: Catalog, query: str, cosines: Cosines, top: int) -> list[Hit]:
+    """Each side's candidates are scored by the other too."""
+    alike = _nearest(catalog, cosines, count := max(top, CANDIDATES))
+    whole = _bm25(catalog, query, "AND", count, alike)
+    bm25 = _bm25(catalog, query, "OR", count, alike) | whole
+    pictures = dict(
+        catalog.rows(f"SELECT id, picture FROM moments WHERE id {_AMONG} AND picture NOT NULL", json.dumps([*bm25]))
     )
-    bm25 |= whole
-    cosines |= pictures.cosines(vector, {row.picture for row in bm25} - cosines.keys())
-    unseen = median(cosines.values())  # for a moment that has no picture
+    known = cosines.of(list(pictures.values()))
+    alike |= {moment: known[key] for moment, key in pictures.items() if key in known}
+    unseen = median(alike.values() or [0])  # for a moment that has no picture
 
-    def score(row: Row) -> float:
-        return cosines.get(row.picture, unseen) + WORD_WEIGHT * bm25.get(row, 0) + EVERY_WORD_BONUS * (row in whole)
+    def score(moment: int) -> float:
+        return alike.get(moment, unseen) + WORD_WEIGHT * bm25.get(moment, 0) + EVERY_WORD_BONUS * (moment in whole)
 
-    return _best(((row, score(row)) for row in {*alike, *bm25}), top)
+    return _best(catalog, {moment: score(moment) for moment in {*alike, *bm25}}, top)
 
 
-def _best(scores: Iterable[tuple[Row, float]], top: int) -> list[Hit]:
-    hits = []
-    for row, score in sorted(scores, key=lambda pair: (-pair[1], pair[0]))[:top]:
-        video, timestamp, sentence, speech = json.loads(row.moment)
-        hits.append(Hit(video, timestamp and tuple(timestamp), round(score, 4), sentence, speech))
+def _bm25(catalog: Catalog, query: str, operator: str, count: int, also: Collection[int] = ()) -> Scores:
+    """Of the best, and of those among `also` that match."""
+    words = dict.fromkeys(regex.findall(r"[\p{L}\p{N}\p{M}]+", searchable(query).lower()))
+    if not (match := f" {operator} ".join(f'"{word}"' for word in words if not _FUNCTION_WORD.fullmatch(word))):
+        return {}
+    ranked = f"SELECT rowid, -bm25(words) FROM words WHERE words MATCH ? ORDER BY rowid {_AMONG} DESC, 2 DESC LIMIT ?"
+    return dict(catalog.rows(ranked, match, json.dumps([*also]), count + len(also)))
+
+
+def _nearest(catalog: Catalog, cosines: Cosines, count: int) -> Scores:
+    found: Scores = {}
+    for some in cosines.best(count):  # of which any may no longer be a moment's
+        showing = catalog.rows(f"SELECT id, picture FROM moments WHERE picture {_AMONG}", json.dumps([*some]))
+        found |= {moment: some[key] for moment, key in showing}
+        if len(found) >= count:
+            break
+    return found
+
+
+def _best(catalog: Catalog, scores: Mapping[int, float], top: int) -> list[Hit]:
+    rows, hits = catalog.rows(f"SELECT id, video, moment FROM moments WHERE id {_AMONG}", json.dumps([*scores])), []
+    for number, video, moment in sorted(rows, key=lambda row: (-scores[row[0]], *row[1:]))[:top]:
+        timestamp, sentence, speech, _ = json.loads(moment)
+        hits.append(Hit(as_text(video), timestamp and tuple(timestamp), round(scores[number], 4), sentence, speech))
     return hits

@@ -30,7 +30,7 @@ from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.keys import Meanings
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
-from videoprose.pipeline.outputs.writers import RESULTS, WRITERS
+from videoprose.pipeline.outputs.writers import RESULTS, results
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.raw_videos import RawVideos
 from videoprose.pipeline.stages.train import Train
@@ -143,21 +143,17 @@ class NewCaptions(Captions):
             return super().work(executor, policy)
         except BaseException:
             if self._out is not None:  # an interrupted command leaves what it has finished where it can be read
-                self._out.write(super().captions(), self.failed())
+                self._out.write(self.captions(), self.failed())
             raise
-
-    def captions(self) -> list[Caption]:
-        """All that the folder has, as corrected."""
-        return (self._out or CaptionFolder(self.config.out)).corrected(super().captions(), self.failed())
 
     def failed(self) -> set[str]:
         return {video for stage in (*self.upstream(), self) for video in stage.failures()}
 
     def publish(self) -> None:
         if self._out is not None:
-            self._out.write(super().captions(), self.failed(), self._prune)
+            self._out.write(self.captions(), self.failed(), self._prune)
             if self._prune:
-                self.corpus.frames.keep_only({caption.fingerprint for caption in self.captions()})
+                self.corpus.frames.keep_only({caption.fingerprint for caption in self._out.catalog.captions()})
 
 
 class HeldOutCaptions(Captions, KeyedStage):
@@ -190,12 +186,12 @@ class HeldOutCaptions(Captions, KeyedStage):
         )
 
     def outputs(self) -> list[str]:
-        return [*WRITERS, FAILURES]
+        return [RESULTS, FAILURES]
 
     def intact(self) -> bool:
         """The same answers may be put together otherwise, and other answers may have taken this run's place."""
         return super().intact() and content_digest(self.home / RESULTS) == text_digest(
-            WRITERS[RESULTS](self.captions())
+            "".join(results(self.captions()))
         )
 
     def work(self, executor: Executor, policy: Policy) -> str:
@@ -206,8 +202,7 @@ class HeldOutCaptions(Captions, KeyedStage):
             )
         super().work(executor, policy)
         captions = self.captions()
-        for name, render in WRITERS.items():
-            write_text(self.home / name, render(captions))
+        write_text(self.home / RESULTS, "".join(results(captions)))
         return f"{len(captions)} {self.split} videos"
 
     def publish(self) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 from typing import Any
 
 from videoprose.common.files import content_digest, digest, read_json, write_json
@@ -12,6 +13,7 @@ from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.catalog import CORRECTION
 from videoprose.pipeline.outputs.report_page import scored_card
 from videoprose.pipeline.outputs.writers import REPORT
 from videoprose.pipeline.stages.captions import HeldOutCaptions
@@ -27,12 +29,15 @@ class Evaluate(KeyedStage, Report):
 
         encoder = portable_name(self.config.evaluate.text_encoder)
         texts = [text for video in self._captions.videos for text in video.captions]
+        published = self._captions.published
+        corrected, speech = published.corrections(), published.catalog.every(CORRECTION)
         # These count only where there are any.
         later = {
             "the references' times": self._timed_references(),
             "the splitting of words": has_marks(texts) or is_unspaced(texts),
-            "the corrections": [each.timed_sentences for each in self._captions.published.corrections()],
-            "the corrected speech": self._captions.published.corrected_speech(),
+            "the corrections": [[s[:4] for s in each.timed_sentences] for each in corrected if each.correction],
+            "the checks": [[each.id, s.key] for each in corrected for s in each.timed_sentences if s.checked],
+            "the corrected speech": {content: each["speech"] for content, each in speech if each["speech"] is not None},
         }
         return {name: digest(value) for name, value in later.items() if value} | {
             "the captions": content_digest(self._captions.home / "captions.json"),
@@ -76,9 +81,13 @@ class Evaluate(KeyedStage, Report):
         settings = self.config.evaluate
         metrics = score(predictions, self._references(), settings.protocol, timed, settings.text_encoder).to_json()
         write_json(self.home / "metrics.json", metrics)
-        corrected = {each.id: each for each in self._captions.published.corrected(list(captions.values()))}
+        shown, insights = self._captions.published.captions(), {video: each.insight for video, each in captions.items()}
         cards = [
-            scored_card(corrected.get(each.id, Caption(each.id)), each.captions, metrics)
+            scored_card(
+                replace(shown.get(each.id, Caption(each.id)), insight=insights.get(each.id, "{}")),
+                each.captions,
+                metrics,
+            )
             for each in self._captions.videos
         ]
         author, summary = self._captions.describer.author, (read_mark(train.home) or {})["summary"]
@@ -104,8 +113,8 @@ class Evaluate(KeyedStage, Report):
                 f"{labelled:,} of these videos have model-labelled references. Unless someone has corrected them, "
                 "the scores measure agreement with that model."
             )
-        if corrected := len(self._captions.published.corrections()):
-            notes.append(f"A person has corrected {corrected:,} captions. The scores are of the model's own sentences.")
+        if corrected := sum(bool(each.correction) for each in self._captions.published.corrections()):
+            notes.append(f"A person has reviewed {corrected:,} captions. The scores are of the model's own sentences.")
         return notes
 
     def _references(self) -> dict[str, tuple[str, ...]]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ from videoprose.pipeline.inputs.frames import ChosenFrames, FrameReader, FrameSt
 from videoprose.pipeline.inputs.source import UNREADABLE
 from videoprose.pipeline.inputs.video import Segment, Video
 from videoprose.pipeline.keys import keyed
-from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.catalog import Catalog
 from videoprose.pipeline.outputs.report_page import card_for
 from videoprose.pipeline.outputs.writers import REPORT
 from videoprose.pipeline.stages.captions import Captions, NewCaptions
@@ -66,7 +66,11 @@ class Report(Stage):
         cards, sampling = content.sample(cards, self.config.report.videos)
         if self.config.report.thumbnails:
             videos = {name: video for name, video in self.pictured_videos().items() if video.info}
-            places = {card.id: (videos[card.id], card.pictured_places()) for card in cards if card.id in videos}
+            # Those of the sentences apart, so that a corrected time costs only them.
+            groups = ((card.id, group) for card in cards for group in (card.pictured_places(), card.sentence_places()))
+            places = {
+                str(at): (videos[name], group) for at, (name, group) in enumerate(groups) if name in videos and group
+            }
             step = Thumbnails(work / THUMBNAILS, places, self._captions.corpus.frames)
             step.run(executor, Policy(retry_failed=True))
             step.journal.keep_only(step.keys.values())
@@ -86,13 +90,13 @@ class FolderReport(Report):
 
     name = "report"
 
-    def __init__(self, folder: Path, videos: NewVideos, captions: NewCaptions) -> None:
+    def __init__(self, folder: Path, videos: NewVideos, captions: NewCaptions, catalog: Catalog) -> None:
         super().__init__(folder, captions)
-        self._videos = videos
+        self._videos, self._catalog = videos, catalog
 
     def inputs(self) -> dict[str, Any]:
         return {
-            "the captions": digest([repr(caption) for caption in self._listed]),
+            "the captions": self._catalog.edition,
             "the failed videos": digest(self.earlier(FAILURES)),
             "report": keyed("report", self.config.report),
         }
@@ -103,13 +107,13 @@ class FolderReport(Report):
     def work(self, executor: Executor, policy: Policy) -> str:
         for name in (FAILURES, WARNINGS):
             write_reasons(self.home / name, self.earlier(name))
-        if captions := self._listed:
+        if captions := list(self._catalog.captions()):
             kept = Journal(self.home / INSIGHTS)  # what the model saw in the videos of earlier commands
-            earlier = {each.id: kept.records.get(each.id, {}) for each in captions if each.insight == "{}"}
-            cards = [card_for(replace(each, **earlier.get(each.id, {}))) for each in captions]
+            new = {each.id: {"insight": each.insight} for each in self._captions.captions()}
+            cards = [card_for(replace(each, **new.get(each.id) or kept.records.get(each.id, {}))) for each in captions]
             models = ", ".join(sorted({each.model for each in captions}))
             shown = self.write_page(executor, self.folder.parent, models, cards)
-            kept.add({card.id: {"insight": card.insight_json} for card in shown if card.id not in earlier})
+            kept.add({card.id: new[card.id] for card in shown if card.id in new})
             kept.keep_only(card.id for card in shown)
         return str(self.config.out / REPORT)
 
@@ -124,8 +128,8 @@ class FolderReport(Report):
             before = read_reasons(self.home / name)
         others = before.keys() - self._videos.step.items.keys()
         if others:
-            listed, places = {each.id for each in self._listed}, self._videos.places()
-            others = {each for each in others if each in listed or not places.is_gone(each)}
+            places = self._videos.places()
+            others = {each for each in others if self._catalog.said(each) or not places.is_gone(each)}
         return {each: before[each] for each in others} | super().earlier(name)
 
     def pictured_videos(self) -> dict[str, Video]:
@@ -135,10 +139,6 @@ class FolderReport(Report):
             name: replace(each, source=None) if each.source and each.source.is_remote else each for name, each in placed
         }
         return earlier | super().pictured_videos()
-
-    @cached_property
-    def _listed(self) -> list[Caption]:
-        return self._captions.captions()
 
 
 class Thumbnails(Step[Places]):
@@ -164,8 +164,11 @@ class Thumbnails(Step[Places]):
 
     def pictures(self) -> dict[str, dict[float, str]]:
         """By video and place."""
-        results = self.results().items()
-        return {name: dict(zip(self.items[name][1], record["pictures"], strict=True)) for name, record in results}
+        found: dict[str, dict[float, str]] = {}
+        for name, record in self.results().items():
+            video, places = self.items[name]
+            found.setdefault(video.id, {}).update(zip(places, record["pictures"], strict=True))
+        return found
 
 
 def _times(video: Video, places: Sequence[float], chosen: ChosenFrames) -> tuple[float, ...]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 
 from videoprose.common.errors import UsageError, UserError, missing_extra
 
@@ -29,15 +29,22 @@ with missing_extra("view"):
     from starlette.types import ASGIApp, Receive, Scope, Send
 
 from videoprose.pipeline.inputs.source import Source
-from videoprose.pipeline.search.library import BusyError
+from videoprose.pipeline.outputs.caption import Sentence
+from videoprose.pipeline.outputs.caption_folder import ConflictError
+from videoprose.pipeline.outputs.corrections import Edit
 from videoprose.pipeline.viewer.session import MissingError, Session
 
 HOST, USUAL_PORT = "127.0.0.1", 8765
-LONGEST_SENTENCE = 10_000  # characters
-PAGE_FILES = {"/": "viewer.html", "/viewer.css": "viewer.css", "/viewer.js": "viewer.js"}
+LONGEST_SENTENCE = 100_000  # characters
+PAGE_FILES = {"/": "viewer.html"} | {
+    f"/{name}": name for name in ("viewer.css", "viewer.js", "common.js", "player.js", "editor.js")
+}
 HEADERS = [
     # Only the page's own script runs, and no other site may frame it or embed its videos.
-    ("Content-Security-Policy", "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"),
+    (
+        "Content-Security-Policy",
+        "default-src 'self'; img-src 'self' data:; media-src 'self' blob:; base-uri 'none'; frame-ancestors 'none'",
+    ),
     ("Cross-Origin-Resource-Policy", "same-origin"),
     ("Referrer-Policy", "same-origin"),
     ("X-Content-Type-Options", "nosniff"),
@@ -45,17 +52,21 @@ HEADERS = [
 ]
 
 
-class Timed(BaseModel):
+class Posted(BaseModel):
     text: str = Field(max_length=LONGEST_SENTENCE)
     start: FiniteFloat
     end: FiniteFloat
+    checked: bool = False
+    cells: tuple[tuple[str, str], ...] = ()
+    key: str = Field("", pattern=r"^([0-9a-f]{8})?$")
+
+    def sentence(self) -> Sentence:
+        return Sentence(**dict(self))
 
 
-class Edit(BaseModel):
-    """Without `old` a sentence is added, and without `new` one is removed."""
-
-    old: Timed | None = None
-    new: Timed | None = None
+class PostedEdit(BaseModel):
+    old: Posted | None = None
+    new: Posted | None = None
 
 
 class LentFile(Response):
@@ -97,14 +108,18 @@ def application(session: Session, token: str) -> Starlette:
         if request.headers.get("origin") != f"http://{request.headers['host']}":
             raise HTTPException(403, "Edits are taken only from the viewer's own page. Reload it, and try again.")
         try:
-            edit = Edit.model_validate_json(await request.body())
+            posted = TypeAdapter(list[PostedEdit]).validate_python(json.loads(await request.body()))
         except ValidationError as error:
             problem = error.errors()[0]
-            raise UserError(f"{'.'.join(map(str, problem['loc'])) or 'The edit'}: {problem['msg']}.") from error
-        old, new = ((each.text, each.start, each.end) if each else None for each in (edit.old, edit.new))
-        if not (old or new):
-            raise UserError("An edit needs an old sentence, a new one, or both.")
-        return _json(await run_in_threadpool(session.correct, _text(request, "video"), old, new))
+            raise UserError(f"{'.'.join(map(str, problem['loc'][1:])) or 'The edit'}: {problem['msg']}.") from error
+        except ValueError as error:
+            raise UserError("The edits are not JSON.") from error
+        edits = [Edit(*(one.sentence() if one else None for one in (each.old, each.new))) for each in posted]
+        return _json(await run_in_threadpool(session.correct, _text(request, "video"), edits))
+
+    def piece(request: Request) -> Response:
+        data = session.piece(_text(request, "video"), int(_number(request, "number")), kind := _text(request, "kind"))
+        return Response(data, media_type=f"video/{kind}")
 
     def still(request: Request) -> Response:
         return Response(session.still(_text(request, "video"), _number(request, "time")), media_type="image/jpeg")
@@ -117,11 +132,13 @@ def application(session: Session, token: str) -> Starlette:
         Route("/api/status", lambda _: _json(session.status())),
         Route("/api/videos", lambda request: _json(session.videos(page(request), _text(request, "q")))),
         Route("/api/doubts", lambda request: _json(session.least_confident(page(request)))),
+        Route("/api/conflicts", lambda request: _json(session.conflicts(page(request)))),
         Route("/api/search", lambda request: _json(session.search(_text(request, "q"), page(request)))),
         Route("/api/caption", lambda request: _json(session.caption(_text(request, "video")))),
         Route("/api/corrections", correct, methods=["POST"]),
         Route("/video", lambda request: LentFile(*session.file(_text(request, "video")))),
         Route("/still", still),
+        Route("/piece", piece),
     ]
     # A site that points its own name at 127.0.0.1 would otherwise count as the same origin.
     local_only = Middleware(TrustedHostMiddleware, allowed_hosts=[HOST, "localhost"])
@@ -178,5 +195,5 @@ def _json(value: object, status: int = 200) -> Response:
 def _refusal(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return _json({"error": error.detail}, error.status_code)
-    status = 404 if isinstance(error, MissingError) else 409 if isinstance(error, BusyError) else 400
+    status = 404 if isinstance(error, MissingError) else 409 if isinstance(error, ConflictError) else 400
     return _json({"error": str(error)}, status)

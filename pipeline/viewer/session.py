@@ -1,37 +1,34 @@
 """What the page is told of a folder and what it may do to it, and the upkeep that goes on meanwhile."""
 
-import io
+import json
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from functools import lru_cache
-from pathlib import Path
-from typing import Any, NoReturn, TypeVar
-
-from PIL import Image
+from typing import Any, NoReturn
 
 from videoprose.common.errors import UserError
-from videoprose.extract.decoder_process import DecoderProcess
-from videoprose.extract.video import VideoInfo
 from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.inputs.source import UNREADABLE, Source
-from videoprose.pipeline.outputs.caption import Caption, Sentence
-from videoprose.pipeline.search import MOST_HITS
+from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.catalog import CORRECTION, LISTED, NO_CONFIDENCE
+from videoprose.pipeline.outputs.corrections import Edit
+from videoprose.pipeline.outputs.database import as_blob, as_text
 from videoprose.pipeline.search.archive import Archive
-from videoprose.pipeline.search.library import BusyError
+from videoprose.pipeline.search.library import MOST_WATCHED
+from videoprose.pipeline.viewer.media import PIECE_SECONDS, Media
 
-Item = TypeVar("Item")
 Json = dict[str, Any]
 
 PAGE = 50
 PREVIEW = 200  # characters of a paragraph
-STILL_SIZE = 360
-# Writing the files holds up edits, so it waits for a pause in them: a longer one the more there is to write.
+# The table and the JSON are written whole, so that waits for a pause in the edits: a longer one the larger they are.
 PAUSE_SECONDS, PAUSE_SECONDS_PER_VIDEO = 1.0, 0.002
+TO_REVIEW = "moments WHERE doubt NOT NULL"
+IN_CONFLICT = f"""records c JOIN records r ON r.owner = c.name AND r.kind = '{LISTED}'
+    WHERE c.kind = '{CORRECTION}' AND json_array_length(c.record, '$.conflicts')"""
 
 
 class MissingError(UserError):
@@ -40,77 +37,79 @@ class MissingError(UserError):
 
 class Session:
     def __init__(self, archive: Archive, config: CommonSettings) -> None:
-        self.archive, self._config = archive, config
+        self.archive, self._config, self._folder = archive, config, archive.library.folder
+        self._catalog, self._media = self._folder.catalog, Media(config.features.decode_deadline)
         self.note = ""  # on the state of the index
         self._edited_at: float | None = None  # unless the files show every edit
-        self._doubts: tuple[object, list[tuple[float, str, int]]] = (None, [])
-        self._editing, self._sorting, self._decoding = (threading.Lock() for _ in range(3))
-        self._decoder = DecoderProcess(config.features.decode_deadline)
-        self._probe = lru_cache(1000)(self._probe_anew)
-        archive.update_words()
-        archive.captions()
-        archive.videos()
-
-    def status(self) -> Json:
-        name = self.archive.library.path.resolve().name
-        return {"folder": name, "videos": len(self.archive.captions()), "note": self.note}
-
-    def videos(self, page: int, named: str = "") -> Json:
-        named = named.casefold()
-        captions = [each for each in self.archive.captions().values() if named in each.id.casefold()]
-        return _page(
-            captions, page, lambda each: {"video": each.id, "sentence": each.text[:PREVIEW], "duration": each.duration}
+        self._count = lru_cache(8)(
+            lambda rows, _edition, *values: self._catalog.rows(f"SELECT count(*) FROM {rows}", *values)[0][0]
         )
 
+    def status(self) -> Json:
+        self._catalog.catch_up()
+        edition, counted = self._catalog.edition, {"videos": "shown", "doubts": TO_REVIEW, "conflicts": IN_CONFLICT}
+        notes = [self.note, *self._folder.troubles(), "This folder is read-only." * self._folder.is_read_only]
+        about = {"folder": self._folder.path.resolve().name, "note": "\n".join(filter(None, notes)), "edition": edition}
+        return about | {name: self._count(rows, edition) for name, rows in counted.items()}
+
+    def videos(self, page: int, named: str = "") -> Json:
+        if not named:
+            return self._page("video", "shown", "video", page, self._preview)
+        return self._page(
+            "video", "shown WHERE instr(casefold(video), ?)", "video", page, self._preview, as_blob(named.casefold())
+        )
+
+    def conflicts(self, page: int) -> Json:
+        return self._page("r.name", IN_CONFLICT, "r.name", page, self._preview)
+
     def least_confident(self, page: int) -> Json:
-        """Sentences that no person has corrected."""
+        """Sentences that no person has written or confirmed."""
 
-        def item(doubt: tuple[float, str, int]) -> Json:
-            confidence, video, number = doubt
-            sentence = captions[video].timed_sentences[number]
-            timestamp = captions[video].duration and [sentence.start, sentence.end]
-            return {"video": video, "sentence": sentence.text, "timestamp": timestamp, "confidence": confidence}
+        def item(video: bytes, doubt: float, moment: str) -> Json:
+            timestamp, sentence, _, key = json.loads(moment)
+            confidence = None if doubt == NO_CONFIDENCE else doubt
+            return {
+                "video": as_text(video),
+                "sentence": sentence,
+                "timestamp": timestamp,
+                "key": key,
+                "confidence": confidence,
+            }
 
-        with self._sorting:
-            captions = self.archive.captions()
-            if self._doubts[0] is not captions:
-                self._doubts = captions, sorted(doubt for each in captions.values() for doubt in _doubts(each))
-            return _page(self._doubts[1], page, item)
+        return self._page("video, doubt, moment", TO_REVIEW, "doubt, id", page, item)
 
     def search(self, query: str, page: int) -> Json:
-        self.archive.update_words()
-        hits = self.archive.search(query, min(MOST_HITS, 4 * PAGE))
-        return _page(hits, page, lambda hit: asdict(hit) | {"still": self._is_local(hit.video)})
+        self._take_edits()
+        hits = self.archive.search(query, 4 * PAGE)
+        return _paged(
+            len(hits),
+            page,
+            lambda at: (asdict(hit) | {"still": self._is_local(hit.video)} for hit in hits[at : at + PAGE]),
+        )
 
     def caption(self, video: str) -> Json:
-        caption = self._caption(video)
-        confidences = caption.confidences or [None] * len(caption.sentences)
-        sentences = [
-            {"text": text, "start": start, "end": end, "corrected": author == PERSON, "confidence": confidence}
-            for (text, start, end, author), confidence in zip(caption.timed_sentences, confidences, strict=True)
-        ]
+        self._take_edits(video)
+        correction = self._catalog.correction((caption := self._caption(video)).content)
         return {
             "video": video,
-            "timed": caption.duration is not None,
+            "span": None if caption.duration is None else [caption.start, caption.end],
             "provenance": caption.provenance,
-            "sentences": sentences,
+            "sentences": [each._asdict() for each in caption.timed_sentences],
             "speech": caption.speech or [],
+            "conflicts": correction.conflicts if correction else [],
             "reachable": self._place(video) is not None,
+            "pieceSeconds": PIECE_SECONDS,
         }
 
-    def correct(self, video: str, old: tuple[str, float, float] | None, new: tuple[str, float, float] | None) -> Json:
-        with self._editing, self._sorting:
-            caption = self._caption(video)
-            before = next((each for each in caption.timed_sentences if each[:3] == old), None)
-            if old and not before:
-                raise BusyError("This sentence has been changed elsewhere. Open the video again to see it.")
-            if new and caption.duration and new[1] >= (end := caption.start + caption.duration):
-                raise UserError(f"The video ends at {end:.1f} s, so no sentence can start at {new[1]:g} s.")
-            corrected = self.archive.correct(video, before, Sentence(*new) if new else None)
-            self._edited_at = time.monotonic()
-            others = [doubt for doubt in self._doubts[1] if doubt[1] != video]
-            self._doubts = self._doubts[0], sorted(others + _doubts(corrected))
-        return self.caption(video)
+    def correct(self, video: str, edits: Sequence[Edit]) -> Json:
+        """The caption as it is then, and the edits that would undo these."""
+        self._take_edits(video)
+        before = {each.key: each for each in self._caption(video).timed_sentences}
+        after = {each.key: each for each in self._folder.edit(video, edits, refuses_conflicts=True).timed_sentences}
+        self._edited_at = time.monotonic()
+        pairs = ((after.get(key), before.get(key)) for key in before | after)
+        undo = [{"old": old and old._asdict(), "new": new and new._asdict()} for old, new in pairs if old != new]
+        return self.caption(video) | {"undo": undo}
 
     def file(self, video: str) -> tuple[Source, str]:
         """By the id of a caption, so that no request names a path."""
@@ -120,23 +119,23 @@ class Session:
         return place
 
     def still(self, video: str, seconds: float) -> bytes:
-        """The frame at that time on a player's clock, as a JPEG."""
+        """At that time on a player's clock."""
         source, name = self.file(video)
-        with source.lend(name) as path, self._decoding:
-            info = self._probe(path, source.stamp(name))
-            moment = min(max(seconds - self._caption(video).start, 0), info.duration)
-            with closing(self._decoder.frames(path, info, [moment], STILL_SIZE)) as frames:
-                (pixels,) = frames
-        Image.fromarray(pixels).save(buffer := io.BytesIO(), "jpeg", quality=80)
-        return buffer.getvalue()
+        with source.lend(name) as path:
+            return self._media.still(path, seconds - self._caption(video).start)
+
+    def piece(self, video: str, number: int, kind: str) -> bytes:
+        source, name = self.file(video)
+        with source.lend(name) as path:
+            return self._media.piece(path, number, kind)
 
     def keep_up(self, indexes: bool, retry_failed: bool = False) -> NoReturn:
         """On the main thread, where Ray can start and Ctrl-C arrives. Writes edits out, and embeds pictures."""
         threading.Thread(target=self._write_in_pauses, daemon=True).start()
         indexed = None
         while True:
-            if indexes and indexed != (version := self.archive.words.version) and self._edited_at is None:
-                indexed, self.note = version, "Pictures are being indexed. Until then, search may miss some."
+            if indexes and indexed != (edition := self._catalog.edition) and self._edited_at is None:
+                indexed, self.note = edition, "Pictures are being indexed. Until then, search may miss some."
                 try:
                     self.note = self.archive.update_pictures(self._config, retry_failed)
                 except UserError as error:
@@ -146,37 +145,50 @@ class Session:
             time.sleep(1)
 
     def write_edits(self) -> None:
-        with self._editing:
-            if self._edited_at is not None:
-                self.archive.write_files()
-                self._edited_at = None
+        if (edited_at := self._edited_at) is not None:
+            self._folder.export()
+            self._edited_at = None if self._edited_at == edited_at else self._edited_at
 
     def close(self) -> None:
-        self._decoder.close()
-        try:
-            self.write_edits()
-            self.archive.update_words()  # edits to the files may have been taken in since the last query
-        except BusyError:
-            log.info("Your corrections are saved. The run that is working in the folder will put them in its files.")
+        self._media.close()
+        self.write_edits()
 
     def _write_in_pauses(self) -> NoReturn:
+        pause = PAUSE_SECONDS_PER_VIDEO * self._catalog.count()
         while True:
-            time.sleep(PAUSE_SECONDS)
-            if (edited_at := self._edited_at) is None:
-                continue
             try:
-                if time.monotonic() - edited_at > PAUSE_SECONDS_PER_VIDEO * len(self.archive.captions()):
+                self._take_edits(most_others=MOST_WATCHED)
+                if self._edited_at is not None and time.monotonic() - self._edited_at > pause:
                     self.write_edits()
             except UserError as error:  # the corrections are saved, and it is tried again
                 self.note, self._edited_at = str(error), time.monotonic() + 10
+            time.sleep(PAUSE_SECONDS)
+
+    def _take_edits(self, *videos: str, most_others: int = 0) -> None:
+        if self._folder.take_edits(videos, most_others):
+            self._edited_at = time.monotonic()
+
+    def _page(
+        self, columns: str, rows: str, order: str, page: int, describe: Callable[..., Json], *values: bytes
+    ) -> Json:
+        query, total = (
+            f"SELECT {columns} FROM {rows} ORDER BY {order} LIMIT {PAGE} OFFSET ?",
+            self._count(rows, self._catalog.edition, *values),
+        )
+        with self._catalog.connected():
+            return _paged(total, page, lambda at: (describe(*row) for row in self._catalog.rows(query, *values, at)))
+
+    def _preview(self, video: bytes) -> Json:
+        caption = self._caption(as_text(video))
+        return {"video": caption.id, "sentence": caption.text[:PREVIEW], "duration": caption.duration}
 
     def _caption(self, video: str) -> Caption:
-        if (caption := self.archive.captions().get(video)) is None:
+        if (caption := self._catalog.shown(video)) is None:
             raise MissingError("This folder has no caption for that video.")
         return caption
 
     def _place(self, video: str) -> tuple[Source, str] | None:
-        found = self.archive.videos().get(video)
+        found = self.archive.library.video(video)
         return (
             (found.source, found.file)
             if found and found.source and found.file and found.stamp() != UNREADABLE
@@ -185,18 +197,12 @@ class Session:
 
     def _is_local(self, video: str) -> bool:
         """A thumbnail isn't worth a download."""
-        return (found := self.archive.videos().get(video)) is not None and not (found.source and found.source.is_remote)
-
-    def _probe_anew(self, path: Path, _stamp: str) -> VideoInfo:
-        return self._decoder.probe(path)
-
-
-def _doubts(caption: Caption) -> list[tuple[float, str, int]]:
-    return [(value, caption.id, number) for number, value in enumerate(caption.confidences) if value is not None]
+        return (found := self.archive.library.video(video)) is not None and not (
+            found.source and found.source.is_remote
+        )
 
 
-def _page(items: Sequence[Item], page: int, describe: Callable[[Item], Json]) -> Json:
-    pages = max(1, -(-len(items) // PAGE))
+def _paged(total: int, page: int, items_from: Callable[[int], Iterable[Json]]) -> Json:
+    pages = max(1, -(-total // PAGE))
     page = min(max(page, 1), pages)
-    shown = items[(page - 1) * PAGE : page * PAGE]
-    return {"total": len(items), "page": page, "pages": pages, "items": list(map(describe, shown))}
+    return {"total": total, "page": page, "pages": pages, "items": list(items_from((page - 1) * PAGE))}

@@ -1,234 +1,95 @@
-// Whatever comes from the folder enters the page as textContent or as a field's value, never as markup.
+// The lists and the keys. All that is open stands in the address, so that Back and a reload return to it.
 
-const find = (selector, inside = document) => inside.querySelector(selector);
-const copy = (name) => find(`#${name}`).content.firstElementChild.cloneNode(true);
-const token = new URLSearchParams(location.search).get("token");
-const player = find("#player");
+import { address, clock, copy, find, newest, percent, same, say, span } from "./common.js?token={token}";
+import * as editor from "./editor.js?token={token}";
+import { player } from "./player.js?token={token}";
+
 const pager = find("#pager").elements;
-const NOUNS = { videos: "videos", doubts: "sentences, the least confident first", search: "moments, the best first" };
-const NOTHING = {
-  videos: "No video has that name.",
-  doubts: "No sentence has a confidence: the model gave none, or all are corrected.",
-  search: "Nothing was found.",
+const NOUNS = {
+  videos: "videos",
+  doubts: "sentences left to review, the least confident first",
+  conflicts: "videos have a sentence that was changed in two ways",
+  search: "moments, the best first",
 };
+const NOTHING = { videos: "No video has that name.", doubts: "Every sentence is reviewed.", conflicts: "No conflict is left.", search: "Nothing was found." };
 
-let list = { name: "videos", page: 1, query: "" };
-let caption = null;
-let waitingJump = null; // the time to go to once the video has loaded
-const latest = {}; // the last request of each kind, so that a slow answer doesn't replace a newer one
+let state = {};
+let items = [];
+let edition = null;
+let followed = null; // what the last save led to
+let busy = Promise.resolve(); // keys that are typed ahead wait for the save before them
 
-// A byte of a file name that isn't UTF-8 arrives as a lone surrogate, and goes back as that byte.
-function address(path, fields = {}) {
-  const encode = (letter) => letter.isWellFormed() ? encodeURIComponent(letter) : `%${letter.charCodeAt(0).toString(16).slice(2)}`;
-  return `${path}?${Object.entries({ ...fields, token }).map(([name, value]) => `${name}=${[...String(value)].map(encode).join("")}`).join("&")}`;
+// A field is JSON, which can hold a file name that isn't UTF-8.
+function stateInAddress() {
+  const read = (text) => { try { return JSON.parse(text); } catch { return text; } };
+  const kept = Object.fromEntries([...new URLSearchParams(location.hash.slice(1))].map(([name, text]) => [name, read(text)]));
+  return { page: 1, query: "", named: "", ...kept, list: kept.list in NOUNS ? kept.list : "videos" };
 }
 
-async function ask(path, fields, options) {
-  const response = await fetch(address(`api/${path}`, fields), options).catch(() => {
-    throw new Error("The viewer has stopped. Start `pipeline view` again, and open the address that it prints.");
-  });
-  const answer = await response.json().catch(() => ({ error: "Something went wrong. The terminal says what." }));
-  if (!response.ok) throw new Error(answer.error);
-  return answer;
+function go(changes, how = "pushState") {
+  const fields = Object.entries({ ...state, ...changes }).filter(([, value]) => value !== undefined && value !== "");
+  history[how](null, "", `#${new URLSearchParams(fields.map(([name, value]) => [name, JSON.stringify(value)]))}`);
+  return show("video" in changes);
 }
 
-async function newest(kind, path, fields) {
-  const request = (latest[kind] = ask(path, fields));
-  const answer = await request.catch((error) => say(find("#note"), error.message));
-  return latest[kind] === request ? answer : undefined;
-}
-
-function say(element, text) {
-  element.textContent = text ?? "";
-  element.hidden = !text;
-}
-
-function clock(seconds, digits = 1) {
-  const rounded = Number(seconds.toFixed(digits));
-  const [hours, minutes] = [Math.floor(rounded / 3600), Math.floor(rounded / 60) % 60];
-  const rest = (rounded % 60).toFixed(digits).padStart(digits + 3, "0");
-  return hours ? `${hours}:${String(minutes).padStart(2, "0")}:${rest}` : `${minutes}:${rest}`;
-}
-
-function seconds(text) {
-  const written = text.trim().replace(",", ".");
-  if (!/^(\d+:){0,2}(\d+\.?\d*|\.\d+)$/.test(written)) throw new Error(`"${text}" is not a time. Write 75.5 or 1:15.5.`);
-  return written.split(":").reduce((total, part) => 60 * total + Number(part), 0);
-}
-
-const span = (start, end) => `${clock(start)}–${clock(end)}`;
-const percent = (share) => (share == null ? "" : `${Math.round(100 * share)}%`);
-
-// The lists
-
-async function showList(changes = {}) {
-  list = { ...list, ...changes };
-  const { name } = list;
-  for (const tab of document.querySelectorAll("nav button")) {
-    tab.ariaCurrent = tab.dataset.list === name;
-    tab.hidden &&= tab.dataset.list !== name;
+async function show(reopens) {
+  const before = state;
+  state = stateInAddress();
+  const differs = (...names) => names.some((name) => state[name] !== before[name]);
+  if (differs("query")) find("#search input").value = state.query;
+  if (differs("named")) find("#named").value = state.named;
+  if (differs("list", "query")) showItems([]);
+  if (differs("list", "page", "query", "named")) showList().then(() => (find("#items").scrollTop = 0));
+  markOpenItem();
+  if (state.video === undefined) editor.close();
+  else if (reopens || differs("video", "key", "time")) {
+    await editor.open(state.video, state);
+    find("#watch").scrollIntoView({ block: "nearest" });
   }
-  find("#named").hidden = name !== "videos";
-  if (name === "search") say(find("#count"), "Searching…");
-  const answer = await newest("list", name, { page: list.page, q: name === "search" ? list.query : find("#named").value });
+}
+
+async function showList() {
+  const { list, page, query, named } = state;
+  for (const tab of document.querySelectorAll("nav button")) tab.ariaCurrent = tab.dataset.list === list;
+  find("[data-list=search]").hidden = !query;
+  find("#named").hidden = list !== "videos";
+  if (list === "search") say(find("#count"), "Searching…");
+  const answer = await newest("list", list, { page, q: list === "search" ? query : named });
   if (!answer) return;
-  list.page = pager.page.value = answer.page;
+  pager.page.value = answer.page;
   find("#pages").textContent = answer.pages.toLocaleString("en");
   find("#pager").hidden = answer.pages === 1;
   [pager.previous.disabled, pager.next.disabled] = [answer.page === 1, answer.page === answer.pages];
-  say(find("#count"), answer.total ? `${answer.total.toLocaleString("en")} ${NOUNS[name]}` : NOTHING[name]);
-  find("#items").replaceChildren(...answer.items.map(listItem));
-  if ("page" in changes) find("#items").scrollTop = 0;
+  say(find("#count"), answer.total ? `${answer.total.toLocaleString("en")} ${NOUNS[list]}` : NOTHING[list]);
+  showItems(answer.items);
 }
 
-function listItem({ video, sentence, timestamp, duration, score, confidence, still }) {
-  const item = copy("item");
-  find(".name", item).textContent = video;
-  find(".text", item).textContent = sentence;
-  find(".when", item).textContent = timestamp ? span(...timestamp) : duration ? clock(duration) : "";
-  find(".figure", item).textContent = score?.toFixed(3) ?? percent(confidence);
+function showItems(next) {
+  if (!same(items, next)) find("#items").replaceChildren(...(items = next).map(listItem)); // which loses the focus
+  markOpenItem();
+}
+
+const placeOf = ({ video, key, timestamp }) => ({ video, key, time: timestamp?.[0] });
+const openAt = () => items.findIndex((item) => Object.entries(placeOf(item)).every(([name, value]) => state[name] === value));
+const openItem = (item) => item && editor.mayDropEdit() && go(placeOf(item));
+
+function markOpenItem() {
+  const open = openAt();
+  [...find("#items").children].forEach((row, at) => (row.ariaCurrent = at === open));
+}
+
+function listItem(item) {
+  const [row, { video, sentence, timestamp, duration, score, confidence, still }] = [copy("item"), item];
+  find(".name", row).textContent = video;
+  find(".text", row).textContent = sentence;
+  find(".when", row).textContent = timestamp ? span(...timestamp) : duration ? clock(duration) : "";
+  find(".figure", row).textContent = score?.toFixed(3) ?? percent(confidence);
   if (still && timestamp) {
     const time = ((timestamp[0] + timestamp[1]) / 2).toFixed(3);
-    Object.assign(find("img", item), { hidden: false, src: address("still", { video, time }) });
+    Object.assign(find("img", row), { hidden: false, src: address("still", { video, time }) });
   }
-  find("button", item).onclick = () => {
-    for (const other of find("#items").children) other.ariaCurrent = other === item;
-    openVideo(video, timestamp?.[0]);
-  };
-  return item;
-}
-
-// The player
-
-async function openVideo(video, start) {
-  if (!mayDropEdit()) return;
-  const answer = await newest("video", "caption", { video });
-  if (!answer) return;
-  if (video !== caption?.video) {
-    find("#title").textContent = video;
-    find("#still").hidden = true;
-    waitingJump = null;
-    player.hidden = !answer.reachable;
-    say(find("#trouble"), answer.reachable ? "" : "This video is not where it was captioned. Start the viewer with --videos to play it.");
-    if (answer.reachable) player.src = address("video", { video });
-    else player.pause();
-  }
-  find("#watch").hidden = false;
-  showCaption(answer);
-  find("#watch").scrollIntoView({ block: "nearest" });
-  if (start !== undefined) jump(start);
-}
-
-function jump(time) {
-  const isLoading = !player.hidden && player.readyState === player.HAVE_NOTHING;
-  waitingJump = isLoading ? time : null;
-  if (player.hidden) {
-    if (caption.reachable) showStill(time);
-  } else if (!isLoading) {
-    player.currentTime = time;
-    player.play().catch(() => {}); // the browser may want a click first
-  }
-  follow(time);
-}
-
-function showStill(time) {
-  const said = caption.sentences[sentenceAt(time)];
-  const middle = said ? (said.start + said.end) / 2 : time;
-  Object.assign(find("#still"), { hidden: false, src: address("still", { video: caption.video, time: middle.toFixed(3) }) });
-}
-
-function cannotPlay() {
-  player.pause();
-  player.hidden = true;
-  say(find("#trouble"), "Your browser can't play this format, so a frame of each sentence is shown.");
-  jump(waitingJump ?? player.currentTime);
-}
-
-// A player may land a moment before the time that it was sent to.
-const sentenceAt = (time) => caption.sentences.findLastIndex(({ start, end }) => start <= time + 0.01 && time <= end);
-
-function follow(time) {
-  const [box, current] = [find("#sentences"), caption.timed ? sentenceAt(time) : -1];
-  [...box.children].forEach((row, number) => {
-    const arrives = number === current && row.ariaCurrent !== "true";
-    row.ariaCurrent = number === current;
-    if (arrives && !find(".editor")) box.scrollTo({ top: row.offsetTop - box.clientHeight / 3, behavior: "smooth" });
-  });
-}
-
-function showCaption(answer) {
-  caption = answer;
-  find("#provenance").textContent = caption.provenance;
-  find("#sentences").replaceChildren(...caption.sentences.map(sentenceRow));
-  if (!player.hidden) follow(player.currentTime);
-}
-
-function sentenceRow(said, number) {
-  const row = copy("sentence");
-  const heard = caption.speech.filter(([, start, end]) => said.start <= (start + end) / 2 && (start + end) / 2 < said.end);
-  find(".when", row).textContent = caption.timed ? span(said.start, said.end) : "";
-  find(".text", row).textContent = said.text;
-  say(find("q", row), heard.map(([words]) => words).join(" "));
-  find(".figure", row).textContent = said.corrected ? "corrected" : percent(said.confidence);
-  find(".jump", row).onclick = () => jump(said.start);
-  find(".edit", row).onclick = () => edit(number);
+  find("button", row).onclick = () => openItem(item);
   return row;
-}
-
-// Corrections
-
-const isEditing = () => [...(find(".editor form")?.elements ?? [])].some((field) => field.type !== "button" && field.type !== "submit" && field.value !== field.defaultValue);
-const mayDropEdit = () => !isEditing() || confirm("Drop the edit that you haven't saved?");
-
-// A number past the last sentence adds one.
-function edit(number) {
-  if (!mayDropEdit()) return;
-  showCaption(caption);
-  const [editor, old, { video }] = [copy("editor"), caption.sentences[number], caption];
-  const form = find("form", editor);
-  const fields = form.elements;
-  const now = player.hidden ? 0 : player.currentTime;
-  fields.text.defaultValue = old?.text ?? "";
-  fields.start.defaultValue = clock(old?.start ?? now, 3);
-  fields.end.defaultValue = clock(old?.end ?? (caption.timed ? Math.min(now + 5, player.duration || Infinity) : 1), 3);
-  find(".times", editor).hidden = !caption.timed;
-  fields.delete.hidden = !old;
-
-  async function save(written) {
-    fields.save.disabled = fields.delete.disabled = true;
-    try {
-      const body = JSON.stringify({ old, new: written() });
-      const headers = { "Content-Type": "application/json" };
-      const answer = await ask("corrections", { video }, { method: "POST", headers, body });
-      if (editor.isConnected) showCaption(answer);
-      showList();
-    } catch (error) {
-      say(editor.isConnected ? find(".error", editor) : find("#note"), error.message);
-    }
-    fields.save.disabled = fields.delete.disabled = false;
-  }
-
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    save(() => ({ text: fields.text.value, start: seconds(fields.start.value), end: seconds(fields.end.value) }));
-  };
-  form.onkeydown = (event) => {
-    if (event.isComposing) return;
-    if (event.key === "Escape") showCaption(caption);
-    if (event.key === "Enter" && event.target === fields.text) {
-      event.preventDefault();
-      fields.save.click();
-    }
-  };
-  fields.cancel.onclick = () => showCaption(caption);
-  fields.delete.onclick = () => confirm("Delete this sentence?") && save(() => null);
-  for (const button of form.querySelectorAll("[data-now]")) {
-    button.disabled = player.hidden;
-    button.onclick = () => (fields[button.dataset.now].value = clock(player.currentTime, 3));
-  }
-  if (old) find("#sentences").children[number].replaceWith(editor);
-  else find("#sentences").append(editor);
-  fields.text.focus();
 }
 
 async function showStatus() {
@@ -237,29 +98,70 @@ async function showStatus() {
   document.title = `${answer.folder} · videoprose`;
   find("#folder").textContent = answer.folder;
   say(find("#note"), answer.note);
+  for (const list of ["doubts", "conflicts"]) find(`[data-list=${list}] span`).textContent = answer[list].toLocaleString("en");
+  find("[data-list=conflicts]").hidden = !answer.conflicts && state.list !== "conflicts";
+  if (edition !== null && edition !== answer.edition) (editor.refresh(), state.list === "search" || showList());
+  edition = answer.edition;
 }
 
-for (const tab of document.querySelectorAll("nav button")) tab.onclick = () => showList({ name: tab.dataset.list, page: 1 });
+// In the list of what is left, a sentence that is dealt with gives way to the next.
+async function afterSave({ detail: { video, key, isUndo } }) {
+  const open = openAt();
+  showStatus();
+  await showList();
+  if (isUndo) await go({ video, key, time: undefined }, video === state.video ? "replaceState" : "pushState");
+  else if (state.list === "doubts" && open >= 0 && openAt() < 0 && !items.some((each) => each.key === state.key && each.video === video)) {
+    await openItem(items[Math.min(open, items.length - 1)]);
+  }
+}
+
+function act(name) {
+  busy = busy.then(async () => {
+    const isSaved = await editor.actions[name]();
+    if (isSaved && name === "confirm" && state.list !== "doubts") editor.step(1);
+    await followed;
+  });
+}
+
+editor.saved.addEventListener("saved", (event) => (followed = afterSave(event)));
+
+const KEYS = {
+  j: () => editor.step(1),
+  k: () => editor.step(-1),
+  n: () => openItem(items[openAt() + 1]),
+  p: () => openItem(items[openAt() - 1]),
+  " ": () => (player.paused ? player.play().catch(() => {}) : player.pause()),
+  "/": () => find("#search input").select(),
+};
+for (const button of document.querySelectorAll("[data-action]")) {
+  button.onclick = () => act(button.dataset.action);
+  KEYS[find("kbd", button).textContent] = () => editor.caption && act(button.dataset.action);
+}
+
+addEventListener("keydown", (event) => {
+  const isUndo = (event.ctrlKey || event.metaKey) && event.key === "z";
+  const isChord = event.metaKey || (event.ctrlKey && !event.altKey); // with both, it may be AltGr typing [
+  const press = isUndo ? KEYS.u : !isChord && !event.repeat && KEYS[event.key.toLowerCase()];
+  if (!press || event.target.closest("input, textarea, .editor") || (event.key === " " && event.target.matches("video, :focus-visible"))) return;
+  event.preventDefault();
+  press();
+});
+
+for (const tab of document.querySelectorAll("nav button")) tab.onclick = () => go({ list: tab.dataset.list, page: 1 });
 find("#search").onsubmit = (event) => {
   event.preventDefault();
-  showList({ name: "search", page: 1, query: event.target.elements.q.value });
+  go({ list: "search", page: 1, query: event.target.elements.q.value });
+  event.target.elements.q.blur();
   find("#browse").scrollIntoView({ block: "nearest" });
 };
 find("#pager").onsubmit = (event) => {
   event.preventDefault();
-  showList({ page: pager.page.value });
+  go({ page: Number(pager.page.value) });
 };
-find("#named").oninput = () => showList({ page: 1 });
-pager.previous.onclick = () => showList({ page: list.page - 1 });
-pager.next.onclick = () => showList({ page: list.page + 1 });
-find("#add").onclick = () => edit(caption.sentences.length);
-player.ontimeupdate = () => player.hidden || follow(waitingJump ?? player.currentTime);
-player.onerror = cannotPlay;
-player.onloadedmetadata = () => {
-  if (!player.videoWidth) cannotPlay(); // it knows the sound's format, and not the picture's
-  else if (waitingJump !== null) jump(waitingJump);
-};
-window.onbeforeunload = (event) => void (isEditing() && event.preventDefault());
-showList();
+find("#named").oninput = ({ target }) => go({ page: 1, named: target.value }, "replaceState");
+pager.previous.onclick = () => go({ page: Number(pager.page.value) - 1 });
+pager.next.onclick = () => go({ page: Number(pager.page.value) + 1 });
+addEventListener("popstate", () => (editor.mayDropEdit() ? show() : go({})));
+show();
 showStatus();
-setInterval(showStatus, 5000);
+setInterval(showStatus, 3000);

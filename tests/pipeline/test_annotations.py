@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from videoprose.common.errors import UserError
 from videoprose.common.files import write_text
 from videoprose.pipeline.inputs import documents
-from videoprose.pipeline.inputs.annotations import Annotation, read_annotations
+from videoprose.pipeline.inputs.annotations import read_annotations
 from videoprose.pipeline.inputs.predictions import pair_up, read_predictions
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.writers import WRITERS
+from videoprose.pipeline.outputs.writers import WRITERS, Added
 
 
 def saved(folder, name, content):
@@ -259,14 +259,19 @@ def test_a_file_past_the_limit_is_refused_unread_and_200_000_captions_are_within
 def test_our_own_files_read_back_unchanged_and_hold_no_formula(tmp_path_factory, texts):
     folder = tmp_path_factory.mktemp("out")
     for name, render in WRITERS.items():
-        write_text(folder / name, render([Caption(video, (text,), 1.0) for video, text in texts.items()]))
-    assert read_annotations([folder / "captions.csv"]) == [Annotation(*pair, None, True) for pair in texts.items()]
+        write_text(
+            folder / name,
+            "".join(render([Caption(video, duration=1.0).saying([text]) for video, text in texts.items()], Added())),
+        )
+    assert [each[:4] for each in read_annotations([folder / "captions.csv"])] == [
+        (*pair, None, True) for pair in texts.items()
+    ]
     for name in WRITERS:
         assert {video: each.sentences for video, each in read_predictions(folder / name).items()} == {
             video: [text] for video, text in texts.items()
         }
     with (folder / "captions.csv").open(encoding="utf-8-sig", newline="") as file:
-        assert not any(cell[0] in "=+-@" for row in csv.reader(file) for cell in row)
+        assert not any(cell.startswith(tuple("=+-@")) for row in csv.reader(file) for cell in row)
 
 
 def test_predictions_meet_references_however_ids_are_spelt_and_only_in_their_split(tmp_path):

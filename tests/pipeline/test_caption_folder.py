@@ -9,7 +9,7 @@ from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolde
 
 
 def write(folder, names, sentence="A wall.", prune=False):
-    captions = [Caption(name, (sentence,), 2.0, model="M", file=f"{name}.mp4") for name in names]
+    captions = [Caption(name, duration=2.0, model="M", file=f"{name}.mp4").saying([sentence]) for name in names]
     CaptionFolder(folder).write(captions, prune=prune)
 
 
@@ -37,8 +37,8 @@ def test_names_that_a_spreadsheet_would_change_keep_their_extension_and_the_long
     assert (tmp_path / f"subtitles/{'x' * 251}.vtt").exists()
 
 
-@pytest.mark.parametrize("name", ["captions.csv", "captions.json"])
-def test_both_outputs_read_back_as_model_labelled_annotations(name, tmp_path):
+@pytest.mark.parametrize("name", ["captions.csv", "paragraphs.csv", "captions.json"])
+def test_the_outputs_read_back_as_model_labelled_annotations(name, tmp_path):
     write(tmp_path, "a")
     assert [each[:4] for each in read_annotations([tmp_path / name])] == [("a", "A wall.", None, True)]
 

@@ -7,58 +7,14 @@ import tarfile
 from dataclasses import replace
 from pathlib import Path
 
-import pysubs2
 import pytest
+from support.folders import FIRST, SECOND, Folder, caption
 from support.projects import read_lines
 
-from videoprose.pipeline.inputs.annotations import read_annotations
-from videoprose.pipeline.outputs.caption import Caption, Sentence
+from videoprose.pipeline.outputs.caption import Sentence
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 
-FIRST, SECOND = "A man paints a wall.", "Then he sweeps the floor."
 EDITABLE = ["captions.csv", "captions.json", "subtitles/a.srt", "subtitles/a.vtt"]
-
-
-def caption(name, sentences=(FIRST, SECOND), content=None, model="M"):
-    stretches = tuple((at / len(sentences), (at + 1) / len(sentences)) for at in range(len(sentences)))
-    return Caption(name, tuple(sentences), 12.0, None, stretches, model, f"{name}.mp4", fingerprint=content or name)
-
-
-class Folder:
-    def __init__(self, path):
-        self.path = path
-
-    def write(self, *captions, prune=True):
-        captions = [caption(each) if isinstance(each, str) else each for each in captions or "ab"]
-        CaptionFolder(self.path).write(captions, prune=prune)
-
-    def read(self, name):
-        return (self.path / name).read_bytes().decode()
-
-    def save(self, name, text):
-        (self.path / name).write_bytes(text.encode())
-
-    def edit(self, name, old, new):
-        assert old in self.read(name)
-        self.save(name, self.read(name).replace(old, new, 1))
-
-    def rows(self):
-        return {row["video"]: row for row in csv.DictReader(io.StringIO(self.read("captions.csv")[1:], newline=""))}
-
-    def said(self, video="a"):
-        """Each sentence and its times, once all four outputs agree on them."""
-        said = [(each["sentence"], *each["timestamp"]) for each in self.results()[video]]
-        assert self.rows()[video]["caption"] == " ".join(text for text, _, _ in said)
-        for suffix in ("srt", "vtt"):
-            cues = pysubs2.load(str(self.path / f"subtitles/{video}.{suffix}"))
-            assert [(cue.text, cue.start / 1000, cue.end / 1000) for cue in cues] == said
-        return said
-
-    def texts(self, video="a"):
-        return [text for text, _, _ in self.said(video)]
-
-    def results(self):
-        return json.loads(self.read("captions.json"))["results"]
 
 
 @pytest.fixture
@@ -73,33 +29,15 @@ def test_an_edit_reaches_every_output_with_its_author_and_can_be_edited_again_an
     folder.write()
     assert folder.said() == [("A man paints a door.", 0, 6), (SECOND, 6, 12)]
     assert [each["author"] for each in folder.results()["a"]] == ["person", "M"]
-    assert folder.rows()["a"]["provenance"] == "corrected by a person; the rest by M"
+    assert folder.cells("provenance") == ["corrected by a person", "model-labelled by M"]
     assert "Cues by a person: 1\n" in folder.read("subtitles/a.vtt")
-    assert [each.model_labelled for each in read_annotations([folder.path / "captions.csv"])] == [False, True]
     folder.edit(name, "A man paints a door.", "Nobody is here.")
     folder.write()
     assert folder.texts() == ["Nobody is here.", SECOND]
-    folder.edit(name, "Nobody is here.", FIRST)
+    folder.edit("captions.csv", "Nobody is here.", FIRST)
     folder.write()
-    assert (folder.texts(), folder.rows()["a"]["provenance"]) == ([FIRST, SECOND], "model-labelled by M")
+    assert (folder.texts(), folder.cells("provenance")) == ([FIRST, SECOND], ["model-labelled by M"] * 2)
     assert "warning" not in caplog.text.lower()
-
-
-@pytest.mark.parametrize(
-    ("paragraph", "said"),
-    [
-        (SECOND, [(SECOND, 6, 12)]),
-        (f"Slowly, {FIRST} {SECOND}", [(f"Slowly, {FIRST}", 0, 6), (SECOND, 6, 12)]),
-        (f"It is dawn. {FIRST} {SECOND}", [("It is dawn.", 0, 6), (FIRST, 0, 6), (SECOND, 6, 12)]),
-        (f"{FIRST} He sits. He naps.", [(FIRST, 0, 6), ("He sits.", 6, 9), ("He naps.", 9, 12)]),
-        ("Mr. Li, e.g. a painter, works", [("Mr. Li, e.g. a painter, works", 0, 12)]),
-        (f"{SECOND} {FIRST}", [(SECOND, 0, 6), (FIRST, 0, 6)]),
-    ],
-)
-def test_a_rewritten_paragraph_keeps_the_times_of_what_it_keeps(folder, paragraph, said):
-    folder.edit("captions.csv", f"{FIRST} {SECOND}", paragraph)
-    folder.write()
-    assert folder.said() == said
 
 
 def test_new_times_from_one_file_and_new_words_from_another_make_one_sentence(folder):
@@ -116,7 +54,7 @@ def test_two_edits_of_a_sentence_are_both_kept_and_reported_until_one_is_removed
     folder.edit("captions.csv", "wall", "door")
     folder.edit("subtitles/a.srt", "wall", "fence")
     folder.edit("subtitles/a.vtt", "wall", "fence")
-    both = ["A man paints a fence.", "A man paints a door."]
+    both = ["A man paints a door.", "A man paints a fence."]
     for _ in range(2):
         caplog.clear()
         folder.write()
@@ -129,24 +67,33 @@ def test_two_edits_of_a_sentence_are_both_kept_and_reported_until_one_is_removed
     assert not (folder.path / "conflicts.jsonl").exists()
 
 
-def test_a_table_that_stayed_open_loses_no_video_and_no_correction(folder, caplog):
+def test_a_table_that_stayed_open_loses_no_video_and_no_correction(folder):
     opened = folder.read("captions.csv")
     folder.edit("subtitles/a.srt", "floor", "stairs")
     folder.write(*"abcd")
     for word in ("dor", "door"):
         folder.save("captions.csv", opened.replace("wall", word, 1))
         folder.write(*"abcd")
-    assert list(folder.rows()) == list("abcd")
+    assert list(folder.paragraphs()) == list("abcd")
     assert folder.texts() == ["A man paints a door.", "Then he sweeps the stairs."]
-    assert "older copy" in caplog.text
 
 
-def test_two_copies_of_the_table_that_differ_in_a_word_conflict(folder):
+@pytest.mark.parametrize("name", EDITABLE[1:])
+def test_a_stale_copy_of_a_file_without_keys_undoes_nothing(folder, name, caplog):
+    stale = folder.read(name)
+    folder.edit("captions.csv", "wall", "door")
+    folder.write()
+    folder.save(name, stale)
+    folder.write()
+    assert (folder.texts()[0], "older copy" in caplog.text) == ("A man paints a door.", True)
+
+
+def test_a_copy_that_lacks_another_copys_edits_conflicts_with_it(folder):
     opened = folder.read("captions.csv")
-    for word in ("door", "fence"):
-        folder.save("captions.csv", opened.replace("wall", word, 1))
+    for saved in (opened.replace("wall", "door", 1).replace("floor", "yard", 1), opened.replace("wall", "fence", 1)):
+        folder.save("captions.csv", saved)
         folder.write()
-    assert folder.texts() == ["A man paints a door.", "A man paints a fence.", SECOND]
+    assert folder.texts() == ["A man paints a door.", "A man paints a fence.", "Then he sweeps the yard."]
 
 
 def test_a_correction_follows_the_content_and_not_the_name(folder, caplog):
@@ -155,24 +102,24 @@ def test_a_correction_follows_the_content_and_not_the_name(folder, caplog):
     assert [folder.texts(name)[0] for name in ("a.mp4", "a.mov")] == ["A man paints a door.", FIRST]
     assert not (folder.path / "subtitles/a.srt").exists()
     folder.write(caption("a.mp4", ["A dog barks."], content="new"))
-    assert (folder.texts("a.mp4"), "were for the content that was replaced" in caplog.text) == (["A dog barks."], True)
+    assert (folder.texts("a.mp4"), "were for content that is no longer here" in caplog.text) == (["A dog barks."], True)
     assert "A man paints a door." in folder.read("conflicts.jsonl")
     folder.write(caption("found", content="a"))
     assert folder.texts("found")[0] == "A man paints a door."
     folder.write("c")
-    assert (list(folder.rows()), folder.texts("found")[0]) == (["c", "found"], "A man paints a door.")
+    assert (list(folder.paragraphs()), folder.texts("found")[0]) == (["c", "found"], "A man paints a door.")
 
 
 def test_another_model_writes_around_a_correction_and_an_interruption_shrinks_nothing(folder):
     folder.edit("captions.csv", "wall", "door")
     folder.write(caption("a", ["One.", "Two.", "Three.", "Four."], model="N"), prune=False)
     assert folder.texts() == ["A man paints a door.", "Three.", "Four."]
-    assert folder.rows()["b"]["provenance"] == "model-labelled by M"
+    assert folder.cells("provenance", "b")[0] == "model-labelled by M"
 
 
 def test_a_correction_moves_with_the_players_clock(folder):
     folder.edit("subtitles/a.srt", "wall", "door")
-    folder.write(replace(caption("a"), start=5))
+    folder.write(caption("a", start=5))
     assert folder.said() == [("A man paints a door.", 5, 11), (SECOND, 11, 17)]
 
 
@@ -180,9 +127,9 @@ def test_a_spreadsheets_export_changes_only_what_was_typed(tmp_path):
     names, folder = ["007", "#REF!", " a", "=b"], Folder(tmp_path)
     captions = [caption(name, ["-5 °C, 寒い.", SECOND]) for name in names]
     folder.write(*captions)
-    rows = [{**row, 'who, "when"': "Ann" * (at == 1), "todo": ""} for at, row in enumerate(folder.rows().values())]
-    rows[2]["caption"] = rows[2]["caption"].replace("floor", "yard")
-    rows[3]["caption"] = "#NAME?"
+    rows = [{**row, 'who, "when"': "Ann" * (at == 1), "todo": ""} for at, row in enumerate(folder.sheet().rows)]
+    rows[1]["caption"] = rows[1]["caption"].replace("floor", "yard")
+    rows[6]["caption"] = "#NAME?"
     writer = csv.DictWriter(saved := io.StringIO(), list(reversed(rows[0])), delimiter=";")
     writer.writeheader()
     writer.writerows([*reversed(rows), {"video": "lost", "caption": "Typed by hand."}])
@@ -192,18 +139,9 @@ def test_a_spreadsheets_export_changes_only_what_was_typed(tmp_path):
     assert [(each.id, each.text) for each in CaptionFolder(tmp_path).corrections()] == [
         (" a", "-5 °C, 寒い. Then he sweeps the yard.")
     ]
-    assert [(row['who, "when"'], row["todo"]) for row in folder.rows().values()][:2] == [("", ""), ("Ann", "")]
+    assert [(row['who, "when"'], row["todo"]) for row in folder.sheet().rows][:2] == [("", ""), ("Ann", "")]
     folder.write(*captions, "lost")
-    assert (folder.texts("lost"), len(folder.read("captions.csv").splitlines())) == (["Typed by hand."], 6)
-
-
-def test_clearing_the_provenance_makes_a_row_the_persons(folder):
-    folder.edit("captions.csv", "model-labelled by M", "")
-    folder.write(*(caption(name, ["Other words."]) for name in "ab"))
-    assert [(row["caption"], row["provenance"]) for row in folder.rows().values()] == [
-        (f"{FIRST} {SECOND}", "corrected by a person"),
-        ("Other words.", "model-labelled by M"),
-    ]
+    assert (folder.texts("lost").count("Typed by hand."), folder.read("captions.csv").count("Typed by hand.")) == (1, 1)
 
 
 @pytest.mark.parametrize(
@@ -212,6 +150,10 @@ def test_clearing_the_provenance_makes_a_row_the_persons(folder):
         ("captions.csv", b"wall", b"caf\xe9"),
         ("captions.csv", b"wall", b'"wall'),
         ("captions.csv", b"caption,", b"text,"),
+        ("captions.csv", b'"6.0"', b'"1e308"'),
+        ("captions.csv", b",key", b",lock"),
+        ("paragraphs.csv", b"wall", b"door"),
+        ("captions.json", b"6.0", b"1e308"),
         ("captions.json", b"wall.", b'wall"'),
         ("subtitles/a.srt", b"06,000 -->", b"06,000 ->"),
         ("subtitles/a.vtt", b"00:00:12.000", b"00:00:02.000"),
@@ -230,7 +172,7 @@ def test_styling_is_no_edit_and_the_file_that_had_it_is_kept(folder):
     styled = folder.read("subtitles/a.srt").replace("a wall", "\n<i>a wall</i>").replace("\n", "\r\n")
     folder.save("subtitles/a.srt", styled)
     folder.write()
-    assert folder.rows()["a"]["provenance"] == "model-labelled by M"
+    assert folder.cells("provenance")[0] == "model-labelled by M"
     assert [path.read_bytes() for path in folder.path.glob(".videoprose/edited/*/*/a.srt")] == [styled.encode()]
 
 
@@ -247,6 +189,7 @@ def test_a_damaged_journal_of_corrections_is_mended_from_what_was_shown(folder, 
     folder.edit("captions.csv", "wall", "door")
     folder.write()
     folder.edit(".videoprose/corrections.jsonl", "door", "doer")
+    (folder.path / ".videoprose/catalog.sqlite").unlink()
     folder.write()
     assert (folder.texts()[0], "is damaged" in caplog.text) == ("A man paints a door.", True)
 
@@ -260,7 +203,7 @@ def test_a_program_reads_and_corrects_a_folder_without_a_model(folder):
     assert late.sentences == ("A door.", "A gate.", "He leaves.")
     assert CaptionFolder(folder.path).captions()["a"] == late
     CaptionFolder(folder.path).write()
-    assert folder.said() == [("A door.", 0, 4), ("A gate.", 0, 6), ("He leaves.", 10, 12)]
+    assert folder.said() == [("A door.", 0, 4), ("A gate.", 0, 4), ("He leaves.", 10, 12)]
 
 
 def released(path, part):
@@ -272,7 +215,7 @@ def test_a_released_folder_is_taken_in_whole_even_without_its_model(tmp_path):
     released(tmp_path, "caption_folders")
     folder = Folder(tmp_path / "corrected")
     CaptionFolder(folder.path).write()
-    assert [path.name for path in folder.path.glob("*.csv")] == ["captions.csv"]
+    assert sorted(path.name for path in folder.path.glob("*.csv")) == ["captions.csv", "paragraphs.csv"]
     assert folder.said("v09") == [
         ("A red wall fills the view.", 0, 1.44),
         ("A cloud crosses the red floor.", 1.44, 2.4),
@@ -318,10 +261,10 @@ def test_an_edit_to_a_released_run_is_taken_in_though_other_captions_replace_it(
     released(tmp_path, "sfg")
     folder = Folder(tmp_path / "sfg/05_captions")
     contents = {each["id"]: each["fingerprint"] for each in read_lines(tmp_path / "sfg/01_raw_videos/manifest.jsonl")}
-    captions = [replace(caption(each, ["One.", "Two."], contents[each]), duration=2.4) for each in folder.rows()]
+    captions = [caption(each, ["One.", "Two."], contents[each], duration=2.4) for each in folder.results()]
     folder.edit("captions.csv", "wall", "door")
     CaptionFolder(folder.path, of_run=True).write(captions)
-    assert [row["caption"] for row in folder.rows().values()] == ["A red door fills the view. Two.", *["One. Two."] * 2]
+    assert list(folder.paragraphs().values()) == ["A red door fills the view. Two.", *["One. Two."] * 2]
 
 
 def test_an_earlier_models_rows_in_a_released_table_dont_pass_for_a_persons(tmp_path):

@@ -165,9 +165,9 @@ def test_the_quick_status_reads_no_journal_until_a_file_changes(finished, touche
         (finished / "pipeline.yaml").rename(finished / "aside.yaml")  # so that the last run's settings are recalled
         assert finished.status() == quick
         (finished / "aside.yaml").rename(finished / "pipeline.yaml")
-    (finished / "artifacts/.standing.json").rename(finished / "aside")
+    (finished / "artifacts/.stamps.json").rename(finished / "aside")
     assert quick == finished.status()
-    (finished / "aside").rename(finished / "artifacts/.standing.json")
+    (finished / "aside").rename(finished / "artifacts/.stamps.json")
     with next(finished.root.glob(touched)).open("a") as file:
         file.write("v00,train,More.\n")
     assert set(kinds(finished.status()).values()) != {"done"}

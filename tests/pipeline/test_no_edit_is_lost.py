@@ -1,18 +1,18 @@
-"""Random sequences of edit, add, rename, replace, rerun and interrupt. Every edit holds a word of its own."""
+"""Random sequences of what people do to a folder, and in a sheet. Every edit holds a word of its own."""
 
-import csv
-import io
+import copy
 import json
+import os
 import random
 import re
+from collections import defaultdict
 from contextlib import suppress
 from itertools import count
 from unittest import mock
 
 import pytest
+from support.folders import Sheet
 
-from videoprose.pipeline.engine.journal import Journal
-from videoprose.pipeline.outputs import written_files
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 
@@ -27,19 +27,14 @@ class People:
         self.edits = {}  # each word's content
         self.retracted = set()  # words that a person saw and wrote over
         self.unread = {}  # by file: the words that no command has had the chance to see
-        self.opened = None
+        self.opened = self.stale = None
+        self.ever_saved, self.last_saved = defaultdict(set), {}  # by a row's key
 
     def captions(self):
         stems = [file.split(".")[0] for file in self.videos]
         return [
-            Caption(
-                stem if stems.count(stem) == 1 else file,
-                tuple(f"The {content} clip, part {at} of {self.model}, of {content}." for at in range(self.model)),
-                6.0,
-                stretches=tuple((at / self.model, (at + 1) / self.model) for at in range(self.model)),
-                model=f"M{self.model}",
-                file=file,
-                fingerprint=content,
+            Caption(stem if stems.count(stem) == 1 else file, (), 6.0, 0, f"M{self.model}", file, content).saying(
+                [f"The {content} clip, part {at} of {self.model}, of {content}." for at in range(self.model)]
             )
             for stem, (file, content) in zip(stems, self.videos.items(), strict=True)
         ]
@@ -49,7 +44,7 @@ class People:
 
     def edited(self, name, text, rewrite):
         """One of the file's sentences gains a word, or is written anew."""
-        if not (sentences := list(re.finditer(r"(?:The|New) (\w+) [^.]*\.", text))):
+        if not (sentences := list(re.finditer(r"(?:The|New) (\w+) [^.\"\n]*\.", text))):
             return text
         found, word = self.rng.choice(sentences), f"edit{next(self.numbers)}x"
         self.edits[word] = found[1]
@@ -60,19 +55,79 @@ class People:
         return text[: found.start()] + new + text[found.end() :]
 
     def edit(self):
-        kind = self.rng.choice(["*.csv", "*.json", "subtitles/*.srt", "subtitles/*.vtt"])
+        kind = self.rng.choice([TABLE, "*.json", "subtitles/*.srt", "subtitles/*.vtt"])
         if paths := sorted(self.path.glob(kind)):
             name = self.rng.choice(paths).relative_to(self.path).as_posix()
             (self.path / name).write_bytes(self.edited(name, self.read(name), self.rng.random() < 0.3).encode())
+            self.note_the_table()
 
     def open_the_table(self):
-        self.opened = self.read(TABLE)
+        self.opened = Sheet(self.path / TABLE)
 
-    def save_the_open_table(self):
-        self.retracted |= self.unread.pop(TABLE, set()) - set(MARK.findall(self.opened))  # the spreadsheet's doing
-        self.opened = self.edited(TABLE, self.opened, rewrite=False)
-        self.unread[TABLE] |= set(MARK.findall(self.opened))
-        (self.path / TABLE).write_bytes(self.opened.encode())
+    def copy_the_open_table(self):
+        self.stale = copy.deepcopy(self.opened)
+
+    def save_the_stale_copy(self):
+        self.save(self.stale, self.stale.rows)
+
+    def save(self, sheet, rows):
+        held = set(MARK.findall(str(rows)))
+        self.retracted |= self.unread.get(TABLE, set()) - held  # the spreadsheet's doing
+        self.unread[TABLE] = held
+        sheet.save(rows)
+        self.note_the_table()
+
+    def note_the_table(self):
+        """A row that is saved with other new words is a second thought, even if it comes from another copy."""
+        now = defaultdict(set)
+        for row in Sheet(self.path / TABLE).rows:
+            now[row["key"]] |= set(MARK.findall(row["caption"])) or ({"emptied"} if not row["caption"] else set())
+        for key, words in now.items():
+            if words - self.ever_saved[key]:
+                self.retracted |= self.last_saved.get(key, set()) - words
+            self.ever_saved[key] |= words
+        self.last_saved |= now
+
+    def work_in_the_open_table(self):
+        rows = self.opened.rows
+        shown = rows
+        if filled := [at for at, row in enumerate(rows) if row["caption"]]:
+            at = self.rng.choice(filled)
+            video, content, word = rows[at]["video"], rows[at]["caption"].split()[1], f"edit{next(self.numbers)}x"
+            action = self.rng.choice(
+                [self.amend, self.retype, self.split, self.join, self.paste, self.delete, self.sort]
+            )
+            print(action.__name__, rows[at], word)
+            action(rows, at, content, word)
+            self.edits |= {word: content} if word in str(rows) else {}
+            shown = [row for row in rows if row["video"] == video] if self.rng.random() < 0.2 else rows  # a filter
+        self.save(self.opened, shown)
+
+    def amend(self, rows, at, _, word):
+        rows[at]["caption"] = f"{rows[at]['caption'].rstrip('.')} {word}."
+
+    def retype(self, rows, at, _, word):
+        rows[at]["caption"] = f"{rows[at]['caption'].lower().replace('.', '').replace(',', '')} {word}"
+
+    def split(self, rows, at, content, word):
+        first, second = rows[at]["caption"].split()[:3], rows[at]["caption"].split()[3:]
+        parts = (f"{' '.join(first)} {word}.", f"New {content} {' '.join(second).rstrip('.')} {word}.")
+        rows[at : at + 1] = (rows[at] | {"caption": each} for each in parts)
+
+    def join(self, rows, at, content, word):
+        if rows[at + 1 :] and rows[at + 1]["caption"].split()[1:2] == [content]:
+            rows[at]["caption"] = f"{rows[at]['caption'].rstrip('.')} {word} and {rows[at + 1]['caption']}"
+            rows[at + 1]["caption"] = ""
+
+    def paste(self, rows, at, content, word):
+        rows.insert(self.rng.randrange(len(rows) + 1), rows[at] | {"caption": f"New {content} {word}."})
+
+    def delete(self, rows, at, *_):
+        self.retracted |= set(MARK.findall(rows[at]["caption"]))
+        rows[at]["caption"] = ""
+
+    def sort(self, rows, *_):
+        self.rng.shuffle(rows)
 
     def add_or_replace(self):
         file = self.rng.choice(["a.mp4", "a.mov", "b.mp4", "c.mp4"])
@@ -104,22 +159,23 @@ class People:
 
             return call
 
-        with (
-            mock.patch.object(Journal, "add", dying(Journal.add)),
-            mock.patch.object(written_files, "write_text", dying(written_files.write_text)),
-            suppress(KeyboardInterrupt),
-        ):
+        with mock.patch.object(os, "fsync", dying(os.fsync)), suppress(KeyboardInterrupt):
             CaptionFolder(self.path).write(self.captions(), prune=self.rng.random() < 0.5)
 
     def rows(self):
-        return {row["video"]: row["caption"] for row in csv.DictReader(io.StringIO(self.read(TABLE), newline=""))}
+        rows = Sheet(self.path / TABLE).rows
+        return {
+            video: " ".join(row["caption"] for row in rows if row["video"] == video)
+            for video in {row["video"] for row in rows}
+        }
 
     def rerun(self):
         self.unread = {}
         CaptionFolder(self.path).write(self.captions(), prune=self.rng.random() < 0.5)
         listed = {each.fingerprint: each for each in CaptionFolder(self.path).captions().values()}
         results, rows = json.loads(self.read("captions.json"))["results"], self.rows()
-        assert rows.keys() == results.keys() == {path.stem for path in self.path.glob("subtitles/*")}
+        assert rows.keys() == results.keys()
+        assert {video for video in results if results[video]} == {path.stem for path in self.path.glob("subtitles/*")}
         for word, content in self.edits.items():
             if word in self.retracted:
                 continue
@@ -136,13 +192,14 @@ class People:
                 assert each.get("author") == "person" or each["sentence"] in caption.sentences
 
 
-STEPS = ["edit"] * 4 + ["rerun"] * 3 + ["open_the_table", "save_the_open_table", "save_the_open_table"]
+STEPS = ["edit"] * 4 + ["rerun"] * 3 + ["work_in_the_open_table"] * 6
+STEPS += ["open_the_table", "copy_the_open_table", "save_the_stale_copy"]
 STEPS += ["add_or_replace", "rename_or_remove", "change_the_model", "interrupt", "kill"]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 30))))
 def test_no_edit_is_lost(seed, tmp_path):
     people = People(tmp_path, seed)
-    for step in ["rerun", "open_the_table", *people.rng.choices(STEPS, k=25), "rerun"]:
+    for step in ["rerun", "open_the_table", "copy_the_open_table", *people.rng.choices(STEPS, k=25), "rerun"]:
         print(step, people.videos, people.model, people.unread)  # shown if it fails
         getattr(people, step)()

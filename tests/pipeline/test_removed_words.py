@@ -2,13 +2,15 @@
 
 import shutil
 
-import lancedb
 import pytest
 from support.projects import pipeline
 from support.scenes import ffmpeg
 
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
+from videoprose.pipeline.outputs.corrections import Edit
 from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.settings import Config
+from videoprose.pipeline.viewer.session import Session
 
 
 @pytest.fixture(autouse=True)
@@ -21,18 +23,11 @@ def scores_without_meteor(monkeypatch, tmp_path):
 
 
 def holding(word, *folders):
-    """The exports and index files that have it, and the versions of the index's tables."""
+    """The exports that have it, and "index" if search finds it."""
     paths = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
-    paths = [
-        path for path in paths if "search" in path.parts or not {".videoprose", "runs", "journals"} & {*path.parts}
-    ]
+    paths = [path for path in paths if not {".videoprose", "runs", "journals"} & {*path.parts}]
     found = {path.name for path in paths if word.lower().encode() in path.read_bytes().lower()}
-    for path in (path for folder in folders for path in folder.rglob("*.lance") if path.is_dir()):
-        table = lancedb.connect(path.parent).open_table(path.stem)
-        for version in table.list_versions():
-            table.checkout(version["version"])
-            found |= {"index"} if word in str(table.to_arrow().to_pylist()) else set()
-    return found
+    return found | ({"index"} if Archive(folders[0]).search(word, by="words") else set())
 
 
 def edit(folder, old, new):
@@ -61,8 +56,8 @@ def test_a_removed_name_leaves_every_export_and_the_index(finished, command, thr
         folder.correct("v09", old, new)
         folder.write()
     elif through == "the viewer":
-        (archive := Archive(out)).correct("v09", old, new)
-        archive.write_files()
+        (session := Session(Archive(out), Config())).correct("v09", [Edit(old, new)])
+        session.close()
     else:
         edit(exports[0], old.text, new.text)
         finished.pipeline(
@@ -90,6 +85,6 @@ def test_a_name_removed_from_a_runs_transcript_does_not_come_back(fresh, server)
     command = ("run", *server.flags, "--executor", "local", "--speech", "--set", "speech.model=openai/whisper-tiny")
     exports = fresh / "artifacts/05_captions", fresh / "artifacts/06_evaluate"
     fresh.pipeline(*command)
-    assert holding("Zbigniew", *exports) == {"captions.json", "report.html"}
+    assert holding("Zbigniew", *exports) == {"captions.json", "report.html", "index"}
     (path := exports[0] / "captions.json").write_text(path.read_text().replace(", Zbigniew", ""))
     assert (fresh.pipeline(*command).status, holding("Zbigniew", *exports)) == (0, set())

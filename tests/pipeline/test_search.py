@@ -1,6 +1,7 @@
 """`pipeline search`."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -17,8 +18,10 @@ from videoprose.pipeline import Captioner
 from videoprose.pipeline.engine.runner import only_run_in
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
-from videoprose.pipeline.search import archive, embedding, ranking, tables
-from videoprose.pipeline.search.moments import moments_of
+from videoprose.pipeline.outputs.catalog import Catalog
+from videoprose.pipeline.outputs.moments import moments_of
+from videoprose.pipeline.search import archive, embedding, library, ranking
+from videoprose.pipeline.search.pictures import PictureFile
 
 
 @pytest.fixture(scope="module")
@@ -109,9 +112,9 @@ def test_speech_is_found_and_shown(indexed):
 
 def test_an_unchanged_folder_is_neither_read_nor_scanned(indexed, monkeypatch):
     before = find(indexed, "red")
-    monkeypatch.setattr(CaptionFolder, "__init__", None)
-    monkeypatch.setattr(archive, "find_videos", None)
-    monkeypatch.setattr(tables.WordTable, "pictures", None)
+    monkeypatch.setattr(Catalog, "shown", None)
+    monkeypatch.setattr(library, "find_videos", None)
+    monkeypatch.setattr(archive.Archive, "_lacking", None)
     assert find(indexed, "red") == before
 
 
@@ -178,7 +181,7 @@ def test_a_folder_is_searched_while_a_run_works_in_it(new):
 
 
 def test_any_text_is_a_query_and_any_name_a_video(new):
-    odd = Caption("caf\udce9's", ("一辆红色的汽车驶过\x1b[2J",), 4000, model="toy")
+    odd = Caption("caf\udce9's", duration=4000, model="toy").saying(["一辆红色的汽车驶过\x1b[2J"])
     new.publish([*new.usual(), odd])
     assert best(new, "汽车", "--by", "words") == (odd.id, [0, 4000])
     printed = pipeline("search", "汽车", "--by", "words", cwd=new.root).out
@@ -204,11 +207,15 @@ def test_a_mistake_is_named_and_not_remembered(indexed, indexed_hits, arguments,
     assert find(indexed, "red") == indexed_hits
 
 
-def test_a_damaged_index_is_named(indexed):
-    for path in indexed.out.glob(".videoprose/search/words*.lance/data/*"):
-        path.write_bytes(b"")
-    result = pipeline("search", "door", cwd=indexed.root)
-    assert (result.status, "delete that folder" in result.err) == (1, True)
+def test_pictures_that_were_cut_off_are_embedded_again(indexed, indexed_hits):
+    (path,) = indexed.out.glob(".videoprose/search/pictures-*")
+    os.truncate(path, len(whole := path.read_bytes()) - 3)
+    assert (find(indexed, "red"), path.read_bytes()) == (indexed_hits, whole)
+
+
+def test_it_needs_no_hard_links(new, indexed_hits, monkeypatch):
+    monkeypatch.delattr(os, "link")
+    assert find(new, "red", "--model", "siglip") == indexed_hits
 
 
 @pytest.mark.slow
@@ -234,35 +241,30 @@ def test_folders_of_the_first_release_are_searched_by_words(tmp_path):
         assert (video, said["timestamp"]) in [(hit["video"], hit["timestamp"]) for hit in hits]
 
 
-def test_moments_gather_equal_times_and_speech():
+def test_moments_gather_the_speech_that_they_cover():
     speech = (("Early", 10, 11), ("one", 12, 14), ("two", 13, 15), ("Late", 17, 19))
-    stretches = ((0.2, 0.6), (0.2, 0.6))
-    caption = Caption("v", ("A.", "B."), 10, stretches=stretches, fingerprint="f", start=10, speech=speech)
-    early, middle, late = moments_of(caption)
-    assert (middle.timestamp, middle.sentence, middle.speech) == ((12, 16), "A. B.", "one two")
+    caption = Caption("v", duration=10, fingerprint="f", start=10, speech=speech).saying(["A."], [(0.2, 0.6)])
+    middle, *others = moments_of(caption)
+    assert (middle.timestamp, middle.sentence.text, middle.speech) == ((12, 16), "A.", "one two")
     assert middle.segment.frames == (2.5, 3.5, 4.5, 5.5)
-    assert [(each.sentence, each.segment) for each in (early, late)] == [('"Early"', None), ('"Late"', None)]
+    assert [(each.speech, each.segment) for each in others] == [("Early", None), ("Late", None)]
 
 
-def test_the_approximate_index_finds_what_exact_search_does(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "MOST_SEARCHED_EXACTLY", 1000)
-    monkeypatch.setattr(tables, "PARTITIONS", 4)
-    vectors = np.random.default_rng(0).normal(size=(3000, 64)).astype(np.float32)
+def test_half_floats_give_the_cosines_of_whole_ones(tmp_path):
+    vectors = np.random.default_rng(0).normal(size=(300, 768)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    table = tables.PictureTable(tmp_path)
-    for rows in (range(2950), range(2950, 3000)):  # the last are too few to enter the index
-        table.add(list(map(str, rows)), vectors[rows])
-        table.index()
-    assert any((tmp_path / "shown.lance/_indices").rglob("auxiliary.idx"))
-    for query in vectors[[0, 2999]]:
-        assert set(table.nearest(query, 10)) == set(map(str, np.argsort(-vectors @ query)[:10]))
+    pictures, keys = PictureFile(tmp_path, "a"), [f"{at * 2**55:016x}" for at in range(300)]
+    for rows in (slice(250), slice(250, 300)):
+        pictures.add(keys[rows], vectors[rows])
+    cosines = pictures.cosines(vectors[299])
+    assert cosines.of(keys) == pytest.approx(dict(zip(keys, vectors @ vectors[299], strict=True)), abs=2e-4)
+    assert (next(iter(next(cosines.best(5)))), pictures.lacks([keys[7], "f" * 16])) == (keys[299], {"f" * 16})
 
 
-@pytest.mark.parametrize(("command", "package"), [("search", "lancedb"), ("view", "uvicorn"), ("view", "lancedb")])
-def test_a_missing_extra_is_named(command, package):
-    script = f"import sys; sys.modules['{package}'] = None; from videoprose.pipeline.cli import main; main()"
-    result = subprocess.run([sys.executable, "-P", "-c", script, command, "x"], capture_output=True, text=True)
-    assert f"the {'search' if package == 'lancedb' else 'view'} extra" in result.stderr
+def test_a_missing_extra_is_named():
+    script = "import sys; sys.modules['uvicorn'] = None; from videoprose.pipeline.cli import main; main()"
+    result = subprocess.run([sys.executable, "-P", "-c", script, "view", "x"], capture_output=True, text=True)
+    assert "the view extra" in result.stderr
 
 
 @pytest.mark.slow
@@ -277,6 +279,8 @@ def test_the_default_model_finds_a_real_picture(real_data, tmp_path):
 
 @pytest.mark.parametrize("word", ["Amy", "Ben", "Dan", "Will", "pot", "can", "pour", "up", "down"])
 def test_a_word_that_is_a_stop_word_somewhere_is_found_and_an_article_finds_nothing_else(word, tmp_path):
-    words = tables.WordTable(tmp_path)
-    words.sync({"a": Caption("a", (f"Here {word} is.",)), "b": Caption("b", ("The dog is in a boat.",))})
-    assert [[hit.video for hit in ranking.by_words(words, query, 5)] for query in (word, f"the {word}")] == [["a"]] * 2
+    CaptionFolder(tmp_path).write(
+        [Caption("a").saying([f"Here {word} is."]), Caption("b").saying(["The dog is in a boat."])]
+    )
+    found = [archive.Archive(tmp_path).search(query, by="words") for query in (word, f"the {word}")]
+    assert [[hit.video for hit in hits] for hits in found] == [["a"]] * 2

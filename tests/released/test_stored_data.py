@@ -1,13 +1,18 @@
 """What a release stored opens whole, counts as done, and gives the captions that it gave."""
 
 import json
+import os
 import re
+import shutil
 import sys
 import tarfile
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from unittest import mock
 
 import pytest
+from support.folders import Folder
 from support.projects import Project
 from support.videos import write_video
 
@@ -20,7 +25,10 @@ from videoprose.pipeline.config import build_config, default_paths, read_config_
 from videoprose.pipeline.families.matching import embedding_batches
 from videoprose.pipeline.families.vlm_steps import Loader
 from videoprose.pipeline.last_run import LastRun
+from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.settings import Config
+from videoprose.pipeline.viewer.session import Session
 
 pytestmark = pytest.mark.usefixtures("without_java")
 
@@ -44,6 +52,7 @@ def only(release):
 def files_in(folder):
     """But for the hidden ones, and those of the first stage and the last run, which a migration amends."""
     paths = (path for path in folder.rglob("[!.]*") if path.is_file() and path.name != "last_run.json")
+    paths = (path for path in paths if path.suffix != ".csv")  # which get a row for each sentence
     paths = (path for path in paths if not {".videoprose", "01_raw_videos"} & set(path.parts))
     return {path: path.stat().st_mtime_ns for path in paths}
 
@@ -166,7 +175,7 @@ def test_a_caption_folder_keeps_its_model_and_its_videos_when_one_is_added(relea
     released.add_video("new")
     assert released.pipeline("caption", "raw_videos/new.mp4", "--out", "corrected").status == 0
     assert list(results(released / "corrected")) == ["new", "v08", "v09", "v10", "v11"]
-    assert Archive(released / "corrected").videos().keys() == results(released / "corrected").keys()
+    assert all(map(Archive(released / "corrected").library.video, results(released / "corrected")))
 
 
 @only("format_2")
@@ -195,7 +204,7 @@ def test_an_index_opens_with_its_pictures_and_loses_a_removed_name(released):
     assert "Zbigniew" in (released / "searched/report.html").read_text()
     result = released.pipeline("search", "neighbour", "--out", "searched")
     assert (worked_on(result), "A neighbour" in result.out.splitlines()[0]) == (set(), True)
-    assert Archive(released / "searched").pictures.count() == 8
+    assert len(Archive(released / "searched").pictures) == 8
     paths = [released / "searched/report.html", *(released / "searched/.videoprose/search").rglob("*")]
     assert not any(b"zbigniew" in path.read_bytes().lower() for path in paths if path.is_file())
 
@@ -263,3 +272,53 @@ def test_an_earlier_model_of_the_last_server_is_not_paid_for_again(released, ser
     flags, record = at_server(released, "served", server), released / "served/.videoprose/last_run.json"
     record.write_text(record.read_text().replace(server.flags[1], "maker/later"))
     assert worked_on(released.pipeline("caption", *CAPTIONED[:2], *flags, "--out", "served")) == set()
+
+
+def test_unread_edits_survive_a_migration_that_is_killed_at_any_write(released, monkeypatch):
+    folder = Folder(released / "corrected")
+    (table,) = sorted(folder.path.glob("*.csv"))[:1]
+    folder.edit(table.name, "A blue wall fills the view. A shadow crosses", "A blue wall fills the view. A bat crosses")
+    folder.edit("subtitles/v10.srt", "green wall", "green hedge")
+    outcomes = []
+    for writes in count():
+        copy, left = Folder(shutil.copytree(folder.path, released / f"copy{writes}")), iter(range(writes))
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", lambda _, left=left: next(left, None) is not None or sys.exit())
+            with suppress(SystemExit):
+                CaptionFolder(copy.path).write()
+        CaptionFolder(copy.path).write()
+        outcomes.append({video: copy.said(video) for video in copy.results()})
+        assert not (copy.path / "conflicts.jsonl").exists()
+        if next(left, None) is not None:
+            break
+    assert (len(outcomes) > 10, outcomes) == (True, [outcomes[-1]] * len(outcomes))
+    assert all(word in str(outcomes[0]) for word in ("A bat", "green hedge", "blue curtain", "green carpet", "A cloud"))
+
+
+@only("format_2")
+def test_a_table_that_was_open_during_the_upgrade_is_still_taken_in(released):
+    folder = Folder(released / "corrected")
+    opened = folder.read("captions.csv")
+    CaptionFolder(folder.path).write()
+    folder.save("captions.csv", opened.replace('A shadow crosses the blue floor.","model', 'A bat flies.","model'))
+    CaptionFolder(folder.path).write()
+    assert (folder.texts("v11"), "blue curtain" in folder.texts("v08")[0]) == (
+        ["A blue wall fills the view.", "A bat flies."],
+        True,
+    )
+
+
+def test_a_read_only_folder_is_searched_and_viewed_as_it_is(released, monkeypatch):
+    name = "searched" if (released / "searched").exists() else "corrected"
+    folder = released / name
+    before = {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+    monkeypatch.setattr(
+        os,
+        "access",
+        lambda path, mode, access=os.access: not (mode & os.W_OK and name in str(path)) and access(path, mode),
+    )
+    result = released.pipeline("search", "wall", "--out", name, "--by", "pictures" if name == "searched" else "words")
+    assert (result.status, "v09" in result.out) == (0, True), result.err
+    session = Session(Archive(folder), Config())
+    assert ("read-only" in session.status()["note"], len(session.caption("v09")["sentences"])) == (True, 2)
+    assert {path: path.stat().st_mtime_ns for path in folder.rglob("*")} == before

@@ -62,29 +62,20 @@ class Captioned:
         return self.root / "captions"
 
     def caption(self, video, sentences, confidences=(), suffix="mp4"):
-        count = len(sentences)
-        return Caption(
-            video,
-            tuple(sentences),
-            SECONDS,
-            stretches=tuple((at / count, (at + 1) / count) for at in range(count)),
-            model="toy",
-            file=f"{video}.{suffix}",
-            fingerprint=fingerprint(self.root / f"videos/{video}.{suffix}"),
-            confidences=confidences,
-            speech=SPEECH.get(video),
-        )
+        file = f"{video}.{suffix}"
+        blank = Caption(video, (), SECONDS, 0, "toy", file, fingerprint(self.root / "videos" / file), SPEECH.get(video))
+        return blank.saying(sentences, confidences=confidences)
 
     def usual(self):
         return [self.caption(video, *said) for video, (_, *said) in VIDEOS.items()]
 
-    def add_video(self, file, *colours, codec="libx264"):
+    def add_video(self, file, *colours, codec="libx264", seconds=SECONDS):
         """Each colour fills an equal part. The title makes its content its own."""
         (path := self.root / "videos" / file).parent.mkdir(parents=True, exist_ok=True)
         with av.open(str(path), "w") as container:
             container.metadata["title"] = ascii(file)
             stream = container.add_stream(codec, RATE, width=128, height=96)
-            for number in range(frames := RATE * SECONDS):
+            for number in range(frames := RATE * seconds):
                 pixels = wall(colours[number * len(colours) // frames])
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
             container.mux(stream.encode())

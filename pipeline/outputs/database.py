@@ -1,0 +1,183 @@
+"""An SQLite file that indexes journals. It holds nothing that they don't, so whenever it is lost it is made again.
+
+It needs neither WAL nor hard links, and its write lock is also the lock on appending to the journals.
+"""
+
+import json
+import sqlite3
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, ClassVar, TypeVar
+
+from videoprose.common.errors import UserError, check_format_version
+from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.engine.journal import Record, append, entries
+
+Result = TypeVar("Result")
+
+TAIL = 64  # bytes, by which a journal is known to be the one that was read
+WAIT_SECONDS = 3600  # for another command, which may be rebuilding it
+BATCH = 1000  # rows. Nobody can write while they are read, or read while they are written
+
+
+class DamagedError(UserError):
+    pass
+
+
+class JournalIndex(ABC):
+    """Threads and processes may share the file."""
+
+    format_version: ClassVar[int]
+    schema: ClassVar[str]
+    journals: ClassVar[Sequence[str]]  # beside it
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._thread = path, threading.local()
+
+    @abstractmethod
+    def index(self, journal: str, records: Iterable[tuple[str, Record]]) -> None:
+        """Of lines that are new to it."""
+
+    @abstractmethod
+    def indexed(self) -> None:
+        """Once it has had those of every journal."""
+
+    def is_current(self) -> bool:
+        """It writes nothing."""
+        try:
+            with closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro", uri=True, timeout=1)) as reader:
+                (version,) = reader.execute("PRAGMA user_version").fetchone()
+                check_format_version(version, self.format_version, self.path)
+                return version == self.format_version and self._unread(reader) == {}
+        except sqlite3.Error:
+            return False
+
+    def catch_up(self) -> None:
+        if not self.is_current():
+            self.mending(lambda: self.rows("SELECT 1", writes=True))
+
+    def rows(self, query: str, *values: object, writes: bool = False) -> list[Any]:
+        connection = vars(self._thread).get("connection")
+        if connection and (connection.in_transaction or not writes):
+            return list(connection.execute(query, values))
+
+        def ask() -> list[Any]:
+            with self.transaction() if writes else self.connected() as connection:
+                return connection.execute(query, values).fetchall()
+
+        return self.mending(ask)
+
+    def paged(self, query: str, first: object) -> Iterator[list[Any]]:
+        """`query` orders its rows by their first column, and takes the value after which to start."""
+        while batch := self.rows(f"{query} LIMIT {BATCH}", first):
+            yield batch
+            first = batch[-1][0]
+
+    def append(self, journal: str, records: Mapping[str, Record]) -> None:
+        if records:
+            with self.transaction() as connection:
+                append(self.path.with_name(journal), records, is_precious=True)
+                self._read_journals(connection)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Alone, and with all that the journals hold."""
+        with self.connected() as connection:
+            if connection.in_transaction:
+                yield connection
+                return
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:
+                self._read_journals(connection)
+                yield connection
+
+    def mending(self, action: Callable[[], Result]) -> Result:
+        """An action that can be repeated, as it is if the file proves damaged."""
+        if hasattr(self._thread, "connection"):
+            return action()
+        try:
+            return action()
+        except DamagedError as error:
+            log.warning("%s It is rebuilt from the journals beside it.", error)
+            for path in (self.path, Path(f"{self.path}-journal")):
+                path.unlink(missing_ok=True)
+            self.path.touch()
+            with self.transaction():
+                pass
+            return action()
+
+    @contextmanager
+    def connected(self) -> Iterator[sqlite3.Connection]:
+        """Several queries inside it are spared opening the file."""
+        if hasattr(self._thread, "connection"):
+            yield self._thread.connection
+            return
+        if not self.path.exists() and self.path.with_name(self.journals[0]).exists():
+            raise DamagedError(f"{self.path} is missing.")
+        try:
+            with closing(sqlite3.connect(self.path, WAIT_SECONDS, isolation_level=None)) as connection:
+                connection.create_function("casefold", 1, lambda name: as_blob(as_text(name).casefold()))
+                self._thread.connection = connection
+                yield connection
+        except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
+            if isinstance(error, sqlite3.OperationalError) and not str(error).startswith(("no such", "Could not")):
+                way_out = "Finished work is kept: make room, or let it be written, and try again."
+                raise UserError(f"Can't use {self.path}: {error}. {way_out}") from error
+            raise DamagedError(f"{self.path} is damaged ({error}).") from error
+        finally:
+            vars(self._thread).pop("connection", None)
+
+    def _read_journals(self, connection: sqlite3.Connection) -> None:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        check_format_version(version, self.format_version, self.path)
+        if version == 0:
+            for statement in [*self.schema.split(";"), "CREATE TABLE journals (name PRIMARY KEY, size, tail)"]:
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {self.format_version}")
+        if (unread := self._unread(connection)) is None:
+            raise DamagedError(f"{self.path} was made from other journals.")
+        for name, size in unread.items():
+            with self.path.with_name(name).open("rb") as file:
+                file.seek(size)
+                self.index(name, entries(_whole_lines(file)))
+                size = file.tell()
+            tail = self._tail(name, size)
+            connection.execute("INSERT OR REPLACE INTO journals VALUES (?, ?, ?)", (name, size, tail))
+        if unread:
+            self.indexed()
+
+    def _unread(self, connection: sqlite3.Connection) -> dict[str, int] | None:
+        """Where each journal's new lines begin. None if one is no longer as it was read."""
+        read = {name: (size, tail) for name, size, tail in connection.execute("SELECT * FROM journals")}
+        if any(self._tail(name, size) != tail for name, (size, tail) in read.items()):
+            return None
+        sizes = {name: read.get(name, (0,))[0] for name in self.journals}
+        paths = {name: path for name in self.journals if (path := self.path.with_name(name)).exists()}
+        return {name: sizes[name] for name, path in paths.items() if path.stat().st_size > sizes[name]}
+
+    def _tail(self, journal: str, size: int) -> bytes:
+        if not (path := self.path.with_name(journal)).exists():
+            return b""
+        with path.open("rb") as file:
+            return file.read(size - file.seek(max(0, size - TAIL)))
+
+
+def _whole_lines(file: BinaryIO) -> Iterator[bytes]:
+    """It stops before one that is being written, or was torn."""
+    for line in file:
+        if not line.endswith(b"\n"):
+            file.seek(file.tell() - len(line))
+            return
+        yield line
+
+
+def as_blob(name: str) -> bytes:
+    """An id may come from a file name that isn't UTF-8."""
+    return name.encode(errors="surrogatepass")
+
+
+def as_text(blob: bytes) -> str:
+    return blob.decode(errors="surrogatepass")

@@ -1,0 +1,164 @@
+"""A finished command notes the stamps of all that it read and wrote. While they hold, its work is still done.
+
+That spares `status` and `run` reading the annotations, the manifest and the journals, which takes far longer.
+"""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from videoprose.common.errors import UserError
+from videoprose.common.files import digest, encoded, read_json, write_json
+from videoprose.common.hub import known_revision
+from videoprose.common.settings import flatten
+from videoprose.pipeline import last_run
+from videoprose.pipeline.config import NAME_OR_PATH
+from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.engine.stage import Stage, State
+from videoprose.pipeline.inputs.source import Folder, Source, file_stamp
+from videoprose.pipeline.inputs.sources import source_at
+from videoprose.pipeline.outputs import catalog
+from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
+from videoprose.pipeline.settings import Config
+
+FILE = ".stamps.json"
+# In one of a store's 256 folders. Feature files are only ever replaced whole, so past this the folder's own stamp
+# stands for them. One that is damaged in place is then noticed when it is read.
+MOST_FEATURES_STAMPED = 100
+MOST_VIDEOS_FOR_STATUS = 20_000
+FIRST_VIDEOS = 50
+UNKEYED = {"out", "videos", "executor", "ray_address", "workers", "device", "cache", "max_failure_share"}
+# Viewing and searching write these, and change no stage's result.
+UNSTAMPED = (catalog.FILE, catalog.PUBLISHED, "edited", "search")
+ONLY_FOR_REPORT = (catalog.CORRECTIONS,)  # in a caption folder, where the edition tells
+
+
+class Finished(NamedTuple):
+    states: dict[str, State]
+    failures: dict[str, str]
+    videos: list[str]  # the first that didn't fail
+    edition: str  # of the captions that its report shows
+
+    def announce(self) -> None:
+        for name, state in self.states.items():
+            log.info("%s: up to date (%s)", name, state.detail)
+
+
+class Stamps:
+    """Make it before the stages run, so that an input which changes meanwhile is noticed."""
+
+    def __init__(self, folder: Path, config: Config, addresses: Sequence[str | Path], glances: bool = False) -> None:
+        """One that `glances` takes the folders' own stamps for those of a great many videos, and can't `note`."""
+        self._folder, self._store, self._sources = folder, config.features.store, list(map(source_at, addresses))
+        # A bucket would have to be listed twice, and a pattern names no folder.
+        self._usable = not config.imported_features and not any(each.is_remote for each in self._sources)
+        self._folders: dict[str, str] = {}
+        self._settings = _digest(_setting_stamps(config, self._sources)) if self._usable else ""
+        self._videos = self._video_stamps() if self._usable and not glances else None
+
+    def note(
+        self, stages: Sequence[Stage], failures: Mapping[str, str], videos: Iterable[str] = (), edition: str = ""
+    ) -> None:
+        """Once they are all done."""
+        if self._usable:
+            states = {stage.name: stage.done_state().detail for stage in stages}
+            first = list(islice((each for each in videos if each not in failures), FIRST_VIDEOS))
+            stamps = {
+                "settings": self._settings,
+                "videos": self._videos,
+                "folders": self._folders,
+                "work": self._work(),
+            }
+            write_json(self._folder / FILE, stamps | {"states": states, "finished": [failures, first, edition]})
+
+    def recall(self) -> Finished | None:
+        """None if anything has changed since."""
+        with suppress(UserError, KeyError, TypeError):
+            noted = read_json(self._folder / FILE)
+            if noted["settings"] == self._settings and noted["work"] == self._work() and self._has_same_videos(noted):
+                return Finished(
+                    {name: State("done", text) for name, text in noted["states"].items()}, *noted["finished"]
+                )
+        return None
+
+    def _has_same_videos(self, noted: Mapping[str, Any]) -> bool:
+        folders = noted["folders"] if self._videos is None else {}
+        if folders and all(file_stamp(path) == stamp for path, stamp in folders.items()):
+            log.info("No video was added, removed or renamed. Among so many, only a run sees one that was rewritten.")
+            return True
+        return bool(noted["videos"] == (self._videos or self._video_stamps()))
+
+    def _video_stamps(self) -> str:
+        found, count = hashlib.sha256(), 0
+        for source in self._sources:
+            assert isinstance(source, Folder)
+            if source.is_file() or not source.exists():
+                found.update(self._folders.setdefault(os.path.realpath(source.root), file_stamp(source.root)).encode())
+                continue
+            for folder, _, names in source.walk():
+                self._folders[os.path.realpath(folder)] = file_stamp(folder)
+                found.update(
+                    _digest(f"{name}|{file_stamp(f'{folder}/{name}')}" for name in names).encode() * bool(names)
+                )
+                found.update(encoded(os.path.relpath(folder, source.root)) * bool(names))
+                count += len(names)
+        if count <= MOST_VIDEOS_FOR_STATUS:
+            self._folders = {}
+        return found.hexdigest()
+
+    def _work(self) -> list[str]:
+        return [_digest(_stamps_under(path, ONLY_FOR_REPORT)) for path in filter(None, [self._folder, self._store])]
+
+
+def _setting_stamps(config: Config, sources: Sequence[Source]) -> Iterator[str]:
+    yield f"{shutil.which('java')}"
+    yield from _stamps_under(Path(__file__).parent)  # another release may want more
+    for key, value in flatten(
+        config.model_dump(exclude=dict.fromkeys(UNKEYED, True) | {"served": {"key_variable"}})
+    ).items():
+        for each in value if isinstance(value, tuple) else [value]:
+            if isinstance(each, Path) or (key in NAME_OR_PATH and each and Path(each).exists()):
+                yield from (key, os.path.realpath(each), *(() if key == "features.store" else _stamps_under(each)))
+            else:
+                number = float(each) if isinstance(each, int) else each  # a default of 120 is recalled as 120.0
+                yield digest([key, number, isinstance(each, str) and known_revision(each)])
+    yield from (os.path.realpath(each.root) for each in sources)
+
+
+def _stamps_under(path: str | Path, also_passed_over: tuple[str, ...] = ()) -> list[str]:
+    stamps, passed_over = [], (*UNSTAMPED, *also_passed_over) if str(path).endswith(WORK_FOLDER) else ()
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)  # a name is found far sooner from here than a path is
+    except OSError:
+        return [file_stamp(path)]
+    try:
+        with os.scandir(descriptor) as listing:
+            entries = list(islice(listing, MOST_FEATURES_STAMPED + 1))
+            if entries[MOST_FEATURES_STAMPED:] and all(entry.name.endswith(".h5") for entry in entries):
+                return [file_stamp(path)]
+            entries += listing
+        for entry in entries:
+            if entry.name.startswith((".", "__pycache__", last_run.FILE)) and entry.name != WORK_FOLDER:
+                continue
+            if entry.name.startswith(passed_over):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                stamps += _stamps_under(f"{path}/{entry.name}")
+                continue
+            try:
+                status = entry.stat()
+            except OSError:
+                continue
+            stamps.append(f"{entry.name}|{status.st_size}|{status.st_mtime_ns}")
+    finally:
+        os.close(descriptor)
+    return stamps
+
+
+def _digest(stamps: Iterable[str]) -> str:
+    return hashlib.sha256("\n".join(stamps).encode(errors="backslashreplace")).hexdigest()

@@ -1,0 +1,75 @@
+"""Stills of a video, and pieces of it in a format that the browser plays. Users' files are decoded in a child."""
+
+import io
+import threading
+from contextlib import closing
+from functools import lru_cache
+from pathlib import Path
+
+import av
+import numpy as np
+from PIL import Image
+
+from videoprose.common.errors import UserError
+from videoprose.extract.decoder_process import DecoderProcess
+from videoprose.extract.video import SAMPLE_RATE, Pixels, VideoInfo
+from videoprose.pipeline.inputs.source import file_stamp
+
+SHORT_SIDE = 480
+PIECE_SECONDS, PIECE_RATE = 4, 15
+# By container: the picture's codec, its options, and the sound's codec.
+ENCODERS = {
+    "mp4": ("libx264", {"preset": "ultrafast", "crf": "23"}, "aac"),
+    "webm": ("libvpx", {"deadline": "realtime", "b": "2M"}, "libopus"),
+}
+CONTAINER_OPTIONS = {"mp4": {"movflags": "empty_moov+default_base_moof+frag_keyframe"}, "webm": {"live": "1"}}
+
+
+class Media:
+    """Threads take turns at it."""
+
+    def __init__(self, deadline: float) -> None:
+        self._decoder, self._turn = DecoderProcess(deadline), threading.Lock()
+        self._probe = lru_cache(1000)(lambda path, _stamp: self._decoder.probe(path))
+
+    def still(self, path: Path, seconds: float) -> bytes:
+        """A JPEG of the frame so long after the first."""
+        with self._turn:
+            info = self._probe(path, file_stamp(path))
+            (pixels,) = self._frames(path, info, [min(max(seconds, 0), info.duration)])
+        Image.fromarray(pixels).save(buffer := io.BytesIO(), "jpeg", quality=80)
+        return buffer.getvalue()
+
+    def piece(self, path: Path, number: int, kind: str) -> bytes:
+        """A file of its own, with times from 0. It always has sound, since a player's tracks can't change."""
+        with self._turn:
+            info, start = self._probe(path, file_stamp(path)), number * PIECE_SECONDS
+            if kind not in ENCODERS or not 0 <= start < info.duration:
+                raise UserError("The video has no such piece.")
+            count = max(1, round(PIECE_RATE * min(PIECE_SECONDS, info.duration - start)))
+            frames = self._frames(path, info, [start + at / PIECE_RATE for at in range(count)])
+            samples, clock = np.zeros(count * SAMPLE_RATE // PIECE_RATE, np.int16), info.start + start
+            heard = next(self._decoder.sounds(path, info, clock, clock + PIECE_SECONDS), samples)[: len(samples)]
+            samples[: len(heard)] = heard
+        (picture_codec, options, sound_codec), buffer = ENCODERS[kind], io.BytesIO()
+        with av.open(buffer, "w", kind, CONTAINER_OPTIONS[kind]) as container:
+            picture, sound = (
+                container.add_stream(picture_codec, PIECE_RATE, options),
+                container.add_stream(sound_codec, SAMPLE_RATE),
+            )
+            assert isinstance(picture, av.VideoStream)
+            assert isinstance(sound, av.AudioStream)
+            (picture.height, picture.width, _), sound.layout = frames[0].shape, "mono"
+            whole_sound = av.AudioFrame.from_ndarray(samples[None], "s16", "mono")
+            whole_sound.sample_rate, whole_sound.pts = SAMPLE_RATE, 0
+            for pixels in frames:
+                container.mux(picture.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+            container.mux([*picture.encode(), *sound.encode(whole_sound), *sound.encode()])
+        return buffer.getvalue()
+
+    def close(self) -> None:
+        self._decoder.close()
+
+    def _frames(self, path: Path, info: VideoInfo, times: list[float]) -> list[Pixels]:
+        with closing(self._decoder.frames(path, info, times, SHORT_SIDE)) as frames:
+            return list(frames)
