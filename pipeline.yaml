@@ -9,6 +9,8 @@
 # splits: []
 ## Of your tables, subtitles and text. Spreadsheets also save cp1252 and utf-16. JSON is always UTF-8.
 # encoding: utf-8
+## Leave out model-labelled annotations, and so take only the sentences that a person has written or confirmed.
+# only_reviewed: false
 ## Draw missing splits from a hash of each id. When false, a missing split is an error.
 # draw_splits: true
 ## Where the stages write.

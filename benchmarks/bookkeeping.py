@@ -20,12 +20,12 @@ from videoprose.common.files import digest, write_json
 from videoprose.eval.scoring import Result
 from videoprose.extract.video import VideoInfo
 from videoprose.models.bundle import Bundle
-from videoprose.pipeline import runner
-from videoprose.pipeline.config import build_config, default_paths
+from videoprose.pipeline import flows
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.stage import Stage
 from videoprose.pipeline.engine.step import Policy, Step
+from videoprose.pipeline.settings.layers import build_config, default_paths
 from videoprose.pipeline.stages import STAGE_NAMES
 from videoprose.pipeline.stages.evaluate import Evaluate
 from videoprose.pipeline.stages.extraction import Extraction
@@ -50,13 +50,13 @@ def stage_project(folder: Path, count: int) -> None:
     rows = (f"{name},{PARAGRAPH.format(number)}\n" for number, name in enumerate(names))
     (folder / "captions.csv").write_text("video,caption\n" + "".join(rows))
     config = build_config(default_paths(folder))
-    for stage in runner.build_stages(config):
+    for stage in flows.build_stages(config):
         for step in stage.make_steps():
             step.journal.add({key: finished(step, key) for key in step.keys.values()})
         if isinstance(stage, Train | Evaluate):
             stage.work = partial(stand_in_outputs, stage)
         stage.run(Executor(config), Policy())
-    runner.run(config)
+    flows.run(config)
 
 
 def finished(step: Step[Any], key: str) -> Record:

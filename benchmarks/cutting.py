@@ -16,19 +16,20 @@ import timm  # noqa: F401 - so that importing it isn't timed
 from timing import cpu_seconds
 
 from videoprose.models.settings import PretrainedSettings
-from videoprose.pipeline import runner
-from videoprose.pipeline.config import build_config
+from videoprose.pipeline import flows
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.families.base import Corpus
 from videoprose.pipeline.families.cutting import cut
+from videoprose.pipeline.outputs.caption_folder import CaptionFolder
+from videoprose.pipeline.settings.layers import build_config
 
 Spans = list[tuple[float, float]]
 
 
 def ours(video: Path, work: Path, settings: PretrainedSettings) -> Spans:
     config = build_config({"features.motion": None, "executor": "local", "out": work})
-    raw_videos, features, *_ = runner.caption_stages(config, [video], None)
+    raw_videos, features, *_ = flows.caption_stages(config, [video], None, CaptionFolder(work))
     with Executor(config) as executor:
         for stage in (raw_videos, features):
             stage.run(executor, Policy())

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from videoprose.pipeline import migrations
-from videoprose.pipeline.common_settings import shared_folder
-from videoprose.pipeline.config import build_config
-from videoprose.pipeline.last_run import LastRun
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.common import shared_folder
+from videoprose.pipeline.settings.last_run import LastRun
+from videoprose.pipeline.settings.layers import build_config
+from videoprose.pipeline.settings.tree import Config
 
 
 def settings_of(results: Path) -> Config:

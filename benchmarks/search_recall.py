@@ -13,7 +13,7 @@ import numpy as np
 from videoprose.pipeline.engine.console import show_messages
 from videoprose.pipeline.search import SEARCH_BY
 from videoprose.pipeline.search.archive import Archive
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.tree import Config
 
 CUTOFFS = (1, 5, 10)
 
@@ -32,9 +32,8 @@ def main() -> None:
     options = parser.parse_args()
     show_messages()
     archive = Archive(options.out, options.model)
-    archive.update_words()
     archive.update_pictures(Config(executor="local"))
-    references: dict[str, list[str]] = {video: [] for video in archive.captions()}
+    references: dict[str, list[str]] = {video: [] for video in archive.library.folder.captions()}
     for row in csv.DictReader(options.references.read_text("utf-8").splitlines()):
         references.get(row["video"], []).append(row["caption"])
     queries = [(query, video) for video, texts in references.items() for query in texts[: options.queries]]

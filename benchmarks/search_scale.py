@@ -1,9 +1,9 @@
-"""Search and the viewer at 100,000 videos of ten sentences each.
+"""Search at 100,000 videos of ten sentences each.
 
 The folder, its index and the queries are real, with the default model's text tower. The sentences are drawn from a
 small grammar, so each word is in tens of thousands of them. The picture embeddings are synthetic, and clustered as
 SigLIP's are: all lie in one cone, with topics in it, videos in a topic and segments in a video. They have nothing to
-do with the queries, so no match stands out from the rest, which is the hard case for an approximate index.
+do with the queries, so no match stands out from the rest.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -22,11 +21,9 @@ from videoprose.common.files import digest
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.search import DEFAULT_MODEL
-from videoprose.pipeline.search.archive import Archive, search
+from videoprose.pipeline.search.archive import Archive
 from videoprose.pipeline.search.model import embed_text
 from videoprose.pipeline.search.moments import moments_of
-from videoprose.pipeline.settings import Config
-from videoprose.pipeline.viewer.session import Session
 
 SENTENCES, TOPICS, WIDTH, QUERIES, BATCH = 10, 2000, 768, 50, 2000
 # Shares of a vector's squared length. Unrelated MSR-VTT clips have a cosine of 0.63.
@@ -45,15 +42,8 @@ def sentence(rng: random.Random) -> str:
 
 def caption(number: int) -> Caption:
     rng, name = random.Random(number), f"{number // 1000:03d}/{number:06d}"
-    return Caption(
-        name,
-        tuple(sentence(rng) for _ in range(SENTENCES)),
-        duration=100,
-        stretches=tuple((at / SENTENCES, (at + 1) / SENTENCES) for at in range(SENTENCES)),
-        model="synthetic",
-        fingerprint=digest(name),
-        confidences=tuple(round(rng.random(), 3) for _ in range(SENTENCES)),
-    )
+    blank = Caption(name, duration=100, model="synthetic", fingerprint=digest(name))
+    return blank.saying([sentence(rng) for _ in range(SENTENCES)])
 
 
 def embeddings(videos: int) -> Iterator[NDArray[np.float32]]:
@@ -72,13 +62,6 @@ def embeddings(videos: int) -> Iterator[NDArray[np.float32]]:
         yield rows / np.linalg.norm(rows, axis=1, keepdims=True)
 
 
-@contextmanager
-def timed(label: str) -> Iterator[None]:
-    started = time.process_time()
-    yield
-    print(f"{label}: {time.process_time() - started:.2f} CPU-s", flush=True)
-
-
 def time_each(label: str, calls: list[Callable[[], object]]) -> None:
     cpu, wall = [], []
     for call in calls:
@@ -95,21 +78,15 @@ def build(out: Path, videos: int, queries: NDArray[np.float32]) -> None:
     captions = list(map(caption, range(videos)))
     CaptionFolder(out / "05_captions", of_run=True).write(captions)
     archive, cosines = Archive(out), []
-    with timed("reading the folder"):
-        archive.captions()
-    with timed("indexing the words"):
-        archive.update_words()
     for first, rows in zip(range(0, videos, BATCH), embeddings(videos), strict=True):
         moments = (moment for each in captions[first : first + BATCH] for moment in moments_of(each))
         archive.pictures.add([each.segment.key for each in moments if each.segment], rows)
         cosines.append(queries @ rows.T)
-    with timed("indexing the embeddings"):
-        archive.update_pictures(Config())
     np.save(out / "cosines.npy", np.hstack(cosines))
 
 
 def measure_search(out: Path, queries: list[str]) -> None:
-    ask = partial(search, out=out, config=Config())
+    ask = Archive(out).search
     time_each("the first query, which reads the index from disk", [partial(ask, "a first query")])
     time_each("a query", [partial(ask, f"Then {query}") for query in queries])  # new to the text tower's cache
     found, archive = [], Archive(out)
@@ -120,33 +97,16 @@ def measure_search(out: Path, queries: list[str]) -> None:
     print(f"of exact search's top ten: {statistics.mean(found):.1%}, and {min(found):.0%} for the worst query")
 
 
-def measure_viewer(out: Path) -> None:
-    with timed("starting the viewer"):
-        session = Session(Archive(out), Config())
-    time_each("a page of videos", [partial(session.videos, page) for page in (1, 2, 1000, 2000)])
-    time_each("a page of the least confident", [partial(session.least_confident, page) for page in (1, 2, 1000, 2000)])
-    edited = [session.archive.captions()[caption(number).id] for number in range(5)]
-    olds = {each.id: each.timed_sentences[0][:3] for each in edited}
-    edits = [partial(session.correct, video, old, (f"{old[0]} More.", *old[1:])) for video, old in olds.items()]
-    time_each("saving a correction", list(edits))
-    with timed("writing the corrections to the files"):
-        session.close()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="a folder for about 3 GB, which a second run reuses")
     parser.add_argument("--videos", type=int, default=100_000)
-    parser.add_argument("--only", choices=("search", "viewer"))
     options = parser.parse_args()
     queries = [sentence(random.Random(-number)) for number in range(1, QUERIES + 1)]
     if not (options.out / "cosines.npy").exists():
         build(options.out, options.videos, np.stack([embed_text(DEFAULT_MODEL, query) for query in queries]))
-    if options.only != "viewer":
-        embed_text(DEFAULT_MODEL, "loads the model")
-        measure_search(options.out, queries)
-    if options.only != "search":
-        measure_viewer(options.out)
+    embed_text(DEFAULT_MODEL, "loads the model")
+    measure_search(options.out, queries)
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ from videoprose.models.caption_model import DecodingState
 from videoprose.models.settings import SFGSettings
 from videoprose.models.sfg.model import SFG
 from videoprose.models.text.vocabulary import START
-from videoprose.pipeline.config import build_config
 from videoprose.pipeline.families.from_scratch import VIDEOS_PER_BATCH
 from videoprose.pipeline.presets.reading import read_preset
+from videoprose.pipeline.settings.layers import build_config
 
 WORDS, ROWS, WIDTHS, VOCABULARY = 60, 100, [512, 512], 5000
 

@@ -13,8 +13,8 @@ from torch.nn.functional import cross_entropy
 
 from videoprose.models.batch import Batch, Videos
 from videoprose.models.registry import build_model
-from videoprose.pipeline.config import build_config
 from videoprose.pipeline.presets.reading import read_preset
+from videoprose.pipeline.settings.layers import build_config
 
 CAPTIONS, FRAMES, WIDTHS, WORDS, VOCABULARY = 50, 30, [2048, 2048], 10, 2743
 

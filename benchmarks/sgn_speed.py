@@ -19,9 +19,9 @@ from videoprose.models.registry import build_model
 from videoprose.models.rows import Rows
 from videoprose.models.training.data import TrainingData
 from videoprose.models.training.trainer import Trainer
-from videoprose.pipeline import runner
-from videoprose.pipeline.config import build_config, checked_layer
+from videoprose.pipeline import flows
 from videoprose.pipeline.presets.reading import read_preset
+from videoprose.pipeline.settings.layers import build_config, checked_layer
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.triplets import Triplets
 
@@ -38,8 +38,8 @@ class Workload:
     def __init__(self, inputs: dict[str, object]) -> None:
         preset = read_preset("msrvtt-paper")
         self.config = config = build_config(preset, checked_layer(inputs, "flags"))
-        runner.run(config, last="triplets")
-        _, features, triplets, *_ = runner.build_stages(config)
+        flows.run(config, last="triplets")
+        _, features, triplets, *_ = flows.build_stages(config)
         assert isinstance(features, Features)
         assert isinstance(triplets, Triplets)
         videos, paragraphs, read = features.corpus.split("train"), triplets.paragraphs(), features.corpus.reader.rows

@@ -13,7 +13,7 @@ from footage import ffmpeg
 from videoprose.common.hub import folder_of
 from videoprose.eval.protocols import letters_only
 from videoprose.models.speech import SAMPLE_RATE, Transcriber
-from videoprose.pipeline.common_settings import SpeechSettings
+from videoprose.pipeline.settings.common import SpeechSettings
 
 SAID = {
     3: "Good morning, and welcome to the kitchen.",

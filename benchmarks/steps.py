@@ -16,7 +16,7 @@ from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.tree import Config
 
 
 class Idle(ItemWorker):

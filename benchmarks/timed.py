@@ -13,7 +13,7 @@ from videoprose.common.files import read_json
 from videoprose.eval.scoring import score
 from videoprose.eval.timed import Timed
 from videoprose.models.insight import Stretch
-from videoprose.pipeline import Caption, runner
+from videoprose.pipeline import Caption, flows
 
 METRICS = ("SODA_c", "Event-recall", "Event-precision", "Event-METEOR", "Event-CIDEr")
 TIMES: dict[str, Callable[[Caption], Sequence[Stretch]]] = {
@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("events", type=Path, help="in the format of ActivityNet Captions")
     options = parser.parse_args()
-    stages = runner.build_stages(settings_of(options.out))
+    stages = flows.build_stages(settings_of(options.out))
     captions, truth = next(stage for stage in stages if stage.name == "captions").captions(), read_json(options.events)
     true_events = {
         each.id: [[(*span, text) for span, text in zip(known["timestamps"], known["sentences"], strict=True)]]

@@ -16,7 +16,7 @@ from runs import settings_of
 
 from videoprose.models.pretrained.alignment import align
 from videoprose.models.pretrained.prose import split_sentences
-from videoprose.pipeline import runner
+from videoprose.pipeline import flows
 
 Span = tuple[float, float]
 
@@ -28,7 +28,7 @@ def overlap(found: Span, true: Span) -> tuple[bool, float]:
 
 
 def main(out: Path, truth: dict[str, dict[str, list[Span]]]) -> None:
-    features = runner.build_stages(settings_of(out))[1]
+    features = flows.build_stages(settings_of(out))[1]
     videos, family = features.corpus.split("train"), features.family
     if any(step.pending() for step in family.prepare_training(features.corpus)):
         raise SystemExit(f"{out} has not been trained.")

@@ -12,8 +12,7 @@ from typing import Any, Self
 from videoprose.common.errors import UsageError
 from videoprose.common.files import replacing_folder
 from videoprose.common.settings import flatten
-from videoprose.pipeline import migrations, runner
-from videoprose.pipeline.config import Layer, build_config, checked_layer
+from videoprose.pipeline import flows, migrations
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.runner import check_stages, only_run_in, stage_states
 from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, State, read_mark
@@ -21,14 +20,15 @@ from videoprose.pipeline.estimate import Estimate, estimate
 from videoprose.pipeline.families import family_named
 from videoprose.pipeline.families.base import BUNDLE
 from videoprose.pipeline.inputs.sources import source_at
-from videoprose.pipeline.last_run import LastRun
-from videoprose.pipeline.model_choice import Choice, choose, files_of, read_model
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
 from videoprose.pipeline.outputs.writers import REPORT
 from videoprose.pipeline.search import Hit
+from videoprose.pipeline.settings.last_run import LastRun
+from videoprose.pipeline.settings.layers import Layer, build_config, checked_layer
+from videoprose.pipeline.settings.model_choice import Choice, choose, files_of, read_model
+from videoprose.pipeline.settings.unused import ONLY_FOR_RUN, check_use, matching, tell_recalled
 from videoprose.pipeline.stamps import FIRST_VIDEOS, Finished, Stamps
-from videoprose.pipeline.unused import ONLY_FOR_RUN, check_use, matching, tell_recalled
 
 AnyPath = str | PathLike[str]
 
@@ -97,13 +97,13 @@ class Captioner:
                 finished.announce()
                 _remember(choice, work, addresses)
                 return _captions(folder, finished.videos, finished.failures)
-            stages = runner.caption_stages(config, addresses, work / BUNDLE if files else None, folder, prune)
+            stages = flows.caption_stages(config, addresses, work / BUNDLE if files else None, folder, prune)
             migrations.before_work(stages)
             check_stages(stages)
             _copy_bundle(files, work / BUNDLE)
             _remember(choice, work, addresses)
             wanted = stages if out is not None else stages[:-1]
-            failures = runner.drive(wanted, config, [*addresses, *imported], force, retry_failed).failures
+            failures = flows.drive(wanted, config, [*addresses, *imported], force, retry_failed).failures
             videos = list(stages[0].step.items)
             if out is not None:
                 stamps.note(stages, failures, videos, folder.catalog.edition)
@@ -158,13 +158,13 @@ def caption_status(out: Path) -> dict[str, State]:
     last = LastRun.read(work)
     if not (last.videos and all(source_at(each).exists() for each in last.videos)):
         log.info("The last command's videos aren't all here, so this is how it left the folder.")
-        return {name: _as_left(work / name, last) for name in runner.CAPTION_STAGES}
+        return {name: _as_left(work / name, last) for name in flows.CAPTION_STAGES}
     choice = choose({}, {"out": out, "served.endpoint": last.endpoint}, last, work / BUNDLE)
     folder = CaptionFolder(out)
     if finished := Stamps(work, choice.config, last.videos, glances=True).recall():
         is_behind = finished.edition != folder.catalog.edition
         return finished.states | ({"report": State("stale", "the captions changed")} if is_behind else {})
-    return stage_states(runner.caption_stages(choice.config, last.videos, choice.bundle, folder))
+    return stage_states(flows.caption_stages(choice.config, last.videos, choice.bundle, folder))
 
 
 def _is_up_to_date(folder: CaptionFolder, finished: Finished) -> bool:

@@ -22,7 +22,7 @@ from videoprose.pipeline.estimate import probed_sample, roughly
 from videoprose.pipeline.families import family_named
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.stages.extraction import load_backbones
 from videoprose.pipeline.stages.importing import Importing
 from videoprose.pipeline.stages.raw_videos import LabelledVideos

@@ -12,7 +12,6 @@ import numpy as np
 from videoprose.common.errors import VideoError
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.sampling import sample_times
-from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.executors.job import usable_cores
 from videoprose.pipeline.engine.step import Policy
@@ -20,6 +19,7 @@ from videoprose.pipeline.families.base import Family
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.rates import measured_rate
+from videoprose.pipeline.settings.common import CommonSettings
 from videoprose.pipeline.stages.probing import Probing
 
 MOST_PROBED = 200  # of more videos, a sample stands for all

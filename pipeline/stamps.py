@@ -16,15 +16,15 @@ from videoprose.common.errors import UserError
 from videoprose.common.files import digest, encoded, read_json, write_json
 from videoprose.common.hub import known_revision
 from videoprose.common.settings import flatten
-from videoprose.pipeline import last_run
-from videoprose.pipeline.config import NAME_OR_PATH
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.stage import Stage, State
 from videoprose.pipeline.inputs.source import Folder, Source, file_stamp
 from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.outputs import catalog
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings import last_run
+from videoprose.pipeline.settings.layers import NAME_OR_PATH
+from videoprose.pipeline.settings.tree import Config
 
 FILE = ".stamps.json"
 # In one of a store's 256 folders. Feature files are only ever replaced whole, so past this the folder's own stamp

@@ -12,8 +12,8 @@ from support.projects import make_project
 
 from videoprose.common.hub import folder_of
 from videoprose.eval.java import Meteor
-from videoprose.pipeline.common_settings import GroundingSettings
 from videoprose.pipeline.families import matching
+from videoprose.pipeline.settings.common import GroundingSettings
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from videoprose.models.bundle import Bundle
-from videoprose.models.pretrained.consensus import Rarity
+from videoprose.models.pretrained.consensus import DocumentFrequency
 
 SCALE = 2  # LoRA's α over its rank
 
@@ -43,13 +43,13 @@ def merge_adapters(module: Any, adapters: Mapping[str, Tensor]) -> None:
             weight.copy_(weight.float() + change.to(weight.device))
 
 
-def bundled(adapters: Mapping[str, Tensor], rarity: Rarity) -> tuple[dict[str, Tensor], list[str]]:
+def bundled(adapters: Mapping[str, Tensor], rarity: DocumentFrequency) -> tuple[dict[str, Tensor], list[str]]:
     """A bundle's weights and its vocabulary, which here is of the captions' common n-grams."""
     counts = torch.tensor([rarity.segments, *rarity.counts.values()], dtype=torch.int32)
     return {name: each.half() for name, each in adapters.items()} | {"rarity": counts}, list(rarity.counts)
 
 
-def read_adapters(bundle: Bundle, folder: Path) -> tuple[dict[str, Tensor], Rarity]:
+def read_adapters(bundle: Bundle, folder: Path) -> tuple[dict[str, Tensor], DocumentFrequency]:
     weights = bundle.load_weights(folder)
     segments, *counts = weights.pop("rarity").tolist()
-    return weights, Rarity(segments, dict(zip(bundle.vocabulary, counts, strict=True)))
+    return weights, DocumentFrequency(segments, dict(zip(bundle.vocabulary, counts, strict=True)))

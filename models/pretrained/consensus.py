@@ -26,7 +26,7 @@ def ngrams(words: Sequence[str], size: int) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Rarity:
+class DocumentFrequency:
     """Of how many segments each common n-gram was said. The rarer one is, the more it counts."""
 
     segments: int
@@ -50,7 +50,7 @@ class Rarity:
         return math.log(self.segments / self.counts.get(gram, 1))
 
 
-def agreements(candidates: Sequence[str], voters: Sequence[str], rarity: Rarity) -> list[float]:
+def agreements(candidates: Sequence[str], voters: Sequence[str], rarity: DocumentFrequency) -> list[float]:
     """Each candidate's mean similarity to the voters, from 0 to 1."""
     holders = defaultdict(list)
     for voter in map(words_of, voters):
@@ -71,7 +71,7 @@ def agreements(candidates: Sequence[str], voters: Sequence[str], rarity: Rarity)
     return [agreement(words_of(each)) / len(ORDERS) / max(1, len(voters)) for each in candidates]
 
 
-def _unit_vectors(words: list[str], rarity: Rarity) -> Iterable[tuple[str, int, float]]:
+def _unit_vectors(words: list[str], rarity: DocumentFrequency) -> Iterable[tuple[str, int, float]]:
     """Each n-gram, its count, and a weight such that the counts of each order have unit length."""
     for size in ORDERS:
         counts = Counter(ngrams(words, size))

@@ -10,7 +10,7 @@ from statistics import fmean
 
 from videoprose.models.pretrained.base_model import takes_tiles
 from videoprose.models.pretrained.clauses import with_verb
-from videoprose.models.pretrained.consensus import Rarity, agreements
+from videoprose.models.pretrained.consensus import DocumentFrequency, agreements
 from videoprose.models.pretrained.grounding import USUAL_LIKELIHOOD, Candidate, Evidence
 from videoprose.models.pretrained.model import Answer, Conversation, Model, Sampling
 from videoprose.models.pretrained.pictures import Pixels
@@ -55,10 +55,10 @@ class Writer:
     max_tokens: int
     samples: int = 1
     opening: str = ""
-    rarity: Rarity | None = None
+    rarity: DocumentFrequency | None = None
 
     @classmethod
-    def of(cls, settings: PretrainedSettings, rarity: Rarity | None = None) -> "Writer":
+    def of(cls, settings: PretrainedSettings, rarity: DocumentFrequency | None = None) -> "Writer":
         """`rarity` is of the captions that it was tuned on. Without any, it is chatty and must be cut short."""
         is_ours, is_tiled = settings.prompt == PICTURE_PROMPT, takes_tiles(settings)
         prompt = VIDEO_PROMPT if is_ours and not is_tiled else settings.prompt
@@ -148,7 +148,7 @@ class Writer:
         votes, candidates = [self.caption(each.text) for each in voters], []
         for caption, answer in self._distinct(answers).items():
             others = [vote for vote, voter in zip(votes, voters, strict=True) if voter is not answer]
-            (agreement,) = agreements([caption], others, self.rarity or Rarity.unknown())
+            (agreement,) = agreements([caption], others, self.rarity or DocumentFrequency.unknown())
             candidates.append(
                 Candidate(caption, others, agreement, fmean(answer.log_probabilities or [USUAL_LIKELIHOOD]))
             )

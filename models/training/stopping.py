@@ -10,7 +10,7 @@ MOST_LOST = 1 / 3  # of the highest score, however few the videos: more is a col
 
 
 @dataclass
-class Standing:
+class EarlyStopping:
     best_epoch: int = 0  # the latest that is not clearly behind
     best_scores: list[float] = field(default_factory=list)  # the highest so far, per validation video
     epochs_behind: int = 0

@@ -23,7 +23,7 @@ from videoprose.models.settings import TrainSettings
 from videoprose.models.tensor_files import DamagedFileError, load_tensors, save_tensors
 from videoprose.models.text import ngrams
 from videoprose.models.training.data import TrainingData
-from videoprose.models.training.stopping import Standing
+from videoprose.models.training.stopping import EarlyStopping
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Trainer:
         self.averaged = copy.deepcopy(model) if settings.weight_averaging else model
         self.best = copy.deepcopy(model)
         self.optimizer = _optimizer(model, settings)
-        self.standing = Standing()
+        self.stopping = EarlyStopping()
         self.history: list[dict[str, Any]] = []
         self.last_step: dict[str, float] = {}  # its loss and other measures
 
@@ -48,7 +48,7 @@ class Trainer:
     def finished(self) -> bool:
         done, settings = len(self.history), self.settings
         # While the learning rate is high, scores wander however large the validation split is.
-        given_up = 0 < settings.patience <= self.standing.epochs_behind and 2 * done >= settings.epochs
+        given_up = 0 < settings.patience <= self.stopping.epochs_behind and 2 * done >= settings.epochs
         return done >= settings.epochs or given_up
 
     def resume(self) -> bool:
@@ -74,10 +74,10 @@ class Trainer:
             started, epoch = time.monotonic(), len(self.history) + 1
             record: dict[str, Any] = {"epoch": epoch, **self._train_epoch(epoch, on_step)}
             scores = self.validate(self.averaged)
-            if self.standing.record(epoch, scores):
+            if self.stopping.record(epoch, scores):
                 self.best.load_state_dict(self.averaged.state_dict())
             record["validation_cider"] = round(float(np.mean(scores)), 3) if len(scores) else None
-            record["kept_epoch"] = self.standing.best_epoch
+            record["kept_epoch"] = self.stopping.best_epoch
             self.history.append({**record, "seconds": round(time.monotonic() - started, 2)})
             self._save()
             yield self.history[-1]
@@ -140,7 +140,7 @@ class Trainer:
         tensors = dict(self._networks().state_dict())
         for number, moments in self.optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{number}.{name}": value for name, value in moments.items()}
-        note = {"history": self.history, "standing": asdict(self.standing), "model_format": self.model_format}
+        note = {"history": self.history, "standing": asdict(self.stopping), "model_format": self.model_format}
         save_tensors(self.checkpoint, tensors, note)
 
     def _restore(self) -> None:
@@ -151,7 +151,7 @@ class Trainer:
             moments[int(number)][name] = tensors.pop(key)
         self._networks().load_state_dict(tensors)
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
-        self.history, self.standing = note["history"], Standing(**note["standing"])
+        self.history, self.stopping = note["history"], EarlyStopping(**note["standing"])
 
 
 def _optimizer(model: CaptionModel, settings: TrainSettings) -> torch.optim.Optimizer:

@@ -11,10 +11,10 @@ import yaml
 
 from videoprose.common.errors import UsageError
 from videoprose.common.files import digest
-from videoprose.pipeline.config import Layer, build_config, layer_in, read_yaml
-from videoprose.pipeline.last_run import OF_ONE_COMMAND
 from videoprose.pipeline.presets import TABLES
-from videoprose.pipeline.unused import check_use
+from videoprose.pipeline.settings.last_run import OF_ONE_COMMAND
+from videoprose.pipeline.settings.layers import Layer, build_config, layer_in, read_yaml
+from videoprose.pipeline.settings.unused import check_use
 
 LONGEST_SLUG = 32
 LAYOUT = (

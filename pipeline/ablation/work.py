@@ -8,10 +8,9 @@ from typing import Any
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest, read_json_lines
 from videoprose.common.settings import flatten
-from videoprose.pipeline import runner
+from videoprose.pipeline import flows
 from videoprose.pipeline.ablation.plan import Trial
 from videoprose.pipeline.ablation.tables import Result
-from videoprose.pipeline.config import build_config
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
@@ -21,8 +20,9 @@ from videoprose.pipeline.engine.stage import Stage
 from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.families import FAMILIES, family_named
 from videoprose.pipeline.families.base import LOG
-from videoprose.pipeline.last_run import LastRun
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.last_run import LastRun
+from videoprose.pipeline.settings.layers import build_config
+from videoprose.pipeline.settings.tree import Config
 
 AFTER_TRIPLETS = {"name", "train", "captions", "evaluate", "report", *(each.group for each in FAMILIES.values())}
 
@@ -35,11 +35,11 @@ def run_all(runs: Mapping[Trial, tuple[Config, LastRun]], retry_failed: bool) ->
     results, failures = {}, set[str]()
     for group in groups.values():
         config, asked_as = runs[next(iter(group))]
-        runner.run(config, last="triplets", retry_failed=retry_failed, asked_as=asked_as)
+        flows.run(config, last="triplets", retry_failed=retry_failed, asked_as=asked_as)
         _train_together(list(group.values()))
         for trial, config in group.items():
             log.info("%s, seed %d: %s", *trial, config.results)
-            outcome = runner.run(config, retry_failed=retry_failed, asked_as=runs[trial][1])
+            outcome = flows.run(config, retry_failed=retry_failed, asked_as=runs[trial][1])
             assert outcome.metrics is not None
             results[trial] = Result(outcome.metrics, read_json_lines(config.results / "04_train" / LOG))
             failures |= outcome.failures.keys()
@@ -72,7 +72,7 @@ def _untrained(configs: Sequence[Config]) -> Iterable[tuple[Stage, Config]]:
 
 
 def _up_to_training(config: Config) -> list[Stage]:
-    return runner.build_stages(config)[:4]
+    return flows.build_stages(config)[:4]
 
 
 def _for_a_worker(config: Config) -> dict[str, Any]:

@@ -11,9 +11,9 @@ from videoprose.common.errors import UsageError, UserError
 from videoprose.pipeline.cli.flags import CONFIG_FILE, ablation_runs, caption_settings, project_config
 from videoprose.pipeline.cli.search import search as search
 from videoprose.pipeline.cli.view import view as view
-from videoprose.pipeline.config import parse_assignments
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.scan import read_list
+from videoprose.pipeline.settings.layers import parse_assignments
 from videoprose.pipeline.stages import STAGE_NAMES
 
 DONE, SOME_VIDEOS_FAILED = 0, 3
@@ -25,14 +25,14 @@ def run(options: Namespace) -> int:
         raise UsageError("--only names one stage, so it can't go with --from or --to. Drop one of them.")
     config, asked_as = project_config(options)
     from videoprose.eval.summary import summary
-    from videoprose.pipeline import runner
+    from videoprose.pipeline import flows
     from videoprose.pipeline.dry_run import findings
 
     if options.dry_run:
         return _print_findings(findings(config))
     first, last = options.only or options.first or STAGE_NAMES[0], options.only or options.last or STAGE_NAMES[-1]
     with _results_only():
-        outcome = runner.run(config, first, last, options.force, options.retry_failed, asked_as)
+        outcome = flows.run(config, first, last, options.force, options.retry_failed, asked_as)
     if not outcome.worked:
         log.info("Nothing had changed. --force redoes a stage.")
     if outcome.metrics is not None:
@@ -62,14 +62,14 @@ def ablate(options: Namespace) -> int:
 
 
 def status(options: Namespace) -> int:
-    from videoprose.pipeline import runner
+    from videoprose.pipeline import flows
     from videoprose.pipeline.captioner import caption_status
     from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
 
     if options.out and Path(options.out, WORK_FOLDER).is_dir() and not Path(options.out, "last_run.json").exists():
         states = caption_status(Path(options.out))
     else:
-        states = runner.status(project_config(options)[0])
+        states = flows.status(project_config(options)[0])
     for name, state in states.items():
         print(f"{name:12}{state}")
     return DONE

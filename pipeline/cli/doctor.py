@@ -16,17 +16,17 @@ from videoprose.common.errors import UserError
 from videoprose.common.files import write_bytes
 from videoprose.common.hub import PINNED, cached_folder
 from videoprose.models.settings import SIZES
-from videoprose.pipeline import runner
+from videoprose.pipeline import flows
 from videoprose.pipeline.cli.demo import encoded
-from videoprose.pipeline.config import Layer, build_config
 from videoprose.pipeline.engine.executors.job import Resources, start_worker, usable_cores
 from videoprose.pipeline.engine.runner import check_stages
 from videoprose.pipeline.engine.step import causes
-from videoprose.pipeline.model_choice import choose, read_model
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.rates import note_rate
+from videoprose.pipeline.settings.layers import Layer, build_config
+from videoprose.pipeline.settings.model_choice import choose, read_model
+from videoprose.pipeline.settings.unused import check_use
 from videoprose.pipeline.stages.captions import Captions
-from videoprose.pipeline.unused import check_use
 
 EXTRAS = {"s3": "s3fs", "served": "openai", "speech": "silero-vad", "view": "uvicorn"}
 CLIP_SIZE = 1280, 720  # most models' cost follows it
@@ -41,11 +41,11 @@ def findings(model: str | None, named: Layer, in_file: Layer) -> Iterator[tuple[
     check_use(choice.config, named, in_file, trains=False)
     with tempfile.TemporaryDirectory() as folder:
         config, clips = choice.config.model_copy(update={"out": Path(folder)}), _draw_clips(Path(folder, "clips"))
-        videos, features, captions, _ = runner.caption_stages(config, [clips], choice.bundle, CaptionFolder(config.out))
+        videos, features, captions, _ = flows.caption_stages(config, [clips], choice.bundle, CaptionFolder(config.out))
         yield "Model", str(choice.bundle or captions.family.own.model)
         choice.check()
         check_stages([videos, features, captions])
-        if failures := runner.drive([videos, features], config, [clips], force=False, retry_failed=False).failures:
+        if failures := flows.drive([videos, features], config, [clips], force=False, retry_failed=False).failures:
             raise UserError(f"A generated clip can't be read.\n{causes(failures)}")
         yield from _trial(captions, is_paid=bool(config.endpoint))
 

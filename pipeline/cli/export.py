@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from videoprose.common.errors import UsageError
-from videoprose.pipeline.config import Layer
 from videoprose.pipeline.families import family_named
-from videoprose.pipeline.model_choice import Trained, choose, read_model
+from videoprose.pipeline.settings.layers import Layer
+from videoprose.pipeline.settings.model_choice import Trained, choose, read_model
 
 
 def export_bundle(model: Path, out: Path, settings: Layer) -> str:

@@ -7,8 +7,13 @@ from pathlib import Path
 from videoprose.common.errors import UsageError, UserError
 from videoprose.models.served import same_origin
 from videoprose.pipeline.ablation.plan import Table, Trial
-from videoprose.pipeline.common_settings import results_folder
-from videoprose.pipeline.config import (
+from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, settings_for_model
+from videoprose.pipeline.inputs.sources import is_url
+from videoprose.pipeline.presets.reading import read_preset
+from videoprose.pipeline.settings.common import results_folder
+from videoprose.pipeline.settings.last_run import INPUT_KEYS, LastRun, described, inputs_of, lasting, portable
+from videoprose.pipeline.settings.layers import (
     Layer,
     build_config,
     checked_layer,
@@ -16,13 +21,8 @@ from videoprose.pipeline.config import (
     parse_assignments,
     read_config_file,
 )
-from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, settings_for_model
-from videoprose.pipeline.inputs.sources import is_url
-from videoprose.pipeline.last_run import INPUT_KEYS, LastRun, described, inputs_of, lasting, portable
-from videoprose.pipeline.presets.reading import read_preset
-from videoprose.pipeline.settings import Config
-from videoprose.pipeline.unused import check_use, matching, tell_recalled, unused
+from videoprose.pipeline.settings.tree import Config
+from videoprose.pipeline.settings.unused import check_use, matching, tell_recalled, unused
 
 CONFIG_FILE = Path("pipeline.yaml")
 # An experiment's other flags don't add up, but to lose these would cost answers or transcripts, or bring back pictures.
@@ -44,7 +44,7 @@ SHARED_FLAGS = {
 def project_config(options: Namespace) -> tuple[Config, LastRun]:
     """For `run` and `status` alike: defaults, the file, and the flags; or the last run's, if this one sets nothing."""
     from videoprose.pipeline import migrations
-    from videoprose.pipeline.model_choice import first_choice
+    from videoprose.pipeline.settings.model_choice import first_choice
 
     file = options.config or (CONFIG_FILE if CONFIG_FILE.exists() else None)
     in_file = read_config_file(file) if file else {}

@@ -11,11 +11,11 @@ from typing import Any
 from videoprose.common.errors import UsageError, UserError, check_format_version
 from videoprose.common.files import digest, read_json
 from videoprose.models.bundle import Bundle
-from videoprose.pipeline.common_settings import NAMED
-from videoprose.pipeline.config import build_config, parse_assignments
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.stage import MARK, read_mark
 from videoprose.pipeline.families.base import BUNDLE
+from videoprose.pipeline.settings.common import NAMED
+from videoprose.pipeline.settings.layers import build_config, parse_assignments
 
 METRICS = "metrics.json"
 LISTED_METRICS = ("CIDEr", "BLEU-4", "METEOR", "R@4", "SODA_c", "Factuality")

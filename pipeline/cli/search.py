@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from videoprose.pipeline.search import DEFAULT_MODEL, SEARCH_BY, Hit
 
 if TYPE_CHECKING:
-    from videoprose.pipeline.settings import Config
+    from videoprose.pipeline.settings.tree import Config
 
 SUMMARY = "find moments in a folder of captions, by what is seen, written or said"
 JSON_FIELDS = ("video", "timestamp", "score", "sentence")
@@ -45,7 +45,7 @@ def add_index_flags(parser: ArgumentParser) -> None:
 
 
 def index_config(options: Namespace) -> "Config":
-    from videoprose.pipeline.config import build_config, parse_assignments
+    from videoprose.pipeline.settings.layers import build_config, parse_assignments
 
     flags = {"executor": options.executor, "ray_address": options.ray_address, "out": options.out}
     return build_config(parse_assignments(options.set), {key: value for key, value in flags.items() if value})

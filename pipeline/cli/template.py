@@ -4,9 +4,9 @@ import json
 import textwrap
 
 from videoprose.common.settings import flatten
-from videoprose.pipeline.config import build_config
 from videoprose.pipeline.presets.reading import files_of, read_preset
-from videoprose.pipeline.settings import FIELDS, MODEL_NAMES
+from videoprose.pipeline.settings.layers import build_config
+from videoprose.pipeline.settings.tree import FIELDS, MODEL_NAMES
 
 INTRODUCTION = "# Settings for `pipeline run`. A commented line shows the default. Paths are relative to this file."
 

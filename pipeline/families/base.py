@@ -19,15 +19,15 @@ from videoprose.models.insight import Stretch
 from videoprose.models.rows import Rows
 from videoprose.models.text.sentence import Paragraph
 from videoprose.models.text.vocabulary import Vocabulary
-from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.engine.executors.job import Worker
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.frames import FrameReader, FrameStore
 from videoprose.pipeline.inputs.video import Segment, Transcript, Video
-from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.settings.common import CommonSettings
+from videoprose.pipeline.settings.keys import keyed
 
 # In a training run's folder.
 CHECKPOINT, LOG, CURVES, BUNDLE = "checkpoint.safetensors", "log.jsonl", "tensorboard", "model"

@@ -25,7 +25,7 @@ from videoprose.pipeline.families.cutting import cut
 from videoprose.pipeline.families.starting_point import StartingPoint
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.video import Segment, Video
-from videoprose.pipeline.keys import Meanings, keyed
+from videoprose.pipeline.settings.keys import Pins, keyed
 
 VERSION = 3  # raised when the same inputs would give other sentences
 PAUSE_SECONDS = 1.5  # no segment spans a longer gap between events
@@ -126,8 +126,8 @@ class FromScratch(Family):
         return portable_name(self.config.train.word_vectors)
 
     @cached_property
-    def _meanings(self) -> Meanings:
-        return Meanings(self.config.out)
+    def _meanings(self) -> Pins:
+        return Pins(self.config.out)
 
 
 class SFG(FromScratch):

@@ -51,7 +51,7 @@ def train_bundle(family: Family, corpus: Corpus, run: Path, start: StartingPoint
     with replacing_folder(run / BUNDLE) as folder:
         bundle = family.bundle_of(corpus, weights, settings=own, stream_widths=widths, vocabulary=vocabulary.words)
         bundle.write(folder, weights)
-    best = trainer.history[trainer.standing.best_epoch - 1]
+    best = trainer.history[trainer.stopping.best_epoch - 1]
     return f"{config.model}, epoch {best['epoch']} of {len(trainer.history)} kept{with_score(best)}"
 
 

@@ -18,12 +18,12 @@ from videoprose.common.hub import folder_of, portable_name, weight_files
 from videoprose.extract.video import Pixels
 from videoprose.models.pretrained.batches import Batches, Request
 from videoprose.models.pretrained.grounding import Evidence, Vectors, concepts
-from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.source import file_stamp
 from videoprose.pipeline.inputs.video import Segment
-from videoprose.pipeline.keys import keyed
+from videoprose.pipeline.settings.common import CommonSettings
+from videoprose.pipeline.settings.keys import keyed
 
 QUEUE = "embed"
 ROOM_ON_A_CPU, ROOM_ON_A_GPU = 16, 256  # frames or texts

@@ -10,9 +10,9 @@ from videoprose.common.settings import Settings
 from videoprose.extract.settings import Recipe, recipe_differences
 from videoprose.models.bundle import DESCRIPTION, Bundle
 from videoprose.models.text.vocabulary import Vocabulary
-from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.families.base import BUNDLE
-from videoprose.pipeline.keys import Meanings
+from videoprose.pipeline.settings.common import CommonSettings
+from videoprose.pipeline.settings.keys import Pins
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,7 +23,7 @@ VERSION = 2  # raised when the same bundle would give another start
 
 
 class StartingPoint:
-    def __init__(self, folder: Path, config: CommonSettings, meanings: Meanings) -> None:
+    def __init__(self, folder: Path, config: CommonSettings, meanings: Pins) -> None:
         self.folder, self._config, self._meanings = folder, config, meanings
         self._name = os.path.relpath(folder, config.out)
 

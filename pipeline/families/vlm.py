@@ -42,7 +42,7 @@ from videoprose.pipeline.families.vlm_examples import (
 from videoprose.pipeline.families.vlm_steps import Loader, LocalNarration, training_frames
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.keys import keyed
+from videoprose.pipeline.settings.keys import keyed
 
 VERSION = 3  # raised when what is stored would be wrong for the same inputs
 WRITING = {"prompt", "max_tokens", "samples", "frames_per_picture", "precision"}

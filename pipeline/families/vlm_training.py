@@ -14,7 +14,7 @@ from videoprose.common.files import replacing_folder
 from videoprose.eval.cider import Cider
 from videoprose.eval.protocols import letters_only
 from videoprose.models.pretrained.adapters import bundled
-from videoprose.models.pretrained.consensus import Rarity
+from videoprose.models.pretrained.consensus import DocumentFrequency
 from videoprose.models.pretrained.launch import tune
 from videoprose.models.pretrained.model import Conversation, Example
 from videoprose.models.pretrained.tuning import Tuning, best_adapters
@@ -30,7 +30,7 @@ from videoprose.pipeline.inputs.video import Segment
 
 def train_adapters(family: Family, loader: Loader, examples: Sequence[Example], corpus: Corpus, run: Path) -> str:
     """Carries on from a checkpoint if there is one. Returns a summary."""
-    rarity = Rarity.of([each.sentences for each in examples])
+    rarity = DocumentFrequency.of([each.sentences for each in examples])
     with closing(FrameReader(loader.frames)) as reader:
         _train(tuning := _tuning(family, loader, examples, rarity, corpus, reader, run / CHECKPOINT), run)
     adapters, ended = best_adapters(tuning.checkpoint)
@@ -46,7 +46,7 @@ def _tuning(
     family: Family,
     loader: Loader,
     examples: Sequence[Example],
-    rarity: Rarity,
+    rarity: DocumentFrequency,
     corpus: Corpus,
     reader: FrameReader,
     checkpoint: Path,

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from videoprose.common.errors import check_format_version
 from videoprose.common.files import read_json
-from videoprose.pipeline import last_run
 from videoprose.pipeline.engine.runner import only_run_in
 from videoprose.pipeline.engine.stage import Stage
 from videoprose.pipeline.migrations import folders, pretrained_captions, probes, served_answers
+from videoprose.pipeline.settings import last_run
 from videoprose.pipeline.stages.raw_videos import PROBES, RawVideos
 
 

@@ -11,8 +11,6 @@ from videoprose.common.hub import cached_revisions
 from videoprose.common.settings import flatten
 from videoprose.common.telemetry import is_telemetry
 from videoprose.models.bundle import DESCRIPTION
-from videoprose.pipeline import last_run
-from videoprose.pipeline.config import build_config, default_paths
 from videoprose.pipeline.engine.journal import Journal, Record
 from videoprose.pipeline.engine.stage import MARK, read_mark
 from videoprose.pipeline.engine.step import REDO
@@ -24,14 +22,16 @@ from videoprose.pipeline.families.vlm_steps import DECODED
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.sources import is_url, source_at
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.last_run import INPUT_KEYS, LastRun
 from videoprose.pipeline.migrations import probes, served_answers
-from videoprose.pipeline.model_choice import Trained
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
 from videoprose.pipeline.outputs.places import Places
 from videoprose.pipeline.outputs.report_page import reword
 from videoprose.pipeline.outputs.writers import REPORT
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings import last_run
+from videoprose.pipeline.settings.last_run import INPUT_KEYS, LastRun
+from videoprose.pipeline.settings.layers import build_config, default_paths
+from videoprose.pipeline.settings.model_choice import Trained
+from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.stages.probing import Probing
 from videoprose.pipeline.stages.raw_videos import PROBES
 

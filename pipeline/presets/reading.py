@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from videoprose.pipeline.config import Layer, read_config_file
 from videoprose.pipeline.presets import AS_PRINTED, FOLDER
+from videoprose.pipeline.settings.layers import Layer, read_config_file
 
 
 def files_of(preset: str) -> list[Path]:

@@ -11,7 +11,6 @@ from filelock import FileLock, Timeout
 
 from videoprose.common.errors import UsageError, UserError, check_format_version
 from videoprose.common.files import digest, encoded, read_json, write_json
-from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.step import Policy, causes
@@ -27,6 +26,7 @@ from videoprose.pipeline.search.embedding import as_shown, embed
 from videoprose.pipeline.search.library import Library
 from videoprose.pipeline.search.model import embed_text, revision
 from videoprose.pipeline.search.pictures import PictureFile
+from videoprose.pipeline.settings.common import CommonSettings
 
 FORMAT_VERSION = 2
 INDEX, CHOICES, MARK = "search", "index.json", "pictures.json"

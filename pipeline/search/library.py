@@ -7,9 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from videoprose.common.errors import UserError
-from videoprose.pipeline import last_run, migrations
-from videoprose.pipeline.common_settings import CommonSettings, shared_folder
-from videoprose.pipeline.config import build_config
+from videoprose.pipeline import migrations
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.inputs.frames import FrameStore
@@ -22,6 +20,9 @@ from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolde
 from videoprose.pipeline.outputs.catalog import PLACE, PUBLISHED
 from videoprose.pipeline.outputs.places import Places
 from videoprose.pipeline.outputs.writers import RESULTS, TABLE
+from videoprose.pipeline.settings import last_run
+from videoprose.pipeline.settings.common import CommonSettings, shared_folder
+from videoprose.pipeline.settings.layers import build_config
 from videoprose.pipeline.stages.probing import Probing
 
 CAPTIONS_STAGE, VIDEOS_STAGE = "05_captions", "01_raw_videos"

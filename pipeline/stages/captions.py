@@ -27,10 +27,10 @@ from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.families.base import Corpus, Describer
 from videoprose.pipeline.inputs.frames import ChosenFrames
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.keys import Meanings
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.writers import RESULTS, results
+from videoprose.pipeline.settings.keys import Pins
 from videoprose.pipeline.stages.features import Features
 from videoprose.pipeline.stages.raw_videos import RawVideos
 from videoprose.pipeline.stages.train import Train
@@ -85,7 +85,7 @@ class Captions(Stage):
         before, now, earlier = self._settled, self.family.settled_on(executor.hardware), self.describer
         if now == before:
             return
-        Meanings(self.folder).note(self._unsettled_name, **now)
+        Pins(self.folder).note(self._unsettled_name, **now)
         self.reopen()
         if not before:  # what was written before any meaning was noted counts as written with this one
             journal = self.describer.journal
@@ -117,7 +117,7 @@ class Captions(Stage):
     @cached_property
     def _settled(self) -> dict[str, str]:
         """What the family's `auto` settings last came to. The key and the workers get that in their place."""
-        return Meanings(self.folder).last(self._unsettled_name)
+        return Pins(self.folder).last(self._unsettled_name)
 
 
 class NewCaptions(Captions):

@@ -11,11 +11,11 @@ from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.stage import FAILURES, KeyedStage, read_mark
 from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.inputs.rows import Event
-from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.catalog import CORRECTION
 from videoprose.pipeline.outputs.report_page import scored_card
 from videoprose.pipeline.outputs.writers import REPORT
+from videoprose.pipeline.settings.keys import keyed
 from videoprose.pipeline.stages.captions import HeldOutCaptions
 from videoprose.pipeline.stages.report import Report
 

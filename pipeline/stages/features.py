@@ -18,7 +18,7 @@ from videoprose.pipeline.engine.step import Policy, Step, causes
 from videoprose.pipeline.families.base import Corpus
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.sources import source_at
-from videoprose.pipeline.keys import Meanings
+from videoprose.pipeline.settings.keys import Pins
 from videoprose.pipeline.stages.extraction import Extraction, Parts, fetch_backbones
 from videoprose.pipeline.stages.first_pass import FirstPass
 from videoprose.pipeline.stages.raw_videos import RawVideos
@@ -37,12 +37,12 @@ class Features(Stage):
         self._prepared: Corpus | None = None
         self.family, self.config, self._raw_videos = raw_videos.family, raw_videos.config, raw_videos
         self._store = self.config.features.store or folder
-        self._meanings = Meanings(folder, self._store)
+        self._pins = Pins(folder, self._store)
 
     @property
     def recipes(self) -> list[Recipe]:
         return [
-            recipe.model_copy(update=self._meanings.departures(recipe.key, revision=_revision(recipe)))
+            recipe.model_copy(update=self._pins.departures(recipe.key, revision=_revision(recipe)))
             for recipe in self._named_recipes
         ]
 
@@ -56,7 +56,7 @@ class Features(Stage):
         speech = self.config.speech
         if not self.config.hears_speech:
             return None
-        revision = self._meanings.departures(speech.model, revision=known_revision(speech.model))
+        revision = self._pins.departures(speech.model, revision=known_revision(speech.model))
         return digest([self._whisper, revision, speech.language])
 
     @cached_property
@@ -82,9 +82,9 @@ class Features(Stage):
         if new := [recipe for recipe in self._picture_recipes if not (self._store / recipe.key).exists()]:
             fetch_backbones(self.config.features, new)
         for recipe in self._named_recipes:
-            self._meanings.note(recipe.key, revision=_revision(recipe))
+            self._pins.note(recipe.key, revision=_revision(recipe))
         if self._transcriber:
-            self._meanings.note(self.config.speech.model, revision=known_revision(self.config.speech.model))
+            self._pins.note(self.config.speech.model, revision=known_revision(self.config.speech.model))
 
     def make_steps(self) -> Iterator[Step[Any]]:
         config, extraction = self.config, self._extraction()
@@ -158,7 +158,7 @@ class Features(Stage):
     def reopen(self) -> None:
         super().reopen()
         vars(self).pop("corpus", None)
-        self._meanings = Meanings(self.folder, self._store)
+        self._pins = Pins(self.folder, self._store)
 
     def _extraction(self) -> Extraction:
         videos = self._raw_videos.videos
@@ -179,8 +179,8 @@ class Features(Stage):
         precision = "int8 by token" if asked == "int8" else "float16" if executor.has_gpu() else "float32"
         for recipe in self._named_recipes:
             if asked == "int8" and (self._store / recipe.key).exists():  # rows with no note of how they were made
-                self._meanings.note(recipe.key, computed_in="int8 by tensor")
-            self._meanings.note(recipe.key, computed_in=precision)
+                self._pins.note(recipe.key, computed_in="int8 by tensor")
+            self._pins.note(recipe.key, computed_in=precision)
         if self.recipes != before:
             log.warning(
                 "features.precision %s is %s here, unlike last time, so these are other rows.", asked, precision

@@ -32,10 +32,10 @@ from videoprose.pipeline.engine.step import Policy, Step
 from videoprose.pipeline.inputs.frames import ChosenFrames, FrameReader, FrameStore
 from videoprose.pipeline.inputs.source import UNREADABLE
 from videoprose.pipeline.inputs.video import Segment, Video
-from videoprose.pipeline.keys import keyed
 from videoprose.pipeline.outputs.catalog import Catalog
 from videoprose.pipeline.outputs.report_page import card_for
 from videoprose.pipeline.outputs.writers import REPORT
+from videoprose.pipeline.settings.keys import keyed
 from videoprose.pipeline.stages.captions import Captions, NewCaptions
 from videoprose.pipeline.stages.raw_videos import NewVideos
 

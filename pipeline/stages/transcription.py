@@ -18,12 +18,12 @@ from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.sampling import sample_times
 from videoprose.extract.store import DamagedFeaturesError, Features, StreamStore
 from videoprose.extract.video import SAMPLE_RATE, Samples
-from videoprose.pipeline.common_settings import CommonSettings, SpeechSettings
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import SegmentStep
 from videoprose.pipeline.inputs.video import Segment, Transcript, Video
+from videoprose.pipeline.settings.common import CommonSettings, SpeechSettings
 
 VERSION = 1  # raised when the same inputs would give other words
 PART_SECONDS = 600

@@ -16,7 +16,7 @@ from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.stage import Stage
 from videoprose.pipeline.engine.step import Policy, Step, causes
-from videoprose.pipeline.keys import keyed
+from videoprose.pipeline.settings.keys import keyed
 from videoprose.pipeline.stages.raw_videos import RawVideos
 
 

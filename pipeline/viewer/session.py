@@ -9,7 +9,6 @@ from functools import lru_cache
 from typing import Any, NoReturn
 
 from videoprose.common.errors import UserError
-from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.source import UNREADABLE, Source
 from videoprose.pipeline.outputs.caption import Caption
@@ -18,6 +17,7 @@ from videoprose.pipeline.outputs.corrections import Edit
 from videoprose.pipeline.outputs.database import as_blob, as_text
 from videoprose.pipeline.search.archive import Archive
 from videoprose.pipeline.search.library import MOST_WATCHED
+from videoprose.pipeline.settings.common import CommonSettings
 from videoprose.pipeline.viewer.media import PIECE_SECONDS, Media
 
 Json = dict[str, Any]

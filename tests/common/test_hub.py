@@ -15,7 +15,7 @@ from safetensors.numpy import save
 
 from videoprose.common import hub
 from videoprose.pipeline.search import DEFAULT_MODEL
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.tree import Config
 
 SHARDS = {f"model-{number}.safetensors": save({str(number): np.ones(64)}) for number in (1, 2)}
 FILES = {

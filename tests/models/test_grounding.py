@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from videoprose.models.pretrained.clauses import shorter_forms, with_verb
-from videoprose.models.pretrained.consensus import Rarity
+from videoprose.models.pretrained.consensus import DocumentFrequency
 from videoprose.models.pretrained.grounding import Evidence, concepts, reference_weights
 from videoprose.models.pretrained.model import Answer, Conversation, Example, Model
 from videoprose.models.pretrained.tuning import _turns
@@ -109,7 +109,7 @@ def test_a_third_of_the_answers_have_hints_unless_the_model_is_tuned_or_the_prom
         assert len(answers) == samples
         return sum(each.text.startswith("Hints: a zebra, ") for each in answers)
 
-    assert (with_hints("first sentence"), with_hints("all, as a sentence", Rarity.unknown())) == (hinted, 0)
+    assert (with_hints("first sentence"), with_hints("all, as a sentence", DocumentFrequency.unknown())) == (hinted, 0)
     assert with_hints("all") == 0
 
 

@@ -17,7 +17,7 @@ from videoprose.common.errors import UserError
 from videoprose.models.pretrained.adapters import adapter_parameters, add_adapters
 from videoprose.models.pretrained.base_model import largest_size, precision_on
 from videoprose.models.pretrained.batches import Batches, Request
-from videoprose.models.pretrained.consensus import Rarity
+from videoprose.models.pretrained.consensus import DocumentFrequency
 from videoprose.models.pretrained.loading import load_network, load_processor
 from videoprose.models.pretrained.local import LocalModel, batches_for
 from videoprose.models.pretrained.model import Conversation, Sampling
@@ -186,7 +186,7 @@ def test_only_smolvlms_untuned_answer_to_the_default_prompt_is_begun_for_it(fold
         return conversation.words, conversation.opening
 
     assert (asked(), asked(prompt="Who?")) == ((PICTURE_PROMPT, LEAD_IN), ("Who?", ""))
-    assert (asked(rarity=Rarity.unknown()), asked("qwen3_5")) == ((PICTURE_PROMPT, ""), (VIDEO_PROMPT, ""))
+    assert (asked(rarity=DocumentFrequency.unknown()), asked("qwen3_5")) == ((PICTURE_PROMPT, ""), (VIDEO_PROMPT, ""))
 
 
 def gpu(gigabytes, has_bfloat16=True):

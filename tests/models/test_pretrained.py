@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from videoprose.eval.cider import Cider
 from videoprose.models.pretrained.alignment import align, possible_events
-from videoprose.models.pretrained.consensus import Rarity, agreements
+from videoprose.models.pretrained.consensus import DocumentFrequency, agreements
 from videoprose.models.pretrained.pictures import tiled
 from videoprose.models.pretrained.prose import (
     Choice,
@@ -108,4 +108,4 @@ def test_alignment_is_the_best_of_those_that_keep_order_and_spread_out(sentences
 def test_agreement_is_cider_with_the_voters_as_references(segments):
     cider = Cider([[each.split() for each in sentences] for sentences in segments])
     expected = [cider.score(0, each.split()) / 1000 for each in segments[1]]
-    assert agreements(segments[1], segments[0], Rarity.of(segments)) == pytest.approx(expected)
+    assert agreements(segments[1], segments[0], DocumentFrequency.of(segments)) == pytest.approx(expected)

@@ -10,7 +10,7 @@ from videoprose.models.tensor_files import checksum, load_tensors
 from videoprose.models.text.sentence import Sentence
 from videoprose.models.training import data as data_module
 from videoprose.models.training.data import TrainingData, shortened
-from videoprose.models.training.stopping import Standing
+from videoprose.models.training.stopping import EarlyStopping
 from videoprose.models.training.trainer import Trainer
 
 TEXTS = ["A man runs. A dog jumps over the ball.", "The red ball jumps.", "A dog runs fast. The man jumps."]
@@ -89,23 +89,23 @@ def test_the_best_epoch_is_kept_and_a_clear_decline_stops_training(tmp_path):
 
 
 def test_a_drop_within_the_noise_of_a_small_split_does_not_count_and_the_later_epoch_is_kept():
-    gaps, small, large = np.array([9.0, -7, 6, -4]), Standing(), Standing()
-    for standing, videos in ((small, 1), (large, 100)):
-        standing.record(1, [20.0] * 4 * videos)
-        standing.record(2, list(20 - np.tile(gaps, videos)))
+    gaps, small, large = np.array([9.0, -7, 6, -4]), EarlyStopping(), EarlyStopping()
+    for stopping, videos in ((small, 1), (large, 100)):
+        stopping.record(1, [20.0] * 4 * videos)
+        stopping.record(2, list(20 - np.tile(gaps, videos)))
     assert [(each.best_epoch, each.epochs_behind) for each in (small, large)] == [(2, 0), (1, 1)]
 
 
 def test_a_collapse_is_not_kept_however_small_the_split():
-    standing = Standing()
-    assert [standing.record(epoch, scores) for epoch, scores in enumerate(([400, 100], [0, 0]), 1)] == [True, False]
+    stopping = EarlyStopping()
+    assert [stopping.record(epoch, scores) for epoch, scores in enumerate(([400, 100], [0, 0]), 1)] == [True, False]
 
 
 def test_many_small_drops_do_not_add_up_unnoticed():
-    standing, noise = Standing(), np.tile([3.0, -3], 8)
+    stopping, noise = EarlyStopping(), np.tile([3.0, -3], 8)
     for epoch, drop in enumerate((0, 1, 2, 3), 1):
-        standing.record(epoch, list(20 - drop + noise * bool(drop)))
-    assert standing.best_epoch == 2
+        stopping.record(epoch, list(20 - drop + noise * bool(drop)))
+    assert stopping.best_epoch == 2
 
 
 def test_rows_that_do_not_fit_in_memory_are_read_again_to_the_same_effect(tmp_path, monkeypatch):

@@ -5,9 +5,9 @@ import pytest
 
 from videoprose.pipeline.ablation.plan import Trial, read_table
 from videoprose.pipeline.ablation.tables import Result, write_tables
-from videoprose.pipeline.config import build_config
 from videoprose.pipeline.presets import PRESETS, TABLES
 from videoprose.pipeline.presets.reading import read_preset
+from videoprose.pipeline.settings.layers import build_config
 
 TABLE = "settings: {captions.search: beam, train.epochs: 1}\nrows:\n  plain: {sfg.anchors: 0}\n"
 

@@ -104,7 +104,8 @@ def test_cpu_workers_feed_one_server_a_gpu_and_outlive_it(fresh, finished_projec
 def test_a_cluster_tells_its_hardware_though_its_gpu_has_no_cores(monkeypatch, tmp_path, device):
     with cluster(monkeypatch, tmp_path, ONE_CPU, {"num_cpus": 0, "num_gpus": 1}) as nodes:
         asking = (
-            "from videoprose.pipeline.config import build_config; from videoprose.pipeline.runner import Executor\n"
+            "from videoprose.pipeline.settings.layers import build_config\n"
+            "from videoprose.pipeline.flows import Executor\n"
             f"with Executor(build_config(dict(ray_address='{nodes.address}', device='{device}'))) as executor:\n"
             "    print(executor.hardware().gigabytes > 0)"
         )

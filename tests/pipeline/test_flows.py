@@ -19,7 +19,7 @@ from videoprose.models.settings import TrainSettings
 from videoprose.pipeline import Captioner
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.journal import Journal
-from videoprose.pipeline.keys import keyed
+from videoprose.pipeline.settings.keys import keyed
 from videoprose.pipeline.stages.extraction import ExtractWorker
 
 pytestmark = pytest.mark.usefixtures("without_java")

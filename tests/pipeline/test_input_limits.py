@@ -1,8 +1,8 @@
 import pytest
 
 from videoprose.common.errors import UsageError
-from videoprose.pipeline.config import build_config, parse_assignments, read_config_file
 from videoprose.pipeline.engine.executors.ray_start import object_store_bytes
+from videoprose.pipeline.settings.layers import build_config, parse_assignments, read_config_file
 
 
 def test_a_huge_settings_file_is_refused_unread(tmp_path):

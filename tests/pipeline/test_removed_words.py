@@ -9,7 +9,7 @@ from support.scenes import ffmpeg
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.corrections import Edit
 from videoprose.pipeline.search.archive import Archive
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.viewer.session import Session
 
 

@@ -7,8 +7,8 @@ from support.projects import pipeline
 from videoprose.extract.backbones import FAMILIES
 from videoprose.pipeline.cli import PRESETS
 from videoprose.pipeline.cli.template import config_template
-from videoprose.pipeline.config import build_config, parse_assignments, read_config_file
-from videoprose.pipeline.settings import FIELDS, Config
+from videoprose.pipeline.settings.layers import build_config, parse_assignments, read_config_file
+from videoprose.pipeline.settings.tree import FIELDS, Config
 
 
 @pytest.mark.parametrize(

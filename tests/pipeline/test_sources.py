@@ -5,7 +5,7 @@ import pytest
 
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.source import Cache
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.tree import Config
 
 
 @pytest.fixture

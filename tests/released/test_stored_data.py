@@ -20,14 +20,14 @@ from videoprose.common.devices import Hardware
 from videoprose.extract.settings import FeatureSettings
 from videoprose.extract.store import StreamStore
 from videoprose.models.pretrained.model import Answer
-from videoprose.pipeline import Captioner, runner
-from videoprose.pipeline.config import build_config, default_paths, read_config_file
+from videoprose.pipeline import Captioner, flows
 from videoprose.pipeline.families.matching import embedding_batches
 from videoprose.pipeline.families.vlm_steps import Loader
-from videoprose.pipeline.last_run import LastRun
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.search.archive import Archive
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.last_run import LastRun
+from videoprose.pipeline.settings.layers import build_config, default_paths, read_config_file
+from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.viewer.session import Session
 
 pytestmark = pytest.mark.usefixtures("without_java")
@@ -88,10 +88,10 @@ def test_a_program_runs_it_and_reads_its_features(released):
     config = build_config(
         default_paths(released.root), read_config_file(released / "pipeline.yaml"), {"out": released / "sfg"}
     )
-    outcome = runner.run(config)
+    outcome = flows.run(config)
     assert (outcome.worked, outcome.failures, outcome.metrics["scores"]["CIDEr"]) == ([], {}, 1000)
-    assert {state.kind for state in runner.status(config).values()} == {"done"}
-    video = runner.build_stages(config)[0].videos[0]
+    assert {state.kind for state in flows.status(config).values()} == {"done"}
+    video = flows.build_stages(config)[0].videos[0]
     for recipe in config.features.recipes():
         assert len(StreamStore(released / "sfg/02_features", recipe).read(video.fingerprint).rows) == 6
 

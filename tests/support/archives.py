@@ -11,9 +11,9 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from support.projects import COLOURS
 from videoprose.pipeline.inputs.video import fingerprint
-from videoprose.pipeline.last_run import LastRun
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
+from videoprose.pipeline.settings.last_run import LastRun
 
 MARKUP = '</script><img src=x onerror="document.title=1">{token} &amp; \' OR 1=1'
 # No sentence names a colour, so only the pictures can tell.

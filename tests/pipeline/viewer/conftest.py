@@ -6,7 +6,7 @@ from support.projects import pipeline
 from support.viewers import Client
 
 from videoprose.pipeline.search.archive import Archive
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.viewer.server import serving
 from videoprose.pipeline.viewer.session import Session
 

@@ -14,7 +14,7 @@ from support.viewers import stored
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.search.archive import Archive
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.viewer.server import serving
 from videoprose.pipeline.viewer.session import Session
 
@@ -97,7 +97,7 @@ def test_back_and_reload_return_to_the_query_the_hits_and_the_video(browser, vie
     page.shows("#items .name", "hall")
     page["#items button"].click()
     page.shows("#title", "hall")
-    page.type("#search input", "blue waves", Keys.ENTER)
+    page.type("#search input", "blue", Keys.ENTER)
     page.shows("#items .name", "sea")
     page["#items button"].click()
     page.shows("#title", "sea")
@@ -201,6 +201,7 @@ def test_paging_odd_names_and_a_format_that_browsers_lack(browser, folder):
         )
         assert browser.execute_script("return player.buffered.length") == 2  # the middle was never converted
         page["[name=next]"].click()
+        page.until(lambda: page["[name=page]"].get_property("value") == "2")
         page.shows("#items .name", "clip049")
         page.type("[name=page]", "3", Keys.ENTER)
         page.shows("#items .name", "clip099")

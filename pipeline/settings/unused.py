@@ -5,11 +5,11 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from videoprose.common.errors import UsageError
-from videoprose.pipeline.config import Layer
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.families import FAMILIES, family_named
-from videoprose.pipeline.last_run import described
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.last_run import described
+from videoprose.pipeline.settings.layers import Layer
+from videoprose.pipeline.settings.tree import Config
 
 ONLY_FOR_RUN = (
     *(

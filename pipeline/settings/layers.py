@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from videoprose.common.errors import UsageError
 from videoprose.common.settings import nest
 from videoprose.pipeline.inputs.sources import is_url
-from videoprose.pipeline.settings import FIELDS, MODEL_DEFAULTS, Config
+from videoprose.pipeline.settings.tree import FIELDS, MODEL_DEFAULTS, Config
 
 Layer = dict[str, Any]  # values by dotted key
 

@@ -9,10 +9,10 @@ from typing import Any, Self
 from videoprose.common.errors import UsageError, check_format_version
 from videoprose.common.files import read_json, write_json
 from videoprose.common.settings import flatten
-from videoprose.pipeline.common_settings import NAMED, results_folder
-from videoprose.pipeline.config import NAME_OR_PATH, Layer, build_config, checked_layer
 from videoprose.pipeline.inputs.sources import is_url
-from videoprose.pipeline.settings import FIELDS, Config
+from videoprose.pipeline.settings.common import NAMED, results_folder
+from videoprose.pipeline.settings.layers import NAME_OR_PATH, Layer, build_config, checked_layer
+from videoprose.pipeline.settings.tree import FIELDS, Config
 
 FORMAT_VERSION = 2
 FILE = "last_run.json"

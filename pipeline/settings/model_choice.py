@@ -12,14 +12,14 @@ from videoprose.common.settings import flatten, nest
 from videoprose.extract.imported import ImportedStream
 from videoprose.extract.settings import PUBLISHED, STREAMS, Recipe, recipe_differences
 from videoprose.models.bundle import DECODING, DESCRIPTION, WEIGHTS, Bundle, damaged_description, read_decoding
-from videoprose.pipeline.config import Layer, build_config, checked_layer
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, family_named, settings_for_model
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.imported_names import names_in_each
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.last_run import LastRun, lasting
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.last_run import LastRun, lasting
+from videoprose.pipeline.settings.layers import Layer, build_config, checked_layer
+from videoprose.pipeline.settings.tree import Config
 
 UNTRAINED = [name for name, family in FAMILIES.items() if not family.needs_bundle]
 

@@ -12,8 +12,6 @@ from videoprose.common.files import PARTIAL_SUFFIX, digest, read_json
 from videoprose.common.settings import flatten
 from videoprose.extract.store import DamagedFeaturesError
 from videoprose.pipeline import migrations
-from videoprose.pipeline.common_settings import NAMED
-from videoprose.pipeline.config import NAME_OR_PATH
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.runner import check_stages, only_run_in, run_stages, stage_states
@@ -21,9 +19,11 @@ from videoprose.pipeline.engine.stage import Stage, State
 from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.families import family_named
 from videoprose.pipeline.inputs.sources import is_url
-from videoprose.pipeline.last_run import LastRun
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
-from videoprose.pipeline.settings import Config
+from videoprose.pipeline.settings.common import NAMED
+from videoprose.pipeline.settings.last_run import LastRun
+from videoprose.pipeline.settings.layers import NAME_OR_PATH
+from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.stages import STAGE_NAMES
 from videoprose.pipeline.stages.captions import HeldOutCaptions, NewCaptions
 from videoprose.pipeline.stages.evaluate import Evaluate

@@ -7,8 +7,8 @@ from pydantic import Field, create_model
 from pydantic.fields import FieldInfo
 
 from videoprose.common.settings import Settings
-from videoprose.pipeline.common_settings import CommonSettings
 from videoprose.pipeline.families import FAMILIES, family_named
+from videoprose.pipeline.settings.common import CommonSettings
 
 MODEL_NAMES = tuple(FAMILIES)
 MODEL_DEFAULTS = {name: dict(family.defaults) for name, family in FAMILIES.items() if family.defaults}

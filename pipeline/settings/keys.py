@@ -35,7 +35,7 @@ def keyed(group: str, settings: Settings) -> dict[str, Any]:
     }
 
 
-class Meanings:
+class Pins:
     """What a name came to: a hub model's revision, or the precision of `auto`.
 
     Keys hold the name, which stands for whatever it meant when the folder first used it. Any other meaning joins the

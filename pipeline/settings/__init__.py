@@ -1,0 +1,1 @@
+"""Settings: what there are (`common`, `tree`), how they are given and remembered, and which go into a key."""
