@@ -20,10 +20,10 @@ from numpy.typing import NDArray
 from videoprose.common.files import digest
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
+from videoprose.pipeline.outputs.moments import moments_of
 from videoprose.pipeline.search import DEFAULT_MODEL
 from videoprose.pipeline.search.archive import Archive
 from videoprose.pipeline.search.model import embed_text
-from videoprose.pipeline.search.moments import moments_of
 
 SENTENCES, TOPICS, WIDTH, QUERIES, BATCH = 10, 2000, 768, 50, 2000
 # Shares of a vector's squared length. Unrelated MSR-VTT clips have a cosine of 0.63.
