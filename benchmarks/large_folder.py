@@ -1,7 +1,7 @@
 """A caption folder of many videos: `status`, a run with nothing to do, and the viewer, as whole commands.
 
-Really captioning so many would take weeks, so the folder is staged. Its catalog, exports and stamps are real. Its videos
-are empty, and its stages have no journals: these commands look at a video's size and time, and open neither.
+Really captioning so many would take weeks, so the folder is staged. Its catalog, exports and stamps are real. Its
+videos are empty, and its stages have no journals: these commands look at a video's size and time, and open neither.
 """
 
 import argparse

@@ -203,7 +203,8 @@ class CaptionFolder:
         path = self.path / CONFLICTS
         if clashes:
             log.warning(
-                "Edits conflict in %s. Every output has both sentences until you remove one; see %s",
+                "Edits conflict in %s. Every output has both sentences until you remove one in the table or the "
+                "viewer; see %s",
                 *(examples(dict.fromkeys(each["id"] for each in clashes)), path),
             )
         if orphans:

@@ -1,9 +1,10 @@
 """What a saved file changes in a version of a caption. A table's rows have keys; cues have to be recognised."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from difflib import SequenceMatcher
-from itertools import accumulate, pairwise
+from functools import partial
+from itertools import accumulate, pairwise, takewhile
 
 from videoprose.pipeline.outputs.caption import Caption, Sentence, Span
 from videoprose.pipeline.outputs.corrections import Edit, changed, overlap
@@ -11,7 +12,7 @@ from videoprose.pipeline.outputs.read_back import Saved, check_span
 from videoprose.pipeline.outputs.subtitles import srt_text
 
 SHORTEST_GAP = 0.5  # seconds that a new sentence needs to itself, or it shares its neighbour's
-MOST_WORDS = 0.7  # of a sentence's, by which it is known inside another
+MOST_LETTERS = 0.6  # of a sentence's, by which it is known inside another
 
 
 class RowEdits:
@@ -25,7 +26,7 @@ class RowEdits:
         self._original, self._drafted = ({each.key: each for each in one.timed_sentences} for one in (version, draft))
         self._missing = self._original | self._drafted
         self._spans = {each.span for each in version.timed_sentences}
-        self.lacks_earlier_edits = False
+        self.lacks_earlier_edits = self.lacks_earlier_words = False
         self._edits: list[Edit] = []  # one for each row
         # Of rows that share a key, as a copied one does, the least changed is the sentence itself.
         keyed = [row for row in rows if row.key in self._original]
@@ -34,6 +35,13 @@ class RowEdits:
         for is_exact in (True, False):
             for row in rows:
                 if id(row) not in olds and (old := self._recognised(row, is_exact)):
+                    olds[id(row)] = self._missing.pop(old.key)
+        unknown = [row for row in rows if id(row) not in olds]
+        if (
+            len(unknown) == len(self._missing) and not self._missing.keys() & self._original.keys()
+        ):  # nothing is filtered
+            for row, old in zip(unknown, list(self._missing.values()), strict=True):
+                if row.start is None or (row.start, row.end) in self._spans:
                     olds[id(row)] = self._missing.pop(old.key)
         for row in rows:
             self._edits.append(self._edit(olds[id(row)], row) if id(row) in olds else Edit(None, self._new(row)))
@@ -67,12 +75,16 @@ class RowEdits:
             row = row._replace(start=None, end=None)
         new = row.over(original, self._version)
         if drafted is None:
-            self.lacks_earlier_edits |= new == original
+            self.lacks_earlier_words |= new == original
             return Edit(new and original, new)
         if new is None:
             return Edit(drafted, None)
         both = changed(drafted, original, new)
-        self.lacks_earlier_edits |= (both.text, both.checked) != (new.text, new.checked)
+        self.lacks_earlier_words |= both.text != new.text
+        is_timed = both.text == original.text  # or it may have been split or joined
+        self.lacks_earlier_edits |= (both.checked, both.cells) != (new.checked, new.cells) or (
+            is_timed and both.span != new.span
+        )
         return Edit(drafted, both)
 
     def _new(self, row: Saved) -> Sentence | None:
@@ -90,26 +102,26 @@ class RowEdits:
             for other, (row, edit) in enumerate(zip(rows, self._edits, strict=True)):
                 if edit.new and not edit.old and (row.start, row.end) in ((None, None), old.span):
                     words = set(_words(edit.new.text)) - set(_words(new.text if new else ""))
-                    parts |= {other: edit.new} if 2 * len(words & lost) >= min(len(words), len(lost)) > 0 else {}
+                    is_part = 2 * len(words & lost) >= min(len(words), len(lost)) > 0
+                    parts |= {other: edit.new} if is_part or (new and row.key == old.key) else {}
             order = sorted(parts)
             for other, part in zip(order, spread([parts[each] for each in order], old.span), strict=True):
                 self._edits[other] = self._edits[other]._replace(new=part)
 
     def _join(self) -> None:
-        """A sentence that took in its neighbour's words takes its time, whether that row was emptied or deleted."""
-        emptied = {old.key for old, new in self._edits if old and not new}
-        places = {old.key: at for at, (old, new) in enumerate(self._edits) if old and new and old.text != new.text}
-        for pair in pairwise(self._drafted.values()):
-            for kept, gone in (pair, pair[::-1]):
-                if kept.key not in places or not (gone.key in self._missing or gone.key in emptied):
-                    continue
-                old, new = self._edits[at := places[kept.key]]
-                if old and new and _holds_both(new.text, kept.text, gone.text):
-                    span = min(new.start, gone.start), max(new.end, gone.end)
-                    self._edits[at] = Edit(
-                        old, new._replace(start=span[0], end=span[1]) if new.span == old.span else new
-                    )
+        """A sentence that took in its neighbours' words takes their time, be their rows emptied or deleted."""
+        emptied, drafted = {old.key for old, new in self._edits if old and not new}, list(self._drafted.values())
+        for at, (old, new) in enumerate(list(self._edits)):
+            if not (old and new and old.text != new.text and old in drafted):
+                continue
+            place, span = drafted.index(old), new.span
+            for side in (drafted[place + 1 :], drafted[:place][::-1]):
+                absent = takewhile(lambda each: each.key in self._missing or each.key in emptied, side)
+                for gone in takewhile(partial(_took_in, new.text, old.text), absent):
+                    span = min(span[0], gone.start), max(span[1], gone.end)
                     self._edits += [Edit(gone, None)] * (gone.key not in emptied)
+            if new.span == old.span:
+                self._edits[at] = Edit(old, new._replace(start=span[0], end=span[1]))
 
 
 def cue_edits(version: Caption, cues: Sequence[Saved]) -> list[Edit]:
@@ -133,12 +145,19 @@ def cue_edits(version: Caption, cues: Sequence[Saved]) -> list[Edit]:
     return [each for each in (*edits, *(Edit(old, None) for old in left.values())) if each.old != each.new]
 
 
-def nearest(versions: Mapping[str, Caption], cues: Sequence[Saved]) -> tuple[str, list[Edit]]:
-    """The version that a file most likely began as, and its edits: with the most sentences intact, then most words."""
+def nearest(
+    versions: Mapping[str, Caption], cues: Sequence[Saved], replaced: Collection[str] = ()
+) -> tuple[str, list[Edit]]:
+    """The version that a file most likely began as, and its edits: with the most sentences intact, then most words.
+
+    A sentence that the file itself has `replaced` is the least likely to have been edited again.
+    """
 
     def distance(key: str) -> tuple[int, float]:
         texts = [(old.text if old else "", new.text if new else "") for old, new in found[key]]
-        sizes = [max(0.01, 1 - kept if (kept := _likeness(*pair)) >= 0.5 else 1) for pair in texts]
+        sizes = [
+            max(0.01, 1 - kept if (kept := _likeness(*pair)) >= 0.5 else 1) + (pair[0] in replaced) for pair in texts
+        ]
         return sum(bool(old) for old, _ in texts) - len(versions[key].timed_sentences), sum(sizes)
 
     found: dict[str, list[Edit]] = {}
@@ -177,10 +196,13 @@ def _room(caption: Caption, before: Sentence | None) -> Span:
     return neighbour.span if neighbour and end - start < SHORTEST_GAP else (start, end)
 
 
-def _holds_both(text: str, *parts: str) -> bool:
-    words = _words(text)
-    shares = (sum(word in words for word in each) / max(1, len(each)) for each in map(_words, parts))
-    return min(shares) >= MOST_WORDS and len(words) >= MOST_WORDS * len(_words(" ".join(parts)))
+def _took_in(text: str, before: str, neighbour: Sentence) -> bool:
+    """By the words that only the neighbour had. The long ones count most."""
+    now, own = set(_words(text)), set(_words(before))
+    return all(
+        sum(map(len, words & now)) > MOST_LETTERS * sum(map(len, words))
+        for words in (own, set(_words(neighbour.text)) - own)
+    )
 
 
 def _likeness(first: str, second: str) -> float:

@@ -1,7 +1,7 @@
 """Taking what a person saved in one of a folder's files into its corrections. All of it is read before any counts."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -11,7 +11,6 @@ from videoprose.common.files import digest
 from videoprose.common.video_names import strip_video_extension
 from videoprose.extract.video import Cue
 from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.outputs import read_back
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.catalog import EXPORTED, LISTED, OWN, VERSION, Catalog
@@ -45,6 +44,7 @@ class Intake:
             header, rows = read_back.read_rows(text, self._name)
             if "key" not in header:
                 raise ValueError("it lacks the column key; put that back, or move the file away to get a new one")
+            read_back.check_decimal_marks(rows)
             self.read_rows(rows, header)
         elif self._name == RESULTS:
             for name, cues, speech in read_back.read_results(text):
@@ -58,7 +58,8 @@ class Intake:
                 self.read_cues(video, found)
 
     def read_cues(self, video: str, cues: Sequence[Saved], speech: tuple[Cue, ...] | None = None) -> None:
-        key, edits = nearest(versions := self._versions(video), cues)
+        versions = self._versions(video)
+        key, edits = nearest(versions, cues, self._replaced(versions))
         base, latest = versions[key], next(iter(versions.values()))
         self._behind += [video] * (latest.revision > base.revision)
         is_new = all(speech != _rounded(each.speech) for each in versions.values())  # or it is an old copy's
@@ -71,6 +72,9 @@ class Intake:
         added = self._catalog.get(OWN, "")
         waiting = {row["key"]: row for row in added.get("rows", ())}
         waiting |= {row["key"]: row for row in rows if row.get("key") in waiting}
+        # A sheet that stays open has them without their keys.
+        again, keys = {row.get("video") for row in rows if not row.get("key")}, {row.get("key") for row in rows}
+        waiting = {key: row for key, row in waiting.items() if key in keys or row.get("video") not in again}
         groups, strays = self._by_version([*(row for row in rows if row.get("key") not in waiting), *waiting.values()])
         self._take_rows(groups)
         kept = {row.get("key") if row.get("key") in waiting else f"r{digest(row)}": row for row in strays}
@@ -104,7 +108,7 @@ class Intake:
             self._catalog.publish(drafts | ({} if self._added is None else {(OWN, ""): self._added}))
         if self._behind:
             log.warning(
-                "%s was saved from an older copy, which lacks the latest corrections of %s. They are kept. To undo "
+                "%s looks like an older copy: it lacks the latest corrections of %s. They are kept. To undo "
                 "one, open the table anew and change it there.",
                 *(self._name, examples(self._behind)),
             )
@@ -126,7 +130,7 @@ class Intake:
             name = row.get("video", "")
             key = latest[name] = own or latest.get(name) or self._newest(name)
             saved = saved_row(row if own else {**row, "key": ""}) if key else Saved(row.get("caption"))
-            if key and (saved.text or saved.key):
+            if key:
                 groups[key].append(saved)
             elif (saved.text or "").strip() or any(cell for column, cell in row.items() if column not in COLUMNS):
                 strays.append(row)
@@ -156,10 +160,10 @@ class Intake:
         behind = [
             key
             for key, (_, each) in found.items()
-            if each.lacks_earlier_edits or self._has_replaced_words(key, groups[key])
+            if each.lacks_earlier_words or self._has_replaced_words(key, groups[key])
         ]
+        self._behind += (draft.id for key, (draft, each) in found.items() if key in behind or each.lacks_earlier_edits)
         if behind:
-            self._behind += (self._base(key).id for key in behind)
             found = {
                 key: (self._base(key), RowEdits(self._base(key), self._base(key), rows)) for key, rows in groups.items()
             }
@@ -167,8 +171,12 @@ class Intake:
             Change(draft, each.edits(), None, self._draft_key(key)) for key, (draft, each) in found.items()
         )
 
+    def _replaced(self, versions: Iterable[str]) -> set[str]:
+        """What the saves of this file have done away with."""
+        return {text for key in versions for text in self._catalog.get(VERSION, key).get("replaced", ())}
+
     def _has_replaced_words(self, key: str, rows: Sequence[Saved]) -> bool:
-        if not (replaced := self._catalog.get(VERSION, self._draft_key(key)).get("replaced")):
+        if not (replaced := self._replaced([self._draft_key(key)])):
             return False
         return any(row.text in replaced and row.text not in self._draft(key).sentences for row in rows)
 
@@ -188,10 +196,8 @@ class Intake:
         sentences = Merge(base.timed_sentences, {each.key for each in base.timed_sentences}, base.start).make(
             change.edits
         )
-        gone = {
-            old.text for old, new in change.edits if old and old.author == PERSON and (not new or new.text != old.text)
-        }
-        replaced = sorted(gone.union(self._catalog.get(VERSION, change.draft).get("replaced", ())))
+        gone = {old.text for old, new in change.edits if old and (not new or new.text != old.text)}
+        replaced = sorted(gone.union(self._replaced([change.draft])))
         return replace(base, timed_sentences=sentences).record() | {"saved_in": self._name, "replaced": replaced}
 
 

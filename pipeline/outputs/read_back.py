@@ -5,7 +5,7 @@ import html
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from videoprose.common.errors import UserError
@@ -88,6 +88,8 @@ def read_rows(text: str, name: str) -> tuple[list[str], list[dict[str, str]]]:
     try:
         if (table := find_table(io.StringIO(text, newline=None).read(), name, (), named)) is None:
             raise ValueError("it lacks the headings video and caption")
+        if KEY.search("".join(table.lines[: table.header_line - 1])):
+            raise ValueError("some rows lie above its header, as after sorting that with them; move it to the top")
         lines = [cells for _, _, cells in table.split()]
     except UserError as error:
         raise ValueError(str(error).removeprefix(f"{name}, ")) from error
@@ -115,6 +117,13 @@ def _with_commas(cells: list[str], header: list[str], delimiter: str) -> list[st
 
 def _is_ours(provenance: str) -> bool:
     return provenance.strip().lower().startswith((MODEL_LABELLED, CORRECTED, CHECKED))
+
+
+def check_decimal_marks(rows: Sequence[Mapping[str, str]]) -> None:
+    times = [row.get(name, "").strip() for row in rows for name in ("start", "end")]
+    if any("." in each for each in times):
+        for each in filter(re.compile(r"[1-9]\d{0,2},\d{3}").fullmatch, times):
+            raise ValueError(f"the comma in the time {each} may mark decimals or thousands; write it as the others are")
 
 
 def key_in(row: Mapping[str, str]) -> tuple[str, str]:

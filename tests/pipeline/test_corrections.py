@@ -40,6 +40,14 @@ def test_an_edit_reaches_every_output_with_its_author_and_can_be_edited_again_an
     assert "warning" not in caplog.text.lower()
 
 
+@pytest.mark.parametrize("name", EDITABLE)
+def test_a_second_thought_that_is_nearer_to_the_models_words_is_no_conflict(folder, name):
+    for old, new in (("a wall", "a fence"), ("a fence", "a red wall")):
+        folder.edit(name, old, new)
+        folder.write()
+    assert folder.texts() == ["A man paints a red wall.", SECOND]
+
+
 def test_new_times_from_one_file_and_new_words_from_another_make_one_sentence(folder):
     old_subtitle = folder.read("subtitles/b.srt")
     folder.edit("subtitles/a.srt", "00:00:00,000", "00:00:01,500")

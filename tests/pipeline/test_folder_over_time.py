@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from unittest import mock
 
 import pytest
 from support.backbones import TINY_TIMM
@@ -10,7 +11,7 @@ from support.chat_server import refused, said
 from support.projects import read_lines
 from support.scenes import scene, write_frames
 
-from videoprose.pipeline import Captioner
+from videoprose.pipeline import Captioner, flows, stamps
 from videoprose.pipeline.search.archive import Archive
 
 TINY = {"features.appearance": TINY_TIMM, "features.appearance_weights": "weights/resnet.safetensors"}
@@ -184,3 +185,27 @@ def test_a_video_renamed_twice_has_one_row_and_status_needs_no_video(folder):
     (folder.project / "c.mp4").unlink()
     assert folder.texts() == {"c": "Anew."}
     assert {state.split()[0] for state in folder.project.status("--out", "captions").values()} == {"done"}
+
+
+def test_a_command_with_nothing_to_do_builds_no_stage_and_any_change_ends_that(folder, monkeypatch):
+    def is_skipped():
+        with mock.patch.object(flows, "caption_stages", wraps=flows.caption_stages) as building:
+            assert "v00: " in folder.caption("archive").out
+        return not building.called
+
+    videos = folder.project / "archive"
+    (videos / "empty").mkdir(parents=True)
+    shutil.copy(folder.project / "raw_videos/v00.mp4", videos)
+    monkeypatch.setattr(stamps, "MOST_VIDEOS_FOR_STATUS", 0)
+    subtitle = folder.path / "subtitles/v00.srt"
+    for change in (
+        lambda: None,
+        lambda: shutil.copy(folder.project / "raw_videos/v01.mp4", videos / "v00.mp4"),
+        lambda: subtitle.write_text(subtitle.read_text().replace("Thing", "Object")),
+        (folder.path / "report.html").unlink,
+    ):
+        change()
+        assert [is_skipped(), is_skipped()] == [False, True]
+    assert "only a run sees" in folder.project.pipeline("status", "--out", "captions").err
+    shutil.copy(folder.project / "raw_videos/v02.mp4", videos / "empty")
+    assert folder.project.status("--out", "captions")["raw_videos"].startswith("partial")

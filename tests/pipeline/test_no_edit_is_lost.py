@@ -197,7 +197,7 @@ STEPS += ["open_the_table", "copy_the_open_table", "save_the_stale_copy"]
 STEPS += ["add_or_replace", "rename_or_remove", "change_the_model", "interrupt", "kill"]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", 30))))
+@pytest.mark.parametrize("seed", range(40))
 def test_no_edit_is_lost(seed, tmp_path):
     people = People(tmp_path, seed)
     for step in ["rerun", "open_the_table", "copy_the_open_table", *people.rng.choices(STEPS, k=25), "rerun"]:

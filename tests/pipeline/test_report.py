@@ -1,17 +1,20 @@
 """report.html, in a real browser."""
 
 import json
+import re
+from dataclasses import replace
 
 import h5py
 import numpy as np
 import pytest
 from selenium import webdriver
+from selenium.webdriver import Keys
 from selenium.webdriver.support.select import Select
 from support.browser import offline_chromium
 from support.projects import SPLITS
 
 from videoprose.eval.report.content import Card, Report, sample
-from videoprose.eval.report.page import render
+from videoprose.eval.report.page import render, reworded
 
 MARKUP = '</script><img src=x onerror="document.title=1">{{ 7 * 7 }} &amp; \'"'
 
@@ -140,3 +143,60 @@ def test_a_sample_without_scores_keeps_the_least_confident():
     chosen, note = sample(cards, 12)
     assert [card.least_confidence for card in chosen[-3:]] == [0.02, 0.01, 0]
     assert "the 3 with the lowest confidence" in note
+
+
+def long_card(count=40):
+    sentences = [(f"Sentence {at}.", (at / count, (at + 1) / count)) for at in range(count)]
+    card = Card("a_very_long_name_" * 4, sentences, 600, cider=1, confidences=[0.5] * count, factuality=80)
+    card = replace(
+        card, provenance="corrected by a person, revision 2; the rest by some maker's model with a long name"
+    )
+    places = [*card.pictured_places(), *card.sentence_places()]
+    return replace(card, pictures={place: f"data:image/svg+xml,{place}" for place in places})
+
+
+def test_each_sentence_has_a_frame_of_its_own_stretch_even_after_a_correction():
+    def frames(page):
+        return [
+            (float(place), int(number))
+            for place, number in re.findall(r'<li [^>]*><img [^>]*data-place="([^"]*)".*?Sentence (\d+)', page)
+        ]
+
+    page = render(Report("vlm", [card := long_card()], {}, {}, {}))
+    assert [int(place * 40) for place, _ in frames(page)] == [number for _, number in frames(page)] == list(range(40))
+    corrected = reworded(page, {card.id: replace(card, sentences=card.sentences[1:], pictures={})})
+    assert (frames(corrected), "Sentence 0." in corrected) == (frames(page)[1:], False)
+
+
+@pytest.mark.slow
+def test_it_fits_a_phone_shows_what_shift_tab_reaches_and_keeps_its_order_after_back(browser, tmp_path):
+    cards = [replace(long_card(6), id=f"{'long_name_' * 5}{at}", cider=at, pictures={}) for at in range(12)]
+    (tmp_path / "a.html").write_text(render(Report("vlm", cards, {"captions": 3}, {}, {})))
+    phone = {"width": 360, "height": 640, "deviceScaleFactor": 1, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    try:
+        find = open_page(browser, tmp_path / "a.html")
+        assert (
+            browser.execute_script(
+                "return Math.max(...[...document.querySelectorAll('html, article')].map(each => each.scrollWidth))"
+            )
+            <= 360
+        )
+        browser.execute_script("arguments[0].focus()", find(".sentence")[-1])
+        for _ in range(40):
+            webdriver.ActionChains(browser).key_down(Keys.SHIFT).send_keys(Keys.TAB).key_up(Keys.SHIFT).perform()
+            focused, controls = browser.switch_to.active_element.rect, find("#controls")[0].rect
+            assert focused["y"] >= controls["y"] + controls["height"]
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    Select(find("#order")[0]).select_by_value("doubtful")
+    find("#search")[0].send_keys("name_1")
+    before = shown(find)
+    browser.get("about:blank")
+    browser.back()
+    browser.refresh()
+    assert (len(before), sorted(shown(find)), find("#order")[0].get_property("value")) == (
+        3,
+        sorted(before),
+        "doubtful",
+    )

@@ -129,3 +129,75 @@ def test_training_can_take_only_what_people_wrote_or_confirmed(folder):
         "a",
         "a",
     ]
+
+
+def saved(folder, sheet, *captions, rows=None):
+    sheet.save(rows)
+    folder.write(*captions)
+    return folder.said()
+
+
+@pytest.mark.parametrize(
+    "new", ["A man is cutting a red onion on a board.", "A man is cutting an onion, then he rests."]
+)
+def test_a_neighbour_that_is_filtered_out_is_not_taken_for_joined(tmp_path, new):
+    (folder := Folder(tmp_path)).write(
+        said := caption("a", ["A man is cutting an onion.", "Then he is cutting a tomato."])
+    )
+    sheet = folder.sheet()
+    assert saved(folder, sheet, said, rows=[sheet.rows[0] | {"caption": new}]) == [
+        (new, 0, 6),
+        (said.sentences[1], 6, 12),
+    ]
+
+
+def test_three_rows_are_joined_in_words_of_ones_own(tmp_path):
+    (folder := Folder(tmp_path)).write(said := caption("a", [FIRST, SECOND, "A dog runs in."]))
+    sheet, whole = folder.sheet(), "A man paints a wall and sweeps the floor as a dog runs in."
+    assert saved(folder, sheet, said, rows=[sheet.rows[0] | {"caption": whole}]) == [(whole, 0, 12)]
+
+
+def test_the_parts_of_a_split_keep_their_order_and_can_be_changed_in_the_open_sheet(folder):
+    sheet, parts = folder.sheet(), ["A man holds a brush.", "He paints a wall.", "It turns blue."]
+    sheet.rows[:1] = [sheet.rows[0] | {"caption": each} for each in parts]
+    sheet.rows.insert(4, {"video": "a", "caption": "Birds sing."})
+    before = saved(folder, sheet)
+    assert ([text for text, *_ in before], before[0][2], before[2][2]) == (
+        [*parts, SECOND, "Birds sing."],
+        before[1][1],
+        6,
+    )
+    sheet.rows[0]["caption"], sheet.rows[2]["caption"], sheet.rows[4]["caption"] = "Someone arrives.", "", "It rains."
+    assert saved(folder, sheet) == [("Someone arrives.", *before[0][1:]), before[1], before[3], ("It rains.", 6, 12)]
+
+
+def test_a_row_that_waits_for_its_video_can_be_reworded_in_the_open_sheet(folder):
+    (sheet := folder.sheet()).rows.append({"video": "later"})
+    for words in ("A fox.", "A wolf."):
+        sheet.rows[-1]["caption"] = words
+        saved(folder, sheet)
+    assert folder.cells("caption", "later") == ["A wolf."]
+
+
+@pytest.mark.parametrize("change", [{"end": "3"}, {"checked": "x"}, {"note": "dark"}])
+def test_what_an_older_copy_would_undo_is_kept_with_a_warning_and_makes_no_conflict(folder, change, caplog):
+    sheet = folder.sheet()
+    first = sheet.rows[0] = sheet.rows[0] | {"note": ""}
+    for row, words in ((first | change, "A fox."), (first, "A wolf.")):
+        sheet.rows[0], sheet.rows[2]["caption"] = row, words
+        saved(folder, sheet)
+    assert (folder.texts("b"), "older copy" in caplog.text) == (["A wolf.", SECOND], True)
+    assert folder.cells(*change)[0] in ("3.0", "yes", "dark")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda lines: [lines[1], lines[0], *lines[2:]], "above its header"),
+        (lambda lines: [line.replace('"6.0"', '"1,200"', 1) for line in lines], "decimals or thousands"),
+    ],
+)
+def test_a_table_that_would_be_misread_is_left_with_the_cause(folder, spoil, cause, caplog):
+    folder.save("captions.csv", text := "\n".join(spoil(folder.read("captions.csv")[1:].splitlines())))
+    folder.write()
+    assert (cause in caplog.text, folder.read("captions.csv")) == (True, text)
