@@ -51,7 +51,7 @@ class Cosines:
     """Of a query with every picture."""
 
     def __init__(self, keys: NDArray[np.uint64], values: NDArray[np.float32]) -> None:
-        self._keys, self._values = keys.astype(np.uint64), values
+        self._keys, self._values = np.ascontiguousarray(keys), values
 
     def of(self, keys: Sequence[str]) -> dict[str, float]:
         return self._at(np.flatnonzero(np.isin(self._keys, _numbers(keys))))
@@ -69,8 +69,8 @@ class Cosines:
 
 
 def _layout(width: int) -> np.dtype[Any]:
-    return np.dtype([("key", ">u8"), ("vector", "<f2", (width,))])
+    return np.dtype([("key", "<u8"), ("vector", "<f2", (width,))])
 
 
 def _numbers(keys: Sequence[str]) -> NDArray[np.uint64]:
-    return np.frombuffer(bytes.fromhex("".join(keys)), ">u8")
+    return np.frombuffer(bytes.fromhex("".join(keys)), ">u8").astype(np.uint64)

@@ -258,6 +258,7 @@ def test_half_floats_give_the_cosines_of_whole_ones(tmp_path):
         pictures.add(keys[rows], vectors[rows])
     cosines = pictures.cosines(vectors[299])
     assert cosines.of(keys) == pytest.approx(dict(zip(keys, vectors @ vectors[299], strict=True)), abs=2e-4)
+    assert (list(cosines.of(keys[:1])), cosines.of([])) == (keys[:1], {})
     assert (next(iter(next(cosines.best(5)))), pictures.lacks([keys[7], "f" * 16])) == (keys[299], {"f" * 16})
 
 
