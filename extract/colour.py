@@ -24,6 +24,7 @@ BT2020, DISPLAY_P3 = 9, 12  # primaries
 LIMITED_RANGE = 1
 
 UNREAD_MATRICES = {11: "SMPTE 2085", 15: "Dolby Vision's IPT", 16: "YCgCo-R", 17: "YCgCo-R"}
+DOLBY_TAGS = ("dvh1", "dvhe", "dva1", "dvav", "dav1")
 SCREEN_GAMMA = 2.4
 WHITE_NITS = 203  # a sheet of paper in HDR, by BT.2408
 KNEE = 0.5  # light up to this share of white is kept as it is
@@ -57,12 +58,24 @@ def is_ordinary(frame: av.VideoFrame) -> bool:
     return (usual_matrix or frame.colorspace == BT2020_NCL) and not _is_wide(frame)
 
 
+def check_dolby_vision(frame: av.VideoFrame, codec_tag: str) -> None:
+    """Profile 5 has no ordinary picture beneath its own, and so names no transfer. The other profiles do."""
+    if frame.color_trc == UNSPECIFIED and (
+        codec_tag in DOLBY_TAGS or frame.side_data.get("DOVI_RPU_BUFFER") is not None
+    ):
+        raise VideoError(
+            "is Dolby Vision profile 5, whose colours can't be read; export it as HDR10, or with BT.709 colours"
+        )
+
+
 class RgbScaler:
     def __init__(self, width: int, height: int) -> None:
         self._width, self._height, self._reformatter = width, height, VideoReformatter()
 
     def __call__(self, frame: av.VideoFrame) -> Pixels:
         if is_ordinary(frame):
+            if frame.format.has_palette or any(each.is_alpha for each in frame.format.components):
+                return _on_grey(np.asarray(self._scale(frame, "rgba", frame.colorspace), np.uint8))
             return np.asarray(self._scale(frame, "rgb24", frame.colorspace), np.uint8)
         signal = self._signal(frame)
         if _is_wide(frame):
@@ -91,6 +104,12 @@ class RgbScaler:
         pixels = scaled.to_ndarray(channel_last=True)
         frame.colorspace = tagged
         return pixels
+
+
+def _on_grey(pixels: Pixels) -> Pixels:
+    """Against which both a black shape and a white one show."""
+    opacity = pixels[..., 3:] / np.float32(255)
+    return (pixels[..., :3] * opacity + 128 * (1 - opacity) + 0.5).astype(np.uint8)
 
 
 def _planes(pixels: NDArray[np.generic]) -> Planes:

@@ -17,7 +17,7 @@ MAX_HOURS = 48
 NO_FRAME = "has no frame that can be decoded; get the file again"
 
 # Formats that hold their own pixels. FFmpeg also reads playlists, whatever the file's name, and opens what they list.
-FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,gif,ogg,mxf,dv,rm,yuv4mpegpipe,ivf,nut,wtv,h264,hevc,m4v"
+FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,gif,ogg,mxf,dv,rm,yuv4mpegpipe,ivf,nut,wtv,h264,hevc,m4v,dhav"
 
 
 @contextmanager
@@ -32,8 +32,8 @@ def open_video(path: Path, track: int | None = None) -> Iterator[tuple[InputCont
     except av.FFmpegError as error:
         _check_readable(path)  # FFmpeg also reports a header that ends early as an input/output error
         raise VideoError(
-            "is not a video that can be opened: it may be an unfinished download, a web page or a playlist; "
-            "get the file again"
+            "is not a video that can be opened: it may be an unfinished download, a web page, a playlist, or a "
+            "recorder's own encrypted format; get the file again, or export it as MP4"
         ) from error
     with container:
         tracks = video_tracks(container)

@@ -10,7 +10,7 @@ import numpy as np
 from av.container import InputContainer
 
 from videoprose.common.errors import VideoError
-from videoprose.extract.colour import is_ordinary
+from videoprose.extract.colour import check_dolby_vision, is_ordinary
 from videoprose.extract.container import NO_FRAME, Damage, check_duration, check_frame_size, open_video, video_tracks
 from videoprose.extract.h264 import IDR_SLICE, read_units
 from videoprose.extract.video import CLOCK_RESET_SECONDS, VideoInfo
@@ -29,6 +29,7 @@ def probe(path: Path) -> VideoInfo:
         if (first := scan.first_frame) is None:
             raise VideoError(NO_FRAME)
         check_frame_size(first.width, first.height)
+        check_dolby_vision(first, stream.codec_context.codec_tag)
         duration = scan.duration()
         check_duration(duration)
         pixel_aspect = float(stream.sample_aspect_ratio or 1)

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from videoprose.models.scenes import priced_edges
-from videoprose.models.signals import Series, Signals
+from videoprose.models.signals import LIVING_MOTION, Series, Signals
+from videoprose.models.steadying import runs
 
 Span = tuple[int, int]
 
@@ -24,7 +25,8 @@ STILL_JUMP = 0.1
 LEAST_REST = 0.1  # of a shot, for it to be told as events
 EVENT_MOTION = 0.002, 0.01  # a tenth of the shot's strong motion, within these shares of the picture
 EVENT_SECONDS = 1.0  # a single change, as of a slide, shows as motion for less than this
-LIVING_MOTION = 0.001  # someone who stands and waits never quite stops; a thing that was put down does
+SLIDE_SECONDS = 3  # for which a slide stays, at the least
+SLIDE_JUMP, SLIDE_STIR = 0.01, 0.03  # the share that the next one changes; and the most that a speaker in a corner does
 
 
 class Segmenter:
@@ -36,7 +38,7 @@ class Segmenter:
     def segments(self, price: float, longest: float = LONGEST_SECONDS) -> list[Span]:
         """In order. `price` is what a cut must gain, in seconds times the unlikeness of their frames."""
         spans = [span for shown in self._shown() for span in self._without_rests(shown)]
-        cut = (piece for span in spans for piece in self._scenes(span, price, longest))
+        cut = (piece for span in spans for slide in self._slides(span) for piece in self._scenes(slide, price, longest))
         return [span for span in map(self._trimmed, cut) if span[0] < span[1]]
 
     def merged(self, spans: list[Span], most: int) -> list[Span]:
@@ -66,7 +68,7 @@ class Segmenter:
         return [int(clean[np.abs(clean - middle).argmin()]) for middle in middles]
 
     def _shown(self) -> Iterator[Span]:
-        blanks = [run for run in _runs(self._signals.blank) if self._seconds(run) >= LONG_BLANK_SECONDS]
+        blanks = [run for run in runs(self._signals.blank) if self._seconds(run) >= LONG_BLANK_SECONDS]
         return _between(blanks, (0, len(self._signals)))
 
     def _without_rests(self, span: Span) -> Iterator[Span]:
@@ -89,14 +91,28 @@ class Segmenter:
         signals = self._signals[slice(*shot)]
         motion = signals.motion
         limit = np.clip(0.1 * np.quantile(motion[motion > 0], 0.95), *EVENT_MOTION) if motion.any() else 1
-        bursts = [run for run in _runs(motion > limit) if self._seconds(run) >= EVENT_SECONDS]
+        bursts = [run for run in runs(motion > limit) if self._seconds(run) >= max(EVENT_SECONDS, 2.5 * self._step)]
         resting = np.zeros(len(motion), bool)
         for start, end in _between(bursts, (0, len(motion))):
             low, usual = np.quantile(motion[start:end], [0.25, 0.5])
             resting[start:end] = not low or usual < LIVING_MOTION
         if resting.mean() < LEAST_REST or np.median(signals.jump[resting]) > STILL_JUMP:
             return []
-        return [(shot[0] + start, shot[0] + end) for start, end in _runs(~resting) if bursts]
+        return [(shot[0] + start, shot[0] + end) for start, end in runs(~resting) if bursts]
+
+    def _slides(self, span: Span) -> Iterator[Span]:
+        """Cut where one still picture gives way to another. To the features, all pages of text are alike."""
+        jump, reach = self._signals.jump[slice(*span)], round(SLIDE_SECONDS / self._step)
+        cuts = []
+        for at in reach + np.flatnonzero(jump[reach:-reach] > SLIDE_JUMP):
+            others = np.delete(jump[at - reach : at + reach + 1], reach)
+            if (
+                others.max() < SLIDE_STIR
+                and jump[at] > SLIDE_JUMP + others.max()
+                and abs(np.mean(others[reach - 2 : reach + 2]) - np.median(others)) < EVENT_MOTION[0]
+            ):
+                cuts.append(span[0] + int(at))
+        return pairwise([span[0], *cuts, span[1]])
 
     def _scenes(self, span: Span, price: float, longest: float) -> Iterator[Span]:
         numbers = self._rows_in(span)
@@ -126,11 +142,6 @@ class Segmenter:
 
     def _seconds(self, span: Span) -> float:
         return round((span[1] - span[0]) * self._step, 3)
-
-
-def _runs(flags: Series) -> list[Span]:
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).tolist()
-    return list(zip(edges[::2], edges[1::2], strict=True))
 
 
 def _between(spans: list[Span], within: Span) -> Iterator[Span]:

@@ -6,6 +6,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from videoprose.models.steadying import (
+    LEAST_SWITCH,
+    change,
+    denoised,
+    limits,
+    occupied,
+    shifted,
+    without_clock,
+    without_switches,
+)
+
 SAMPLES_PER_SECOND = 5
 THUMBNAIL_SIDE = 48
 CONTEXT_SECONDS = 1  # on either side of a moment, which its signals depend on
@@ -14,8 +25,7 @@ BLANK_RANGE = 12  # of 255, between the darkest and the brightest pixel
 FLASH_JUMP = 40
 FADE_SPEED = 10  # mean change of a pixel across three samples
 FADE_BEND = 0.12  # how far the middle one may be from halfway, as a share of that
-VISIBLE_CHANGE = 0.12  # in log brightness
-RESTLESS_FACTOR = 4  # where leaves or a clock always change, it takes this many times their usual change
+LIVING_MOTION = 0.001  # someone who stands and waits never quite stops; a thing that was put down does
 
 Series = NDArray[Any]
 
@@ -31,20 +41,25 @@ class Signals:
 
     @classmethod
     def of(cls, thumbnails: NDArray[np.uint8], step: float) -> Self:
-        """From grey `thumbnails` [samples, pixels] that are `step` seconds apart."""
+        """From grey `thumbnails` [samples, height, width] that are `step` seconds apart."""
         grey = thumbnails.astype(np.float32)
-        before, after = _shifted(grey, -1), _shifted(grey, 1)
-        blank = np.ptp(grey, axis=1) < BLANK_RANGE
-        flashed = _stands_out(grey.mean(1))
-        speed, bend = np.abs(after - before).mean(1), np.abs((before + after) / 2 - grey).mean(1)
+        before, after, pixels = shifted(grey, -1), shifted(grey, 1), (1, 2)
+        blank = np.ptp(grey, axis=pixels) < BLANK_RANGE
+        flashed = _stands_out(grey.mean(pixels))
+        speed, bend = np.abs(after - before).mean(pixels), np.abs((before + after) / 2 - grey).mean(pixels)
         fading = (speed > FADE_SPEED) & (bend < FADE_BEND * speed)
         # A flash takes the place of the sample before it, so that it is neither a cut nor an event.
-        light = np.log(grey + 16)[np.maximum.accumulate(np.where(flashed, 0, np.arange(len(grey))))]
+        light, visible, is_noisy = denoised(
+            np.log(grey + 16)[np.maximum.accumulate(np.where(flashed, 0, np.arange(len(grey))))]
+        )
+        light = without_switches(without_clock(light, step, visible), step, visible)
         reach = max(1, round(0.4 / step))
-        change = np.maximum(_change(light, _shifted(light, -reach)), _change(light, _shifted(light, reach)))
-        limits = np.maximum(VISIBLE_CHANGE, RESTLESS_FACTOR * np.quantile(change, 0.2, axis=0))
-        jump = (_change(light, _shifted(light, -1)) > VISIBLE_CHANGE).mean(1)
-        return cls(blank, blank | flashed | fading, jump, (change > limits).mean(1))
+        moved = np.maximum(change(light, shifted(light, -reach)), change(light, shifted(light, reach)))
+        jump = (change(light, shifted(light, -1)) > visible).mean(pixels)
+        motion = (moved > limits(moved, visible)).mean(pixels)
+        if is_noisy:
+            motion = np.maximum(motion, LIVING_MOTION * 1.5 * occupied(light, motion < LEAST_SWITCH))
+        return cls(blank, blank | flashed | fading, jump, motion)
 
     def __len__(self) -> int:
         return len(self.blank)
@@ -69,17 +84,7 @@ def sampling(duration: float, frames: int) -> tuple[int, float]:
     return max(1, round(duration / step)), step
 
 
-def _shifted(series: Series, by: int) -> Series:
-    return series[(np.arange(len(series)) + by).clip(0, len(series) - 1)]
-
-
-def _change(first: Series, second: Series) -> Series:
-    """Less whatever most of the picture does, which is the camera's exposure."""
-    difference = first - second
-    return np.abs(difference - np.median(difference[:, ::7], axis=1, keepdims=True))
-
-
 def _stands_out(brightness: Series) -> Series:
     """For one sample or two, among others that are alike."""
-    around = np.median([_shifted(brightness, by) for by in range(-2, 3)], axis=0)
+    around = np.median([shifted(brightness, by) for by in range(-2, 3)], axis=0)
     return np.abs(brightness - around) > FLASH_JUMP

@@ -118,11 +118,17 @@ class Captioner:
         return estimate(family_named(choice.config.model)(choice.config, choice.bundle), _addresses(paths))
 
     def search(
-        self, query: str, out: AnyPath = "captions", top: int = 10, by: str = "both", model: AnyPath | None = None
+        self,
+        query: str,
+        out: AnyPath = "captions",
+        top: int = 10,
+        by: str = "both",
+        model: AnyPath | None = None,
+        weak: bool = False,
     ) -> list[Hit]:
         """The best moments in a folder of captions, by "pictures", "words" or "both". Its index is updated first.
 
-        `model` is a SigLIP or CLIP model, which the folder remembers.
+        `model` is a SigLIP or CLIP model, which the folder remembers. `weak` adds those that match poorly.
         """
         from videoprose.pipeline.search.archive import Archive, check_query
 
@@ -132,7 +138,7 @@ class Captioner:
         archive.library.take_edits()
         if by != "words":
             archive.update_pictures(config)
-        return archive.search(query, top, by)
+        return [hit for hit in archive.search(query, top, by) if weak or not hit.is_weak]
 
     def _choose(self, out: Path | None, reset: bool = False) -> Choice:
         chosen, last = self._in_file | self._named, None

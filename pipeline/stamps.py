@@ -16,6 +16,7 @@ from videoprose.common.errors import UserError
 from videoprose.common.files import digest, encoded, read_json, write_json
 from videoprose.common.hub import known_revision
 from videoprose.common.settings import flatten
+from videoprose.common.video_names import strip_video_extension
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.stage import Stage, State
 from videoprose.pipeline.inputs.source import Folder, Source, file_stamp
@@ -100,7 +101,8 @@ class Stamps:
             if source.is_file() or not source.exists():
                 found.update(self._folders.setdefault(os.path.realpath(source.root), file_stamp(source.root)).encode())
                 continue
-            for folder, _, names in source.walk():
+            for folder, _, files in source.walk():
+                names = [name for name in files if strip_video_extension(name) != name]
                 self._folders[os.path.realpath(folder)] = file_stamp(folder)
                 found.update(
                     _digest(f"{name}|{file_stamp(f'{folder}/{name}')}" for name in names).encode() * bool(names)

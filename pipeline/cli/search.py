@@ -26,6 +26,7 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--top", type=int, default=10, metavar="N", help="how many moments; default: 10")
     parser.add_argument("--json", action="store_true", help=f"print a list of {', '.join(JSON_FIELDS)}")
     parser.add_argument("--by", type=str.lower, choices=SEARCH_BY, default="both", help="default: both")
+    parser.add_argument("--weak", action="store_true", help="also show the moments that match poorly")
     add_index_flags(parser)
 
 
@@ -62,13 +63,13 @@ def search(options: Namespace) -> int:
         archive.library.take_edits()
         if options.by != "words" and not options.no_index:
             archive.update_pictures(config, options.retry_failed)
-        hits = archive.search(query, options.top, options.by)
+        found = archive.search(query, options.top, options.by)
+    if not (hits := [hit for hit in found if options.weak or not hit.is_weak]):
+        log.info("Nothing matches well. --weak shows the nearest." if found else "No caption has any of these words.")
     if options.json:
         print(json.dumps([{name: getattr(hit, name) for name in JSON_FIELDS} for hit in hits], indent=1))
     elif hits:
         print(_table(hits, query))
-    else:
-        log.info("No caption has any of these words.")
     return 0
 
 

@@ -79,7 +79,7 @@ class Samples:
         self._own, self._grey = slice(first - samples.start, end - samples.start), list[Pixels]()
 
     def take(self, pixels: Pixels) -> None:
-        self._grey.append((pixels @ LUMA).astype(np.uint8).ravel())
+        self._grey.append((pixels @ LUMA).astype(np.uint8))
 
     def record(self) -> Record:
         signals = Signals.of(np.stack(self._grey), self._step)[self._own]

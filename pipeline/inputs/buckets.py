@@ -4,6 +4,7 @@ Credentials and the endpoint are the file system's own business: they pass throu
 """
 
 import fcntl
+import functools
 import logging
 import os
 import posixpath
@@ -19,7 +20,7 @@ from filelock import FileLock
 
 from videoprose.common.errors import UserError, first_line, missing_extra
 from videoprose.common.files import PARTIAL_SUFFIX, cannot_write, digest
-from videoprose.common.video_names import is_passed_over, strip_video_extension
+from videoprose.common.video_names import is_passed_over, strip_video_extension, videos_among
 from videoprose.pipeline.inputs.refusals import refusal
 from videoprose.pipeline.inputs.source import UNREADABLE, Cache, Source
 
@@ -57,11 +58,10 @@ class Bucket(Source):
         root = self._path(self.root).rstrip("/")
         with self._explained():
             found = self._files.find(root, detail=True)  # a page at a time
-        for path, details in found.items():
-            name = path[len(root) + 1 :]
-            if strip_video_extension(name) != name and not any(map(is_passed_over, name.split("/"))):
-                self.stamps[self.address(name)] = _stamp(details)
-                yield name
+        listed = {path[len(root) + 1 :]: details for path, details in found.items()}
+        for name in videos_among((name for name in listed if not any(map(is_passed_over, name.split("/")))), self.root):
+            self.stamps[self.address(name)] = _stamp(listed[name])
+            yield name
 
     def stamp(self, name: str) -> str:
         address = self.address(name)
@@ -142,7 +142,8 @@ class Bucket(Source):
     def _out_of_reach(self, error: Exception) -> UserError:
         return UserError(
             f"Can't read {self.root}: {first_line(error)}\nCheck the address, the credentials and the endpoint "
-            "(for S3: AWS_ACCESS_KEY_ID, AWS_PROFILE, AWS_ENDPOINT_URL). Finished work is kept."
+            "(for S3: AWS_ACCESS_KEY_ID, AWS_PROFILE, AWS_ENDPOINT_URL; and FSSPEC_S3_REQUESTER_PAYS=true if the "
+            "reader pays). Finished work is kept."
         )
 
     @property
@@ -153,7 +154,10 @@ class Bucket(Source):
         protocol = self.root.partition("://")[0]
         try:
             kind = fsspec.get_filesystem_class(protocol)
-            return kind(use_listings_cache=False, **kind._get_kwargs_from_urls(self.root))  # such as FTP's host
+            options = kind._get_kwargs_from_urls(self.root)  # such as FTP's host
+            if protocol in ("s3", "s3a") and not _has_s3_credentials():
+                options["anon"] = True  # which a public bucket allows
+            return kind(use_listings_cache=False, **options)
         except ImportError as error:
             if protocol in ("s3", "s3a"):
                 with missing_extra("s3"):
@@ -164,6 +168,17 @@ class Bucket(Source):
 
     def _path(self, address: str) -> str:
         return str(self._files._strip_protocol(address))
+
+
+@functools.cache
+def _has_s3_credentials() -> bool:
+    from botocore.session import get_session
+    from fsspec.config import conf
+
+    return (
+        bool({"key", "profile", "anon", "client_kwargs"} & conf.get("s3", {}).keys())
+        or get_session().get_credentials() is not None
+    )
 
 
 @contextmanager

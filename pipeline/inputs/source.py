@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple
 
 from platformdirs import user_cache_path
 
-from videoprose.common.video_names import is_passed_over, strip_video_extension
+from videoprose.common.video_names import is_passed_over, videos_among
 
 log = logging.getLogger(__name__)
 
@@ -78,10 +78,10 @@ class Folder(Source):
         return nullcontext(Path(self.address(name)))
 
     def names(self) -> Iterator[str]:
-        return (prefix + name for _, prefix, names in self.walk() for name in names)
+        return videos_among((prefix + name for _, prefix, names in self.walk() for name in names), self.root)
 
     def walk(self) -> Iterator[tuple[str, str, list[str]]]:
-        """Each folder, its prefix and its videos. It follows links, but enters a folder once, by its real name."""
+        """Each folder, its prefix and its files. It follows links, but enters a folder once, by its real name."""
         root = Path(self.root)
         folders, entered = deque([(root, "")]), set()
         while folders:
@@ -103,7 +103,7 @@ class Folder(Source):
                         folders.appendleft((Path(entry), f"{prefix}{entry.name}/"))
                     elif not root.resolve().is_relative_to(Path(entry).resolve()):  # a link upwards leads out
                         folders.append((Path(entry), f"{prefix}{entry.name}/"))
-                elif strip_video_extension(entry.name) != entry.name:
+                else:
                     names.append(entry.name)
             yield str(folder), prefix, names
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 SEARCH_BY = ("both", "pictures", "words")
 MOST_HITS = 1000
+# By model, the cosine under which a picture is unlikely to show the query. benchmarks/search_floor.py sets it.
+FLOORS = {DEFAULT_MODEL: 0.06}
 
 
 @dataclass(frozen=True)
@@ -14,3 +16,4 @@ class Hit:
     score: float  # higher is better, among the hits of one query
     sentence: str
     speech: str = ""  # what is said meanwhile
+    is_weak: bool = False  # neither its pictures nor its words match well

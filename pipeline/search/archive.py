@@ -21,7 +21,7 @@ from videoprose.pipeline.inputs.sources import is_url
 from videoprose.pipeline.inputs.video import Segment, content_of
 from videoprose.pipeline.outputs.database import as_text
 from videoprose.pipeline.outputs.moments import moments_of
-from videoprose.pipeline.search import DEFAULT_MODEL, MOST_HITS, SEARCH_BY, Hit, migration, ranking
+from videoprose.pipeline.search import DEFAULT_MODEL, FLOORS, MOST_HITS, SEARCH_BY, Hit, migration, ranking
 from videoprose.pipeline.search.embedding import as_shown, embed
 from videoprose.pipeline.search.library import Library
 from videoprose.pipeline.search.model import embed_text, revision
@@ -67,16 +67,17 @@ class Archive:
         return os.path.normpath(self.folder.resolve() / name) if name.startswith("..") else name
 
     def search(self, query: str, top: int = 10, by: str = "both") -> list[Hit]:
-        """Of the index as it stands. Where it has no pictures, both means words."""
+        """Of the index as it stands, with the weak hits last. Where it has no pictures, both means words."""
         check_query(query, top, by)
         if by == "words" or not self.has_pictures():
             if by == "pictures":
                 raise UserError(f"No pictures of {self.library.path} are indexed. Search --by words.")
             return ranking.by_words(self._catalog, query, top)
         cosines = self.pictures.cosines(embed_text(self.model, encoded(query).decode()))
+        floor = FLOORS.get(self.model, -1)
         if by == "pictures":
-            return ranking.by_pictures(self._catalog, cosines, top)
-        return ranking.by_both(self._catalog, query, cosines, top)
+            return ranking.by_pictures(self._catalog, cosines, top, floor)
+        return ranking.by_both(self._catalog, query, cosines, top, floor)
 
     def has_pictures(self) -> bool:
         return any(self._pictures_folder.glob("pictures-*")) and len(self.pictures) > 0  # the first needs no model

@@ -34,11 +34,12 @@ def by_words(catalog: Catalog, query: str, top: int) -> list[Hit]:
     return _best(catalog, _bm25(catalog, query, "OR", max(top, CANDIDATES)), top)
 
 
-def by_pictures(catalog: Catalog, cosines: Cosines, top: int) -> list[Hit]:
-    return _best(catalog, _nearest(catalog, cosines, max(top, CANDIDATES)), top)
+def by_pictures(catalog: Catalog, cosines: Cosines, top: int, floor: float) -> list[Hit]:
+    alike = _nearest(catalog, cosines, max(top, CANDIDATES))
+    return _best(catalog, alike, top, {moment for moment, cosine in alike.items() if cosine < floor})
 
 
-def by_both(catalog: Catalog, query: str, cosines: Cosines, top: int) -> list[Hit]:
+def by_both(catalog: Catalog, query: str, cosines: Cosines, top: int, floor: float) -> list[Hit]:
     """Each side's candidates are scored by the other too."""
     alike = _nearest(catalog, cosines, count := max(top, CANDIDATES))
     whole = _bm25(catalog, query, "AND", count, alike)
@@ -53,7 +54,8 @@ def by_both(catalog: Catalog, query: str, cosines: Cosines, top: int) -> list[Hi
     def score(moment: int) -> float:
         return alike.get(moment, unseen) + WORD_WEIGHT * bm25.get(moment, 0) + EVERY_WORD_BONUS * (moment in whole)
 
-    return _best(catalog, {moment: score(moment) for moment in {*alike, *bm25}}, top)
+    weak = {moment for moment, cosine in alike.items() if cosine < floor and moment not in whole}
+    return _best(catalog, {moment: score(moment) for moment in {*alike, *bm25}}, top, weak)
 
 
 def _bm25(catalog: Catalog, query: str, operator: str, count: int, also: Collection[int] = ()) -> Scores:
@@ -75,9 +77,18 @@ def _nearest(catalog: Catalog, cosines: Cosines, count: int) -> Scores:
     return found
 
 
-def _best(catalog: Catalog, scores: Mapping[int, float], top: int) -> list[Hit]:
+def _best(catalog: Catalog, scores: Mapping[int, float], top: int, weak: Collection[int] = ()) -> list[Hit]:
     rows, hits = catalog.rows(f"SELECT id, video, moment FROM moments WHERE id {_AMONG}", json.dumps([*scores])), []
-    for number, video, moment in sorted(rows, key=lambda row: (-scores[row[0]], *row[1:]))[:top]:
+    for number, video, moment in sorted(rows, key=lambda row: (row[0] in weak, -scores[row[0]], *row[1:]))[:top]:
         timestamp, sentence, speech, _ = json.loads(moment)
-        hits.append(Hit(as_text(video), timestamp and tuple(timestamp), round(scores[number], 4), sentence, speech))
+        hits.append(
+            Hit(
+                as_text(video),
+                timestamp and tuple(timestamp),
+                round(scores[number], 4),
+                sentence,
+                speech,
+                number in weak,
+            )
+        )
     return hits

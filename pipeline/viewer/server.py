@@ -133,7 +133,10 @@ def application(session: Session, token: str) -> Starlette:
         Route("/api/videos", lambda request: _json(session.videos(page(request), _text(request, "q")))),
         Route("/api/doubts", lambda request: _json(session.least_confident(page(request)))),
         Route("/api/conflicts", lambda request: _json(session.conflicts(page(request)))),
-        Route("/api/search", lambda request: _json(session.search(_text(request, "q"), page(request)))),
+        Route(
+            "/api/search",
+            lambda request: _json(session.search(_text(request, "q"), page(request), _text(request, "weak") == "true")),
+        ),
         Route("/api/caption", lambda request: _json(session.caption(_text(request, "video")))),
         Route("/api/corrections", correct, methods=["POST"]),
         Route("/video", lambda request: LentFile(*session.file(_text(request, "video")))),

@@ -78,9 +78,9 @@ class Session:
 
         return self._page("video, doubt, moment", TO_REVIEW, "doubt, id", page, item)
 
-    def search(self, query: str, page: int) -> Json:
+    def search(self, query: str, page: int, weak: bool = False) -> Json:
         self._take_edits()
-        hits = self.archive.search(query, 4 * PAGE)
+        hits = [hit for hit in self.archive.search(query, 4 * PAGE) if weak or not hit.is_weak]
         return _paged(
             len(hits),
             page,

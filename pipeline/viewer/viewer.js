@@ -11,7 +11,7 @@ const NOUNS = {
   conflicts: "videos have a sentence that was changed in two ways",
   search: "moments, the best first",
 };
-const NOTHING = { videos: "No video has that name.", doubts: "Every sentence is reviewed.", conflicts: "No conflict is left.", search: "Nothing was found." };
+const NOTHING = { videos: "No video has that name.", doubts: "Every sentence is reviewed.", conflicts: "No conflict is left.", search: "Nothing matches well." };
 
 let state = {};
 let items = [];
@@ -23,7 +23,7 @@ let busy = Promise.resolve(); // keys that are typed ahead wait for the save bef
 function stateInAddress() {
   const read = (text) => { try { return JSON.parse(text); } catch { return text; } };
   const kept = Object.fromEntries([...new URLSearchParams(location.hash.slice(1))].map(([name, text]) => [name, read(text)]));
-  return { page: 1, query: "", named: "", ...kept, list: kept.list in NOUNS ? kept.list : "videos" };
+  return { page: 1, query: "", named: "", weak: false, ...kept, list: kept.list in NOUNS ? kept.list : "videos" };
 }
 
 function go(changes, how = "pushState") {
@@ -39,7 +39,7 @@ async function show(reopens) {
   if (differs("query")) find("#search input").value = state.query;
   if (differs("named")) find("#named").value = state.named;
   if (differs("list", "query")) showItems([]);
-  if (differs("list", "page", "query", "named")) showList().then(() => (find("#items").scrollTop = 0));
+  if (differs("list", "page", "query", "named", "weak")) showList().then(() => (find("#items").scrollTop = 0));
   markOpenItem();
   if (state.video === undefined) editor.close();
   else if (reopens || differs("video", "key", "time")) {
@@ -49,12 +49,13 @@ async function show(reopens) {
 }
 
 async function showList() {
-  const { list, page, query, named } = state;
+  const { list, page, query, named, weak } = state;
   for (const tab of document.querySelectorAll("nav button")) tab.ariaCurrent = tab.dataset.list === list;
   find("[data-list=search]").hidden = !query;
   find("#named").hidden = list !== "videos";
+  [find("#weak").hidden, find("#weak input").checked] = [list !== "search", weak];
   if (list === "search") say(find("#count"), "Searching…");
-  const answer = await newest("list", list, { page, q: list === "search" ? query : named });
+  const answer = await newest("list", list, { page, weak, q: list === "search" ? query : named });
   if (!answer) return;
   pager.page.value = answer.page;
   find("#pages").textContent = answer.pages.toLocaleString("en");
@@ -159,6 +160,7 @@ find("#pager").onsubmit = (event) => {
   go({ page: Number(pager.page.value) });
 };
 find("#named").oninput = ({ target }) => go({ page: 1, named: target.value }, "replaceState");
+find("#weak input").onchange = ({ target }) => go({ page: 1, weak: target.checked });
 pager.previous.onclick = () => go({ page: Number(pager.page.value) - 1 });
 pager.next.onclick = () => go({ page: Number(pager.page.value) + 1 });
 addEventListener("popstate", () => (editor.mayDropEdit() ? show() : go({})));

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.scenes import BLACK, RATE, WHITE, backdrop, scene, with_visitor
+from PIL import Image, ImageDraw
+from support.scenes import BLACK, RATE, WHITE, WIDTH, backdrop, scene, with_visitor
 
 from videoprose.models.scenes import priced_edges
 from videoprose.models.segmentation import Segmenter
@@ -14,7 +15,7 @@ from videoprose.models.signals import Signals
 def segmenter_of(frames):
     """A row's features are its mean colour's departure from grey."""
     frames = np.array(frames)
-    signals = Signals.of(frames.mean(3).reshape(len(frames), -1).astype(np.uint8), 1 / RATE)
+    signals = Signals.of(frames.mean(3).astype(np.uint8), 1 / RATE)
     colours = frames[RATE // 2 :: RATE].mean((1, 2))
     return Segmenter(
         Signals.from_bytes(signals.to_bytes()),
@@ -85,3 +86,62 @@ def test_a_cap_merges_neighbours_and_keeps_the_whole():
     segmenter = segmenter_of(scene(1, 8) + scene(2, 8) + scene(1, 8) + scene(2, 8))
     merged = segmenter.merged(segmenter.segments(price=1.5), 2)
     assert (len(merged), merged[0][0], merged[0][1], merged[1][1]) == (2, 0, merged[1][0], 32 * RATE)
+
+
+def written_on(picture, text, place, colour):
+    ImageDraw.Draw(image := Image.fromarray(picture.astype(np.uint8))).text(place, text, (colour,) * 3)
+    return np.array(image)
+
+
+def at_night(frames, rng, light=0.2, noise=2):
+    return (frames.mean(3, keepdims=True) * light + rng.normal(0, noise, (*frames.shape[:3], 1))).repeat(3, 3)
+
+
+def with_clock(frames, _):
+    return [written_on(each.clip(0, 255), f"12:{at // RATE:02d}", (2, 0), 255) for at, each in enumerate(frames)]
+
+
+def relit(frames, light):
+    frames[22 * RATE :] = light(frames[22 * RATE :])
+    return frames
+
+
+LAMP = np.linspace(0.3, 1.2, WIDTH)[:, None]
+CAMERAS = {
+    "night": at_night,
+    "a noisier night": lambda frames, rng: at_night(frames, rng, 0.3, 5),
+    "clock": with_clock,
+    "night and clock": lambda frames, rng: with_clock(at_night(frames, rng), rng),
+    "lamp": lambda frames, _: relit(frames, lambda later: later * LAMP),
+    "infrared": lambda frames, _: relit(frames, lambda later: (255 - later) * LAMP),
+}
+
+
+@pytest.mark.parametrize("camera", CAMERAS)
+def test_noise_a_clock_and_a_change_of_light_are_no_events_and_hide_none(camera):
+    room = backdrop(3)
+    passing = [with_visitor(room, place) for place in np.linspace(0, 1, 4 * RATE)]
+    frames = np.array([room] * 8 * RATE + passing + [room] * 20 * RATE + passing + [room] * 8 * RATE, float)
+    frames = np.clip(CAMERAS[camera](frames, np.random.default_rng(0)), 0, 255).astype(np.uint8)
+    np.testing.assert_allclose(seconds(frames), [(8, 12), (32, 36)], atol=0.61)
+
+
+def test_at_night_someone_who_waits_without_stirring_makes_one_visit():
+    room = backdrop(3)
+    passing = [with_visitor(room, place) for place in np.linspace(0, 1, 4 * RATE)]
+    visit = passing[:10] + passing[10:11] * 9 * RATE + passing[10:]
+    frames = at_night(np.array([room] * 8 * RATE + visit + [room] * 8 * RATE), np.random.default_rng(0))
+    np.testing.assert_allclose(seconds(frames.clip(0, 255).astype(np.uint8)), [(8, 21)], atol=0.61)
+
+
+@pytest.mark.parametrize(("paper", "ink", "fade"), [(255, 0, 1), (20, 230, 1), (255, 0, 4)])
+def test_each_slide_is_a_segment(paper, ink, fade):
+    slides = [
+        written_on(np.full_like(BLACK, paper), words, (8, 20), ink) for words in ("Planting", "The soil", "Water it")
+    ]
+    frames = np.repeat(slides, 12 * RATE, 0)
+    faded = [frames[max(0, at - fade + 1) : at + 1].mean(0).astype(np.uint8) for at in range(len(frames))]
+    segmenter = Segmenter(
+        Signals.of(np.array(faded)[..., 0], 1 / RATE), 1 / RATE, np.ones((36, 2)), np.arange(36) + 0.5
+    )
+    np.testing.assert_allclose(np.divide(segmenter.segments(1.5), RATE), [(0, 12), (12, 24), (24, 36)], atol=0.61)

@@ -4,12 +4,18 @@ import json
 import shutil
 import threading
 
+import fsspec
 import pytest
 import s3fs
+from aiobotocore.signers import AioRequestSigner as RequestSigner
 from support.projects import read_lines
 from support.s3_server import SECRET, S3Server
 
+from videoprose.common.errors import UserError
+from videoprose.pipeline.inputs import buckets
 from videoprose.pipeline.inputs.buckets import Bucket
+from videoprose.pipeline.inputs.scan import find_videos
+from videoprose.pipeline.inputs.source import Cache
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is not installed")]
 ODD_NAMES = ["a b+c%20d.mp4", "deep/er/[1]*?#&.MP4", "zürich 東京.mp4"]
@@ -127,3 +133,33 @@ def test_throttling_and_a_server_killed_mid_run_cost_no_video(finished, s3, monk
     restart.join()
     assert result.status == 0, result.err
     assert results(finished) == on_disk(finished, s3)
+
+
+def read_through(address, tmp_path):
+    (video,) = find_videos([address], Cache(1e9, tmp_path)).values()
+    with video.source.lend(video.file) as path:
+        return path.read_bytes()
+
+
+def test_a_public_bucket_is_read_by_someone_who_has_no_credentials(s3, monkeypatch, tmp_path):
+    s3.files.mkdir("public")
+    s3.files.pipe_file("public/a.mp4", b"open to all")
+    monkeypatch.setattr(buckets, "_has_s3_credentials", lambda: False)  # so that nothing looks for any
+    assert read_through("s3://public", tmp_path) == b"open to all"
+    with pytest.raises(UserError, match="credentials"):
+        read_through("s3://archive/videos/deep", tmp_path)
+
+
+@pytest.mark.parametrize("pays", [False, True])
+def test_a_reader_pays_for_every_request_or_for_none(s3, monkeypatch, tmp_path, pays):
+    monkeypatch.setitem(fsspec.config.conf, "s3", {})
+    fsspec.config.set_conf_env(fsspec.config.conf, {"FSSPEC_S3_REQUESTER_PAYS": "true"} if pays else {})
+    payers, sign = [], RequestSigner.sign
+
+    def signed(signer, operation, request, *rest, **options):
+        payers.append(request.headers.get("x-amz-request-payer"))
+        return sign(signer, operation, request, *rest, **options)
+
+    monkeypatch.setattr(RequestSigner, "sign", signed)
+    assert read_through("s3://archive/videos/deep", tmp_path) == s3.videos[ODD_NAMES[1]]
+    assert set(payers) == {"requester" if pays else None}

@@ -285,3 +285,13 @@ def test_a_word_that_is_a_stop_word_somewhere_is_found_and_an_article_finds_noth
     )
     found = [archive.Archive(tmp_path).search(query, by="words") for query in (word, f"the {word}")]
     assert [[hit.video for hit in hits] for hits in found] == [["a"]] * 2
+
+
+def test_what_is_not_there_matches_nothing_well_unless_it_is_said(indexed, monkeypatch):
+    monkeypatch.setitem(archive.FLOORS, archive.Archive(indexed.out).model, 0.5)
+    assert [hit["video"] for hit in find(indexed, "blue")] == ["sea"] * 2
+    assert (find(indexed, "submarine", said="Nothing matches well"), len(find(indexed, "submarine", "--weak"))) == (
+        [],
+        6,
+    )
+    assert [hit["timestamp"] for hit in find(indexed, "zanzibar")] == [[2, 4]]

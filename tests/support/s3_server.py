@@ -13,6 +13,7 @@ from support.projects import wait_for
 SECRET = "made-up-secret"
 # The reader may list everything, and read all but what lies under private/.
 IDENTITIES = {"owner": ["Admin", "Read", "List", "Write"], "reader": ["List", "Read:archive/videos/*"]}
+IDENTITIES |= {"anonymous": ["List:public", "Read:public"]}
 PORTS = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
 
 
@@ -21,7 +22,11 @@ class S3Server:
         with ExitStack() as held:
             free = [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in PORTS]
         identities = [
-            {"name": name, "credentials": [{"accessKey": name, "secretKey": SECRET}], "actions": actions}
+            {
+                "name": name,
+                "credentials": [{"accessKey": name, "secretKey": SECRET}] * (name != "anonymous"),
+                "actions": actions,
+            }
             for name, actions in IDENTITIES.items()
         ]
         (folder / "s3.json").write_text(json.dumps({"identities": identities}))

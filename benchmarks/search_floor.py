@@ -1,0 +1,60 @@
+"""The cosine under which a hit is weak: how many present things it keeps, and how many absent ones it refuses.
+
+A query is a reference, or a noun that a third of a clip's references have. It is present if its clip is in the folder,
+and is kept if that clip reaches the floor. It is absent if it is of another clip, one of whose nouns no reference in
+the folder has; and is refused if no clip reaches the floor. References leave much unsaid, so some of those are there.
+"""
+
+import argparse
+import csv
+import random
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from videoprose.models.text import spacy_model
+from videoprose.pipeline.search import DEFAULT_MODEL, FLOORS, MOST_HITS
+from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.settings.tree import Config
+
+QUERIES = 100  # of each kind
+NOT_THINGS = {"video", "clip", "scene", "something", "someone", "thing"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, help="a folder of captions")
+    parser.add_argument("references", type=Path, help="a table of video and caption, with other clips too")
+    options = parser.parse_args()
+    (archive := Archive(options.out)).update_pictures(Config(executor="local"))
+    here, nlp = archive.library.folder.captions(), spacy_model.load("en_core_web_sm")
+    rows, said = list(csv.DictReader(options.references.read_text("utf-8").splitlines())), defaultdict(list)
+    for row, parsed in zip(rows, nlp.pipe(row["caption"] for row in rows), strict=True):
+        said[row["video"]].append(
+            (row["caption"], {each.lemma_ for each in parsed if each.pos_ == "NOUN"} - NOT_THINGS)
+        )
+    known, queries = {noun for video in here for _, nouns in said[video] for noun in nouns}, defaultdict(dict)
+    for video, references in said.items():
+        counts = Counter(noun for _, nouns in references for noun in nouns)
+        things = {noun for noun, count in counts.items() if 3 * count >= len(references)}
+        things -= set() if video in here else known
+        queries[video in here, "nouns"] |= dict.fromkeys(sorted(things), video)
+        queries[video in here, "sentences"] |= {text: video for text, nouns in references if nouns & things}
+    cosines = {}
+    for (is_present, kind), some in sorted(queries.items()):
+        chosen = random.Random(0).sample(sorted(some.items()), min(QUERIES, len(some)))
+        hits = ((archive.search(query, MOST_HITS, "pictures"), video) for query, video in chosen)
+        cosines[is_present, kind] = np.array(
+            [max(hit.score for hit in found if not is_present or hit.video == video) for found, video in hits]
+        )
+    for floor in sorted({*np.arange(0.02, 0.1, 0.01).round(2), FLOORS[DEFAULT_MODEL]}):
+        shares = (
+            f"{'kept' if is_present else 'refused'} {kind} {np.mean((each >= floor) == is_present):.0%}"
+            for (is_present, kind), each in cosines.items()
+        )
+        print(f"{floor:.3f}: {', '.join(shares)}")
+
+
+if __name__ == "__main__":
+    main()
