@@ -8,7 +8,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from videoprose.common.settings import flatten
 from videoprose.common.video_names import strip_video_extension
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.stage import Stage, State
-from videoprose.pipeline.inputs.source import Folder, Source, file_stamp
+from videoprose.pipeline.inputs.source import Folder, Source, file_stamp, opened_folder
 from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.outputs import catalog
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
@@ -101,13 +101,11 @@ class Stamps:
             if source.is_file() or not source.exists():
                 found.update(self._folders.setdefault(os.path.realpath(source.root), file_stamp(source.root)).encode())
                 continue
-            for folder, _, files in source.walk():
-                names = [name for name in files if strip_video_extension(name) != name]
+            for folder, prefix, files in source.walk():
                 self._folders[os.path.realpath(folder)] = file_stamp(folder)
-                found.update(
-                    _digest(f"{name}|{file_stamp(f'{folder}/{name}')}" for name in names).encode() * bool(names)
-                )
-                found.update(encoded(os.path.relpath(folder, source.root)) * bool(names))
+                with opened_folder(folder) as inside:
+                    names = [name for name in files if strip_video_extension(name) != name]
+                    found.update(encoded("".join([f"{prefix}{name}|{file_stamp(name, inside)}\n" for name in names])))
                 count += len(names)
         if count <= MOST_VIDEOS_FOR_STATUS:
             self._folders = {}
@@ -133,33 +131,23 @@ def _setting_stamps(config: Config, sources: Sequence[Source]) -> Iterator[str]:
 
 
 def _stamps_under(path: str | Path, also_passed_over: tuple[str, ...] = ()) -> list[str]:
-    stamps, passed_over = [], (*UNSTAMPED, *also_passed_over) if str(path).endswith(WORK_FOLDER) else ()
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)  # a name is found far sooner from here than a path is
-    except OSError:
-        return [file_stamp(path)]
-    try:
-        with os.scandir(descriptor) as listing:
-            entries = list(islice(listing, MOST_FEATURES_STAMPED + 1))
-            if entries[MOST_FEATURES_STAMPED:] and all(entry.name.endswith(".h5") for entry in entries):
-                return [file_stamp(path)]
-            entries += listing
-        for entry in entries:
-            if entry.name.startswith((".", "__pycache__", last_run.FILE)) and entry.name != WORK_FOLDER:
-                continue
-            if entry.name.startswith(passed_over):
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                stamps += _stamps_under(f"{path}/{entry.name}")
-                continue
-            try:
-                status = entry.stat()
-            except OSError:
-                continue
-            stamps.append(f"{entry.name}|{status.st_size}|{status.st_mtime_ns}")
-    finally:
-        os.close(descriptor)
-    return stamps
+    passed_over: tuple[str, ...] = (".", "__pycache__", last_run.FILE)
+    if str(path).endswith(WORK_FOLDER):
+        passed_over += (*UNSTAMPED, *also_passed_over)
+    with suppress(OSError), opened_folder(path) as inside, os.scandir(inside) as listing:
+        entries, stamps = list(islice(listing, MOST_FEATURES_STAMPED + 1)), []
+        if entries[MOST_FEATURES_STAMPED:] and all(entry.name.endswith(".h5") for entry in entries):
+            return [file_stamp(path)]
+        for entry in chain(entries, listing):
+            if entry.name == WORK_FOLDER or not entry.name.startswith(passed_over):
+                is_folder = entry.is_dir(follow_symlinks=False)
+                stamps += (
+                    _stamps_under(f"{path}/{entry.name}")
+                    if is_folder
+                    else [f"{entry.name}|{file_stamp(entry.name, inside)}"]
+                )
+        return stamps
+    return [file_stamp(path)]
 
 
 def _digest(stamps: Iterable[str]) -> str:

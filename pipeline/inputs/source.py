@@ -5,7 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -108,9 +108,19 @@ class Folder(Source):
             yield str(folder), prefix, names
 
 
-def file_stamp(path: str | Path) -> str:
+@contextmanager
+def opened_folder(path: str | Path) -> Iterator[int]:
+    """A name is found far sooner from it than a path is."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        status = os.stat(path)  # noqa: PTH116 - making a Path would take longer than this does
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def file_stamp(path: str | bytes | Path, inside: int | None = None) -> str:
+    try:
+        status = os.stat(path, dir_fd=inside)
     except OSError:
         return UNREADABLE
     return f"{status.st_size}|{status.st_mtime_ns}"

@@ -9,7 +9,7 @@ from videoprose.common.errors import examples
 from videoprose.common.files import content_digest, encoded, replacing_file, text_digest, write_bytes
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Record
-from videoprose.pipeline.inputs.source import file_stamp
+from videoprose.pipeline.inputs.source import file_stamp, opened_folder
 from videoprose.pipeline.outputs import read_back
 from videoprose.pipeline.outputs.catalog import EXPORTED, OWN, VERSION, WHOLE, Catalog
 from videoprose.pipeline.outputs.database import as_blob, as_text
@@ -47,10 +47,11 @@ class Exports:
     def take_edits(self, files: Iterable[File]) -> list[str]:
         """Returns the videos that were edited in them."""
         edited = []
-        for name, video, stamp, held in ((as_text(row[0]), as_text(row[1]), *row[2:]) for row in files):
-            now = file_stamp(f"{self._path}/{name}")
-            if now not in (stamp, self.unread.get(name, [None])[0]):
-                edited += self._take(name, video, now, held)
+        with opened_folder(self._path) as inside:
+            for blob, video, stamp, held in files:
+                now = file_stamp(name := as_text(blob), inside)
+                if now != stamp and now != self.unread.get(name, [None])[0]:
+                    edited += self._take(name, as_text(video), now, held)
         if edited:
             log.info("Took in your edits to %s.", examples(dict.fromkeys(edited)))
         return edited

@@ -174,6 +174,7 @@ def test_any_architecture_learns_and_its_export_says_the_same_in_plain_transform
             *more,
             "--set=features.motion=null",
             "--set=pretrained.max_tokens=8",
+            "--set=pretrained.samples=1",
         ).out
         for out, more in (("a", ("--model", MODEL)), ("b", ("--model", "exported")))
     )

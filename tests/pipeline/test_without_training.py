@@ -5,6 +5,7 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+from support.folders import Sheet
 from support.narrators import FAMILIES, save_narrator
 from support.projects import pipeline, read_lines
 
@@ -46,8 +47,9 @@ def test_label_then_correct_then_train(fresh, narrator, without_java):
     again = fresh.pipeline(*command)
     assert (again.out, "%" in again.err) == (first.out, False)
 
-    table = fresh / "captions/captions.csv"
-    table.write_text(table.read_text().replace('"v00","', '"v00","A red wall. '))
+    sheet = Sheet(table := fresh / "captions/captions.csv")
+    sheet.rows[0]["caption"] = "A red wall."
+    sheet.save()
 
     (fresh / "splits.csv").write_text((fresh / "captions.csv").read_text())
     trained = fresh.pipeline("run", "--annotations", table, "--splits", "splits.csv")
