@@ -34,13 +34,12 @@ def denoised(light: Pictures) -> tuple[Pictures, float, bool]:
 
 def without_clock(light: Pictures, step: float, visible: float) -> Pictures:
     """It changes every second, and is still in between, which nothing alive is."""
-    ticks = _grown(change(light, shifted(light, -1)) > visible, 2)
-    each_second = _around(ticks, 0, round(0.6 / step)).any(-1).mean(0) > 0.8
+    ticks = _grown(_grown(change(light, shifted(light, -1)) > visible, 1, 2), 2, 2)
+    each_second = _grown(ticks, 0, round(0.6 / step)).mean(0) > 0.8
     seconds_digit = each_second & (ticks.mean(0) < 1.5 * step)
-    # The slower digits stand beside it.
-    clock = _around(seconds_digit, 1, light.shape[2] // 8).any(-1) & ticks.any(0) | seconds_digit
     if len(light) * step < 5 or not 0 < seconds_digit.mean() < LARGEST_CLOCK:
         return light
+    clock = _grown(seconds_digit, 1, light.shape[2] // 8) & ticks.any(0)  # the slower digits stand beside it
     return np.where(clock, np.median(light[:, ::3, ::3], axis=(1, 2), keepdims=True), light)
 
 
@@ -50,7 +49,7 @@ def without_switches(light: Pictures, step: float, visible: float) -> Pictures:
     changing = (steps > limits(steps, visible / 2)).mean((1, 2)) > LEAST_SWITCH
     pause = round(PAUSE_SECONDS / step)
     light = light.copy()
-    for first, end in runs(_around(changing, 0, pause).any(-1)):
+    for first, end in runs(_grown(changing, 0, pause)):
         first, end = first + pause - 1, end - pause + 1
         if first < pause or end > len(light) - pause or (end - first - 2) * step > SWITCH_SECONDS:
             continue
@@ -135,5 +134,5 @@ def _blurred(light: Pictures, reach: int) -> Pictures:
     return _around(_around(light, 1, reach).mean(-1), 2, reach).mean(-1)
 
 
-def _grown(flags: Pictures, reach: int) -> Pictures:
-    return _around(_around(flags, 1, reach).any(-1), 2, reach).any(-1)
+def _grown(flags: Pictures, axis: int, reach: int) -> Pictures:
+    return np.asarray(_around(flags, axis, reach).any(-1))

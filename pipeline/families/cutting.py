@@ -1,7 +1,7 @@
 """Cutting videos into segments, each with the frames that a model is to be shown."""
 
 import base64
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -44,6 +44,27 @@ def cut(
     yield (survey := Survey(corpus.folder, videos, corpus.frames.deadline))
     yield (cutting := Cutting(corpus, survey.signals(), settings, longest))
     return cutting.segments()
+
+
+def cut_unless_clips(
+    corpus: Corpus, videos: Sequence[Video], settings: PretrainedSettings
+) -> Generator[Step[Any], None, dict[str, Sequence[Segment]]]:
+    events = yield from cut(corpus, [video for video in videos if not is_clip(video, settings)], settings)
+    clips = {
+        each.id: [evenly_shown(each, 0, each.duration or 0, settings)] for each in videos if is_clip(each, settings)
+    }
+    return {**events, **clips}
+
+
+def is_clip(video: Video, settings: PretrainedSettings) -> bool:
+    return 0 < (video.duration or 0) <= (settings.clip_seconds or 0)
+
+
+def evenly_shown(video: Video, start: float, end: float, settings: PretrainedSettings) -> Segment:
+    """Its frames are the middles of equal parts."""
+    count = min(settings.frames_per_event, settings.max_frames or settings.frames_per_event)
+    frames = (start + (end - start) * ((number + 0.5) / count) for number in range(count))
+    return Segment(video.unlabelled(), start, end, tuple(frames))
 
 
 class Survey(SegmentStep):

@@ -27,14 +27,13 @@ from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import BUNDLE, LOG, Corpus, Describer, Family
 from videoprose.pipeline.families.carried import CarriedCaptions
-from videoprose.pipeline.families.cutting import cutting_inputs
+from videoprose.pipeline.families.cutting import cut_unless_clips, cutting_inputs
 from videoprose.pipeline.families.matching import folder_of_model, grounding_inputs
 from videoprose.pipeline.families.vlm_examples import (
     Examples,
     aligned,
     gather_examples,
     needs_cutting,
-    segments_of,
     settled,
     weighted,
     with_clips,
@@ -124,7 +123,7 @@ class VisionLanguage(Family):
         wanted = [video for video in corpus.videos if video.id not in captioned and video.split != "train"]
         trains = self.config.train.epochs and corpus.split("train")
         self._settled = (yield from settled(corpus, self.own)) if trains else self.own
-        segments = yield from segments_of(corpus, wanted, self._settled)
+        segments = yield from cut_unless_clips(corpus, wanted, self._settled)
         corpus = replace(corpus, segments=segments | dict.fromkeys(captioned, ()), captioned=captioned)
         if trains:
             self._examples = yield from gather_examples(corpus, self._settled)

@@ -15,7 +15,7 @@ from videoprose.models.pretrained.prose import split_sentences
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import Corpus
-from videoprose.pipeline.families.cutting import cut
+from videoprose.pipeline.families.cutting import cut, cut_unless_clips, evenly_shown, is_clip
 from videoprose.pipeline.families.matching import revision
 from videoprose.pipeline.families.vlm_steps import Decoding, Loader, Scoring, Weighting
 from videoprose.pipeline.inputs.video import Segment, Video
@@ -48,14 +48,14 @@ def with_clips(videos: Sequence[Video], settings: PretrainedSettings) -> Pretrai
 
 
 def needs_cutting(video: Video, settings: PretrainedSettings) -> bool:
-    return not (_is_clip(video, settings) or (video.split == "train" and _has_times(video)))
+    return not (is_clip(video, settings) or (video.split == "train" and _has_times(video)))
 
 
 def settled(corpus: Corpus, settings: PretrainedSettings) -> Steps[PretrainedSettings]:
     """Have videos cut into as many events as their captions have sentences, unless the user has changed the price."""
     videos = [video for video in corpus.split("train") if video.captions]
     counts, settings = {video.id: _sentence_counts(video) for video in videos}, with_clips(videos, settings)
-    sample = [video for video in videos if not _is_clip(video, settings)]
+    sample = [video for video in videos if not is_clip(video, settings)]
     sample = sorted(sample, key=lambda video: video.fingerprint)[:PRICING_VIDEOS]
     if settings.event_price != PretrainedSettings().event_price or not sample:
         return settings
@@ -67,15 +67,6 @@ def settled(corpus: Corpus, settings: PretrainedSettings) -> Steps[PretrainedSet
     return min(misses, key=misses.__getitem__)
 
 
-def segments_of(
-    corpus: Corpus, videos: Sequence[Video], settings: PretrainedSettings
-) -> Steps[dict[str, Sequence[Segment]]]:
-    """Without a look at their captions."""
-    events = yield from cut(corpus, [video for video in videos if not _is_clip(video, settings)], settings)
-    clips = {each.id: [_segment(each, 0, each.duration or 0, settings)] for each in videos if _is_clip(each, settings)}
-    return {**events, **clips}
-
-
 def gather_examples(corpus: Corpus, settings: PretrainedSettings) -> Steps[Examples]:
     """`corpus` has the segments of the other splits, of which validation's are decoded here too."""
     videos, said = corpus.split("train"), defaultdict[Segment, list[str]](list)
@@ -83,9 +74,9 @@ def gather_examples(corpus: Corpus, settings: PretrainedSettings) -> Steps[Examp
         for start, end, sentence in (event for caption in video.events for event in caption):
             clock = video.info.start if video.info else 0  # annotations follow a player's
             if (start := max(0, start - clock)) < (end := min(end - clock, video.duration or end)):
-                said[corpus.heard(_segment(video, start, end, settings))].append(sentence)
+                said[corpus.heard(evenly_shown(video, start, end, settings))].append(sentence)
     untimed = [video for video in videos if not _has_times(video)]
-    segments = yield from segments_of(corpus, untimed, settings)
+    segments = yield from cut_unless_clips(corpus, untimed, settings)
     held_out = (corpus.segments.get(video.id, ()) for video in corpus.split("val"))
     yield (decoding := Decoding(corpus, [*said, *(each for some in (*segments.values(), *held_out) for each in some)]))
     failed = decoding.failures()
@@ -99,7 +90,7 @@ def gather_examples(corpus: Corpus, settings: PretrainedSettings) -> Steps[Examp
 def aligned(videos: Sequence[tuple[Video, Sequence[Segment]]], loader: Loader, journal: Path) -> Steps[Said]:
     """A clip takes each of its captions whole."""
     paragraphs = {
-        video.id: [[each] if _is_clip(video, loader.settings) else split_sentences(each) for each in video.captions]
+        video.id: [[each] if is_clip(video, loader.settings) else split_sentences(each) for each in video.captions]
         for video, _ in videos
     }
     doubts = defaultdict[Segment, dict[str, None]](dict)
@@ -141,14 +132,3 @@ def _has_parts(video: Video) -> bool:
 
 def _sentence_counts(video: Video) -> list[int]:
     return list(map(len, video.events or map(split_sentences, video.captions)))
-
-
-def _is_clip(video: Video, settings: PretrainedSettings) -> bool:
-    return 0 < (video.duration or 0) <= (settings.clip_seconds or 0)
-
-
-def _segment(video: Video, start: float, end: float, settings: PretrainedSettings) -> Segment:
-    """Its frames are the middles of equal parts."""
-    count = min(settings.frames_per_event, settings.max_frames or settings.frames_per_event)
-    frames = (start + (end - start) * ((number + 0.5) / count) for number in range(count))
-    return Segment(video.unlabelled(), start, end, tuple(frames))

@@ -55,7 +55,7 @@ class RowEdits:
         texts = {each[row.key].text for each in (self._original, self._drafted) if row.key in each}
         if row.text in texts:
             return 2
-        added = (each.text for key, each in self._drafted.items() if key not in self._original)
+        added = [each.text for key, each in self._drafted.items() if key not in self._original]
         return -1 if row.text in added else max(_likeness(row.text or "", each) for each in texts)
 
     def _recognised(self, row: Saved, is_exact: bool) -> Sentence | None:

@@ -4,7 +4,9 @@ import csv
 import io
 import json
 import logging
+import zipfile
 
+import pysubs2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,6 +22,7 @@ from videoprose.pipeline.inputs.labels import settle_labels
 from videoprose.pipeline.inputs.splits import Splits, read_splits
 from videoprose.pipeline.inputs.tables import table_text
 
+ODS_CELL = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
 DOG, MAN = "A dog runs.", "A man cooks."
 BOILS, ADDS = "A man boils water.", "He adds pasta."
 STORY = f"{BOILS} {ADDS}"
@@ -386,3 +389,25 @@ def test_such_names_are_found_in_a_table_that_did_not_guard_them(tmp_path):
 def test_a_subtitle_files_language_and_flags_are_no_part_of_its_videos_name(name, video, language, tmp_path):
     (tmp_path / f"{name}.srt").write_text("1\n00:00:01,000 --> 00:00:03,000\nSome people walk.\n")
     assert [(each.video, each.language) for each in read_annotations([tmp_path])] == [(video, language)]
+
+
+def test_an_opendocument_sheet_and_styled_subtitles_are_read(tmp_path):
+    cells = "".join(
+        f"<table:table-row>{''.join(ODS_CELL.format(each) for each in row)}</table:table-row>"
+        for row in (["video", "caption"], ["a", DOG])
+    )
+    spaces = " ".join(
+        f'xmlns:{each}="urn:oasis:names:tc:opendocument:xmlns:{each}:1.0"' for each in ("office", "table", "text")
+    )
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as sheet:
+        sheet.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        sheet.writestr("META-INF/manifest.xml", "<manifest/>")
+        body = f'<office:spreadsheet><table:table table:name="One">{cells}</table:table></office:spreadsheet>'
+        sheet.writestr(
+            "content.xml",
+            f"<office:document-content {spaces}><office:body>{body}</office:body></office:document-content>",
+        )
+    styled = pysubs2.SSAFile()
+    styled.append(pysubs2.SSAEvent(1000, 2000, r"{\i1}A man{\i0}\Ncooks."))
+    styled.save(tmp_path / "b.ass")
+    assert [each[:2] for each in read_annotations([tmp_path / "a.ods", tmp_path / "b.ass"])] == [("a", DOG), ("b", MAN)]
