@@ -1,8 +1,8 @@
 """The cosine under which a hit is weak: how many present things it keeps, and how many absent ones it refuses.
 
-A query is a reference, or a noun that a third of a clip's references have. It is present if its clip is in the folder,
-and is kept if that clip reaches the floor. It is absent if it is of another clip, one of whose nouns no reference in
-the folder has; and is refused if no clip reaches the floor. References leave much unsaid, so some of those are there.
+A query is a reference, or a noun that a third of a clip's references have. It is present if its clip is in the folder.
+It is absent if it is of another clip, one of whose nouns no reference in the folder has. References leave much unsaid,
+so some of those are there all the same. A query is refused if all of its hits are weak.
 """
 
 import argparse
@@ -10,16 +10,22 @@ import csv
 import random
 from collections import Counter, defaultdict
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from videoprose.models.text import spacy_model
-from videoprose.pipeline.search import DEFAULT_MODEL, FLOORS, MOST_HITS
+from videoprose.pipeline.search import DEFAULT_MODEL, FLOORS
 from videoprose.pipeline.search.archive import Archive
 from videoprose.pipeline.settings.tree import Config
 
 QUERIES = 100  # of each kind
 NOT_THINGS = {"video", "clip", "scene", "something", "someone", "thing"}
+
+
+def is_refused(archive: Archive, query: str, floor: float) -> bool:
+    with mock.patch.dict(FLOORS, {DEFAULT_MODEL: floor}):
+        return archive.search(query, 1)[0].is_weak
 
 
 def main() -> None:
@@ -41,19 +47,13 @@ def main() -> None:
         things -= set() if video in here else known
         queries[video in here, "nouns"] |= dict.fromkeys(sorted(things), video)
         queries[video in here, "sentences"] |= {text: video for text, nouns in references if nouns & things}
-    cosines = {}
+    floors = sorted({0.03, 0.04, 0.05, 0.06, FLOORS[DEFAULT_MODEL]})
+    print(f"Floors: {floors}")
     for (is_present, kind), some in sorted(queries.items()):
-        chosen = random.Random(0).sample(sorted(some.items()), min(QUERIES, len(some)))
-        hits = ((archive.search(query, MOST_HITS, "pictures"), video) for query, video in chosen)
-        cosines[is_present, kind] = np.array(
-            [max(hit.score for hit in found if not is_present or hit.video == video) for found, video in hits]
-        )
-    for floor in sorted({*np.arange(0.02, 0.1, 0.01).round(2), FLOORS[DEFAULT_MODEL]}):
-        shares = (
-            f"{'kept' if is_present else 'refused'} {kind} {np.mean((each >= floor) == is_present):.0%}"
-            for (is_present, kind), each in cosines.items()
-        )
-        print(f"{floor:.3f}: {', '.join(shares)}")
+        chosen = random.Random(0).sample(sorted(some), min(QUERIES, len(some)))
+        refused = np.mean([[is_refused(archive, query, floor) for floor in floors] for query in chosen], 0)
+        verb, shares = ("kept", 1 - refused) if is_present else ("refused", refused)
+        print(f"{verb} of {len(chosen)} {kind}: {', '.join(f'{each:.0%}' for each in shares)}")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ DEFAULT_MODEL = "google/siglip-base-patch16-224"
 SEARCH_BY = ("both", "pictures", "words")
 MOST_HITS = 1000
 # By model, the cosine under which a picture is unlikely to show the query. benchmarks/search_floor.py sets it.
-FLOORS = {DEFAULT_MODEL: 0.06}
+FLOORS = {DEFAULT_MODEL: 0.045}
 
 
 @dataclass(frozen=True)
