@@ -88,7 +88,7 @@ async function save(edits, { video } = caption, isUndo = false) {
     if (!isUndo && answer.undo.length) undoable.push({ video, edits: answer.undo });
     say(find("#refusal"), "");
     if (video === caption?.video) show(answer);
-    saved.dispatchEvent(new CustomEvent("saved", { detail: { video, key: answer.undo.find((each) => each.old)?.old.key, isUndo } }));
+    saved.dispatchEvent(new CustomEvent("saved", { detail: { video, key: (edits[0].old ?? edits[0].new).key, isUndo } }));
     return true;
   } catch (error) {
     if (error.isConflict && video === caption?.video) await showConflict(edits);

@@ -15,6 +15,8 @@ const NOTHING = { videos: "No video has that name.", doubts: "Every sentence is 
 
 let state = {};
 let items = [];
+let listing = null;
+let lastOpen = 0; // where the open item stands in the list, or stood
 let edition = null;
 let followed = null; // what the last save led to
 let busy = Promise.resolve(); // keys that are typed ahead wait for the save before them
@@ -48,7 +50,13 @@ async function show(reopens) {
   }
 }
 
+// It ends only once the list is up to date, even if a later request has overtaken its own.
 async function showList() {
+  listing = loadList();
+  for (let awaited; awaited !== listing; ) await (awaited = listing);
+}
+
+async function loadList() {
   const { list, page, query, named, weak } = state;
   for (const tab of document.querySelectorAll("nav button")) tab.ariaCurrent = tab.dataset.list === list;
   find("[data-list=search]").hidden = !query;
@@ -76,6 +84,7 @@ const openItem = (item) => item && editor.mayDropEdit() && go(placeOf(item));
 
 function markOpenItem() {
   const open = openAt();
+  if (open >= 0) lastOpen = open;
   [...find("#items").children].forEach((row, at) => (row.ariaCurrent = at === open));
 }
 
@@ -107,12 +116,11 @@ async function showStatus() {
 
 // In the list of what is left, a sentence that is dealt with gives way to the next.
 async function afterSave({ detail: { video, key, isUndo } }) {
-  const open = openAt();
   showStatus();
   await showList();
   if (isUndo) await go({ video, key, time: undefined }, video === state.video ? "replaceState" : "pushState");
-  else if (state.list === "doubts" && open >= 0 && openAt() < 0 && !items.some((each) => each.key === state.key && each.video === video)) {
-    await openItem(items[Math.min(open, items.length - 1)]);
+  else if (state.list === "doubts" && key === state.key && !items.some((each) => each.key === state.key && each.video === video)) {
+    await openItem(items[Math.min(lastOpen, items.length - 1)]);
   }
 }
 
