@@ -138,7 +138,11 @@ def digest(value: object) -> str:
 
 def text_digest(text: str) -> str:
     """The `content_digest` of the file that `write_text` would make."""
-    return hashlib.sha256(encoded(text)).hexdigest()[:32]
+    return bytes_digest(encoded(text))
+
+
+def bytes_digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def content_digest(path: Path) -> str:

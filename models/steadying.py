@@ -34,10 +34,12 @@ def denoised(light: Pictures) -> tuple[Pictures, float, bool]:
 
 def without_clock(light: Pictures, step: float, visible: float) -> Pictures:
     """It changes every second, and is still in between, which nothing alive is."""
+    if len(light) * step < 5:
+        return light
     ticks = _grown(_grown(change(light, shifted(light, -1)) > visible, 1, 2), 2, 2)
     each_second = _grown(ticks, 0, round(0.6 / step)).mean(0) > 0.8
     seconds_digit = each_second & (ticks.mean(0) < 1.5 * step)
-    if len(light) * step < 5 or not 0 < seconds_digit.mean() < LARGEST_CLOCK:
+    if not 0 < seconds_digit.mean() < LARGEST_CLOCK:
         return light
     clock = _grown(seconds_digit, 1, light.shape[2] // 8) & ticks.any(0)  # the slower digits stand beside it
     return np.where(clock, np.median(light[:, ::3, ::3], axis=(1, 2), keepdims=True), light)

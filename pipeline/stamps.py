@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from videoprose.common.errors import UserError
-from videoprose.common.files import digest, encoded, read_json, write_json
+from videoprose.common.files import digest, encoded, read_json, text_digest, write_json
 from videoprose.common.hub import known_revision
 from videoprose.common.settings import flatten
 from videoprose.common.video_names import strip_video_extension
@@ -151,4 +151,4 @@ def _stamps_under(path: str | Path, also_passed_over: tuple[str, ...] = ()) -> l
 
 
 def _digest(stamps: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(stamps).encode(errors="backslashreplace")).hexdigest()
+    return text_digest("\n".join(stamps))

@@ -62,7 +62,7 @@ def is_clip(video: Video, settings: PretrainedSettings) -> bool:
 
 def evenly_shown(video: Video, start: float, end: float, settings: PretrainedSettings) -> Segment:
     """Its frames are the middles of equal parts."""
-    count = min(settings.frames_per_event, settings.max_frames or settings.frames_per_event)
+    count = _frames_shown(settings)
     frames = (start + (end - start) * ((number + 0.5) / count) for number in range(count))
     return Segment(video.unlabelled(), start, end, tuple(frames))
 
@@ -161,7 +161,7 @@ class CuttingWorker(ItemWorker):
             Signals.from_bytes(data), step, rows, sample_times(video.duration or 0, recipe.rate, recipe.count)
         )
         spans = segmenter.segments(settings.event_price, self._longest)
-        shown = min(settings.frames_per_event, settings.max_frames or settings.frames_per_event)
+        shown = _frames_shown(settings)
         if not spans:
             warning = "is blank throughout, so it gets no sentence"
         elif settings.max_frames and len(spans) > (most := settings.max_frames // shown):
@@ -176,6 +176,10 @@ class CuttingWorker(ItemWorker):
             for start, end in spans
         ]
         return {"segments": segments, "warning": warning}
+
+
+def _frames_shown(settings: PretrainedSettings) -> int:
+    return min(settings.frames_per_event, settings.max_frames or settings.frames_per_event)
 
 
 def _sampling(video: Video) -> tuple[int, float]:

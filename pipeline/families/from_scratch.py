@@ -45,13 +45,13 @@ class FromScratch(Family):
             return
         if source.count("/") != 1 or Path(source).suffix in (".txt", ".vec", ".zip"):
             raise UsageError(f"train.word_vectors is {source}, which does not exist. Check the path.")
-        self._meanings.note(source, revision=known_revision(source))
+        self._pins.note(source, revision=known_revision(source))
 
     def fetch(self) -> None:
         if start := self.starting_point:
             start.load(start.settings(self.own))
         if (source := self.config.train.word_vectors) and not Path(source).exists():
-            self._meanings.note(source, revision=model_folder(source, "train.word_vectors").name)
+            self._pins.note(source, revision=model_folder(source, "train.word_vectors").name)
 
     def check_trained(self, bundle: Path) -> None:
         has, asked = Bundle.read(bundle).settings, self.own.model_dump(exclude_unset=True)
@@ -96,7 +96,7 @@ class FromScratch(Family):
 
     def training_inputs(self, corpus: Corpus) -> dict[str, Any]:
         source = self.config.train.word_vectors
-        departures = self._meanings.departures(str(source), revision=known_revision(source))
+        departures = self._pins.departures(str(source), revision=known_revision(source))
         inputs = super().training_inputs(corpus)
         inputs["train"]["word_vectors"] = self._word_vectors
         if self.starting_point:
@@ -119,14 +119,14 @@ class FromScratch(Family):
     @cached_property
     def starting_point(self) -> StartingPoint | None:
         folder = self.config.train.start_from
-        return None if folder is None else StartingPoint(folder, self.config, self._meanings)
+        return None if folder is None else StartingPoint(folder, self.config, self._pins)
 
     @cached_property
     def _word_vectors(self) -> str | None:
         return portable_name(self.config.train.word_vectors)
 
     @cached_property
-    def _meanings(self) -> Pins:
+    def _pins(self) -> Pins:
         return Pins(self.config.out)
 
 

@@ -23,8 +23,8 @@ VERSION = 2  # raised when the same bundle would give another start
 
 
 class StartingPoint:
-    def __init__(self, folder: Path, config: CommonSettings, meanings: Pins) -> None:
-        self.folder, self._config, self._meanings = folder, config, meanings
+    def __init__(self, folder: Path, config: CommonSettings, pins: Pins) -> None:
+        self.folder, self._config, self._pins = folder, config, pins
         self._name = os.path.relpath(folder, config.out)
 
     @cached_property
@@ -40,7 +40,7 @@ class StartingPoint:
     @property
     def _remembered(self) -> str | None:
         """If the bundle has gone, so that a finished run doesn't need it."""
-        return None if self.folder.exists() else self._meanings.last(self._name).get("weights")
+        return None if self.folder.exists() else self._pins.last(self._name).get("weights")
 
     def check(self) -> None:
         config = self._config
@@ -54,7 +54,7 @@ class StartingPoint:
             trained_on = [Recipe(**recipe) for recipe in self.bundle.recipes]
             if differences := recipe_differences(trained_on, config.features.recipes()):
                 raise self._misfit(f"which read other features: {differences}. Set them as they were")
-        self._meanings.note(self._name, weights=self.checksum)
+        self._pins.note(self._name, weights=self.checksum)
 
     def settings(self, own: Settings) -> dict[str, Any]:
         """The bundle's, except for those that the user has changed."""

@@ -118,7 +118,7 @@ def opened_folder(path: str | Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def file_stamp(path: str | bytes | Path, inside: int | None = None) -> str:
+def file_stamp(path: str | Path, inside: int | None = None) -> str:
     try:
         status = os.stat(path, dir_fd=inside)
     except OSError:

@@ -57,7 +57,7 @@ class JournalIndex(ABC):
 
     def catch_up(self) -> None:
         if not self.is_current():
-            self.mending(lambda: self.rows("SELECT 1", writes=True))
+            self.rows("SELECT 1", writes=True)  # every transaction reads the journals first
 
     def rows(self, query: str, *values: object, writes: bool = False) -> list[Any]:
         connection = vars(self._thread).get("connection")

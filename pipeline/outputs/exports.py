@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 from videoprose.common.errors import examples
-from videoprose.common.files import content_digest, encoded, replacing_file, text_digest, write_bytes
+from videoprose.common.files import bytes_digest, content_digest, encoded, replacing_file, text_digest, write_bytes
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.source import file_stamp, opened_folder
@@ -58,13 +58,13 @@ class Exports:
 
     def accept(self, name: str, video: str, data: bytes) -> None:
         """Its edits are taken in, so it may be replaced. A copy keeps what no output can hold, such as styling."""
-        found, record = _digest(data), self._catalog.get(EXPORTED, video)
+        found, record = bytes_digest(data), self._catalog.get(EXPORTED, video)
         write_bytes(self._catalog.path.with_name("edited") / found[:16] / name, data, original=self._path / name)
         self._catalog.publish({(EXPORTED, video): record | {"files": record.get("files", {}) | {name: [found]}}})
         self._catalog.make_due(video)
 
-    def write(self) -> bool:
-        """Whatever is due. Returns whether that included the files of the whole folder."""
+    def write(self) -> None:
+        """Whatever is due."""
         in_the_way: list[str] = []
         for batch in self._catalog.paged("SELECT turn, video FROM due WHERE turn > ? ORDER BY 1", 0):
             in_the_way += self._write_videos({as_text(video): turn for turn, video in batch if video != as_blob(WHOLE)})
@@ -83,14 +83,13 @@ class Exports:
                 "%d files in %s are not ours, so they are left as they are: %s. Move them away to get ours.",
                 *(len(in_the_way), self._path, examples(in_the_way)),
             )
-        return bool(turn)
 
     def _take(self, name: str, video: str, stamp: str, held: str | None) -> list[str]:
         self.unread.pop(name, None)
         path, intake, edited = self._path / name, Intake(self._catalog, name, held), []
         try:
             data = path.read_bytes() if path.exists() else None
-            if data is not None and _digest(data) not in self._catalog.get(EXPORTED, video)["files"][name]:
+            if data is not None and bytes_digest(data) not in self._catalog.get(EXPORTED, video)["files"][name]:
                 if (text := read_back.decoded(data)).strip():  # an empty file is an accident
                     with self._catalog.connected():
                         intake.read(text, video)
@@ -201,7 +200,3 @@ class Exports:
 
 def _with(held: Sequence[str], found: str | None, wanted: str | None) -> Sequence[str]:
     return held if found == wanted and found in held else [each for each in dict.fromkeys([found, wanted]) if each]
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:32]

@@ -157,11 +157,11 @@ class Intake:
         found = {
             key: (self._draft(key), RowEdits(self._base(key), self._draft(key), rows)) for key, rows in groups.items()
         }
-        behind = [
+        behind = {
             key
             for key, (_, each) in found.items()
             if each.lacks_earlier_words or self._has_replaced_words(key, groups[key])
-        ]
+        }
         self._behind += (draft.id for key, (draft, each) in found.items() if key in behind or each.lacks_earlier_edits)
         if behind:
             found = {

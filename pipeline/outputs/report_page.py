@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from videoprose.common.files import read_text, write_text
+from videoprose.common.files import encoded, read_text, write_text
 from videoprose.eval.report.content import Card
 from videoprose.pipeline.outputs.caption import Caption
 
@@ -47,5 +47,5 @@ def reword(page: Path, captions: Sequence[Caption]) -> None:
     if captions and page.exists():
         from videoprose.eval.report.page import reworded
 
-        cards = {each.id.encode(errors="backslashreplace").decode(): card_for(each) for each in captions}
+        cards = {encoded(each.id).decode(): card_for(each) for each in captions}
         write_text(page, reworded(read_text(page), cards))

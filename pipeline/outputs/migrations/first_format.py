@@ -37,8 +37,9 @@ def take_edits(path: Path, catalog: Catalog, exports: Exports) -> None:
     """Beside an edited table, a later run wrote another, such as captions-2.csv."""
     if not catalog.path.with_name(LISTING).exists():
         names = [name for name in Journal(catalog.path.with_name(WRITTEN)).records if name.endswith(".csv")]
+        written = _ModelSentences(catalog.path.parent)
         for table in filter(Path.exists, (path / name for name in dict.fromkeys([*names, TABLE]))):
-            take_table(table, catalog, exports, _ModelSentences(catalog.path.parent).has)
+            take_table(table, catalog, exports, written.has)
 
 
 class _ModelSentences:
