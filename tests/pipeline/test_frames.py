@@ -13,6 +13,7 @@ from support.videos import write_video
 
 from videoprose.common.files import digest
 from videoprose.extract.decoder_process import DecoderProcess
+from videoprose.extract.decoders import WORTH_SEEKING
 from videoprose.extract.probe import probe
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.families import cutting
@@ -26,9 +27,15 @@ TWO = ("raw_videos/v00.mp4", "raw_videos/v01.mp4")
 
 @pytest.fixture
 def decodes(monkeypatch):
-    """The name of the file, for each pass over one."""
+    """The name of the file, for each pass that starts near its beginning. Workers share a long one's by seeking."""
     names, frames = [], DecoderProcess.frames
-    monkeypatch.setattr(DecoderProcess, "frames", lambda *given: names.append(given[1].name) or frames(*given))
+
+    def counted(decoder, path, info, times, size):
+        if times[0] <= WORTH_SEEKING:
+            names.append(path.name)
+        return frames(decoder, path, info, times, size)
+
+    monkeypatch.setattr(DecoderProcess, "frames", counted)
     return names
 
 
