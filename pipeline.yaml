@@ -30,6 +30,30 @@
 # device: auto
 ## Stop early once clearly more than this share of the videos fails. 1 never stops.
 # max_failure_share: 0.5
+## For `caption` to ask of each segment. They join those that the folder has. --ask adds one.
+# questions: []
+## A line that `caption` tells the model about every video, such as names or the place.
+# context: null
+## The same for each video: a table with its name and any other columns. --context sets either.
+# context_table: null
+## In which `caption` writes, such as de. null is English.
+# language: null
+
+segments:
+  ## Cut at every shot boundary, into clips of so many seconds, such as 3-10. --shots sets it.
+  # shots: null
+  ## Your own spans: a table of video, start and end, or PySceneDetect's list or a folder of those. --segments.
+  # table: null
+
+screen_text:
+  ## Read the words that the frames show: slides, signs and titles. --read-text sets it.
+  # read: false
+  ## Tell a vision-language model those of each segment.
+  # in_prompt: true
+
+paragraphs:
+  ## Have the model write each paragraph, at one more request a video. null is true, except for SmolVLM.
+  # drafted: null
 
 cache:
   ## Where videos from a bucket are kept while they are needed. null is your cache folder, on each machine.

@@ -15,7 +15,7 @@ import numpy as np
 from runs import settings_of
 
 from videoprose.models.pretrained.alignment import align
-from videoprose.models.pretrained.prose import split_sentences
+from videoprose.models.text.prose import split_sentences
 from videoprose.pipeline import flows
 
 Span = tuple[float, float]

@@ -32,6 +32,19 @@ class VideoInfo:
     track: int = 0  # which of the file's video tracks, not counting cover pictures
     seekable: bool = False  # its frames have times, from one clock
 
+    @property
+    def step(self) -> float:
+        """Seconds between frames. Where they come unevenly, frames are numbered as if they came at this mean rate."""
+        return self.duration / self.frames
+
+    def middle_of(self, frame: int) -> float:
+        return (frame + 0.5) * self.step
+
+    def frames_between(self, start: float, end: float) -> tuple[int, int]:
+        """The first, and the one after the last. There is at least one."""
+        first = max(0, round(start / self.step))
+        return first, max(first + 1, min(round(end / self.step), self.frames))
+
     def decoded_size(self, short_side: int) -> tuple[int, int]:
         """Even width and height in the video's own shape. Frames are never enlarged."""
         short, long = sorted((self.width, self.height))

@@ -144,6 +144,12 @@ class Segmenter:
         return round((span[1] - span[0]) * self._step, 3)
 
 
+def is_unbroken(signals: Signals, at: int) -> bool:
+    """Whether the picture carries on through this sample: with no cut, no fade and no new slide."""
+    near = signals[max(0, at - 2) : at + 3]
+    return bool(not near.spoiled.any() and near.jump.max() < min(CUT_JUMP, SLIDE_JUMP + 3 * np.median(near.jump)))
+
+
 def _between(spans: list[Span], within: Span) -> Iterator[Span]:
     edges = [within[0], *(edge for span in spans for edge in span), within[1]]
     return ((start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end)

@@ -19,7 +19,8 @@ from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, State, read_mar
 from videoprose.pipeline.estimate import Estimate, estimate
 from videoprose.pipeline.families import family_named
 from videoprose.pipeline.families.base import BUNDLE
-from videoprose.pipeline.inputs.sources import source_at
+from videoprose.pipeline.inputs.sources import is_url, source_at
+from videoprose.pipeline.outputs.beside import KINDS, write_beside
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
 from videoprose.pipeline.outputs.writers import REPORT
@@ -29,6 +30,7 @@ from videoprose.pipeline.settings.layers import Layer, build_config, checked_lay
 from videoprose.pipeline.settings.model_choice import Choice, choose, files_of, read_model
 from videoprose.pipeline.settings.unused import ONLY_FOR_RUN, check_use, matching, tell_recalled
 from videoprose.pipeline.stamps import FIRST_VIDEOS, Finished, Stamps
+from videoprose.pipeline.trials import LARGEST_SAMPLE, note_trial
 
 AnyPath = str | PathLike[str]
 
@@ -44,6 +46,7 @@ class Captioner:
         self._named, self._in_file = settings, in_file or {}
         self._model = read_model(model, self._in_file | settings)
         self._checked: list[object] = []
+        self.estimate_of_rest = ""
 
     @classmethod
     def load(cls, bundle: AnyPath | None = None, settings: Mapping[str, Any] | None = None) -> Self:
@@ -71,23 +74,31 @@ class Captioner:
         reset: bool = False,
         features: AnyPath | Iterable[AnyPath] = (),
         briefly: bool = False,
+        beside: str | None = None,
+        sample: int | None = None,
     ) -> list[Caption]:
         """A caption for each video in these files, folders and buckets, by id. An unreadable one has its `failure` set.
 
         With `out`, they are also added to that folder's captions, subtitles and report, and a later call repeats no
         work unless it has `force`. `prune` removes the folder's other videos, and `reset` forgets its settings.
         `features` take the place of videos, with a path for each stream. With `briefly` only the first captions and
-        the failures are returned, which spares a large folder being read.
+        the failures are returned, which spares a large folder being read. `beside` is "srt", "vtt" or "txt", for a file
+        next to each video. With `sample` only so many are captioned, and `estimate_of_rest` says what the others cost.
         """
         addresses, imported = _addresses(paths), tuple(map(Path, _addresses(features)))
         if addresses and imported:
             raise UsageError("--features takes the place of videos. Drop one of them.")
+        _check_extras(addresses, out, beside, sample, prune)
         with ExitStack() as stack:
             path = Path(out if out is not None else stack.enter_context(tempfile.TemporaryDirectory()))
             choice, work = self._choose(path, reset), path / WORK_FOLDER
             config = choice.config.model_copy(update={"out": path, "imported_features": imported})
             files, stamps = choice.trained.files if choice.trained else {}, Stamps(work, config, addresses)
-            may_skip = briefly and not (force or retry_failed or prune) and files_of(work / BUNDLE) == files
+            may_skip = (
+                briefly
+                and not (force or retry_failed or prune or beside or sample)
+                and files_of(work / BUNDLE) == files
+            )
             if not (finished := stamps.recall() if may_skip else None):
                 self._check(choice)
                 choice.check_inputs(imported)
@@ -98,6 +109,7 @@ class Captioner:
                 _remember(choice, work, addresses)
                 return _captions(folder, finished.videos, finished.failures)
             stages = flows.caption_stages(config, addresses, work / BUNDLE if files else None, folder, prune)
+            stages[0].sample = sample
             migrations.before_work(stages)
             check_stages(stages)
             _copy_bundle(files, work / BUNDLE)
@@ -105,7 +117,11 @@ class Captioner:
             wanted = stages if out is not None else stages[:-1]
             failures = flows.drive(wanted, config, [*addresses, *imported], force, retry_failed).failures
             videos = list(stages[0].step.items)
-            if out is not None:
+            if beside:
+                write_beside(folder.catalog, stages[0].videos, beside)
+            if sample:
+                self.estimate_of_rest = note_trial(stages[0], stages[2])
+            elif out is not None:
                 stamps.note(stages, failures, videos, folder.catalog.edition)
             if briefly:
                 videos = [each for each in videos if each not in failures][:FIRST_VIDEOS]
@@ -125,20 +141,22 @@ class Captioner:
         by: str = "both",
         model: AnyPath | None = None,
         weak: bool = False,
+        where: Sequence[str] = (),
     ) -> list[Hit]:
         """The best moments in a folder of captions, by "pictures", "words" or "both". Its index is updated first.
 
         `model` is a SigLIP or CLIP model, which the folder remembers. `weak` adds those that match poorly.
+        `where` are conditions, such as "Is there a dog?=yes".
         """
         from videoprose.pipeline.search.archive import Archive, check_query
 
-        check_query(query, top, by)
+        check_query(query, top, by, where)
         config = build_config(self._in_file, self._named)
         archive = Archive(Path(out), None if model is None else os.fspath(model), cache=config.video_cache)
         archive.library.take_edits()
-        if by != "words":
+        if by != "words" and query.strip():
             archive.update_pictures(config)
-        return [hit for hit in archive.search(query, top, by) if weak or not hit.is_weak]
+        return [hit for hit in archive.search(query, top, by, where) if weak or not hit.is_weak]
 
     def _choose(self, out: Path | None, reset: bool = False) -> Choice:
         chosen, last = self._in_file | self._named, None
@@ -171,6 +189,19 @@ def caption_status(out: Path) -> dict[str, State]:
         is_behind = finished.edition != folder.catalog.edition
         return finished.states | ({"report": State("stale", "the captions changed")} if is_behind else {})
     return stage_states(flows.caption_stages(choice.config, last.videos, choice.bundle, folder))
+
+
+def _check_extras(
+    addresses: Sequence[str], out: AnyPath | None, beside: str | None, sample: int | None, prune: bool
+) -> None:
+    if beside and (beside not in KINDS or out is None or not addresses or any(map(is_url, addresses))):
+        raise UsageError(
+            f"--beside writes one of {', '.join(KINDS)}. It needs --out, and videos that are in no bucket."
+        )
+    if sample is not None and not (1 <= sample <= LARGEST_SAMPLE and addresses and not prune):
+        raise UsageError(
+            f"--sample takes from 1 to {LARGEST_SAMPLE} videos, and goes with neither --prune nor --features."
+        )
 
 
 def _is_up_to_date(folder: CaptionFolder, finished: Finished) -> bool:

@@ -83,7 +83,8 @@ def estimate(family: Family, addresses: Sequence[str]) -> Estimate:
     videos, scale, features = probing.videos(), len(found) / len(sample), config.features
     durations = [video.duration or 0 for video in videos]
     rows = scale * sum(len(sample_times(each, features.rate, features.count)) for each in durations)
-    segments = scale * sum(max(1, round(each / SECONDS_PER_SEGMENT)) for each in durations)
+    length = sum(config.segments.lengths) / 2 or SECONDS_PER_SEGMENT
+    segments = scale * sum(max(1, round(each / length)) for each in durations)
     shown = getattr(family.own, "frames_per_event", 0)
     models = rows * sum(SECONDS_PER_ROW.get(stream, 0) for stream in features.backbones)
     rate = measured_rate(family)
@@ -96,8 +97,9 @@ def estimate(family: Family, addresses: Sequence[str]) -> Estimate:
     seconds += segments * (rate or 0)
     counts = len(found), len(sample), len(sample) - len(videos)
     totals = round(rows), round(segments), round(segments * shown)
-    sent = heard / 3600 if config.hears_speech else None, getattr(family.own, "endpoint", None), config.speech.in_prompt
-    samples = getattr(family.own, "samples", None) or 1
+    sends_speech = config.speech.in_prompt or (config.hears_speech and config.paragraphs.drafted is not False)
+    sent = heard / 3600 if config.hears_speech else None, getattr(family.own, "endpoint", None), sends_speech
+    samples = (getattr(family.own, "samples", None) or 1) + len(config.questions)
     return Estimate(*counts, scale * sum(durations) / 3600, *totals, cores, seconds, *sent, samples, rate is not None)
 
 

@@ -48,6 +48,7 @@ class Outcome:
 
 def build_stages(config: Config) -> list[Stage]:
     """Of `run`."""
+    config = config.without_requests()
     folders = {name: config.out / f"{number:02d}_{name}" for number, name in enumerate(STAGE_NAMES, 1)}
     raw_videos = LabelledVideos(folders["raw_videos"], family_named(config.model)(config))
     features, triplets = Features(folders["features"], raw_videos), Triplets(folders["triplets"], raw_videos)

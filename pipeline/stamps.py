@@ -35,7 +35,7 @@ MOST_VIDEOS_FOR_STATUS = 20_000
 FIRST_VIDEOS = 50
 UNKEYED = {"out", "videos", "executor", "ray_address", "workers", "device", "cache", "max_failure_share"}
 # Viewing and searching write these, and change no stage's result.
-UNSTAMPED = (catalog.FILE, catalog.PUBLISHED, "edited", "search")
+UNSTAMPED = (catalog.FILE, catalog.PUBLISHED, "edited", "search", "trials", "beside.jsonl")
 ONLY_FOR_REPORT = (catalog.CORRECTIONS,)  # in a caption folder, where the edition tells
 
 

@@ -26,6 +26,7 @@ class Card:
     speech: Sequence[tuple[str, float]] = ()  # what is said, and the place where it starts
     factuality: float | None = None
     unsupported: Sequence[Sequence[str]] = ()  # the words of each sentence that the references don't bear out
+    paragraph: str = ""  # or a long video's summary; empty where it is just the sentences
 
     def pieces(self, sentence: int) -> list[tuple[str, bool]]:
         """Of its text, each with whether it is an unsupported word."""

@@ -25,6 +25,7 @@ _WORDED_PARTS = [
         r'<h3>.*?(?=\s*(?:<span class="score">|</h3>))',
         r'<div class="lane stretches">.*?</div>',
         r'<span class="label (?:heading|phrase)".*?</div>',  # SGN's steps, which spell out its sentence
+        r'<div class="paragraph".*?</div>',
         r'<p class="searched".*?</p>',
         r'<div class="references speech.*?</div>',
         r'<ol class="moments">.*?</ol>',

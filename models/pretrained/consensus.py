@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from videoprose.models.pretrained.prose import SMALL_WORDS
+from videoprose.models.text.prose import SMALL_WORDS
 
 ORDERS = range(1, 5)
 LENGTH_SIGMA = 6.0

@@ -14,9 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from videoprose.models.pretrained.clauses import shorter_forms
-from videoprose.models.pretrained.consensus import words_of
-from videoprose.models.pretrained.prose import SMALL_WORDS
+from videoprose.models.text.clauses import shorter_forms
+from videoprose.models.text.prose import content_stems
 
 Vectors = NDArray[np.float32]  # rows of unit length
 
@@ -62,11 +61,11 @@ class Candidate(NamedTuple):
     @property
     def merit(self) -> float:
         votes = self.agreement + share(self.sentence, self.others)
-        return self.support + VOTE_WEIGHT * votes - WORD_PRICE * len(_stems(self.sentence))
+        return self.support + VOTE_WEIGHT * votes - WORD_PRICE * len(content_stems(self.sentence))
 
     @property
     def cues(self) -> tuple[float, ...]:
-        return 1, self.support, share(self.sentence, self.others), self.likelihood, len(_stems(self.sentence))
+        return 1, self.support, share(self.sentence, self.others), self.likelihood, len(content_stems(self.sentence))
 
     @property
     def confidence(self) -> float:
@@ -83,8 +82,8 @@ class Candidate(NamedTuple):
 
 def share(text: str, others: Sequence[str]) -> float:
     """Of the other sentences that have a content word of this text, as the mean over its words."""
-    theirs = list(map(_stems, others))
-    return fmean([word in each for word in _stems(text) for each in theirs] or [1])
+    theirs = list(map(content_stems, others))
+    return fmean([word in each for word in content_stems(text) for each in theirs] or [1])
 
 
 def reference_weights(references: Sequence[str], supports: Sequence[float], hears: bool) -> list[float]:
@@ -93,7 +92,3 @@ def reference_weights(references: Sequence[str], supports: Sequence[float], hear
     odds *= [HEARD_WEIGHT if not hears and _HEARD.search(each) else 1 for each in references]
     weights: list[float] = (odds / odds.mean()).tolist()
     return weights
-
-
-def _stems(text: str) -> set[str]:
-    return {word[:5] for word in words_of(text) if word not in SMALL_WORDS}

@@ -25,10 +25,10 @@ from videoprose.models.pretrained.local import LocalModel, batches_for
 from videoprose.models.pretrained.model import Conversation, Example
 from videoprose.models.pretrained.network import shapes_of
 from videoprose.models.pretrained.prompts import Prompt, Tokens
-from videoprose.models.pretrained.prose import as_answer
 from videoprose.models.pretrained.writer import Writer
 from videoprose.models.settings import PretrainedSettings, TrainSettings
 from videoprose.models.tensor_files import DamagedFileError, load_tensors, save_tensors
+from videoprose.models.text.prose import as_answer
 
 log = logging.getLogger(__name__)
 

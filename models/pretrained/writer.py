@@ -9,20 +9,20 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 
 from videoprose.models.pretrained.base_model import takes_tiles
-from videoprose.models.pretrained.clauses import with_verb
+from videoprose.models.pretrained.briefing import Briefing
 from videoprose.models.pretrained.consensus import DocumentFrequency, agreements
 from videoprose.models.pretrained.grounding import USUAL_LIKELIHOOD, Candidate, Evidence
 from videoprose.models.pretrained.model import Answer, Conversation, Model, Sampling
 from videoprose.models.pretrained.pictures import Pixels
-from videoprose.models.pretrained.prose import (
+from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
+from videoprose.models.text.clauses import with_verb
+from videoprose.models.text.prose import (
     Choice,
     as_sentence,
     first_sentence,
     main_clause,
     whole_answer,
-    with_speech,
 )
-from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
 
 VIDEO_PROMPT = "Say what happens in this video, in one short sentence."  # in place of the default, for untiled frames
 # The answer is begun for it. Or it takes one man in four frames for four men, or describes the grid.
@@ -77,8 +77,8 @@ class Writer:
         """An answer to a user's own prompt may be no description, and then the frames can't judge it."""
         return self.samples > 1 and self.part != "all"
 
-    def conversation(self, frames: Sequence[Pixels], times: Sequence[float], speech: str = "") -> Conversation:
-        return Conversation(with_speech(self.prompt, speech), frames, times, self.opening)
+    def conversation(self, frames: Sequence[Pixels], times: Sequence[float], told: Briefing) -> Conversation:
+        return Conversation(told.around(self.prompt), frames, times, self.opening)
 
     def write(
         self, model: Model, conversations: Sequence[Conversation], evidence: Sequence[Evidence] = ()

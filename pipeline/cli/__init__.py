@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
-from videoprose.pipeline.cli import search, view
+from videoprose.pipeline.cli import export, search, view
 from videoprose.pipeline.presets import PRESETS, TABLES
 from videoprose.pipeline.stages import STAGE_NAMES
 
@@ -87,6 +87,13 @@ def _parser() -> argparse.ArgumentParser:
     caption.add_argument("--out", type=Path, default=Path("captions"), metavar="DIR", help="default: captions")
     caption.add_argument("--force", action="store_true", help="caption the videos again even where they are done")
     caption.add_argument("--prune", action="store_true", help="remove every other video from --out, unless corrected")
+    sample = "caption only so many, estimate the rest, and show each prompt or model that is tried in sample.html"
+    caption.add_argument("--sample", type=int, metavar="N", help=sample)
+    beside = "also write a file next to each video: srt, which is the default, vtt or txt"
+    caption.add_argument(
+        "--beside", nargs="?", const="srt", type=str.lower, choices=("srt", "vtt", "txt"), metavar="KIND", help=beside
+    )
+    _add_request_flags(caption)
     _add_settings_flags(caption, "a settings file; none is read unless it is named")
     _add_execution_flags(caption)
 
@@ -115,16 +122,29 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--out", type=Path, default=Path("artifacts"), metavar="DIR", help="default: artifacts")
         each.add_argument("--json", action="store_true", help="print JSON")
 
-    export = command("export", "merge a fine-tuned model into one folder that transformers loads")
-    export.add_argument("model", nargs="?", type=Path, default=Path("artifacts/04_train/model"), metavar="BUNDLE")
-    export.add_argument("--out", type=Path, default=Path("exported"), metavar="DIR", help="default: exported")
-    export.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as pretrained.model=DIR")
+    export.add_flags(command("export", export.SUMMARY))
 
     init = command("init", "write a commented pipeline.yaml")
     init.add_argument("--preset", type=str.lower, choices=PRESETS, metavar="NAME", help="one of: %(choices)s")
     demo = command("demo", "draw a toy project to try the other commands on")
     demo.add_argument("folder", nargs="?", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
     return parser
+
+
+def _add_request_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("what to write, which --out remembers")
+    question = 'a question for each segment, such as "Does a person fall?", or a file with one on each line; repeatable'
+    group.add_argument("--ask", action="append", default=[], metavar="QUESTION", help=question)
+    group.add_argument("--read-text", action="store_true", help="also read slides, signs and titles")
+    group.add_argument(
+        "--context", metavar="TEXT", help="a line to tell the model, or a table with a row for each video"
+    )
+    group.add_argument("--language", metavar="CODE", help="such as de, for a model that can write it")
+    cutting = group.add_mutually_exclusive_group()
+    cutting.add_argument("--shots", metavar="MIN-MAX", help="cut at every shot, into clips of so many seconds: 3-10")
+    cutting.add_argument(
+        "--segments", type=Path, metavar="FILE", help="your own spans: a table, or PySceneDetect's list"
+    )
 
 
 def _add_scoring_flags(parser: argparse.ArgumentParser, required: bool) -> None:

@@ -8,12 +8,12 @@ from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
+from videoprose.pipeline.cli.export import export as export
 from videoprose.pipeline.cli.flags import CONFIG_FILE, ablation_runs, caption_settings, project_config
 from videoprose.pipeline.cli.search import search as search
 from videoprose.pipeline.cli.view import view as view
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.scan import read_list
-from videoprose.pipeline.settings.layers import parse_assignments
 from videoprose.pipeline.stages import STAGE_NAMES
 
 DONE, SOME_VIDEOS_FAILED = 0, 3
@@ -77,8 +77,10 @@ def status(options: Namespace) -> int:
 
 def caption(options: Namespace) -> int:
     from videoprose.pipeline.captioner import Captioner
+    from videoprose.pipeline.outputs.outline import outline_of
     from videoprose.pipeline.outputs.writers import REPORT
     from videoprose.pipeline.stamps import FIRST_VIDEOS
+    from videoprose.pipeline.trials import PAGE
 
     paths = [*options.paths, *(read_list(options.list) if options.list else ())]
     if not (paths or options.features):
@@ -90,7 +92,10 @@ def caption(options: Namespace) -> int:
         print(captioner.estimate(paths, options.out, options.reset))
         return DONE
     with _results_only():
-        flags = {name: getattr(options, name) for name in ("retry_failed", "force", "prune", "reset", "features")}
+        flags = {
+            name: getattr(options, name)
+            for name in ("retry_failed", "force", "prune", "reset", "features", "beside", "sample")
+        }
         captions = captioner.caption(paths, options.out, **flags, briefly=True)
     written = [each for each in captions if (each.sentences or each.failure is None) and not each.older]
     if some_failed := any(each.failure for each in captions):
@@ -100,7 +105,10 @@ def caption(options: Namespace) -> int:
     if not written:
         raise UserError(f"None of the videos could be captioned; see {options.out / 'failures.jsonl'}.")
     for each in written[:FIRST_VIDEOS]:
-        print(f"{each.id}: {each.text}")
+        print(f"{each.id}: {outline.summary if (outline := outline_of(each)) else each.paragraph}")
+    if options.sample:
+        print(captioner.estimate_of_rest)
+        log.info("%s shows this trial and the earlier ones. Drop --sample to go on with this one.", options.out / PAGE)
     formats = "JSON and CSV" if options.features else "JSON, CSV and subtitles"
     log.info("The folder %s has all its captions as %s. See %s", options.out, formats, options.out / REPORT)
     return SOME_VIDEOS_FAILED if some_failed else DONE
@@ -132,13 +140,6 @@ def compare(options: Namespace) -> int:
     from videoprose.pipeline.cli.runs import print_comparison
 
     print_comparison(options)
-    return DONE
-
-
-def export(options: Namespace) -> int:
-    from videoprose.pipeline.cli.export import export_bundle
-
-    print(export_bundle(options.model, options.out, parse_assignments(options.set)))
     return DONE
 
 

@@ -28,7 +28,14 @@ from videoprose.pipeline.settings.model_choice import choose, read_model
 from videoprose.pipeline.settings.unused import check_use
 from videoprose.pipeline.stages.captions import Captions
 
-EXTRAS = {"s3": "s3fs", "served": "openai", "speech": "silero-vad", "view": "uvicorn"}
+EXTRAS = {
+    "s3": "s3fs",
+    "served": "openai",
+    "speech": "silero-vad",
+    "text": "rapidocr",
+    "parquet": "pyarrow",
+    "view": "uvicorn",
+}
 CLIP_SIZE = 1280, 720  # most models' cost follows it
 CLIPS = 9  # one to warm the model up, and a CPU's batch to time
 
@@ -40,7 +47,10 @@ def findings(model: str | None, named: Layer, in_file: Layer) -> Iterator[tuple[
     choice = choose(read_model(model, chosen), chosen)
     check_use(choice.config, named, in_file, trains=False)
     with tempfile.TemporaryDirectory() as folder:
-        config, clips = choice.config.model_copy(update={"out": Path(folder)}), _draw_clips(Path(folder, "clips"))
+        config, clips = (
+            choice.config.without_requests().model_copy(update={"out": Path(folder)}),
+            _draw_clips(Path(folder, "clips")),
+        )
         videos, features, captions, _ = flows.caption_stages(config, [clips], choice.bundle, CaptionFolder(config.out))
         yield "Model", str(choice.bundle or captions.family.own.model)
         choice.check()

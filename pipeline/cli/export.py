@@ -1,18 +1,80 @@
-"""`pipeline export`: a fine-tuned bundle as one folder that plain transformers loads."""
+"""`pipeline export`. Its flags are declared here too, so this file imports nothing heavy until the command runs."""
 
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from videoprose.common.errors import UsageError
-from videoprose.pipeline.families import family_named
-from videoprose.pipeline.settings.layers import Layer
-from videoprose.pipeline.settings.model_choice import Trained, choose, read_model
+from videoprose.pipeline.cli.search import WHERE, add_work_flags, work_config
+
+SUMMARY = "cut a folder of captions into a training set, or merge a fine-tuned model for other programs"
+USELESS = ("black", "frozen", "duplicates")
+FOR_CAPTIONS = ("format", "where", "keep", "size", "fps", "trigger", "videos")
 
 
-def export_bundle(model: Path, out: Path, settings: Layer) -> str:
-    """Returns how to use it."""
+def add_flags(parser: ArgumentParser) -> None:
+    source = "the --out of caption or run, or a bundle; default: artifacts/04_train/model"
+    parser.add_argument(
+        "source", nargs="?", type=Path, default=Path("artifacts/04_train/model"), metavar="FOLDER", help=source
+    )
+    parser.add_argument("--out", type=Path, default=Path("exported"), metavar="DIR", help="default: exported")
+    clips = parser.add_argument_group("a training set")
+    formats = "files is an .mp4 and a .txt for each clip, and the default; the others are shards"
+    clips.add_argument("--format", type=str.lower, choices=("files", "parquet", "webdataset"), help=formats)
+    clips.add_argument("--where", action="append", default=[], metavar="CONDITION", help=WHERE)
+    keep = "keep what is left out otherwise: black, frozen, duplicates or all; repeatable"
+    clips.add_argument(
+        "--keep", action="append", default=[], type=str.lower, choices=(*USELESS, "all"), metavar="KIND", help=keep
+    )
+    clips.add_argument("--size", help="the shorter side, such as 480; or such as 832x480, which crops")
+    clips.add_argument("--fps", type=float, metavar="N", help="the frame rate; default: the video's")
+    clips.add_argument("--trigger", metavar="WORD", help="put before every caption")
+    add_work_flags(parser)
+
+
+def export(options: Namespace) -> int:
+    from videoprose.models.bundle import DESCRIPTION
+    from videoprose.pipeline.search.library import holds_captions
+
+    if (options.source / DESCRIPTION).is_file():
+        return _export_model(options)
+    if holds_captions(options.source):
+        return _export_captions(options)
+    raise UsageError(
+        f"{options.source} is neither a folder of captions nor a bundle. `export` takes the --out folder of `pipeline "
+        "caption`, or the model that `pipeline run --model vlm` leaves in artifacts/04_train/model."
+    )
+
+
+def _export_model(options: Namespace) -> int:
+    from videoprose.pipeline.families import family_named
+    from videoprose.pipeline.settings.layers import parse_assignments
+    from videoprose.pipeline.settings.model_choice import Trained, choose
+
+    bundle, out = options.source, options.out
+    if idle := [f"--{name}" for name in FOR_CAPTIONS if getattr(options, name)]:
+        raise UsageError(f"{bundle} is a model, and {', '.join(idle)} is for a folder of captions. Drop it.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} already exists. Name a new folder with --out.")
-    if not isinstance(trained := read_model(str(model), settings), Trained):
-        raise UsageError(f"{model} is no bundle. `pipeline run --model vlm` leaves one in artifacts/04_train/model.")
-    (choice := choose(trained, settings)).check()
-    return family_named(choice.config.model)(choice.config).export(model, out)
+    (choice := choose(Trained.read(bundle), parse_assignments(options.set))).check()
+    print(family_named(choice.config.model)(choice.config).export(bundle, out))
+    return 0
+
+
+def _export_captions(options: Namespace) -> int:
+    from videoprose.pipeline.dataset import export
+    from videoprose.pipeline.dataset.clips import Shape
+    from videoprose.pipeline.engine.console import log
+    from videoprose.pipeline.search.archive import Archive
+
+    config, keeps = work_config(options), USELESS if "all" in options.keep else options.keep
+    shape = Shape(options.size, options.fps)
+    wishes = export.Wishes(options.format or export.FILES, options.where, keeps, shape, options.trigger or "")
+    with redirect_stdout(sys.stderr):  # where Ray prints its news
+        library = Archive(options.source, None, options.videos, config.video_cache).library
+        exported = export.export(library, options.out, wishes, config)
+    print(f"{options.out} has {exported}")
+    if exported.trouble:
+        log.warning("%s", exported.trouble)
+    return 3 if exported.trouble else 0

@@ -1,5 +1,7 @@
 """A command's flags, merged with its settings file and with the last run's."""
 
+import os
+import re
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +12,7 @@ from videoprose.pipeline.ablation.plan import Table, Trial
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.families import FAMILIES, UNTRAINED_DEFAULT, settings_for_model
 from videoprose.pipeline.inputs.sources import is_url
+from videoprose.pipeline.inputs.video_tables import read_lines
 from videoprose.pipeline.presets.reading import read_preset
 from videoprose.pipeline.settings.common import results_folder
 from videoprose.pipeline.settings.last_run import INPUT_KEYS, LastRun, described, inputs_of, lasting, portable
@@ -38,6 +41,8 @@ SHARED_FLAGS = {
     "ray_address": "ray_address",
     "speech": "speech.transcribe",
     "endpoint": "served.endpoint",
+    "read_text": "screen_text.read",
+    "language": "language",
 }
 
 
@@ -107,7 +112,7 @@ def caption_settings(options: Namespace) -> tuple[Layer, Layer]:
             group = FAMILIES[UNTRAINED_DEFAULT].group
             if any(key.startswith(f"{group}.") for key in read_config_file(CONFIG_FILE)):
                 log.warning("%s has %s settings, which are read only with --config.", CONFIG_FILE, group)
-    named = parse_assignments(options.set) | _shared_flags(options)
+    named = parse_assignments(options.set) | _shared_flags(options) | _request_flags(options)
     return named, _for_endpoint(read_config_file(options.config), named) if options.config else {}
 
 
@@ -159,6 +164,26 @@ def _for_endpoint(in_file: Layer, named: Layer) -> Layer:
     if endpoint and not same_origin(endpoint, in_file.get("served.endpoint") or ""):
         return {key: value for key, value in in_file.items() if key != "served.key_variable"}
     return in_file
+
+
+def _request_flags(options: Namespace) -> Layer:
+    """Of two ways to say one thing, each takes the place of the other."""
+    named: Layer = {}
+    if asked := getattr(options, "ask", None):
+        lines = (read_lines(Path(each)) if _is_file(each) else [each] for each in asked)
+        named["questions"] = [line for some in lines for line in some]
+    if (context := getattr(options, "context", None)) is not None:
+        is_table = _is_file(context)
+        named |= {"context": None if is_table else context, "context_table": Path(context) if is_table else None}
+    if getattr(options, "shots", None) or getattr(options, "segments", None):
+        named |= {"segments.shots": options.shots, "segments.table": options.segments}
+    build_config(named)  # what is past a limit is refused before any model is looked for
+    return named
+
+
+def _is_file(text: str) -> bool:
+    """Or was meant to be one: a mistyped name must not be told to the model."""
+    return os.path.isfile(text) or bool(re.fullmatch(r"[^?]*\.(csv|tsv|txt|xlsx?|ods)", text, re.I))  # noqa: PTH113 - any length
 
 
 def _shared_flags(options: Namespace) -> Layer:

@@ -14,12 +14,13 @@ from videoprose.pipeline.search import DEFAULT_MODEL, SEARCH_BY, Hit
 if TYPE_CHECKING:
     from videoprose.pipeline.settings.tree import Config
 
-SUMMARY = "find moments in a folder of captions, by what is seen, written or said"
+SUMMARY = "find moments in a folder of captions, by what is seen, written, said or answered"
+WHERE = 'only where this holds, such as "Does a person fall?=yes", "length>=4" or checked; repeatable'
 JSON_FIELDS = ("video", "timestamp", "score", "sentence")
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("query", nargs="+", metavar="QUERY", help='such as "a red car drives past"')
+    parser.add_argument("query", nargs="*", metavar="QUERY", help='such as "a red car drives past"')
     parser.add_argument(
         "--out", type=Path, default=Path("captions"), metavar="DIR", help="of caption or run; default: captions"
     )
@@ -27,25 +28,30 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help=f"print a list of {', '.join(JSON_FIELDS)}")
     parser.add_argument("--by", type=str.lower, choices=SEARCH_BY, default="both", help="default: both")
     parser.add_argument("--weak", action="store_true", help="also show the moments that match poorly")
+    parser.add_argument("--where", action="append", default=[], metavar="CONDITION", help=WHERE)
+    parser.add_argument("--clips", type=Path, metavar="DIR", help="cut the moments out, into this folder")
     add_index_flags(parser)
 
 
 def add_index_flags(parser: ArgumentParser) -> None:
     index = parser.add_argument_group("indexing the pictures")
     index.add_argument("--no-index", action="store_true", help="use only the pictures that are indexed already")
-    index.add_argument(
+    index.add_argument("--model", help=f"a SigLIP or CLIP model, which the folder remembers; default: {DEFAULT_MODEL}")
+    index.add_argument("--retry-failed", action="store_true", help="try again the videos that gave no pictures")
+    add_work_flags(parser)
+
+
+def add_work_flags(parser: ArgumentParser) -> None:
+    work = parser.add_argument_group("opening the videos")
+    work.add_argument(
         "--videos", action="append", default=[], metavar="PATH", help="where they are, if they have moved"
     )
-    index.add_argument("--model", help=f"a SigLIP or CLIP model, which the folder remembers; default: {DEFAULT_MODEL}")
-    index.add_argument("--executor", type=str.lower, choices=("auto", "ray", "local"), help="where that work runs")
-    index.add_argument("--ray-address", metavar="HOST:PORT", help="run it on this Ray cluster; auto finds one here")
-    index.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="such as workers=4 or device=cpu"
-    )
-    index.add_argument("--retry-failed", action="store_true", help="try again the videos that gave no pictures")
+    work.add_argument("--executor", type=str.lower, choices=("auto", "ray", "local"), help="where that work runs")
+    work.add_argument("--ray-address", metavar="HOST:PORT", help="run it on this Ray cluster; auto finds one here")
+    work.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as workers=4 or device=cpu")
 
 
-def index_config(options: Namespace) -> "Config":
+def work_config(options: Namespace) -> "Config":
     from videoprose.pipeline.settings.layers import build_config, parse_assignments
 
     flags = {"executor": options.executor, "ray_address": options.ray_address, "out": options.out}
@@ -53,24 +59,34 @@ def index_config(options: Namespace) -> "Config":
 
 
 def search(options: Namespace) -> int:
+    from videoprose.pipeline.dataset.cutter import cut_hits
     from videoprose.pipeline.engine.console import log
     from videoprose.pipeline.search.archive import Archive, check_query
 
-    query, config = " ".join(options.query), index_config(options)
-    check_query(query, options.top, options.by)
+    query, config = " ".join(options.query), work_config(options)
+    check_query(query, options.top, options.by, options.where)
     with redirect_stdout(sys.stderr):  # where Ray prints its news
         archive = Archive(options.out, options.model, options.videos, config.video_cache)
         archive.library.take_edits()
-        if options.by != "words" and not options.no_index:
+        archive.library.folder.catalog.conditions(options.where)  # a wrong one is refused before any indexing
+        if options.by != "words" and query.strip() and not options.no_index:
             archive.update_pictures(config, options.retry_failed)
-        found = archive.search(query, options.top, options.by)
+        found = archive.search(query, options.top, options.by, options.where)
     if not (hits := [hit for hit in found if options.weak or not hit.is_weak]):
-        log.info("Nothing matches well. --weak shows the nearest." if found else "No caption has any of these words.")
+        none = (
+            "No moment matches, and meets every condition." if options.where else "No caption has any of these words."
+        )
+        log.info("Nothing matches well. --weak shows the nearest." if found else none)
     if options.json:
         print(json.dumps([{name: getattr(hit, name) for name in JSON_FIELDS} for hit in hits], indent=1))
     elif hits:
         print(_table(hits, query))
-    return 0
+    if not (options.clips and hits):
+        return 0
+    with redirect_stdout(sys.stderr):
+        count, trouble = cut_hits(archive.library, hits, options.clips, config)
+    log.info("%d clips are in %s. %s", count, options.clips, trouble)
+    return 3 if trouble else 0
 
 
 def _table(hits: list[Hit], query: str) -> str:
@@ -79,8 +95,9 @@ def _table(hits: list[Hit], query: str) -> str:
     for hit in hits:
         start, end = map(_clock, hit.timestamp) if hit.timestamp else ("-", "-")
         lines.append(f"{hit.video:{width}}  {start:>9}  {end:>9}  {hit.score:6.3f}  {hit.sentence}")
-        if hit.speech not in hit.sentence and (heard := _around(query, hit.speech)):
-            lines.append(f'{"":{width + 32}}said: "{heard}"')
+        for label, words in (("said", hit.speech), ("on screen", hit.screen_text.replace("\n", " / "))):
+            if words not in hit.sentence and (near := _around(query, words)):
+                lines.append(f'{"":{width + 32}}{label}: "{near}"')
     return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines)  # a terminal would obey these
 
 

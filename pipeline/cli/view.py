@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from videoprose.pipeline.cli.search import add_index_flags, index_config
+from videoprose.pipeline.cli.search import add_index_flags, work_config
 
 SUMMARY = "search, play and correct a folder of captions in your browser"
 
@@ -28,7 +28,7 @@ def view(options: Namespace) -> int:
     from videoprose.pipeline.viewer.server import serving
     from videoprose.pipeline.viewer.session import Session
 
-    config = index_config(options)
+    config = work_config(options)
     session = Session(Archive(options.out, options.model, options.videos, config.video_cache), config)
     try:
         with suppress(KeyboardInterrupt), serving(session, options.port) as address:

@@ -1,6 +1,7 @@
 """Working through what a journal doesn't have yet."""
 
 import math
+import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -35,6 +36,7 @@ class Step(ABC, Generic[Item]):
     unit = "video"
     stops_early = True  # when most of its items fail
     fields: ClassVar[frozenset[str]] = frozenset()  # of a result; a record that lacks one is damaged
+    pace: float | None = None  # the seconds that an item took, if this command did any
 
     def __init__(self, journal: Path, items: Mapping[str, Item]) -> None:
         self.journal = open_journal(journal)
@@ -114,6 +116,8 @@ class Step(ABC, Generic[Item]):
                 bar.update(len(records))
                 if len(tried) < total and _clearly_too_many(len(failed), len(tried), share):
                     stopping.stop(self._stopped_early(len(failed), len(tried)))
+        busy_share = min(1, len(chunks) / (job.waiting_workers or 1))
+        self.pace = (time.monotonic() - executor.ready_at) * busy_share / len(tasks)
 
     def is_pending(self, key: str) -> bool:
         return key in self._unfinished()

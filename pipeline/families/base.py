@@ -16,6 +16,7 @@ from videoprose.common.settings import Settings
 from videoprose.extract.video import Pixels
 from videoprose.models.bundle import Bundle
 from videoprose.models.insight import Stretch
+from videoprose.models.pretrained.briefing import Briefing
 from videoprose.models.rows import Rows
 from videoprose.models.text.sentence import Paragraph
 from videoprose.models.text.vocabulary import Vocabulary
@@ -24,8 +25,8 @@ from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.frames import FrameReader, FrameStore
-from videoprose.pipeline.inputs.video import Segment, Transcript, Video
-from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.inputs.video import ScreenText, Segment, Shot, Transcript, Video
+from videoprose.pipeline.outputs.caption import AS_WRITTEN, BUILT, Caption
 from videoprose.pipeline.settings.common import CommonSettings
 from videoprose.pipeline.settings.keys import keyed
 
@@ -46,6 +47,11 @@ class Corpus:
     transcripts: Mapping[str, Transcript] = field(default_factory=dict)
     warnings: Mapping[str, str] = field(default_factory=dict)  # the family's, by video
     speech_in_segments: bool = False
+    shots: Mapping[str, Sequence[Shot]] | None = None  # where they take the place of the family's own cutting
+    screen_texts: Mapping[str, tuple[ScreenText, ...]] = field(default_factory=dict)
+    text_in_segments: bool = False
+    contexts: Mapping[str, str] = field(default_factory=dict)
+    language: str | None = None  # to write in
     paragraphs: Mapping[str, list[Paragraph]] = field(default_factory=dict)  # by training video, with their triplets
     vocabulary: Vocabulary | None = None
 
@@ -54,11 +60,16 @@ class Corpus:
 
     def segments_of(self, video: Video) -> Sequence[Segment]:
         segments = self.segments[video.id] if video.id in self.segments else [Segment(video.unlabelled())]
-        return list(map(self.heard, segments))
+        return list(map(self.briefed, segments))
 
-    def heard(self, segment: Segment) -> Segment:
-        transcript = self.transcripts.get(segment.video.id) if self.speech_in_segments else None
-        return replace(segment, speech=transcript.words_in(segment)) if transcript else segment
+    def briefed(self, segment: Segment) -> Segment:
+        video = segment.video.id
+        speech = self.transcripts[video].cues if self.speech_in_segments and video in self.transcripts else ()
+        shown = self.screen_texts.get(video, ()) if self.text_in_segments else ()
+        told = Briefing(
+            segment.words_in(speech), segment.words_in(shown), self.contexts.get(video, ""), self.language or ""
+        )
+        return replace(segment, told=told) if any(told) else segment
 
 
 class SegmentStep(Step[Segment]):
@@ -115,7 +126,11 @@ class Describer(SegmentStep):
         self.corpus, self.author = corpus, author
 
     def key(self, item: Segment) -> str:
-        return digest([item.key, item.speech]) if item.speech else item.key
+        return digest([item.key, *item.told.key]) if any(item.told) else item.key
+
+    def follow_ups(self) -> Iterator[Step[Any]]:
+        """Steps that add to its captions, once it has finished."""
+        yield from ()
 
     def captions(self) -> list[Caption]:
         """Of the videos that have nothing left to do, and did not fail throughout."""
@@ -126,7 +141,7 @@ class Describer(SegmentStep):
         left_out = {item.video.id for name, item in self.items.items() if self.keys[name] in waiting}
         left_out |= self.failures().keys() - said.keys()
         return [
-            self._with_speech(self.corpus.captioned.get(video.id) or self.caption(video, said.get(video.id, [])))
+            self.completed(self.corpus.captioned.get(video.id) or self.caption(video, said.get(video.id, [])))
             for video in self.corpus.videos
             if video.id not in left_out
         ]
@@ -147,9 +162,19 @@ class Describer(SegmentStep):
             sentences, stretches, confidences
         )
 
-    def _with_speech(self, caption: Caption) -> Caption:
-        transcript = self.corpus.transcripts.get(caption.id)
-        return caption if transcript is None else replace(caption, speech=transcript.cues, language=transcript.language)
+    def completed(self, caption: Caption) -> Caption:
+        """With all else that is known of its video."""
+        corpus, video = self.corpus, caption.id
+        if transcript := corpus.transcripts.get(video):
+            caption = replace(caption, speech=transcript.cues, language=transcript.language)
+        if corpus.screen_texts:
+            caption = replace(caption, screen_text=corpus.screen_texts.get(video, ()))
+        if not caption.timed_sentences[1:]:
+            caption = replace(caption, style=AS_WRITTEN)
+        elif caption.style == BUILT:
+            unbroken = (caption.clock(each.place(0)) for each in corpus.segments.get(video, ()) if each.follows_on)
+            caption = replace(caption, unbroken=tuple(unbroken))
+        return caption.measured((corpus.shots or {}).get(video, ()))
 
 
 class Family(ABC):
@@ -162,6 +187,7 @@ class Family(ABC):
     needs_bundle: ClassVar[bool] = True  # False if it can describe videos untrained
     seconds_per_segment: ClassVar[float] = 0.4  # on one core, for `caption --dry-run`
     needs_triplets: ClassVar[bool] = False
+    reads_rows: ClassVar[bool] = True  # False if it needs features only to cut videos
     training_gigabytes: ClassVar[float | None] = None  # of a worker that trains it; None if it takes the whole machine
     ignores: ClassVar[tuple[str, ...]] = ()  # patterns of the common settings that it has no use for
 
@@ -200,6 +226,9 @@ class Family(ABC):
     def rehearse(self, rows: Mapping[str, Rows], captions: Mapping[str, Sequence[Sequence[str]]]) -> dict[str, float]:
         """The seconds to expect of its stages, given a typical video's streams and each split's captions by video."""
         return {}
+
+    def check_language(self) -> None:  # noqa: B027
+        """Refuse now a `language` that the model can't write."""
 
     def check_new_model(self) -> None:  # noqa: B027
         """A check that costs something, and so is made only for a model that this folder hasn't used."""

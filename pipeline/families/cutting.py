@@ -1,7 +1,7 @@
 """Cutting videos into segments, each with the frames that a model is to be shown."""
 
 import base64
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.imported import side_by_side
 from videoprose.extract.sampling import sample_times
 from videoprose.extract.video import Pixels
-from videoprose.models.segmentation import LONGEST_SECONDS, Segmenter
+from videoprose.models.segmentation import LONGEST_SECONDS, Segmenter, is_unbroken
 from videoprose.models.settings import PretrainedSettings
 from videoprose.models.signals import CONTEXT_SECONDS, THUMBNAIL_SIDE, Signals, sampling
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
@@ -41,6 +41,8 @@ def cut(
 ) -> Generator[Step[Any], None, dict[str, list[Segment]]]:
     """For `Family.prepare`: `segments = yield from cut(...)`. A blank video has none."""
     videos = [video.unlabelled() for video in videos]
+    if (shots := corpus.shots) is not None:
+        return {each.id: [evenly_shown(each, *shot[:2], settings) for shot in shots[each.id]] for each in videos}
     yield (survey := Survey(corpus.folder, videos, corpus.frames.deadline))
     yield (cutting := Cutting(corpus, survey.signals(), settings, longest))
     return cutting.segments()
@@ -49,10 +51,9 @@ def cut(
 def cut_unless_clips(
     corpus: Corpus, videos: Sequence[Video], settings: PretrainedSettings
 ) -> Generator[Step[Any], None, dict[str, Sequence[Segment]]]:
-    events = yield from cut(corpus, [video for video in videos if not is_clip(video, settings)], settings)
-    clips = {
-        each.id: [evenly_shown(each, 0, each.duration or 0, settings)] for each in videos if is_clip(each, settings)
-    }
+    whole = (each for each in videos if is_clip(each, settings) and corpus.shots is None)
+    clips = {each.id: [evenly_shown(each, 0, each.duration or 0, settings)] for each in whole}
+    events = yield from cut(corpus, [video for video in videos if video.id not in clips], settings)
     return {**events, **clips}
 
 
@@ -142,10 +143,15 @@ class Cutting(Step[Surveyed]):
         return Job("cutting", self._make_worker, most_in_process=2000, chunk_size=16, gigabytes=0.5), pending
 
     def segments(self) -> dict[str, list[Segment]]:
-        return {
-            name: [Segment(self.items[name][0], start, end, tuple(frames)) for start, end, frames in record["segments"]]
-            for name, record in self.results().items()
-        }
+        return {name: list(_segments(self.items[name], record["segments"])) for name, record in self.results().items()}
+
+
+def _segments(surveyed: Surveyed, spans: Sequence[Any]) -> Iterator[Segment]:
+    (video, data), last_end = surveyed, None
+    signals, step = Signals.from_bytes(data if spans[1:] else b""), _sampling(video)[1]
+    for start, end, frames in spans:
+        follows_on = start == last_end and is_unbroken(signals, round(start / step))
+        yield Segment(video, start, last_end := end, tuple(frames), follows_on=follows_on)
 
 
 class CuttingWorker(ItemWorker):

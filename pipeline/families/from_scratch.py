@@ -25,6 +25,7 @@ from videoprose.pipeline.families.cutting import cut
 from videoprose.pipeline.families.starting_point import StartingPoint
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.video import Segment, Video
+from videoprose.pipeline.outputs.caption import AS_WRITTEN, BUILT, Caption
 from videoprose.pipeline.settings.keys import Pins, keyed
 
 VERSION = 3  # raised when the same inputs would give other sentences
@@ -32,7 +33,11 @@ PAUSE_SECONDS = 1.5  # no segment spans a longer gap between events
 
 
 class FromScratch(Family):
-    needs_triplets, ignores = True, ("train.processes", "speech.in_prompt", "grounding.*")
+    needs_triplets, style = True, AS_WRITTEN
+    ignores = (
+        *("train.processes", "*.in_prompt", "grounding.*"),
+        *("questions", "context*", "language", "paragraphs.*"),
+    )
     training_gigabytes = 3.0
 
     def check_training(self) -> None:
@@ -76,6 +81,12 @@ class FromScratch(Family):
 
     def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
         """A video far longer than any in training is cut into segments of the usual length, where scenes change."""
+        if corpus.shots is not None:
+            shots = {
+                each.id: [Segment(each.unlabelled(), *shot[:2]) for shot in corpus.shots[each.id]]
+                for each in corpus.videos
+            }
+            return replace(corpus, segments=shots)
         seen = Bundle.read(self.bundle).training if self.bundle else lengths_of(corpus.split("train"))
         usual, longest = self._lengths(seen)
         described = (video for video in corpus.videos if video.split != "train")
@@ -114,7 +125,7 @@ class FromScratch(Family):
 
     def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
         assert bundle is not None
-        return Writing(journals, corpus, bundle, self.config.captions)
+        return Writing(journals, corpus, bundle, self.config.captions, self.style)
 
     @cached_property
     def starting_point(self) -> StartingPoint | None:
@@ -138,6 +149,7 @@ class SFG(FromScratch):
 class SGN(FromScratch):
     purpose = "writes a sentence for a clip"
     group, settings = "sgn", SGNSettings
+    style = BUILT  # of a long video's sentences
     defaults: ClassVar = {
         "train.epochs": 6,
         "train.batch_size": 64,
@@ -156,11 +168,14 @@ class SGN(FromScratch):
 
 
 class Writing(Describer):
-    def __init__(self, journals: Path, corpus: Corpus, bundle: Path, settings: DecodingSettings) -> None:
-        description, self._search = Bundle.read(bundle), settings.search
+    def __init__(self, journals: Path, corpus: Corpus, bundle: Path, settings: DecodingSettings, style: str) -> None:
+        description, self._search, self._style = Bundle.read(bundle), settings.search, style
         name = digest([VERSION, description.weights_checksum, corpus.reader.recipe_keys, keyed("captions", settings)])
         super().__init__(journals / f"{name}.jsonl", corpus, description.model.upper())
         self._make_worker = partial(WritingWorker, bundle.absolute(), corpus.reader, settings)
+
+    def caption(self, video: Video, said: Sequence[tuple[Segment, Record]]) -> Caption:
+        return replace(super().caption(video, said), style=self._style)
 
     def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
         # Beam search takes videos together, and quickly. Consensus takes a second or so over each.

@@ -1,51 +1,88 @@
 """A sentence for each segment from a vision-language model, whether it runs here or on a server."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import count, starmap, zip_longest
 from pathlib import Path
+from typing import Any
 
 from videoprose.extract.video import Pixels
+from videoprose.models.pretrained.drafts import Notes
 from videoprose.models.pretrained.grounding import Evidence
 from videoprose.models.pretrained.model import Answer, Conversation, Model
-from videoprose.models.pretrained.prose import Choice, paragraph
 from videoprose.models.pretrained.writer import PARTS, Writer
+from videoprose.models.text.prose import Choice, joined_events
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import Corpus, Describer, FrameWorker
+from videoprose.pipeline.families.follow_ups import Drafting, Host, Metered, Questioning, notes_on
 from videoprose.pipeline.families.matching import Matcher
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.video import Segment, Video
-from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.caption import AS_WRITTEN, BUILT, COUNTED, Caption
+from videoprose.pipeline.settings.common import CommonSettings
 
 SHOWN_EARLY = 3
 RUNNERS_UP = 7
 
 
 def conversation_about(segment: Segment, frames: Sequence[Pixels], writer: Writer) -> Conversation:
-    return writer.conversation(frames, [time - segment.start for time in segment.frames], segment.speech)
+    return writer.conversation(frames, segment.times_within, segment.told)
 
 
-class Narration(Describer):
+class Narration(Metered[Segment], Describer):
     """Its records hold whole answers, and the name of the part that is their caption."""
 
-    def __init__(self, journal: Path, corpus: Corpus, author: str, usual_part: str = "all") -> None:
+    usual_part = "all"
+
+    def __init__(self, journal: Path, corpus: Corpus, author: str, host: Host, config: CommonSettings) -> None:
         super().__init__(journal, corpus, author)
-        self._usual_part, self._shown = usual_part, count()
+        self._host, self._config, self._shown = host, config, count()
+        self._drafts = not host.is_small if config.paragraphs.drafted is None else config.paragraphs.drafted
+        self._questioning = Questioning(journal.parent, self.items, config.questions, host)
+        self._drafting = self._drafting_of({})
 
     def finished(self, record: Record) -> None:
         """The first few are shown, so that a poor prompt is noticed before hours have gone by."""
+        super().finished(record)
         if "sentences" in record and next(self._shown) < SHOWN_EARLY:
             log.info("For example: %s", self._choices(record)[0].text)
 
+    def follow_ups(self) -> Iterator[Step[Any]]:
+        yield self._questioning
+        if self._drafts:
+            self._drafting = self._drafting_of(
+                {each.id: notes for each in self.captions() if (notes := self._notes(each))}
+            )
+            yield self._drafting
+
+    def captions(self) -> list[Caption]:
+        answers, captions = self._questioning.answers(), []
+        for caption in super().captions():
+            caption = caption.answered(answers.get(caption.id, {}))
+            notes = self._drafts and self._notes(caption)
+            captions.append(caption.drafted(self._drafting.paragraph(notes)) if notes else caption)
+        return captions
+
     def caption(self, video: Video, said: Sequence[tuple[Segment, Record]]) -> Caption:
-        caption = super().caption(video, said)
-        stretches = [(segment.place(0), segment.place(1)) for segment, _ in said]
-        kept = paragraph(zip((self._choices(record) for _, record in said), stretches, strict=True))
+        events = [(self._choices(record), (segment.place(0), segment.place(1))) for segment, record in said]
+        kept = joined_events(events) if self.corpus.shots is None else [(some[0], span) for some, span in events]
         texts, confidences = [choice.text for choice, _ in kept], [choice.confidence for choice, _ in kept]
+        is_own = any(record.get("part", self.usual_part) == "all" for _, record in said)  # an answer to a user's prompt
+        caption = replace(
+            super().caption(video, said), style=AS_WRITTEN if is_own else COUNTED if self.corpus.language else BUILT
+        )
         return caption.saying(texts, [stretch for _, stretch in kept], confidences)
 
+    def _notes(self, caption: Caption) -> Notes | None:
+        return notes_on(caption, self.corpus.contexts.get(caption.id, ""))
+
+    def _drafting_of(self, notes: Mapping[str, Notes]) -> Drafting:
+        return Drafting(self.journal.path.parent, notes, self._host, self._config.triplets.spacy_model)
+
     def _choices(self, record: Record) -> list[Choice]:
-        part = PARTS[record.get("part", self._usual_part)]
+        part = PARTS[record.get("part", self.usual_part)]
         return [Choice(part(text)[0], sure) for text, sure in record.get("choices") or [(*record["sentences"], None)]]
 
 

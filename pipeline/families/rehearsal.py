@@ -12,10 +12,10 @@ import numpy as np
 from videoprose.common.devices import choose_device, one_torch_thread
 from videoprose.extract.imported import side_by_side
 from videoprose.models.decoding.describe import describe
-from videoprose.models.pretrained.prose import split_sentences
 from videoprose.models.registry import build_model
 from videoprose.models.rows import Rows
 from videoprose.models.settings import VIDEOS_PER_BATCH, DecodingSettings
+from videoprose.models.text.prose import split_sentences
 from videoprose.models.text.sentence import WORD, Paragraph, Sentence
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.models.training.data import TrainingData

@@ -1,8 +1,8 @@
 """A model on a server. We cut the segments and pick the frames, and it writes the sentences."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,16 +13,17 @@ from videoprose.extract.video import Pixels
 from videoprose.models.served import Key, ServedModel, ServedSettings
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.executors.job import Job, Resources
+from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
 from videoprose.pipeline.engine.journal import Record
-from videoprose.pipeline.engine.step import Policy, Step
+from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import BUNDLE, LOG, Corpus, Describer, Family
 from videoprose.pipeline.families.cutting import cut
+from videoprose.pipeline.families.follow_ups import Host, WorkerMaker, is_small, only_english
 from videoprose.pipeline.families.matching import Matcher, embedding_batches, folder_of_model, grounding_inputs
 from videoprose.pipeline.families.narration import Narration, NarrationWorker
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.video import Segment, Video
+from videoprose.pipeline.settings.common import CommonSettings
 
 CUTTING = {"frames_per_event", "max_frames", "event_price"}
 ASKING = {"model", "prompt", "frame_size"}
@@ -46,7 +47,7 @@ class Served(Family):
     purpose = "asks a model on a server"
     group, settings = "served", ServedSettings
     defaults: ClassVar = {"features.motion": None}
-    needs_bundle, seconds_per_segment = False, 0.1
+    needs_bundle, reads_rows, seconds_per_segment = False, False, 0.1
     ignores = ("train.*", "triplets.*", "captions.*")
     own: ServedSettings
 
@@ -64,6 +65,10 @@ class Served(Family):
     def check_model(self, bundle: Path | None) -> None:
         if not (self.own.endpoint and self.own.model):
             raise UsageError("A served model needs both --model NAME and --endpoint URL. There is no default address.")
+
+    def check_language(self) -> None:
+        if self.config.language and is_small(str(self.own.model)):
+            raise only_english(str(self.own.model), self.config.language)
 
     def check_new_model(self) -> None:
         with closing(ServedModel(self.own, Key.of(self.own))) as model:
@@ -97,51 +102,66 @@ class Served(Family):
 
     def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
         journal = journals / answers_journal(self.own, self._grounding)
-        return Asking(journal, corpus, self.own, self.config.grounding.model)
+        identity = _deciding(self.own, {"model", "frame_size", "endpoint"})
+        frames = replace(corpus.frames, side=max(corpus.frames.side, self.own.frame_size))
+        server = Server(identity, self.own.max_tokens, is_small(str(self.own.model)), self.own, frames)
+        return Asking(journal, corpus, server, self.config)
 
     @property
     def _grounding(self) -> dict[str, Any]:
         return grounding_inputs(self.config) if self.own.writer.is_grounded else {}
 
 
+@dataclass(frozen=True)
+class Server(Host):
+    settings: ServedSettings
+    frames: FrameStore
+
+    def job(self, label: str, make_worker: WorkerMaker, requests: int, frames: int) -> Job:
+        # Under another prompt, "I can't see a dog" is an answer and no refusal.
+        settings = self.settings.model_copy(update={"prompt": label})
+        return self.paid_job(
+            label, partial(MeteredWorker, make_worker, settings, Key.of(settings), self.frames), requests, frames
+        )
+
+    def paid_job(self, label: str, make_worker: Callable[[Resources], Worker], requests: int, frames: int) -> Job:
+        what, at_once = f"{frames} frames" if frames else "Sentences, speech and on-screen text", self.settings.requests
+        log.warning("%s will leave this machine for %s, in %d requests.", what, self.settings.endpoint, requests)
+        return Job(
+            label, make_worker, requests, gigabytes=0.5, waiting_workers=at_once, most_workers=at_once, is_paid=True
+        )
+
+
+class MeteredWorker(Worker):
+    def __init__(
+        self, make_worker: WorkerMaker, settings: ServedSettings, key: Key, store: FrameStore, _: Resources
+    ) -> None:
+        self._served = ServedModel(settings, key)
+        self._worker = make_worker(self._served, store)
+
+    def run(self, chunk: Sequence[Any]) -> list[Record]:
+        (record,) = self._worker.run(chunk)
+        return [record | self._served.account()]
+
+    def close(self) -> None:
+        self._worker.close()
+        self._served.close()
+
+
 class Asking(Narration):
-    def __init__(self, journal: Path, corpus: Corpus, settings: ServedSettings, grounding: str) -> None:
-        super().__init__(journal, corpus, str(settings.model), settings.writer.part)
-        self._settings, self._grounding, self._tokens = settings, grounding, (0, 0)
-        self._dropped: set[str] = set()
+    def __init__(self, journal: Path, corpus: Corpus, server: Server, config: CommonSettings) -> None:
+        super().__init__(journal, corpus, str(server.settings.model), server, config)
+        self._server, self._grounding, self.usual_part = server, config.grounding.model, server.settings.writer.part
 
     def still_holds(self, item: Segment, record: Record) -> bool:
-        limit = self._settings.max_tokens
+        limit = self._server.max_tokens
         return super().still_holds(item, record) and record.get("max_tokens", limit) >= limit
 
     def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
-        frames, settings = sum(len(segment.frames) for segment in pending.values()), self._settings
-        sent = frames * settings.samples, settings.endpoint, len(pending) * settings.samples
-        log.warning("%d frames will leave this machine for %s, in %d requests.", *sent)
-        make_worker = partial(AskingWorker, settings, Key.of(settings), self.corpus.frames, self._grounding)
-        job = Job(
-            "captions",
-            make_worker,
-            most_in_process=len(pending),
-            gigabytes=2 if settings.writer.is_grounded else 0.5,
-            is_paid=True,
-        )
-        return replace(job, waiting_workers=settings.requests, most_workers=settings.requests), pending
-
-    def finished(self, record: Record) -> None:
-        super().finished(record)
-        read, written = record.get("tokens", (0, 0))
-        self._tokens = self._tokens[0] + read, self._tokens[1] + written
-        if dropped := sorted({*record.get("dropped", ())} - self._dropped):
-            self._dropped.update(dropped)
-            log.warning("The server doesn't take %s, so it is asked without.", " or ".join(dropped))
-
-    def run(self, executor: Executor, policy: Policy) -> None:
-        try:
-            super().run(executor, policy)
-        finally:
-            if any(self._tokens):
-                log.info("Tokens used: %d read and %d written.", *self._tokens)
+        frames, settings = sum(len(segment.frames) for segment in pending.values()), self._server.settings
+        make_worker = partial(AskingWorker, settings, Key.of(settings), self._server.frames, self._grounding)
+        job = self._server.paid_job("captions", make_worker, len(pending) * settings.samples, frames * settings.samples)
+        return replace(job, gigabytes=2) if settings.writer.is_grounded else job, pending
 
 
 class AskingWorker(NarrationWorker):
@@ -149,7 +169,7 @@ class AskingWorker(NarrationWorker):
         self, settings: ServedSettings, key: Key, store: FrameStore, grounding: str, resources: Resources
     ) -> None:
         self._served, self._limit = ServedModel(settings, key), settings.max_tokens
-        store, matcher = replace(store, side=max(store.side, settings.frame_size)), None
+        matcher = None
         if settings.writer.is_grounded:
             matcher = Matcher(grounding, store, _shared_batches(grounding, resources.device).submit)
         super().__init__(self._served, settings.writer, store, matcher)

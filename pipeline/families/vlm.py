@@ -16,6 +16,7 @@ from videoprose.models.pretrained.base_model import (
     base_folder,
     check_revision,
     check_room,
+    is_smolvlm,
     largest_size,
     precision_on,
     takes_tiles,
@@ -28,6 +29,7 @@ from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import BUNDLE, LOG, Corpus, Describer, Family
 from videoprose.pipeline.families.carried import CarriedCaptions
 from videoprose.pipeline.families.cutting import cut_unless_clips, cutting_inputs
+from videoprose.pipeline.families.follow_ups import is_small, only_english
 from videoprose.pipeline.families.matching import folder_of_model, grounding_inputs
 from videoprose.pipeline.families.vlm_examples import (
     Examples,
@@ -38,9 +40,10 @@ from videoprose.pipeline.families.vlm_examples import (
     weighted,
     with_clips,
 )
-from videoprose.pipeline.families.vlm_steps import Loader, LocalNarration, training_frames
+from videoprose.pipeline.families.vlm_steps import Loader, LocalHost, LocalNarration, training_frames
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.settings.common import CommonSettings
 from videoprose.pipeline.settings.keys import keyed
 
 VERSION = 3  # raised when what is stored would be wrong for the same inputs
@@ -60,13 +63,18 @@ class VisionLanguage(Family):
         "train.learning_rate": 1e-3,
         "train.validation.consensus_samples": 12,
     }
-    needs_bundle = False
+    needs_bundle = reads_rows = False
     seconds_per_segment: ClassVar[float] = 4.0  # of one core, with the default model as it was published
     ignores = ("triplets.*", "captions.*", *(f"train.{name}" for name in UNUSED_IN_TUNING.split()))
     own: PretrainedSettings
     _settled: PretrainedSettings  # by the training captions
     _examples: Examples
     _training: list[Example]
+
+    def __init__(self, config: CommonSettings, bundle: Path | None = None) -> None:
+        super().__init__(config, bundle)
+        if config.language and self.own.samples is None:  # the model that would choose among them reads English
+            self.own = self.own.model_copy(update={"samples": 1})
 
     @classmethod
     def claim(cls, name: str, chosen: Mapping[str, Any]) -> dict[str, Any] | None:
@@ -108,6 +116,10 @@ class VisionLanguage(Family):
         if bundle is not None:
             Bundle.read(bundle).load_weights(bundle)
 
+    def check_language(self) -> None:
+        if self.config.language and is_smolvlm(base_folder(self.own)):
+            raise only_english(self.author, self.config.language)
+
     def check_new_model(self) -> None:
         if self.own.samples != 1 and (self.own.prompt == PICTURE_PROMPT or _if_tuned(self.bundle)):
             folder_of_model(self.config.grounding.model)
@@ -118,7 +130,8 @@ class VisionLanguage(Family):
         return [video for video in videos if (trains or video.split != "train") and needs_cutting(video, settings)]
 
     def prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
-        yield (carried := CarriedCaptions(self.carried_journal(corpus.folder), corpus.videos))
+        is_plain = self.config == self.config.without_requests()  # or they need their segments
+        yield (carried := CarriedCaptions(self.carried_journal(corpus.folder), corpus.videos if is_plain else ()))
         captioned = carried.captions(self.author)
         wanted = [video for video in corpus.videos if video.id not in captioned and video.split != "train"]
         trains = self.config.train.epochs and corpus.split("train")
@@ -184,7 +197,12 @@ class VisionLanguage(Family):
     def load(self, bundle: Path | None, corpus: Corpus, journals: Path) -> Describer:
         loader = replace(self._loader(corpus.frames, self.own), bundle=(tuned := _if_tuned(bundle)))
         journal = journals / f"{digest(self.caption_inputs(tuned))}.jsonl"
-        return LocalNarration(journal, corpus, f"{self.author}, fine-tuned" if tuned else self.author, loader)
+        identity = self._identity() | self.own.model_dump(include={"precision", "tiles", "frames_per_picture"})
+        small = is_smolvlm(folder) if (folder := Path(self.own.model)).is_dir() else is_small(self.author)
+        # Adapters have learned to caption whatever they are asked.
+        host = LocalHost(identity, self.own.max_tokens, small, replace(loader, bundle=None))
+        author = f"{self.author}, fine-tuned" if tuned else self.author
+        return LocalNarration(journal, corpus, author, host, self.config, loader)
 
     def export(self, bundle: Path, out: Path) -> str:
         from videoprose.models.pretrained.adapters import merge_adapters, read_adapters

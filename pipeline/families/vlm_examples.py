@@ -11,8 +11,8 @@ import numpy as np
 
 from videoprose.models.pretrained.alignment import align, possible_events
 from videoprose.models.pretrained.model import Example
-from videoprose.models.pretrained.prose import split_sentences
 from videoprose.models.settings import PretrainedSettings
+from videoprose.models.text.prose import split_sentences
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import Corpus
 from videoprose.pipeline.families.cutting import cut, cut_unless_clips, evenly_shown, is_clip
@@ -74,7 +74,7 @@ def gather_examples(corpus: Corpus, settings: PretrainedSettings) -> Steps[Examp
         for start, end, sentence in (event for caption in video.events for event in caption):
             clock = video.info.start if video.info else 0  # annotations follow a player's
             if (start := max(0, start - clock)) < (end := min(end - clock, video.duration or end)):
-                said[corpus.heard(evenly_shown(video, start, end, settings))].append(sentence)
+                said[corpus.briefed(evenly_shown(video, start, end, settings))].append(sentence)
     untimed = [video for video in videos if not _has_times(video)]
     segments = yield from cut_unless_clips(corpus, untimed, settings)
     held_out = (corpus.segments.get(video.id, ()) for video in corpus.split("val"))
@@ -83,7 +83,7 @@ def gather_examples(corpus: Corpus, settings: PretrainedSettings) -> Steps[Examp
     usable = [video for video in untimed if segments.get(video.id) and video.id not in failed]
     return Examples(
         {segment: sentences for segment, sentences in said.items() if segment.video.id not in failed},
-        [(video, list(map(corpus.heard, segments[video.id]))) for video in usable],
+        [(video, list(map(corpus.briefed, segments[video.id]))) for video in usable],
     )
 
 

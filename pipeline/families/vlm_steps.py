@@ -16,17 +16,19 @@ from videoprose.models.pretrained.base_model import base_folder
 from videoprose.models.pretrained.batches import Queues
 from videoprose.models.pretrained.grounding import reference_weights
 from videoprose.models.pretrained.model import Model
-from videoprose.models.pretrained.prose import as_answer, as_sentence
 from videoprose.models.pretrained.writer import Writer
 from videoprose.models.settings import PretrainedSettings
+from videoprose.models.text.prose import as_answer, as_sentence
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources, Server, Worker
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import Corpus, FrameWorker, SegmentStep
+from videoprose.pipeline.families.follow_ups import Host, WorkerMaker
 from videoprose.pipeline.families.matching import QUEUE, Matcher, embedding_batches
 from videoprose.pipeline.families.narration import Narration, NarrationWorker, conversation_about
 from videoprose.pipeline.inputs.frames import FOLDER, FrameReader, FrameStore
 from videoprose.pipeline.inputs.video import Segment
+from videoprose.pipeline.settings.common import CommonSettings
 
 DECODED = "decoded.jsonl"
 SEGMENTS_PER_CHUNK = 8  # a CPU's batch. A GPU's is made of many workers' chunks
@@ -80,9 +82,23 @@ class Loader:
         )
 
 
+@dataclass(frozen=True)
+class LocalHost(Host):
+    loader: Loader
+
+    def job(self, label: str, make_worker: WorkerMaker, requests: int, frames: int) -> Job:
+        return self.loader.job(label, partial(_with_model, make_worker))
+
+
+def _with_model(make_worker: WorkerMaker, loader: Loader, resources: Resources) -> Worker:
+    return make_worker(loader.model(resources), loader.frames)
+
+
 class LocalNarration(Narration):
-    def __init__(self, journal: Path, corpus: Corpus, author: str, loader: Loader) -> None:
-        super().__init__(journal, corpus, author)
+    def __init__(
+        self, journal: Path, corpus: Corpus, author: str, host: Host, config: CommonSettings, loader: Loader
+    ) -> None:
+        super().__init__(journal, corpus, author, host, config)
         self._loader = loader
 
     def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
@@ -138,7 +154,7 @@ class Scoring(Step[Doubt]):
 
     def key(self, item: Doubt) -> str:
         segment, sentences = item
-        return digest([segment.key, segment.speech, sentences])
+        return digest([segment.key, segment.told.speech, sentences])
 
     def plan(self, pending: dict[str, Doubt]) -> tuple[Job, dict[str, Doubt]]:
         return self._loader.job("alignment", ScoringWorker), pending
@@ -173,7 +189,7 @@ class Weighting(Scoring):
 
     def weights(self) -> dict[Segment, list[float]]:
         found = ((*self.items[name], record["supports"]) for name, record in self.results().items())
-        return {each: reference_weights(said, supports, bool(each.speech)) for each, said, supports in found}
+        return {each: reference_weights(said, supports, bool(each.told.speech)) for each, said, supports in found}
 
 
 class WeightingWorker(ItemWorker):

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from videoprose.common.errors import VideoError, unreadable_video
 from videoprose.common.files import content_digest, digest
 from videoprose.extract.video import Cue, VideoInfo
+from videoprose.models.pretrained.briefing import Briefing
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.inputs.source import UNREADABLE, Source, file_stamp
@@ -73,7 +74,8 @@ class Segment:
     start: float = 0
     end: float | None = None  # None is the video's own
     frames: tuple[float, ...] = ()  # the times of those that a model is to be shown
-    speech: str = ""  # the words in it, where a model is to be told them
+    told: Briefing = Briefing()  # noqa: RUF009 - it is immutable
+    follows_on: bool = field(default=False, compare=False)  # from the segment before, inside one shot
 
     @property
     def is_whole(self) -> bool:
@@ -84,6 +86,18 @@ class Segment:
         if self.is_whole and not self.frames:
             return self.video.fingerprint
         return digest([self.video.fingerprint, self.start, self.end, self.frames])
+
+    @property
+    def times_within(self) -> list[float]:
+        """Of its frames, from its own start."""
+        return [time - self.start for time in self.frames]
+
+    def words_in(self, cues: Sequence["Cue | ScreenText"]) -> str:
+        """Of cues that are in order, on a player's clock."""
+        clock = self.video.info.start if self.video.info else 0
+        first = max(0, bisect_right(cues, clock + self.start, key=lambda cue: cue[1]) - 1)
+        end = bisect_left(cues, clock + (self.end or math.inf), key=lambda cue: cue[1])
+        return " ".join(cue[0] for cue in cues[first:end] if cue[2] > clock + self.start)
 
     def place(self, share: float) -> float:
         """A share of the segment, as a share of the video."""
@@ -96,11 +110,21 @@ class Transcript(NamedTuple):
     cues: tuple[Cue, ...]  # in order, on a player's clock
     language: str | None
 
-    def words_in(self, segment: Segment) -> str:
-        clock = segment.video.info.start if segment.video.info else 0
-        first = max(0, bisect_right(self.cues, clock + segment.start, key=lambda cue: cue[1]) - 1)
-        end = bisect_left(self.cues, clock + (segment.end or math.inf), key=lambda cue: cue[1])
-        return " ".join(text for text, _, until in self.cues[first:end] if until > clock + segment.start)
+
+class ScreenText(NamedTuple):
+    text: str
+    start: float  # on a player's clock
+    end: float
+    is_title_card: bool = False
+
+
+class Shot(NamedTuple):
+    """A span that was cut to the frame, or that the user gave, as it was measured."""
+
+    start: float  # seconds from the first frame
+    end: float
+    measures: dict[str, float | str]
+    signature: str  # see models/duplicates.py
 
 
 def content_of(fingerprint: str) -> str:

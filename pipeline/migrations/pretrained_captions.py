@@ -7,7 +7,7 @@ from typing import Any
 
 from videoprose.common.files import digest
 from videoprose.common.hub import cached_revisions
-from videoprose.models.pretrained.prose import Choice, paragraph
+from videoprose.models.text.prose import Choice, joined_events
 from videoprose.pipeline.engine.journal import Journal, Record
 from videoprose.pipeline.engine.stage import Stage
 from videoprose.pipeline.families.vlm import VisionLanguage
@@ -51,7 +51,7 @@ def _caption(video: Video, cut: Record, frames: int, said: Mapping[str, Any]) ->
     ]
     if not (texts := said.get(digest([video.fingerprint, events, times]), {}).get("said")):
         return None
-    kept = paragraph(
+    kept = joined_events(
         ([Choice(text, 1)], (start, end)) for text, (start, end) in zip(texts, events, strict=True) if text
     )
     seen = [round(time / duration, 6) for event in times for time in event]

@@ -4,7 +4,8 @@ The truth is in three journals, whose last record for each name is indexed here 
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from videoprose.pipeline.outputs import corrections, places
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.corrections import Conflict, Correction, Edit
 from videoprose.pipeline.outputs.database import JournalIndex, as_blob, as_text
+from videoprose.pipeline.outputs.facts import DUPLICATES, MEASURES, PROBABILITY, Condition, columns_of, facts_of
 from videoprose.pipeline.outputs.moments import moments_of
 
 FORMAT_VERSION = 3  # of a caption folder
@@ -41,10 +43,11 @@ class Catalog(JournalIndex):
         CREATE TABLE changed (video PRIMARY KEY) WITHOUT ROWID;
         CREATE TABLE due (turn INTEGER PRIMARY KEY AUTOINCREMENT, video UNIQUE);
         CREATE TABLE files (name PRIMARY KEY, video, stamp, version) WITHOUT ROWID;
-        CREATE TABLE moments (id INTEGER PRIMARY KEY, video, picture, doubt, moment);
+        CREATE TABLE moments (id INTEGER PRIMARY KEY, video, picture, doubt, moment, facts);
         CREATE INDEX of_video ON moments (video);
         CREATE INDEX of_picture ON moments (picture) WHERE picture IS NOT NULL;
         CREATE INDEX to_review ON moments (doubt) WHERE doubt IS NOT NULL;
+        CREATE TABLE observed (video, name, PRIMARY KEY (video, name)) WITHOUT ROWID;
         CREATE VIRTUAL TABLE words USING fts5 (text, tokenize = "porter unicode61 categories 'L* N* M* Co'")
     """
 
@@ -100,6 +103,26 @@ class Catalog(JournalIndex):
     def corrections(self) -> Iterator[tuple[Correction, list[str]]]:
         """Each with the videos that have its content."""
         return ((Correction.from_record(each), self.having(content)) for content, each in self.every(CORRECTION))
+
+    def observed_columns(self) -> list[str]:
+        """Of measures, and then of answers."""
+        names = {as_text(name) for (name,) in self.rows("SELECT DISTINCT name FROM observed")}
+        measures = [name for name in (*MEASURES, DUPLICATES) if name in names]
+        return measures + sorted(names.difference(measures))
+
+    def conditions(self, texts: Iterable[str], also_known: Iterable[str] = ()) -> list[Condition]:
+        known = [*also_known, *self.observed_columns(), *self.get(OWN, "").get("columns", ())]
+        return [Condition.parse(text, known) for text in texts]
+
+    def meeting(self, conditions: Sequence[Condition]) -> dict[int, float]:
+        """The numbers of those moments, each with the chance of the yeses that are asked for, or else 1."""
+        query, found = "SELECT id, facts FROM moments WHERE facts NOT NULL AND id > ? ORDER BY 1", {}
+        asked = [each.name.removesuffix(PROBABILITY) + PROBABILITY for each in conditions if each.value != "no"]
+        for number, text in (row for batch in self.paged(query, 0) for row in batch):
+            facts = json.loads(text)
+            if all(each.holds(facts) for each in conditions):
+                found[number] = math.prod(facts.get(name, 1) for name in asked)
+        return found
 
     def having(self, content: str) -> list[str]:
         found = self.rows("SELECT name FROM records WHERE owner = ? AND kind = ?", as_blob(content), LISTED)
@@ -195,23 +218,22 @@ class Catalog(JournalIndex):
             self.rows("UPDATE edition SET digest = (digest | ?1) - (digest & ?1)", int(version, 16))
         for (number,) in self.rows("DELETE FROM moments WHERE video = ? RETURNING id", video):
             self.rows("DELETE FROM words WHERE rowid = ?", number)
+        self.rows("DELETE FROM observed WHERE video = ?", video)
         self.make_due(as_text(video))
         if caption is None:
             return
         self.rows("INSERT INTO shown VALUES (?, ?)", video, *versions)
-        for timestamp, sentence, speech, segment in moments_of(caption):
-            text, doubt = f'"{speech}"', None
+        for name in columns_of(caption):
+            self.rows("INSERT INTO observed VALUES (?, ?)", video, as_blob(name))
+        for timestamp, sentence, speech, segment, screen_text in moments_of(caption):
+            text, doubt = '"{}"'.format(speech or screen_text.partition("\n")[0]), None
             if sentence:
                 text, confidence = sentence.text, NO_CONFIDENCE if sentence.confidence is None else sentence.confidence
                 doubt = None if sentence.is_reviewed else confidence
-            row = (
-                video,
-                segment and segment.key,
-                doubt,
-                json.dumps([timestamp, text, speech, sentence and sentence.key]),
-            )
-            ((number,),) = self.rows("INSERT INTO moments VALUES (NULL, ?, ?, ?, ?) RETURNING id", *row)
-            words = searchable(f"{text} {speech}" if sentence else speech)
+            moment = json.dumps([timestamp, text, speech, sentence and sentence.key, screen_text])
+            row = video, segment and segment.key, doubt, moment, sentence and json.dumps(facts_of(caption, sentence))
+            ((number,),) = self.rows("INSERT INTO moments VALUES (NULL, ?, ?, ?, ?, ?) RETURNING id", *row)
+            words = searchable(f"{text if sentence else ''} {speech} {screen_text}")
             self.rows("INSERT INTO words (rowid, text) VALUES (?, ?)", number, words)
 
 

@@ -13,6 +13,7 @@ from videoprose.pipeline.inputs.source import file_stamp, opened_folder
 from videoprose.pipeline.outputs import read_back
 from videoprose.pipeline.outputs.catalog import EXPORTED, OWN, VERSION, WHOLE, Catalog
 from videoprose.pipeline.outputs.database import as_blob, as_text
+from videoprose.pipeline.outputs.facts import DUPLICATES, duplicate_groups
 from videoprose.pipeline.outputs.intake import Intake
 from videoprose.pipeline.outputs.subtitles import subtitle_files
 from videoprose.pipeline.outputs.writers import COLUMNS, WRITERS, Added
@@ -185,7 +186,9 @@ class Exports:
         sentences = (each for correction, _ in self._catalog.corrections() for each in correction.sentences)
         named = [*added.get("columns", ()), *(name for each in sentences for name, _ in each.cells)]
         named += (name for row in added.get("rows", ()) for name in row)
-        return Added([name for name in dict.fromkeys(named) if name not in COLUMNS], added.get("rows", ()))
+        own, observed = [name for name in dict.fromkeys(named) if name not in COLUMNS], self._catalog.observed_columns()
+        duplicates = duplicate_groups(self._catalog.captions(EXPORTED)) if DUPLICATES in observed else {}
+        return Added(own, added.get("rows", ()), observed, duplicates)
 
     def _stamp(self, name: str, stamp: str | None, version: str | None = None) -> None:
         query = "UPDATE files SET stamp = ?, version = coalesce(?, version) WHERE name = ?"

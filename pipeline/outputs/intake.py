@@ -1,7 +1,7 @@
 """Taking what a person saved in one of a folder's files into its corrections. All of it is read before any counts."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -16,9 +16,10 @@ from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.catalog import EXPORTED, LISTED, OWN, VERSION, Catalog
 from videoprose.pipeline.outputs.corrections import Edit, Merge
 from videoprose.pipeline.outputs.edits import RowEdits, nearest
+from videoprose.pipeline.outputs.facts import answers_of, columns_of
 from videoprose.pipeline.outputs.read_back import Saved, key_in, saved_row
-from videoprose.pipeline.outputs.subtitles import TRANSCRIPTS
-from videoprose.pipeline.outputs.writers import COLUMNS, RESULTS, TABLE, row_name
+from videoprose.pipeline.outputs.subtitles import CHAPTERS, SCREEN_TEXT, TRANSCRIPTS
+from videoprose.pipeline.outputs.writers import COLUMNS, RESULTS, TABLE, Added, row_name
 
 Row = Mapping[str, str]
 
@@ -49,6 +50,8 @@ class Intake:
         elif self._name == RESULTS:
             for name, cues, speech in read_back.read_results(text):
                 self.read_cues(name, cues, speech)
+        elif self._name.startswith((CHAPTERS, SCREEN_TEXT)):
+            raise ValueError("you have edited it, and it is not read back; move it away to get ours again")
         elif not self._name.endswith((".srt", ".vtt")):
             raise ValueError(f"only {TABLE} is read back; make the edit there, and move this file away")
         elif (found := read_back.read_cues(text, escaped=self._name.endswith(".vtt"))) is not None:
@@ -70,6 +73,8 @@ class Intake:
     def read_rows(self, rows: Sequence[Row], header: Sequence[str] | None = None) -> None:
         """With those that have been waiting for their video to be captioned."""
         added = self._catalog.get(OWN, "")
+        ours = self._observed_columns(rows, added.get("columns", ()))
+        rows = [self._without_observations(row, ours) for row in rows] if ours else rows
         waiting = {row["key"]: row for row in added.get("rows", ())}
         waiting |= {row["key"]: row for row in rows if row.get("key") in waiting}
         # A sheet that stays open has them without their keys.
@@ -79,7 +84,9 @@ class Intake:
         self._take_rows(groups)
         kept = {row.get("key") if row.get("key") in waiting else f"r{digest(row)}": row for row in strays}
         self._added = {
-            "columns": added.get("columns", []) if header is None else [each for each in header if each not in COLUMNS],
+            "columns": added.get("columns", [])
+            if header is None
+            else [each for each in header if each not in {*COLUMNS, *ours}],
             "rows": [{**row, "key": key} for key, row in kept.items()],
         }
         if kept.keys() - waiting.keys():
@@ -113,6 +120,23 @@ class Intake:
                 *(self._name, examples(self._behind)),
             )
         return [each.base.id for each in changes]
+
+    def _observed_columns(self, rows: Iterable[Row], own: Sequence[str]) -> set[str]:
+        """The sheet may be from before a question was dropped."""
+        versions = filter(None, map(self._version, {key_in(row)[1] for row in rows}))
+        names = set(self._catalog.observed_columns()).union(*map(columns_of, versions))
+        return set(map(Added(own).heading, names))
+
+    def _without_observations(self, row: Row, ours: Collection[str]) -> Row:
+        """But for an answer that a person has changed. An empty cell gives the model's back."""
+        (key, version), kept = key_in(row), {name: cell for name, cell in row.items() if name not in ours}
+        if (caption := self._version(version)) is None:
+            return kept
+        for sentence in (each for each in caption.timed_sentences if each.key == key):
+            for question, (answer, _) in answers_of(caption, sentence).items():
+                if (cell := row.get(question)) is not None:
+                    kept[question] = "" if cell.strip().casefold() == answer.casefold() else cell.strip()
+        return kept
 
     def _versions(self, video: str) -> dict[str, Caption]:
         """The one that the file last had comes first."""

@@ -8,13 +8,15 @@ from videoprose.pipeline.inputs.video import Segment, Video
 from videoprose.pipeline.outputs.caption import Caption, Sentence, Span
 
 FRAMES = 4  # whose embeddings are averaged
+SAME_SECONDS = 1
 
 
 class Moment(NamedTuple):
     timestamp: Span | None
-    sentence: Sentence | None  # None for speech that no sentence covers
+    sentence: Sentence | None  # None for speech or on-screen text that no sentence has to itself
     speech: str = ""
     segment: Segment | None = None  # None where there are no frames to look at
+    screen_text: str = ""
 
 
 def moments_of(caption: Caption) -> list[Moment]:
@@ -27,8 +29,18 @@ def moments_of(caption: Caption) -> list[Moment]:
             spoken[at].append(words)
         else:
             alone.append(Moment((start, end), None, words))
+    shown: dict[int, str] = {}
+    for words, start, end, _ in caption.screen_text or ():
+        at = bisect_right(spans, (start + end) / 2, key=lambda span: span[0]) - 1
+        if at >= 0 and max(abs(start - spans[at][0]), abs(end - spans[at][1])) < SAME_SECONDS and at not in shown:
+            shown[at] = words
+        else:  # so that it is found at its own time
+            alone.append(Moment((start, end), None, screen_text=words))
     written = enumerate(zip(spans, caption.timed_sentences, strict=True))
-    return [Moment(span, each, " ".join(spoken[at]), _segment(caption, span)) for at, (span, each) in written] + alone
+    return [
+        Moment(span, each, " ".join(spoken[at]), _segment(caption, span), shown.get(at, ""))
+        for at, (span, each) in written
+    ] + alone
 
 
 def _segment(caption: Caption, span: Span) -> Segment | None:

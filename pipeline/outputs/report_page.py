@@ -9,6 +9,7 @@ from typing import Any
 from videoprose.common.files import encoded, read_text, write_text
 from videoprose.eval.report.content import Card
 from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.outline import outline_of
 
 
 def card_for(caption: Caption) -> Card:
@@ -18,6 +19,7 @@ def card_for(caption: Caption) -> Card:
     insight = caption.insight
     if caption.correction:  # SGN's steps spell out its own sentence
         insight = json.dumps({name: value for name, value in json.loads(insight).items() if name != "steps"})
+    told = outline.summary if (outline := outline_of(caption)) else caption.paragraph
     return Card(
         caption.id,
         list(zip(caption.sentences, caption.stretches, strict=True)),
@@ -27,6 +29,7 @@ def card_for(caption: Caption) -> Card:
         provenance=caption.provenance if caption.correction or caption.older else "",
         authors=[each.author for each in caption.timed_sentences if caption.correction],
         speech=speech,
+        paragraph=told if told != caption.text else "",
     )
 
 

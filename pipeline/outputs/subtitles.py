@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable
 from videoprose.common.files import digest
 from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.outline import outline_of
 
 LONGEST_NAME = 255  # bytes, on the usual file systems
-TRANSCRIPTS = "transcripts"
+TRANSCRIPTS, CHAPTERS, SCREEN_TEXT = "transcripts", "chapters", "screen_text"
 
 Cue = tuple[str, tuple[float, float]]  # a sentence, and its start and end in seconds
 
@@ -62,6 +63,11 @@ def subtitle_files(caption: Caption) -> dict[str, str]:
     if caption.speech is not None:
         spoken = [(text, (start, end)) for text, start, end in caption.speech]
         files[_name(TRANSCRIPTS, caption.id, "vtt")] = webvtt(spoken, caption.language)
+    if caption.screen_text:
+        files[_name(SCREEN_TEXT, caption.id, "vtt")] = webvtt((each.text, each[1:3]) for each in caption.screen_text)
+    if outline := outline_of(caption):
+        files[_name(CHAPTERS, caption.id, "vtt")] = webvtt((each.title, each[1:]) for each in outline.chapters)
+        files[_name(CHAPTERS, caption.id, "txt")] = outline.lines()
     return files
 
 

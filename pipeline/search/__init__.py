@@ -17,3 +17,4 @@ class Hit:
     sentence: str
     speech: str = ""  # what is said meanwhile
     is_weak: bool = False  # neither its pictures nor its words match well
+    screen_text: str = ""

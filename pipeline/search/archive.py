@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from heapq import nlargest
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from videoprose.pipeline.inputs.frames import ChosenFrames
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.source import USERS_CACHE, Cache
 from videoprose.pipeline.inputs.sources import is_url
-from videoprose.pipeline.inputs.video import Segment, content_of
+from videoprose.pipeline.inputs.video import Segment
 from videoprose.pipeline.outputs.database import as_text
 from videoprose.pipeline.outputs.moments import moments_of
 from videoprose.pipeline.search import DEFAULT_MODEL, FLOORS, MOST_HITS, SEARCH_BY, Hit, migration, ranking
@@ -30,13 +32,11 @@ from videoprose.pipeline.settings.common import CommonSettings
 
 FORMAT_VERSION = 2
 INDEX, CHOICES, MARK = "search", "index.json", "pictures.json"
-NOT_FOUND = "is not where it was captioned; say where it lies with --videos"
 BEING_INDEXED = "Another command is indexing the pictures, so search may miss some."
-CHANGED = "has changed since it was captioned; caption it again"
 
 
-def check_query(query: str, top: int, by: str) -> None:
-    if not query.strip():
+def check_query(query: str, top: int, by: str, where: Sequence[str] = ()) -> None:
+    if not (query.strip() or where):
         raise UsageError('The query is empty. Say what to look for, such as "a red car drives past".')
     if not 1 <= top <= MOST_HITS:
         raise UsageError(f"top is {top}, but it should be from 1 to {MOST_HITS}.")
@@ -66,18 +66,21 @@ class Archive:
         name: str = self._choices.get("model", DEFAULT_MODEL)
         return os.path.normpath(self.folder.resolve() / name) if name.startswith("..") else name
 
-    def search(self, query: str, top: int = 10, by: str = "both") -> list[Hit]:
+    def search(self, query: str, top: int = 10, by: str = "both", where: Sequence[str] = ()) -> list[Hit]:
         """Of the index as it stands, with the weak hits last. Where it has no pictures, both means words."""
-        check_query(query, top, by)
+        check_query(query, top, by, where)
+        only = self._catalog.meeting(self._catalog.conditions(where)) if where else None
+        if only is not None and not query.strip():
+            return ranking.best(self._catalog, dict(nlargest(top, only.items(), key=itemgetter(1))), top)
         if by == "words" or not self.has_pictures():
             if by == "pictures":
                 raise UserError(f"No pictures of {self.library.path} are indexed. Search --by words.")
-            return ranking.by_words(self._catalog, query, top)
+            return ranking.by_words(self._catalog, query, top, only)
         cosines = self.pictures.cosines(embed_text(self.model, encoded(query).decode()))
         floor = FLOORS.get(self.model, -1)
         if by == "pictures":
-            return ranking.by_pictures(self._catalog, cosines, top, floor)
-        return ranking.by_both(self._catalog, query, cosines, top, floor)
+            return ranking.by_pictures(self._catalog, cosines, top, floor, only)
+        return ranking.by_both(self._catalog, query, cosines, top, floor, only)
 
     def has_pictures(self) -> bool:
         return any(self._pictures_folder.glob("pictures-*")) and len(self.pictures) > 0  # the first needs no model
@@ -149,16 +152,8 @@ class Archive:
         self, segments: Sequence[Segment], deadline: float, executor: Executor, policy: Policy
     ) -> tuple[list[Segment], dict[str, str]]:
         """The segments whose videos are at hand as they were captioned, and why each other video isn't."""
-        wanted = {segment.video.id: segment.video for segment in segments}
-        found = {name: video for name in wanted if (video := self.library.video(name))}
-        probing = self.library.probing(found, self.folder / "probes.jsonl", deadline)
-        probing.run(executor, policy)
-        contents, probed = {}, {}
-        for video in probing.videos():
-            contents[video.id] = content_of(video.fingerprint)
-            probed[video.id] = replace(video, fingerprint=wanted[video.id].fingerprint)
-        failures = dict.fromkeys(sorted(wanted.keys() - found.keys()), NOT_FOUND) | probing.failures()
-        failures |= {name: CHANGED for name, video in probed.items() if content_of(video.fingerprint) != contents[name]}
+        wanted = {segment.video.id: segment.video.fingerprint for segment in segments}
+        probed, failures = self.library.at_hand(wanted, self.folder / "probes.jsonl", deadline, executor, policy)
         ready = {
             each.key: replace(each, video=probed[each.video.id]) for each in segments if each.video.id not in failures
         }

@@ -1,6 +1,6 @@
 """A folder that `caption` or `run` wrote: its captions, and where its videos lie."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -9,12 +9,14 @@ from pathlib import Path
 from videoprose.common.errors import UserError
 from videoprose.pipeline import migrations
 from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.journal import Journal
+from videoprose.pipeline.engine.step import Policy
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.source import UNREADABLE, Cache, file_stamp
 from videoprose.pipeline.inputs.sources import source_at
-from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.inputs.video import Video, content_of
 from videoprose.pipeline.outputs import places
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder, is_read_only
 from videoprose.pipeline.outputs.catalog import PLACE, PUBLISHED
@@ -27,20 +29,16 @@ from videoprose.pipeline.stages.probing import Probing
 
 CAPTIONS_STAGE, VIDEOS_STAGE = "05_captions", "01_raw_videos"
 STORE_SETTINGS = {"cache.frame_gigabytes", "report.thumbnails"}
+NOT_FOUND = "is not where it was captioned; say where it lies with --videos"
+CHANGED = "has changed since it was captioned; caption it again"
 MOST_WATCHED = 5000  # subtitle files; to look at more would slow every query
 
 
 class Library:
     def __init__(self, out: Path, cache: Cache) -> None:
-        out = out.parent if out.name == CAPTIONS_STAGE else out
-        self._of_run = (out / CAPTIONS_STAGE).is_dir() and not (out / WORK_FOLDER).is_dir()
-        self.path = out / CAPTIONS_STAGE if self._of_run else out
-        self._run = out if self._of_run else out / WORK_FOLDER  # which holds the last run's settings
+        self._of_run, self.path, self._run = _layout(out)
         self._shared, self._cache = shared_folder(self._run), cache
-        if not (
-            self._run.is_dir()
-            and any((self.path / name).exists() for name in (RESULTS, TABLE, f"{WORK_FOLDER}/{PUBLISHED}"))
-        ):
+        if not holds_captions(out):
             raise UserError(
                 f"{out} holds no captions that videoprose wrote. "
                 "Name the --out folder of `pipeline caption` or `pipeline run`."
@@ -88,12 +86,25 @@ class Library:
         sized = build_config({key: settings[key] for key in settings.keys() & STORE_SETTINGS})
         return replace(sized.frame_store(self._shared), deadline=config.features.decode_deadline)
 
-    def probing(self, videos: dict[str, Video], journal: Path, deadline: float) -> Probing:
-        """It opens only the files that have changed since the run probed them."""
-        step = Probing(journal, videos, deadline)
+    def at_hand(
+        self, fingerprints: Mapping[str, str], journal: Path, deadline: float, executor: Executor, policy: Policy
+    ) -> tuple[dict[str, Video], dict[str, str]]:
+        """Of these videos, those that are still as they were captioned, and why each other isn't.
+
+        It opens only the files that have changed since the run probed them.
+        """
+        found = {name: video for name in fingerprints if (video := self.video(name))}
+        step, videos = Probing(journal, found, deadline), {}
         for path in self._shared.glob(f"{VIDEOS_STAGE}/journal-*.jsonl" if self._of_run else "probes.jsonl"):
             step.journal.records = Journal(path).records | step.journal.records
-        return step
+        step.run(executor, policy)
+        failures = dict.fromkeys(sorted(fingerprints.keys() - found.keys()), NOT_FOUND) | step.failures()
+        for video in step.videos():
+            if content_of(video.fingerprint) == content_of(fingerprints[video.id]):
+                videos[video.id] = replace(video, fingerprint=fingerprints[video.id])
+            else:
+                failures[video.id] = CHANGED
+        return videos, failures
 
     def _list(self, *_stamps: str) -> dict[str, Video]:
         if addresses := self.moved_to or self.addresses():
@@ -104,6 +115,18 @@ class Library:
         with suppress(UserError):
             return find_videos([each for each in addresses if _exists(each)], self._cache)
         return {}
+
+
+def holds_captions(out: Path) -> bool:
+    _, path, run = _layout(out)
+    return run.is_dir() and any((path / name).exists() for name in (RESULTS, TABLE, f"{WORK_FOLDER}/{PUBLISHED}"))
+
+
+def _layout(out: Path) -> tuple[bool, Path, Path]:
+    """Whether it is a run's, where its captions lie, and where its last run's settings do."""
+    out = out.parent if out.name == CAPTIONS_STAGE else out
+    is_of_run = (out / CAPTIONS_STAGE).is_dir() and not (out / WORK_FOLDER).is_dir()
+    return (True, out / CAPTIONS_STAGE, out) if is_of_run else (False, out, out / WORK_FOLDER)
 
 
 def _exists(address: str) -> bool:

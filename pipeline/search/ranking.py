@@ -28,22 +28,23 @@ _FUNCTION_WORD = regex.compile(
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 Scores = dict[int, float]  # by a moment's number in the catalog
+Only = Collection[int] | None  # the moments that may be found, unless all may
 
 
-def by_words(catalog: Catalog, query: str, top: int) -> list[Hit]:
-    return _best(catalog, _bm25(catalog, query, "OR", max(top, CANDIDATES)), top)
+def by_words(catalog: Catalog, query: str, top: int, only: Only = None) -> list[Hit]:
+    return best(catalog, _bm25(catalog, query, "OR", max(top, CANDIDATES), only), top)
 
 
-def by_pictures(catalog: Catalog, cosines: Cosines, top: int, floor: float) -> list[Hit]:
-    alike = _nearest(catalog, cosines, max(top, CANDIDATES))
-    return _best(catalog, alike, top, {moment for moment, cosine in alike.items() if cosine < floor})
+def by_pictures(catalog: Catalog, cosines: Cosines, top: int, floor: float, only: Only = None) -> list[Hit]:
+    alike = _nearest(catalog, cosines, max(top, CANDIDATES), only)
+    return best(catalog, alike, top, {moment for moment, cosine in alike.items() if cosine < floor})
 
 
-def by_both(catalog: Catalog, query: str, cosines: Cosines, top: int, floor: float) -> list[Hit]:
+def by_both(catalog: Catalog, query: str, cosines: Cosines, top: int, floor: float, only: Only = None) -> list[Hit]:
     """Each side's candidates are scored by the other too."""
-    alike = _nearest(catalog, cosines, count := max(top, CANDIDATES))
-    whole = _bm25(catalog, query, "AND", count, alike)
-    bm25 = _bm25(catalog, query, "OR", count, alike) | whole
+    alike = _nearest(catalog, cosines, count := max(top, CANDIDATES), only)
+    whole = _bm25(catalog, query, "AND", count, only, alike)
+    bm25 = _bm25(catalog, query, "OR", count, only, alike) | whole
     pictures = dict(
         catalog.rows(f"SELECT id, picture FROM moments WHERE id {_AMONG} AND picture NOT NULL", json.dumps([*bm25]))
     )
@@ -55,40 +56,35 @@ def by_both(catalog: Catalog, query: str, cosines: Cosines, top: int, floor: flo
         return alike.get(moment, unseen) + WORD_WEIGHT * bm25.get(moment, 0) + EVERY_WORD_BONUS * (moment in whole)
 
     weak = {moment for moment, cosine in alike.items() if cosine < floor and moment not in whole}
-    return _best(catalog, {moment: score(moment) for moment in {*alike, *bm25}}, top, weak)
+    return best(catalog, {moment: score(moment) for moment in {*alike, *bm25}}, top, weak)
 
 
-def _bm25(catalog: Catalog, query: str, operator: str, count: int, also: Collection[int] = ()) -> Scores:
+def _bm25(catalog: Catalog, query: str, operator: str, count: int, only: Only, also: Collection[int] = ()) -> Scores:
     """Of the best, and of those among `also` that match."""
     words = dict.fromkeys(regex.findall(r"[\p{L}\p{N}\p{M}]+", searchable(query).lower()))
     if not (match := f" {operator} ".join(f'"{word}"' for word in words if not _FUNCTION_WORD.fullmatch(word))):
         return {}
-    ranked = f"SELECT rowid, -bm25(words) FROM words WHERE words MATCH ? ORDER BY rowid {_AMONG} DESC, 2 DESC LIMIT ?"
-    return dict(catalog.rows(ranked, match, json.dumps([*also]), count + len(also)))
+    # The + has it test each match against the list, and not search once for each of the list.
+    ranked = f"""SELECT rowid, -bm25(words) FROM words WHERE words MATCH ? AND (? OR +rowid {_AMONG})
+        ORDER BY rowid {_AMONG} DESC, 2 DESC LIMIT ?"""
+    allowed = only is None, json.dumps(list(only or ()))
+    return dict(catalog.rows(ranked, match, *allowed, json.dumps([*also]), count + len(also)))
 
 
-def _nearest(catalog: Catalog, cosines: Cosines, count: int) -> Scores:
+def _nearest(catalog: Catalog, cosines: Cosines, count: int, only: Only) -> Scores:
     found: Scores = {}
     for some in cosines.best(count):  # of which any may no longer be a moment's
         showing = catalog.rows(f"SELECT id, picture FROM moments WHERE picture {_AMONG}", json.dumps([*some]))
-        found |= {moment: some[key] for moment, key in showing}
-        if len(found) >= count:
+        found |= {moment: some[key] for moment, key in showing if only is None or moment in only}
+        if len(found) >= (count if only is None else min(count, len(only))):
             break
     return found
 
 
-def _best(catalog: Catalog, scores: Mapping[int, float], top: int, weak: Collection[int] = ()) -> list[Hit]:
+def best(catalog: Catalog, scores: Mapping[int, float], top: int, weak: Collection[int] = ()) -> list[Hit]:
     rows, hits = catalog.rows(f"SELECT id, video, moment FROM moments WHERE id {_AMONG}", json.dumps([*scores])), []
     for number, video, moment in sorted(rows, key=lambda row: (row[0] in weak, -scores[row[0]], *row[1:]))[:top]:
-        timestamp, sentence, speech, _ = json.loads(moment)
-        hits.append(
-            Hit(
-                as_text(video),
-                timestamp and tuple(timestamp),
-                round(scores[number], 4),
-                sentence,
-                speech,
-                number in weak,
-            )
-        )
+        timestamp, sentence, speech, _, shown = json.loads(moment)
+        score = round(scores[number], 4)
+        hits.append(Hit(as_text(video), timestamp and tuple(timestamp), score, sentence, speech, number in weak, shown))
     return hits

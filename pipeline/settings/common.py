@@ -3,7 +3,7 @@
 import io
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator
 
@@ -15,9 +15,18 @@ from videoprose.pipeline.inputs.documents import Reading
 from videoprose.pipeline.inputs.frames import FOLDER, FrameStore
 from videoprose.pipeline.inputs.source import USERS_CACHE, Cache
 from videoprose.pipeline.inputs.sources import is_url, source_at
+from videoprose.pipeline.settings.requests import (
+    Context,
+    Language,
+    ParagraphSettings,
+    Questions,
+    ScreenTextSettings,
+    SegmentSettings,
+)
 
 FRAME_GIGABYTES = 5
 NAMED = "named"
+ONLY_FOR_CAPTION = ("questions", "context", "context_table", "language", "segments", "screen_text", "paragraphs")
 
 
 def results_folder(out: Path, name: str | None) -> Path:
@@ -100,6 +109,17 @@ class CommonSettings(Settings):
     """auto uses CUDA when there is a GPU that PyTorch can use. mps, Apple's GPU, is untried."""
     max_failure_share: float = Field(0.5, gt=0, le=1)
     """Stop early once clearly more than this share of the videos fails. 1 never stops."""
+    questions: Questions = ()
+    """For `caption` to ask of each segment. They join those that the folder has. --ask adds one."""
+    context: Context = None
+    """A line that `caption` tells the model about every video, such as names or the place."""
+    context_table: Path | None = None
+    """The same for each video: a table with its name and any other columns. --context sets either."""
+    language: Language = None
+    """In which `caption` writes, such as de. null is English."""
+    segments: SegmentSettings = SegmentSettings()
+    screen_text: ScreenTextSettings = ScreenTextSettings()
+    paragraphs: ParagraphSettings = ParagraphSettings()
     cache: CacheSettings = CacheSettings()
     columns: ColumnSettings = ColumnSettings()
     features: FeatureSettings = FeatureSettings()
@@ -141,6 +161,9 @@ class CommonSettings(Settings):
         usual, chosen = FRAME_GIGABYTES if self.report.thumbnails else 0, self.cache.frame_gigabytes
         gigabytes = usual if chosen is None else chosen
         return FrameStore(work.absolute() / FOLDER, gigabytes * 1e9, self.features.decode_deadline)
+
+    def without_requests(self) -> Self:
+        return self.model_copy(update={name: CommonSettings.model_fields[name].default for name in ONLY_FOR_CAPTION})
 
     @property
     def hears_speech(self) -> bool:

@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -151,7 +152,7 @@ def _convert(key: str, value: Any, base: Path) -> Any:
     kind = FIELDS[key].annotation
     if get_origin(kind) is tuple:
         items = value if isinstance(value, list | tuple) else [] if value in EMPTY else [value]
-        return [base / _home(item) for item in items]
+        return [base / _home(item) if Path in get_args(kind) else item for item in items]
     if isinstance(value, list):
         raise UsageError(f"{key} takes one value, not a list.")
     if not isinstance(value, str | Path):
@@ -179,4 +180,4 @@ def _problem(error: Any) -> str:
     key, cause = ".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")
     if key in GROUPS:
         return f"{key}: {cause}."
-    return f"{key} is {error['input']!r}, but {cause.replace('Input should', 'it should')}."
+    return f"{key} is {textwrap.shorten(repr(error['input']), 200)}, but {cause.replace('Input should', 'it should')}."

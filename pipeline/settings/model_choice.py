@@ -107,6 +107,8 @@ def choose(model: Trained | Layer, chosen: Layer, last: LastRun | None = None, c
     elif (chosen | naming).get("pretrained.model", name := remembered.get("pretrained.model")) != name:
         remembered = {key: value for key, value in remembered.items() if key != "pretrained.revision"}
     settings = remembered | chosen | naming
+    if chosen.get("questions"):  # or one more question would take the others' answers out of the files
+        settings["questions"] = list(dict.fromkeys([*remembered.get("questions", ()), *chosen["questions"]]))
     config = _for_bundle(trained, settings) if trained else build_config(settings)
     if last and last.endpoint and not config.endpoint:
         _refuse_if_served(config, last, naming)

@@ -7,22 +7,13 @@ from pathlib import Path
 from videoprose.common.errors import UsageError
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.families import FAMILIES, family_named
+from videoprose.pipeline.settings.common import ONLY_FOR_CAPTION
 from videoprose.pipeline.settings.last_run import described
 from videoprose.pipeline.settings.layers import Layer
 from videoprose.pipeline.settings.tree import Config
 
 ONLY_FOR_RUN = (
-    *(
-        "videos",
-        "imported_features",
-        "annotations",
-        "splits",
-        "encoding",
-        "only_reviewed",
-        "draw_splits",
-        "out",
-        "name",
-    ),
+    *("videos", "imported_features", "annotations", "splits", "only_reviewed", "draw_splits", "out", "name"),
     *("columns.*", "triplets.*", "train.*", "evaluate.*"),
 )
 ONLY_FOR_SEARCH = {"beam": ("beam_width", "length_penalty"), "consensus": ("consensus_samples", "fluency")}
@@ -32,7 +23,8 @@ def unused(config: Config, keys: Iterable[str], trains: bool) -> list[str]:
     family = family_named(config.model)
     is_fixed = family.needs_bundle and not trains  # by the bundle
     others = [f"{each.group}.*" for each in FAMILIES.values() if each.group != family.group or is_fixed]
-    return matching(keys, [*others, *family.ignores, *(() if trains else ONLY_FOR_RUN)])
+    of_other_command = [f"{name}{rest}" for name in ONLY_FOR_CAPTION for rest in ("", ".*")] if trains else ONLY_FOR_RUN
+    return matching(keys, [*others, *family.ignores, *of_other_command])
 
 
 def matching(keys: Iterable[str], patterns: Collection[str]) -> list[str]:

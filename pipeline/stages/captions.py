@@ -68,12 +68,21 @@ class Captions(Stage):
         }
         if heard := [self.corpus.transcripts[each.id] for each in self.corpus.videos if self.corpus.transcripts]:
             inputs["the speech"] = digest([heard, self.corpus.speech_in_segments])
-        return inputs
+        corpus, config = self.corpus, self.config
+        asked: dict[str, Any] = {
+            "questions": list(config.questions),
+            "language": corpus.language,
+            "segments.shots": config.segments.shots,
+        }
+        told = {"the context": corpus.contexts, "the text on screen": corpus.screen_texts, "the segments": corpus.shots}
+        asked |= {name: each and digest(each) for name, each in told.items()}
+        return inputs | {name: value for name, value in asked.items() if value}
 
     def outputs(self) -> list[str]:
         return [FAILURES]
 
     def check(self) -> None:
+        self.family.check_language()
         names = flatten({self.family.group: self.family.own.model_dump(include={"model", "endpoint"})})
         if (mark := read_mark(self.shown)) is None or not names.items() <= mark["inputs"].items():
             self.family.check_new_model()
@@ -137,6 +146,10 @@ class NewCaptions(Captions):
     @property
     def bundle(self) -> Path | None:
         return self._bundle
+
+    def make_steps(self) -> Iterator[Step[Any]]:
+        yield from super().make_steps()
+        yield from self.describer.follow_ups()
 
     def work(self, executor: Executor, policy: Policy) -> str:
         try:

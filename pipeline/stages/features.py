@@ -1,6 +1,7 @@
 """Stage 2: each stream's rows for every video, and whatever else the family prepares from them."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from videoprose.common.files import digest
 from videoprose.common.hub import known_revision, portable_name
 from videoprose.extract.settings import PUBLISHED, SPEECH, Recipe
 from videoprose.extract.store import StreamStore
+from videoprose.models.screen_text import ScreenReader
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, Stage, write_reasons
@@ -18,10 +20,14 @@ from videoprose.pipeline.engine.step import Policy, Step, causes
 from videoprose.pipeline.families.base import Corpus
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.sources import source_at
+from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.inputs.video_tables import check_matches, matched, read_contexts, read_spans
 from videoprose.pipeline.settings.keys import Pins
 from videoprose.pipeline.stages.extraction import Extraction, Parts, fetch_backbones
 from videoprose.pipeline.stages.first_pass import FirstPass
 from videoprose.pipeline.stages.raw_videos import RawVideos
+from videoprose.pipeline.stages.screen_reading import ScreenReading
+from videoprose.pipeline.stages.shooting import Shooting, Task
 from videoprose.pipeline.stages.transcription import SpeechEmbedding, Transcription, check_transcriber
 
 
@@ -35,6 +41,7 @@ class Features(Stage):
         super().__init__(folder, raw_videos)
         self._prepares = prepares
         self._prepared: Corpus | None = None
+        self._cut = ""  # what became of the shots
         self.family, self.config, self._raw_videos = raw_videos.family, raw_videos.config, raw_videos
         self._store = self.config.features.store or folder
         self._pins = Pins(folder, self._store)
@@ -69,14 +76,30 @@ class Features(Stage):
     def inputs(self) -> dict[str, Any]:
         videos = [[video.id, video.fingerprint] for video in self._raw_videos.videos]
         speech = {"the speech settings": self._transcriber} if self._transcriber else {}
-        return {**self.recipe_inputs(), **self.family.feature_inputs(), **speech, "the videos": digest(videos)}
+        asked: dict[str, Any] = {"segments.shots": self.config.segments.shots, "screen_text.read": self.config.screen_text.read}
+        asked |= {"the spans": self._spans and digest(self._spans)}
+        made = self.recipe_inputs() | self.family.feature_inputs() | speech
+        return made | {name: value for name, value in asked.items() if value} | {"the videos": digest(videos)}
 
     def outputs(self) -> list[str]:
         return [FAILURES, WARNINGS]
 
     def check(self) -> None:
-        if self._transcriber and self.config.imported_features:
+        config = self.config
+        if self._transcriber and config.imported_features:
             raise UsageError("Speech is heard in videos, so it needs --videos in place of --features.")
+        if config.imported_features and (config.screen_text.read or config.segments.are_given):
+            raise UsageError(
+                "--read-text, --shots and --segments look at frames, so they need videos and no --features."
+            )
+        if path := config.context_table:
+            videos = list(self._raw_videos.listed.values())
+            check_matches(path, matched(self._contexts, videos), videos, "get no context")
+        if path := config.segments.table:
+            videos = list(self._raw_videos.listed.values())
+            check_matches(path, self._span_owners(videos), videos, "get no sentence")
+        if config.screen_text.read and not self.has_run_with("screen_text.read", True):
+            ScreenReader(threads=1)
         if self._transcriber and not self.has_run_with("the speech settings", self._transcriber):
             check_transcriber(self.config.speech)
         if new := [recipe for recipe in self._picture_recipes if not (self._store / recipe.key).exists()]:
@@ -88,7 +111,8 @@ class Features(Stage):
 
     def make_steps(self) -> Iterator[Step[Any]]:
         config, extraction = self.config, self._extraction()
-        to_cut = self.family.to_cut(list(extraction.items.values())) if self._prepares else []
+        cuts = self._prepares and not config.segments.are_given
+        to_cut = self.family.to_cut(list(extraction.items.values())) if cuts else []
         if (first_pass := FirstPass(self.folder, to_cut, config.features.decode_deadline, extraction)).items:
             yield first_pass
         yield Parts(extraction)
@@ -106,7 +130,46 @@ class Features(Stage):
         reader = FeatureReader(list(stores.values()), config.imported_features)
         corpus = Corpus(videos, reader, self.folder, config.frame_store(self.folder.parent))
         corpus = replace(corpus, transcripts=transcripts, speech_in_segments=config.speech.in_prompt)
-        self._prepared = (yield from self.family.prepare(corpus)) if self._prepares else corpus
+        self._prepared = (yield from self._prepare(corpus)) if self._prepares else corpus
+
+    def _prepare(self, corpus: Corpus) -> Generator[Step[Any], None, Corpus]:
+        config = self.config
+        if config.segments.are_given:
+            yield (shooting := Shooting(self.folder, self._to_shoot(corpus.videos), corpus.frames.deadline))
+            shots, self._cut = shooting.shots(), f", {shooting.summary()}"
+            corpus = replace(corpus, videos=[each for each in corpus.videos if each.id in shots], shots=shots)
+        corpus = yield from self.family.prepare(corpus)
+        if config.screen_text.read:
+            yield (reading := ScreenReading(corpus))
+            corpus = replace(corpus, screen_texts=reading.texts(), text_in_segments=config.screen_text.in_prompt)
+        own = {video: self._contexts[name] for name, video in matched(self._contexts, corpus.videos).items()}
+        contexts = {each.id: "; ".join(filter(None, [config.context, own.get(each.id)])) for each in corpus.videos}
+        return replace(
+            corpus, contexts={name: text for name, text in contexts.items() if text}, language=config.language
+        )
+
+    def _to_shoot(self, videos: Sequence[Video]) -> Iterator[Task]:
+        if not self.config.segments.table:
+            return (Task(video.unlabelled(), self.config.segments.lengths) for video in videos)
+        spans = defaultdict[str, list[tuple[float, float]]](list)
+        for name, video in self._span_owners(videos).items():
+            spans[video] += self._spans[name]
+        return (Task.of_spans(video, spans[video.id]) for video in videos)
+
+    def _span_owners(self, videos: Sequence[Video]) -> dict[str, str]:
+        """A lone video has the spans of a table that is named otherwise."""
+        assert self.config.segments.table
+        is_alone = len(videos) == len(self._spans) == len(self._raw_videos.listed) == 1
+        is_its_own = is_alone and self.config.segments.table.stem.startswith(tuple(self._spans))
+        return dict.fromkeys(self._spans, videos[0].id) if is_its_own else matched(self._spans, videos)
+
+    @cached_property
+    def _spans(self) -> dict[str, list[tuple[float, float]]]:
+        return read_spans(path, self.config.reading) if (path := self.config.segments.table) else {}
+
+    @cached_property
+    def _contexts(self) -> dict[str, str]:
+        return read_contexts(path, self.config.reading) if (path := self.config.context_table) else {}
 
     def run_all(self, executor: Executor, policy: Policy) -> None:
         if self._extraction().pending(policy.retry_failed):
@@ -125,8 +188,10 @@ class Features(Stage):
             write_reasons(self.folder / WARNINGS, self.warnings(), "have a warning")
         if self._raw_videos.labelled and not self.corpus.videos:
             raise UserError(f"No video gave features.\n{causes(self.failures())}")
-        made_by = " and ".join(recipe.backbone for recipe in self.recipes) or "imported"
-        return f"{len(self.corpus.videos)} videos, {made_by}"
+        made_by = " and ".join(each.backbone for each in self.recipes) or "imported" * bool(
+            self.config.imported_features
+        )
+        return f"{len(self.corpus.videos)} videos" + f", {made_by}" * bool(made_by) + self._cut
 
     @cached_property
     def corpus(self) -> Corpus:
@@ -190,7 +255,8 @@ class Features(Stage):
     def _named_recipes(self) -> list[Recipe]:
         recipes, heard = self.config.features.recipes(), {"transcriber": self._transcriber}
         named = [recipe.model_copy(update=heard) if recipe.stream == SPEECH else recipe for recipe in recipes]
-        return [] if self.config.imported_features else named
+        only_for_cutting = self.config.segments.are_given and not self.family.reads_rows
+        return [] if self.config.imported_features or only_for_cutting else named
 
 
 def _revision(recipe: Recipe) -> str | None:

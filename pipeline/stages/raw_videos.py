@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from heapq import nsmallest
 from pathlib import Path
 from typing import Any
 
@@ -58,11 +59,16 @@ class RawVideos(Stage):
 
     @cached_property
     def _found(self) -> dict[str, Video]:
+        return self.listed
+
+    @cached_property
+    def listed(self) -> dict[str, Video]:
         return find_videos(self._addresses or [self.config.videos], self.config.video_cache)
 
     def only(self, videos: Sequence[Video]) -> "RawVideos":
         """The same stage for some of its videos, with the same journal."""
         some = RawVideos(self.folder, self.family)
+        some.listed = self.listed
         some.step = Probing(
             self.step.journal.path, {each.id: each for each in videos}, self.config.features.decode_deadline
         )
@@ -99,6 +105,8 @@ class RawVideos(Stage):
 class NewVideos(RawVideos):
     """As `caption` has it: they join those that the folder has."""
 
+    sample: int | None = None  # how many of them to take, if not all
+
     def places(self) -> Places:
         return Places(self.folder.parent, self.config.video_cache)
 
@@ -107,6 +115,15 @@ class NewVideos(RawVideos):
         probing = self._probing(self._found)
         named = self.places().name(self._found, probing.content)
         return probing if named == self._found else self._probing(named)
+
+    @cached_property
+    def _found(self) -> dict[str, Video]:
+        """A larger sample holds every smaller one."""
+        return (
+            dict(sorted(nsmallest(self.sample, self.listed.items(), lambda pair: digest(pair[0]))))
+            if self.sample
+            else self.listed
+        )
 
     def run_steps(self, executor: Executor, policy: Policy) -> None:
         super().run_steps(executor, policy)

@@ -34,7 +34,7 @@ export function say(element, text) {
 export function clock(seconds, digits = 1) {
   const rounded = Number(seconds.toFixed(digits));
   const [hours, minutes] = [Math.floor(rounded / 3600), Math.floor(rounded / 60) % 60];
-  const rest = (rounded % 60).toFixed(digits).padStart(digits + 3, "0");
+  const rest = (rounded % 60).toFixed(digits).padStart(digits ? digits + 3 : 2, "0");
   return hours ? `${hours}:${String(minutes).padStart(2, "0")}:${rest}` : `${minutes}:${rest}`;
 }
 

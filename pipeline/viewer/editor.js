@@ -29,7 +29,7 @@ export async function open(video, { key, time } = {}) {
 
 export async function refresh() {
   const answer = caption && (await newest("refresh", "caption", { video: caption.video }));
-  const isNews = answer && answer.video === caption?.video && !same(answer.sentences, caption.sentences);
+  const isNews = answer && answer.video === caption?.video && !same([answer.sentences, answer.answers, answer.paragraph], [caption.sentences, caption.answers, caption.paragraph]);
   if (isNews && !find(".editor, #conflicts .unsaved")) show(answer);
 }
 
@@ -44,19 +44,29 @@ function show(answer) {
   find("#watch").hidden = false;
   find("#title").textContent = caption.video;
   find("#provenance").textContent = caption.provenance;
+  find("#paragraph").textContent = caption.summary || caption.paragraph;
+  find("#chapters").replaceChildren(...caption.chapters.map(chapterButton));
   find("#sentences").replaceChildren(...caption.sentences.map(sentenceRow));
   find("#conflicts").replaceChildren(...caption.conflicts.map(standingConflict));
   choose(current() ?? sentenceAt(now()) ?? caption.sentences[0]);
   light();
 }
 
+function chapterButton([title, start]) {
+  const onclick = () => (choose(caption.sentences.find(({ end }) => end > start + 0.01)), jump(start));
+  return Object.assign(document.createElement("button"), { textContent: `${clock(start, 0)} ${title}`, onclick });
+}
+
 function sentenceRow(said) {
   const row = copy("sentence");
-  const heard = caption.speech.filter(([, start, end]) => said.start <= (start + end) / 2 && (start + end) / 2 < said.end);
+  const during = (cues) => cues.filter(([, start, end]) => said.start <= (start + end) / 2 && (start + end) / 2 < said.end).map(([words]) => words);
+  const answers = Object.entries(caption.answers[said.key]).map(([question, [answer, yes]]) => `${question} ${answer}${yes === null ? "" : ` (${percent(yes)} yes)`}`);
   row.dataset.key = said.key;
   find(".when", row).textContent = caption.span ? span(said.start, said.end) : "";
   find(".text", row).textContent = said.text;
-  say(find("q", row), heard.map(([words]) => words).join(" "));
+  say(find("q", row), during(caption.speech).join(" "));
+  say(find(".shown", row), during(caption.screenText).map((words) => `On screen: ${words.replaceAll("\n", " · ")}`).join("\n"));
+  say(find(".answers", row), answers.join("\n"));
   find(".figure", row).textContent = said.author === "person" ? "corrected" : said.checked ? "confirmed" : percent(said.confidence);
   find(".jump", row).onclick = () => (choose(said), jump(said.start));
   return row;

@@ -3,26 +3,26 @@
 import io
 import threading
 from contextlib import closing
+from fractions import Fraction
 from functools import lru_cache
 from pathlib import Path
 
-import av
 import numpy as np
 from PIL import Image
 
 from videoprose.common.errors import UserError
 from videoprose.extract.decoder_process import DecoderProcess
+from videoprose.extract.encoding import Encoding, encode
 from videoprose.extract.video import SAMPLE_RATE, Pixels, VideoInfo
 from videoprose.pipeline.inputs.source import file_stamp
 
 SHORT_SIDE = 480
 PIECE_SECONDS, PIECE_RATE = 4, 15
-# By container: the picture's codec, its options, and the sound's codec.
+FRAGMENTED = {"movflags": "empty_moov+default_base_moof+frag_keyframe"}
 ENCODERS = {
-    "mp4": ("libx264", {"preset": "ultrafast", "crf": "23"}, "aac"),
-    "webm": ("libvpx", {"deadline": "realtime", "b": "2M"}, "libopus"),
+    "mp4": Encoding("mp4", FRAGMENTED, "libx264", {"preset": "ultrafast", "crf": "23"}, "aac"),
+    "webm": Encoding("webm", {"live": "1"}, "libvpx", {"deadline": "realtime", "b": "2M"}, "libopus"),
 }
-CONTAINER_OPTIONS = {"mp4": {"movflags": "empty_moov+default_base_moof+frag_keyframe"}, "webm": {"live": "1"}}
 
 
 class Media:
@@ -51,20 +51,7 @@ class Media:
             samples, clock = np.zeros(count * SAMPLE_RATE // PIECE_RATE, np.int16), info.start + start
             heard = next(self._decoder.sounds(path, info, clock, clock + PIECE_SECONDS), samples)[: len(samples)]
             samples[: len(heard)] = heard
-        (picture_codec, options, sound_codec), buffer = ENCODERS[kind], io.BytesIO()
-        with av.open(buffer, "w", kind, CONTAINER_OPTIONS[kind]) as container:
-            picture, sound = (
-                container.add_stream(picture_codec, PIECE_RATE, options),
-                container.add_stream(sound_codec, SAMPLE_RATE),
-            )
-            assert isinstance(picture, av.VideoStream)
-            assert isinstance(sound, av.AudioStream)
-            (picture.height, picture.width, _), sound.layout = frames[0].shape, "mono"
-            whole_sound = av.AudioFrame.from_ndarray(samples[None], "s16", "mono")
-            whole_sound.sample_rate, whole_sound.pts = SAMPLE_RATE, 0
-            for pixels in frames:
-                container.mux(picture.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
-            container.mux([*picture.encode(), *sound.encode(whole_sound), *sound.encode()])
+        encode(buffer := io.BytesIO(), ENCODERS[kind], frames, Fraction(PIECE_RATE), samples)
         return buffer.getvalue()
 
     def close(self) -> None:

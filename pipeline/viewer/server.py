@@ -127,16 +127,17 @@ def application(session: Session, token: str) -> Starlette:
     def page(request: Request) -> int:
         return int(_number(request, "page"))
 
+    def search(request: Request) -> Response:
+        weak = _text(request, "weak") == "true"
+        return _json(session.search(_text(request, "q"), page(request), weak, _text(request, "where")))
+
     routes = [
         *(Route(address, page_file) for address in PAGE_FILES),
         Route("/api/status", lambda _: _json(session.status())),
         Route("/api/videos", lambda request: _json(session.videos(page(request), _text(request, "q")))),
         Route("/api/doubts", lambda request: _json(session.least_confident(page(request)))),
         Route("/api/conflicts", lambda request: _json(session.conflicts(page(request)))),
-        Route(
-            "/api/search",
-            lambda request: _json(session.search(_text(request, "q"), page(request), _text(request, "weak") == "true")),
-        ),
+        Route("/api/search", search),
         Route("/api/caption", lambda request: _json(session.caption(_text(request, "video")))),
         Route("/api/corrections", correct, methods=["POST"]),
         Route("/video", lambda request: LentFile(*session.file(_text(request, "video")))),

@@ -15,6 +15,8 @@ from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.catalog import CORRECTION, LISTED, NO_CONFIDENCE
 from videoprose.pipeline.outputs.corrections import Edit
 from videoprose.pipeline.outputs.database import as_blob, as_text
+from videoprose.pipeline.outputs.facts import DUPLICATES, MEASURES, PROBABILITY, corrected_answers
+from videoprose.pipeline.outputs.outline import outline_of
 from videoprose.pipeline.search.archive import Archive
 from videoprose.pipeline.search.library import MOST_WATCHED
 from videoprose.pipeline.settings.common import CommonSettings
@@ -39,6 +41,7 @@ class Session:
     def __init__(self, archive: Archive, config: CommonSettings) -> None:
         self.archive, self._config, self._folder = archive, config, archive.library.folder
         self._catalog, self._media = self._folder.catalog, Media(config.features.decode_deadline)
+        self._filters = lru_cache(1)(lambda _edition: _filters(self._catalog.observed_columns()))
         self.note = ""  # on the state of the index
         self._edited_at: float | None = None  # unless the files show every edit
         self._count = lru_cache(8)(
@@ -49,7 +52,12 @@ class Session:
         self._catalog.catch_up()
         edition, counted = self._catalog.edition, {"videos": "shown", "doubts": TO_REVIEW, "conflicts": IN_CONFLICT}
         notes = [self.note, *self._folder.troubles(), "This folder is read-only." * self._folder.is_read_only]
-        about = {"folder": self._folder.path.resolve().name, "note": "\n".join(filter(None, notes)), "edition": edition}
+        about: Json = {
+            "folder": self._folder.path.resolve().name,
+            "note": "\n".join(filter(None, notes)),
+            "edition": edition,
+        }
+        about["filters"] = self._filters(edition)
         return about | {name: self._count(rows, edition) for name, rows in counted.items()}
 
     def videos(self, page: int, named: str = "") -> Json:
@@ -66,7 +74,7 @@ class Session:
         """Sentences that no person has written or confirmed."""
 
         def item(video: bytes, doubt: float, moment: str) -> Json:
-            timestamp, sentence, _, key = json.loads(moment)
+            timestamp, sentence, _, key, _ = json.loads(moment)
             confidence = None if doubt == NO_CONFIDENCE else doubt
             return {
                 "video": as_text(video),
@@ -78,9 +86,10 @@ class Session:
 
         return self._page("video, doubt, moment", TO_REVIEW, "doubt, id", page, item)
 
-    def search(self, query: str, page: int, weak: bool = False) -> Json:
+    def search(self, query: str, page: int, weak: bool = False, where: str = "") -> Json:
         self._take_edits()
-        hits = [hit for hit in self.archive.search(query, 4 * PAGE) if weak or not hit.is_weak]
+        found = self.archive.search(query, 4 * PAGE, where=[where] if where.strip() else [])
+        hits = [hit for hit in found if weak or not hit.is_weak]
         return _paged(
             len(hits),
             page,
@@ -95,7 +104,12 @@ class Session:
             "span": None if caption.duration is None else [caption.start, caption.end],
             "provenance": caption.provenance,
             "sentences": [each._asdict() for each in caption.timed_sentences],
+            "paragraph": caption.paragraph,
+            "summary": (outline := outline_of(caption)) and outline.summary,
+            "chapters": outline.chapters if outline else [],
+            "answers": {each.key: corrected_answers(caption, each) for each in caption.timed_sentences},
             "speech": caption.speech or [],
+            "screenText": caption.screen_text or [],
             "conflicts": correction.conflicts if correction else [],
             "reachable": self._place(video) is not None,
             "pieceSeconds": PIECE_SECONDS,
@@ -180,7 +194,7 @@ class Session:
 
     def _preview(self, video: bytes) -> Json:
         caption = self._caption(as_text(video))
-        return {"video": caption.id, "sentence": caption.text[:PREVIEW], "duration": caption.duration}
+        return {"video": caption.id, "sentence": caption.paragraph[:PREVIEW], "duration": caption.duration}
 
     def _caption(self, video: str) -> Caption:
         if (caption := self._catalog.shown(video)) is None:
@@ -200,6 +214,13 @@ class Session:
         return (found := self.archive.library.video(video)) is not None and not (
             found.source and found.source.is_remote
         )
+
+
+def _filters(columns: Sequence[str]) -> list[str]:
+    """To suggest."""
+    questions = [each for each in columns if each not in (*MEASURES, DUPLICATES) and not each.endswith(PROBABILITY)]
+    usual = ["camera=still", "camera=pan", "motion>0.1", "black<0.5", "frozen<0.5"] if DUPLICATES in columns else []
+    return [f"{each}={answer}" for each in questions for answer in ("yes", "no")] + usual
 
 
 def _paged(total: int, page: int, items_from: Callable[[int], Iterable[Json]]) -> Json:

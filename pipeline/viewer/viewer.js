@@ -25,7 +25,7 @@ let busy = Promise.resolve(); // keys that are typed ahead wait for the save bef
 function stateInAddress() {
   const read = (text) => { try { return JSON.parse(text); } catch { return text; } };
   const kept = Object.fromEntries([...new URLSearchParams(location.hash.slice(1))].map(([name, text]) => [name, read(text)]));
-  return { page: 1, query: "", named: "", weak: false, ...kept, list: kept.list in NOUNS ? kept.list : "videos" };
+  return { page: 1, query: "", where: "", named: "", weak: false, ...kept, list: kept.list in NOUNS ? kept.list : "videos" };
 }
 
 function go(changes, how = "pushState") {
@@ -39,9 +39,10 @@ async function show(reopens) {
   state = stateInAddress();
   const differs = (...names) => names.some((name) => state[name] !== before[name]);
   if (differs("query")) find("#search input").value = state.query;
+  if (differs("where")) find("[name=where]").value = state.where;
   if (differs("named")) find("#named").value = state.named;
-  if (differs("list", "query")) showItems([]);
-  if (differs("list", "page", "query", "named", "weak")) showList().then(() => (find("#items").scrollTop = 0));
+  if (differs("list", "query", "where")) showItems([]);
+  if (differs("list", "page", "query", "where", "named", "weak")) showList().then(() => (find("#items").scrollTop = 0));
   markOpenItem();
   if (state.video === undefined) editor.close();
   else if (reopens || differs("video", "key", "time")) {
@@ -57,13 +58,13 @@ async function showList() {
 }
 
 async function loadList() {
-  const { list, page, query, named, weak } = state;
+  const { list, page, query, where, named, weak } = state;
   for (const tab of document.querySelectorAll("nav button")) tab.ariaCurrent = tab.dataset.list === list;
-  find("[data-list=search]").hidden = !query;
+  find("[data-list=search]").hidden = !query && !where;
   find("#named").hidden = list !== "videos";
   [find("#weak").hidden, find("#weak input").checked] = [list !== "search", weak];
   if (list === "search") say(find("#count"), "Searching…");
-  const answer = await newest("list", list, { page, weak, q: list === "search" ? query : named });
+  const answer = await newest("list", list, { page, weak, where, q: list === "search" ? query : named });
   if (!answer) return;
   pager.page.value = answer.page;
   find("#pages").textContent = answer.pages.toLocaleString("en");
@@ -108,6 +109,8 @@ async function showStatus() {
   document.title = `${answer.folder} · videoprose`;
   find("#folder").textContent = answer.folder;
   say(find("#note"), answer.note);
+  find("[name=where]").hidden = !answer.filters.length;
+  if (edition !== answer.edition) find("#filters").replaceChildren(...answer.filters.map((each) => new Option(each)));
   for (const list of ["doubts", "conflicts"]) find(`[data-list=${list}] span`).textContent = answer[list].toLocaleString("en");
   find("[data-list=conflicts]").hidden = !answer.conflicts && state.list !== "conflicts";
   if (edition !== null && edition !== answer.edition) (editor.refresh(), state.list === "search" || showList());
@@ -159,8 +162,10 @@ addEventListener("keydown", (event) => {
 for (const tab of document.querySelectorAll("nav button")) tab.onclick = () => go({ list: tab.dataset.list, page: 1 });
 find("#search").onsubmit = (event) => {
   event.preventDefault();
-  go({ list: "search", page: 1, query: event.target.elements.q.value });
-  event.target.elements.q.blur();
+  const { q, where } = event.target.elements;
+  if (!q.value.trim() && !where.value.trim()) return;
+  go({ list: "search", page: 1, query: q.value, where: where.value });
+  document.activeElement.blur();
   find("#browse").scrollIntoView({ block: "nearest" });
 };
 find("#pager").onsubmit = (event) => {

@@ -3,12 +3,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from videoprose.models.pretrained.clauses import shorter_forms, with_verb
 from videoprose.models.pretrained.consensus import DocumentFrequency
 from videoprose.models.pretrained.grounding import Evidence, concepts, reference_weights
 from videoprose.models.pretrained.model import Answer, Conversation, Example, Model
 from videoprose.models.pretrained.tuning import _turns
 from videoprose.models.pretrained.writer import Writer
+from videoprose.models.text.clauses import shorter_forms, with_verb
 
 WRITER = Writer("Describe it.", "first sentence", 60, samples=9)
 

@@ -17,6 +17,7 @@ from videoprose.common.errors import UserError
 from videoprose.models.pretrained.adapters import adapter_parameters, add_adapters
 from videoprose.models.pretrained.base_model import largest_size, precision_on
 from videoprose.models.pretrained.batches import Batches, Request
+from videoprose.models.pretrained.briefing import Briefing
 from videoprose.models.pretrained.consensus import DocumentFrequency
 from videoprose.models.pretrained.loading import load_network, load_processor
 from videoprose.models.pretrained.local import LocalModel, batches_for
@@ -182,7 +183,9 @@ def test_stored_tokens_score_as_the_tower_does_and_damaged_ones_are_made_again(f
 
 def test_only_smolvlms_untuned_answer_to_the_default_prompt_is_begun_for_it(folders):
     def asked(family="smolvlm", rarity=None, **given):
-        conversation = Writer.of(PretrainedSettings(model=folders[family], **given), rarity).conversation([], [])
+        conversation = Writer.of(PretrainedSettings(model=folders[family], **given), rarity).conversation(
+            [], [], Briefing()
+        )
         return conversation.words, conversation.opening
 
     assert (asked(), asked(prompt="Who?")) == ((PICTURE_PROMPT, LEAD_IN), ("Who?", ""))

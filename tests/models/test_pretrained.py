@@ -9,11 +9,11 @@ from videoprose.eval.cider import Cider
 from videoprose.models.pretrained.alignment import align, possible_events
 from videoprose.models.pretrained.consensus import DocumentFrequency, agreements
 from videoprose.models.pretrained.pictures import tiled
-from videoprose.models.pretrained.prose import (
+from videoprose.models.text.prose import (
     Choice,
     first_sentence,
+    joined_events,
     main_clause,
-    paragraph,
     split_sentences,
 )
 
@@ -58,7 +58,7 @@ def test_first_sentence(said, kept, rest):
 )
 def test_only_the_same_words_are_a_repeat(first, second):
     events = [([Choice(text, 1)], (at, at + 1)) for at, text in enumerate([first, second, second.lower().rstrip(".")])]
-    assert [(choice.text, stretch) for choice, stretch in paragraph(events)] == [(first, (0, 1)), (second, (1, 3))]
+    assert [(choice.text, stretch) for choice, stretch in joined_events(events)] == [(first, (0, 1)), (second, (1, 3))]
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_captions_are_split_without_capitals_but_not_at_initials():
 def test_a_paragraph_merges_only_touching_repeats_and_varies_its_phrases():
     horse, cat = [Choice("A man rides a horse.", 0.4)], [Choice("A cat sleeps.", 0.5)]
     camel = [Choice("A man rides a camel.", 0.4), Choice("Someone rides a camel.", 0.35)]
-    kept = paragraph([(horse, (0, 1)), (horse, (1, 2)), (horse, (3, 4)), (cat, (4, 5)), (camel, (5, 6))])
+    kept = joined_events([(horse, (0, 1)), (horse, (1, 2)), (horse, (3, 4)), (cat, (4, 5)), (camel, (5, 6))])
     assert kept == [(horse[0], (0, 2)), (horse[0], (3, 4)), (cat[0], (4, 5)), (camel[1], (5, 6))]
 
 

@@ -1,5 +1,6 @@
 """Where work runs. Steps say what to do; they never know which of these does it."""
 
+import time
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -33,6 +34,7 @@ class Executor:
             raise UsageError("ray_address names a cluster, but executor is local. Drop one of them.")
         self._config = config
         self._ray = ExitStack()
+        self.ready_at = 0.0  # when the last job began; in this process, once its workers had loaded their models
 
     def __enter__(self) -> Self:
         return self
@@ -84,9 +86,13 @@ class Executor:
             if device == "auto" and not config.ray_address and has_gpus():
                 # Ray counts GPUs that PyTorch may be unable to use.
                 device = "cpu" if choose_device(device).type == "cpu" else device
+            self._note_ready()
             yield from map_on_ray(job, chunks, config.workers, device, stopping)
         else:
-            yield from map_in_process(job, chunks, device, stopping)
+            yield from map_in_process(job, chunks, device, stopping, self._note_ready)
+
+    def _note_ready(self) -> None:
+        self.ready_at = time.monotonic()
 
     def _connect(self) -> None:
         address = self._config.ray_address

@@ -1,6 +1,6 @@
 """A job in the calling process."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
@@ -16,7 +16,7 @@ MOST_FEEDERS = 16
 
 
 def map_in_process(
-    job: Job, chunks: Sequence[Sequence[Any]], device: str, stopping: Event
+    job: Job, chunks: Sequence[Sequence[Any]], device: str, stopping: Event, on_ready: Callable[[], None]
 ) -> Iterator[tuple[int, list[Record]]]:
     resources = Resources(device, usable_cores())
     with ExitStack() as cleanup:
@@ -27,12 +27,16 @@ def map_in_process(
             shared = replace(resources, server=cleanup.enter_context(closing(job.make_server(resources))))
             count = min(resources.threads, len(chunks), MOST_FEEDERS)
         else:
-            yield from enumerate(map(start_worker(job, resources, cleanup).run, chunks))
+            worker = start_worker(job, resources, cleanup)
+            on_ready()
+            yield from enumerate(map(worker.run, chunks))
             return
         threads = _Threads()
         if not job.is_paid:  # whose threads are left only when the user won't wait for them
             cleanup.callback(threads.join)  # after the workers have closed
-        yield from threads.map([start_worker(job, shared, cleanup) for _ in range(count)], chunks, stopping)
+        workers = [start_worker(job, shared, cleanup) for _ in range(count)]
+        on_ready()
+        yield from threads.map(workers, chunks, stopping)
 
 
 class _Threads:

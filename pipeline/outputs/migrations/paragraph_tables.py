@@ -7,7 +7,7 @@ from pathlib import Path
 
 from videoprose.common.files import content_digest, digest
 from videoprose.common.video_names import strip_video_extension
-from videoprose.models.pretrained.prose import split_sentences
+from videoprose.models.text.prose import split_sentences
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED, SPREADSHEET_ERROR
 from videoprose.pipeline.outputs import read_back

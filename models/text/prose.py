@@ -1,4 +1,4 @@
-"""What a chatty model says about each event, made into a paragraph."""
+"""What a chatty model says about each event, made into sentences."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -28,7 +28,6 @@ _TRAILING = re.compile(
     r"|, (?:and|with|as|but|\w{3,}(?:ing|ed)) "
 )
 _NOT_AN_END = re.compile(r"\b(?:[A-Za-z]|Mrs?|Ms|Dr|St|etc|vs|approx)\.$")
-MOST_SPEECH = 600  # characters
 RECENT = 3  # sentences whose phrases the next one avoids
 
 
@@ -83,20 +82,14 @@ def as_answer(sentence: str) -> str:
     return as_sentence(sentence).removesuffix(".")
 
 
-def with_speech(prompt: str, speech: str) -> str:
-    """Angle brackets go, so that nothing said can be read as one of the model's special tokens."""
-    words = re.sub("[<>]", " ", speech)[:MOST_SPEECH]
-    return f'Heard in it: "{words}"\n{prompt}' if speech else prompt
-
-
-def paragraph(events: Iterable[tuple[Sequence[Choice], Stretch]]) -> list[tuple[Choice, Stretch]]:
+def joined_events(events: Iterable[tuple[Sequence[Choice], Stretch]]) -> list[tuple[Choice, Stretch]]:
     """Each event's best sentence that repeats no four words of the last few, if it has one.
 
     An event that says just what the one before it did, with no gap between them, makes that one last longer.
     """
     kept: list[tuple[Choice, Stretch]] = []
     for choices, (start, end) in events:
-        if kept and abs(kept[-1][1][1] - start) < 1e-6 and _wording(choices[0].text) == _wording(kept[-1][0].text):
+        if kept and abs(kept[-1][1][1] - start) < 1e-6 and wording(choices[0].text) == wording(kept[-1][0].text):
             kept[-1] = kept[-1][0], (kept[-1][1][0], end)
             continue
         recent = {phrase for choice, _ in kept[-RECENT:] for phrase in _phrases(choice.text)}
@@ -110,7 +103,11 @@ def _phrases(sentence: str) -> set[tuple[str, ...]]:
     return {tuple(words[at : at + 4]) for at in range(len(words) - 3)}
 
 
-def _wording(sentence: str) -> list[str]:
+def wording(sentence: str) -> list[str]:
     """Any other difference may be one of meaning: a "not", a preposition, or who does it to whom."""
     words = sentence.casefold().rstrip(".。").split()
     return words[1:] if words[1:] and words[0] in ("a", "an", "the") else words
+
+
+def content_stems(text: str) -> set[str]:
+    return {word[:5] for word in re.findall(r"\w+", text.lower()) if word not in SMALL_WORDS}

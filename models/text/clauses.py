@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from videoprose.models.pretrained.prose import SMALL_WORDS, as_sentence
+from videoprose.models.text.prose import SMALL_WORDS, as_sentence
 
 SHORTEST = 3  # words
 

@@ -1,0 +1,113 @@
+"""Shots, to the frame: where a video cuts, fades or dissolves. Time and memory are linear in its length."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from videoprose.models.steadying import runs
+
+Series = NDArray[Any]
+Span = tuple[int, int]  # in frames
+
+SIDE = 32  # of the square thumbnails
+STILL = 0.3  # levels by which a frame that is merely repeated differs, on average
+FLAT = 4.0  # the contrast, in levels, of a frame that shows nothing
+NEIGHBOUR_SECONDS = 0.7
+CUT_CHANGE, CUT_RATIO = 6.0, 2.5  # levels; and times the change of the frames around it
+BLEND_SECONDS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.2)  # on either side of a frame
+BLEND_CHANGE, BLEND_ERROR, BLEND_LIKENESS = 10.0, 0.2, 0.75
+
+
+class Transitions(NamedTuple):
+    change: Series  # from the frame before, beyond what a small movement explains
+    is_flash: Series  # the frame after it is like the one before
+    is_blend: Series
+
+    @classmethod
+    def of(cls, thumbnails: Series, step: float) -> "Transitions":
+        """Of frames [count, SIDE, SIDE, 3] that are `step` seconds apart."""
+        before, after = (np.concatenate(each) for each in _neighbours(thumbnails))
+        change = _change(before, thumbnails)
+        sudden, is_flash = np.flatnonzero(change > CUT_CHANGE), np.zeros(len(change), bool)
+        is_flash[sudden] = _change(before[sudden], after[sudden]) < change[sudden] / 3
+        return cls(change, is_flash, _blends(thumbnails, step))
+
+    def shots(self, step: float) -> Iterator[Span]:
+        """The runs of frames that hold no transition."""
+        change = np.where(self.is_flash | np.roll(self.is_flash, 1), 0, self.change)
+        reach = max(2, round(NEIGHBOUR_SECONDS / step))
+        around = sliding_window_view(np.pad(change, reach), 2 * reach + 1)
+        cuts = []
+        for at in np.flatnonzero(change > CUT_CHANGE):
+            # Another cut may lie near it, and most frames of slow footage are repeats.
+            usual = [
+                np.median(some)
+                for side in np.delete(around[at], reach).reshape(2, -1)
+                if len(some := side[side > STILL])
+            ]
+            if change[at] > CUT_RATIO * np.mean(usual or [0]):
+                cuts.append(int(at))
+        for start, end in pairwise([0, *cuts, len(change)]):
+            yield from ((start + first, start + last) for first, last in runs(~self.is_blend[start:end]))
+
+
+def pieces(shot: Span, shortest: int, longest: int) -> list[Span]:
+    """Of equal length; or where that would leave them too short, the longest that fit, and not the rest."""
+    start, length = shot[0], shot[1] - shot[0]
+    count = -(-length // longest)
+    if length // count < shortest:
+        count, length = count - 1, (count - 1) * longest
+    return list(pairwise(start + length * part // max(count, 1) for part in range(count + 1)))
+
+
+def _neighbours(frames: Series) -> tuple[list[Series], list[Series]]:
+    return [frames[:1], frames[:-1]], [frames[1:], frames[-1:]]
+
+
+def _change(first: Series, second: Series) -> Series:
+    """Each of 16 blocks is compared with the likest place near it, at half the size."""
+    first, second = _halved(first), _halved(second)
+    side, padded = SIDE // 2, np.pad(first, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
+    moved = (padded[:, down : down + side, across : across + side] for down in range(3) for across in range(3))
+    blocks = (
+        np.kron(np.eye(4), np.ones((4, 1))).astype(np.float32),
+        np.kron(np.eye(4), np.ones((12, 1))).astype(np.float32),
+    )
+    errors = [blocks[0].T @ np.abs(each - second).reshape(-1, side, 3 * side) @ blocks[1] for each in moved]
+    change: Series = np.min(errors, 0).mean((1, 2)) / 48
+    return change
+
+
+def _halved(frames: Series) -> Series:
+    return (frames[:, ::2, ::2] + frames[:, 1::2, ::2] + frames[:, ::2, 1::2] + frames[:, 1::2, 1::2]) / 4
+
+
+def _blends(thumbnails: Series, step: float) -> Series:
+    """A frame of a fade or a dissolve is a mix of an earlier frame and a later one, which are unlike each other."""
+    frames, is_blend = _halved(thumbnails).reshape(len(thumbnails), -1), np.zeros(len(thumbnails), bool)
+    shapes = frames - frames.mean(1, keepdims=True)
+    size = frames.shape[1]
+    for reach in {max(1, round(seconds / step)) for seconds in BLEND_SECONDS}:
+        if len(frames) <= 2 * reach:
+            continue
+        first, last = slice(None, -2 * reach), slice(2 * reach, None)
+        whole, part = frames[last] - frames[first], frames[reach:-reach] - frames[first]
+        length = _dot(whole, whole).clip(1e-3)
+        share = _dot(part, whole) / length
+        error = np.sqrt((_dot(part, part) / length - share**2).clip(0))
+        contrasts = np.maximum(_dot(shapes[first], shapes[first]), _dot(shapes[last], shapes[last]))
+        likeness = _dot(shapes[first], shapes[last]) / contrasts.clip(size * FLAT**2)
+        is_mix = (length > size * BLEND_CHANGE**2) & (error < BLEND_ERROR) & (likeness < BLEND_LIKENESS)
+        for start in np.flatnonzero(is_mix & (np.abs(share - 0.5) < 0.25)):
+            shares = (frames[start : start + 2 * reach + 1] - frames[start]) @ whole[start] / length[start]
+            is_blend[start : start + 2 * reach + 1] |= np.abs(shares - 0.5) < 0.48
+    return is_blend
+
+
+def _dot(first: Series, second: Series) -> Series:
+    products: Series = np.einsum("ij,ij->i", first, second)
+    return products

@@ -1,0 +1,133 @@
+"""`pipeline export` of a folder of captions: a training set."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from videoprose.common.errors import UsageError, UserError
+from videoprose.common.files import digest, encoded, replacing_file
+from videoprose.pipeline.dataset.clips import Shape
+from videoprose.pipeline.dataset.cutter import WORK, cutting
+from videoprose.pipeline.dataset.selection import Example, measured, select
+from videoprose.pipeline.dataset.shards import PACKERS, Row, arrow, sharded
+from videoprose.pipeline.engine.journal import Journal
+from videoprose.pipeline.outputs.facts import MEASURES
+from videoprose.pipeline.outputs.own_files import OwnFiles
+from videoprose.pipeline.search.library import Library
+from videoprose.pipeline.settings.common import CommonSettings
+
+FILES, METADATA = "files", "metadata.jsonl"
+LONGEST_TRIGGER = 200
+# `datasets` takes these for a clip's own file, or `pipeline run` for its times or its split.
+TAKEN_NAMES = ("video", "id", "file", "split", "subset", "start", "end", "from", "to", "text", "language")
+
+
+@dataclass(frozen=True)
+class Wishes:
+    format: str = FILES
+    where: Sequence[str] = ()
+    keeps: Collection[str] = ()
+    shape: Shape = field(default_factory=Shape)
+    trigger: str = ""
+
+
+class Exported(NamedTuple):
+    clips: int
+    left_out: Counter[str]
+    trouble: str
+
+    def __str__(self) -> str:
+        reasons = ", ".join(f"{count} {reason}" for reason, count in self.left_out.most_common())
+        return f"{self.clips} clips; left out: {reasons or 'none'}."
+
+
+def export(library: Library, out: Path, wishes: Wishes, config: CommonSettings) -> Exported:
+    if len(wishes.trigger) > LONGEST_TRIGGER:
+        raise UsageError(f"--trigger may have at most {LONGEST_TRIGGER} characters.")
+    if wishes.format == "parquet":
+        arrow()
+    if not library.folder.is_read_only:
+        library.folder.write()  # which takes in every edit
+    catalog = library.folder.catalog
+    where = dict(zip(wishes.where, catalog.conditions(wishes.where, MEASURES), strict=True))
+    with cutting(library, out, "export", config) as cutter:
+        videos = cutter.videos(captions := [each for each in catalog.captions() if each.timed_sentences])
+        examples, left_out = select(list(measured(captions, videos, cutter)), videos, where, wishes.keeps)
+        inside = "" if wishes.format == FILES else f"{WORK}/clips/"
+        by_file = {f"{inside}{each.clip.name}.mp4": each for each in examples}
+        step = cutter.cut({name: each.clip for name, each in by_file.items()}, wishes.shape)
+        if not (made := step.results()):
+            result = Exported(0, left_out, cutter.trouble())
+            raise UserError(
+                f"{out} stays as it was, since it would have {result} {result.trouble}".strip()
+                + " Loosen --where, or see --keep." * bool(left_out)
+            )
+        rows, kinds = _uniform([_row(by_file[name], record["frames"], wishes.trigger) for name, record in made.items()])
+        if wishes.format == FILES:
+            texts, shards = _beside_clips(rows), {}
+        else:
+            suffix, pack = PACKERS[wishes.format]
+            texts, shards = (
+                {"README.md": _card([f"*.{suffix}"])},
+                sharded(rows, sum(each["bytes"] for each in made.values()), suffix),
+            )
+            for name, some in shards.items():
+                record = {"made from": digest([[row, made[inside + row["file_name"]]] for row in some])}
+                path, held = out / name, step.journal.records.get(name)
+                if not (path.exists() and held == record | {"bytes": path.stat().st_size}):
+                    with replacing_file(path) as file:
+                        pack(file, some, out / inside, kinds)
+                    step.journal.add({name: record | {"bytes": path.stat().st_size}})
+        OwnFiles(cutter.work / "texts.jsonl").write(
+            {out / name: text for name, text in texts.items()}, removes_others=True
+        )
+        _remove_others(step.journal, out, {*made, *shards})
+        return Exported(len(rows), left_out, cutter.trouble())
+
+
+def _row(example: Example, frames: int, trigger: str) -> Row:
+    clip, text = example.clip, ", ".join(filter(None, [trigger.strip(" ,"), example.sentence.text]))
+    row = {"file_name": f"{clip.name}.mp4", "caption": text, "provenance": example.provenance}
+    own: Row = row | {"source": clip.video.id, "source_start": clip.start, "source_end": clip.end, "frames": frames}
+    taken = {*own, *TAKEN_NAMES}
+    return own | {f"your {name}" if name.lower() in taken else name: fact for name, fact in example.facts.items()}
+
+
+def _uniform(rows: Sequence[Row]) -> tuple[list[Row], dict[str, type]]:
+    """With every column in every row, and one type in each column."""
+    kinds: dict[str, type] = {}
+    for name, kind in ((name, type(value)) for row in rows for name, value in row.items()):
+        kinds[name] = max(kinds.get(name, kind), kind, key=[int, float, str].index)
+
+    def cell(value: object, kind: type) -> object:
+        return None if value is None else encoded(str(value)).decode() if kind is str else kind(value)
+
+    return [{name: cell(row.get(name), kind) for name, kind in kinds.items()} for row in rows], kinds
+
+
+def _beside_clips(rows: Sequence[Row]) -> dict[str, str]:
+    return {
+        **{row["file_name"].removesuffix("mp4") + "txt": f"{row['caption']}\n" for row in rows},
+        METADATA: "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows),
+        "README.md": _card(["*.mp4", METADATA]),
+        "pipeline.yaml": f"videos: .\nannotations: {METADATA}\n",
+    }
+
+
+def _card(patterns: Sequence[str]) -> str:
+    """Without it, `datasets` would take the clips' texts for the data, and a name with "test" for a split."""
+    header = yaml.safe_dump({"configs": [{"config_name": "default", "data_files": list(patterns)}]})
+    return f"---\n{header}---\n\nVideo clips with captions. Each row's `provenance` says who wrote its caption.\n"
+
+
+def _remove_others(journal: Journal, out: Path, wanted: Collection[str]) -> None:
+    gone: Mapping[str, Row] = {name: {} for name, record in journal.records.items() if record and name not in wanted}
+    for name in gone:
+        if (out / name).resolve().is_relative_to(out.resolve()):
+            (out / name).unlink(missing_ok=True)
+    journal.add(gone)

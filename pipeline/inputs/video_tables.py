@@ -1,0 +1,99 @@
+"""The user's files for `caption`: questions, its context, or the spans to describe."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from videoprose.common.errors import UserError, examples
+from videoprose.models.pretrained.briefing import MOST_TOLD
+from videoprose.pipeline.inputs.columns import OTHER_NAME, plain_name
+from videoprose.pipeline.inputs.documents import Reading, read_document
+from videoprose.pipeline.inputs.id_index import IdIndex
+from videoprose.pipeline.inputs.records import seconds_in
+from videoprose.pipeline.inputs.tables import Table, find_table, unguard
+from videoprose.pipeline.inputs.video import Video
+
+log = logging.getLogger(__name__)
+
+SCENE_LIST = {"start": "Start Time (seconds)", "end": "End Time (seconds)"}  # PySceneDetect's
+MOST_SPANS = 100_000  # of a video
+MOST_QUESTION_BYTES = 100_000
+
+Span = tuple[float, float]
+
+
+def read_lines(path: Path) -> list[str]:
+    """Of a file of questions, without its comments, a title above them, and a spreadsheet's quotes."""
+    if path.is_file() and path.stat().st_size > MOST_QUESTION_BYTES:
+        raise UserError(f"{path} is larger than the limit of 100 KB for questions. Check the path.")
+    lines = [line.strip(" \t\r,;") for line in read_document(path).text.split("\n") if not line.startswith("#")]
+    lines = [line[1:-1].replace('""', '"') if line[0] == line[-1] == '"' else line for line in lines if line]
+    has_title = lines[1:] and "?" not in lines[0] and all("?" in line for line in lines[1:])
+    return lines[bool(has_title) :]
+
+
+def read_contexts(path: Path, reading: Reading) -> dict[str, str]:
+    """By the table's names for the videos."""
+    table = find_table(read_document(path, reading).text, str(path), ["video"], {})
+    if table is None or len(table.header) < 2:
+        raise UserError(f"{path} needs a column named video, and others such as title or place. Add that header.")
+    naming, contexts = {table.columns["video"], table.columns.get(OTHER_NAME)}, dict[str, str]()
+    for line, _, cells in table.split():
+        cells = [" ".join(unguard(each).split()) for each in cells]
+        headings = [*map(str.strip, table.header), *[""] * len(cells)]
+        facts = [(headings[at], cell) for at, cell in enumerate(cells) if cell and at not in naming]
+        if facts and (name := next(iter(cells[table.columns["video"] :]), "")):
+            said = (cell if plain_name(label) in ("", "context") else f"{label}: {cell}" for label, cell in facts)
+            contexts[name] = "; ".join(filter(None, [contexts.get(name), *said]))
+            if len(contexts[name]) > MOST_TOLD:
+                raise UserError(f"{path}, line {line}: a video's context may have at most {MOST_TOLD} characters.")
+    return contexts
+
+
+def read_spans(path: Path, reading: Reading) -> dict[str, list[Span]]:
+    """Likewise. A table that names no video is of the one that it is named after."""
+    spans = defaultdict(set)
+    for file in sorted(path.glob("*.[cC][sS][vV]")) if path.is_dir() else [path]:
+        text, own = read_document(file, reading).text, re.sub(r"(?i)-scenes$", "", file.stem)
+        table = find_table(text, str(file), [], SCENE_LIST) or find_table(text, str(file), ["start", "end"], {})
+        if table is None:
+            raise UserError(f"{file} needs the columns video, start and end, or PySceneDetect's. Add that header.")
+        for name, span in _spans_in(table):
+            spans[name or own].add(span)
+            if len(spans[name or own]) > MOST_SPANS:
+                raise UserError(f"{file} gives a video more than the limit of {MOST_SPANS:,} spans. Split it.")
+    return {name: sorted(some) for name, some in spans.items()}
+
+
+def matched(names: Iterable[str], videos: Iterable[Video]) -> dict[str, str]:
+    """The ids that a table's names stand for."""
+    index = IdIndex({each.id: each.file or each.id for each in videos})
+    return {name: video for name, video in index.match(names).items() if video}
+
+
+def check_matches(path: Path, ids: Mapping[str, str], videos: Sequence[Video], lacking: str) -> None:
+    """`lacking` is what becomes of a video that the table leaves out."""
+    if not ids:
+        raise UserError(
+            f"{path} names none of the videos, such as {examples(each.id for each in videos)}. "
+            "Give it a column named video, with their names; or pass --reset if it was for other videos."
+        )
+    named = set(ids.values())
+    if others := [each.id for each in videos if each.id not in named]:
+        log.warning("%s has no row for %d of the videos, which %s: %s", path, len(others), lacking, examples(others))
+
+
+def _spans_in(table: Table) -> Iterator[tuple[str, Span]]:
+    unit = plain_name(table.header[table.columns["start"]])
+    if unit.endswith("frame"):
+        raise UserError(f"{table.source} counts frames. Give the start and the end in seconds, or such as 1:05.5.")
+    for line, row in table.rows():
+        try:
+            start, end = (seconds_in(row[role]) / (1000 if unit.endswith("ms") else 1) for role in ("start", "end"))
+            if not 0 <= start < end:
+                raise ValueError(f"the span from {start:g} to {end:g} s is empty")
+        except ValueError as error:
+            raise UserError(f"{table.source}, line {line}: {error}. Write seconds, or such as 1:05.5.") from error
+        yield row.get("video", ""), (start, end)

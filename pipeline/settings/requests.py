@@ -1,0 +1,84 @@
+"""What may be asked of `caption` beyond its sentences, and the limits on that."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, model_validator
+
+from videoprose.common.settings import Settings
+from videoprose.models.pretrained.briefing import MOST_TOLD
+
+MOST_QUESTIONS, LONGEST_QUESTION = 50, 300
+LONGEST_SHOT = 600  # seconds
+
+
+def _questions(given: tuple[str, ...]) -> tuple[str, ...]:
+    """Each ends as a question does, which also keeps it apart from our own columns."""
+    lines = (" ".join(each.split()) for each in given)
+    questions = {each.casefold(): each for line in lines if (each := line and line + "?" * line[-1].isalnum())}
+    if len(questions) > MOST_QUESTIONS:
+        raise ValueError(f"the limit is {MOST_QUESTIONS} questions, with those that the folder has; --reset drops them")
+    if any(len(each) > LONGEST_QUESTION for each in questions.values()):
+        raise ValueError(f"a question may have at most {LONGEST_QUESTION} characters")
+    return tuple(questions.values())
+
+
+def checked_context(text: str | None) -> str | None:
+    if len(line := " ".join((text or "").split())) > MOST_TOLD:
+        raise ValueError(f"a video's context may have at most {MOST_TOLD} characters")
+    return line or None
+
+
+def _language(given: str | None) -> str | None:
+    """Its English name, by which a model is asked for it. English needs no asking."""
+    if given is None:
+        return None
+    from babel import Locale
+
+    names, wanted = Locale("en").languages, given.strip().casefold().replace("-", "_")
+    known = {form.casefold(): name for code, name in names.items() for form in (code, name)}
+    if (name := known.get(wanted) or known.get(wanted.partition("_")[0])) is None:
+        raise ValueError("it should be a language's code or English name, such as de or German")
+    return None if name.endswith("English") else str(name)
+
+
+Questions = Annotated[tuple[str, ...], AfterValidator(_questions)]
+Context = Annotated[str | None, AfterValidator(checked_context)]
+Language = Annotated[str | None, AfterValidator(_language)]
+
+
+class ScreenTextSettings(Settings):
+    read: bool = False
+    """Read the words that the frames show: slides, signs and titles. --read-text sets it."""
+    in_prompt: bool = True
+    """Tell a vision-language model those of each segment."""
+
+
+class ParagraphSettings(Settings):
+    drafted: bool | None = None
+    """Have the model write each paragraph, at one more request a video. null is true, except for SmolVLM."""
+
+
+class SegmentSettings(Settings):
+    shots: str | None = None
+    """Cut at every shot boundary, into clips of so many seconds, such as 3-10. --shots sets it."""
+    table: Path | None = None
+    """Your own spans: a table of video, start and end, or PySceneDetect's list or a folder of those. --segments."""
+
+    @model_validator(mode="after")
+    def _is_one_way(self) -> Self:
+        if self.shots and self.table:
+            raise ValueError("shots and a table are two ways to cut, so set only one")
+        if (self.shots and not 0 <= self.lengths[0] <= self.lengths[1] > 0) or self.lengths[1] > LONGEST_SHOT:
+            raise ValueError(f"shots should be MIN-MAX in seconds, such as 3-10, and at most {LONGEST_SHOT}")
+        return self
+
+    @property
+    def lengths(self) -> tuple[float, float]:
+        found = re.fullmatch(r"\s*(\d*\.?\d+)\s*s?\s*[-–:]\s*(\d*\.?\d+)\s*s?\s*", self.shots or "")
+        return (float(found[1]), float(found[2])) if found else (0, 0)
+
+    @property
+    def are_given(self) -> bool:
+        return bool(self.shots or self.table)
