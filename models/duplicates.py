@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 GRID, PARTS = 10, 4  # a signature is a grey picture of this side, for each part of the segment
-TABLES, BITS, NEIGHBOURS = 12, 14, 3
-MEAN_GAP, WORST_GAP = 3.0, 16.0  # levels, between copies
+TABLES, LINES, NEIGHBOURS = 20, 14, 3
+STRETCH = 28  # levels along a line, within which copies usually fall together
+MEAN_GAP, WORST_GAP, NOISE = 3.0, 16.0, 2.0  # levels, between copies
 AT_ONCE = 10_000
 
 
@@ -41,14 +42,14 @@ def groups(signatures: Iterable[str]) -> list[int]:
 
 
 def _close_pairs(rows: NDArray[np.uint8]) -> Iterable[tuple[int, int]]:
-    """Each table sorts them by the sides of some random planes and then along a line, and compares neighbours."""
+    """Each table sorts them by their stretches of some random lines, and then along one more, and compares neighbours."""
     random, found = np.random.default_rng(0), set[tuple[int, int]]()
     for _ in range(TABLES if len(rows) else 0):
-        planes = random.standard_normal((rows.shape[1], BITS + 1), np.float32)
-        planes -= planes.mean(0)  # blind to brightness
-        heights = np.concatenate([rows[at : at + AT_ONCE] @ planes for at in range(0, len(rows), AT_ONCE)])
-        buckets = (heights[:, :BITS] > 0) @ (1 << np.arange(BITS))
-        order = np.lexsort([heights[:, BITS], buckets])
+        lines = random.standard_normal((rows.shape[1], LINES + 1), np.float32) / rows.shape[1] ** 0.5
+        heights = np.concatenate([rows[at : at + AT_ONCE] @ lines for at in range(0, len(rows), AT_ONCE)])
+        stretches = np.floor(heights[:, :LINES] / STRETCH + random.random(LINES)).astype(np.int64)
+        buckets = stretches @ random.integers(1 << 50, size=LINES)
+        order = np.lexsort([heights[:, LINES], buckets])
         for gap in range(1, NEIGHBOURS + 1):
             pairs = np.sort([order[:-gap], order[gap:]], 0).T
             pairs = pairs[buckets[pairs[:, 0]] == buckets[pairs[:, 1]]]
@@ -58,6 +59,9 @@ def _close_pairs(rows: NDArray[np.uint8]) -> Iterable[tuple[int, int]]:
 
 
 def _are_copies(first: NDArray[np.uint8], second: NDArray[np.uint8]) -> NDArray[Any]:
-    gaps = np.maximum(first, second) - np.minimum(first, second)
-    close: NDArray[Any] = (gaps.mean(1) <= MEAN_GAP) & (gaps.max(1) <= WORST_GAP)
-    return close
+    """They must also change alike, or every stretch of one interview would be a copy of the first."""
+    parts = first.reshape(len(first), PARTS, GRID * GRID).astype(np.float32)
+    gaps = parts - second.reshape(parts.shape)
+    own, apart = (np.abs(each - each.mean(1, keepdims=True)).max((1, 2)) for each in (parts, gaps))
+    close: NDArray[Any] = (np.abs(gaps).mean((1, 2)) <= MEAN_GAP) & (np.abs(gaps).max((1, 2)) <= WORST_GAP)
+    return close & (apart <= NOISE + own / 2)

@@ -6,7 +6,7 @@ import numpy as np
 
 from videoprose.models.duplicates import GRID, signature
 from videoprose.models.shots import SIDE, Series, Span
-from videoprose.models.steadying import runs
+from videoprose.models.steadying import runs, shifted
 
 LUMA = np.array([0.3, 0.59, 0.11], np.float32)
 BLACK_LEVEL, BLACK_SHARE = 24, 0.98  # nearly all of a black frame is darker than this
@@ -27,7 +27,7 @@ class FrameMeasures(NamedTuple):
     @classmethod
     def of(cls, thumbnails: Series) -> "FrameMeasures":
         grey = thumbnails @ LUMA
-        before = np.concatenate([grey[:1], grey[:-1]])
+        before = shifted(grey, -1)
         change, shrink = np.abs(grey - before), shrinking(SIDE, GRID)
         is_black = (grey < BLACK_LEVEL).mean((1, 2)) >= BLACK_SHARE
         grid = (shrink @ grey @ shrink.T).round().astype(np.uint8)

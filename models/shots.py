@@ -5,53 +5,51 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from videoprose.models.steadying import runs
+from videoprose.models.steadying import runs, shifted
 
 Series = NDArray[Any]
 Span = tuple[int, int]  # in frames
 
 SIDE = 32  # of the square thumbnails
-STILL = 0.3  # levels by which a frame that is merely repeated differs, on average
+STILL = 0.5  # levels by which a frame that is merely repeated differs, on average
 FLAT = 4.0  # the contrast, in levels, of a frame that shows nothing
-NEIGHBOUR_SECONDS = 0.7
-CUT_CHANGE, CUT_RATIO = 6.0, 2.5  # levels; and times the change of the frames around it
+NEIGHBOUR_SECONDS = 1
+# Chosen on a long video of MSR-VTT's validation clips. A missed cut spoils a clip, and a false one only shortens it.
+CUT_UNLIKENESS = 0.39  # beyond half that of the frames around it
+JUMP_CHANGE, JUMP_RATIO = 6.0, 5.0  # a cut inside a calm scene: levels, and times the change of those frames
 BLEND_SECONDS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.2)  # on either side of a frame
 BLEND_CHANGE, BLEND_ERROR, BLEND_LIKENESS = 10.0, 0.2, 0.75
 
 
 class Transitions(NamedTuple):
     change: Series  # from the frame before, beyond what a small movement explains
+    unlikeness: Series  # the same against their contrast, and by how little their shapes agree
     is_flash: Series  # the frame after it is like the one before
     is_blend: Series
 
     @classmethod
     def of(cls, thumbnails: Series, step: float) -> "Transitions":
         """Of frames [count, SIDE, SIDE, 3] that are `step` seconds apart."""
-        before, after = (np.concatenate(each) for each in _neighbours(thumbnails))
-        change = _change(before, thumbnails)
-        sudden, is_flash = np.flatnonzero(change > CUT_CHANGE), np.zeros(len(change), bool)
+        frames = _halved(thumbnails)
+        before, after = shifted(frames, -1), shifted(frames, 1)
+        change = _change(before, frames)
+        sudden, is_flash = np.flatnonzero(change > JUMP_CHANGE), np.zeros(len(change), bool)
         is_flash[sudden] = _change(before[sudden], after[sudden]) < change[sudden] / 3
-        return cls(change, is_flash, _blends(thumbnails, step))
+        return cls(change, _unlikeness(frames, change), is_flash, _blends(frames, step))
 
     def shots(self, step: float) -> Iterator[Span]:
         """The runs of frames that hold no transition."""
-        change = np.where(self.is_flash | np.roll(self.is_flash, 1), 0, self.change)
-        reach = max(2, round(NEIGHBOUR_SECONDS / step))
-        around = sliding_window_view(np.pad(change, reach), 2 * reach + 1)
-        cuts = []
-        for at in np.flatnonzero(change > CUT_CHANGE):
-            # Another cut may lie near it, and most frames of slow footage are repeats.
-            usual = [
-                np.median(some)
-                for side in np.delete(around[at], reach).reshape(2, -1)
-                if len(some := side[side > STILL])
-            ]
-            if change[at] > CUT_RATIO * np.mean(usual or [0]):
+        is_new = (self.change > STILL) & ~self.is_flash & ~np.roll(self.is_flash, 1)
+        reach, cuts = max(2, round(NEIGHBOUR_SECONDS / step)), []
+        for at in np.flatnonzero(is_new & ((self.change > JUMP_CHANGE) | (self.unlikeness > CUT_UNLIKENESS))):
+            sides = np.arange(max(0, at - reach), at), np.arange(at + 1, min(at + 1 + reach, len(is_new)))
+            moving = [side[is_new[side]] for side in sides]
+            is_cut = self.unlikeness[at] > CUT_UNLIKENESS + _usual(self.unlikeness, moving) / 2
+            if is_cut or self.change[at] > max(JUMP_CHANGE, JUMP_RATIO * _usual(self.change, moving)):
                 cuts.append(int(at))
-        for start, end in pairwise([0, *cuts, len(change)]):
+        for start, end in pairwise([0, *cuts, len(is_new)]):
             yield from ((start + first, start + last) for first, last in runs(~self.is_blend[start:end]))
 
 
@@ -64,13 +62,22 @@ def pieces(shot: Span, shortest: int, longest: int) -> list[Span]:
     return list(pairwise(start + length * part // max(count, 1) for part in range(count + 1)))
 
 
-def _neighbours(frames: Series) -> tuple[list[Series], list[Series]]:
-    return [frames[:1], frames[:-1]], [frames[1:], frames[-1:]]
+def _usual(series: Series, sides: list[Series]) -> float:
+    """By medians, and not of a lone frame, since another cut may lie near."""
+    return float(np.mean([np.median(series[side]) for side in sides if len(side) > 1] or [0]))
+
+
+def _unlikeness(frames: Series, change: Series) -> Series:
+    shapes = (frames - frames.mean((1, 2), keepdims=True)).reshape(len(frames), -1)
+    contrast = np.sqrt(_dot(shapes, shapes) / shapes.shape[1] + FLAT**2)
+    earlier = shifted(contrast, -1)
+    correlation = (_dot(shapes, shifted(shapes, -1)) / shapes.shape[1] + FLAT**2) / contrast / earlier
+    unlikeness: Series = np.sqrt(2 * change / (contrast + earlier) * (1 - correlation).clip(0))
+    return unlikeness
 
 
 def _change(first: Series, second: Series) -> Series:
-    """Each of 16 blocks is compared with the likest place near it, at half the size."""
-    first, second = _halved(first), _halved(second)
+    """Each of 16 blocks is compared with the likest place near it."""
     side, padded = SIDE // 2, np.pad(first, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
     moved = (padded[:, down : down + side, across : across + side] for down in range(3) for across in range(3))
     blocks = (
@@ -88,7 +95,7 @@ def _halved(frames: Series) -> Series:
 
 def _blends(thumbnails: Series, step: float) -> Series:
     """A frame of a fade or a dissolve is a mix of an earlier frame and a later one, which are unlike each other."""
-    frames, is_blend = _halved(thumbnails).reshape(len(thumbnails), -1), np.zeros(len(thumbnails), bool)
+    frames, is_blend = thumbnails.reshape(len(thumbnails), -1), np.zeros(len(thumbnails), bool)
     shapes = frames - frames.mean(1, keepdims=True)
     size = frames.shape[1]
     for reach in {max(1, round(seconds / step)) for seconds in BLEND_SECONDS}:

@@ -76,7 +76,10 @@ class Features(Stage):
     def inputs(self) -> dict[str, Any]:
         videos = [[video.id, video.fingerprint] for video in self._raw_videos.videos]
         speech = {"the speech settings": self._transcriber} if self._transcriber else {}
-        asked: dict[str, Any] = {"segments.shots": self.config.segments.shots, "screen_text.read": self.config.screen_text.read}
+        asked: dict[str, Any] = {
+            "segments.shots": self.config.segments.shots,
+            "screen_text.read": self.config.screen_text.read,
+        }
         asked |= {"the spans": self._spans and digest(self._spans)}
         made = self.recipe_inputs() | self.family.feature_inputs() | speech
         return made | {name: value for name, value in asked.items() if value} | {"the videos": digest(videos)}

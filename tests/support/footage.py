@@ -1,0 +1,54 @@
+"""Edited footage whose every frame is known: textured scenes, a moving camera, cuts, dissolves and fades."""
+
+from fractions import Fraction
+
+import av
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+RATE, SIZE = 25, (160, 120)
+BLACK = np.zeros((SIZE[1], SIZE[0], 3), np.uint8)
+
+
+def scene(seed, count, pan=0.0, tilt=0.0, zoom=0.0, ball=True):
+    """The camera's movements are pixels a frame. A ball crosses the middle."""
+    blobs = np.random.default_rng(seed).integers(30, 256, (24, 32, 3), np.uint8)
+    world, frames = Image.fromarray(blobs).resize((640, 480), Image.Resampling.BICUBIC), []
+    for at in range(count):
+        left, top, inset = 40 + pan * at, 40 + tilt * at, zoom * at
+        frame = world.resize(SIZE, box=(left + inset, top + 0.75 * inset, left + 160 - inset, top + 120 - 0.75 * inset))
+        if ball:
+            ImageDraw.Draw(frame).circle((10 + 2 * at % 140, 60), 8, "white", "black", 3)
+        frames.append(np.array(frame))
+    return frames
+
+
+def dissolve(first, second, count=20):
+    return [(first * (1 - share) + second * share).astype(np.uint8) for share in np.linspace(0, 1, count + 2)[1:-1]]
+
+
+def slide(title, *points, clock=""):
+    draw = ImageDraw.Draw(image := Image.new("RGB", (640, 360), "white"))
+    draw.text((40, 25 if points else 150), title, "navy", ImageFont.load_default(36))
+    for number, point in enumerate(points):
+        draw.text((60, 110 + 50 * number), point, "black", ImageFont.load_default(22))
+    draw.text((540, 335), clock, "black", ImageFont.load_default(18))
+    return np.array(image)
+
+
+def write(path, frames, rate=RATE, size=None, quality=16):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", rate, {"crf": str(quality), "preset": "veryfast", "threads": "1"})
+        stream.width, stream.height = size or frames[0].shape[1::-1]
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+            frame.pts, frame.time_base = number, 1 / Fraction(rate)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def read(path):
+    with av.open(str(path)) as container:
+        return [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
