@@ -97,7 +97,7 @@ def _blends(thumbnails: Series, step: float) -> Series:
     """A frame of a fade or a dissolve is a mix of an earlier frame and a later one, which are unlike each other."""
     frames, is_blend = thumbnails.reshape(len(thumbnails), -1), np.zeros(len(thumbnails), bool)
     shapes = frames - frames.mean(1, keepdims=True)
-    size = frames.shape[1]
+    size, energies = frames.shape[1], _dot(shapes, shapes)
     for reach in {max(1, round(seconds / step)) for seconds in BLEND_SECONDS}:
         if len(frames) <= 2 * reach:
             continue
@@ -106,9 +106,16 @@ def _blends(thumbnails: Series, step: float) -> Series:
         length = _dot(whole, whole).clip(1e-3)
         share = _dot(part, whole) / length
         error = np.sqrt((_dot(part, part) / length - share**2).clip(0))
-        contrasts = np.maximum(_dot(shapes[first], shapes[first]), _dot(shapes[last], shapes[last]))
-        likeness = _dot(shapes[first], shapes[last]) / contrasts.clip(size * FLAT**2)
-        is_mix = (length > size * BLEND_CHANGE**2) & (error < BLEND_ERROR) & (likeness < BLEND_LIKENESS)
+        before, after, product = energies[first], energies[last], _dot(shapes[first], shapes[last])
+        likeness = product / np.maximum(before, after).clip(size * FLAT**2)
+        # A mix has less contrast than its parts, by so much. A slow pan, which looks like a mix too, loses none.
+        dip, lost = (
+            share * (1 - share) * (before + after - 2 * product),
+            before + share * (after - before) - energies[reach:-reach],
+        )
+        is_mix = (
+            (length > size * BLEND_CHANGE**2) & (error < BLEND_ERROR) & (likeness < BLEND_LIKENESS) & (lost > 0.7 * dip)
+        )
         for start in np.flatnonzero(is_mix & (np.abs(share - 0.5) < 0.25)):
             shares = (frames[start : start + 2 * reach + 1] - frames[start]) @ whole[start] / length[start]
             is_blend[start : start + 2 * reach + 1] |= np.abs(shares - 0.5) < 0.48

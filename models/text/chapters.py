@@ -15,6 +15,7 @@ LONG_SECONDS = 600  # a shorter video needs none
 # An hour then comes to about 180 words, which is a minute's reading.
 MINUTES_PER_CHAPTER, FEWEST, MOST = 4, 3, 12
 TITLE_CHARACTERS, SUMMARY_WORDS = 60, 60
+TURN_PRICE = 1.5  # in cohesion. To part sentences that have nothing in common gains 1
 SHORTEST_SECONDS = 10  # video sites take no shorter chapter
 MOST_TITLE_CARDS = 30  # an hour. More are a style, and no structure
 MOST_PLACES, MOST_WORDS = 240, 2000  # that are weighed
@@ -85,7 +86,9 @@ def _turns(span: tuple[float, float], sentences: Sequence[Cue], cues: Sequence[C
         stems[max(0, bisect_right(places, (start + end) / 2) - 1)] |= content_stems(text)
     uses = Counter(stem for each in stems for stem in sorted(each)).most_common(MOST_WORDS)
     rows = np.array([[np.log(len(places) / count) * (stem in each) for stem, count in uses] for each in stems])
-    return [places[edge] for edge in Scenes(rows.astype(np.float32)).edges(count)[1:-1]]
+    scenes = Scenes(rows.astype(np.float32))
+    (natural,) = scenes.natural_counts((TURN_PRICE,), count)
+    return [places[edge] for edge in scenes.edges(max(natural, count // 2, FEWEST))[1:-1]]
 
 
 def _within(cues: Sequence[Cue], start: float, end: float) -> list[str]:

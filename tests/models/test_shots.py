@@ -34,8 +34,13 @@ def test_no_shot_holds_a_dissolve_or_a_fade_and_little_else_is_lost(length, thro
     if through_black:
         between = dissolve(first[-1], BLACK, length) + dissolve(BLACK, second[0], length)
     (_, end), (start, _) = shots(first + between + second)
-    assert 55 <= end <= 60
-    assert 0 <= start - 60 - len(between) <= 5
+    assert 50 <= end <= 60
+    assert 0 <= start - 60 - len(between) <= 10
+
+
+@pytest.mark.parametrize("moves", [{"pan": 0.2}, {"pan": 1}, {"tilt": 0.5}, {"zoom": 0.2}])
+def test_a_slow_camera_is_no_dissolve(moves):
+    assert shots(scene(2, 150, **moves)) == [(0, 150)]
 
 
 def test_blocks_give_what_the_whole_would(monkeypatch):

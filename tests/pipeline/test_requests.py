@@ -138,7 +138,7 @@ def test_the_local_model_answers_and_is_refused_a_language_that_it_lacks(fresh):
 )
 def test_context_and_language_reach_the_model(fresh, server, table):
     (fresh / "about.csv").write_text(table)
-    result = fresh.pipeline(*CAPTION, *TWO, *server.flags, "--context", "about.csv", "--language", "de-AT")
+    result = fresh.pipeline(*CAPTION, *TWO, *server.flags, "--context", "about.csv", "--language", "DE")
     assert (result.status, "no row for 1 of the videos" in result.err) == (0, True)
     told, plain = sorted(prompts(server))
     assert (told, plain.splitlines()[-1]) == (
@@ -192,7 +192,7 @@ def test_a_served_model_drafts_the_paragraph_and_a_correction_rewrites_it(fresh,
     assert paragraph in folder.read("report.html")
     folder.edit("captions.csv", "A cat is", "A fox is")
     assert fresh.pipeline(*command).out == "two: A dog is running. Then a fox is sleeping.\n"
-    assert (len(server.requests), "cat" in folder.read("report.html").partition("<article")[2]) == (3, False)
+    assert (len(server.requests), " cat " in folder.read("report.html")) == (3, False)
 
 
 def test_a_long_video_gets_chapters_that_follow_corrections_and_an_edited_file_stays(tmp_path):
