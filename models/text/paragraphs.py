@@ -12,7 +12,7 @@ from typing import NamedTuple
 from videoprose.models.text.clauses import shorter_forms
 from videoprose.models.text.prose import content_stems, wording
 
-LINKS, LINKS_AFTER_A_PAUSE, LAST_LINK = ("Then", "Next,", "After that,"), ("Later,", "After a while,"), "Finally,"
+LINKS, AFTER_A_PAUSE = ("Then", "Next,"), "Later,"
 PAUSE_SECONDS = 1.5
 COUNTS = "two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 PRONOUNS = {"man": "he", "boy": "he", "woman": "she", "girl": "she"}
@@ -24,8 +24,7 @@ _OPENING = re.compile(
 )
 _CLAUSE = re.compile(r"(?P<subject>[^,]+?) (?P<verb>is|are) (?P<doing>\w+ing\b.*)")
 _HEAD = re.compile(r"an? ((?:(?!and )[\w-]+ )*?[\w-]+)(?= (?:in|with|wearing|on|at) |$)")
-_NOUN_PHRASE = re.compile(r"an? (?:[\w-]+ ){1,3}?(?:in|with|on|at|of|and) ")
-_MAY_BE_A_VERB = re.compile(r"\b(?:\w*[^s\W]s|are|were|have|had|can|\w+ed)\b")
+_JOINT = re.compile(r",? (?:and|with|showing|to) (?=an? |the |\")")
 
 Phrase = tuple[str, ...]
 
@@ -49,7 +48,7 @@ def built_paragraph(events: Sequence[Event]) -> str:
         if not (count := counts.pop(tuple(wording(event.text)), 0)):
             before = ""
             continue
-        options = _options(event, before, count, _links(event, len(told), is_last=not counts))
+        options = _options(event, before, count, _links(event, len(told)))
         best, repeats = _freshest(options, words[-3:], phrases)
         if repeats and not event.is_fixed and content_stems(event.text) <= stems:
             before = ""
@@ -66,12 +65,13 @@ def counted_paragraph(sentences: Sequence[str]) -> str:
     return " ".join(text if count == 1 else f"{text} (×{count})" for text, count in Counter(sentences).items())
 
 
-def _links(event: Event, place: int, is_last: bool) -> Sequence[str]:
+def _links(event: Event, place: int) -> Sequence[str]:
+    """The best first. One before every sentence would read as a drill, and cost 12% of CIDEr on validation."""
     if not place:
         return [""]
-    usual = LINKS_AFTER_A_PAUSE + LINKS if event.after_pause else LINKS
-    turn = (place - 1) % len(usual)
-    return [*[LAST_LINK] * (is_last and place > 1), *usual[turn:], *usual[:turn]]
+    turn = place // 2 % len(LINKS)
+    usual = [*[AFTER_A_PAUSE] * (event.after_pause and place % 4 == 1), *LINKS[turn:], *LINKS[:turn]]
+    return [*usual, ""] if place % 2 else ["", *usual]
 
 
 def _options(event: Event, before: str, count: int, links: Sequence[str]) -> Iterator[str]:
@@ -81,20 +81,19 @@ def _options(event: Event, before: str, count: int, links: Sequence[str]) -> Ite
     if not (_OPENING.match(event.text) and event.text.endswith(".")) or re.search(r"\n|[.!?] ", event.text):
         yield f"{event.text.removesuffix('.')}{times}." if times else event.text
         return
-    forms = [_clause(event.text)] if event.is_fixed else _forms(event, before, is_first=links == [""])
+    forms = [_clause(event.text)] if event.is_fixed else _forms(event, before)
     for form, link in product(forms, links):
         text = f"{link} {form}{times}.".lstrip()
         yield text[0].upper() + text[1:]
 
 
-def _forms(event: Event, before: str, is_first: bool) -> Iterator[str]:
+def _forms(event: Event, before: str) -> Iterator[str]:
     """Ways to say it, and then to say less of it."""
     earlier = _CLAUSE.fullmatch(_clause(before))
-    for sentence in (event.text, *(shorter for shorter, _ in shorter_forms(event.text))):
+    for sentence in (event.text, *_shorter(event.text)):
         for text in dict.fromkeys([plain := _clause(sentence), _in_other_words(plain)]):
             if (clause := _CLAUSE.fullmatch(text)) is None:
-                is_fragment = _NOUN_PHRASE.match(text) and not _MAY_BE_A_VERB.search(text) and not is_first
-                yield from [f"there is {text}"] * bool(is_fragment) + [text]
+                yield text
                 continue
             subject, verb, doing = clause.groups()
             if earlier and event.follows_on and subject == earlier["subject"] and (same := _the_same(subject, verb)):
@@ -105,6 +104,16 @@ def _forms(event: Event, before: str, is_first: bool) -> Iterator[str]:
             if not subject.startswith(("the ", "he", "she", "they", "it", "there")):
                 yield f"there {verb} {subject} {doing}"
                 yield f"we see {subject} {doing}"
+
+
+def _shorter(sentence: str) -> Iterator[str]:
+    yield from (shorter for shorter, _ in shorter_forms(sentence))
+    clause = _CLAUSE.fullmatch(_clause(sentence))
+    if clause and clause["verb"] == "is" and (head := _HEAD.match(clause["subject"])):
+        yield f"{head[0]} is {clause['doing']}."
+    for joint in reversed(list(_JOINT.finditer(sentence, clause.start("doing") if clause else 0))):
+        if len((kept := sentence[: joint.start()]).split()) > 2 and not kept.count('"') % 2:
+            yield f"{kept}."
 
 
 def _the_same(subject: str, verb: str) -> str | None:
@@ -121,10 +130,11 @@ def _in_other_words(text: str) -> str:
 
 
 def _freshest(options: Iterable[str], last_words: Sequence[str], said: set[Phrase]) -> tuple[str, int]:
-    """With how many of its phrases have been said."""
+    """With how many of its phrases have been said, before or in it."""
     tried = []
     for text in options:
-        tried.append((text, repeats := len(said & _phrases([*last_words, *_words(text)]))))
+        words = [*last_words, *_words(text)]
+        tried.append((text, repeats := max(0, len(words) - 3) - len(_phrases(words) - said)))
         if not repeats:
             break
     return min(tried, key=lambda pair: pair[1])

@@ -22,7 +22,7 @@ def told(*events):
 def test_repeats_are_counted_and_order_shows():
     assert told(*[POURS] * 7) == "A hand is taking a bottle, seven times."
     assert told(SITS, Event(POURS, after_pause=True), SITS, "A dog in a garden.") == (
-        "A man is sitting on a chair, twice. Later, a hand is taking a bottle. Finally, there is a dog in a garden."
+        "A man is sitting on a chair, twice. Later, a hand is taking a bottle. A dog in a garden."
     )
     assert counted_paragraph(["Ein Hund rennt."] * 2 + ["Es regnet."]) == "Ein Hund rennt. (×2) Es regnet."
 
@@ -34,13 +34,21 @@ def test_repeats_are_counted_and_order_shows():
         ([SITS, STANDS], "Then a man is standing up."),
         (["A woman is sitting.", Event(STANDS, follows_on=True)], "Then a man is standing up."),
         (["A man in a hat is sitting.", Event(STANDS, follows_on=True)], "Then a man is standing up."),
-        ([SITS, POURS, SITS, Event("A hand is waving.", follows_on=True)], "Finally, a hand is waving."),
+        ([SITS, POURS, SITS, Event("A hand is waving.", follows_on=True)], "bottle. A hand is waving."),
         (["A dog is running.", Event("A dog is jumping.", follows_on=True)], "Then the dog is jumping."),
         (["Two men are running.", Event("Two men are jumping.", follows_on=True)], "Then they are jumping."),
     ],
 )
 def test_a_subject_becomes_a_pronoun_only_inside_one_shot_and_if_it_is_the_same(events, ending):
     assert told(*events).endswith(ending)
+
+
+def test_a_sentence_that_would_repeat_four_words_says_less():
+    assert told(
+        "A screen showing a map of a screen showing a map.",
+        "A man and a woman in a room.",
+        "A woman in a hat is singing.",
+    ) == ("A screen showing a map of a screen. Then a man and a woman in a room. A woman is singing.")
 
 
 def test_names_and_a_persons_words_stay_whole():
@@ -56,7 +64,7 @@ PLACES = ("", " in a room", " in front of a wall", " on a beach")
 def test_a_paragraph_adds_only_small_words_and_repeats_no_four(parts):
     events = [Event(f"{subject} {doing}{place}.", follows) for subject, doing, place, follows in parts]
     words, given_words = words_of(told(*events)), words_of(" ".join(each.text for each in events))
-    small = "then next after that finally he she they there we see does do the same before twice three four times"
+    small = "then next he she they there we see does do the same before twice three four times"
     assert set(words) <= {*given_words, *small.split()}
     assert len(grams := ngrams(words, 4)) == len(set(grams))
     assert all(subject.split()[1] in words for subject, *_ in parts)
