@@ -19,7 +19,7 @@ class Briefing(NamedTuple):
 
     @property
     def key(self) -> list[str]:
-        """What it adds to a segment's key, which for speech alone is as it always was."""
+        """What it adds to a segment's key. Stored answers are filed under the speech alone, if it has no more."""
         return list(self) if any(self[1:]) else list(filter(None, self))
 
 

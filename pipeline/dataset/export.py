@@ -10,11 +10,11 @@ from typing import NamedTuple
 import yaml
 
 from videoprose.common.errors import UsageError, UserError
-from videoprose.common.files import digest, encoded, replacing_file
+from videoprose.common.files import encoded
 from videoprose.pipeline.dataset.clips import Shape
 from videoprose.pipeline.dataset.cutter import WORK, cutting
 from videoprose.pipeline.dataset.selection import Example, measured, select
-from videoprose.pipeline.dataset.shards import PACKERS, Row, arrow, sharded
+from videoprose.pipeline.dataset.shards import Row, arrow, write_shards
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.outputs.facts import MEASURES
 from videoprose.pipeline.outputs.own_files import OwnFiles
@@ -62,30 +62,13 @@ def export(library: Library, out: Path, wishes: Wishes, config: CommonSettings) 
         by_file = {f"{inside}{each.clip.name}.mp4": each for each in examples}
         step = cutter.cut({name: each.clip for name, each in by_file.items()}, wishes.shape)
         if not (made := step.results()):
-            result = Exported(0, left_out, cutter.trouble())
-            raise UserError(
-                f"{out} stays as it was, since it would have {result} {result.trouble}".strip()
-                + " Loosen --where, or see --keep." * bool(left_out)
-            )
+            why = cutter.trouble() or "Loosen --where, or see --keep."
+            raise UserError(f"{out} stays as it was, since it would have {Exported(0, left_out, '')} {why}")
         rows, kinds = _uniform([_row(by_file[name], record["frames"], wishes.trigger) for name, record in made.items()])
-        if wishes.format == FILES:
-            texts, shards = _beside_clips(rows), {}
-        else:
-            suffix, pack = PACKERS[wishes.format]
-            texts, shards = (
-                {"README.md": _card([f"*.{suffix}"])},
-                sharded(rows, sum(each["bytes"] for each in made.values()), suffix),
-            )
-            for name, some in shards.items():
-                record = {"made from": digest([[row, made[inside + row["file_name"]]] for row in some])}
-                path, held = out / name, step.journal.records.get(name)
-                if not (path.exists() and held == record | {"bytes": path.stat().st_size}):
-                    with replacing_file(path) as file:
-                        pack(file, some, out / inside, kinds)
-                    step.journal.add({name: record | {"bytes": path.stat().st_size}})
-        OwnFiles(cutter.work / "texts.jsonl").write(
-            {out / name: text for name, text in texts.items()}, removes_others=True
-        )
+        shards = [] if wishes.format == FILES else write_shards(wishes.format, rows, kinds, step, out, inside)
+        texts = {"README.md": _card(["shard-*"])} if shards else _beside_clips(rows)
+        own = OwnFiles(cutter.work / "texts.jsonl")
+        own.write({out / name: text for name, text in texts.items()}, removes_others=True)
         _remove_others(step.journal, out, {*made, *shards})
         return Exported(len(rows), left_out, cutter.trouble())
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from videoprose.common.errors import missing_extra
-from videoprose.common.files import digest, encoded
+from videoprose.common.files import digest, encoded, replacing_file
+from videoprose.pipeline.dataset.clips import Clipping
 
 SHARD_BYTES = 500e6
 CLIPS_PER_ROW_GROUP = 20  # which a reader holds at once
@@ -18,12 +19,24 @@ Row = dict[str, Any]  # whose `file_name` is its clip's
 Packer = Callable[[BinaryIO, Sequence[Row], Path, Mapping[str, type]], None]
 
 
-def sharded(rows: Sequence[Row], total_bytes: int, suffix: str) -> dict[str, list[Row]]:
-    """By a hash of their names, which shuffles them, and leaves the other shards as they are when one clip changes."""
-    count, shards = 2 ** int(total_bytes / SHARD_BYTES).bit_length(), defaultdict(list)
+def write_shards(
+    kind: str, rows: Sequence[Row], kinds: Mapping[str, type], clips: Clipping, out: Path, inside: str
+) -> list[str]:
+    """Of the clips in `out / inside`, whose journal also notes the shards. Returns their names.
+
+    A hash of its name gives a clip its shard. That shuffles them, and leaves the other shards alone when one changes.
+    """
+    (suffix, pack), made = PACKERS[kind], clips.results()
+    count, shards = 2 ** int(sum(each["bytes"] for each in made.values()) / SHARD_BYTES).bit_length(), defaultdict(list)
     for row in sorted(rows, key=lambda row: digest(row["file_name"])):
         shards[f"shard-{int(digest(row['file_name']), 16) % count:05d}-of-{count:05d}.{suffix}"].append(row)
-    return shards
+    for name, some in shards.items():
+        record, path = {"made from": digest([[row, made[inside + row["file_name"]]] for row in some])}, out / name
+        if not (path.exists() and clips.journal.records.get(name) == record | {"bytes": path.stat().st_size}):
+            with replacing_file(path) as file:
+                pack(file, some, out / inside, kinds)
+            clips.journal.add({name: record | {"bytes": path.stat().st_size}})
+    return list(shards)
 
 
 def pack_tar(file: BinaryIO, rows: Sequence[Row], clips: Path, _: Mapping[str, type]) -> None:

@@ -168,7 +168,7 @@ _parser = lru_cache(1)(spacy_model.load)  # for the threads that wait on a serve
 
 def notes_on(caption: Caption, context: str) -> Notes | None:
     """None where there is nothing to draft."""
-    if caption.style != BUILT or len(caption.timed_sentences) > MOST_SENTENCES:
+    if caption.style != BUILT or len(caption.sentences) > MOST_SENTENCES or len(set(caption.sentences)) < 2:
         return None
     return Notes(
         [each[:3] for each in caption.timed_sentences],

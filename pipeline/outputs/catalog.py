@@ -150,7 +150,7 @@ class Catalog(JournalIndex):
         return replaced
 
     def correct(
-        self, base: Caption, edits: Iterable[Edit] = (), speech: tuple[Cue, ...] | None = None
+        self, base: Caption, edits: Iterable[Edit] = (), speech: tuple[Cue, ...] | None = None, paragraph: str = ""
     ) -> list[Conflict]:
         """Records what a person changed in the version `base`. It counts for that content, whatever its id is now."""
         with self.transaction():
@@ -159,7 +159,9 @@ class Catalog(JournalIndex):
             said = said or (replace(base, timed_sentences=before.said, start=before.clock) if before.said else base)
             after, conflicts = before.edited(said, base, edits)
             if speech not in (None, after.speech):
-                after = replace(after, speech=speech, revision=before.revision + 1)
+                after = replace(after, speech=speech, paragraph="", revision=before.revision + 1)
+            if paragraph not in ("", after.paragraph):
+                after = replace(after, paragraph=paragraph, revision=before.revision + 1)
             self.append(CORRECTIONS, {base.content: after.record()} if after != before else {})
         return conflicts
 

@@ -30,10 +30,12 @@ class Correction:
     revision: int = 0
     conflicts: tuple[Conflict, ...] = ()  # of which both sides stand among the sentences
     speech: tuple[Cue, ...] | None = None
+    paragraph: str = ""  # as a person wrote it, until the sentences are reworded again
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
         plain = {name: as_tuples(record[name]) for name in ("video", "clock", "revision", "conflicts", "speech")}
+        plain["paragraph"] = record.get("paragraph", "")
         return cls(**plain, said=sentences_from(record["said"]), sentences=sentences_from(record["sentences"]))
 
     @classmethod
@@ -46,17 +48,18 @@ class Correction:
 
     @property
     def is_undone(self) -> bool:
-        return self.sentences == self.said and self.speech is None
+        return self.sentences == self.said and self.speech is None and not self.paragraph
 
     def apply(self, caption: Caption) -> Caption:
         """A model's caption, as corrected."""
         sentences, speech = self._on(caption), caption.speech if self.speech is None else self.speech
         provenance = CHECKED * any(each.checked for each in sentences)
-        if [each[:4] for each in sentences] != [each[:4] for each in caption.timed_sentences]:
+        if [each[:4] for each in sentences] != [each[:4] for each in caption.timed_sentences] or self.paragraph:
             provenance = CORRECTED + f", revision {self.revision}" * (self.revision > 1)
         if provenance and not all(each.is_reviewed for each in sentences):
             provenance += f"; the rest by {caption.model}"
-        return replace(caption, timed_sentences=sentences, speech=speech, revision=self.revision, correction=provenance)
+        shown = replace(caption, timed_sentences=sentences, speech=speech, revision=self.revision)
+        return replace(shown, correction=provenance).drafted(self.paragraph)
 
     def edited(self, caption: Caption, base: Caption, edits: Iterable[Edit]) -> tuple[Self, list[Conflict]]:
         """Over a model's caption, with edits that were made to the version `base`."""
@@ -71,7 +74,8 @@ class Correction:
         texts = {each.text for each in sentences}
         standing = tuple(pair for pair in dict.fromkeys([*self.conflicts, *merge.conflicts]) if texts >= {*pair})
         now = caption.id, caption.timed_sentences, sentences, caption.start, self.revision + 1, standing
-        return type(self)(*now, self.speech), merge.conflicts
+        is_reworded = [each.text for each in sentences] != [each.text for each in before]
+        return type(self)(*now, self.speech, "" if is_reworded else self.paragraph), merge.conflicts
 
     def _on(self, caption: Caption) -> tuple[Sentence, ...]:
         """Another model's sentences show wherever no person has written, checked or removed one."""

@@ -29,6 +29,7 @@ class Change(NamedTuple):
     edits: Sequence[Edit] = ()
     speech: tuple[Cue, ...] | None = None
     draft: str = ""  # the key under which to keep `base` with these edits, for the file's next save
+    paragraph: str = ""
 
 
 class Intake:
@@ -48,8 +49,8 @@ class Intake:
             read_back.check_decimal_marks(rows)
             self.read_rows(rows, header)
         elif self._name == RESULTS:
-            for name, cues, speech in read_back.read_results(text):
-                self.read_cues(name, cues, speech)
+            for entry in read_back.read_results(text):
+                self.read_cues(*entry)
         elif self._name.startswith((CHAPTERS, SCREEN_TEXT)):
             raise ValueError("you have edited it, and it is not read back; move it away to get ours again")
         elif not self._name.endswith((".srt", ".vtt")):
@@ -60,14 +61,18 @@ class Intake:
             else:
                 self.read_cues(video, found)
 
-    def read_cues(self, video: str, cues: Sequence[Saved], speech: tuple[Cue, ...] | None = None) -> None:
+    def read_cues(
+        self, video: str, cues: Sequence[Saved], speech: tuple[Cue, ...] | None = None, paragraph: str = ""
+    ) -> None:
         versions = self._versions(video)
         key, edits = nearest(versions, cues, self._replaced(versions))
         base, latest = versions[key], next(iter(versions.values()))
         self._behind += [video] * (latest.revision > base.revision)
         is_new = all(speech != _rounded(each.speech) for each in versions.values())  # or it is an old copy's
         draft = digest([self._name, key, edits])
-        self._changes.append(Change(base, edits, speech if is_new else None, draft))
+        if paragraph and any(paragraph.split() == each.paragraph.split() for each in versions.values()):
+            paragraph = ""
+        self._changes.append(Change(base, edits, speech if is_new else None, draft, paragraph))
         self.held = draft if edits else key
 
     def read_rows(self, rows: Sequence[Row], header: Sequence[str] | None = None) -> None:
@@ -95,10 +100,10 @@ class Intake:
 
     def save(self) -> list[str]:
         """Returns the videos that it changed."""
-        changes = [each for each in self._changes if each.edits or each.speech is not None]
+        changes = [each for each in self._changes if each.edits or each.speech is not None or each.paragraph]
         with self._catalog.transaction():
-            for base, edits, speech, _ in changes:
-                for text, other in self._catalog.correct(base, edits, speech):
+            for base, edits, speech, _, paragraph in changes:
+                for text, other in self._catalog.correct(base, edits, speech, paragraph):
                     if not other:
                         log.warning(
                             "%s drops a sentence of %r that was corrected elsewhere, so it stays: %r",

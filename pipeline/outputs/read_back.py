@@ -142,8 +142,8 @@ def saved_row(row: Mapping[str, str]) -> Saved:
     return Saved(None if text is None or SPREADSHEET_ERROR.fullmatch(text) else text, start, end, checked, cells, key)
 
 
-def read_results(text: str) -> Iterator[tuple[str, list[Saved], tuple[Cue, ...] | None]]:
-    """Each video, its sentences and its speech."""
+def read_results(text: str) -> Iterator[tuple[str, list[Saved], tuple[Cue, ...] | None, str]]:
+    """Each video, its sentences, its speech and its paragraph."""
     try:
         document = json.loads(text)
         for video, sentences in document["results"].items():
@@ -153,7 +153,8 @@ def read_results(text: str) -> Iterator[tuple[str, list[Saved], tuple[Cue, ...] 
             ]
             cues = document.get("speech", {}).get(video)
             heard = [Saved(each["text"].strip(), *_span(each)) for each in cues or ()]
-            yield video, [each for each in said if each.text], None if cues is None else as_speech(heard)
+            paragraph = document.get("paragraphs", {}).get(video, "").strip()
+            yield video, [each for each in said if each.text], None if cues is None else as_speech(heard), paragraph
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON: {error}") from error
     except (KeyError, TypeError, AttributeError, OverflowError) as error:

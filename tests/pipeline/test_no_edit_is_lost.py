@@ -44,7 +44,7 @@ class People:
 
     def edited(self, name, text, rewrite):
         """One of the file's sentences gains a word, or is written anew."""
-        if not (sentences := list(re.finditer(r"(?:The|New) (\w+) [^.\"\n]*\.", text))):
+        if not (sentences := list(re.finditer(r"(?:The|New) (\w+) [^.\"\n]*\.", text.partition('"paragraphs"')[0]))):
             return text
         found, word = self.rng.choice(sentences), f"edit{next(self.numbers)}x"
         self.edits[word] = found[1]

@@ -195,6 +195,19 @@ def test_a_served_model_drafts_the_paragraph_and_a_correction_rewrites_it(fresh,
     assert (len(server.requests), " cat " in folder.read("report.html")) == (3, False)
 
 
+def test_a_paragraph_that_is_rewritten_in_the_json_holds_until_a_sentence_is_reworded(tmp_path):
+    (folder := Folder(tmp_path)).write(model_said := caption("a", ["A dog runs.", "A cat sleeps."], style=BUILT))
+    stale = folder.read("captions.json")
+    folder.edit("captions.json", "A dog runs. Then a cat sleeps.", "Rex runs while Tom sleeps.")
+    folder.write(model_said)
+    folder.save("captions.json", stale)
+    folder.write(model_said)
+    assert (folder.paragraphs()["a"], folder.cells("caption")[0]) == ("Rex runs while Tom sleeps.", "A dog runs.")
+    folder.edit("captions.csv", "A cat", "A fox")
+    folder.write(model_said)
+    assert folder.paragraphs()["a"] == "A dog runs. Then a fox sleeps."
+
+
 def test_a_long_video_gets_chapters_that_follow_corrections_and_an_edited_file_stays(tmp_path):
     sentences = [f"A {name} is <playing>." for name in ("monk", "clown", "sailor") for _ in range(10)]
     (folder := Folder(tmp_path)).write(caption("a", sentences, duration=720, style=BUILT), caption("b", duration=600))

@@ -236,7 +236,10 @@ def test_a_dry_run_says_what_would_be_heard_and_sent_and_contacts_nothing(fresh,
     write_video(fresh / "talk.mp4", range(72), rate=2, sound_seconds=1)
     said = fresh.pipeline(*CAPTION, "talk.mp4", FOUR[0], *server.flags, "--speech", "--dry-run").out
     assert "the speech in 0.01 hours of sound" in said
-    assert (f"16 frames would leave this machine for {server.flags[-1]}, in 4 requests" in said, server.headers) == (
+    assert (
+        f"16 frames and the speech would leave this machine for {server.flags[-1]}, in 4 requests" in said,
+        server.headers,
+    ) == (
         True,
         [],
     )

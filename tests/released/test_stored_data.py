@@ -53,6 +53,7 @@ def files_in(folder):
     """But for the hidden ones, and those of the first stage and the last run, which a migration amends."""
     paths = (path for path in folder.rglob("[!.]*") if path.is_file() and path.name != "last_run.json")
     paths = (path for path in paths if path.suffix != ".csv")  # which get a row for each sentence
+    paths = (path for path in paths if not path.match("05_captions/captions.json"))  # which gets its paragraphs
     paths = (path for path in paths if not {".videoprose", "01_raw_videos"} & set(path.parts))
     return {path: path.stat().st_mtime_ns for path in paths}
 
@@ -77,10 +78,11 @@ def at_server(project, folder, server):
 @pytest.mark.parametrize("model", ["sfg", "sgn"])
 def test_a_project_is_done_and_a_rerun_does_no_work(released, model):
     flags, before = ("--out", model, "--model", model), files_in(released / model)
+    results = released.captions(model)
     assert [state.split()[0] for state in released.status(*flags).values()] == ["done"] * 6
     result = released.pipeline("run", *flags)
     assert (result.status, result.err.count("up to date")) == (0, 6), result.err
-    assert files_in(released / model) == before
+    assert (files_in(released / model), released.captions(model)) == (before, results)
     assert [state.split()[0] for state in released.status(*flags).values()] == ["done"] * 6
 
 
