@@ -1,6 +1,6 @@
 """`--shots` and `export` on a long video whose joins are known, beside PySceneDetect with ffmpeg if it is named.
 
-A boundary is right if it lies within a frame of a true transition, and one transition may have several. CPU time is that
+A boundary is right if it lies within a frame of a true transition, which may have several. CPU time is that
 of whole commands, their imports included, without the captioning. Then copies, black and freezes are planted.
 """
 
@@ -100,14 +100,12 @@ def plant(video: Path, work: Path) -> None:
     }
     for kind in ("small", "large", "frozen", "black"):
         some = [each for each in captions if each.id.startswith(kind)]
-        print(
-            f"{kind}: {sum(len(gone[each.id]) for each in some)} of {sum(len(each.sentences) for each in some)} left out"
-        )
+        left_out = sum(len(gone[each.id]) for each in some)
+        print(f"{kind}: {left_out} of {sum(len(each.sentences) for each in some)} left out")
     stand_ins = [start + COPIED_SECONDS for name, start in kept if name == "large"]  # the larger copy is the one kept
     replaced = [span for span in gone["long"] if any(abs(span[0] - start) < 1 for start in stand_ins)]
-    print(
-        f"long: {len(replaced)} give way to their larger copies. Also left out: {[span for span in gone['long'] if span not in replaced]}"
-    )
+    others = [span for span in gone["long"] if span not in replaced]
+    print(f"long: {len(replaced)} give way to their larger copies. Also left out: {others}")
 
 
 def main() -> None:

@@ -42,7 +42,7 @@ def groups(signatures: Iterable[str]) -> list[int]:
 
 
 def _close_pairs(rows: NDArray[np.uint8]) -> Iterable[tuple[int, int]]:
-    """Each table sorts them by their stretches of some random lines, and then along one more, and compares neighbours."""
+    """Each table sorts them by their stretches of random lines, then along one more, and compares neighbours."""
     random, found = np.random.default_rng(0), set[tuple[int, int]]()
     for _ in range(TABLES if len(rows) else 0):
         lines = random.standard_normal((rows.shape[1], LINES + 1), np.float32) / rows.shape[1] ** 0.5

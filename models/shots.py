@@ -43,12 +43,13 @@ class Transitions(NamedTuple):
         """The runs of frames that hold no transition."""
         is_new = (self.change > STILL) & ~self.is_flash & ~np.roll(self.is_flash, 1)
         reach, cuts = max(2, round(NEIGHBOUR_SECONDS / step)), []
-        for at in np.flatnonzero(is_new & ((self.change > JUMP_CHANGE) | (self.unlikeness > CUT_UNLIKENESS))):
+        stands_out = (self.change > JUMP_CHANGE) | (self.unlikeness > CUT_UNLIKENESS)
+        for at in np.flatnonzero(is_new & stands_out).tolist():
             sides = np.arange(max(0, at - reach), at), np.arange(at + 1, min(at + 1 + reach, len(is_new)))
             moving = [side[is_new[side]] for side in sides]
             is_cut = self.unlikeness[at] > CUT_UNLIKENESS + _usual(self.unlikeness, moving) / 2
             if is_cut or self.change[at] > max(JUMP_CHANGE, JUMP_RATIO * _usual(self.change, moving)):
-                cuts.append(int(at))
+                cuts.append(at)
         for start, end in pairwise([0, *cuts, len(is_new)]):
             yield from ((start + first, start + last) for first, last in runs(~self.is_blend[start:end]))
 

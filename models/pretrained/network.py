@@ -71,10 +71,10 @@ class Network:
         owners = [number for number, some in enumerate(answers) for _ in some]
         every = [each for some in answers for each in some]
         first, branches = read(self.module, self._joined(prompts), forks=len(every) > len(prompts))
-        later = branches.grow(owners, every).split(list(map(len, every)))
-        logits = torch.cat(
-            [part for owner, rest in zip(owners, later, strict=True) for part in (first[owner, None], rest[:-1])]
-        )
+        logits = first[owners]
+        if any(each[1:] for each in every):  # yes and no need no further pass
+            later = zip(logits, branches.grow(owners, every).split(list(map(len, every))), strict=True)
+            logits = torch.cat([part for opening, rest in later for part in (opening[None], rest[:-1])])
         tokens = torch.tensor([token for each in every for token in each], device=logits.device)
         scores = -cross_entropy(logits.float(), tokens, reduction="none")
         totals = torch.stack([each.sum() for each in scores.split(list(map(len, every)))])

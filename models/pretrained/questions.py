@@ -3,10 +3,10 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from videoprose.models.pretrained.briefing import Briefing, as_text
 from videoprose.models.pretrained.model import Conversation, Model, Sampling
@@ -18,7 +18,7 @@ SPELLINGS = ("Yes", "yes", "No", "no")
 LEAST_SHARE = 0.2  # of the probability that those must have together, or the model was going to begin otherwise
 # The small model's log-odds move little, and from a level that each question has of its own. Fitted on 99 training
 # and validation clips of MSR-VTT, with six questions.
-SLOPE, LEVEL = 3.5, 0.25
+SLOPE, LEVEL = 4.4, 0.33
 BLANK = np.full((224, 224, 3), 128, np.uint8)
 
 _YES_OR_NO = re.compile(
@@ -36,12 +36,16 @@ class Question(NamedTuple):
     def is_yes_or_no(self) -> bool:
         return bool(_YES_OR_NO.search(self.text))
 
-    def conversation(self) -> Conversation:
+    def conversation(self, is_bare: bool = False) -> Conversation:
         if self.is_yes_or_no:
-            words = self.told._replace(language="").around(f"{as_text(self.text)} Answer yes or no.")
+            words = self.told._replace(language="").around(as_text(self.text) + " Answer yes or no." * (not is_bare))
         else:
             words = self.told.around(f"{as_text(self.text)} Give a very brief answer.")
         return Conversation(words, self.frames, self.times)
+
+    def of_nothing(self) -> "Question":
+        """Without the briefing too, which may itself hold the answer."""
+        return Question(self.text, [BLANK] * len(self.frames), range(len(self.frames)), Briefing())
 
 
 class Reply(NamedTuple):
@@ -52,15 +56,15 @@ class Reply(NamedTuple):
 
 class Answerer:
     def __init__(self, model: Model, max_tokens: int, calibrates: bool) -> None:
-        """One that `calibrates` takes the odds against those for frames that show nothing."""
+        """One that `calibrates` is a small model: it is asked in two wordings, and against frames that show nothing."""
         self._model, self._sampling, self._calibrates = model, Sampling(max_tokens), calibrates
         self._on_blanks: dict[str, float] = {}
         self._gives_odds = True
 
     def answer(self, questions: Sequence[Question]) -> list[Reply]:
         weighed = {at: each for at, each in enumerate(questions) if each.is_yes_or_no and self._gives_odds}
-        odds = dict(zip(weighed, self._log_odds([each.conversation() for each in weighed.values()]), strict=True))
-        replies = {at: self._weighed(questions[at], each) for at, each in odds.items() if not math.isnan(each)}
+        odds = dict(zip(weighed, self._log_odds(list(weighed.values())), strict=True))
+        replies = {at: _reply(each) for at, each in odds.items() if not math.isnan(each)}
         rest = [at for at in range(len(questions)) if at not in replies]
         written = self._model.write([questions[at].conversation() for at in rest], self._sampling) if rest else []
         for at, (answer,) in zip(rest, written, strict=True):
@@ -71,20 +75,27 @@ class Answerer:
             replies[at] = Reply(text, problem=None if text else answer.problem or "got no words from the model")
         return [replies[at] for at in range(len(questions))]
 
-    def _weighed(self, question: Question, log_odds: float) -> Reply:
-        if self._calibrates:
-            # Without the briefing, which may itself hold the answer.
-            blank = replace(question._replace(told=Briefing()).conversation(), frames=[BLANK] * len(question.frames))
-            if question.text not in self._on_blanks:
-                (self._on_blanks[question.text],) = self._log_odds([replace(blank, times=range(len(blank.frames)))])
-            log_odds = SLOPE * (log_odds - self._on_blanks[question.text] - LEVEL)
-        probability = round((1 + math.tanh(log_odds / 2)) / 2, 3)
-        return Reply(YES if probability >= 0.5 else NO, probability)
-
-    def _log_odds(self, conversations: Sequence[Conversation]) -> list[float]:
-        if not conversations:
+    def _log_odds(self, questions: Sequence[Question]) -> list[float]:
+        """Of yes. NaN where the model doesn't tell them."""
+        if not questions:
             return []
+        if self._calibrates:
+            blanks = {each.text: each.of_nothing() for each in questions if each.text not in self._on_blanks}
+            self._on_blanks |= zip(blanks, self._in_both_wordings(list(blanks.values())) if blanks else (), strict=True)
+            odds = zip(questions, self._in_both_wordings(questions), strict=True)
+            return [SLOPE * (own - self._on_blanks[each.text] - LEVEL) for each, own in odds]
+        yes, no = self._scores([each.conversation() for each in questions])
+        return list(map(float, np.where(np.exp(yes) + np.exp(no) >= LEAST_SHARE, yes - no, math.nan)))
+
+    def _in_both_wordings(self, questions: Sequence[Question]) -> list[float]:
+        yes, no = self._scores([each.conversation(is_bare) for each in questions for is_bare in (False, True)])
+        return list(map(float, (yes - no).reshape(-1, 2).mean(1)))
+
+    def _scores(self, conversations: Sequence[Conversation]) -> NDArray[np.float64]:
         scores = np.nan_to_num(self._model.score(conversations, [SPELLINGS] * len(conversations)), nan=-30)
-        yes, no = np.logaddexp.reduce(scores.reshape(-1, 2, 2), 2).T
-        is_told = (np.exp(yes) + np.exp(no) >= LEAST_SHARE) | self._calibrates
-        return list(map(float, np.where(is_told, yes - no, math.nan)))
+        return np.logaddexp.reduce(scores.reshape(-1, 2, 2), 2).T
+
+
+def _reply(log_odds: float) -> Reply:
+    probability = round((1 + math.tanh(log_odds / 2)) / 2, 3)
+    return Reply(YES if probability >= 0.5 else NO, probability)

@@ -188,7 +188,8 @@ def test_a_served_model_drafts_the_paragraph_and_a_correction_rewrites_it(fresh,
     server.answer = lambda number, _: said(["A dog is running.", "A cat is sleeping.", draft][number - 1])
     command = (*CAPTION, "two.mp4", *server.flags, "--shots", "1-9", "--set=served.requests=1")
     assert fresh.pipeline(*command).out == f"two: {paragraph}\n"
-    assert (folder := Folder(fresh / "captions")).paragraphs() == written(fresh)["paragraphs"] == {"two": paragraph}
+    folder = Folder(fresh / "captions")
+    assert folder.paragraphs() == written(fresh)["paragraphs"] == {"two": paragraph}
     assert paragraph in folder.read("report.html")
     folder.edit("captions.csv", "A cat is", "A fox is")
     assert fresh.pipeline(*command).out == "two: A dog is running. Then a fox is sleeping.\n"
