@@ -13,7 +13,7 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from videoprose.common.errors import VideoError
-from videoprose.extract.video import Pixels
+from videoprose.extract.video import Pixels, Planar
 
 Planes = NDArray[np.float32]  # [3, pixels]
 
@@ -81,6 +81,15 @@ class RgbScaler:
         if _is_wide(frame):
             signal = _screen_signal(_light(signal, frame), frame)
         return (255 * signal.clip(0, 1) + 0.5).astype(np.uint8).T.reshape(self._height, self._width, 3)
+
+    def planar(self, frame: av.VideoFrame) -> Planar | None:
+        """If it needs no conversion, which takes time and shifts the colours of a file that doesn't name its own."""
+        if frame.format.name != "yuv420p" or frame.color_range > LIMITED_RANGE or not is_ordinary(frame):
+            return None
+        scaled = self._reformatter.reformat(frame, self._width, self._height, interpolation="BICUBIC", threads=1)
+        return Planar(
+            np.asarray(scaled.to_ndarray(), np.uint8), (frame.colorspace, frame.color_primaries, frame.color_trc)
+        )
 
     def _signal(self, frame: av.VideoFrame) -> Planes:
         """R'G'B' from 0 to 1, or L'M'S' for ICtCp."""

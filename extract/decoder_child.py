@@ -9,12 +9,13 @@ from typing import Any
 
 from videoprose.common.errors import VideoError, first_line
 from videoprose.extract.container import Damage
-from videoprose.extract.decoders import read_frames
+from videoprose.extract.decoders import frames_to_encode, read_frames
 from videoprose.extract.probe import probe
 from videoprose.extract.sound import read_sound
 from videoprose.extract.subtitles import read_subtitles
 
 ANSWERED_AT_ONCE: dict[str, Any] = {"probe": probe, "sound": read_sound, "subtitles": read_subtitles}
+FRAME_BY_FRAME: dict[str, Any] = {"frames": read_frames, "frames to encode": frames_to_encode}
 
 
 def serve(connection: Connection) -> None:
@@ -37,7 +38,7 @@ def serve(connection: Connection) -> None:
                 continue
             path, info, times, size = arguments
             damage = Damage()
-            for pixels in read_frames(path, info, times, size, damage):
+            for pixels in FRAME_BY_FRAME[job](path, info, times, size, damage):
                 connection.send(pixels)
             connection.send(damage.places)
         except VideoError as error:

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from videoprose.common.errors import UserError, VideoError, unreadable_video
-from videoprose.extract.video import Cue, Pixels, Samples, Sizes, VideoInfo
+from videoprose.extract.video import Cue, Pixels, Planar, Samples, Sizes, VideoInfo
 
 # One more deadline is granted for each of these that must be worked through before the next answer.
 BYTES_PER_DEADLINE = 500e6
@@ -49,18 +49,12 @@ class DecoderProcess:
 
     def frames(self, path: Path, info: VideoInfo, times: Sequence[float], size: Sizes) -> Generator[Pixels, None, None]:
         """The frame shown at each of the ascending `times`. The deadline is per frame, so a hang is found early."""
-        per_second = info.width * info.height * info.frames / info.duration / PIXELS_PER_DEADLINE
-        allowances = np.diff(times, prepend=0) * per_second
-        # A decoder may read the whole file to index it, and PyAV starts over if it takes decord's place.
-        allowances += _size(path) / BYTES_PER_DEADLINE
-        self._send("frames", path.absolute(), info, list(times), size)
-        try:
-            for allowance in allowances:
-                yield self._receive(allowance)
-            self.damaged_places = self._receive(0)
-        except GeneratorExit:
-            self.close()  # it is still sending frames that nobody will read
-            raise
+        return self._stream("frames", path, info, times, size)
+
+    def frames_to_encode(
+        self, path: Path, info: VideoInfo, times: Sequence[float], size: int
+    ) -> Generator[Pixels | Planar, None, None]:
+        return self._stream("frames to encode", path, info, times, size)
 
     def close(self) -> None:
         if self._child is not None:
@@ -68,6 +62,22 @@ class DecoderProcess:
             process.kill()
             process.wait()
             connection.close()
+
+    def _stream(
+        self, job: str, path: Path, info: VideoInfo, times: Sequence[float], size: Sizes
+    ) -> Generator[Any, None, None]:
+        per_second = info.width * info.height * info.frames / info.duration / PIXELS_PER_DEADLINE
+        allowances = np.diff(times, prepend=0) * per_second
+        # A decoder may read the whole file to index it, and PyAV starts over if it takes decord's place.
+        allowances += _size(path) / BYTES_PER_DEADLINE
+        self._send(job, path.absolute(), info, list(times), size)
+        try:
+            for allowance in allowances:
+                yield self._receive(allowance)
+            self.damaged_places = self._receive(0)
+        except GeneratorExit:
+            self.close()  # it is still sending frames that nobody will read
+            raise
 
     def _ask(self, job: str, path: Path, *arguments: object) -> Any:
         allowance = _size(path) / BYTES_PER_DEADLINE

@@ -9,7 +9,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from itertools import chain, dropwhile, groupby
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from videoprose.common.errors import VideoError
 from videoprose.extract.colour import RgbScaler
 from videoprose.extract.container import NO_FRAME, Damage, open_video
 from videoprose.extract.h264 import needed_packets
-from videoprose.extract.video import CLOCK_RESET_SECONDS, Pixels, Sizes, VideoInfo
+from videoprose.extract.video import CLOCK_RESET_SECONDS, Pixels, Planar, Sizes, VideoInfo
 
 # Matroska and FLV round their times to milliseconds. A little more, so that no frame falls exactly on the limit.
 TOLERANCE = 1.000123e-3
@@ -66,30 +66,41 @@ def decord_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int
 
 
 def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: Sizes, damage: Damage) -> Iterator[Pixels]:
+    scaler, scaled, last = cache(partial(_scaler, info)), dict[int, Pixels](), None
+    for frame, side in zip(_shown(path, info, times, damage), np.broadcast_to(size, len(times)).tolist(), strict=True):
+        scaled, last = scaled if frame is last else {}, frame
+        if side not in scaled:
+            scaled[side] = _upright(scaler(side)(frame), info)
+        yield scaled[side]
+
+
+def frames_to_encode(
+    path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage
+) -> Iterator[Pixels | Planar]:
+    scaler, is_upright = _scaler(info, size), not (info.turns or info.mirrored)
+    for frame in _shown(path, info, times, damage):
+        yield (scaler.planar(frame) if is_upright else None) or _upright(scaler(frame), info)
+
+
+def _scaler(info: VideoInfo, size: int) -> RgbScaler:
+    return RgbScaler(*info.decoded_size(size)[:: -1 if info.turns % 2 else 1])
+
+
+def _upright(stored: Pixels, info: VideoInfo) -> Pixels:
+    return np.ascontiguousarray(np.rot90(stored[:, ::-1] if info.mirrored else stored, info.turns))
+
+
+def _shown(path: Path, info: VideoInfo, times: Sequence[float], damage: Damage) -> Iterator[av.VideoFrame]:
     leaps = np.flatnonzero(np.diff(times) > (WORTH_SEEKING if info.seekable else math.inf)) + 1
-    for run, sizes in zip(
-        np.split(np.asarray(times), leaps), np.split(np.broadcast_to(size, len(times)), leaps), strict=True
-    ):
-        yield from _run_of_frames(path, info, run.tolist(), sizes.tolist(), damage)
-
-
-def _run_of_frames(
-    path: Path, info: VideoInfo, times: Sequence[float], sizes: Sequence[int], damage: Damage
-) -> Iterator[Pixels]:
-    scalers = {size: RgbScaler(*info.decoded_size(size)[:: -1 if info.turns % 2 else 1]) for size in set(sizes)}
-    timeline = _timed_frames(path, info, times, damage)
-    upcoming = next(timeline, None)
-    if upcoming is None:
-        raise VideoError(NO_FRAME)
-    shown = upcoming[1]  # the first stands in for any that damage has taken before it
-    scaled: dict[int, Pixels] = {}
-    for time, size in zip(times, sizes, strict=True):
-        while upcoming is not None and upcoming[0] <= time + TOLERANCE:
-            shown, upcoming, scaled = upcoming[1], next(timeline, None), {}
-        if size not in scaled:
-            stored = scalers[size](shown)
-            scaled[size] = np.ascontiguousarray(np.rot90(stored[:, ::-1] if info.mirrored else stored, info.turns))
-        yield scaled[size]
+    for run in np.split(np.asarray(times), leaps):
+        timeline = _timed_frames(path, info, run.tolist(), damage)
+        if (upcoming := next(timeline, None)) is None:
+            raise VideoError(NO_FRAME)
+        shown = upcoming[1]  # the first stands in for any that damage has taken before it
+        for time in run.tolist():
+            while upcoming is not None and upcoming[0] <= time + TOLERANCE:
+                shown, upcoming = upcoming[1], next(timeline, None)
+            yield shown
 
 
 def _timed_frames(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,14 @@ Pixels = NDArray[np.uint8]  # [height, width, 3], RGB
 Sizes = int | Sequence[int]  # the shorter side of frames, or of each
 Samples = NDArray[np.int16]  # of sound, mono
 Cue = tuple[str, float, float]  # words, with their start and end
+
+
+class Planar(NamedTuple):
+    """A frame as encoders take it, in the colours that it was stored with."""
+
+    planes: NDArray[np.uint8]  # yuv420p, in standard range
+    colours: tuple[int, int, int]  # its matrix, primaries and transfer, by ITU-T H.273
+
 
 SAMPLE_RATE = 16_000
 CLOCK_RESET_SECONDS = 1.0  # a smaller step back is jitter

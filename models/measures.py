@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from videoprose.models.duplicates import GRID, signature
 from videoprose.models.shots import SIDE, Series, Span
@@ -51,7 +52,7 @@ class FrameMeasures(NamedTuple):
 
 def sharpness(frame: Series) -> float:
     """The variance of the Laplacian."""
-    grey = frame @ LUMA
+    grey = np.asarray(Image.fromarray(frame).convert("L"), np.float32)
     return float(np.var(grey[1:-1, :-2] + grey[1:-1, 2:] + grey[:-2, 1:-1] + grey[2:, 1:-1] - 4 * grey[1:-1, 1:-1]))
 
 

@@ -18,8 +18,8 @@ SPELLINGS = ("Yes", "yes", "No", "no")
 LEAST_SHARE = 0.2  # of the probability that those must have together, or the model was going to begin otherwise
 # The small model's log-odds move little, and from a level that each question has of its own. Fitted on 99 training
 # and validation clips of MSR-VTT, with six questions.
-SLOPE, LEVEL = 4.4, 0.33
-BLANK = np.full((224, 224, 3), 128, np.uint8)
+SLOPE, LEVEL = 4.5, 0.63
+BLANK = np.random.default_rng(0).integers(0, 256, (224, 298, 3), np.uint8)  # noise fits better than any one colour
 
 _YES_OR_NO = re.compile(
     r"^(?:is|are|was|were|do|does|did|has|have|had|can|could|will|would|should)(?:n['’]?t)?\b|\byes or no\b", re.I

@@ -1,7 +1,7 @@
 """Cutting clips, exact to the frame, on the executors."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -16,7 +16,7 @@ from PIL import Image, ImageOps
 from videoprose.common.errors import UsageError, VideoError
 from videoprose.common.files import digest, replacing_file
 from videoprose.extract.decoder_process import DecoderProcess
-from videoprose.extract.video import SAMPLE_RATE, Pixels, Samples, VideoInfo
+from videoprose.extract.video import SAMPLE_RATE, Pixels, Planar, Samples, VideoInfo
 from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
@@ -45,17 +45,6 @@ class Shape:
     def sides(self) -> tuple[int, ...]:
         found = re.fullmatch(r"(\d{1,5})(?:p|[x×:](\d{1,5}))?", (self.size or "").strip(), re.I)
         return tuple(int(each) for each in found.groups() if each) if found else ()
-
-    def decoded_side(self, info: VideoInfo) -> int:
-        if len(self.sides) < 2:
-            return next(iter(self.sides), LARGEST_SIDE)
-        return round(min(info.width, info.height) * max(self.sides[0] / info.width, self.sides[1] / info.height))
-
-    def fitted(self, frame: Pixels) -> Pixels:
-        """To a width and height it is scaled until it covers them, and cropped about its centre."""
-        if len(self.sides) < 2:
-            return frame
-        return np.asarray(ImageOps.fit(Image.fromarray(frame), (self.sides[0], self.sides[1])))
 
 
 class Clip(NamedTuple):
@@ -134,16 +123,22 @@ class ClipWorker(Worker):
                 self._sound(path, info, span[0], len(some) / rate) for span, some in zip(spans, times, strict=True)
             ]
             every = np.maximum.accumulate(np.concatenate(times)).tolist()
-            sides = [self._shape.decoded_side(info)] * len(every)
-            with closing(self._decoder.frames(path, info, every, sides)) as frames:
+            with closing(self._frames(path, info, every)) as frames:
                 for (name, clip), some, sound in zip(clips, times, sounds, strict=True):
                     with replacing_file(self._folder / name) as file:
-                        self._encode(
-                            file, frames=map(self._shape.fitted, islice(frames, len(some))), rate=rate, sound=sound
-                        )
+                        self._encode(file, frames=islice(frames, len(some)), rate=rate, sound=sound)
                     size = (self._folder / name).stat().st_size
                     yield name, {"made from": _made_from(clip, self._shape), "bytes": size, "frames": len(some)}
                 next(frames, None)  # or the decoder would be ended, as one that still has frames to send
+
+    def _frames(self, path: Path, info: VideoInfo, times: list[float]) -> Generator[Pixels | Planar, None, None]:
+        """To a width and a height, a frame is scaled until it covers them, and cropped about its centre."""
+        if len(sides := self._shape.sides or (LARGEST_SIDE,)) == 1:
+            yield from self._decoder.frames_to_encode(path, info, times, sides[0])
+            return
+        side = round(min(info.width, info.height) * max(sides[0] / info.width, sides[1] / info.height))
+        with closing(self._decoder.frames(path, info, times, side)) as frames:
+            yield from (np.asarray(ImageOps.fit(Image.fromarray(each), (sides[0], sides[1]))) for each in frames)
 
     def _sound(self, path: Path, info: VideoInfo, first: int, seconds: Fraction) -> Samples | None:
         start = info.start + first * info.step

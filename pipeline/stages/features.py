@@ -241,7 +241,7 @@ class Features(Stage):
 
     def _settle_precision(self, executor: Executor) -> None:
         """Only when there is something to extract: finished features from a GPU are good on any machine."""
-        if (asked := self.config.features.precision) == "float32":
+        if (asked := self.config.features.precision) == "float32" or not self._named_recipes:
             return
         before = self.recipes
         precision = "int8 by token" if asked == "int8" else "float16" if executor.has_gpu() else "float32"

@@ -24,7 +24,7 @@ from videoprose.pipeline.inputs.video import Shot, Video
 
 VERSION = 1  # raised when the same inputs would give other shots or measures
 SMALL_SIDE, SHARP_SIDE = 48, 256
-SHARP_SECONDS = 0.5  # between the frames whose sharpness is taken
+SHARP_SECONDS = 1  # between the frames whose sharpness is taken
 BLOCK = 1000  # frames that are held at once
 
 

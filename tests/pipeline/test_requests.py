@@ -110,9 +110,9 @@ def test_a_model_that_always_leans_to_no_is_judged_against_blank_frames():
         def score(self, conversations, _):
             return [[-3 + each.frames[0].mean() / 128, -9, -0.1, -9] for each in conversations]
 
-    questions = [Question(FALL, [frame], [1], Briefing()) for frame in (BLANK // 2, BLANK + 100)]
+    questions = [Question(FALL, [frame], [1], Briefing()) for frame in (BLANK // 2, BLANK | 240)]
     assert [each.answer for each in Answerer(Leaning(), 9, calibrates=True).answer(questions)] == ["no", "yes"]
-    questions = [each._replace(frames=[BLANK + 100]) for each in questions]
+    questions = [each._replace(frames=[BLANK | 240]) for each in questions]
     assert [each.answer for each in Answerer(Leaning(), 9, calibrates=False).answer(questions)] == ["no", "no"]
 
 

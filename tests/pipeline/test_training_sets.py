@@ -69,6 +69,14 @@ def test_export_leaves_out_what_is_useless_says_why_and_cuts_to_the_frame(shot):
     assert shot.pipeline(*EXPORT, "--keep", "all").out == "dataset has 6 clips; left out: none.\n"
 
 
+@pytest.mark.parametrize("stored", [{"pixel_format": "yuv444p"}, {"pixel_format": "yuvj420p"}, {"mirrored": True}, {}])
+def test_a_clip_has_the_colours_of_its_video(fresh, server, stored):
+    write_video(fresh / "red.mp4", range(30), **stored)
+    assert fresh.pipeline(*CAPTION, "red.mp4", *server.flags, "--shots", "0-5").status == 0
+    assert fresh.pipeline(*EXPORT).status == 0
+    assert np.abs(read(fresh / "dataset" / rows(fresh)[0]["file_name"])[0][36, 64] - np.array([200, 60, 40])).max() < 6
+
+
 def test_export_again_writes_only_what_changed_and_spares_what_is_not_its_own(shot):
     assert shot.pipeline(*EXPORT).status == 0
     first, second, third = (row["file_name"].removesuffix(".mp4") for row in rows(shot))
