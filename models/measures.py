@@ -12,6 +12,7 @@ from videoprose.models.steadying import runs, shifted
 LUMA = np.array([0.3, 0.59, 0.11], np.float32)
 BLACK_LEVEL, BLACK_SHARE = 24, 0.98  # nearly all of a black frame is darker than this
 FROZEN_CHANGE, FROZEN_SECONDS = 2.5, 1.0  # no place in a frozen picture changes by more levels, for so long
+CAMERAS = ("still", "pan", "tilt", "zoom")
 CAMERA_SPEED = 0.02  # of the picture in a second, below which a camera is still
 BLOCKS = 4  # a side. The camera's movement is what most of them show
 
@@ -45,7 +46,7 @@ class FrameMeasures(NamedTuple):
             "motion": round(float(self.change[later].sum()) / seconds, 3),
             "black": round(float(self.is_black[whole].mean()), 2),
             "frozen": round(frozen * step / seconds, 2),
-            "camera": ("pan", "tilt", "zoom")[int(speeds.argmax())] if speeds.max() > CAMERA_SPEED else "still",
+            "camera": CAMERAS[int(np.argmax([CAMERA_SPEED, *speeds]))],
         }
         return measures, signature(self.grid[whole])
 

@@ -18,6 +18,7 @@ FLAT = 4.0  # the contrast, in levels, of a frame that shows nothing
 NEIGHBOUR_SECONDS = 1
 # Chosen on a long video of MSR-VTT's validation clips. A missed cut spoils a clip, and a false one only shortens it.
 CUT_UNLIKENESS = 0.39  # beyond half that of the frames around it
+BLOCK_CHANGE, FEWEST_BLOCKS = 3.0, 7  # of 16
 JUMP_CHANGE, JUMP_RATIO = 6.0, 5.0  # a cut inside a calm scene: levels, and times the change of those frames
 BLEND_SECONDS = (0.1, 0.2, 0.35, 0.5, 0.75, 1.2)  # on either side of a frame
 BLEND_CHANGE, BLEND_ERROR, BLEND_LIKENESS = 10.0, 0.2, 0.75
@@ -26,6 +27,7 @@ BLEND_CHANGE, BLEND_ERROR, BLEND_LIKENESS = 10.0, 0.2, 0.75
 class Transitions(NamedTuple):
     change: Series  # from the frame before, beyond what a small movement explains
     unlikeness: Series  # the same against their contrast, and by how little their shapes agree
+    is_wide: Series  # it isn't confined to a subtitle, a logo or a counter
     is_flash: Series  # the frame after it is like the one before
     is_blend: Series
 
@@ -34,17 +36,18 @@ class Transitions(NamedTuple):
         """Of frames [count, SIDE, SIDE, 3] that are `step` seconds apart."""
         frames = _halved(thumbnails)
         before, after = shifted(frames, -1), shifted(frames, 1)
-        change = _change(before, frames)
+        change = (blocks := _changes(before, frames)).mean(1)
+        is_wide = (blocks > BLOCK_CHANGE).sum(1) >= FEWEST_BLOCKS
         sudden, is_flash = np.flatnonzero(change > JUMP_CHANGE), np.zeros(len(change), bool)
-        is_flash[sudden] = _change(before[sudden], after[sudden]) < change[sudden] / 3
-        return cls(change, _unlikeness(frames, change), is_flash, _blends(frames, step))
+        is_flash[sudden] = _changes(before[sudden], after[sudden]).mean(1) < change[sudden] / 3
+        return cls(change, _unlikeness(frames, change), is_wide, is_flash, _blends(frames, step))
 
     def shots(self, step: float) -> Iterator[Span]:
         """The runs of frames that hold no transition."""
         is_new = (self.change > STILL) & ~self.is_flash & ~np.roll(self.is_flash, 1)
         reach, cuts = max(2, round(NEIGHBOUR_SECONDS / step)), []
         stands_out = (self.change > JUMP_CHANGE) | (self.unlikeness > CUT_UNLIKENESS)
-        for at in np.flatnonzero(is_new & stands_out).tolist():
+        for at in np.flatnonzero(is_new & self.is_wide & stands_out).tolist():
             sides = np.arange(max(0, at - reach), at), np.arange(at + 1, min(at + 1 + reach, len(is_new)))
             moving = [side[is_new[side]] for side in sides]
             is_cut = self.unlikeness[at] > CUT_UNLIKENESS + _usual(self.unlikeness, moving) / 2
@@ -77,7 +80,7 @@ def _unlikeness(frames: Series, change: Series) -> Series:
     return unlikeness
 
 
-def _change(first: Series, second: Series) -> Series:
+def _changes(first: Series, second: Series) -> Series:
     """Each of 16 blocks is compared with the likest place near it."""
     side, padded = SIDE // 2, np.pad(first, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
     moved = (padded[:, down : down + side, across : across + side] for down in range(3) for across in range(3))
@@ -86,8 +89,8 @@ def _change(first: Series, second: Series) -> Series:
         np.kron(np.eye(4), np.ones((12, 1))).astype(np.float32),
     )
     errors = [blocks[0].T @ np.abs(each - second).reshape(-1, side, 3 * side) @ blocks[1] for each in moved]
-    change: Series = np.min(errors, 0).mean((1, 2)) / 48
-    return change
+    changes: Series = np.min(errors, 0).reshape(-1, 16) / 48
+    return changes
 
 
 def _halved(frames: Series) -> Series:

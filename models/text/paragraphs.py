@@ -24,6 +24,7 @@ _OPENING = re.compile(
 )
 _CLAUSE = re.compile(r"(?P<subject>[^,]+?) (?P<verb>is|are) (?P<doing>\w+ing\b.*)")
 _HEAD = re.compile(r"an? ((?:(?!and )[\w-]+ )*?[\w-]+)(?= (?:in|with|wearing|on|at) |$)")
+_MORE = r"(| (?:with|at|in|near) .*)"
 _JOINT = re.compile(r",? (?:and|with|showing|to) (?=an? |the |\")")
 
 Phrase = tuple[str, ...]
@@ -48,7 +49,7 @@ def built_paragraph(events: Sequence[Event]) -> str:
         if not (count := counts.pop(tuple(wording(event.text)), 0)):
             before = ""
             continue
-        options = _options(event, before, count, _links(event, len(told)))
+        options = _options(event, before, content_stems(event.text) - stems, count, _links(event, len(told)))
         best, repeats = _freshest(options, words[-3:], phrases)
         if repeats and not event.is_fixed and content_stems(event.text) <= stems:
             before = ""
@@ -74,23 +75,24 @@ def _links(event: Event, place: int) -> Sequence[str]:
     return [*usual, ""] if place % 2 else ["", *usual]
 
 
-def _options(event: Event, before: str, count: int, links: Sequence[str]) -> Iterator[str]:
+def _options(event: Event, before: str, news: set[str], count: int, links: Sequence[str]) -> Iterator[str]:
     """The best first."""
     number = COUNTS[count - 2] if 1 < count < len(COUNTS) + 2 else count
     times = {1: "", 2: ", twice"}.get(count, f", {number} times")
     if not (_OPENING.match(event.text) and event.text.endswith(".")) or re.search(r"\n|[.!?] ", event.text):
         yield f"{event.text.removesuffix('.')}{times}." if times else event.text
         return
-    forms = [_clause(event.text)] if event.is_fixed else _forms(event, before)
+    forms = [_clause(event.text)] if event.is_fixed else _forms(event, before, news)
     for form, link in product(forms, links):
         text = f"{link} {form}{times}.".lstrip()
         yield text[0].upper() + text[1:]
 
 
-def _forms(event: Event, before: str) -> Iterator[str]:
-    """Ways to say it, and then to say less of it."""
+def _forms(event: Event, before: str, news: set[str]) -> Iterator[str]:
+    """Ways to say it, and then to say less, though at least half of the `news` in it."""
     earlier = _CLAUSE.fullmatch(_clause(before))
-    for sentence in (event.text, *_shorter(event.text)):
+    shorter = (each for each in _shorter(event.text) if 2 * len(news & content_stems(each)) >= len(news))
+    for sentence in (event.text, *shorter):
         for text in dict.fromkeys([plain := _clause(sentence), _in_other_words(plain)]):
             if (clause := _CLAUSE.fullmatch(text)) is None:
                 yield text
@@ -98,8 +100,12 @@ def _forms(event: Event, before: str) -> Iterator[str]:
             subject, verb, doing = clause.groups()
             if earlier and event.follows_on and subject == earlier["subject"] and (same := _the_same(subject, verb)):
                 yield f"{same} {verb} {doing}"
-            if earlier and doing == earlier["doing"]:
-                yield f"{subject} {'does' if verb == 'is' else 'do'} the same"
+            if (
+                earlier
+                and sentence == event.text
+                and (more := re.fullmatch(re.escape(earlier["doing"]) + _MORE, doing))
+            ):
+                yield f"{subject} {'does' if verb == 'is' else 'do'} the same{more[1]}"
             yield text
             if not subject.startswith(("the ", "he", "she", "they", "it", "there")):
                 yield f"there {verb} {subject} {doing}"

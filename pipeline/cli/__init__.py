@@ -90,9 +90,7 @@ def _parser() -> argparse.ArgumentParser:
     sample = "caption only so many, estimate the rest, and show each prompt or model that is tried in sample.html"
     caption.add_argument("--sample", type=int, metavar="N", help=sample)
     beside = "also write a file next to each video: srt, which is the default, vtt or txt"
-    caption.add_argument(
-        "--beside", nargs="?", const="srt", type=str.lower, choices=("srt", "vtt", "txt"), metavar="KIND", help=beside
-    )
+    caption.add_argument("--beside", nargs="?", const="srt", metavar="KIND", help=beside)
     _add_request_flags(caption)
     _add_settings_flags(caption, "a settings file; none is read unless it is named")
     _add_execution_flags(caption)

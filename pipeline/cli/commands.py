@@ -77,11 +77,15 @@ def status(options: Namespace) -> int:
 
 def caption(options: Namespace) -> int:
     from videoprose.pipeline.captioner import Captioner
+    from videoprose.pipeline.outputs.beside import KINDS
     from videoprose.pipeline.outputs.outline import outline_of
     from videoprose.pipeline.outputs.writers import REPORT
     from videoprose.pipeline.stamps import FIRST_VIDEOS
     from videoprose.pipeline.trials import PAGE
 
+    if options.beside and options.beside.lower() not in KINDS and Path(options.beside).exists():  # --beside footage/
+        options.paths, options.beside = [*options.paths, options.beside], "srt"
+    options.beside = options.beside and options.beside.lower()
     paths = [*options.paths, *(read_list(options.list) if options.list else ())]
     if not (paths or options.features):
         raise UsageError("Name some videos, a folder or a bucket, or a file that lists them with --list.")

@@ -73,9 +73,7 @@ def search(options: Namespace) -> int:
             archive.update_pictures(config, options.retry_failed)
         found = archive.search(query, options.top, options.by, options.where)
     if not (hits := [hit for hit in found if options.weak or not hit.is_weak]):
-        none = (
-            "No moment matches, and meets every condition." if options.where else "No caption has any of these words."
-        )
+        none = "Nothing is found where that holds." if options.where else "No caption has any of these words."
         log.info("Nothing matches well. --weak shows the nearest." if found else none)
     if options.json:
         print(json.dumps([{name: getattr(hit, name) for name in JSON_FIELDS} for hit in hits], indent=1))

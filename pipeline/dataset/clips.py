@@ -128,7 +128,8 @@ class ClipWorker(Worker):
                     with replacing_file(self._folder / name) as file:
                         self._encode(file, frames=islice(frames, len(some)), rate=rate, sound=sound)
                     size = (self._folder / name).stat().st_size
-                    yield name, {"made from": _made_from(clip, self._shape), "bytes": size, "frames": len(some)}
+                    made_from = {"video": clip.video.id, "made from": _made_from(clip, self._shape)}
+                    yield name, made_from | {"bytes": size, "frames": len(some)}
                 next(frames, None)  # or the decoder would be ended, as one that still has frames to send
 
     def _frames(self, path: Path, info: VideoInfo, times: list[float]) -> Generator[Pixels | Planar, None, None]:

@@ -43,8 +43,16 @@ class Cutter:
         return {name: found.get(name) or Video(name, fingerprint) for name, fingerprint in contents.items()}
 
     def cut(self, clips: Mapping[str, Clip], shape: Shape) -> Clipping:
-        """By their files inside the folder."""
-        (step := Clipping(self.work / "files.jsonl", self.out, clips, shape, self.deadline)).run(self.executor, POLICY)
+        """By their files inside the folder. No clip is given up that couldn't be made again."""
+        step = Clipping(self.work / "files.jsonl", self.out, clips, shape, self.deadline)
+        wanted = {*self.failures, *(clip.video.id for _, clip in step.pending().values())}
+        held = {record.get("video") for name, record in step.journal.records.items() if (self.out / name).exists()}
+        if stuck := {video: self._not_at_hand[video] for video in sorted(self._not_at_hand.keys() & wanted & held)}:
+            raise UserError(
+                f"{self.out} stays as it was, since clips in it would have to be cut again from videos that can't be "
+                f"had. Or delete those clips.\n{causes(stuck)}"
+            )
+        step.run(self.executor, POLICY)
         self.note(step.failures())
         return step
 

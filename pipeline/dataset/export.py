@@ -10,7 +10,7 @@ from typing import NamedTuple
 import yaml
 
 from videoprose.common.errors import UsageError, UserError
-from videoprose.common.files import encoded
+from videoprose.common.files import encoded, write_text
 from videoprose.pipeline.dataset.clips import Shape
 from videoprose.pipeline.dataset.cutter import WORK, cutting
 from videoprose.pipeline.dataset.selection import Example, measured, select
@@ -69,7 +69,10 @@ def export(library: Library, out: Path, wishes: Wishes, config: CommonSettings) 
         texts = {"README.md": _card(["shard-*"])} if shards else _beside_clips(rows)
         own = OwnFiles(cutter.work / "texts.jsonl")
         own.write({out / name: text for name, text in texts.items()}, removes_others=True)
-        _remove_others(step.journal, out, {*made, *shards})
+        if not shards:  # it must list the clips that are there, whoever has touched it
+            write_text(out / METADATA, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+            step.journal.add({METADATA: {"rows": len(rows)}})
+        _remove_others(step.journal, out, {*made, *(shards or [METADATA])})
         return Exported(len(rows), left_out, cutter.trouble())
 
 
@@ -96,7 +99,6 @@ def _uniform(rows: Sequence[Row]) -> tuple[list[Row], dict[str, type]]:
 def _beside_clips(rows: Sequence[Row]) -> dict[str, str]:
     return {
         **{row["file_name"].removesuffix("mp4") + "txt": f"{row['caption']}\n" for row in rows},
-        METADATA: "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows),
         "README.md": _card(["*.mp4", METADATA]),
         "pipeline.yaml": f"videos: .\nannotations: {METADATA}\n",
     }

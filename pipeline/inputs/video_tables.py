@@ -25,12 +25,12 @@ Span = tuple[float, float]
 
 
 def read_lines(path: Path) -> list[str]:
-    """Of a file of questions, without its comments, a title above them, and a spreadsheet's quotes."""
+    """Of a file of questions, without its comments, a title such as "Questions", and a spreadsheet's quotes."""
     if path.is_file() and path.stat().st_size > MOST_QUESTION_BYTES:
         raise UserError(f"{path} is larger than the limit of 100 KB for questions. Check the path.")
     lines = [line.strip(" \t\r,;") for line in read_document(path).text.split("\n") if not line.startswith("#")]
     lines = [line[1:-1].replace('""', '"') if line[0] == line[-1] == '"' else line for line in lines if line]
-    has_title = lines[1:] and "?" not in lines[0] and all("?" in line for line in lines[1:])
+    has_title = lines[1:] and re.fullmatch(r"[^?]*\bquestions?:?", lines[0], re.I)
     return lines[bool(has_title) :]
 
 
@@ -73,13 +73,20 @@ def matched(names: Iterable[str], videos: Iterable[Video]) -> dict[str, str]:
     return {name: video for name, video in index.match(names).items() if video}
 
 
-def check_matches(path: Path, ids: Mapping[str, str], videos: Sequence[Video], lacking: str) -> None:
-    """`lacking` is what becomes of a video that the table leaves out."""
+def check_matches(
+    path: Path, names: Iterable[str], ids: Mapping[str, str], videos: Sequence[Video], setting: str
+) -> None:
     if not ids:
         raise UserError(
             f"{path} names none of the videos, such as {examples(each.id for each in videos)}. "
-            "Give it a column named video, with their names; or pass --reset if it was for other videos."
+            f"Give it a column named video, with their names; or do without it: --set {setting}=null."
         )
+    if unknown := [name for name in names if name not in ids]:
+        log.warning("%d of the names in %s are none of these videos: %s", len(unknown), path, examples(unknown))
+
+
+def tell_of_others(path: Path, ids: Mapping[str, str], videos: Sequence[Video], lacking: str) -> None:
+    """`lacking` is what becomes of a video that the table leaves out."""
     named = set(ids.values())
     if others := [each.id for each in videos if each.id not in named]:
         log.warning("%s has no row for %d of the videos, which %s: %s", path, len(others), lacking, examples(others))

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 from videoprose.common.errors import UsageError
 from videoprose.common.files import digest
 from videoprose.models.duplicates import groups
+from videoprose.models.measures import CAMERAS
 from videoprose.pipeline.inputs.tables import is_ticked
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 
 MEASURES = ("motion", "sharpness", "black", "frozen", "camera")
 DUPLICATES, PROBABILITY = "duplicates", " probability"
 OF_EVERY_SENTENCE = ("length", "confidence", "checked")
+YES_OR_NO = dict.fromkeys(("yes", "y", "true", "1", "x"), "yes") | dict.fromkeys(("no", "n", "false", "0"), "no")
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     **{">=": operator.ge, "<=": operator.le, "!=": operator.ne},
     **{">": operator.gt, "<": operator.lt, "=": operator.eq},
@@ -37,7 +39,8 @@ def answers_of(caption: Caption, sentence: Sentence) -> dict[str, tuple[str, flo
 def corrected_answers(caption: Caption, sentence: Sentence) -> dict[str, tuple[str, float | None]]:
     """What a person typed in a question's column takes the place of its answer, and has no probability."""
     cells = dict(sentence.cells)
-    return {name: (cells[name], None) if name in cells else own for name, own in answers_of(caption, sentence).items()}
+    answers = answers_of(caption, sentence).items()
+    return {name: (_as_answer(cells[name], own[0]), None) if name in cells else own for name, own in answers}
 
 
 def measures_of(caption: Caption, sentence: Sentence) -> Facts:
@@ -55,7 +58,11 @@ def facts_of(caption: Caption, sentence: Sentence) -> Facts:
     facts: Facts = {"checked": "yes" if sentence.is_reviewed else "no"}
     facts |= {} if caption.duration is None else {"length": round(sentence.end - sentence.start, 3)}
     facts |= {} if sentence.confidence is None else {"confidence": sentence.confidence}
-    return measures_of(caption, sentence) | answer_cells(caption, sentence) | dict(sentence.cells) | facts
+    answers = corrected_answers(caption, sentence)
+    own = {f"your {name}" if name in facts else name: cell for name, cell in sentence.cells if name not in answers}
+    typed = {name: answers[name][0] for name, _ in sentence.cells if name in answers}
+    certain = {name + PROBABILITY: float(answer == "yes") for name, answer in typed.items() if answer in ("yes", "no")}
+    return measures_of(caption, sentence) | answer_cells(caption, sentence) | certain | own | facts
 
 
 def columns_of(caption: Caption) -> set[str]:
@@ -100,6 +107,12 @@ class Condition(NamedTuple):
             name += PROBABILITY
         if number is None and (comparison not in ("=", "!=") or name in (*MEASURES[:-1], "length", "confidence")):
             raise UsageError(f"{text!r:.80} needs a number, such as {name}>0.5.")
+        if name == "camera" and _plain(value) not in CAMERAS and DUPLICATES in known:
+            raise UsageError(f"{text!r:.80} can't hold: camera is one of {', '.join(CAMERAS)}.")
+        if name.endswith("?") and comparison not in ("=", "!=") and 0 < (number or 0) < 1:
+            raise UsageError(f"{name!r:.80} has no probabilities here. Ask for its answer, such as =yes.")
+        if name + PROBABILITY in known:
+            return cls(name, comparison, _as_answer(_plain(value), "yes"))
         if name == "checked":
             return cls(name, comparison, "yes" if is_ticked(value) else "no")
         return cls(name, comparison, _plain(value) if number is None else number)
@@ -108,6 +121,10 @@ class Condition(NamedTuple):
         fact = facts.get(self.name, "")
         value = _plain(str(fact)) if isinstance(self.value, str) else _number(str(fact))
         return value is not None and COMPARISONS[self.comparison](value, self.value)
+
+
+def _as_answer(typed: str, models: str) -> str:
+    return YES_OR_NO.get(typed.casefold(), typed) if models in ("yes", "no") else typed
 
 
 def _plain(text: str) -> str:

@@ -1,5 +1,6 @@
 """Stage 2: each stream's rows for every video, and whatever else the family prepares from them."""
 
+import os
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
@@ -21,7 +22,8 @@ from videoprose.pipeline.families.base import Corpus
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.inputs.video_tables import check_matches, matched, read_contexts, read_spans
+from videoprose.pipeline.inputs.video_tables import check_matches, matched, read_contexts, read_spans, tell_of_others
+from videoprose.pipeline.outputs.places import Places
 from videoprose.pipeline.settings.keys import Pins
 from videoprose.pipeline.stages.extraction import Extraction, Parts, fetch_backbones
 from videoprose.pipeline.stages.first_pass import FirstPass
@@ -95,12 +97,8 @@ class Features(Stage):
             raise UsageError(
                 "--read-text, --shots and --segments look at frames, so they need videos and no --features."
             )
-        if path := config.context_table:
-            videos = list(self._raw_videos.listed.values())
-            check_matches(path, matched(self._contexts, videos), videos, "get no context")
-        if path := config.segments.table:
-            videos = list(self._raw_videos.listed.values())
-            check_matches(path, self._span_owners(videos), videos, "get no sentence")
+        if config.context_table or config.segments.table:
+            self._check_tables()
         if config.screen_text.read and not self.has_run_with("screen_text.read", True):
             ScreenReader(threads=1)
         if self._transcriber and not self.has_run_with("the speech settings", self._transcriber):
@@ -160,11 +158,28 @@ class Features(Stage):
         return (Task.of_spans(video, spans[video.id]) for video in videos)
 
     def _span_owners(self, videos: Sequence[Video]) -> dict[str, str]:
-        """A lone video has the spans of a table that is named otherwise."""
+        """A folder's only video has the spans of a table that names none."""
         assert self.config.segments.table
-        is_alone = len(videos) == len(self._spans) == len(self._raw_videos.listed) == 1
+        is_alone = len(videos) == len(self._spans) == len(self._known_videos) == 1
         is_its_own = is_alone and self.config.segments.table.stem.startswith(tuple(self._spans))
         return dict.fromkeys(self._spans, videos[0].id) if is_its_own else matched(self._spans, videos)
+
+    def _check_tables(self) -> None:
+        """A table that the folder remembers may be for its earlier videos."""
+        videos, known = list(self._raw_videos.listed.values()), self._known_videos
+        if path := self.config.context_table:
+            owners = matched(self._contexts, known)
+            check_matches(path, self._contexts, owners, known, "context_table")
+            tell_of_others(path, owners, videos, "get no context")
+        if path := self.config.segments.table:
+            check_matches(path, self._spans, self._span_owners(videos), videos, "segments.table")
+            tell_of_others(path, self._span_owners(videos), videos, "get no sentence")
+
+    @cached_property
+    def _known_videos(self) -> list[Video]:
+        """This command's, and the folder's."""
+        every = (*Places(self.folder.parent).videos().values(), *self._raw_videos.listed.values())
+        return list({os.path.realpath(each.address): each for each in every}.values())
 
     @cached_property
     def _spans(self) -> dict[str, list[tuple[float, float]]]:

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from videoprose.eval.diversity import repetition
 from videoprose.models.pretrained.briefing import Briefing
-from videoprose.models.pretrained.consensus import ngrams, words_of
+from videoprose.models.pretrained.consensus import words_of
 from videoprose.models.pretrained.drafts import Notes
 from videoprose.models.pretrained.model import Answer
 from videoprose.models.text import spacy_model
@@ -51,6 +52,12 @@ def test_a_sentence_that_would_repeat_four_words_says_less():
     ) == ("A screen showing a map of a screen. Then a man and a woman in a room. A woman is singing.")
 
 
+def test_what_sets_a_sentence_apart_is_not_dropped_for_the_sake_of_variety():
+    walks, armed = "A man is walking down a street.", "A man is walking down a street with a gun."
+    assert told(walks, armed) == f"{walks} Then a man does the same with a gun."
+    assert told(walks, POURS, armed).endswith("down a street with a gun.")
+
+
 def test_names_and_a_persons_words_stay_whole():
     own = "A man is sitting on a chair in Oslo."
     assert told(SITS, Event(own, True, is_fixed=True), "Ingeborg waves.") == f"{SITS} Then a{own[1:]} Ingeborg waves."
@@ -61,12 +68,12 @@ PLACES = ("", " in a room", " in front of a wall", " on a beach")
 
 
 @given(st.lists(st.tuples(*map(st.sampled_from, (SUBJECTS, DOINGS, PLACES)), st.booleans()), min_size=1, max_size=4))
-def test_a_paragraph_adds_only_small_words_and_repeats_no_four(parts):
+def test_a_paragraph_adds_only_small_words_and_repeats_far_less(parts):
     events = [Event(f"{subject} {doing}{place}.", follows) for subject, doing, place, follows in parts]
     words, given_words = words_of(told(*events)), words_of(" ".join(each.text for each in events))
     small = "then next he she they there we see does do the same before twice three four times"
     assert set(words) <= {*given_words, *small.split()}
-    assert len(grams := ngrams(words, 4)) == len(set(grams))
+    assert repetition([told(*events)]) <= repetition([" ".join(each.text for each in events)]) / 2
     assert all(subject.split()[1] in words for subject, *_ in parts)
 
 

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from support.footage import BLACK, RATE, dissolve, scene
+from support.videos import picture
 
 from videoprose.models.duplicates import GRID, PARTS, groups, signature
 from videoprose.models.shots import pieces
@@ -41,6 +42,10 @@ def test_no_shot_holds_a_dissolve_or_a_fade_and_little_else_is_lost(length, thro
 @pytest.mark.parametrize("moves", [{"pan": 0.2}, {"pan": 1}, {"tilt": 0.5}, {"zoom": 0.2}])
 def test_a_slow_camera_is_no_dissolve(moves):
     assert shots(scene(2, 150, **moves)) == [(0, 150)]
+
+
+def test_a_counter_that_is_burnt_in_is_no_cut():
+    assert shots([picture(number) for number in range(70)]) == [(0, 70)]
 
 
 def test_blocks_give_what_the_whole_would(monkeypatch):

@@ -83,13 +83,14 @@ def test_a_new_question_opens_no_video_asks_only_itself_and_keeps_the_others(ask
 def test_a_saved_table_corrects_an_answer_and_makes_no_other_cell_a_persons(asked, server):
     sheet = Sheet(asked / "captions/captions.csv")
     row = next(row for row in sheet.rows if row[FALL] == "no")
-    row |= {FALL: "yes", f"{FALL} probability": "0,20"}
+    row |= {FALL: "TRUE", f"{FALL} probability": "0,20"}
     sheet.save()
-    assert len(json.loads(asked.pipeline("search", "--where", FALL, "--json").out)) == 2
+    for condition in (FALL, f"{FALL}>0.8", f"{FALL}=Y"):
+        assert len(json.loads(asked.pipeline("search", "--where", condition, "--json").out)) == 2
     assert written(asked)["results"][row["video"]][0]["answers"] == {FALL: {"answer": "yes"}}
     assert asked.pipeline(*CAPTION, *TWO, *server.flags, "--set", "questions=").status == 0
     rows = Sheet(asked / "captions/captions.csv").rows
-    assert (sorted(each[FALL] for each in rows), f"{FALL} probability" in rows[0]) == (["", "yes"], False)
+    assert (sorted(each[FALL] for each in rows), f"{FALL} probability" in rows[0]) == (["", "TRUE"], False)
 
 
 def test_a_server_without_probabilities_gives_the_answer_alone_and_is_not_asked_twice_for_each(fresh, server):

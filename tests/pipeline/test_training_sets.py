@@ -98,8 +98,8 @@ def test_export_again_writes_only_what_changed_and_spares_what_is_not_its_own(sh
         "A white ball crosses.\n",
         "mine too",
     ]
-    missing = shot.pipeline(*EXPORT)
-    assert (missing.status, "--videos" in missing.err, len(rows(shot))) == (3, True, 2)
+    missing = shot.pipeline(*EXPORT, "--size", "64")
+    assert (missing.status, "--videos" in missing.err, stamps(shot / "dataset")) == (1, True, after)
     assert (shot.pipeline(*EXPORT, "--videos", "away").status, len(rows(shot))) == (0, 3)
     assert shot.pipeline(*EXPORT, "--where", "checked", "--where", "length>=2").out.startswith("dataset has 1 clips")
     assert (shot.pipeline(*EXPORT, "--where", "length>9").status, len(rows(shot))) == (1, 1)
@@ -185,6 +185,18 @@ def test_a_table_of_spans_that_is_wrong_is_refused_with_its_cause(fresh, server,
     (fresh / "spans.csv").write_text(table)
     result = fresh.pipeline(*CAPTION, "raw_videos", *server.flags, "--segments", "spans.csv")
     assert (result.status, cause in result.err, server.requests) == (1, True, [])
+
+
+def test_a_table_that_the_folder_remembers_is_not_taken_for_a_new_videos(fresh, server):
+    (fresh / "spans.csv").write_text("start,end\n0,1\n")
+    (fresh / "about.csv").write_text("video,place\nv00,Oslo\n")
+    first, second = ((*CAPTION, f"raw_videos/v0{number}.mp4", *server.flags) for number in range(2))
+    assert fresh.pipeline(*first, "--segments", "spans.csv", "--context", "about.csv").status == 0
+    assert "--set segments.table=null" in fresh.pipeline(*second).err
+    assert (fresh.pipeline(*second, "--set=segments.table=null", "--shots", "0-9").status, len(server.requests)) == (
+        0,
+        2,
+    )
 
 
 def test_a_runs_folder_is_measured_as_it_is_exported_and_anything_else_is_told_what_export_takes(finished):

@@ -11,7 +11,8 @@ from support.browser import offline_chromium
 from support.projects import COLOURS
 from support.viewers import stored
 
-from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.inputs.video import ScreenText
+from videoprose.pipeline.outputs.caption import BUILT, Caption, Observation
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.search.archive import Archive
 from videoprose.pipeline.settings.tree import Config
@@ -89,6 +90,24 @@ def test_search_then_play_then_correct(browser, viewer, folder, width):
     page.type("#search input", "Ingeborg", Keys.ENTER)
     page.shows("#items .when", "0:00.0–0:01.5")
     assert browser.get_log("browser") == []
+
+
+def test_a_paragraph_chapters_and_answers_show_as_text_and_answers_filter(browser, viewer, folder):
+    question, told = f"Is it {MARKUP}?", ["A dog runs.", "A cat sleeps.", "A cow eats."]
+    seen = (Observation(0, 300, ((question, "no", 0.1),)), Observation(300, 600, ((question, "yes", 0.8),)))
+    long = Caption("farm", duration=900, observations=seen, style=BUILT, screen_text=(ScreenText(MARKUP, 310, 320),))
+    CaptionFolder(folder.out).write([long.saying(told)])
+    page = Page(browser, viewer.address)
+    page.until(lambda: page.all("#filters option"))
+    page.type("[name=where]", page.all("#filters option")[0].get_property("value"), Keys.ENTER)
+    page.shows("#items .text", "A cat sleeps.")
+    page["#items button"].click()
+    page.shows("#paragraph", "A dog runs. Then a cat sleeps. A cow eats.")
+    page.shows(".chosen .shown, .chosen .answers", f"On screen: {MARKUP}", f"{question} yes (80% yes)")
+    page.shows("#chapters button", "0:00 A dog runs", "5:00 A cat sleeps", "10:00 A cow eats")
+    page.all("#chapters button")[2].click()
+    page.shows(".chosen .text", "A cow eats.")
+    assert (len(page.all("#items li")), browser.get_log("browser")) == (1, [])
 
 
 def test_back_and_reload_return_to_the_query_the_hits_and_the_video(browser, viewer):
