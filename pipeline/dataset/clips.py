@@ -15,6 +15,7 @@ from PIL import Image, ImageOps
 
 from videoprose.common.errors import UsageError, VideoError
 from videoprose.common.files import digest, replacing_file
+from videoprose.common.memory import keep_freed_memory
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import SAMPLE_RATE, Pixels, Planar, Samples, VideoInfo
 from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
@@ -97,6 +98,7 @@ class ClipWorker(Worker):
     def __init__(self, folder: Path, shape: Shape, deadline: float, resources: Resources) -> None:
         from videoprose.extract.encoding import Encoding, encode
 
+        keep_freed_memory()  # or fetching each frame's pages anew is a fifth of the work
         self._folder, self._shape, self._decoder = folder, shape, DecoderProcess(deadline)
         how = Encoding("mp4", {}, "libx264", X264 | {"threads": str(resources.threads)}, "aac")
         self._encode = partial(encode, how=how)
