@@ -10,6 +10,7 @@ from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.pipeline.cli import export, search, view
+from videoprose.pipeline.cli.options import add_execution_flags, add_set_flag
 from videoprose.pipeline.presets import PRESETS, TABLES
 from videoprose.pipeline.stages import STAGE_NAMES
 
@@ -74,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     for each in (run, status, ablate):
         _add_project_flags(each)
     for each in (run, ablate):
-        _add_execution_flags(each)
+        add_execution_flags(each)
 
     caption = command("caption", "caption new videos, with a model that you trained or a pretrained one")
     caption.add_argument("paths", nargs="*", metavar="PATH", help="videos, folders of them, or s3://bucket/prefix")
@@ -93,13 +94,13 @@ def _parser() -> argparse.ArgumentParser:
     caption.add_argument("--beside", nargs="?", const="srt", metavar="KIND", help=beside)
     _add_request_flags(caption)
     _add_settings_flags(caption, "a settings file; none is read unless it is named")
-    _add_execution_flags(caption)
+    add_execution_flags(caption)
 
     doctor = command("doctor", "say what this machine has, caption a generated clip, and measure the rate")
     doctor.add_argument("--model", help=models)
     doctor.add_argument("--endpoint", metavar="URL", help="an OpenAI-compatible server that has --model")
     doctor.add_argument("--config", type=Path, metavar="FILE", help="a settings file")
-    doctor.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as device=cpu")
+    add_set_flag(doctor, "such as device=cpu")
 
     search.add_flags(command("search", search.SUMMARY))
     view.add_flags(command("view", view.SUMMARY))
@@ -151,9 +152,7 @@ def _add_scoring_flags(parser: argparse.ArgumentParser, required: bool) -> None:
     )
     _add_splits_flag(parser)
     parser.add_argument("--protocol", type=str.lower, choices=("coco", "paragraph"), default="paragraph")
-    parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="encoding, columns.* or evaluate.text_encoder"
-    )
+    add_set_flag(parser, "encoding, columns.* or evaluate.text_encoder")
 
 
 def _add_splits_flag(parser: argparse.ArgumentParser) -> None:
@@ -163,7 +162,7 @@ def _add_splits_flag(parser: argparse.ArgumentParser) -> None:
 
 def _add_settings_flags(parser: argparse.ArgumentParser, config_help: str) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help=config_help)
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as report.videos=50")
+    add_set_flag(parser, "such as report.videos=50")
     parser.add_argument("--reset", action="store_true", help="forget the settings that --out remembers")
     parser.add_argument(
         "--endpoint", metavar="URL", help="an OpenAI-compatible server that has --model; frames go to it"
@@ -190,11 +189,3 @@ def _add_project_flags(parser: argparse.ArgumentParser) -> None:
         help="sfg for paragraphs (the default), sgn for one sentence, or a pretrained one: vlm, or its size or name",
     )
     parser.add_argument("--out", metavar="DIR", help="default: artifacts; status also takes a folder of captions")
-
-
-def _add_execution_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--executor", type=str.lower, choices=("auto", "ray", "local"), help="where per-video work runs"
-    )
-    parser.add_argument("--ray-address", metavar="HOST:PORT", help="run it on this Ray cluster; auto finds one here")
-    parser.add_argument("--retry-failed", action="store_true", help="try again the videos that failed before")

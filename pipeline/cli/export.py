@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from videoprose.common.errors import UsageError
-from videoprose.pipeline.cli.search import WHERE, add_work_flags, work_config
+from videoprose.pipeline.cli.options import add_folder_flags, add_where_flag, folder_config
 
 SUMMARY = "cut a folder of captions into a training set, or merge a fine-tuned model for other programs"
 USELESS = ("black", "frozen", "duplicates")
@@ -22,7 +22,6 @@ def add_flags(parser: ArgumentParser) -> None:
     clips = parser.add_argument_group("a training set")
     formats = "files is an .mp4 and a .txt for each clip, and the default; the others are shards"
     clips.add_argument("--format", type=str.lower, choices=("files", "parquet", "webdataset"), help=formats)
-    clips.add_argument("--where", action="append", default=[], metavar="CONDITION", help=WHERE)
     keep = "keep what is left out otherwise: black, frozen, duplicates or all; repeatable"
     clips.add_argument(
         "--keep", action="append", default=[], type=str.lower, choices=(*USELESS, "all"), metavar="KIND", help=keep
@@ -30,7 +29,8 @@ def add_flags(parser: ArgumentParser) -> None:
     clips.add_argument("--size", help="the shorter side, such as 480; or such as 832x480, which crops")
     clips.add_argument("--fps", type=float, metavar="N", help="the frame rate; default: the video's")
     clips.add_argument("--trigger", metavar="WORD", help="put before every caption")
-    add_work_flags(parser)
+    add_where_flag(parser)
+    add_folder_flags(parser)
 
 
 def export(options: Namespace) -> int:
@@ -68,7 +68,7 @@ def _export_captions(options: Namespace) -> int:
     from videoprose.pipeline.engine.console import log
     from videoprose.pipeline.search.archive import Archive
 
-    config, keeps = work_config(options), USELESS if "all" in options.keep else options.keep
+    config, keeps = folder_config(options), USELESS if "all" in options.keep else options.keep
     shape = Shape(options.size, options.fps)
     wishes = export.Wishes(options.format or export.FILES, options.where, keeps, shape, options.trigger or "")
     with redirect_stdout(sys.stderr):  # where Ray prints its news

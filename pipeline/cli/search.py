@@ -7,15 +7,11 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from videoprose.pipeline.cli.options import add_folder_flags, add_where_flag, folder_config
 from videoprose.pipeline.search import DEFAULT_MODEL, SEARCH_BY, Hit
 
-if TYPE_CHECKING:
-    from videoprose.pipeline.settings.tree import Config
-
 SUMMARY = "find moments in a folder of captions, by what is seen, written, said or answered"
-WHERE = 'only where this holds, such as "Does a person fall?=yes", "length>=4" or checked; repeatable'
 JSON_FIELDS = ("video", "timestamp", "score", "sentence")
 
 
@@ -28,34 +24,15 @@ def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help=f"print a list of {', '.join(JSON_FIELDS)}")
     parser.add_argument("--by", type=str.lower, choices=SEARCH_BY, default="both", help="default: both")
     parser.add_argument("--weak", action="store_true", help="also show the moments that match poorly")
-    parser.add_argument("--where", action="append", default=[], metavar="CONDITION", help=WHERE)
+    add_where_flag(parser)
     parser.add_argument("--clips", type=Path, metavar="DIR", help="cut the moments out, into this folder")
     add_index_flags(parser)
 
 
 def add_index_flags(parser: ArgumentParser) -> None:
-    index = parser.add_argument_group("indexing the pictures")
-    index.add_argument("--no-index", action="store_true", help="use only the pictures that are indexed already")
-    index.add_argument("--model", help=f"a SigLIP or CLIP model, which the folder remembers; default: {DEFAULT_MODEL}")
-    index.add_argument("--retry-failed", action="store_true", help="try again the videos that gave no pictures")
-    add_work_flags(parser)
-
-
-def add_work_flags(parser: ArgumentParser) -> None:
-    work = parser.add_argument_group("opening the videos")
-    work.add_argument(
-        "--videos", action="append", default=[], metavar="PATH", help="where they are, if they have moved"
-    )
-    work.add_argument("--executor", type=str.lower, choices=("auto", "ray", "local"), help="where that work runs")
-    work.add_argument("--ray-address", metavar="HOST:PORT", help="run it on this Ray cluster; auto finds one here")
-    work.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="such as workers=4 or device=cpu")
-
-
-def work_config(options: Namespace) -> "Config":
-    from videoprose.pipeline.settings.layers import build_config, parse_assignments
-
-    flags = {"executor": options.executor, "ray_address": options.ray_address, "out": options.out}
-    return build_config(parse_assignments(options.set), {key: value for key, value in flags.items() if value})
+    parser.add_argument("--no-index", action="store_true", help="use only the pictures that are indexed already")
+    parser.add_argument("--model", help=f"a SigLIP or CLIP model, which the folder remembers; default: {DEFAULT_MODEL}")
+    add_folder_flags(parser, "the videos that gave no pictures")
 
 
 def search(options: Namespace) -> int:
@@ -63,7 +40,7 @@ def search(options: Namespace) -> int:
     from videoprose.pipeline.engine.console import log
     from videoprose.pipeline.search.archive import Archive, check_query
 
-    query, config = " ".join(options.query), work_config(options)
+    query, config = " ".join(options.query), folder_config(options)
     check_query(query, options.top, options.by, options.where)
     with redirect_stdout(sys.stderr):  # where Ray prints its news
         archive = Archive(options.out, options.model, options.videos, config.video_cache)

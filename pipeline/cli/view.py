@@ -5,7 +5,8 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from videoprose.pipeline.cli.search import add_index_flags, work_config
+from videoprose.pipeline.cli.options import folder_config
+from videoprose.pipeline.cli.search import add_index_flags
 
 SUMMARY = "search, play and correct a folder of captions in your browser"
 
@@ -28,7 +29,7 @@ def view(options: Namespace) -> int:
     from videoprose.pipeline.viewer.server import serving
     from videoprose.pipeline.viewer.session import Session
 
-    config = work_config(options)
+    config = folder_config(options)
     session = Session(Archive(options.out, options.model, options.videos, config.video_cache), config)
     try:
         with suppress(KeyboardInterrupt), serving(session, options.port) as address:

@@ -11,8 +11,7 @@ from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.facts import Condition, Facts, duplicate_groups, facts_of, measures_of
 from videoprose.pipeline.stages.shooting import Shooting, Task
 
-USELESS = ("black", "frozen", "duplicates")
-MOST_SPOILED = 0.5  # of a segment, that may be black or frozen
+SPOILING, MOST_SPOILED = ("black", "frozen"), 0.5  # the share of a segment
 
 
 class Example(NamedTuple):
@@ -51,7 +50,7 @@ def select(
     left_out = Counter[str]()
     for caption, sentence in ((one, each) for one in captions for each in one.timed_sentences):
         facts, measures = facts_of(caption, sentence), measures_of(caption, sentence)
-        reasons = [name for name in USELESS[:2] if name not in keeps and float(measures.get(name, 0)) >= MOST_SPOILED]
+        reasons = [name for name in SPOILING if name not in keeps and float(measures.get(name, 0)) >= MOST_SPOILED]
         reasons += (f"not {text}" for text, condition in where.items() if not condition.holds(facts))
         if not reasons:
             example = Example(
