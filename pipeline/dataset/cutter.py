@@ -40,7 +40,8 @@ class Cutter:
         )
         roots = {Path(each.source.root) for each in found.values() if each.source and not each.source.is_remote}
         self.executor.check_nodes(sorted(roots), [self.work])
-        return {name: found.get(name) or Video(name, fingerprint) for name, fingerprint in contents.items()}
+        gone = (Video(name, contents[name], info=self._library.last_seen(name)) for name in self._not_at_hand)
+        return found | {each.id: each for each in gone}
 
     def cut(self, clips: Mapping[str, Clip], shape: Shape) -> Clipping:
         """By their files inside the folder. No clip is given up that couldn't be made again."""

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from videoprose.common.errors import UsageError, VideoError
+from videoprose.common.errors import UsageError, UserError, VideoError, first_line
 from videoprose.common.files import digest
 from videoprose.models.pretrained.drafts import MOST_SENTENCES, TOKENS_PER_SENTENCE, Notes
 from videoprose.models.pretrained.model import Model, Sampling
@@ -137,7 +137,14 @@ class Drafting(Metered[Notes]):
         return digest(item)
 
     def plan(self, pending: dict[str, Notes]) -> tuple[Job, dict[str, Notes]]:
-        spacy_model.locate(self._parser)  # downloaded here, where the user sees it
+        try:
+            spacy_model.locate(self._parser)  # downloaded here, where the user sees it
+        except UserError as error:
+            log.warning(
+                "No draft could be checked, so paragraphs are built until --retry-failed. %s", first_line(error)
+            )
+            self.journal.add({key: {"failure": first_line(error)} for key in pending})
+            pending = {}
         make_worker = partial(DraftingWorker, self._host.max_tokens, self._parser)
         return self._host.job("paragraphs", make_worker, len(pending), 0), pending
 

@@ -126,7 +126,8 @@ class Server(Host):
 
     def paid_job(self, label: str, make_worker: Callable[[Resources], Worker], requests: int, frames: int) -> Job:
         what, at_once = f"{frames} frames" if frames else "Sentences, speech and on-screen text", self.settings.requests
-        log.warning("%s will leave this machine for %s, in %d requests.", what, self.settings.endpoint, requests)
+        if requests:
+            log.warning("%s will leave this machine for %s, in %d requests.", what, self.settings.endpoint, requests)
         return Job(
             label, make_worker, requests, gigabytes=0.5, waiting_workers=at_once, most_workers=at_once, is_paid=True
         )

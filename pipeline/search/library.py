@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from videoprose.common.errors import UserError
+from videoprose.extract.video import VideoInfo
 from videoprose.pipeline import migrations
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
@@ -78,6 +79,11 @@ class Library:
             return placed
         moved = self._listing(*self.addresses_stamp()) if self.moved_to else {}
         return moved.get(name, placed if is_remote else None)
+
+    def last_seen(self, name: str) -> VideoInfo | None:
+        """Whether or not it is still there."""
+        record = self.folder.catalog.get(PLACE, name)
+        return self._places.video(name, record).info if "file" in record else None
 
     def frame_store(self, config: CommonSettings) -> FrameStore:
         """Of the size that the folder's own settings give it."""

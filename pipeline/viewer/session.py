@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, NoReturn
 
 from videoprose.common.errors import UserError
+from videoprose.models.text.chapters import LONG_SECONDS
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.source import UNREADABLE, Source
 from videoprose.pipeline.outputs.caption import Caption
@@ -194,7 +195,10 @@ class Session:
 
     def _preview(self, video: bytes) -> Json:
         caption = self._caption(as_text(video))
-        return {"video": caption.id, "sentence": caption.paragraph[:PREVIEW], "duration": caption.duration}
+        text = (
+            caption.text if (caption.duration or 0) > LONG_SECONDS else caption.paragraph
+        )  # which takes long to build
+        return {"video": caption.id, "sentence": text[:PREVIEW], "duration": caption.duration}
 
     def _caption(self, video: str) -> Caption:
         if (caption := self._catalog.shown(video)) is None:

@@ -11,6 +11,7 @@ from support.folders import Folder, Sheet, caption
 from support.footage import scene, slide, write
 from support.narrators import save_narrator
 
+from videoprose.common.errors import UserError
 from videoprose.models.pretrained.briefing import Briefing
 from videoprose.models.pretrained.questions import BLANK, Answerer, Question
 from videoprose.models.screen_text import ScreenReader
@@ -195,6 +196,16 @@ def test_a_served_model_drafts_the_paragraph_and_a_correction_rewrites_it(fresh,
     folder.edit("captions.csv", "A cat is", "A fox is")
     assert fresh.pipeline(*command).out == "two: A dog is running. Then a fox is sleeping.\n"
     assert (len(server.requests), " cat " in folder.read("report.html")) == (3, False)
+
+
+def test_without_a_parser_to_check_it_no_draft_is_paid_for_and_the_command_succeeds(fresh, server, monkeypatch):
+    def offline(_):
+        raise UserError("Can't download spaCy's model")
+
+    monkeypatch.setattr("videoprose.models.text.spacy_model.locate", offline)
+    write(fresh / "two.mp4", scene(0, 30) + scene(1, 30))
+    result = fresh.pipeline(*CAPTION, "two.mp4", *server.flags, "--shots", "1-9")
+    assert (result.status, len(server.requests), "paragraphs are built" in result.err) == (0, 2, True)
 
 
 def test_a_paragraph_that_is_rewritten_in_the_json_holds_until_a_sentence_is_reworded(tmp_path):

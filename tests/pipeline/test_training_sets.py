@@ -86,6 +86,7 @@ def test_export_again_writes_only_what_changed_and_spares_what_is_not_its_own(sh
     sheet.rows[2]["caption"] = "A white ball crosses."
     sheet.save()
     shutil.move(shot / "footage", shot / "away")
+    assert (shot.pipeline(*EXPORT).status, len(rows(shot))) == (0, 3)
     assert shot.pipeline(*EXPORT, "--where", "camera=pan").status == 0
     after = stamps(shot / "dataset")
     assert {name for name in before if before[name] != after.get(name)} == {
