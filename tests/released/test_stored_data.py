@@ -138,7 +138,8 @@ def test_the_pretrained_models_caption_folder_repeats_no_work(released):
     before = json.loads((released / "pretrained/captions.json").read_text())
     result = released.pipeline("caption", *CAPTIONED[:2], "--out", "pretrained")
     assert worked_on(result) == set()
-    assert json.loads((released / "pretrained/captions.json").read_text()) == before
+    paragraphs = {video: sentence["sentence"] for video, (sentence,) in before["results"].items()}
+    assert json.loads((released / "pretrained/captions.json").read_text()) == {**before, "paragraphs": paragraphs}
 
 
 @only("format_2")
