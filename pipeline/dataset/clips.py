@@ -1,7 +1,7 @@
 """Cutting clips, exact to the frame, on the executors."""
 
 import re
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -13,11 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
-from videoprose.common.errors import UsageError, VideoError
-from videoprose.common.files import digest, replacing_file
+from videoprose.common.errors import UsageError, VideoError, examples
+from videoprose.common.files import content_digest, digest, replacing_file
 from videoprose.common.memory import keep_freed_memory
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import SAMPLE_RATE, Pixels, Planar, Samples, VideoInfo
+from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
@@ -89,6 +90,16 @@ class Clipping(Step[Placed]):
         make_worker = partial(ClipWorker, self._folder, self._shape, self._deadline)
         pixels = sum(_pixels(clip) for _, clip in pending.values())
         return Job("clips", make_worker, len(pending) if pixels < 2e9 else 0, CLIPS_PER_CHUNK), pending
+
+    def set_aside_edited(self, names: Iterable[str]) -> None:
+        """Of files that are about to be replaced or removed, one of another size than we wrote is someone's work."""
+        kept = []
+        for name in names:
+            path, record = self._folder / name, self.journal.records.get(name, {})
+            if "video" in record and path.is_file() and path.stat().st_size != record["bytes"]:
+                kept.append(path.rename(f"{path}.edited-{content_digest(path)[:8]}").name)
+        if kept:
+            log.warning("%d clips were not as we wrote them, and are kept aside: %s", len(kept), examples(kept))
 
     def failures(self) -> dict[str, str]:
         return {self.items[name][1].video.id: reason for name, reason in super().failures().items()}

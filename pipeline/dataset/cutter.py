@@ -46,13 +46,15 @@ class Cutter:
     def cut(self, clips: Mapping[str, Clip], shape: Shape) -> Clipping:
         """By their files inside the folder. No clip is given up that couldn't be made again."""
         step = Clipping(self.work / "files.jsonl", self.out, clips, shape, self.deadline)
-        wanted = {*self.failures, *(clip.video.id for _, clip in step.pending().values())}
+        pending = step.pending()
+        wanted = {*self.failures, *(clip.video.id for _, clip in pending.values())}
         held = {record.get("video") for name, record in step.journal.records.items() if (self.out / name).exists()}
         if stuck := {video: self._not_at_hand[video] for video in sorted(self._not_at_hand.keys() & wanted & held)}:
             raise UserError(
                 f"{self.out} stays as it was, since clips in it would have to be cut again from videos that can't be "
                 f"had. Or delete those clips.\n{causes(stuck)}"
             )
+        step.set_aside_edited(pending)
         step.run(self.executor, POLICY)
         self.note(step.failures())
         return step

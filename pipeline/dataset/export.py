@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -11,11 +11,10 @@ import yaml
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import encoded, write_text
-from videoprose.pipeline.dataset.clips import Shape
+from videoprose.pipeline.dataset.clips import Clipping, Shape
 from videoprose.pipeline.dataset.cutter import WORK, cutting
 from videoprose.pipeline.dataset.selection import Example, measured, select
 from videoprose.pipeline.dataset.shards import Row, arrow, write_shards
-from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.outputs.facts import MEASURES
 from videoprose.pipeline.outputs.own_files import OwnFiles
 from videoprose.pipeline.search.library import Library
@@ -72,7 +71,7 @@ def export(library: Library, out: Path, wishes: Wishes, config: CommonSettings) 
         if not shards:  # it must list the clips that are there, whoever has touched it
             write_text(out / METADATA, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
             step.journal.add({METADATA: {"rows": len(rows)}})
-        _remove_others(step.journal, out, {*made, *(shards or [METADATA])})
+        _remove_others(step, out, {*made, *(shards or [METADATA])})
         return Exported(len(rows), left_out, cutter.trouble())
 
 
@@ -110,9 +109,10 @@ def _card(patterns: Sequence[str]) -> str:
     return f"---\n{header}---\n\nVideo clips with captions. Each row's `provenance` says who wrote its caption.\n"
 
 
-def _remove_others(journal: Journal, out: Path, wanted: Collection[str]) -> None:
-    gone: Mapping[str, Row] = {name: {} for name, record in journal.records.items() if record and name not in wanted}
-    for name in gone:
-        if (out / name).resolve().is_relative_to(out.resolve()):
-            (out / name).unlink(missing_ok=True)
-    journal.add(gone)
+def _remove_others(step: Clipping, out: Path, wanted: Collection[str]) -> None:
+    gone = [name for name, record in step.journal.records.items() if record and name not in wanted]
+    inside = [name for name in gone if (out / name).resolve().is_relative_to(out.resolve())]
+    step.set_aside_edited(inside)
+    for name in inside:
+        (out / name).unlink(missing_ok=True)
+    step.journal.add({name: {} for name in gone})

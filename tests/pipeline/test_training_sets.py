@@ -106,6 +106,15 @@ def test_export_again_writes_only_what_changed_and_spares_what_is_not_its_own(sh
     assert (shot.pipeline(*EXPORT, "--where", "length>9").status, len(rows(shot))) == (1, 1)
 
 
+@pytest.mark.parametrize("flags", [(), ("--size", "64"), ("--where", "camera=pan"), ("--format", "webdataset")])
+def test_a_clip_that_was_edited_in_place_is_kept_aside(shot, flags):
+    assert shot.pipeline(*EXPORT).status == 0
+    (shot / "dataset" / rows(shot)[0]["file_name"]).write_bytes(b"graded by hand")
+    result = shot.pipeline(*EXPORT, *flags)
+    (kept,) = (shot / "dataset").glob("*.edited-*")
+    assert (result.status, kept.read_bytes(), kept.name in result.err) == (0, b"graded by hand", True)
+
+
 @pytest.mark.parametrize(("size", "shape"), [("60", (60, 80, 3)), ("64x64", (64, 64, 3)), ("320X160", (160, 320, 3))])
 def test_size_rate_and_trigger(shot, size, shape):
     assert shot.pipeline(*EXPORT, "--size", size, "--fps", "8", "--trigger", "sks").status == 0
