@@ -4,7 +4,7 @@ import shutil
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -31,7 +31,7 @@ TIMED_ROWS, MOST_READ = 32, 25
 CAPTIONS_PARSED_PER_SECOND = 250
 
 
-def findings(config: Config) -> Iterator[tuple[str, str]]:
+def findings(config: Config, stages: Collection[str]) -> Iterator[tuple[str, str]]:
     """Labels and lines, each as soon as it is known."""
     with tempfile.TemporaryDirectory() as scratch:
         family = family_named(config.model)(config.model_copy(update={"out": Path(scratch)}))
@@ -76,9 +76,10 @@ def findings(config: Config) -> Iterator[tuple[str, str]]:
         if family.needs_triplets:
             seconds["triplets"] = sum(map(len, captions["train"])) / CAPTIONS_PARSED_PER_SECOND
         seconds |= (later := family.rehearse(rows, captions))
-        stages = ", ".join(f"{name} {roughly(each)}" for name, each in seconds.items())
-        yield "Time", f"about {roughly(sum(seconds.values()))} here, less whatever is done already: {stages}"
-        if not later:
+        if due := {name: each for name, each in seconds.items() if name in stages}:
+            parts = ", ".join(f"{name} {roughly(each)}" for name, each in due.items())
+            yield "Time", f"about {roughly(sum(due.values()))} here, less whatever is done already: {parts}"
+        if not later and {"train", "captions"}.intersection(stages):
             yield "", f"Training and captions come on top for {config.model}. `pipeline doctor` measures its rate."
 
 

@@ -28,9 +28,9 @@ def run(options: Namespace) -> int:
     from videoprose.pipeline import flows
     from videoprose.pipeline.dry_run import findings
 
-    if options.dry_run:
-        return _print_findings(findings(config))
     first, last = options.only or options.first or STAGE_NAMES[0], options.only or options.last or STAGE_NAMES[-1]
+    if options.dry_run:
+        return _print_findings(findings(config, STAGE_NAMES[STAGE_NAMES.index(first) : STAGE_NAMES.index(last) + 1]))
     with _results_only():
         outcome = flows.run(config, first, last, options.force, options.retry_failed, asked_as)
     if not outcome.worked:

@@ -18,6 +18,11 @@ def test_it_tells_matches_splits_and_time_and_writes_nothing(fresh):
     assert set(fresh.root.rglob("*")) == before
 
 
+def test_only_the_stages_that_are_asked_for_are_timed(fresh):
+    result = fresh.pipeline("run", "--dry-run", "--from", "triplets", "--to", "train")
+    assert re.search(r"already: triplets [^,]*, train [^,]*$", result.out), result.err
+
+
 def test_a_longer_schedule_is_told_in_hours(fresh):
     result = fresh.pipeline("run", "--dry-run", "--model=sgn", "--set=train.epochs=10000000")
     assert re.search(r"train [\d,.]+ hours", result.out), result.err
