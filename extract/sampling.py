@@ -17,6 +17,11 @@ def sample_times(duration: float, rate: float | None, count: int | None) -> Time
     return (np.arange(parts) + 0.5) * duration / parts
 
 
+def middles(start: float, end: float, count: int) -> tuple[float, ...]:
+    """Of so many equal parts. Stored work is keyed by these, to the last bit."""
+    return tuple(start + (end - start) * ((part + 0.5) / count) for part in range(count))
+
+
 @dataclass(frozen=True)
 class SampledFrames:
     """Windows of the sampled frames themselves, which don't overlap. The backbone gives a row per frame."""

@@ -7,9 +7,9 @@ from PIL import Image
 
 from videoprose.models.duplicates import GRID, signature
 from videoprose.models.shots import SIDE, Series, Span
+from videoprose.models.signals import LUMA
 from videoprose.models.steadying import runs, shifted
 
-LUMA = np.array([0.3, 0.59, 0.11], np.float32)
 BLACK_LEVEL, BLACK_SHARE = 24, 0.98  # nearly all of a black frame is darker than this
 FROZEN_CHANGE, FROZEN_SECONDS = 2.5, 1.0  # no place in a frozen picture changes by more levels, for so long
 CAMERAS = ("still", "pan", "tilt", "zoom")

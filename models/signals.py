@@ -18,6 +18,7 @@ from videoprose.models.steadying import (
 )
 
 SAMPLES_PER_SECOND = 5
+LUMA = np.array([0.3, 0.59, 0.11], np.float32)
 THUMBNAIL_SIDE = 48
 CONTEXT_SECONDS = 1  # on either side of a moment, which its signals depend on
 

@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from videoprose.common.files import digest
+from videoprose.extract.sampling import middles
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.engine.step import Policy, Step
@@ -77,7 +78,7 @@ def _rows(captions: Sequence[Caption], stage: NewCaptions, trials: Sequence[dict
         for pair in list(zip(each.timed_sentences, each.stretches, strict=True))[:MOST_ROWS]
     ]
     places = {
-        str(at): (videos[each.id], [start + (end - start) * (part + 0.5) / 4 for part in range(4)])
+        str(at): (videos[each.id], list(middles(start, end, 4)))
         for at, (each, _, (start, end)) in enumerate(rows)
         if stage.config.report.thumbnails and each.duration
     }

@@ -9,25 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from videoprose.common.errors import VideoError
 from videoprose.common.files import digest
-from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.imported import side_by_side
-from videoprose.extract.sampling import sample_times
+from videoprose.extract.sampling import middles, sample_times
 from videoprose.extract.video import Pixels
 from videoprose.models.segmentation import LONGEST_SECONDS, Segmenter, is_unbroken
 from videoprose.models.settings import PretrainedSettings
-from videoprose.models.signals import CONTEXT_SECONDS, THUMBNAIL_SIDE, Signals, sampling
+from videoprose.models.signals import CONTEXT_SECONDS, LUMA, THUMBNAIL_SIDE, Signals, sampling
 from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
 from videoprose.pipeline.families.base import Corpus, SegmentStep
+from videoprose.pipeline.inputs.decoding_worker import DecodingWorker
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.video import Segment, Video
 
 VERSION = 4  # raised when the same inputs would give other segments
 SAMPLES_PER_PART = 1500
-LUMA = np.array([0.3, 0.59, 0.11], np.float32)
 
 Surveyed = tuple[Video, bytes]  # with its signals
 
@@ -62,10 +60,7 @@ def is_clip(video: Video, settings: PretrainedSettings) -> bool:
 
 
 def evenly_shown(video: Video, start: float, end: float, settings: PretrainedSettings) -> Segment:
-    """Its frames are the middles of equal parts."""
-    count = _frames_shown(settings)
-    frames = (start + (end - start) * ((number + 0.5) / count) for number in range(count))
-    return Segment(video.unlabelled(), start, end, tuple(frames))
+    return Segment(video.unlabelled(), start, end, middles(start, end, _frames_shown(settings)))
 
 
 class Survey(SegmentStep):
@@ -108,22 +103,13 @@ class Samples:
         return {"signals": base64.b64encode(signals.to_bytes()).decode()}
 
 
-class SurveyWorker(ItemWorker):
-    def __init__(self, deadline: float, _: Resources) -> None:
-        self._decoder = DecoderProcess(deadline)
-
-    def failure(self, item: Segment, error: VideoError) -> Record:
-        return item.video.failure(error)
-
+class SurveyWorker(DecodingWorker):
     def process(self, item: Segment) -> Record:
         seen = Samples(item)
         with item.video.opened() as file, closing(self._decoder.frames(*file, seen.times, THUMBNAIL_SIDE)) as frames:
             for pixels in frames:
                 seen.take(pixels)
         return seen.record()
-
-    def close(self) -> None:
-        self._decoder.close()
 
 
 class Cutting(Step[Surveyed]):

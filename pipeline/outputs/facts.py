@@ -47,9 +47,9 @@ def measures_of(caption: Caption, sentence: Sentence) -> Facts:
     return {name: value for seen in caption.observed(sentence, "measures")[:1] for name, value in seen.measures}
 
 
-def answer_cells(caption: Caption, sentence: Sentence) -> Facts:
+def answer_cells(answers: Mapping[str, tuple[str, float | None]]) -> Facts:
     cells: Facts = {}
-    for question, (answer, probability) in corrected_answers(caption, sentence).items():
+    for question, (answer, probability) in answers.items():
         cells |= {question: answer} | ({} if probability is None else {question + PROBABILITY: probability})
     return cells
 
@@ -62,7 +62,7 @@ def facts_of(caption: Caption, sentence: Sentence) -> Facts:
     own = {f"your {name}" if name in facts else name: cell for name, cell in sentence.cells if name not in answers}
     typed = {name: answers[name][0] for name, _ in sentence.cells if name in answers}
     certain = {name + PROBABILITY: float(answer == "yes") for name, answer in typed.items() if answer in ("yes", "no")}
-    return measures_of(caption, sentence) | answer_cells(caption, sentence) | certain | own | facts
+    return measures_of(caption, sentence) | answer_cells(answers) | certain | own | facts
 
 
 def columns_of(caption: Caption) -> set[str]:

@@ -105,7 +105,7 @@ def _rows(caption: Caption, added: Added) -> Iterator[dict[str, str | float]]:
         measures = measures_of(caption, each) | {DUPLICATES: added.duplicates.get((caption.id, each.key), "")}
         yield {
             **{added.heading(name): value for name, value in measures.items()},
-            **answer_cells(caption, each),
+            **answer_cells(corrected_answers(caption, each)),
             **dict(each.cells),
             **({} if caption.duration is None else {"start": each.start, "end": each.end}),
             **({} if each.confidence is None else {"confidence": each.confidence}),

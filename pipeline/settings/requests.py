@@ -24,7 +24,7 @@ def _questions(given: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(questions.values())
 
 
-def checked_context(text: str | None) -> str | None:
+def _context(text: str | None) -> str | None:
     if len(line := " ".join((text or "").split())) > MOST_TOLD:
         raise ValueError(f"a video's context may have at most {MOST_TOLD} characters")
     return line or None
@@ -44,7 +44,7 @@ def _language(given: str | None) -> str | None:
 
 
 Questions = Annotated[tuple[str, ...], AfterValidator(_questions)]
-Context = Annotated[str | None, AfterValidator(checked_context)]
+Context = Annotated[str | None, AfterValidator(_context)]
 Language = Annotated[str | None, AfterValidator(_language)]
 
 

@@ -172,8 +172,9 @@ class Features(Stage):
             check_matches(path, self._contexts, owners, known, "context_table")
             tell_of_others(path, owners, videos, "get no context")
         if path := self.config.segments.table:
-            check_matches(path, self._spans, self._span_owners(videos), videos, "segments.table")
-            tell_of_others(path, self._span_owners(videos), videos, "get no sentence")
+            owners = self._span_owners(videos)
+            check_matches(path, self._spans, owners, videos, "segments.table")
+            tell_of_others(path, owners, videos, "get no sentence")
 
     @cached_property
     def _known_videos(self) -> list[Video]:

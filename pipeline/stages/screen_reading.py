@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from functools import partial
 from itertools import pairwise
 
+from videoprose.extract.sampling import middles
 from videoprose.extract.video import Pixels
 from videoprose.models.screen_text import ScreenReader
 from videoprose.pipeline.engine.executors.job import Job, Resources
@@ -56,9 +57,8 @@ class ReadingWorker(FrameWorker):
 
 
 def _with_frames(segment: Segment) -> Segment:
-    start, end = segment.start, segment.end or segment.video.duration or 0
-    evenly = tuple(start + (end - start) * (part + 0.5) / FRAMES for part in range(FRAMES))
-    return segment if segment.frames else replace(segment, end=end, frames=evenly)
+    end = segment.end or segment.video.duration or 0
+    return segment if segment.frames else replace(segment, end=end, frames=middles(segment.start, end, FRAMES))
 
 
 def _joined(texts: Iterable[ScreenText]) -> tuple[ScreenText, ...]:

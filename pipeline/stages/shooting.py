@@ -11,15 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from videoprose.common.errors import VideoError
 from videoprose.common.files import digest
-from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import Pixels
 from videoprose.models.measures import FrameMeasures, sharpness, shrinking
 from videoprose.models.shots import BLEND_SECONDS, SIDE, Series, Span, Transitions, pieces
-from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
+from videoprose.pipeline.engine.executors.job import Job
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.step import Step
+from videoprose.pipeline.inputs.decoding_worker import DecodingWorker
 from videoprose.pipeline.inputs.video import Shot, Video
 
 VERSION = 1  # raised when the same inputs would give other shots or measures
@@ -68,13 +67,7 @@ class Shooting(Step[Task]):
         )
 
 
-class ShotWorker(ItemWorker):
-    def __init__(self, deadline: float, _: Resources) -> None:
-        self._decoder = DecoderProcess(deadline)
-
-    def failure(self, item: Task, error: VideoError) -> Record:
-        return item.video.failure(error)
-
+class ShotWorker(DecodingWorker):
     def process(self, item: Task) -> Record:
         if item.spans is not None and not item.spans:
             return {"shots": [], "too short": 0, "warning": "has no span to describe"}
@@ -102,9 +95,6 @@ class ShotWorker(ItemWorker):
             found["sharpness"] = round(float(np.median(sharp[first:end] or sharp[first - 1 : first])))
             shots.append(Shot(*_seconds(span, step, info.duration), found, signature))
         return {"shots": shots, "too short": cut.count([]), "warning": _warning(item, len(cut), len(shots))}
-
-    def close(self) -> None:
-        self._decoder.close()
 
 
 def _thumbnails(frames: Iterable[tuple[Pixels, int]], sharp: list[float]) -> Iterator[Pixels]:
