@@ -5,15 +5,13 @@ import os
 import re
 import shutil
 import sys
-import tarfile
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
 from unittest import mock
 
 import pytest
 from support.folders import Folder
-from support.projects import Project
+from support.releases import results, unpack, worked_on
 from support.videos import write_video
 
 from videoprose.common.devices import Hardware
@@ -37,16 +35,13 @@ BACKBONE_FLAGS = [f"--set={key}={path}" for key, path in BACKBONES.items()]
 CAPTIONED = [f"raw_videos/v{number:02d}.mp4" for number in range(8, 12)]
 
 
-@pytest.fixture(params=["format_1", "format_2"])
+@pytest.fixture(params=["format_1", "format_2", "format_3"])
 def released(request, tmp_path):
-    for path in Path(__file__).with_name(request.param).glob("*.tar.xz"):
-        with tarfile.open(path) as archive:
-            archive.extractall(tmp_path, filter="data")
-    return Project(tmp_path)
+    return unpack(request.param, tmp_path)
 
 
-def only(release):
-    return pytest.mark.parametrize("released", [release], indirect=True)
+def only(*releases):
+    return pytest.mark.parametrize("released", releases, indirect=True)
 
 
 def files_in(folder):
@@ -56,16 +51,6 @@ def files_in(folder):
     paths = (path for path in paths if not path.match("05_captions/captions.json"))  # which gets its paragraphs
     paths = (path for path in paths if not {".videoprose", "01_raw_videos"} & set(path.parts))
     return {path: path.stat().st_mtime_ns for path in paths}
-
-
-def worked_on(result):
-    """The labels of its progress bars. The first release's probes are the only work that is always done again."""
-    assert result.status == 0, result.err
-    return set(re.findall(r"^([a-z ]+): +\d+%", result.err, re.M)) - {"probing"}
-
-
-def results(folder):
-    return json.loads((folder / "captions.json").read_text())["results"]
 
 
 def at_server(project, folder, server):
@@ -139,10 +124,10 @@ def test_the_pretrained_models_caption_folder_repeats_no_work(released):
     result = released.pipeline("caption", *CAPTIONED[:2], "--out", "pretrained")
     assert worked_on(result) == set()
     paragraphs = {video: sentence["sentence"] for video, (sentence,) in before["results"].items()}
-    assert json.loads((released / "pretrained/captions.json").read_text()) == {**before, "paragraphs": paragraphs}
+    assert json.loads((released / "pretrained/captions.json").read_text()) == {"paragraphs": paragraphs, **before}
 
 
-@only("format_2")
+@only("format_2", "format_3")
 def test_a_video_added_to_the_pretrained_models_folder_is_the_only_one_that_is_written(released, monkeypatch):
     monkeypatch.setattr(
         Loader, "model", lambda *_: mock.Mock(write=lambda some, _: [[Answer("New.")] * 6 for _ in some])
@@ -173,7 +158,7 @@ def test_only_the_videos_that_were_misread_are_done_again(released):
     assert (released.pipeline("search", "wall", "--by", "words", "--out", "misread").out).count("\n") == 4
 
 
-@only("format_2")
+@only("format_2", "format_3")
 def test_a_caption_folder_keeps_its_model_and_its_videos_when_one_is_added(released):
     released.add_video("new")
     assert released.pipeline("caption", "raw_videos/new.mp4", "--out", "corrected").status == 0
@@ -233,6 +218,7 @@ def test_a_fine_tuning_is_done_and_a_gpu_changes_neither_its_model_nor_its_capti
     assert released.captions("tuned_run") == before
 
 
+@only("format_1", "format_2")
 @pytest.mark.parametrize("folder", ["corrected", "sfg"])
 def test_a_migration_that_is_killed_before_its_last_step_is_done_again(released, folder, monkeypatch):
     with monkeypatch.context() as patch:
@@ -280,7 +266,8 @@ def test_an_earlier_model_of_the_last_server_is_not_paid_for_again(released, ser
 def test_unread_edits_survive_a_migration_that_is_killed_at_any_write(released, monkeypatch):
     folder = Folder(released / "corrected")
     (table,) = sorted(folder.path.glob("*.csv"))[:1]
-    folder.edit(table.name, "A blue wall fills the view. A shadow crosses", "A blue wall fills the view. A bat crosses")
+    before, _, after = folder.read(table.name).rpartition("A shadow crosses the blue")
+    folder.save(table.name, f"{before}A bat crosses the blue{after}")
     folder.edit("subtitles/v10.srt", "green wall", "green hedge")
     outcomes = []
     for writes in count():

@@ -1,0 +1,159 @@
+"""What only the third release stored: answers, shots, a catalog with every kind of correction, and datasets."""
+
+import json
+
+import openai
+import pytest
+from support.folders import Folder
+from support.projects import read_lines
+from support.releases import results, unpack, worked_on
+
+from videoprose.common.devices import Hardware
+from videoprose.pipeline.outputs.caption_folder import CaptionFolder
+from videoprose.pipeline.search.archive import Archive
+
+pytestmark = pytest.mark.usefixtures("without_java")
+
+TINY_FEATURES = ("--set=features.appearance=local/vit-tiny", "--set=features.appearance_weights=weights/vit")
+QUESTIONS = ("Is there a ball?", "What colour is it?")
+
+
+@pytest.fixture
+def released(tmp_path):
+    return unpack("format_3", tmp_path)
+
+
+@pytest.fixture
+def served_by(released, server, monkeypatch):
+    """Gives the flags that name a folder's own server. Whatever is sent there reaches the mock instead."""
+    client = openai.OpenAI
+    monkeypatch.setattr(openai, "OpenAI", lambda **options: client(**options | {"base_url": server.flags[-1]}))
+
+    def flags(folder):
+        (path,) = (released / folder).rglob("last_run.json")
+        endpoint = json.loads(path.read_text())["endpoint"]
+        monkeypatch.setenv("OPENAI_BASE_URL", endpoint)
+        return ("--out", folder, "--model", server.flags[1], "--endpoint", endpoint, "--executor", "local")
+
+    return flags
+
+
+def document(folder):
+    return json.loads((folder / "captions.json").read_text())
+
+
+def modified_times(folder):
+    return {path.name: path.stat().st_mtime_ns for path in folder.iterdir() if path.is_file()}
+
+
+@pytest.mark.parametrize(
+    ("folder", "videos"),
+    [
+        ("served", ["raw_videos/v08.mp4", "raw_videos/v09.mp4"]),
+        ("prompted", ["raw_videos/v08.mp4", "raw_videos/v09.mp4"]),
+        ("spoken", ["tracks"]),
+        ("asked_served", ["footage"]),
+        ("own_spans", ["footage/film.mp4"]),
+    ],
+)
+def test_a_served_folder_is_done_and_asks_nothing_again(released, server, served_by, folder, videos):
+    before = document(released / folder)
+    assert {state.split()[0] for state in released.status("--out", folder).values()} == {"done"}
+    assert worked_on(released.pipeline("caption", *videos, *served_by(folder))) == set()
+    assert (document(released / folder), server.requests, server.probes) == (before, [], [])
+
+
+def test_a_served_folder_asks_only_a_new_question(released, server, served_by):
+    before = results(released / "asked_served")
+    result = released.pipeline("caption", "footage", *served_by("asked_served"), "--ask", "Who is there?")
+    assert worked_on(result) == {"questions"}
+    assert all("Who is there?" in str(body) for _, body in server.requests)
+    after = results(released / "asked_served")
+    for sentence in (sentence for sentences in after.values() for sentence in sentences):
+        del sentence["answers"]["Who is there?"]
+    assert after == before
+
+
+def test_a_served_run_is_done(released, server, served_by):
+    result = released.pipeline("run", *served_by("served_run"))
+    assert ("Nothing had changed" in result.err, server.requests) == (True, [])
+
+
+def test_the_default_models_answers_shots_and_text_are_not_made_again(released):
+    before = document(released / "asked_pretrained")
+    assert [list(sentence["answers"]) for sentence in before["results"]["talk"]] == [list(QUESTIONS)] * 2
+    assert {state.split()[0] for state in released.status("--out", "asked_pretrained").values()} == {"done"}
+    assert worked_on(released.pipeline("caption", "footage/talk.mp4", "--out", "asked_pretrained")) == set()
+    assert document(released / "asked_pretrained") == before
+
+
+def test_a_fine_tuning_is_done_on_any_machine(released, monkeypatch):
+    monkeypatch.setattr(Hardware, "of", lambda _: Hardware("cuda", "a card", 80, True, False))
+    flags = ("--config", "tuning.yaml", *TINY_FEATURES)
+    assert {state.split()[0] for state in released.status(*flags).values()} == {"done"}
+    assert "Nothing had changed" in released.pipeline("run", *flags).err
+
+
+def test_tuned_adapters_give_the_same_captions(released):
+    flags = ("--model", "tuned_run/04_train/model", "--set=pretrained.model=narrator", *TINY_FEATURES)
+    result = released.pipeline("caption", "raw_videos/v08.mp4", *flags)
+    assert result.status == 0, result.err
+    (then,) = json.loads((released / "tuned.json").read_text())["results"]["v08"]
+    (now,) = results(released / "captions")["v08"]
+    assert now["sentence"] == then["sentence"]
+
+
+def test_an_index_opens_with_its_pictures(released):
+    result = released.pipeline("search", "neighbour", "--out", "searched")
+    assert (worked_on(result), "A neighbour" in result.out.splitlines()[0]) == (set(), True)
+    assert len(Archive(released / "searched").pictures) == 8
+
+
+@pytest.mark.parametrize("through", ["a program", "the command", "a program without the catalog"])
+def test_every_kind_of_correction_is_kept(released, server, served_by, through):
+    folder = Folder(released / "edited")
+    if through == "the command":
+        assert worked_on(released.pipeline("caption", "reviewed", *served_by("edited"))) == set()
+    else:
+        if through == "a program without the catalog":
+            (folder.path / ".videoprose/catalog.sqlite").unlink()
+        CaptionFolder(folder.path).write()
+
+    # These two edits were saved, and no command of that release had read them.
+    shown = (released / "edited.json").read_text()
+    expected = json.loads(shown.replace("A bird flies", "A swift flies").replace("Scene 10", "The last scene 10"))
+    columns = ("video", "start", "end", "caption", "checked", "consent", "provenance note", *QUESTIONS)
+    assert [[row[name] for name in columns] for row in folder.sheet().rows] == [
+        [row[name] for name in columns] for row in expected
+    ]
+    assert [provenance.split()[0] for provenance in folder.cells("provenance", "film")] == [
+        *("corrected", "corrected", "model-labelled", "checked"),
+        *("corrected", "corrected", "corrected", "checked"),
+    ]
+    written = document(folder.path)
+    assert written["speech"]["film"][0]["text"] == "Watch the white ball."
+    assert written["paragraphs"]["talk"] == "A beekeeper gives a talk."
+    assert [line["sentences"] for line in read_lines(folder.path / "conflicts.jsonl")] == [
+        ["My own words.", "Scene 4 has a rival wording."],
+        ["Words for the earlier content."],
+    ]
+    assert server.requests == []
+
+
+@pytest.mark.parametrize("kind", ["files", "parquet", "webdataset"])
+def test_a_dataset_is_exported_again_with_nothing_cut_and_keeps_what_its_user_changed(released, kind):
+    dataset = released / f"dataset_{kind}"
+    before = modified_times(dataset)
+    result = released.pipeline("export", "asked_served", "--out", dataset, "--format", kind, "--size", "64")
+    assert (worked_on(result), "has 6 clips" in result.out) == (set(), True)
+    after = modified_times(dataset)
+    assert after.keys() == before.keys()
+    assert {name for name in before if before[name] != after[name]} <= {"metadata.jsonl"}
+    if kind == "files":
+        assert "edited in the dataset" in (dataset / "film_00000000-00002000.txt").read_text()
+
+
+def test_the_clips_of_a_search_are_not_cut_again(released):
+    before = modified_times(released / "hits")
+    result = released.pipeline("search", "harvest", "--by", "words", "--out", "asked_served", "--clips", "hits")
+    assert (worked_on(result), modified_times(released / "hits"), len(before)) == (set(), before, 1)
