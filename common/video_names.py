@@ -48,6 +48,8 @@ SYSTEM_FOLDERS = frozenset(
         *("__macosx", "network trash folder", "temporary items", "lost+found"),
     ]
 )
+# It marks a folder of clips that `export` or `search --clips` cut. Those are taken as input only if they are named.
+CLIPS_WORK_FOLDER = ".videoprose-clips"
 
 
 def strip_video_extension(name: str) -> str:

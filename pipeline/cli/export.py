@@ -70,10 +70,12 @@ def _export_captions(options: Namespace) -> int:
 
     config, keeps = folder_config(options), USELESS if "all" in options.keep else options.keep
     shape = Shape(options.size, options.fps)
-    wishes = export.Wishes(options.format or export.FILES, options.where, keeps, shape, options.trigger or "")
+    export_options = export.ExportOptions(
+        options.format or export.FILES, options.where, keeps, shape, options.trigger or ""
+    )
     with redirect_stdout(sys.stderr):  # where Ray prints its news
         library = Archive(options.source, None, options.videos, config.video_cache).library
-        exported = export.export(library, options.out, wishes, config)
+        exported = export.export(library, options.out, export_options, config)
     print(f"{options.out} has {exported}")
     if exported.trouble:
         log.warning("%s", exported.trouble)

@@ -44,6 +44,8 @@ def search(options: Namespace) -> int:
     check_query(query, options.top, options.by, options.where)
     with redirect_stdout(sys.stderr):  # where Ray prints its news
         archive = Archive(options.out, options.model, options.videos, config.video_cache)
+        if options.clips:
+            archive.library.folder.require_edits()
         archive.library.take_edits()
         archive.library.folder.catalog.conditions(options.where)  # a wrong one is refused before any indexing
         if options.by != "words" and query.strip() and not options.no_index:

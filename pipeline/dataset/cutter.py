@@ -6,6 +6,7 @@ from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError, check_format_version
 from videoprose.common.files import read_json, write_json
+from videoprose.common.video_names import CLIPS_WORK_FOLDER
 from videoprose.pipeline.dataset.clips import Clip, Clipping, Shape
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.runner import only_run_in
@@ -17,7 +18,7 @@ from videoprose.pipeline.search.library import Library
 from videoprose.pipeline.settings.common import CommonSettings
 
 FORMAT_VERSION = 1
-WORK, MARK = ".videoprose-clips", "folder.json"
+WORK, MARK = CLIPS_WORK_FOLDER, "folder.json"
 POLICY = Policy(retry_failed=True)
 
 

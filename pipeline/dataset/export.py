@@ -13,6 +13,7 @@ from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import encoded, write_text
 from videoprose.pipeline.dataset.clips import Clipping, Shape
 from videoprose.pipeline.dataset.cutter import WORK, cutting
+from videoprose.pipeline.dataset.edits import METADATA, TEXTS, DatasetEdits, ExportedRow
 from videoprose.pipeline.dataset.selection import Example, measured, select
 from videoprose.pipeline.dataset.shards import Row, arrow, write_shards
 from videoprose.pipeline.outputs.facts import MEASURES
@@ -20,14 +21,14 @@ from videoprose.pipeline.outputs.own_files import OwnFiles
 from videoprose.pipeline.search.library import Library
 from videoprose.pipeline.settings.common import CommonSettings
 
-FILES, METADATA = "files", "metadata.jsonl"
+FILES = "files"
 LONGEST_TRIGGER = 200
 # `datasets` takes these for a clip's own file, or `pipeline run` for its times or its split.
 TAKEN_NAMES = ("video", "id", "file", "split", "subset", "start", "end", "from", "to", "text", "language")
 
 
 @dataclass(frozen=True)
-class Wishes:
+class ExportOptions:
     format: str = FILES
     where: Sequence[str] = ()
     keeps: Collection[str] = ()
@@ -45,39 +46,52 @@ class Exported(NamedTuple):
         return f"{self.clips} clips; left out: {reasons or 'none'}."
 
 
-def export(library: Library, out: Path, wishes: Wishes, config: CommonSettings) -> Exported:
-    if len(wishes.trigger) > LONGEST_TRIGGER:
+def export(library: Library, out: Path, options: ExportOptions, config: CommonSettings) -> Exported:
+    if len(options.trigger) > LONGEST_TRIGGER:
         raise UsageError(f"--trigger may have at most {LONGEST_TRIGGER} characters.")
-    if wishes.format == "parquet":
+    if options.format == "parquet":
         arrow()
-    if not library.folder.is_read_only:
-        library.folder.write()  # which takes in every edit
-    catalog = library.folder.catalog
-    where = dict(zip(wishes.where, catalog.conditions(wishes.where, MEASURES), strict=True))
+    folder = library.folder
+    folder.require_edits()
     with cutting(library, out, "export", config) as cutter:
-        videos = cutter.videos(captions := [each for each in catalog.captions() if each.timed_sentences])
-        examples, left_out = select(list(measured(captions, videos, cutter)), videos, where, wishes.keeps)
-        inside = "" if wishes.format == FILES else f"{WORK}/clips/"
-        by_file = {f"{inside}{each.clip.name}.mp4": each for each in examples}
-        step = cutter.cut({name: each.clip for name, each in by_file.items()}, wishes.shape)
+        edits = DatasetEdits(out, folder)
+        edits.take_in()
+        if not folder.is_read_only:
+            folder.export()  # so that its files show those edits too
+        where = folder.catalog.conditions(options.where, MEASURES)
+        videos = cutter.videos(captions := [each for each in folder.catalog.captions() if each.rows])
+        captions = list(measured(captions, videos, cutter))
+        examples, left_out = select(captions, videos, where, options.keeps, library.withheld)
+        inside = "" if options.format == FILES else f"{WORK}/clips/"
+        by_file = {f"{inside}{each.name}.mp4": each for each in examples}
+        step = cutter.cut({name: each.clip for name, each in by_file.items()}, options.shape)
         if not (made := step.results()):
             why = cutter.trouble() or "Loosen --where, or see --keep."
             raise UserError(f"{out} stays as it was, since it would have {Exported(0, left_out, '')} {why}")
-        rows, kinds = _uniform([_row(by_file[name], record["frames"], wishes.trigger) for name, record in made.items()])
-        shards = [] if wishes.format == FILES else write_shards(wishes.format, rows, kinds, step, out, inside)
+        rows, kinds = _uniform(
+            [_row(by_file[name], record["frames"], options.trigger) for name, record in made.items()]
+        )
+        shards = [] if options.format == FILES else write_shards(options.format, rows, kinds, step, out, inside)
         texts = {"README.md": _card(["shard-*"])} if shards else _beside_clips(rows)
-        own = OwnFiles(cutter.work / "texts.jsonl")
-        own.write({out / name: text for name, text in texts.items()}, removes_others=True)
-        if not shards:  # it must list the clips that are there, whoever has touched it
-            write_text(out / METADATA, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
-            step.journal.add({METADATA: {"rows": len(rows)}})
-        _remove_others(step, out, {*made, *(shards or [METADATA])})
+        editable = [] if shards else [_as_exported(row, by_file[row["file_name"]], library) for row in rows]
+        with edits.replacing(editable):
+            if not shards:
+                write_text(out / METADATA, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+                step.journal.add({METADATA: {"rows": len(rows)}})
+            own = OwnFiles(cutter.work / TEXTS)
+            own.write({out / name: text for name, text in texts.items()}, removes_others=True)
+            _remove_others(step, out, {*made, *(shards or [METADATA])})
         return Exported(len(rows), left_out, cutter.trouble())
+
+
+def _as_exported(row: Row, example: Example, library: Library) -> ExportedRow:
+    video = example.clip.video.id
+    return ExportedRow(row, video, str(library.folder.catalog.content_of(video)), example.sentence)
 
 
 def _row(example: Example, frames: int, trigger: str) -> Row:
     clip, text = example.clip, ", ".join(filter(None, [trigger.strip(" ,"), example.sentence.text]))
-    row = {"file_name": f"{clip.name}.mp4", "caption": text, "provenance": example.provenance}
+    row = {"file_name": f"{example.name}.mp4", "caption": text, "provenance": example.provenance}
     own: Row = row | {"source": clip.video.id, "source_start": clip.start, "source_end": clip.end, "frames": frames}
     taken = {*own, *TAKEN_NAMES}
     return own | {f"your {name}" if name.lower() in taken else name: fact for name, fact in example.facts.items()}

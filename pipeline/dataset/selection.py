@@ -1,14 +1,15 @@
 """Which of a folder's sentences go into a training set, and why the others don't."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from videoprose.pipeline.dataset.clips import Clip
 from videoprose.pipeline.dataset.cutter import POLICY, Cutter
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.outputs.caption import Caption, Sentence
-from videoprose.pipeline.outputs.facts import Condition, Facts, duplicate_groups, facts_of, measures_of
+from videoprose.pipeline.outputs.conditions import Condition
+from videoprose.pipeline.outputs.facts import Facts, duplicate_groups, facts_of, measures_of
 from videoprose.pipeline.stages.shooting import Shooting, Task
 
 SPOILING, MOST_SPOILED = ("black", "frozen"), 0.5  # the share of a segment
@@ -19,6 +20,7 @@ class Example(NamedTuple):
     sentence: Sentence
     provenance: str
     facts: Facts
+    name: str  # of its files. It is its clip's, unless another sentence has the same span
 
 
 def measured(captions: Sequence[Caption], videos: Mapping[str, Video], cutter: Cutter) -> Iterator[Caption]:
@@ -42,24 +44,49 @@ def measured(captions: Sequence[Caption], videos: Mapping[str, Video], cutter: C
 
 
 def select(
-    captions: Sequence[Caption], videos: Mapping[str, Video], where: Mapping[str, Condition], keeps: Collection[str]
+    captions: Sequence[Caption],
+    videos: Mapping[str, Video],
+    where: Sequence[Condition],
+    keeps: Collection[str],
+    withheld: Callable[[Caption], Mapping[str, str]],
 ) -> tuple[list[Example], Counter[str]]:
-    """With the number left out for each reason. `where` has the conditions by their text."""
-    groups = {} if "duplicates" in keeps else duplicate_groups(captions)
-    best: dict[object, Example] = {}
+    """Choose the examples, and count the sentences that are left out for each reason.
+
+    `withheld` gives the reasons that come from people's review, by a sentence's key.
+    """
+    duplicates = {} if "duplicates" in keeps else duplicate_groups(captions)
+    groups: dict[str, list[Example]] = {}
     left_out = Counter[str]()
-    for caption, sentence in ((one, each) for one in captions for each in one.timed_sentences):
-        facts, measures = facts_of(caption, sentence), measures_of(caption, sentence)
-        reasons = [name for name in SPOILING if name not in keeps and float(measures.get(name, 0)) >= MOST_SPOILED]
-        reasons += (f"not {text}" for text, condition in where.items() if not condition.holds(facts))
-        if not reasons:
-            example = Example(
-                Clip(videos[caption.id], *sentence.span), sentence, caption.provenance_of(sentence), facts
+    for caption in captions:
+        reasons = withheld(caption)
+        names = set[str]()
+        for sentence in caption.rows:
+            clip = Clip(videos[caption.id], *sentence.span)
+            name = f"{clip.name}-{sentence.key}" if clip.name in names else clip.name
+            names.add(name)
+            facts = facts_of(caption, sentence)
+            reason = reasons.get(sentence.key) or _reason_to_leave_out(
+                measures_of(caption, sentence), facts, where, keeps
             )
-            rival = best.get(group := groups.get((caption.id, sentence.key), example.clip.name))
-            best[group], reasons = max(rival or example, example, key=_worth), ["duplicates"] * bool(rival)
-        left_out.update(reasons[:1])
-    return list({each.clip.name: each for each in best.values()}.values()), left_out
+            if reason:
+                left_out[reason] += 1
+            else:
+                example = Example(clip, sentence, caption.provenance_of(sentence), facts, name)
+                groups.setdefault(duplicates.get((caption.id, sentence.key), clip.name), []).append(example)
+    examples = []
+    for group in groups.values():
+        best = max(group, key=_worth).clip.name
+        kept = [each for each in group if each.clip.name == best]  # every sentence of that span
+        examples += kept
+        if len(kept) < len(group):
+            left_out["duplicates"] += len(group) - len(kept)
+    return examples, left_out
+
+
+def _reason_to_leave_out(measures: Facts, facts: Facts, where: Sequence[Condition], keeps: Collection[str]) -> str:
+    reasons = [name for name in SPOILING if name not in keeps and float(measures.get(name, 0)) >= MOST_SPOILED]
+    reasons += (f"not {condition.text}" for condition in where if not condition.holds(facts))
+    return reasons[0] if reasons else ""
 
 
 def _worth(example: Example) -> tuple[bool, int]:

@@ -20,9 +20,9 @@ from filelock import FileLock
 
 from videoprose.common.errors import UserError, first_line, missing_extra
 from videoprose.common.files import PARTIAL_SUFFIX, cannot_write, digest
-from videoprose.common.video_names import is_passed_over, strip_video_extension, videos_among
+from videoprose.common.video_names import CLIPS_WORK_FOLDER, is_passed_over, strip_video_extension, videos_among
 from videoprose.pipeline.inputs.refusals import refusal
-from videoprose.pipeline.inputs.source import UNREADABLE, Cache, Source
+from videoprose.pipeline.inputs.source import UNREADABLE, Cache, Source, report_own_clips
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,11 @@ class Bucket(Source):
         with self._explained():
             found = self._files.find(root, detail=True)  # a page at a time
         listed = {path[len(root) + 1 :]: details for path, details in found.items()}
-        for name in videos_among((name for name in listed if not any(map(is_passed_over, name.split("/")))), self.root):
+        own_clips = {name.partition(CLIPS_WORK_FOLDER)[0] for name in listed if f"/{CLIPS_WORK_FOLDER}/" in name}
+        for prefix in sorted(own_clips):
+            report_own_clips(self.address(prefix))
+        visible = (name for name in listed if not any(map(is_passed_over, name.split("/"))))
+        for name in videos_among((name for name in visible if not name.startswith(tuple(own_clips))), self.root):
             self.stamps[self.address(name)] = _stamp(listed[name])
             yield name
 

@@ -1,7 +1,6 @@
 """A table's rows, or JSON's records, as rows of ours. Those that tell a video event by event become one paragraph."""
 
 import ast
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from functools import cache
 from typing import Any
 
 from videoprose.common.errors import UserError, examples
+from videoprose.common.spans import Span
 from videoprose.pipeline.inputs import label_studio
 from videoprose.pipeline.inputs.columns import (
     OTHER_NAME,
@@ -22,15 +22,14 @@ from videoprose.pipeline.inputs.columns import (
     say_columns,
 )
 from videoprose.pipeline.inputs.rows import Event, Row, TimedTable, listed, timed_row
-from videoprose.pipeline.inputs.tables import MODEL_LABELLED, is_ticked
+from videoprose.pipeline.inputs.tables import CORRECTED, MODEL_LABELLED
+from videoprose.pipeline.inputs.values import REJECTED, REVIEW, YES, parse_seconds
 
 Cells = Mapping[str, Any]  # by role
-Span = tuple[float, float]
 
 TIME_ROLES = ("start", "end", "span", "annotator")
 _NUMPY_GAP = re.compile(r"""(?<=['"])\s+(?=['"])""")  # it puts no commas between texts
 _TIME_CELL = re.compile(r"\d+:\d\d:00")
-_CLOCK = re.compile(r"(?:(?:(\d+):)?(\d+):)?(-?(?:\d+[.,]?\d*|\.\d+)(?:e[-+]?\d+)?) ?(?:s|sec)?", re.I)
 
 
 @dataclass(frozen=True)
@@ -84,15 +83,19 @@ def rows_of(records: Records) -> list[Row]:
 
 
 def reviewed_rows(records: Records, only_reviewed: bool) -> Iterator[Row]:
-    """Of a table that we wrote, in which all of a video's rows are one paragraph."""
+    """Read a table that we wrote, in which all of a video's rows are one paragraph. Rejected rows are left out."""
     by_video: dict[str, list[tuple[Row, list[Span]]]] = defaultdict(list)
     for line, cells in records.cells:
+        try:
+            review = REVIEW.parse(str(cells.get("checked") or ""))
+        except ValueError as error:
+            raise UserError(f"{records.source}, line {line}: under checked, {error}. Correct that cell.") from error
         row = _row(line, cells)
-        is_models = str(row.provenance).lower().startswith(MODEL_LABELLED) and not is_ticked(cells.get("checked"))
-        if not (is_models and only_reviewed):
-            by_video[row.video].append(
-                (row._replace(provenance=MODEL_LABELLED * is_models), _spans_of(row, cells, records))
-            )
+        was_added = not cells.get("key")
+        is_a_persons = was_added or review == YES or str(row.provenance).lower().startswith(CORRECTED)
+        if review != REJECTED and (is_a_persons or not only_reviewed):
+            row = row._replace(provenance="" if is_a_persons else MODEL_LABELLED)
+            by_video[row.video].append((row, _spans_of(row, cells, records)))
     for rows in by_video.values():
         said = [(row, row.caption[0], spans[0] if spans else ()) for row, spans in rows if any(row.caption)]
         if said[1:]:
@@ -220,12 +223,4 @@ def _spans(cells: Cells) -> list[Span]:
         pairs = items if isinstance(items[0], list | tuple) else [items]
     else:
         return []
-    return [(seconds_in(start), seconds_in(end)) for start, end in pairs]
-
-
-def seconds_in(cell: object) -> float:
-    if found := _CLOCK.fullmatch(str(cell)):
-        hours, minutes, seconds = (float(part.replace(",", ".")) for part in found.groups("0"))
-        if math.isfinite(total := 3600 * hours + 60 * minutes + seconds):
-            return total
-    raise ValueError(f"{cell!r:.40} is not a time")
+    return [(parse_seconds(start), parse_seconds(end)) for start, end in pairs]

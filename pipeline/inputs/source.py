@@ -4,7 +4,7 @@ import logging
 import os
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple
 
 from platformdirs import user_cache_path
 
-from videoprose.common.video_names import is_passed_over, videos_among
+from videoprose.common.video_names import CLIPS_WORK_FOLDER, is_passed_over, videos_among
 
 log = logging.getLogger(__name__)
 
@@ -78,10 +78,14 @@ class Folder(Source):
         return nullcontext(Path(self.address(name)))
 
     def names(self) -> Iterator[str]:
-        return videos_among((prefix + name for _, prefix, names in self.walk() for name in names), self.root)
+        files = (prefix + name for _, prefix, names in self.walk(report_own_clips) for name in names)
+        return videos_among(files, self.root)
 
-    def walk(self) -> Iterator[tuple[str, str, list[str]]]:
-        """Each folder, its prefix and its files. It follows links, but enters a folder once, by its real name."""
+    def walk(self, on_own_clips: Callable[[str], None] = lambda _: None) -> Iterator[tuple[str, str, list[str]]]:
+        """Yield each folder, its prefix and its files. It follows links, but enters a folder once, by its real name.
+
+        A folder of clips that we cut is passed over, unless it is the root.
+        """
         root = Path(self.root)
         folders, entered = deque([(root, "")]), set()
         while folders:
@@ -93,6 +97,9 @@ class Folder(Source):
                 entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
             except OSError as error:
                 log.warning("Can't look into %s (%s), so its videos are left out.", folder, error.strerror)
+                continue
+            if prefix and any(entry.name == CLIPS_WORK_FOLDER for entry in entries):
+                on_own_clips(str(folder))
                 continue
             names = []
             for entry in entries:
@@ -106,6 +113,10 @@ class Folder(Source):
                 else:
                     names.append(entry.name)
             yield str(folder), prefix, names
+
+
+def report_own_clips(folder: str) -> None:
+    log.info("%s holds clips that videoprose cut, so it is passed over. Name it to use them.", folder)
 
 
 @contextmanager

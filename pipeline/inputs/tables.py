@@ -17,13 +17,13 @@ from videoprose.pipeline.inputs.rows import ends_a_sentence
 
 DELIMITERS = ",;\t|"
 HEADER_WITHIN_LINES = 50
-MODEL_LABELLED = "model-labelled"  # how a cell of the provenance column starts, in the tables that we write
+# How a cell of the provenance column starts, in the tables that we write.
+MODEL_LABELLED, CORRECTED, CHECKED = "model-labelled", "corrected by a person", "checked by a person"
 SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|REF!|VALUE!|ERROR!|DIV/0!|NUM!|NULL!)")
 # What would be taken for a formula or an error, or trimmed. Apostrophes are matched too, so that a cell which really
 # starts with "'=" reads back as itself.
 _NEEDS_GUARD = re.compile(rf"'*([=+\-@\s]|{SPREADSHEET_ERROR.pattern}$)")
 _CHECKED_ROLES = ("video", "split", "checked")  # where the rest of a caption would be an error
-_NO = {"", "no", "n", "0", "-", "?", "false", "falsch", "faux", "falso", "onwaar", "nein", "non", "todo"}
 _GOES_ON = re.compile(r"(and|but|or|then|while|which|who|as|with|before|after|\w{3,}ing) ")
 
 SPLIT_NAMES = {
@@ -178,11 +178,6 @@ def table_lines(
 
 def table_text(header: Sequence[str], rows: Iterable[Mapping[str, str | float]]) -> str:
     return "".join(table_lines(header, rows))
-
-
-def is_ticked(cell: object) -> bool:
-    """However a person, or a spreadsheet in their language, has said no."""
-    return str(cell or "").strip().lower() not in _NO
 
 
 def _guard(cell: str | float) -> str | float:

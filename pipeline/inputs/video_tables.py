@@ -11,8 +11,8 @@ from videoprose.models.pretrained.briefing import MOST_TOLD
 from videoprose.pipeline.inputs.columns import OTHER_NAME, plain_name
 from videoprose.pipeline.inputs.documents import Reading, read_document
 from videoprose.pipeline.inputs.id_index import IdIndex
-from videoprose.pipeline.inputs.records import seconds_in
 from videoprose.pipeline.inputs.tables import Table, find_table, unguard
+from videoprose.pipeline.inputs.values import parse_seconds
 from videoprose.pipeline.inputs.video import Video
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ def _spans_in(table: Table) -> Iterator[tuple[str, Span]]:
         raise UserError(f"{table.source} counts frames. Give the start and the end in seconds, or such as 1:05.5.")
     for line, row in table.rows():
         try:
-            start, end = (seconds_in(row[role]) / (1000 if unit.endswith("ms") else 1) for role in ("start", "end"))
+            start, end = (parse_seconds(row[role]) / (1000 if unit.endswith("ms") else 1) for role in ("start", "end"))
             if not 0 <= start < end:
                 raise ValueError(f"the span from {start:g} to {end:g} s is empty")
         except ValueError as error:

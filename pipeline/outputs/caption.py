@@ -12,10 +12,10 @@ from videoprose.models.insight import Stretch
 from videoprose.models.text.paragraphs import PAUSE_SECONDS, Event, built_paragraph, counted_paragraph
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.predictions import PERSON
-from videoprose.pipeline.inputs.tables import MODEL_LABELLED
+from videoprose.pipeline.inputs.tables import CHECKED, CORRECTED, MODEL_LABELLED
+from videoprose.pipeline.inputs.values import REJECTED
 from videoprose.pipeline.inputs.video import ScreenText, Segment, Shot, Video, content_of
 
-CORRECTED, CHECKED = "corrected by a person", "checked by a person"  # how a provenance starts, if not MODEL_LABELLED
 OLDER = "; older: a later run failed on this video"  # and how that of an older caption ends
 
 AS_WRITTEN, BUILT, COUNTED = "", "built", "counted"  # how sentences become a paragraph: see `Caption.paragraph`
@@ -33,6 +33,14 @@ class Sentence(NamedTuple):
     checked: bool = False  # whether a person has found it right
     cells: tuple[tuple[str, str], ...] = ()  # in columns that a person added to the table, sorted
     key: str = ""  # stays the same through every edit
+
+    @classmethod
+    def from_record(cls, record: Sequence[Any]) -> Self:
+        return cls._make(map(as_tuples, record))
+
+    @property
+    def rejected(self) -> bool:
+        return ("checked", REJECTED) in self.cells
 
     @property
     def span(self) -> Span:
@@ -193,6 +201,10 @@ class Caption:
     @property
     def content(self) -> str:
         return content_of(self.fingerprint) if self.fingerprint else self.id
+
+    @property
+    def rows(self) -> tuple[Sentence, ...]:
+        return self.timed_sentences
 
     @property
     def sentences(self) -> tuple[str, ...]:

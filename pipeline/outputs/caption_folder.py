@@ -108,6 +108,22 @@ class CaptionFolder:
                 return bool(self.catalog.mending(lambda: self._exports.take_edits(dict.fromkeys(files))))
         return False
 
+    def require_edits(self) -> None:
+        """Take in every edit, and write the files. Raises UserError if an edit can't be taken in.
+
+        Whatever publishes the captions calls this first, so that it never ships what a person has changed.
+        """
+        if self.is_read_only:
+            if edited := self._exports.edited_files():
+                raise UserError(
+                    f"{self.path} is read-only, so the edits to {examples(edited)} can't be taken in. "
+                    "Let it be written, or use a copy of it."
+                )
+            return
+        self.write()
+        if troubles := self.troubles():
+            raise UserError(f"Stopped, since your edits can't all be taken in. {' '.join(troubles)}")
+
     def troubles(self) -> list[str]:
         return [why for _, why in self._exports.unread.values()]
 

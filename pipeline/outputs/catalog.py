@@ -14,11 +14,22 @@ from videoprose.common.files import encoded
 from videoprose.eval.protocols import space_characters
 from videoprose.extract.video import Cue
 from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.inputs.values import TEXT
 from videoprose.pipeline.outputs import corrections, places
 from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.conditions import Condition, Field, check_values_occur, parse_conditions
 from videoprose.pipeline.outputs.corrections import Conflict, Correction, Edit
 from videoprose.pipeline.outputs.database import JournalIndex, as_blob, as_text
-from videoprose.pipeline.outputs.facts import DUPLICATES, MEASURES, PROBABILITY, Condition, columns_of, facts_of
+from videoprose.pipeline.outputs.facts import (
+    DUPLICATES,
+    MEASURES,
+    OF_EVERY_SENTENCE,
+    PROBABILITY,
+    Facts,
+    columns_of,
+    facts_of,
+    field_type,
+)
 from videoprose.pipeline.outputs.moments import moments_of
 
 FORMAT_VERSION = 3  # of a caption folder
@@ -73,7 +84,7 @@ class Catalog(JournalIndex):
     def version(self, key: str | None) -> Caption | None:
         return Caption.from_record(record) if key and (record := self.get(VERSION, key)) else None
 
-    def versions(self, video: str, file: str) -> dict[str, Caption]:
+    def versions(self, video: str, file: str = "") -> dict[str, Caption]:
         """By key, the newest first: those that we wrote, and those that a person saved in this file."""
         query = "SELECT name, record FROM records WHERE owner = ? AND kind = ? ORDER BY rowid DESC"
         records = {as_text(key): json.loads(record) for key, record in self.rows(query, as_blob(video), VERSION)}
@@ -110,19 +121,32 @@ class Catalog(JournalIndex):
         measures = [name for name in (*MEASURES, DUPLICATES) if name in names]
         return measures + sorted(names.difference(measures))
 
+    def content_of(self, video: str) -> str | None:
+        """Return the name under which a listed video's edits are kept."""
+        return self.get(LISTED, video).get("content")
+
     def conditions(self, texts: Iterable[str], also_known: Iterable[str] = ()) -> list[Condition]:
-        known = [*also_known, *self.observed_columns(), *self.get(OWN, "").get("columns", ())]
-        return [Condition.parse(text, known) for text in texts]
+        """Parse the texts of `--where` by this folder's fields. Raises UsageError for one that can't be meant."""
+        names = [*OF_EVERY_SENTENCE, *also_known, *self.observed_columns()]
+        fields = {name: Field(field_type(name)) for name in names if name != DUPLICATES}
+        for name in self.get(OWN, "").get("columns", ()):
+            fields[f"your {name}" if name in OF_EVERY_SENTENCE else name] = Field(TEXT, is_users=True)
+        conditions = parse_conditions(texts, fields)
+        check_values_occur(conditions, (facts for _, facts in self._facts()))
+        return conditions
 
     def meeting(self, conditions: Sequence[Condition]) -> dict[int, float]:
         """The numbers of those moments, each with the chance of the yeses that are asked for, or else 1."""
-        query, found = "SELECT id, facts FROM moments WHERE facts NOT NULL AND id > ? ORDER BY 1", {}
         asked = [each.name.removesuffix(PROBABILITY) + PROBABILITY for each in conditions if each.value != "no"]
-        for number, text in (row for batch in self.paged(query, 0) for row in batch):
-            facts = json.loads(text)
-            if all(each.holds(facts) for each in conditions):
-                found[number] = math.prod(facts.get(name, 1) for name in asked)
-        return found
+        return {
+            number: math.prod(float(facts.get(name, 1)) for name in asked)
+            for number, facts in self._facts()
+            if all(each.holds(facts) for each in conditions)
+        }
+
+    def _facts(self) -> Iterator[tuple[int, Facts]]:
+        for batch in self.paged("SELECT id, facts FROM moments WHERE facts NOT NULL AND id > ? ORDER BY 1", 0):
+            yield from ((number, json.loads(facts)) for number, facts in batch)
 
     def having(self, content: str) -> list[str]:
         found = self.rows("SELECT name FROM records WHERE owner = ? AND kind = ?", as_blob(content), LISTED)

@@ -57,6 +57,17 @@ class Exports:
             log.info("Took in your edits to %s.", examples(dict.fromkeys(edited)))
         return edited
 
+    def edited_files(self) -> list[str]:
+        """List the files that hold an edit which hasn't been taken in. It writes nothing."""
+        edited = []
+        for blob, video, stamp, _ in self.files():
+            name = as_text(blob)
+            if file_stamp(self._path / name) != stamp:
+                known = self._catalog.get(EXPORTED, as_text(video))["files"][name]
+                if self._found(name) not in (None, *known):
+                    edited.append(name)
+        return edited
+
     def accept(self, name: str, video: str, data: bytes) -> None:
         """Its edits are taken in, so it may be replaced. A copy keeps what no output can hold, such as styling."""
         found, record = bytes_digest(data), self._catalog.get(EXPORTED, video)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from videoprose.common.errors import UserError
 from videoprose.extract.video import Cue
-from videoprose.pipeline.inputs.records import seconds_in
-from videoprose.pipeline.inputs.tables import MODEL_LABELLED, SPREADSHEET_ERROR, find_table, is_ticked, unguard
+from videoprose.pipeline.inputs.tables import MODEL_LABELLED, SPREADSHEET_ERROR, find_table, unguard
+from videoprose.pipeline.inputs.values import REJECTED, REVIEW, YES, parse_seconds
 from videoprose.pipeline.outputs.caption import CHECKED, CORRECTED, Caption, Sentence, Span
 from videoprose.pipeline.outputs.corrections import changed
 from videoprose.pipeline.outputs.subtitles import from_srt, srt_text
@@ -134,11 +134,13 @@ def key_in(row: Mapping[str, str]) -> tuple[str, str]:
 
 def saved_row(row: Mapping[str, str]) -> Saved:
     text, key = row.get("caption"), key_in(row)[0]
-    start, end = (seconds_in(cell) if (cell := row.get(name, "").strip()) else None for name in ("start", "end"))
-    checked = is_ticked(row["checked"]) if "checked" in row else None
-    cells = {name: cell for name, cell in row.items() if name not in COLUMNS}
-    if not _is_ours(provenance := row.get("provenance", MODEL_LABELLED)):  # a person answers for the row
-        checked, cells = bool(key) or checked, cells | ({NOTE: provenance} if provenance.strip() else {})
+    start, end = (parse_seconds(cell) if (cell := row.get(name, "").strip()) else None for name in ("start", "end"))
+    checked, cells = None, {name: cell for name, cell in row.items() if name not in COLUMNS}
+    if "checked" in row:
+        review = REVIEW.parse(row["checked"])
+        checked, cells["checked"] = review == YES, REJECTED if review == REJECTED else ""
+    if (provenance := row.get("provenance", "")).strip() and not _is_ours(provenance):
+        cells[NOTE] = provenance
     return Saved(None if text is None or SPREADSHEET_ERROR.fullmatch(text) else text, start, end, checked, cells, key)
 
 

@@ -111,7 +111,7 @@ def _rows(caption: Caption, added: Added) -> Iterator[dict[str, str | float]]:
             **({} if each.confidence is None else {"confidence": each.confidence}),
             "video": video,
             "caption": each.text,
-            "checked": "yes" * each.checked,
+            "checked": "yes" if each.checked else "rejected" if each.rejected else "",
             "provenance": caption.provenance_of(each),
             "key": f"s{each.key}.{version}",
         }

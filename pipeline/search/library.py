@@ -19,6 +19,7 @@ from videoprose.pipeline.inputs.source import UNREADABLE, Cache, file_stamp
 from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.inputs.video import Video, content_of
 from videoprose.pipeline.outputs import places
+from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder, is_read_only
 from videoprose.pipeline.outputs.catalog import PLACE, PUBLISHED
 from videoprose.pipeline.outputs.places import Places
@@ -55,6 +56,10 @@ class Library:
         self.folder.catalog.catch_up()
         if self.folder.take_edits(most_others=MOST_WATCHED):
             self.folder.export()
+
+    def withheld(self, caption: Caption) -> dict[str, str]:
+        """Return, by key, why each of a caption's rows that must not be published is left out."""
+        return {each.key: "rejected" for each in caption.rows if each.rejected}
 
     def addresses(self) -> list[str]:
         """Of the videos of the last run."""

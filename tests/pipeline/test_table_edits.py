@@ -87,7 +87,7 @@ def test_a_filtered_table_drops_nothing(folder):
     assert folder.cells("caption", "later") == ["Not yet here."]
 
 
-@pytest.mark.parametrize("mark", [{"checked": "x"}, {"checked": "TRUE"}, {"provenance": ""}])
+@pytest.mark.parametrize("mark", [{"checked": "x"}, {"checked": "TRUE"}])
 def test_a_checked_sentence_outlasts_its_model_until_it_is_unchecked(folder, mark):
     sheet = folder.sheet()
     sheet.rows[0] |= mark

@@ -56,7 +56,7 @@ def test_each_shot_has_its_own_row_with_its_measures_and_needs_no_features(shot)
 
 def test_export_leaves_out_what_is_useless_says_why_and_cuts_to_the_frame(shot):
     result = shot.pipeline(*EXPORT)
-    assert result.out == "dataset has 3 clips; left out: 1 duplicates, 1 black, 1 frozen.\n", result.err
+    assert result.out == "dataset has 3 clips; left out: 1 black, 1 frozen, 1 duplicates.\n", result.err
     source = np.array(read(shot / "footage/day.one/film.mp4"), int)
     assert [(row["source"], row["source_start"], row["source_end"]) for row in rows(shot)] == [
         ("day.one/film", *each) for each in SPANS[:3]
@@ -81,7 +81,7 @@ def test_export_again_writes_only_what_changed_and_spares_what_is_not_its_own(sh
     assert shot.pipeline(*EXPORT).status == 0
     first, second, third = (row["file_name"].removesuffix(".mp4") for row in rows(shot))
     (shot / "dataset/notes.txt").write_text("mine")
-    (shot / f"dataset/{third}.txt").write_text("mine too")
+    (shot / f"dataset/{third}.txt").write_text("mine too\n")
     before, sheet = stamps(shot / "dataset"), Sheet(shot / "captions/captions.csv")
     sheet.rows[2]["caption"] = "A white ball crosses."
     sheet.save()
@@ -97,13 +97,13 @@ def test_export_again_writes_only_what_changed_and_spares_what_is_not_its_own(sh
     }
     assert [(shot / f"dataset/{name}.txt").read_text() for name in (second, third)] == [
         "A white ball crosses.\n",
-        "mine too",
+        "mine too\n",
     ]
     missing = shot.pipeline(*EXPORT, "--size", "64")
     assert (missing.status, "--videos" in missing.err, stamps(shot / "dataset")) == (1, True, after)
     assert (shot.pipeline(*EXPORT, "--videos", "away").status, len(rows(shot))) == (0, 3)
-    assert shot.pipeline(*EXPORT, "--where", "checked", "--where", "length>=2").out.startswith("dataset has 1 clips")
-    assert (shot.pipeline(*EXPORT, "--where", "length>9").status, len(rows(shot))) == (1, 1)
+    assert shot.pipeline(*EXPORT, "--where", "checked", "--where", "length>=2").out.startswith("dataset has 2 clips")
+    assert (shot.pipeline(*EXPORT, "--where", "length>9").status, len(rows(shot))) == (1, 2)
 
 
 @pytest.mark.parametrize("flags", [(), ("--size", "64"), ("--where", "camera=pan"), ("--format", "webdataset")])

@@ -150,7 +150,17 @@ def test_a_dataset_is_exported_again_with_nothing_cut_and_keeps_what_its_user_ch
     assert after.keys() == before.keys()
     assert {name for name in before if before[name] != after[name]} <= {"metadata.jsonl"}
     if kind == "files":
-        assert "edited in the dataset" in (dataset / "film_00000000-00002000.txt").read_text()
+        for path in (dataset / "film_00000000-00002000.txt", released / "asked_served/captions.csv"):
+            assert "edited in the dataset" in path.read_text()
+
+
+def test_an_edit_to_a_released_datasets_metadata_is_taken_in(released):
+    dataset = Folder(released / "dataset_files")
+    dataset.edit("metadata.jsonl", "Scene 5 shows a thing.", "A ball rolls.")
+    assert released.pipeline("export", "asked_served", "--out", dataset.path, "--size", "64").status == 0
+    assert dataset.read("film_00004000-00006000.txt") == "A ball rolls.\n"
+    (corrected,) = CaptionFolder(released / "asked_served").corrections()
+    assert [each.is_reviewed for each in corrected.timed_sentences] == [True, False, True, False, False, False]
 
 
 def test_the_clips_of_a_search_are_not_cut_again(released):
