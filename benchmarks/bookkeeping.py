@@ -13,25 +13,22 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from timing import cpu_seconds, side_by_side
 
 from videoprose.common.files import digest, write_json
 from videoprose.eval.scoring import Result
+from videoprose.extract.store import StreamStore
 from videoprose.extract.video import VideoInfo
 from videoprose.models.bundle import Bundle
-from videoprose.pipeline import flows
-from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.journal import Record
-from videoprose.pipeline.engine.stage import Stage
-from videoprose.pipeline.engine.step import Policy, Step
+from videoprose.pipeline import driver, project
+from videoprose.pipeline.engine import run
+from videoprose.pipeline.engine.journal import Journal, Record
+from videoprose.pipeline.engine.op import Op
+from videoprose.pipeline.engine.stage import StageRun
 from videoprose.pipeline.settings.layers import build_config, default_paths
 from videoprose.pipeline.stages import STAGE_NAMES
-from videoprose.pipeline.stages.evaluate import Evaluate
-from videoprose.pipeline.stages.extraction import Extraction
-from videoprose.pipeline.stages.probing import Probing
-from videoprose.pipeline.stages.train import Train
-from videoprose.pipeline.stages.triplets import Parsing
 
 PIPELINE = (sys.executable, "-P", "-m", "videoprose.pipeline")
 PARAGRAPH = "A man walks into kitchen {} and opens the fridge. He pours a glass of milk. Then he drinks it and leaves."
@@ -50,33 +47,43 @@ def stage_project(folder: Path, count: int) -> None:
     rows = (f"{name},{PARAGRAPH.format(number)}\n" for number, name in enumerate(names))
     (folder / "captions.csv").write_text("video,caption\n" + "".join(rows))
     config = build_config(default_paths(folder))
-    for stage in flows.build_stages(config):
-        for step in stage.make_steps():
-            step.journal.add({key: finished(step, key) for key in step.keys.values()})
-        if isinstance(stage, Train | Evaluate):
-            stage.work = partial(stand_in_outputs, stage)
-        stage.run(Executor(config), Policy())
-    flows.run(config)
+    stores = [StreamStore(config.out / "02_features", recipe) for recipe in config.features.recipes()]
+
+    def enter_as_finished(op: Op[Any], _items: object, pending: dict[str, Any], journal: Journal, *_: object) -> float:
+        journal.add({key: finished(op.label, key, stores) for key in pending})
+        return 0
+
+    def finish(stage: StageRun, write: Any, is_intact: Any = lambda: True, real: Any = StageRun.finish) -> None:
+        is_staged = stage.stage.name in ("train", "evaluate")
+        real(stage, partial(stand_in_outputs, stage) if is_staged else write, is_intact)
+
+    with (
+        mock.patch.object(run, "compute", enter_as_finished),
+        mock.patch.object(StageRun, "finish", finish),
+        mock.patch.object(driver, "check_stages"),
+    ):
+        project.run(config)
+    project.run(config)
 
 
-def finished(step: Step[Any], key: str) -> Record:
-    if isinstance(step, Probing):
+def finished(label: str, key: str, stores: list[StreamStore]) -> Record:
+    if label == "probing":
         return {"fingerprint": digest(key) * 2, "info": INFO}
-    if isinstance(step, Extraction):
-        for store in step.stores:
+    if label == "features":
+        for store in stores:
             touch(store.path(key))
-        return {"bytes": [0] * len(step.stores), "warning": None}
+        return {"bytes": [0] * len(stores), "warning": None}
     sentences = PARAGRAPH.removesuffix(".").split(". ")
-    if isinstance(step, Parsing):
+    if label == "triplets":
         return {"sentences": [{"text": text, "triplet": ["man", "pours", "glass"]} for text in sentences]}
     return {"sentences": sentences, "stretches": [[0, 0.3], [0.3, 0.6], [0.6, 1]], "insight": "{}"}
 
 
-def stand_in_outputs(stage: Stage, *_: object) -> str:
-    for name in stage.outputs():
+def stand_in_outputs(stage: StageRun) -> str:
+    for name in stage.stage.outputs:
         touch(stage.home / name)
-    if isinstance(stage, Train):
-        Bundle("sfg", {}, [], [], {}, {}, "", []).write(stage.bundle, {})
+    if stage.stage.name == "train":
+        Bundle("sfg", {}, [], [], {}, {}, "", []).write(stage.home / "model", {})
     else:
         write_json(stage.home / "metrics.json", Result("paragraph", 0, 0, {}).to_json())
     return "staged"

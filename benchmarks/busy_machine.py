@@ -15,7 +15,7 @@ from functools import partial
 
 from timing import side_by_side
 
-from videoprose.pipeline.engine.executors.job import usable_cores
+from videoprose.pipeline.engine.worker import usable_cores
 
 ROUNDS = 3
 SETUPS = {"one thread": {"OMP_NUM_THREADS": "1"}, "the default": {}}

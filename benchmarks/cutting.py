@@ -1,7 +1,7 @@
 """How a video is cut into segments, against its true events, beside PySceneDetect's adaptive detector if installed.
 
 A boundary is right if it lies within a second of the gap between two true events. Ours lie midway between segments.
-CPU time is that of features, survey and cutting together, with the backbone already imported.
+CPU time is that of features, frame statistics and cutting together, with the backbone already imported.
 """
 
 import argparse
@@ -13,33 +13,19 @@ from pathlib import Path
 
 import numpy as np
 import timm  # noqa: F401 - so that importing it isn't timed
+from runs import prepared_videos
 from timing import cpu_seconds
 
 from videoprose.models.settings import PretrainedSettings
-from videoprose.pipeline import flows
-from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.step import Policy
-from videoprose.pipeline.families.base import Corpus
-from videoprose.pipeline.families.cutting import cut
-from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.settings.layers import build_config
 
 Spans = list[tuple[float, float]]
 
 
 def ours(video: Path, work: Path, settings: PretrainedSettings) -> Spans:
-    config = build_config({"features.motion": None, "executor": "local", "out": work})
-    raw_videos, features, *_ = flows.caption_stages(config, [video], None, CaptionFolder(work))
-    with Executor(config) as executor:
-        for stage in (raw_videos, features):
-            stage.run(executor, Policy())
-        corpus: Corpus = features.corpus
-        steps = cut(corpus, corpus.videos, settings)
-        try:
-            while True:
-                next(steps).run(executor, Policy())
-        except StopIteration as finished:
-            return [(segment.start, segment.end) for segment in finished.value[video.stem]]
+    chosen = {f"pretrained.{name}": value for name, value in settings.model_dump(exclude_unset=True).items()}
+    config = build_config({"model": "vlm", "executor": "local", "out": work}, chosen)
+    return [(segment.start, segment.end or 0) for segment in prepared_videos(config, video).all_segments()]
 
 
 def adaptive_detector(video: Path, *_: object) -> Spans:

@@ -7,7 +7,7 @@ passes, and writing and reading back the features. Both sides have their models 
 import argparse
 import os
 import tempfile
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,10 +21,10 @@ from videoprose.extract.sampling import sample_times
 from videoprose.extract.settings import FeatureSettings
 from videoprose.extract.store import StreamStore
 from videoprose.extract.video import VideoInfo
-from videoprose.pipeline.engine.executors.job import Resources
+from videoprose.pipeline.engine.worker import Device, ModelCache, Worker
 from videoprose.pipeline.inputs.scan import find_videos
-from videoprose.pipeline.stages.extraction import ExtractWorker, Task, load_backbones
-from videoprose.pipeline.stages.probing import ProbeWorker
+from videoprose.pipeline.ops.features import Backbones, ExtractionTask, extract_video
+from videoprose.pipeline.ops.probing import probe_video
 
 FRAMES_PER_BATCH = 8
 CASES = {
@@ -37,16 +37,17 @@ CASES = {
 class Ours:
     def __init__(self, settings: FeatureSettings, store: Path, cleanup: ExitStack) -> None:
         self._streams = tuple(recipe.stream for recipe in settings.recipes())
-        row_maker = cleanup.enter_context(closing(load_backbones(settings, settings.recipes(), Resources("cpu", 1))))
-        resources, stores = Resources("cpu", 1, row_maker), [StreamStore(store, each) for each in settings.recipes()]
-        self._prober = cleanup.enter_context(closing(ProbeWorker(settings.decode_deadline, resources)))
-        self._extractor = cleanup.enter_context(closing(ExtractWorker(settings, stores, resources)))
+        recipes = tuple(settings.recipes())
+        self._backbones = Backbones(settings, recipes, [StreamStore(store, recipe) for recipe in recipes])
+        self._worker = Worker(Device("cpu", 1), ModelCache())
+        cleanup.callback(self._worker.own.clear)
+        self._backbones.extractor(self._worker)  # so that loading isn't timed
 
     def extract(self, video: Path) -> None:
         (found,) = find_videos([video]).values()
-        record = self._prober.process(found)
+        record = probe_video(self._backbones.settings.decode_deadline, self._worker, found)
         probed = replace(found, fingerprint=record["fingerprint"], info=VideoInfo(**record["info"]))
-        self._extractor.process(Task(probed, self._streams))
+        extract_video(self._backbones, self._worker, ExtractionTask(probed, self._streams, probed.fingerprint))
 
 
 def measure(video: Path, settings: FeatureSettings, store: Path, rounds: int) -> dict[str, float]:

@@ -9,23 +9,26 @@ import argparse
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from unittest import mock
 
 from footage import sample_video
 
+from videoprose.common.batching import Batcher, Request
 from videoprose.extract.probe import probe
-from videoprose.models.pretrained.batches import Batches, Request
 from videoprose.models.pretrained.local import PROMPT_COST
 from videoprose.models.pretrained.model import Answer
 from videoprose.models.settings import PretrainedSettings
+from videoprose.pipeline.backends import local
 from videoprose.pipeline.engine.executors import in_process
-from videoprose.pipeline.families.vlm_steps import Loader, narration_worker
+from videoprose.pipeline.engine.op import Needs
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.source import Folder
 from videoprose.pipeline.inputs.video import Segment, Video, fingerprint
+from videoprose.pipeline.ops.captioning import write_sentences
+from videoprose.pipeline.ops.processing import with_frames
+from videoprose.pipeline.settings.tree import Config
 
 SEGMENT_SECONDS = 5
 
@@ -39,13 +42,17 @@ def measure(videos: Sequence[Video], feeders: int, batch_seconds: float, batch_s
         spans.append((started, time.monotonic(), len(requests)))
         return [[Answer("A pattern.")] for _ in requests]
 
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(in_process, "usable_cores", return_value=feeders):
-        job = Loader(PretrainedSettings(precision="bfloat16", samples=1), FrameStore(Path(folder), 1e9, 60), "").job(
-            "", narration_worker
-        )
-        job = replace(job, make_server=lambda _: Batches(stand_in, batch_size * (PROMPT_COST + 1)))
-        chunks = [segments_of(video) for video in videos]
-        answered = sum(len(records) for _, records in in_process.map_in_process(job, chunks, "meta", Event()))
+    batcher = Batcher(stand_in, batch_size * (PROMPT_COST + 1))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.object(in_process, "usable_cores", return_value=feeders),
+        mock.patch.object(local, "load_batcher", return_value=batcher),
+    ):
+        backend = local.LocalBackend(PretrainedSettings(precision="bfloat16", samples=1), Config(), None)
+        store, pool = FrameStore(Path(folder), 1e9, 60), in_process.LocalPool()
+        process, chunks = with_frames(store, write_sentences, backend, store), list(map(segments_of, videos))
+        answered = sum(len(records) for _, records in pool.map(process, Needs(gpu="shared"), chunks, "meta", Event()))
+        pool.close()
     busy, whole = sum(end - start for start, end, _ in spans), spans[-1][1] - spans[0][0]
     rates = f"{answered / len(spans):.0f} segments a batch, {answered / whole:.1f} a second"
     return f"busy {busy / whole:.0%} from its first batch on; {rates}"

@@ -24,10 +24,10 @@ if find_spec("videoprose") is None:  # not installed, so the checkout's folders 
     sys.modules["videoprose"] = ModuleType("videoprose")
     sys.modules["videoprose"].__path__ = [str(Path(__file__).resolve().parents[1])]
 
+from videoprose.extract.backbone_runner import Output
 from videoprose.extract.backbones import load_backbone
 from videoprose.extract.backbones.base import Backbone
-from videoprose.extract.inference import SeparateBatches, SharedBatches
-from videoprose.extract.row_maker import Output
+from videoprose.extract.inference import CpuRunner, GpuRunner
 from videoprose.extract.video import Pixels
 
 BACKBONES = {"appearance": "resnet18.a1_in1k", "motion": "microsoft/xclip-base-patch32"}
@@ -52,14 +52,14 @@ def smooth_frames(windows: int, size: int) -> Pixels:
     return frames.permute(0, 2, 3, 1).unflatten(0, (windows, size)).contiguous().numpy()
 
 
-def fed_rate(maker: SharedBatches, stream: str, request: Pixels, feeders: int, seconds: float) -> float:
+def fed_rate(runner: GpuRunner, stream: str, request: Pixels, feeders: int, seconds: float) -> float:
     def feed(_: int) -> int:
         running: deque[Future[Output]] = deque()
         sent = 0
         while not sent or time.monotonic() < started + seconds:
-            if len(running) >= maker.layout().requests_in_flight:
+            if len(running) >= runner.layout().requests_in_flight:
                 running.popleft().result()
-            running.append(maker.submit(stream, request))
+            running.append(runner.submit(stream, request))
             sent += request.shape[0] * request.shape[1]
         for answer in running:
             answer.result()
@@ -87,20 +87,20 @@ def measure(stream: str, weights: Path | None, options: argparse.Namespace) -> b
     backbone, device = load_backbone(stream, BACKBONES[stream], weights), torch.device(options.device)
     size = backbone.window.size
     sample = smooth_frames(8 // size, size)
-    with closing(SeparateBatches({stream: backbone}, 1)) as on_cpu:
+    with closing(CpuRunner({stream: backbone}, 1)) as on_cpu:
         exact = on_cpu.submit(stream, sample).result().astype(float)
     dtype = torch.float16 if device.type == "cuda" else torch.float32
-    with closing(SharedBatches({stream: backbone}, device, dtype)) as maker:
-        maker.frames_per_batch = options.batch or maker.frames_per_batch
-        rows = maker.submit(stream, sample).result()
+    with closing(GpuRunner({stream: backbone}, device, dtype)) as runner:
+        runner.batcher.capacity = options.batch or runner.batcher.capacity
+        rows = runner.submit(stream, sample).result()
         error = (np.linalg.norm(rows - exact, axis=1) / np.linalg.norm(exact, axis=1)).max()
-        request = smooth_frames(min(maker.layout().frames_per_request, maker.frames_per_batch) // size, size)
-        fed_rate(maker, stream, request, options.feeders, options.seconds / 5)  # warms up, and finds the batch size
-        ours = fed_rate(maker, stream, request, options.feeders, options.seconds)
-    bare = bare_rate(backbone, smooth_frames(maker.frames_per_batch // size, size), device, options.seconds)
+        request = smooth_frames(min(runner.layout().frames_per_request, runner.batcher.capacity) // size, size)
+        fed_rate(runner, stream, request, options.feeders, options.seconds / 5)  # warms up, and finds the batch size
+        ours = fed_rate(runner, stream, request, options.feeders, options.seconds)
+    bare = bare_rate(backbone, smooth_frames(runner.batcher.capacity // size, size), device, options.seconds)
     print(
         f"{BACKBONES[stream]}: {ours:,.0f} frames a second, bare {bare:,.0f}: {ours / bare:.0%} "
-        f"(target {TARGET_SHARE:.0%}), in batches of {maker.frames_per_batch}; rows within {error:.2%} of the CPU's"
+        f"(target {TARGET_SHARE:.0%}), in batches of {runner.batcher.capacity}; rows within {error:.2%} of the CPU's"
     )
     return bool(error < LARGEST_ERROR)
 

@@ -14,7 +14,6 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -24,13 +23,13 @@ from timing import cost_of
 
 from videoprose.common.files import digest
 from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, State
-from videoprose.pipeline.flows import CAPTION_STAGES
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.writers import REPORT
 from videoprose.pipeline.settings.last_run import LastRun
-from videoprose.pipeline.settings.model_choice import choose
-from videoprose.pipeline.stamps import Stamps
+from videoprose.pipeline.settings.model_choice import as_last_used
+from videoprose.pipeline.stages.layout import caption_stages
+from videoprose.pipeline.up_to_date import FileSignatures
 
 PIPELINE = (sys.executable, "-P", "-m", "videoprose.pipeline")
 SENTENCES, ROUNDS, SAVES = 3, 3, 30
@@ -62,10 +61,10 @@ def note_as_finished(videos: Path, out: Path) -> None:
     (folder := CaptionFolder(out)).write()
     for name in (REPORT, FAILURES, WARNINGS):
         (out / name).touch()
-    (last := LastRun({"model": "vlm"}, videos=[str(videos)])).write(folder.work)
-    stages = [SimpleNamespace(name=name, done_state=lambda: State("done", "staged")) for name in CAPTION_STAGES]
-    config = choose({}, {"out": out}, last).config
-    Stamps(folder.work, config, [videos]).note(stages, {}, map(name_of, range(100)), folder.catalog.edition)
+    LastRun({"model": "vlm"}, videos=[str(videos)]).write(folder.work)
+    states = {stage.name: State("done", "staged") for stage in caption_stages(folder.work)}
+    config = as_last_used(out).config
+    FileSignatures(folder.work, config, [videos]).record(states, {}, map(name_of, range(100)), folder.catalog.edition)
 
 
 def measure(label: str, *command: object) -> None:

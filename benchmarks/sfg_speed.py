@@ -12,10 +12,9 @@ from torch import Tensor
 
 from videoprose.models.batch import Videos
 from videoprose.models.caption_model import DecodingState
-from videoprose.models.settings import SFGSettings
+from videoprose.models.settings import VIDEOS_PER_BATCH, SFGSettings
 from videoprose.models.sfg.model import SFG
 from videoprose.models.text.vocabulary import START
-from videoprose.pipeline.families.from_scratch import VIDEOS_PER_BATCH
 from videoprose.pipeline.presets.reading import read_preset
 from videoprose.pipeline.settings.layers import build_config
 

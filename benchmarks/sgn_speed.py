@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from runs import corpus_of, reading
 from timing import side_by_side
 
 from videoprose.models.batch import Batch
@@ -19,11 +20,11 @@ from videoprose.models.registry import build_model
 from videoprose.models.rows import Rows
 from videoprose.models.training.data import TrainingData
 from videoprose.models.training.trainer import Trainer
-from videoprose.pipeline import flows
+from videoprose.pipeline import project
+from videoprose.pipeline.families import load_family
 from videoprose.pipeline.presets.reading import read_preset
 from videoprose.pipeline.settings.layers import build_config, checked_layer
-from videoprose.pipeline.stages.features import Features
-from videoprose.pipeline.stages.triplets import Triplets
+from videoprose.pipeline.stages.triplets import with_triplets
 
 FRAMES, WIDTHS = 30, [2048, 2048]
 ROUNDS = 5
@@ -38,13 +39,11 @@ class Workload:
     def __init__(self, inputs: dict[str, object]) -> None:
         preset = read_preset("msrvtt-paper")
         self.config = config = build_config(preset, checked_layer(inputs, "flags"))
-        flows.run(config, last="triplets")
-        _, features, triplets, *_ = flows.build_stages(config)
-        assert isinstance(features, Features)
-        assert isinstance(triplets, Triplets)
-        videos, paragraphs, read = features.corpus.split("train"), triplets.paragraphs(), features.corpus.reader.rows
-        self.vocabulary = triplets.vocabulary()
-        self.clips = [paper_sized(read(video)) for video in features.corpus.split("val")[: config.train.batch_size]]
+        project.run(config, last="triplets")
+        corpus = with_triplets(corpus_of(reading(config), load_family(config)), config.out / "03_triplets")
+        videos, paragraphs, read = corpus.split("train"), corpus.paragraphs, corpus.feature_reader().rows
+        self.vocabulary = corpus.vocabulary
+        self.clips = [paper_sized(read(video)) for video in corpus.split("val")[: config.train.batch_size]]
         torch.manual_seed(0)
         self.model = build_model("sgn", config.sgn.model_dump(), WIDTHS, len(self.vocabulary))
         captions = [paragraphs[video.id] for video in videos]

@@ -14,10 +14,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
+from runs import prepared_videos
 from timing import cost_of
 
 from videoprose.extract.probe import probe
-from videoprose.pipeline import flows
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.settings.last_run import LastRun
@@ -30,16 +30,16 @@ PLANTED, PLANTED_SECONDS, COPIED_SECONDS = 10, 4, 240
 def cut(videos: Path, out: Path, shots: str) -> list[Caption]:
     """As `caption --shots` does, with one sentence for all in place of a model's."""
     config = build_config({"model": "served", "segments.shots": shots, "executor": "local", "out": out})
-    raw_videos, features, *_ = flows.caption_stages(config, [videos], None, folder := CaptionFolder(out))
+    folder = CaptionFolder(out)
     LastRun(videos=[str(videos)]).write(folder.work)
-    flows.drive([raw_videos, features], config, [videos], force=False, retry_failed=False)
+    corpus = prepared_videos(config, videos)
     captions = []
-    for video in features.corpus.videos:
-        segments = features.corpus.segments_of(video)
+    for video in corpus.videos:
+        segments = corpus.segments_of(video)
         caption = Caption.of(video, "nobody").saying(
             ["A clip."] * len(segments), [(each.place(0), each.place(1)) for each in segments]
         )
-        captions.append(caption.measured((features.corpus.shots or {})[video.id]))
+        captions.append(caption.measured((corpus.shots or {})[video.id]))
     folder.write(captions)
     return captions
 

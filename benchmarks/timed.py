@@ -7,13 +7,16 @@ import argparse
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from runs import settings_of
+from runs import corpus_of, reading, settings_of
 
 from videoprose.common.files import read_json
 from videoprose.eval.scoring import score
 from videoprose.eval.timed import Timed
 from videoprose.models.insight import Stretch
-from videoprose.pipeline import Caption, flows
+from videoprose.pipeline import Caption
+from videoprose.pipeline.families import load_family
+from videoprose.pipeline.families.vision_language import resolve_precision
+from videoprose.pipeline.stages.captions import HeldOut
 
 METRICS = ("SODA_c", "Event-recall", "Event-precision", "Event-METEOR", "Event-CIDEr")
 TIMES: dict[str, Callable[[Caption], Sequence[Stretch]]] = {
@@ -29,8 +32,12 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("events", type=Path, help="in the format of ActivityNet Captions")
     options = parser.parse_args()
-    stages = flows.build_stages(settings_of(options.out))
-    captions, truth = next(stage for stage in stages if stage.name == "captions").captions(), read_json(options.events)
+    config, truth = settings_of(options.out), read_json(options.events)
+    run, folder = reading(config), config.out / "05_captions"
+    corpus = corpus_of(run, load_family(config))
+    held_out, family = HeldOut.of(corpus, corpus.videos).corpus, load_family(config, config.results / "04_train/model")
+    family = resolve_precision(run, family, held_out, folder, folder / "journals")
+    captions = family.caption(run, held_out, folder / "journals")
     true_events = {
         each.id: [[(*span, text) for span, text in zip(known["timestamps"], known["sentences"], strict=True)]]
         for each in captions

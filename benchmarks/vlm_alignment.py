@@ -12,13 +12,13 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from runs import settings_of
+from runs import corpus_of, reading, settings_of
 
+from videoprose.common.spans import Span
 from videoprose.models.pretrained.alignment import align
 from videoprose.models.text.prose import split_sentences
-from videoprose.pipeline import flows
-
-Span = tuple[float, float]
+from videoprose.pipeline.families import load_family
+from videoprose.pipeline.families.fine_tuning_examples import align_sentences, fit_segmentation, gather_examples
 
 
 def overlap(found: Span, true: Span) -> tuple[bool, float]:
@@ -28,11 +28,16 @@ def overlap(found: Span, true: Span) -> tuple[bool, float]:
 
 
 def main(out: Path, truth: dict[str, dict[str, list[Span]]]) -> None:
-    features = flows.build_stages(settings_of(out))[1]
-    videos, family = features.corpus.split("train"), features.family
-    if any(step.pending() for step in family.prepare_training(features.corpus)):
+    config = settings_of(out)
+    run, family = reading(config), load_family(config)
+    corpus = corpus_of(run, family)
+    settings = fit_segmentation(run, corpus, family.settings)
+    untimed = gather_examples(run, corpus, settings).untimed
+    backend = family.backend.with_settings(event_price=settings.event_price, clip_seconds=settings.clip_seconds)
+    aligned = align_sentences(run, corpus, untimed, backend, backend.caption_journal_name())
+    if run.unfinished:
         raise SystemExit(f"{out} has not been trained.")
-    by_video = {video.id: segments for video, segments in family._examples.untimed}
+    videos, by_video = corpus.split("train"), {video.id: segments for video, segments in untimed}
     results, random = defaultdict(list), np.random.default_rng(0)
     for video in videos:
         segments = by_video[video.id]
@@ -41,7 +46,7 @@ def main(out: Path, truth: dict[str, dict[str, list[Span]]]) -> None:
         for sentences in map(split_sentences, video.captions):
             guessed = align(random.random((len(sentences), len(spans))))
             for number, (sentence, true) in enumerate(zip(sentences, events, strict=False)):
-                given = next(each for each in segments if sentence in family._said.get(each, ()))
+                given = next(each for each in segments if sentence in aligned.get(each, ()))
                 results["by likelihood"].append(overlap((given.start, given.end), true))
                 results["by chance, in order"].append(overlap(spans[guessed[number]], true))
                 results["equal parts"].append(overlap(parts[number : number + 2], true))

@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -168,3 +169,15 @@ def _is_whole(path: Path) -> bool:
         return path.stat().st_size > 0
     except (OSError, SafetensorError):
         return False
+
+
+def folder_digest(folder: Path) -> str:
+    """Return the `content_digest` of a model's folder. Its files are read again only if one has changed."""
+    statuses = {file.name: file.stat() for file in folder.iterdir() if file.is_file()}
+    signatures = sorted((name, status.st_size, status.st_ctime_ns) for name, status in statuses.items())
+    return _folder_digest(folder.absolute(), tuple(signatures))
+
+
+@lru_cache(8)
+def _folder_digest(folder: Path, _signatures: object) -> str:
+    return content_digest(folder)

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from videoprose.common.errors import VideoError
+from videoprose.extract.backbone_runner import CPU_FRAMES_PER_REQUEST, BackboneRunner, Output
 from videoprose.extract.decoder_process import DecoderProcess
-from videoprose.extract.row_maker import CPU_FRAMES_PER_REQUEST, Output, RowMaker
 from videoprose.extract.sampling import sample_times
 from videoprose.extract.settings import FeatureSettings, Stream
 from videoprose.extract.store import Features
 from videoprose.extract.video import Pixels, VideoInfo
 
-Job = tuple[Stream, NDArray[np.intp]]  # a request: for each of its windows, the numbers of the decoded frames
+Windows = tuple[Stream, NDArray[np.intp]]  # a request to a backbone: the numbers of each window's decoded frames
 ALL_ROWS = slice(None)
 
 
@@ -32,12 +32,9 @@ class Alongside(NamedTuple):
 
 
 class Extractor:
-    def __init__(self, settings: FeatureSettings, row_maker: RowMaker) -> None:
-        self._settings, self._row_maker, self._layout = settings, row_maker, row_maker.layout()
-        self._decoder = DecoderProcess(settings.decode_deadline)
-
-    def close(self) -> None:
-        self._decoder.close()
+    def __init__(self, settings: FeatureSettings, runner: BackboneRunner, decoder: DecoderProcess) -> None:
+        self._settings, self._runner, self._layout = settings, runner, runner.layout()
+        self._decoder = decoder
 
     def extract(
         self,
@@ -50,19 +47,21 @@ class Extractor:
         times = sample_times(info.duration, self._settings.rate, self._settings.count)[part]
         layouts = {stream: self._layout.windows[stream].layout(times, info.duration) for stream in streams}
         needed = np.unique(np.concatenate([windows.ravel() for windows, _ in layouts.values()]))
-        jobs: list[Job] = []
+        requests: list[Windows] = []
         for stream, (windows, _) in layouts.items():
             size = max(1, self._layout.frames_per_request // windows.shape[1])
-            jobs += [(stream, needed.searchsorted(windows[at : at + size])) for at in range(0, len(windows), size)]
-        jobs.sort(key=lambda job: job[1].max())
+            requests += [(stream, needed.searchsorted(windows[at : at + size])) for at in range(0, len(windows), size)]
+        requests.sort(key=lambda request: request[1].max())
 
         with closing(self._frames(path, info, needed.tolist(), alongside)) as frames:
-            outputs = self._run(_batches(jobs, frames))
+            outputs = self._run(_batches(requests, frames))
         places = self._decoder.damaged_places
         warning = f"is damaged in {places} places, which were skipped or patched" if places else None
         features = {}
         for stream, (_, kept) in layouts.items():
-            rows = np.concatenate([output for job, output in zip(jobs, outputs, strict=True) if job[0] == stream])[kept]
+            rows = np.concatenate(
+                [output for (name, _), output in zip(requests, outputs, strict=True) if name == stream]
+            )[kept]
             if not np.isfinite(rows).all():
                 raise VideoError(
                     f"gave {stream} features that aren't finite; check the backbone's weights and precision"
@@ -71,7 +70,7 @@ class Extractor:
         return features
 
     def rows_between(self, info: VideoInfo, start: float, end: float) -> slice:
-        """Roughly. It begins and ends where windows and batches do, so that such parts give the rows of the whole."""
+        """Return the feature vectors near a span, rounded to whole batches so that parts add up to the whole."""
         times = sample_times(info.duration, self._settings.rate, self._settings.count)
         stride = math.lcm(CPU_FRAMES_PER_REQUEST, *(window.size for window in self._layout.windows.values()))
         first, last = (stride * round(row / stride) for row in times.searchsorted([start, end]).tolist())
@@ -99,19 +98,19 @@ class Extractor:
         for stream, pixels in batches:
             if len(running) >= self._layout.requests_in_flight:
                 outputs.append(running.popleft().result())
-            running.append(self._row_maker.submit(stream, pixels))
+            running.append(self._runner.submit(stream, pixels))
         return outputs + [future.result() for future in running]
 
 
-def _batches(jobs: list[Job], frames: Iterator[Pixels]) -> Iterator[tuple[Stream, Pixels]]:
-    """Each job's pixels. A frame is held only until the last job that needs it."""
-    last_use = {int(number): at for at, (_, numbers) in enumerate(jobs) for number in numbers.flat}
+def _batches(requests: list[Windows], frames: Iterator[Pixels]) -> Iterator[tuple[Stream, Pixels]]:
+    """Each request's pixels. A frame is held only until the last request that needs it."""
+    last_use = {int(number): at for at, (_, numbers) in enumerate(requests) for number in numbers.flat}
     held: dict[int, Pixels] = {}
     at = 0
     for number, pixels in enumerate(frames):
         held[number] = pixels
-        while at < len(jobs) and jobs[at][1].max() <= number:
-            stream, numbers = jobs[at]
+        while at < len(requests) and requests[at][1].max() <= number:
+            stream, numbers = requests[at]
             yield stream, np.stack([held[int(each)] for each in numbers.flat]).reshape(*numbers.shape, *pixels.shape)
             held = {each: frame for each, frame in held.items() if last_use[each] > at}
             at += 1

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from videoprose.common.errors import UserError, check_format_version, first_line
 from videoprose.common.files import digest, read_json, write_json
-from videoprose.models.migrations import FORMAT_VERSION, as_in_format
+from videoprose.models.migrations import FORMAT_VERSION, as_in_format, with_durations
 from videoprose.models.settings import DecodingSettings
 
 if TYPE_CHECKING:
@@ -60,7 +60,8 @@ class Bundle:
             bundle = TypeAdapter(cls).validate_python(record)
         except ValidationError as error:
             raise damaged_description(folder, error) from error
-        return replace(bundle, settings=as_in_format(version, bundle.model, bundle.settings))
+        training = with_durations(bundle.training, bundle.settings, bundle.recipes)
+        return replace(bundle, settings=as_in_format(version, bundle.model, bundle.settings), training=training)
 
     def write(self, folder: Path, weights: "dict[str, torch.Tensor]") -> None:
         from videoprose.models.tensor_files import save_tensors

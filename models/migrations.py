@@ -22,3 +22,11 @@ def model_format(checkpoint: Path) -> int:
         return int(load_tensors(checkpoint)[1].get("model_format", 1))
     except DamagedFileError:  # or missing: either way, training starts afresh
         return FORMAT_VERSION
+
+
+def with_durations(training: dict[str, Any], settings: dict[str, Any], recipes: list[dict[str, Any]]) -> dict[str, Any]:
+    """Add the durations of the training videos to a bundle of format 1, as a guess from how many frames it reads."""
+    if "longest_seconds" in training or not (recipes and settings.get("max_frames")):
+        return training
+    seconds_read = settings["max_frames"] / (recipes[0].get("rate") or 1)
+    return training | {"usual_seconds": min(seconds_read, 60), "longest_seconds": max(0.625 * seconds_read, 60)}

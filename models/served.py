@@ -18,9 +18,9 @@ from pydantic import Field, field_validator
 
 from videoprose.common.errors import UserError, first_line, missing_extra
 from videoprose.common.settings import Settings
+from videoprose.models.pretrained.generator import CaptionGenerator
 from videoprose.models.pretrained.model import Answer, Conversation, Model, Sampling
 from videoprose.models.pretrained.pictures import Pixels
-from videoprose.models.pretrained.writer import Writer
 
 JPEG_QUALITY = 85
 PROBE_TOKENS = 16  # the fewest that some servers allow
@@ -102,8 +102,10 @@ class ServedSettings(Settings):
         raise ValueError('it should be a JSON object such as {"top_p": 0.9}, without model, messages or stream')
 
     @property
-    def writer(self) -> Writer:
-        return Writer(self.prompt, "first sentence" if self.prompt == PROMPT else "all", self.max_tokens, self.samples)
+    def generator(self) -> CaptionGenerator:
+        return CaptionGenerator(
+            self.prompt, "first sentence" if self.prompt == PROMPT else "all", self.max_tokens, self.samples
+        )
 
 
 def same_origin(first: str, second: str) -> bool:
@@ -287,7 +289,7 @@ def _tokens_in(reply: Any) -> list[Any]:
 def _read(reply: Any, settings: ServedSettings) -> Answer:
     message, ending = (getattr(_choice_in(reply), name, None) for name in ("message", "finish_reason"))
     text = content if isinstance(content := getattr(message, "content", None), str) else ""
-    caption, refusal = settings.writer.caption(text), _REFUSAL if settings.prompt == PROMPT else _PLAIN_REFUSAL
+    caption, refusal = settings.generator.caption(text), _REFUSAL if settings.prompt == PROMPT else _PLAIN_REFUSAL
     if ending == "length":
         return Answer(
             problem="got an answer that was cut off; raise served.max_tokens, or limit its thinking in served.fields"

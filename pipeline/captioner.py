@@ -1,137 +1,142 @@
-"""Captioning new videos, with a trained bundle or with a model that needs none."""
+"""`Captioner`: captioning new videos from Python, and for `pipeline caption`."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack
+import threading
+import weakref
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from videoprose.common.errors import UsageError
-from videoprose.common.files import replacing_folder
 from videoprose.common.settings import flatten
-from videoprose.pipeline import flows, migrations
-from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.engine.runner import check_stages, only_run_in, stage_states
-from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, State, read_mark
-from videoprose.pipeline.estimate import Estimate, estimate
-from videoprose.pipeline.families import family_named
-from videoprose.pipeline.families.base import BUNDLE
-from videoprose.pipeline.inputs.sources import is_url, source_at
-from videoprose.pipeline.outputs.beside import KINDS, write_beside
+from videoprose.pipeline import migrations
+from videoprose.pipeline.caption_job import CaptionJob
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.estimate import CaptionEstimate, estimate_captioning
+from videoprose.pipeline.inputs.sources import is_url
+from videoprose.pipeline.outputs.beside import KINDS
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
-from videoprose.pipeline.outputs.writers import REPORT
+from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
 from videoprose.pipeline.search import Hit
-from videoprose.pipeline.settings.last_run import LastRun
-from videoprose.pipeline.settings.layers import Layer, build_config, checked_layer
-from videoprose.pipeline.settings.model_choice import Choice, choose, files_of, read_model
-from videoprose.pipeline.settings.unused import ONLY_FOR_RUN, check_use, matching, tell_recalled
-from videoprose.pipeline.stamps import FIRST_VIDEOS, Finished, Stamps
-from videoprose.pipeline.trials import LARGEST_SAMPLE, note_trial
+from videoprose.pipeline.settings.layers import Layer, build_config, checked_layer, read_config_file
+from videoprose.pipeline.settings.model_choice import ModelChoice, choose_for_folder, read_model
+from videoprose.pipeline.trials import Trial, run_trial
 
 AnyPath = str | PathLike[str]
+AnyVideo = AnyPath | bytes | BinaryIO
 
 
 class Captioner:
-    """
-    >>> for caption in Captioner.load("artifacts/04_train/model").caption(["new_videos"]):
-    ...     print(caption.id, caption.failure or caption.text)
+    """Captions videos, and keeps its models loaded from one call to the next until it is closed.
+
+    >>> with Captioner.load() as captioner:
+    ...     for caption in captioner.caption(["new_videos"]):
+    ...         print(caption.id, caption.failure or caption.text)
+
+    Threads may share one. Their calls take turns.
     """
 
-    def __init__(self, model: str | None, settings: Layer, in_file: Layer | None = None) -> None:
+    def __init__(
+        self, model: str | None, settings: Layer, settings_file: Path | None = None, keeps_models: bool = True
+    ) -> None:
         """The settings are completed by those of the folder that it writes to, and are checked then."""
-        self._named, self._in_file = settings, in_file or {}
-        self._model = read_model(model, self._in_file | settings)
+        self._settings, self._settings_file = settings, settings_file
+        given = (read_config_file(settings_file) if settings_file else {}) | settings
+        self._model = read_model(model, given)
+        self._config = build_config(given)
+        self._executor = Executor(self._config, keeps_models)
         self._checked: list[object] = []
-        self.estimate_of_rest = ""
+        self._turn = threading.RLock()
+        self._scratch = Path(tempfile.mkdtemp(prefix="videoprose-"))  # one path, so that workers see no change
+        weakref.finalize(self, _release, self._executor, self._scratch)
 
     @classmethod
     def load(cls, bundle: AnyPath | None = None, settings: Mapping[str, Any] | None = None) -> Self:
-        """`bundle` may also name a pretrained model, on the hub or in a folder.
+        """Return a captioner for a trained bundle, or for a pretrained model on the hub or in a folder.
 
         None is the model that the folder of captions has used, or in a new one the default.
         `settings` are as in pipeline.yaml, such as {"executor": "local", "captions.search": "beam"}.
         """
-        captioner = cls(
-            None if bundle is None else os.fspath(bundle), checked_layer(flatten(settings or {}), "settings")
-        )
-        if bundle is None:
-            build_config(captioner._named)
-        else:
+        model = None if bundle is None else os.fspath(bundle)
+        captioner = cls(model, checked_layer(flatten(settings or {}), "settings"))
+        if model is not None:
             captioner._check(captioner._choose(None))
         return captioner
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Unload the models and stop the workers. A later call would start them again."""
+        with self._turn:
+            _release(self._executor, self._scratch)
+
     def caption(
         self,
-        paths: AnyPath | Iterable[AnyPath] = (),
+        paths: AnyVideo | Iterable[AnyVideo] = (),
         out: AnyPath | None = None,
         retry_failed: bool = False,
         force: bool = False,
         prune: bool = False,
         reset: bool = False,
         features: AnyPath | Iterable[AnyPath] = (),
-        briefly: bool = False,
         beside: str | None = None,
-        sample: int | None = None,
+        limit: int | None = None,
     ) -> list[Caption]:
-        """A caption for each video in these files, folders and buckets, by id. An unreadable one has its `failure` set.
+        """Return a caption for each video in these files, folders and buckets. One that failed has its `failure` set.
 
         With `out`, they are also added to that folder's captions, subtitles and report, and a later call repeats no
-        work unless it has `force`. `prune` removes the folder's other videos, and `reset` forgets its settings.
-        `features` take the place of videos, with a path for each stream. With `briefly` only the first captions and
-        the failures are returned, which spares a large folder being read. `beside` is "srt", "vtt" or "txt", for a file
-        next to each video. With `sample` only so many are captioned, and `estimate_of_rest` says what the others cost.
+        work unless it has `force`. Without `out`, a video may also be given as bytes or as an open file.
+        `prune` removes the folder's other videos, and `reset` forgets its settings. `features` take the place of
+        videos, with a path for each stream. `beside` is "srt", "vtt" or "txt", for a file next to each video.
+        With `limit`, only so many captions are returned beside the failures, which saves reading a large folder.
         """
-        addresses, imported = _addresses(paths), tuple(map(Path, _addresses(features)))
-        if addresses and imported:
-            raise UsageError("--features takes the place of videos. Drop one of them.")
-        _check_extras(addresses, out, beside, sample, prune)
-        with ExitStack() as stack:
-            path = Path(out if out is not None else stack.enter_context(tempfile.TemporaryDirectory()))
-            choice, work = self._choose(path, reset), path / WORK_FOLDER
-            config = choice.config.model_copy(update={"out": path, "imported_features": imported})
-            files, stamps = choice.trained.files if choice.trained else {}, Stamps(work, config, addresses)
-            may_skip = (
-                briefly
-                and not (force or retry_failed or prune or beside or sample)
-                and files_of(work / BUNDLE) == files
-            )
-            if not (finished := stamps.recall() if may_skip else None):
-                self._check(choice)
-                choice.check_inputs(imported)
-            stack.enter_context(only_run_in(work))
-            folder = CaptionFolder(path)
-            if finished and _is_up_to_date(folder, finished):
-                finished.announce()
-                _remember(choice, work, addresses)
-                return _captions(folder, finished.videos, finished.failures)
-            stages = flows.caption_stages(config, addresses, work / BUNDLE if files else None, folder, prune)
-            stages[0].sample = sample
-            migrations.before_work(stages)
-            check_stages(stages)
-            _copy_bundle(files, work / BUNDLE)
-            _remember(choice, work, addresses)
-            wanted = stages if out is not None else stages[:-1]
-            failures = flows.drive(wanted, config, [*addresses, *imported], force, retry_failed).failures
-            videos = list(stages[0].step.items)
-            if beside:
-                write_beside(folder.catalog, stages[0].videos, beside)
-            if sample:
-                self.estimate_of_rest = note_trial(stages[0], stages[2])
-            elif out is not None:
-                stamps.note(stages, failures, videos, folder.catalog.edition)
-            if briefly:
-                videos = [each for each in videos if each not in failures][:FIRST_VIDEOS]
-            return _captions(folder, videos, failures)
+        with self._turn, self._job(paths, out, reset, features) as job:
+            if beside and (beside not in KINDS or out is None or not job.addresses or any(map(is_url, job.addresses))):
+                raise UsageError(
+                    f"--beside writes one of {', '.join(KINDS)}. It needs --out, and videos that are in no bucket."
+                )
+            if out is None:
+                return job.caption_unpublished(job.list_videos())
+            return job.update_folder(force, retry_failed, prune, beside, limit)
 
-    def estimate(self, paths: AnyPath | Iterable[AnyPath], out: AnyPath | None = None, reset: bool = False) -> Estimate:
-        """How much `caption` would have to do, and about how long it would take."""
+    def stream(
+        self, paths: AnyPath | Iterable[AnyPath], out: AnyPath | None = None, batch_size: int = 1, reset: bool = False
+    ) -> Iterator[Caption]:
+        """Yield each video's caption as soon as it is finished.
+
+        Videos are taken `batch_size` at a time. A GPU or a server is kept busier by more, such as 32.
+        With `out`, the folder's files are written when the last caption has been taken.
+        """
+        if batch_size < 1:
+            raise UsageError(f"batch_size is {batch_size}, but it should be at least 1.")
+        with self._turn, self._job(paths, out, reset) as job:
+            yield from job.stream(batch_size, publishes=out is not None)
+
+    def try_sample(
+        self, paths: Iterable[AnyPath], out: AnyPath, size: int, reset: bool = False, retry_failed: bool = False
+    ) -> Trial:
+        """Caption a few of the videos, and estimate the rest. The folder's captions and settings stay as they are."""
+        with self._turn, self._job(paths, out, reset) as job:
+            return run_trial(job, size, retry_failed)
+
+    def estimate(
+        self, paths: AnyPath | Iterable[AnyPath], out: AnyPath | None = None, reset: bool = False
+    ) -> CaptionEstimate:
+        """Return how much `caption` would have to do, and about how long it would take. It loads no model."""
         choice = self._choose(None if out is None else Path(out), reset)
         choice.check_inputs(())
-        return estimate(family_named(choice.config.model)(choice.config, choice.bundle), _addresses(paths))
+        config = choice.config.model_copy(update={"out": Path(out or self._scratch)})
+        return estimate_captioning(config, choice.bundle, [os.fspath(path) for path in _as_list(paths)])
 
     def search(
         self,
@@ -143,7 +148,7 @@ class Captioner:
         weak: bool = False,
         where: Sequence[str] = (),
     ) -> list[Hit]:
-        """The best moments in a folder of captions, by "pictures", "words" or "both". Its index is updated first.
+        """Return the best moments in a folder of captions, by "pictures", "words" or "both". It updates the index.
 
         `model` is a SigLIP or CLIP model, which the folder remembers. `weak` adds those that match poorly.
         `where` are conditions, such as "Is there a dog?=yes".
@@ -151,90 +156,89 @@ class Captioner:
         from videoprose.pipeline.search.archive import Archive, check_query
 
         check_query(query, top, by, where)
-        config = build_config(self._in_file, self._named)
-        archive = Archive(Path(out), None if model is None else os.fspath(model), cache=config.video_cache)
+        archive = Archive(Path(out), None if model is None else os.fspath(model), cache=self._config.video_cache)
         archive.library.take_edits()
         if by != "words" and query.strip():
-            archive.update_pictures(config)
+            with self._turn:
+                archive.update_pictures(self._config, executor=self._executor)
         return [hit for hit in archive.search(query, top, by, where) if weak or not hit.is_weak]
 
-    def _choose(self, out: Path | None, reset: bool = False) -> Choice:
-        chosen, last = self._in_file | self._named, None
+    @contextmanager
+    def _job(
+        self,
+        videos: AnyVideo | Iterable[AnyVideo],
+        out: AnyPath | None,
+        reset: bool,
+        features: AnyPath | Iterable[AnyPath] = (),
+    ) -> Iterator[CaptionJob]:
+        imported = tuple(map(Path, _as_list(features)))
+        try:
+            addresses = self._addresses(_as_list(videos), may_be_data=out is None)
+            if addresses and imported:
+                raise UsageError("--features takes the place of videos. Drop one of them.")
+            choice = self._choose(None if out is None else Path(out), reset)
+            folder = self._scratch / "captions" if out is None else Path(out)
+            choice = replace(
+                choice, config=choice.config.model_copy(update={"out": folder, "imported_features": imported})
+            )
+            yield CaptionJob(self._executor, choice, addresses, check_model=partial(self._check, choice))
+        finally:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _addresses(self, videos: Sequence[Any], may_be_data: bool) -> list[str]:
+        """Return a path or an address for each. Bytes and open files are copied to files first."""
+        addresses = []
+        for number, video in enumerate(videos, 1):
+            if isinstance(video, str | PathLike):
+                addresses.append(os.fspath(video))
+            elif not (isinstance(video, bytes | bytearray | memoryview) or hasattr(video, "read")):
+                raise UsageError(
+                    f"A video is a path, an address, bytes or an open file, and not {type(video).__name__}."
+                )
+            elif not may_be_data:
+                raise UsageError(
+                    "A folder of captions must know where its videos lie, so `out` can't go with bytes or an open "
+                    "file. Save the video and pass its path, or leave `out` out."
+                )
+            else:
+                addresses.append(str(_save(video, self._scratch / "videos", number)))
+        return addresses
+
+    def _choose(self, out: Path | None, reset: bool = False) -> ModelChoice:
         if out is not None:
             migrations.on_opening(out / WORK_FOLDER)
-            last = None if reset else LastRun.read(out / WORK_FOLDER)
-        choice = choose(self._model, chosen, last, out / WORK_FOLDER / BUNDLE if out and last else None)
-        check_use(choice.config, self._named, self._in_file, trains=False)
-        if out is not None:
-            tell_recalled(choice.config, choice.recalled, out, trains=False)
-        return choice
+        return choose_for_folder(self._model, self._settings, self._settings_file, out, reset, self._executor)
 
-    def _check(self, choice: Choice) -> None:
-        """Once, since a bundle's folder may be gone by the next time."""
-        if (model := choice.trained or choice.config) not in self._checked:
+    def _check(self, choice: ModelChoice) -> None:
+        """Check a model's files once, since a bundle's folder may be gone by the next call."""
+        model = choice.trained or choice.config.model_dump(include={"model", "pretrained", "served"})
+        if model not in self._checked:
             choice.check()
             self._checked.append(model)
 
 
-def caption_status(out: Path) -> dict[str, State]:
-    """What the last `caption` into this folder would find if it were run again."""
-    migrations.on_opening(work := out / WORK_FOLDER)
-    last = LastRun.read(work)
-    if not (last.videos and all(source_at(each).exists() for each in last.videos)):
-        log.info("The last command's videos aren't all here, so this is how it left the folder.")
-        return {name: _as_left(work / name, last) for name in flows.CAPTION_STAGES}
-    choice = choose({}, {"out": out, "served.endpoint": last.endpoint}, last, work / BUNDLE)
-    folder = CaptionFolder(out)
-    if finished := Stamps(work, choice.config, last.videos, glances=True).recall():
-        is_behind = finished.edition != folder.catalog.edition
-        return finished.states | ({"report": State("stale", "the captions changed")} if is_behind else {})
-    return stage_states(flows.caption_stages(choice.config, last.videos, choice.bundle, folder))
+def _as_list(given: Any) -> list[Any]:
+    is_one = isinstance(given, str | PathLike | bytes | bytearray | memoryview) or hasattr(given, "read")
+    return list(given) if isinstance(given, Iterable) and not is_one else [given]
 
 
-def _check_extras(
-    addresses: Sequence[str], out: AnyPath | None, beside: str | None, sample: int | None, prune: bool
-) -> None:
-    if beside and (beside not in KINDS or out is None or not addresses or any(map(is_url, addresses))):
-        raise UsageError(
-            f"--beside writes one of {', '.join(KINDS)}. It needs --out, and videos that are in no bucket."
-        )
-    if sample is not None and not (1 <= sample <= LARGEST_SAMPLE and addresses and not prune):
-        raise UsageError(
-            f"--sample takes from 1 to {LARGEST_SAMPLE} videos, and goes with neither --prune nor --features."
-        )
+def _save(video: Any, folder: Path, number: int) -> Path:
+    """Copy bytes or an open file into the folder, under the file's own name if it has one that is free."""
+    name = getattr(video, "name", None)
+    path = folder / (Path(name).name if isinstance(name, str) and Path(name).name else f"video-{number}")
+    if path.exists():
+        path = path.with_stem(f"{path.stem}-{number}")
+    folder.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        if not hasattr(video, "read"):
+            file.write(video)
+        elif isinstance(video.read(0), bytes):
+            shutil.copyfileobj(video, file)
+        else:
+            raise UsageError(f'{path.name} is open as text. Open it with "rb".')
+    return path
 
 
-def _is_up_to_date(folder: CaptionFolder, finished: Finished) -> bool:
-    folder.write()
-    has_report = all((folder.path / name).exists() for name in (REPORT, FAILURES, WARNINGS))
-    return has_report and folder.catalog.edition == finished.edition
-
-
-def _remember(choice: Choice, work: Path, addresses: Sequence[str]) -> None:
-    of_run = matching(choice.settings, ONLY_FOR_RUN)
-    settings = {key: value for key, value in choice.settings.items() if key not in of_run}
-    LastRun(settings, choice.config.endpoint, videos=addresses).write(work)
-
-
-def _copy_bundle(files: Mapping[str, bytes], bundle: Path) -> None:
-    """The copy is what the workers load."""
-    if files_of(bundle) != files:
-        with replacing_folder(bundle) as copy:
-            for name, data in files.items():
-                (copy / name).write_bytes(data)
-
-
-def _captions(folder: CaptionFolder, videos: Sequence[str], failures: Mapping[str, str]) -> list[Caption]:
-    with folder.catalog.connected():
-        shown = (folder.catalog.shown(video) or Caption(video) for video in sorted({*videos, *failures}))
-        return [replace(each, failure=failures.get(each.id)) for each in shown]
-
-
-def _as_left(stage: Path, last: LastRun) -> State:
-    mark = read_mark(stage)
-    kind: Any = ["done", mark["summary"]] if mark else last.states.get(stage.name, ["not started"])
-    return State(*kind)
-
-
-def _addresses(paths: AnyPath | Iterable[AnyPath]) -> list[str]:
-    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | PathLike) else paths)]
+def _release(executor: Executor, scratch: Path) -> None:
+    executor.release()
+    shutil.rmtree(scratch, ignore_errors=True)

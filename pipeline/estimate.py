@@ -1,135 +1,238 @@
-"""`caption --dry-run`: how much there is to do, and about how long it will take on this machine."""
+"""The time estimator of `--dry-run` and `--sample`: a workload, multiplied by this machine's rates.
 
+The rates are those that `doctor` or a sample has measured here, with the same settings. Otherwise they are a guess.
+"""
+
+import math
+import platform
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from platformdirs import user_cache_path
 
-from videoprose.common.errors import VideoError
+from videoprose.common.errors import UserError, VideoError
+from videoprose.common.files import digest
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.sampling import sample_times
+from videoprose.pipeline.backends.served import ServedBackend
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.executors.job import usable_cores
-from videoprose.pipeline.engine.step import Policy
+from videoprose.pipeline.engine.journal import Journal
+from videoprose.pipeline.engine.run import Run, Timing
+from videoprose.pipeline.engine.worker import usable_cores
+from videoprose.pipeline.families import load_family
 from videoprose.pipeline.families.base import Family
-from videoprose.pipeline.inputs.scan import find_videos
+from videoprose.pipeline.flows import caption_flow
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.rates import measured_rate
+from videoprose.pipeline.ops.probing import probe, probed_videos
+from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
 from videoprose.pipeline.settings.common import CommonSettings
-from videoprose.pipeline.stages.probing import Probing
+from videoprose.pipeline.stages.layout import caption_stages
+from videoprose.pipeline.stages.raw_videos import list_videos
 
 MOST_PROBED = 200  # of more videos, a sample stands for all
 MOST_DOWNLOADED = 10
-SECONDS_PER_SEGMENT = 13  # of video, in edited footage
-# CPU-seconds with the default models, on a core that multiplies matrices at this speed.
-REFERENCE_GIGAFLOPS = 100
-SECONDS_PER_ROW = {"appearance": 0.04, "motion": 0.13}
-SECONDS_PER_SECOND_OF_SPEECH = 0.3
+USUAL_SEGMENT_SECONDS = 13  # in edited footage
 STARTING_SECONDS = 20
+
+# The guess: CPU-seconds with the default models, on a core that multiplies matrices at this speed.
+REFERENCE_GIGAFLOPS = 100
+GUESS_PER_FRAME = {"appearance": 0.04, "motion": 0.13}
+GUESS_PER_SECOND_OF_SPEECH = 0.3
+GUESS_PER_SEGMENT = {"vlm": 4.0, "served": 0.1}
+GUESS_PER_SEGMENT_OTHERWISE = 0.4
 
 
 @dataclass(frozen=True)
-class Estimate:
-    videos: int
-    probed: int  # those that the rest is reckoned from
-    unreadable: int  # of those
-    hours: float
-    frames: int  # that the backbones see
-    segments: int
-    shown_frames: int  # to a vision-language model
-    cores: int
-    seconds: float
-    heard_hours: float | None = None  # of the videos with sound, if speech is to be written down
-    endpoint: str | None = None  # that the frames would go to
-    sends_speech: bool = False
-    samples: int = 1  # requests for each segment
-    is_measured: bool = False  # whether `pipeline doctor` has timed this model here
+class Workload:
+    """How much video there is, reckoned from a sample that was probed."""
 
-    def __str__(self) -> str:
-        shown = f", of which the model is shown about {self.shown_frames:,} frames" if self.shown_frames else ""
-        time_taken = roughly(self.seconds)
-        lines = [
-            f"{self.videos:,} videos, {self.hours:,.2f} hours. Features are taken from {self.frames:,} frames.",
-            f"That is about {self.segments:,} segments{shown}.",
-            f"It takes about {time_taken} on this machine's {self.cores} cores, less whatever is done already.",
-        ]
-        if self.is_measured:
-            lines.append("That is at the rate that `pipeline doctor` measured for this model.")
-        elif not self.endpoint:
-            lines.append("That is a guess, for the smallest models on a CPU. `pipeline doctor --model …` measures one.")
-        if self.heard_hours is not None:
-            lines.append(f"That includes writing down the speech in {self.heard_hours:,.2f} hours of sound.")
-        if self.endpoint:
-            lines.append(
-                f"About {self.samples * self.shown_frames:,} frames{' and the speech' * self.sends_speech} would leave "
-                f"this machine for {self.endpoint}, in {self.samples * self.segments:,} requests. "
-                "The server's time comes on top."
-            )
-        if self.probed < self.videos:
-            lines.append(f"This is reckoned from {self.probed} of the videos.")
-        return "\n".join(
-            [*lines, *[f"{self.unreadable} of those that were opened can't be read."] * bool(self.unreadable)]
-        )
+    count: int
+    sample: Sequence[Video]  # the readable ones among those that were probed
+    failures: dict[str, str]  # the others
+
+    @classmethod
+    def of(cls, videos: Sequence[Video], config: CommonSettings) -> "Workload":
+        most = MOST_DOWNLOADED if any(video.source and video.source.is_remote for video in videos) else MOST_PROBED
+        sample = videos[:: max(1, math.ceil(len(videos) / most))]
+        with tempfile.TemporaryDirectory() as folder, Executor(config) as executor:
+            results = probe(Run(executor), Path(folder, "probes"), sample, config.features.decode_deadline)
+        return cls(len(videos), probed_videos(results), results.failures)
+
+    @property
+    def probed(self) -> int:
+        return len(self.sample) + len(self.failures)
+
+    def total(self, of_each: Iterable[float]) -> float:
+        """Scale a quantity of each sampled video up to all of the videos."""
+        return sum(of_each) * self.count / max(1, self.probed)
+
+    @property
+    def seconds(self) -> float:
+        return self.total(video.duration or 0 for video in self.sample)
+
+    @property
+    def seconds_with_sound(self) -> float:
+        return self.total(video.info.duration for video in self.sample if video.info and video.info.has_sound)
+
+    def frames(self, config: CommonSettings) -> float:
+        """How many the backbones see."""
+        rate, count = config.features.rate, config.features.count
+        return self.total(len(sample_times(video.duration or 0, rate, count)) for video in self.sample)
+
+    def segments(self, config: CommonSettings) -> float:
+        length = sum(config.segments.lengths) / 2 or USUAL_SEGMENT_SECONDS
+        return self.total(max(1, round((video.duration or 0) / length)) for video in self.sample)
 
 
-def estimate(family: Family, addresses: Sequence[str]) -> Estimate:
-    """It loads no model, and writes nothing that stays."""
-    config, found = family.config, list(find_videos(addresses, family.config.video_cache).values())
-    sample = (probing := probed_sample(found, config)).items
-    videos, scale, features = probing.videos(), len(found) / len(sample), config.features
-    durations = [video.duration or 0 for video in videos]
-    rows = scale * sum(len(sample_times(each, features.rate, features.count)) for each in durations)
-    length = sum(config.segments.lengths) / 2 or SECONDS_PER_SEGMENT
-    segments = scale * sum(max(1, round(each / length)) for each in durations)
-    shown = getattr(family.own, "frames_per_event", 0)
-    models = rows * sum(SECONDS_PER_ROW.get(stream, 0) for stream in features.backbones)
-    rate = measured_rate(family)
-    models += 0 if rate else segments * family.seconds_per_segment
-    heard = scale * sum(video.info.duration for video in videos if video.info and video.info.has_sound)
-    models += config.hears_speech * heard * SECONDS_PER_SECOND_OF_SPEECH
-    decoding = scale * _decoding_seconds(videos, features.decode_deadline) * (2 if shown else 1)
-    cores = usable_cores()
-    seconds = STARTING_SECONDS + (decoding + models * REFERENCE_GIGAFLOPS / _gigaflops()) / min(cores, max(1, segments))
-    seconds += segments * (rate or 0)
-    counts = len(found), len(sample), len(sample) - len(videos)
-    totals = round(rows), round(segments), round(segments * shown)
-    sends_speech = config.speech.in_prompt or (config.hears_speech and config.paragraphs.drafted is not False)
-    sent = heard / 3600 if config.hears_speech else None, getattr(family.own, "endpoint", None), sends_speech
-    samples = (getattr(family.own, "samples", None) or 1) + len(config.questions)
-    return Estimate(*counts, scale * sum(durations) / 3600, *totals, cores, seconds, *sent, samples, rate is not None)
+class Rates(NamedTuple):
+    """Seconds of work, with all the cores or a GPU. None where it hasn't been measured."""
+
+    per_second_of_video: float | None = None
+    per_segment: float | None = None
 
 
-def probed_sample(found: Sequence[Video], config: CommonSettings) -> Probing:
-    most = MOST_DOWNLOADED if any(video.source and video.source.is_remote for video in found) else MOST_PROBED
-    sample = {each.id: each for each in found[:: -(-len(found) // most)]}
-    with tempfile.TemporaryDirectory() as folder, Executor(config) as executor:
-        (probing := Probing(Path(folder, "probes"), sample, config.features.decode_deadline)).run(executor, Policy())
-    return probing
+def estimate_seconds(family: Family, workload: Workload, rates: Rates, segments: float | None = None) -> float:
+    """Return how long these videos would take. Give `segments` where their number is known better than by a guess."""
+    segments = workload.segments(family.config) if segments is None else segments
+    if rates.per_second_of_video is None or rates.per_segment is None:
+        guess = _guess(family, workload, min(usable_cores(), max(1, segments)))
+        rates = Rates(*(guessed if rate is None else rate for rate, guessed in zip(rates, guess, strict=True)))
+    return workload.seconds * (rates.per_second_of_video or 0) + segments * (rates.per_segment or 0)
+
+
+def record_rates(family: Family, timings: Iterable[Timing], seconds_of_video: float | None, segments: int) -> None:
+    """Keep what a run measured, in the user's cache folder. Without `seconds_of_video`, only the rate per segment."""
+    journal, (video_key, segment_key) = _rates_journal(), _rate_keys(family)
+    measured: dict[str, dict[str, float]] = {video_key: {}, segment_key: {}}
+    for label, unit, seconds in timings:
+        key, amount = (segment_key, segments) if unit in ("segment", "answer") else (video_key, seconds_of_video)
+        if amount:
+            measured[key][label] = measured[key].get(label, 0) + seconds / amount
+    with suppress(UserError):  # a home that can't be written leaves the estimates as they were
+        # An operation that had nothing to do keeps the rate that it last had.
+        journal.add({key: journal.records.get(key, {}) | rates for key, rates in measured.items() if rates})
+
+
+def measured_rates(family: Family) -> Rates:
+    records = _rates_journal().records
+    return Rates(*(sum(records[key].values()) if key in records else None for key in _rate_keys(family)))
 
 
 def roughly(seconds: float) -> str:
     return f"{seconds / 3600:,.1f} hours" if seconds > 5400 else f"{max(1, seconds / 60):.0f} min"
 
 
+@dataclass(frozen=True)
+class CaptionEstimate:
+    """What `caption --dry-run` prints."""
+
+    family: Family
+    workload: Workload  # of the videos that aren't done
+    already_done: int
+    rates: Rates
+    seconds: float
+
+    def __str__(self) -> str:
+        workload, config, backend = self.workload, self.family.config, self.family.backend
+        if not workload.count:
+            return f"All {self.already_done:,} videos are captioned already."
+        segments = round(workload.segments(config))
+        shown = segments * backend.segmentation.frames_per_event if backend else 0
+        lines = [f"{self.already_done:,} videos are captioned already. The rest:"] if self.already_done else []
+        lines += [
+            f"{workload.count:,} videos, {workload.seconds / 3600:,.2f} hours. "
+            f"Features are taken from {round(workload.frames(config)):,} frames.",
+            f"That is about {segments:,} segments"
+            + (f", of which the model is shown about {shown:,} frames." if shown else "."),
+            f"It takes about {roughly(self.seconds)} on this machine's {usable_cores()} cores.",
+        ]
+        is_measured = self.rates.per_segment is not None
+        if is_measured:
+            lines.append("That is at the rate that `pipeline doctor` or --sample measured for this model.")
+        elif not isinstance(backend, ServedBackend):
+            lines.append("That is a guess, for the smallest models on a CPU. `pipeline doctor --model …` measures one.")
+        if config.hears_speech:
+            hours = workload.seconds_with_sound / 3600
+            lines.append(f"That includes writing down the speech in {hours:,.2f} hours of sound.")
+        if isinstance(backend, ServedBackend):
+            requests = backend.requests_per_caption + len(config.questions)
+            sends_speech = config.speech.in_prompt or (config.hears_speech and config.paragraphs.drafted is not False)
+            what = f"{requests * shown:,} frames" + (" and the speech" if sends_speech else "")
+            lines.append(
+                f"About {what} would leave this machine for {backend.settings.endpoint}, in {requests * segments:,} "
+                "requests." + ("" if is_measured else " The server's time comes on top.")
+            )
+        if workload.probed < workload.count:
+            lines.append(f"This is reckoned from {workload.probed} of the videos.")
+        if workload.failures:
+            lines.append(f"{len(workload.failures)} of those that were opened can't be read.")
+        return "\n".join(lines)
+
+
+def estimate_captioning(config: CommonSettings, bundle: Path | None, addresses: Sequence[str]) -> CaptionEstimate:
+    """Estimate a `caption` command. It loads no model, and writes nothing to its folder."""
+    family, listed = load_family(config, bundle), list_videos(config, addresses)
+    cached = Run(None, caption_stages(config.out / WORK_FOLDER))
+    videos, captions, _ = caption_flow(cached, family, listed)
+    finished = {caption.id for caption in captions} - cached.unfinished
+    done = {video.address for video in videos if video.id in finished}
+    workload, rates = (
+        Workload.of([video for video in listed if video.address not in done], config),
+        measured_rates(family),
+    )
+    seconds = STARTING_SECONDS + estimate_seconds(family, workload, rates)
+    return CaptionEstimate(family, workload, len(done), rates, seconds)
+
+
+def _rates_journal() -> Journal:
+    return Journal(user_cache_path("videoprose") / "rates.jsonl")
+
+
+def _rate_keys(family: Family) -> tuple[str, str]:
+    """Return the keys of the rates per second and per segment. They name the machine, as homes may be shared."""
+    config = family.config
+    machine = [platform.node(), usable_cores(), config.device]
+    recipes = [recipe.key for recipe in config.features.recipes()]
+    of_videos = [recipes, config.hears_speech, config.segments.are_given]
+    of_segments = [family.caption_key(), family.segment_key(), len(config.questions), config.screen_text.read]
+    return digest([machine, of_videos]), digest([machine, of_segments])
+
+
+def _guess(family: Family, workload: Workload, cores: float) -> Rates:
+    config = family.config
+    slowness = REFERENCE_GIGAFLOPS / _gigaflops() / cores
+    models = workload.frames(config) * sum(GUESS_PER_FRAME.get(stream, 0) for stream in config.features.backbones)
+    if config.hears_speech:
+        models += workload.seconds_with_sound * GUESS_PER_SECOND_OF_SPEECH
+    passes = 2 if family.backend else 1  # the frames that it is shown are decoded apart
+    decoding = passes * workload.total([_decoding_seconds(workload.sample, config.features.decode_deadline)])
+    per_second = (models * slowness + decoding / cores) / (workload.seconds or 1)
+    return Rates(per_second, slowness * GUESS_PER_SEGMENT.get(config.model, GUESS_PER_SEGMENT_OTHERWISE))
+
+
 def _decoding_seconds(videos: Sequence[Video], deadline: float) -> float:
-    """For one pass over them all, at the pace of the start of the one with the most pixels."""
-    pixels = {each.id: each.info.width * each.info.height * each.info.frames for each in videos if each.info}
-    for video in sorted(videos, key=lambda video: pixels[video.id])[-1:]:
-        with suppress(VideoError), closing(DecoderProcess(deadline)) as decoder, video.opened() as (path, info):
-            span = min(info.duration, 10)
-            list(decoder.frames(path, info, [0], 64))
-            started = time.monotonic()
-            list(decoder.frames(path, info, np.linspace(0, span, 10).tolist(), 64))
-            return (time.monotonic() - started) * info.duration / span * sum(pixels.values()) / pixels[video.id]
+    """Return the time of one pass over them all, at the pace of the start of the one with the most pixels."""
+    pixels = {video: video.info.width * video.info.height * video.info.frames for video in videos if video.info}
+    if not pixels:
+        return 0
+    largest = max(pixels, key=pixels.__getitem__)
+    with suppress(VideoError), closing(DecoderProcess(deadline)) as decoder, largest.opened() as (path, info):
+        span = min(info.duration, 10)
+        list(decoder.frames(path, info, [0], 64))  # which starts the decoder
+        started = time.monotonic()
+        list(decoder.frames(path, info, np.linspace(0, span, 10).tolist(), 64))
+        return (time.monotonic() - started) * info.duration / span * sum(pixels.values()) / pixels[largest]
     return 0
 
 
 def _gigaflops() -> float:
-    """Of one core: the clock counts every thread's time."""
+    """Measure one core's speed. The process's clock counts every thread's time."""
     matrix, started = np.ones((1000, 1000), np.float32), time.process_time()
     for _ in range(10):
         matrix @ matrix

@@ -12,7 +12,7 @@ from support.projects import make_project
 
 from videoprose.common.hub import folder_of
 from videoprose.eval.java import Meteor
-from videoprose.pipeline.families import matching
+from videoprose.pipeline.backends import image_text
 from videoprose.pipeline.settings.common import GroundingSettings
 
 settings.register_profile(
@@ -33,16 +33,16 @@ def toy_grounding(tmp_path_factory):
     toy = cache(lambda: save_siglip(tmp_path_factory.mktemp("siglip")))
     with pytest.MonkeyPatch.context() as patch:
         usual = GroundingSettings().model
-        patch.setattr(matching, "folder_of", lambda name, key: toy() if name == usual else folder_of(name, key))
-        patch.setattr(matching, "user_cache_path", lambda _: tmp_path_factory.getbasetemp())
+        patch.setattr(image_text, "folder_of", lambda name, key: toy() if name == usual else folder_of(name, key))
+        patch.setattr(image_text, "user_cache_path", lambda _: tmp_path_factory.getbasetemp())
         yield
 
 
 @pytest.fixture(autouse=True)
 def real_grounding_for_real_videos(request, monkeypatch):
     if "real_data" in request.fixturenames:
-        monkeypatch.setattr(matching, "folder_of", folder_of)
-        monkeypatch.setattr(matching, "user_cache_path", user_cache_path)
+        monkeypatch.setattr(image_text, "folder_of", folder_of)
+        monkeypatch.setattr(image_text, "user_cache_path", user_cache_path)
 
 
 @pytest.fixture(scope="session")

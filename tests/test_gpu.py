@@ -8,7 +8,7 @@ from support.backbones import TINY_TIMM, save_timm
 from support.narrators import FAMILIES, save_narrator
 
 from videoprose.extract.backbones import load_backbone
-from videoprose.extract.inference import SharedBatches
+from videoprose.extract.inference import GpuRunner
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
@@ -65,12 +65,12 @@ def test_batches_shrink_to_the_memory_that_is_left(tmp_path):
     allowed = torch.cuda.memory_reserved() + (256 << 20)
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.get_device_properties().total_memory)
     try:
-        with closing(SharedBatches({"appearance": backbone}, torch.device("cuda"), torch.float16)) as maker:
-            rows = maker.submit("appearance", np.zeros((512, 1, 256, 456, 3), np.uint8)).result()
+        with closing(GpuRunner({"appearance": backbone}, torch.device("cuda"), torch.float16)) as runner:
+            rows = runner.submit("appearance", np.zeros((512, 1, 256, 456, 3), np.uint8)).result()
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert len(rows) == 512
-    assert maker.frames_per_batch < 512
+    assert runner.batcher.capacity < 512
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from num2words import num2words
 
-from videoprose.models.pretrained.briefing import as_text
 from videoprose.models.pretrained.model import Answer, Conversation
+from videoprose.models.pretrained.prompt_context import as_text
 from videoprose.models.text.prose import whole_answer, wording
 
 if TYPE_CHECKING:

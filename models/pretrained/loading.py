@@ -64,8 +64,7 @@ def load_network(
     if precision == "int8":
         quantise_tower(module)
     if device.type == "cpu" and takes_tiles(settings):
-        folder = store and Path(f"{store}-{precision}")
-        module.model.get_image_features = StoredTower(module.model, folder, precision == "int8")
+        module.model.get_image_features = StoredTower(module.model, store, precision)
     keep_freed_memory()
     return Network(module, load_prompter(settings))
 

@@ -4,27 +4,41 @@ import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 
-from videoprose.common.errors import first_line
-from videoprose.models.pretrained.batches import Batches, Request
+from videoprose.common.batching import Batcher, Request
+from videoprose.common.errors import UserError, first_line
 from videoprose.models.pretrained.model import Answer, Conversation, Model, Sampling
 from videoprose.models.pretrained.network import Network, shapes_of
-from videoprose.models.pretrained.prompts import Prompter
+from videoprose.models.pretrained.prompts import Prompt, Prompter, Tokens
 
-# A batch's room is counted in answers, and reading a prompt takes as much as several.
+# A batch's capacity is counted in answers, and reading a prompt takes as much as several.
 PROMPT_COST = 4
-ROOM_ON_A_CPU = 208
-ROOM_PER_GIGABYTE = 16  # of a GPU's memory that the weights have left free
+CAPACITY_ON_A_CPU = 208
+CAPACITY_PER_GIGABYTE = 16  # of a GPU's memory that the weights have left free
 ANSWERS_PER_REQUEST = 32
 
 
+class _Kind(NamedTuple):
+    """What the requests of one batch have in common."""
+
+    sampling: Sampling | None  # None where given answers are scored
+    shapes: tuple[object, ...]
+    token_cache: Path | None
+
+
 class LocalModel(Model):
-    def __init__(self, prompter: Prompter, submit: Callable[[str, Sequence[Request]], Future[list[Any]]]) -> None:
-        """`submit` leads to the `batches_for` a network."""
-        self._prompter, self._submit = prompter, submit
+    def __init__(
+        self,
+        prompter: Prompter,
+        submit: Callable[[Sequence[Request]], Future[list[Any]]],
+        token_cache: Path | None = None,
+    ) -> None:
+        """`submit` leads to a network's `batcher_for`. `token_cache` is where that may keep the frames' tokens."""
+        self._prompter, self._submit, self._token_cache = prompter, submit, token_cache
 
     def write(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Answer]]:
         answers, requests, count = {}, {}, len(sampling.temperatures)
@@ -34,34 +48,56 @@ class LocalModel(Model):
             except ValueError as error:
                 answers[number] = [Answer(problem=f"has frames that the model refuses ({first_line(error)})")] * count
             else:
-                requests[number] = Request((sampling, shapes_of(prompt)), PROMPT_COST + count, (prompt, sampling))
-        answers |= zip(requests, self._submit("write", list(requests.values())).result(), strict=True)
+                requests[number] = Request(self._kind(prompt, sampling), PROMPT_COST + count, (prompt, ()))
+        answers |= zip(requests, self._submit(list(requests.values())).result(), strict=True)
         return [answers[number] for number in range(len(conversations))]
 
     def score(self, conversations: Sequence[Conversation], answers: Sequence[Sequence[str]]) -> list[list[float]]:
         owners, requests = [], []
-        for number, (conversation, some) in enumerate(zip(conversations, answers, strict=True)):
+        for number, (conversation, own_answers) in enumerate(zip(conversations, answers, strict=True)):
             prompt = self._prompter.prompt(conversation)
-            for at in range(0, len(some), ANSWERS_PER_REQUEST):
-                tokens = list(map(self._prompter.encode, some[at : at + ANSWERS_PER_REQUEST]))
+            for first in range(0, len(own_answers), ANSWERS_PER_REQUEST):
+                tokens: list[Tokens] = list(
+                    map(self._prompter.encode, own_answers[first : first + ANSWERS_PER_REQUEST])
+                )
                 owners.append(number)
-                requests.append(Request(shapes_of(prompt), PROMPT_COST + len(tokens), (prompt, tokens)))
+                requests.append(Request(self._kind(prompt, None), PROMPT_COST + len(tokens), (prompt, tokens)))
         scores: list[list[float]] = [[] for _ in conversations]
-        for number, some_scores in zip(owners, self._submit("score", requests).result(), strict=True):
+        for number, some_scores in zip(owners, self._submit(requests).result(), strict=True):
             scores[number] += some_scores
         return scores
 
+    def _kind(self, prompt: Prompt, sampling: Sampling | None) -> _Kind:
+        return _Kind(sampling, shapes_of(prompt), self._token_cache)
 
-def batches_for(network: Network) -> Batches:
-    """Sized by the device that it is on."""
-    device = network.module.device
-    free = torch.cuda.mem_get_info(device)[0] / 2**30 if device.type == "cuda" else None
-    return Batches(partial(_run, network), ROOM_ON_A_CPU if free is None else math.ceil(ROOM_PER_GIGABYTE * free))
+
+def batcher_for(network: Network) -> Batcher:
+    """Return a batcher that runs the network, with a capacity that suits its device."""
+    device, capacity = network.module.device, CAPACITY_ON_A_CPU
+    if device.type == "cuda":
+        free_bytes, _ = torch.cuda.mem_get_info(device)
+        capacity = math.ceil(CAPACITY_PER_GIGABYTE * free_bytes / 2**30)
+    return Batcher(partial(_run, network), capacity, _explained)
 
 
 @torch.no_grad()
 def _run(network: Network, requests: Sequence[Request]) -> Sequence[Any]:
-    prompts, asked = zip(*(request.content for request in requests), strict=True)
-    if isinstance(asked[0], Sampling):
-        return network.write(prompts, asked[0])
-    return [each.tolist() for each in network.likelihoods(prompts, asked)]
+    kind = requests[0].kind
+    assert isinstance(kind, _Kind)
+    prompts, answers = zip(*(request.content for request in requests), strict=True)
+    with network.caching_tokens_in(kind.token_cache):
+        if kind.sampling:
+            return network.write(prompts, kind.sampling)
+        return [each.tolist() for each in network.likelihoods(prompts, answers)]
+
+
+def _explained(error: Exception, _: Request) -> Exception:
+    """Add the way out to the errors that a model raises past its memory or its context length."""
+    if not isinstance(error, RuntimeError | ValueError | IndexError):
+        return error
+    explained = UserError(
+        f"The model failed on a segment: {first_line(error)}\nLower pretrained.frames_per_event or "
+        "pretrained.samples, shorten pretrained.prompt, or choose a smaller --model."
+    )
+    explained.__cause__ = error
+    return explained

@@ -1,7 +1,9 @@
 """Any decoder-only model of transformers, run on batches of prompts. This is the device's share of the work."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from videoprose.models.pretrained.branches import read
 from videoprose.models.pretrained.model import Answer, Sampling
 from videoprose.models.pretrained.prompts import Prompt, Prompter, Tokens
+from videoprose.models.pretrained.tower import StoredTower
 
 CHOICES = 64  # a token is drawn from among this many of the likeliest
 
@@ -38,6 +41,19 @@ class Network:
     def __init__(self, module: Any, prompter: Prompter) -> None:
         self.module, self.prompter = module, prompter
         self._ends = {prompter.end, *np.ravel(module.generation_config.eos_token_id or []).tolist()}
+
+    @contextmanager
+    def caching_tokens_in(self, folder: Path | None) -> Iterator[None]:
+        """Meanwhile, keep the frames' tokens under this name, if one is given and its vision tower keeps any."""
+        tower = getattr(self.module.base_model, "get_image_features", None)
+        if folder is None or not isinstance(tower, StoredTower):
+            yield
+            return
+        usual, tower.folder = tower.folder, folder
+        try:
+            yield
+        finally:
+            tower.folder = usual
 
     @torch.no_grad()
     def write(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[list[Answer]]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from videoprose.models.pretrained.briefing import Briefing, as_text
 from videoprose.models.pretrained.model import Conversation, Model, Sampling
 from videoprose.models.pretrained.pictures import Pixels
+from videoprose.models.pretrained.prompt_context import PromptContext, as_text
 from videoprose.models.text.prose import whole_answer
 
 YES, NO = "yes", "no"
@@ -30,7 +30,7 @@ class Question(NamedTuple):
     text: str
     frames: Sequence[Pixels]
     times: Sequence[float]
-    told: Briefing
+    context: PromptContext
 
     @property
     def is_yes_or_no(self) -> bool:
@@ -38,14 +38,16 @@ class Question(NamedTuple):
 
     def conversation(self, is_bare: bool = False) -> Conversation:
         if self.is_yes_or_no:
-            words = self.told._replace(language="").around(as_text(self.text) + " Answer yes or no." * (not is_bare))
+            words = self.context._replace(language="").added_to(
+                as_text(self.text) + " Answer yes or no." * (not is_bare)
+            )
         else:
-            words = self.told.around(f"{as_text(self.text)} Give a very brief answer.")
+            words = self.context.added_to(f"{as_text(self.text)} Give a very brief answer.")
         return Conversation(words, self.frames, self.times)
 
     def of_nothing(self) -> "Question":
-        """Without the briefing too, which may itself hold the answer."""
-        return Question(self.text, [BLANK] * len(self.frames), range(len(self.frames)), Briefing())
+        """Without the context too, which may itself hold the answer."""
+        return Question(self.text, [BLANK] * len(self.frames), range(len(self.frames)), PromptContext())
 
 
 class Reply(NamedTuple):
@@ -55,18 +57,18 @@ class Reply(NamedTuple):
 
 
 class Answerer:
-    def __init__(self, model: Model, max_tokens: int, calibrates: bool) -> None:
+    def __init__(self, max_tokens: int, calibrates: bool) -> None:
         """One that `calibrates` is a small model: it is asked in two wordings, and against frames that show nothing."""
-        self._model, self._sampling, self._calibrates = model, Sampling(max_tokens), calibrates
+        self._sampling, self._calibrates = Sampling(max_tokens), calibrates
         self._on_blanks: dict[str, float] = {}
         self._gives_odds = True
 
-    def answer(self, questions: Sequence[Question]) -> list[Reply]:
+    def answer(self, model: Model, questions: Sequence[Question]) -> list[Reply]:
         weighed = {at: each for at, each in enumerate(questions) if each.is_yes_or_no and self._gives_odds}
-        odds = dict(zip(weighed, self._log_odds(list(weighed.values())), strict=True))
+        odds = dict(zip(weighed, self._log_odds(model, list(weighed.values())), strict=True))
         replies = {at: _reply(each) for at, each in odds.items() if not math.isnan(each)}
         rest = [at for at in range(len(questions)) if at not in replies]
-        written = self._model.write([questions[at].conversation() for at in rest], self._sampling) if rest else []
+        written = model.write([questions[at].conversation() for at in rest], self._sampling) if rest else []
         for at, (answer,) in zip(rest, written, strict=True):
             text = " ".join(whole_answer(answer.text).replace("**", "").split())
             if questions[at].is_yes_or_no and (word := re.match(r"\W*(yes|no)\b", text, re.I)):
@@ -75,24 +77,26 @@ class Answerer:
             replies[at] = Reply(text, problem=None if text else answer.problem or "got no words from the model")
         return [replies[at] for at in range(len(questions))]
 
-    def _log_odds(self, questions: Sequence[Question]) -> list[float]:
+    def _log_odds(self, model: Model, questions: Sequence[Question]) -> list[float]:
         """Of yes. NaN where the model doesn't tell them."""
         if not questions:
             return []
         if self._calibrates:
             blanks = {each.text: each.of_nothing() for each in questions if each.text not in self._on_blanks}
-            self._on_blanks |= zip(blanks, self._in_both_wordings(list(blanks.values())) if blanks else (), strict=True)
-            odds = zip(questions, self._in_both_wordings(questions), strict=True)
+            self._on_blanks |= zip(
+                blanks, self._in_both_wordings(model, list(blanks.values())) if blanks else (), strict=True
+            )
+            odds = zip(questions, self._in_both_wordings(model, questions), strict=True)
             return [SLOPE * (own - self._on_blanks[each.text] - LEVEL) for each, own in odds]
-        yes, no = self._scores([each.conversation() for each in questions])
+        yes, no = self._scores(model, [each.conversation() for each in questions])
         return list(map(float, np.where(np.exp(yes) + np.exp(no) >= LEAST_SHARE, yes - no, math.nan)))
 
-    def _in_both_wordings(self, questions: Sequence[Question]) -> list[float]:
-        yes, no = self._scores([each.conversation(is_bare) for each in questions for is_bare in (False, True)])
+    def _in_both_wordings(self, model: Model, questions: Sequence[Question]) -> list[float]:
+        yes, no = self._scores(model, [each.conversation(is_bare) for each in questions for is_bare in (False, True)])
         return list(map(float, (yes - no).reshape(-1, 2).mean(1)))
 
-    def _scores(self, conversations: Sequence[Conversation]) -> NDArray[np.float64]:
-        scores = np.nan_to_num(self._model.score(conversations, [SPELLINGS] * len(conversations)), nan=-30)
+    def _scores(self, model: Model, conversations: Sequence[Conversation]) -> NDArray[np.float64]:
+        scores = np.nan_to_num(model.score(conversations, [SPELLINGS] * len(conversations)), nan=-30)
         return np.logaddexp.reduce(scores.reshape(-1, 2, 2), 2).T
 
 

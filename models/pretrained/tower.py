@@ -50,10 +50,11 @@ class StoredTower:
     So a picture is encoded once, whichever epoch, prompt or run shows it.
     """
 
-    def __init__(self, model: Any, store: Path | None, is_int8: bool) -> None:
-        self._encode, self._store = model.get_image_features, store
+    def __init__(self, model: Any, folder: Path | None, precision: str) -> None:
+        self._encode, self._precision = model.get_image_features, precision
+        self.folder = folder  # to whose name the precision is added
         self._recent: dict[str, Tensor] = {}  # a picture is asked about with hints and without
-        if is_int8 and torch.cpu.get_capabilities().get("avx512_bf16"):
+        if precision == "int8" and torch.cpu.get_capabilities().get("avx512_bf16"):
             model.vision_model.config._attn_implementation = "videoprose_blocks"
 
     def __call__(self, pixel_values: Tensor, pixel_attention_mask: Tensor | None = None, **_: Any) -> Any:
@@ -64,7 +65,7 @@ class StoredTower:
     def _tokens(self, picture: Tensor) -> Tensor:
         """One picture is work enough for a CPU, and more would only spill its cache."""
         name = hashlib.sha256(picture.float().numpy().tobytes()).hexdigest()[:32]
-        path = self._store and self._store / name[:2] / f"{name[2:]}.npy"
+        path = self.folder and Path(f"{self.folder}-{self._precision}", name[:2], f"{name[2:]}.npy")
         if (kept := read_array(path) if path else None) is not None:
             return torch.from_numpy(kept)
         if name not in self._recent:

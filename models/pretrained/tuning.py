@@ -20,12 +20,12 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from videoprose.common.devices import Hardware, is_out_of_memory
 from videoprose.common.errors import UserError, first_line
 from videoprose.models.pretrained.adapters import adapter_parameters, add_adapters
+from videoprose.models.pretrained.generator import CaptionGenerator
 from videoprose.models.pretrained.loading import load_network
-from videoprose.models.pretrained.local import LocalModel, batches_for
+from videoprose.models.pretrained.local import LocalModel, batcher_for
 from videoprose.models.pretrained.model import Conversation, Example
 from videoprose.models.pretrained.network import shapes_of
 from videoprose.models.pretrained.prompts import Prompt, Tokens
-from videoprose.models.pretrained.writer import Writer
 from videoprose.models.settings import PretrainedSettings, TrainSettings
 from videoprose.models.tensor_files import DamagedFileError, load_tensors, save_tensors
 from videoprose.models.text.prose import as_answer
@@ -47,7 +47,7 @@ class Tuning:
     settings: TrainSettings
     training: Sequence[Example]
     validation: Sequence[Any]  # segments
-    writer: Writer
+    generator: CaptionGenerator
     conversation: Callable[[Any], Conversation]  # about a segment
     score: Callable[[list[str]], float]  # of a sentence for each validation segment
     checkpoint: Path
@@ -208,12 +208,14 @@ class Tuner:
 
     def _validate(self) -> float:
         tuning = self._tuning
-        writer, model = tuning.writer, LocalModel(self._network.prompter, batches_for(self._network).submit)
+        generator, model = tuning.generator, LocalModel(self._network.prompter, batcher_for(self._network).submit)
         said = []
         with self._accelerator.split_between_processes(list(tuning.validation)) as mine, self._autocast():
             for at in range(0, len(mine), VALIDATED_AT_ONCE):
-                for answers in writer.write(model, list(map(tuning.conversation, mine[at : at + VALIDATED_AT_ONCE]))):
-                    said.append(writer.caption(ranked[0].text) if (ranked := writer.ranked(answers)) else "")
+                for answers in generator.write(
+                    model, list(map(tuning.conversation, mine[at : at + VALIDATED_AT_ONCE]))
+                ):
+                    said.append(generator.caption(ranked[0].text) if (ranked := generator.ranked(answers)) else "")
         return round(tuning.score(gather_object(said)[: len(tuning.validation)]), 3)
 
     def _save(self) -> None:

@@ -6,15 +6,20 @@ from argparse import Namespace
 from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.pipeline.cli.export import export as export
-from videoprose.pipeline.cli.flags import CONFIG_FILE, ablation_runs, caption_settings, project_config
+from videoprose.pipeline.cli.flags import CONFIG_FILE, ablation_runs, caption_flags, project_config
 from videoprose.pipeline.cli.search import search as search
 from videoprose.pipeline.cli.view import view as view
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.scan import read_list
 from videoprose.pipeline.stages import STAGE_NAMES
+
+if TYPE_CHECKING:
+    from videoprose.pipeline.captioner import Captioner
+    from videoprose.pipeline.outputs.caption import Caption
 
 DONE, SOME_VIDEOS_FAILED = 0, 3
 RETRY_HINT = "A failed video is tried again when its file changes, or with --retry-failed."
@@ -25,14 +30,14 @@ def run(options: Namespace) -> int:
         raise UsageError("--only names one stage, so it can't go with --from or --to. Drop one of them.")
     config, asked_as = project_config(options)
     from videoprose.eval.summary import summary
-    from videoprose.pipeline import flows
+    from videoprose.pipeline import project
     from videoprose.pipeline.dry_run import findings
 
     first, last = options.only or options.first or STAGE_NAMES[0], options.only or options.last or STAGE_NAMES[-1]
     if options.dry_run:
         return _print_findings(findings(config, STAGE_NAMES[STAGE_NAMES.index(first) : STAGE_NAMES.index(last) + 1]))
     with _results_only():
-        outcome = flows.run(config, first, last, options.force, options.retry_failed, asked_as)
+        outcome = project.run(config, first, last, options.force, options.retry_failed, asked_as)
     if not outcome.worked:
         log.info("Nothing had changed. --force redoes a stage.")
     if outcome.metrics is not None:
@@ -62,14 +67,14 @@ def ablate(options: Namespace) -> int:
 
 
 def status(options: Namespace) -> int:
-    from videoprose.pipeline import flows
-    from videoprose.pipeline.captioner import caption_status
+    from videoprose.pipeline import project
+    from videoprose.pipeline.caption_job import caption_status
     from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
 
     if options.out and Path(options.out, WORK_FOLDER).is_dir() and not Path(options.out, "last_run.json").exists():
         states = caption_status(Path(options.out))
     else:
-        states = flows.status(project_config(options)[0])
+        states = project.status(project_config(options)[0])
     for name, state in states.items():
         print(f"{name:12}{state}")
     return DONE
@@ -77,11 +82,35 @@ def status(options: Namespace) -> int:
 
 def caption(options: Namespace) -> int:
     from videoprose.pipeline.captioner import Captioner
-    from videoprose.pipeline.outputs.beside import KINDS
-    from videoprose.pipeline.outputs.outline import outline_of
     from videoprose.pipeline.outputs.writers import REPORT
-    from videoprose.pipeline.stamps import FIRST_VIDEOS
-    from videoprose.pipeline.trials import PAGE
+    from videoprose.pipeline.up_to_date import FIRST_VIDEOS
+
+    paths = _videos_named(options)
+    with Captioner(options.model, caption_flags(options), options.config, keeps_models=False) as captioner:
+        if options.dry_run:
+            print(captioner.estimate(paths, options.out, options.reset))
+            return DONE
+        if options.sample is not None:
+            return _try_sample(captioner, paths, options)
+        flags = {name: getattr(options, name) for name in ("retry_failed", "force", "prune", "reset", "beside")}
+        with _results_only():
+            captions = captioner.caption(paths, options.out, features=options.features, limit=FIRST_VIDEOS, **flags)
+
+    some_failed, failures = any(each.failure for each in captions), options.out / "failures.jsonl"
+    if some_failed:
+        log.warning("%s lists the videos that failed. %s", failures, RETRY_HINT)
+    older = sum(each.older for each in captions)
+    if older:
+        log.warning("%d of them keep the caption that they had, which is marked as older.", older)
+    if not _print_captions(captions):
+        raise UserError(f"None of the videos could be captioned; see {failures}.")
+    formats = "JSON and CSV" if options.features else "JSON, CSV and subtitles"
+    log.info("The folder %s has all its captions as %s. See %s", options.out, formats, options.out / REPORT)
+    return SOME_VIDEOS_FAILED if some_failed else DONE
+
+
+def _videos_named(options: Namespace) -> list[str]:
+    from videoprose.pipeline.outputs.beside import KINDS
 
     if options.beside and options.beside.lower() not in KINDS and Path(options.beside).exists():  # --beside footage/
         options.paths, options.beside = [*options.paths, options.beside], "srt"
@@ -91,37 +120,49 @@ def caption(options: Namespace) -> int:
         raise UsageError("Name some videos, a folder or a bucket, or a file that lists them with --list.")
     if options.features and options.dry_run:
         raise UsageError("--dry-run is for videos. Features take about a second each, so drop it.")
-    captioner = Captioner(options.model, *caption_settings(options))
-    if options.dry_run:
-        print(captioner.estimate(paths, options.out, options.reset))
-        return DONE
+    return paths
+
+
+def _try_sample(captioner: "Captioner", paths: list[str], options: Namespace) -> int:
+    from videoprose.pipeline.engine.failures import commonest_reasons
+    from videoprose.pipeline.trials import PAGE
+
+    if options.prune or options.beside or options.force or options.features:
+        raise UsageError(
+            "--sample tries a few videos and changes no caption, so it can't go with --prune, --beside, --force or "
+            "--features."
+        )
     with _results_only():
-        flags = {
-            name: getattr(options, name)
-            for name in ("retry_failed", "force", "prune", "reset", "features", "beside", "sample")
-        }
-        captions = captioner.caption(paths, options.out, **flags, briefly=True)
+        trial = captioner.try_sample(paths, options.out, options.sample, options.reset, options.retry_failed)
+    failures = {each.id: each.failure for each in trial.captions if each.failure}
+    if failures:
+        log.warning("%d of the sample's videos failed. %s\n%s", len(failures), RETRY_HINT, commonest_reasons(failures))
+    if not _print_captions(trial.captions):
+        raise UserError("None of the sample's videos could be captioned.")
+    print(trial.estimate)
+    log.info(
+        "%s shows this trial and the earlier ones. The folder's captions and settings are unchanged. To adopt this "
+        "trial, repeat the command without --sample.",
+        options.out / PAGE,
+    )
+    return SOME_VIDEOS_FAILED if failures else DONE
+
+
+def _print_captions(captions: Iterable["Caption"]) -> bool:
+    """Print those that were written now. Returns whether there are any."""
+    from videoprose.pipeline.outputs.outline import outline_of
+
     written = [each for each in captions if (each.sentences or each.failure is None) and not each.older]
-    if some_failed := any(each.failure for each in captions):
-        log.warning("%s lists the videos that failed. %s", options.out / "failures.jsonl", RETRY_HINT)
-    if older := sum(each.older for each in captions):
-        log.warning("%d of them keep the caption that they had, which is marked as older.", older)
-    if not written:
-        raise UserError(f"None of the videos could be captioned; see {options.out / 'failures.jsonl'}.")
-    for each in written[:FIRST_VIDEOS]:
-        print(f"{each.id}: {outline.summary if (outline := outline_of(each)) else each.paragraph}")
-    if options.sample:
-        print(captioner.estimate_of_rest)
-        log.info("%s shows this trial and the earlier ones. Drop --sample to go on with this one.", options.out / PAGE)
-    formats = "JSON and CSV" if options.features else "JSON, CSV and subtitles"
-    log.info("The folder %s has all its captions as %s. See %s", options.out, formats, options.out / REPORT)
-    return SOME_VIDEOS_FAILED if some_failed else DONE
+    for each in written:
+        outline = outline_of(each)
+        print(f"{each.id}: {outline.summary if outline else each.paragraph}")
+    return bool(written)
 
 
 def doctor(options: Namespace) -> int:
     from videoprose.pipeline.cli.doctor import findings
 
-    return _print_findings(findings(options.model, *caption_settings(options)))
+    return _print_findings(findings(options.model, caption_flags(options), options.config))
 
 
 def evaluate(options: Namespace) -> int:

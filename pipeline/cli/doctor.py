@@ -2,9 +2,8 @@
 
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from dataclasses import replace
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
@@ -16,17 +15,17 @@ from videoprose.common.errors import UserError
 from videoprose.common.files import write_bytes
 from videoprose.common.hub import PINNED, cached_folder
 from videoprose.models.settings import SIZES
-from videoprose.pipeline import flows
+from videoprose.pipeline.caption_job import CaptionJob
 from videoprose.pipeline.cli.demo import encoded
-from videoprose.pipeline.engine.executors.job import Resources, start_worker, usable_cores
-from videoprose.pipeline.engine.runner import check_stages
-from videoprose.pipeline.engine.step import causes
-from videoprose.pipeline.outputs.caption_folder import CaptionFolder
-from videoprose.pipeline.rates import note_rate
-from videoprose.pipeline.settings.layers import Layer, build_config
-from videoprose.pipeline.settings.model_choice import choose, read_model
-from videoprose.pipeline.settings.unused import check_use
-from videoprose.pipeline.stages.captions import Captions
+from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.failures import commonest_reasons
+from videoprose.pipeline.engine.worker import usable_cores
+from videoprose.pipeline.estimate import record_rates
+from videoprose.pipeline.families import load_family
+from videoprose.pipeline.families.base import BUNDLE
+from videoprose.pipeline.flows import caption_flow
+from videoprose.pipeline.settings.layers import Layer, build_config, read_config_file
+from videoprose.pipeline.settings.model_choice import choose_for_folder, read_model
 
 EXTRAS = {
     "s3": "s3fs",
@@ -40,24 +39,17 @@ CLIP_SIZE = 1280, 720  # most models' cost follows it
 CLIPS = 9  # one to warm the model up, and a CPU's batch to time
 
 
-def findings(model: str | None, named: Layer, in_file: Layer) -> Iterator[tuple[str, str]]:
-    """Of this machine, each as soon as it is known, since what follows may fail."""
-    chosen = in_file | named | {"executor": "local", "ray_address": None}
-    yield from _machine(build_config(chosen).device)
-    choice = choose(read_model(model, chosen), chosen)
-    check_use(choice.config, named, in_file, trains=False)
-    with tempfile.TemporaryDirectory() as folder:
-        config, clips = (
-            choice.config.without_requests().model_copy(update={"out": Path(folder)}),
-            _draw_clips(Path(folder, "clips")),
-        )
-        videos, features, captions, _ = flows.caption_stages(config, [clips], choice.bundle, CaptionFolder(config.out))
-        yield "Model", str(choice.bundle or captions.family.own.model)
-        choice.check()
-        check_stages([videos, features, captions])
-        if failures := flows.drive([videos, features], config, [clips], force=False, retry_failed=False).failures:
-            raise UserError(f"A generated clip can't be read.\n{causes(failures)}")
-        yield from _trial(captions, is_paid=bool(config.endpoint))
+def findings(model: str | None, flags: Layer, file: Path | None) -> Iterator[tuple[str, str]]:
+    """Yield a label and a line for each finding, as soon as it is known, since what follows may fail."""
+    flags = flags | {"executor": "local", "ray_address": None}
+    given = (read_config_file(file) if file else {}) | flags
+    yield from _machine(build_config(given).device)
+    with tempfile.TemporaryDirectory() as folder, Executor(build_config(given), keeps_models=True) as executor:
+        choice = choose_for_folder(read_model(model, given), flags, file, None, False, executor)
+        config = choice.config.without_requests().model_copy(update={"out": Path(folder)})
+        yield "Model", str(choice.bundle or load_family(config).settings.model)
+        clips = _draw_clips(Path(folder, "clips"))
+        yield from _trial(CaptionJob(executor, replace(choice, config=config), [str(clips)], choice.check))
 
 
 def _machine(device: str) -> Iterator[tuple[str, str]]:
@@ -75,28 +67,21 @@ def _machine(device: str) -> Iterator[tuple[str, str]]:
     yield "On disk", ", ".join(name + sizes.get(name, "") for name in PINNED if cached_folder(name)) or "no model yet"
 
 
-def _trial(captions: Captions, is_paid: bool) -> Iterator[tuple[str, str]]:
-    """With the worker that `caption` would use, timed without its loading. A server is asked once."""
-    describer, cores = captions.describer, usable_cores()
-    first = min(describer.items.values(), key=lambda segment: segment.video.id)
-    others = [] if is_paid else [each for each in describer.items.values() if each != first]
-    job, _ = describer.plan({first.key: first})
-    with ExitStack() as cleanup:
-        worker = start_worker(job, Resources(captions.config.device, cores), cleanup)
-        if "failure" in (record := worker.run([first])[0]):
-            raise UserError(f"A generated clip {record['failure']}.")
-        yield (
-            "Caption",
-            f"{describer.caption(first.video, [(first, record)]).text} (The clip is a drawing of a red car on a road.)",
-        )
-        if others:
-            started = time.monotonic()
-            worker.run(others)
-            note_rate(captions.family, seconds := (time.monotonic() - started) / len(others))
-            yield (
-                "Rate",
-                f"{seconds:.2f} s a segment of 720p, or {3600 / seconds:,.0f} an hour, over {len(others)} at once",
-            )
+def _trial(job: CaptionJob) -> Iterator[tuple[str, str]]:
+    """Caption one clip, which loads the model, and then time the others. A server is asked only once."""
+    first, *others = listed = job.list_videos()
+    family, run = job.start(listed, job.work / BUNDLE), job.new_run()
+    captions = caption_flow(run, family, [first]).captions
+    if run.failures():
+        raise UserError(f"A generated clip can't be captioned.\n{commonest_reasons(run.failures())}")
+    yield "Caption", f"{captions[0].text} (The clip is a drawing of a red car on a road.)"
+    if job.config.endpoint:
+        return
+    run = job.new_run()
+    segments = caption_flow(run, family, others).segments
+    record_rates(family, run.timings, None, segments)
+    seconds = sum(timing.seconds for timing in run.timings if timing.unit == "segment") / segments
+    yield "Rate", f"{seconds:.2f} s a segment of 720p, or {3600 / seconds:,.0f} an hour, over {segments} at once"
 
 
 def _draw_clips(folder: Path) -> Path:

@@ -48,17 +48,24 @@ def export(options: Namespace) -> int:
 
 
 def _export_model(options: Namespace) -> int:
-    from videoprose.pipeline.families import family_named
+    from videoprose.pipeline.backends.local import LocalBackend
+    from videoprose.pipeline.families import load_family
     from videoprose.pipeline.settings.layers import parse_assignments
-    from videoprose.pipeline.settings.model_choice import Trained, choose
+    from videoprose.pipeline.settings.model_choice import TrainedModel, for_bundle
 
     bundle, out = options.source, options.out
     if idle := [f"--{name}" for name in FOR_CAPTIONS if getattr(options, name)]:
         raise UsageError(f"{bundle} is a model, and {', '.join(idle)} is for a folder of captions. Drop it.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} already exists. Name a new folder with --out.")
-    (choice := choose(Trained.read(bundle), parse_assignments(options.set))).check()
-    print(family_named(choice.config.model)(choice.config).export(bundle, out))
+    choice = for_bundle(TrainedModel.read(bundle), parse_assignments(options.set))
+    choice.check()
+    backend = load_family(choice.config, bundle).backend
+    if not isinstance(backend, LocalBackend):
+        raise UsageError(f"{bundle} holds {choice.config.model}, which no other program runs. Copy the bundle itself.")
+    from videoprose.pipeline.families.fine_tuning import export_merged
+
+    print(export_merged(backend, out))
     return 0
 
 

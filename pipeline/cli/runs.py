@@ -12,7 +12,7 @@ from videoprose.common.errors import UsageError, UserError, check_format_version
 from videoprose.common.files import digest, read_json
 from videoprose.models.bundle import Bundle
 from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.engine.stage import MARK, read_mark
+from videoprose.pipeline.engine.stage import MARKER, read_marker
 from videoprose.pipeline.families.base import BUNDLE
 from videoprose.pipeline.settings.common import NAMED
 from videoprose.pipeline.settings.layers import build_config, parse_assignments
@@ -55,7 +55,7 @@ def find_runs(out: Path) -> list[Run]:
             own = [mark["inputs"] for mark in (trained, *marks)]
             names = [name for name, published in named.items() if published[: len(own)] == own]
             found.append(Run(settings, last, folder / BUNDLE, names))
-    found.sort(key=lambda run: (run.folder / MARK).stat().st_mtime_ns)
+    found.sort(key=lambda run: (run.folder / MARKER).stat().st_mtime_ns)
     return list({run.name: run for run in found}.values())
 
 
@@ -125,7 +125,7 @@ def _scores_of(name: str, options: Namespace) -> tuple[dict[str, Any], str | Non
         path = runs[0].folder
     for file in (path, path / METRICS, path / "06_evaluate" / METRICS):
         if file.is_file():
-            return _read_metrics(file), (read_mark(file.parent) or {}).get("inputs", {}).get("the references")
+            return _read_metrics(file), (read_marker(file.parent) or {}).get("inputs", {}).get("the references")
     raise UserError(f"{name} has no scores. Finish it with `pipeline run`, or name its predictions and --references.")
 
 
@@ -138,11 +138,11 @@ def _read_metrics(path: Path) -> dict[str, Any]:
 
 
 def _published(results: Path) -> list[Mark | None]:
-    return [(read_mark(results / stage) or {}).get("inputs") for stage in ("04_train", "05_captions", "06_evaluate")]
+    return [(read_marker(results / stage) or {}).get("inputs") for stage in ("04_train", "05_captions", "06_evaluate")]
 
 
 def _kept(stage: Path) -> dict[Path, Mark]:
-    return {folder: mark for folder in sorted(stage.glob("runs/*")) if (mark := read_mark(folder))}
+    return {folder: mark for folder in sorted(stage.glob("runs/*")) if (mark := read_marker(folder))}
 
 
 def _chains(

@@ -1,7 +1,7 @@
 """Cutting clips, exact to the frame, on the executors."""
 
 import re
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -19,9 +19,10 @@ from videoprose.common.memory import keep_freed_memory
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import SAMPLE_RATE, Pixels, Planar, Samples, VideoInfo
 from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.engine.executors.job import Job, Resources, Worker
 from videoprose.pipeline.engine.journal import Record
-from videoprose.pipeline.engine.step import Step
+from videoprose.pipeline.engine.op import Needs, Op
+from videoprose.pipeline.engine.run import Run
+from videoprose.pipeline.engine.worker import Worker
 from videoprose.pipeline.inputs.video import Video
 
 VERSION = 1  # raised when the same inputs would give another clip
@@ -65,31 +66,30 @@ class Clip(NamedTuple):
 Placed = tuple[str, Clip]  # with its file, inside the folder
 
 
-class Clipping(Step[Placed]):
-    """Its journal says what each file holds now."""
+class ClipFolder:
+    """A folder of clips. Its journal says what each file holds now."""
 
-    unit, fields = "clip", frozenset({"made from", "bytes"})
+    def __init__(self, run: Run, journal: Path, folder: Path, shape: Shape, deadline: float) -> None:
+        self.journal, self._folder, self._shape = run.journal(journal), folder.absolute(), shape
+        self.op: Op[Placed] = Op(
+            label="clips",
+            journal=journal,
+            key=lambda placed: placed[0],
+            name=lambda placed: placed[1].video.id,
+            group=lambda placed: placed[1].video.id,
+            process=partial(cut_clips, self._folder, shape, deadline),
+            needs=Needs(chunk_size=CLIPS_PER_CHUNK, ray_above=2e9),
+            size=lambda placed: _pixels(placed[1]),
+            unit="clip",
+            fields=frozenset({"made from", "bytes"}),
+            is_valid=self._is_valid,
+        )
+        self.made: dict[str, Record] = {}  # by file, the clips that are wanted and there
 
-    def __init__(self, journal: Path, folder: Path, clips: Mapping[str, Clip], shape: Shape, deadline: float) -> None:
-        ordered = sorted(clips.items(), key=lambda pair: (pair[1].video.id, *pair[1][1:]))
-        super().__init__(journal, {name: (name, clip) for name, clip in ordered})
-        self._folder, self._shape, self._deadline = folder.absolute(), shape, deadline
-
-    def key(self, item: Placed) -> str:
-        return item[0]
-
-    def group(self, item: Placed) -> str:
-        return item[1].video.id
-
-    def still_holds(self, item: Placed, record: Record) -> bool:
-        path = self._folder / item[0]
+    def _is_valid(self, placed: Placed, record: Record) -> bool:
+        path = self._folder / placed[0]
         is_whole = path.is_file() and path.stat().st_size == record.get("bytes")
-        return is_whole and record["made from"] == _made_from(item[1], self._shape)
-
-    def plan(self, pending: dict[str, Placed]) -> tuple[Job, dict[str, Placed]]:
-        make_worker = partial(ClipWorker, self._folder, self._shape, self._deadline)
-        pixels = sum(_pixels(clip) for _, clip in pending.values())
-        return Job("clips", make_worker, len(pending) if pixels < 2e9 else 0, CLIPS_PER_CHUNK), pending
+        return is_whole and record["made from"] == _made_from(placed[1], self._shape)
 
     def set_aside_edited(self, names: Iterable[str]) -> None:
         """Of files that are about to be replaced or removed, one of another size than we wrote is someone's work."""
@@ -101,17 +101,18 @@ class Clipping(Step[Placed]):
         if kept:
             log.warning("%d clips were not as we wrote them, and are kept aside: %s", len(kept), examples(kept))
 
-    def failures(self) -> dict[str, str]:
-        return {self.items[name][1].video.id: reason for name, reason in super().failures().items()}
+
+def cut_clips(folder: Path, shape: Shape, deadline: float, worker: Worker, chunk: Sequence[Placed]) -> list[Record]:
+    return ClipEncoder(folder, shape, worker.load(DecoderProcess, deadline), worker.device.threads).run(chunk)
 
 
-class ClipWorker(Worker):
-    def __init__(self, folder: Path, shape: Shape, deadline: float, resources: Resources) -> None:
+class ClipEncoder:
+    def __init__(self, folder: Path, shape: Shape, decoder: DecoderProcess, threads: int) -> None:
         from videoprose.extract.encoding import Encoding, encode
 
         keep_freed_memory()  # or fetching each frame's pages anew is a fifth of the work
-        self._folder, self._shape, self._decoder = folder, shape, DecoderProcess(deadline)
-        how = Encoding("mp4", {}, "libx264", X264 | {"threads": str(resources.threads)}, "aac")
+        self._folder, self._shape, self._decoder = folder, shape, decoder
+        how = Encoding("mp4", {}, "libx264", X264 | {"threads": str(threads)}, "aac")
         self._encode = partial(encode, how=how)
 
     def run(self, chunk: Sequence[Placed]) -> list[Record]:
@@ -123,9 +124,6 @@ class ClipWorker(Worker):
             except VideoError as error:
                 records = {name: {"failure": str(error)} for name, _ in some} | records
         return [records[name] for name, _ in chunk]
-
-    def close(self) -> None:
-        self._decoder.close()
 
     def _cut(self, clips: Sequence[Placed]) -> Iterator[tuple[str, Record]]:
         with clips[0][1].video.opened() as (path, info):

@@ -7,10 +7,11 @@ from pathlib import Path
 from videoprose.common.errors import UsageError, UserError, check_format_version
 from videoprose.common.files import read_json, write_json
 from videoprose.common.video_names import CLIPS_WORK_FOLDER
-from videoprose.pipeline.dataset.clips import Clip, Clipping, Shape
+from videoprose.pipeline.dataset.clips import Clip, ClipFolder, Shape
 from videoprose.pipeline.engine.executors import Executor
+from videoprose.pipeline.engine.failures import commonest_reasons
+from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.engine.runner import only_run_in
-from videoprose.pipeline.engine.step import Policy, causes
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.search import Hit
@@ -19,13 +20,12 @@ from videoprose.pipeline.settings.common import CommonSettings
 
 FORMAT_VERSION = 1
 WORK, MARK = CLIPS_WORK_FOLDER, "folder.json"
-POLICY = Policy(retry_failed=True)
 
 
 class Cutter:
     def __init__(self, library: Library, out: Path, config: CommonSettings, executor: Executor) -> None:
         self.out, self.work, self.deadline = out, out / WORK, config.features.decode_deadline
-        self.executor, self._library = executor, library
+        self.executor, self.run, self._library = executor, Run(executor, retry_failed=True), library
         self.failures: dict[str, str] = {}  # by video
         self._not_at_hand: dict[str, str] = {}
 
@@ -36,35 +36,39 @@ class Cutter:
                 f"{timeless[0]!r} was captioned from features, so there is no video to cut. Caption videos."
             )
         contents = {each.id: str(each.fingerprint) for each in captions}
-        found, self._not_at_hand = self._library.at_hand(
-            contents, self.work / "probes.jsonl", self.deadline, self.executor, POLICY
-        )
+        found, self._not_at_hand = self._library.at_hand(contents, self.work / "probes.jsonl", self.deadline, self.run)
         roots = {Path(each.source.root) for each in found.values() if each.source and not each.source.is_remote}
         self.executor.check_nodes(sorted(roots), [self.work])
         gone = (Video(name, contents[name], info=self._library.last_seen(name)) for name in self._not_at_hand)
         return found | {each.id: each for each in gone}
 
-    def cut(self, clips: Mapping[str, Clip], shape: Shape) -> Clipping:
+    def cut(self, clips: Mapping[str, Clip], shape: Shape) -> ClipFolder:
         """By their files inside the folder. No clip is given up that couldn't be made again."""
-        step = Clipping(self.work / "files.jsonl", self.out, clips, shape, self.deadline)
-        pending = step.pending()
-        wanted = {*self.failures, *(clip.video.id for _, clip in pending.values())}
-        held = {record.get("video") for name, record in step.journal.records.items() if (self.out / name).exists()}
+        folder = ClipFolder(self.run, self.work / "files.jsonl", self.out, shape, self.deadline)
+        ordered = sorted(clips.items(), key=lambda placed: (placed[1].video.id, placed[1].start, placed[1].end))
+        pending = dict(self.run.pending(folder.op, ordered))
+        wanted = {*self.failures, *(clip.video.id for clip in pending.values())}
+        held = {record.get("video") for name, record in folder.journal.records.items() if (self.out / name).exists()}
         if stuck := {video: self._not_at_hand[video] for video in sorted(self._not_at_hand.keys() & wanted & held)}:
             raise UserError(
                 f"{self.out} stays as it was, since clips in it would have to be cut again from videos that can't be "
-                f"had. Or delete those clips.\n{causes(stuck)}"
+                f"had. Or delete those clips.\n{commonest_reasons(stuck)}"
             )
-        step.set_aside_edited(pending)
-        step.run(self.executor, POLICY)
-        self.note(step.failures())
-        return step
+        folder.set_aside_edited(pending)
+        results = self.run.map(folder.op, ordered)
+        folder.made = {name: record for (name, _), record in results.done}
+        self.note(results.failures)
+        return folder
 
     def note(self, failures: Mapping[str, str]) -> None:
         self.failures |= {video: self._not_at_hand.get(video, reason) for video, reason in failures.items()}
 
     def trouble(self) -> str:
-        return f"{len(self.failures)} videos could not be cut.\n{causes(self.failures)}" if self.failures else ""
+        return (
+            f"{len(self.failures)} videos could not be cut.\n{commonest_reasons(self.failures)}"
+            if self.failures
+            else ""
+        )
 
 
 @contextmanager
@@ -84,4 +88,4 @@ def cut_hits(library: Library, hits: Sequence[Hit], out: Path, config: CommonSet
     with cutting(library, out, "search", config) as cutter:
         videos = cutter.videos(list(filter(None, map(library.folder.catalog.shown, {hit.video for hit in hits}))))
         clips = (Clip(videos[hit.video], *hit.timestamp) for hit in hits if hit.timestamp)
-        return len(cutter.cut({f"{clip.name}.mp4": clip for clip in clips}, Shape()).results()), cutter.trouble()
+        return len(cutter.cut({f"{clip.name}.mp4": clip for clip in clips}, Shape()).made), cutter.trouble()

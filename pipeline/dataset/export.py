@@ -11,7 +11,7 @@ import yaml
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import encoded, write_text
-from videoprose.pipeline.dataset.clips import Clipping, Shape
+from videoprose.pipeline.dataset.clips import ClipFolder, Shape
 from videoprose.pipeline.dataset.cutter import WORK, cutting
 from videoprose.pipeline.dataset.edits import METADATA, TEXTS, DatasetEdits, ExportedRow
 from videoprose.pipeline.dataset.selection import Example, measured, select
@@ -59,13 +59,13 @@ def export(library: Library, out: Path, options: ExportOptions, config: CommonSe
         if not folder.is_read_only:
             folder.export()  # so that its files show those edits too
         where = folder.catalog.conditions(options.where, MEASURES)
-        videos = cutter.videos(captions := [each for each in folder.catalog.captions() if each.rows])
+        videos = cutter.videos(captions := [each for each in folder.catalog.captions() if each.timed_sentences])
         captions = list(measured(captions, videos, cutter))
         examples, left_out = select(captions, videos, where, options.keeps, library.withheld)
         inside = "" if options.format == FILES else f"{WORK}/clips/"
         by_file = {f"{inside}{each.name}.mp4": each for each in examples}
         step = cutter.cut({name: each.clip for name, each in by_file.items()}, options.shape)
-        if not (made := step.results()):
+        if not (made := step.made):
             why = cutter.trouble() or "Loosen --where, or see --keep."
             raise UserError(f"{out} stays as it was, since it would have {Exported(0, left_out, '')} {why}")
         rows, kinds = _uniform(
@@ -123,7 +123,7 @@ def _card(patterns: Sequence[str]) -> str:
     return f"---\n{header}---\n\nVideo clips with captions. Each row's `provenance` says who wrote its caption.\n"
 
 
-def _remove_others(step: Clipping, out: Path, wanted: Collection[str]) -> None:
+def _remove_others(step: ClipFolder, out: Path, wanted: Collection[str]) -> None:
     gone = [name for name, record in step.journal.records.items() if record and name not in wanted]
     inside = [name for name in gone if (out / name).resolve().is_relative_to(out.resolve())]
     step.set_aside_edited(inside)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from videoprose.pipeline.dataset.clips import Clip
-from videoprose.pipeline.dataset.cutter import POLICY, Cutter
+from videoprose.pipeline.dataset.cutter import Cutter
 from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.ops.shots import ShotTask, shots_in, shots_op
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.conditions import Condition
 from videoprose.pipeline.outputs.facts import Facts, duplicate_groups, facts_of, measures_of
-from videoprose.pipeline.stages.shooting import Shooting, Task
 
 SPOILING, MOST_SPOILED = ("black", "frozen"), 0.5  # the share of a segment
 
@@ -29,13 +29,13 @@ def measured(captions: Sequence[Caption], videos: Mapping[str, Video], cutter: C
         each.id: sorted({said.span for said in each.timed_sentences}) for each in captions if not each.is_measured
     }
     tasks = (
-        Task(videos[each.id], spans=[(start - each.start, end - each.start) for start, end in lacking[each.id]])
+        ShotTask(videos[each.id], spans=[(start - each.start, end - each.start) for start, end in lacking[each.id]])
         for each in captions
         if each.id in lacking
     )
-    (step := Shooting(cutter.work, tasks, cutter.deadline)).run(cutter.executor, POLICY)
-    cutter.note(step.failures())
-    shots = step.shots()
+    results = cutter.run.map(shots_op(cutter.work, cutter.deadline), tasks)
+    cutter.note(results.failures)
+    shots = {task.video.id: shots_in(record) for task, record in results.done}
     for each in captions:
         if each.id in shots:
             yield each.measured(shots[each.id], lacking[each.id])

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from videoprose.common.errors import missing_extra
 from videoprose.common.files import digest, encoded, replacing_file
-from videoprose.pipeline.dataset.clips import Clipping
+from videoprose.pipeline.dataset.clips import ClipFolder
 
 SHARD_BYTES = 500e6
 CLIPS_PER_ROW_GROUP = 20  # which a reader holds at once
@@ -20,13 +20,13 @@ Packer = Callable[[BinaryIO, Sequence[Row], Path, Mapping[str, type]], None]
 
 
 def write_shards(
-    kind: str, rows: Sequence[Row], kinds: Mapping[str, type], clips: Clipping, out: Path, inside: str
+    kind: str, rows: Sequence[Row], kinds: Mapping[str, type], clips: ClipFolder, out: Path, inside: str
 ) -> list[str]:
     """Of the clips in `out / inside`, whose journal also notes the shards. Returns their names.
 
     A hash of its name gives a clip its shard. That shuffles them, and leaves the other shards alone when one changes.
     """
-    (suffix, pack), made = PACKERS[kind], clips.results()
+    (suffix, pack), made = PACKERS[kind], clips.made
     count, shards = 2 ** int(sum(each["bytes"] for each in made.values()) / SHARD_BYTES).bit_length(), defaultdict(list)
     for row in sorted(rows, key=lambda row: digest(row["file_name"])):
         shards[f"shard-{int(digest(row['file_name']), 16) % count:05d}-of-{count:05d}.{suffix}"].append(row)

@@ -1,1 +1,1 @@
-"""Resumable work: stages, steps, journals and executors. Nothing here knows of videos, models or captions."""
+"""Resumable work: operations, their journals, stages and executors. Nothing here knows of videos or captions."""

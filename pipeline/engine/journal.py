@@ -4,8 +4,6 @@ import json
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +38,7 @@ class Journal:
 
 
 def entries(lines: Iterable[bytes]) -> Iterator[tuple[str, Record]]:
-    """Those that are whole."""
+    """Yield the key and the record of each line that passes its checksum."""
     for line in lines:
         try:
             key, record = json.loads(line.decode())
@@ -52,13 +50,13 @@ def entries(lines: Iterable[bytes]) -> Iterator[tuple[str, Record]]:
 
 
 def append(path: Path, records: Mapping[str, Record], is_precious: bool = False) -> None:
-    """What `is_precious` can't be made again, and so goes onto the disk itself."""
+    """Append records. With `is_precious`, for those that can't be computed again, wait until they are on the disk."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("a+b") as file:
             file.seek(max(0, file.tell() - 1))
             is_torn = file.read(1) not in (b"", b"\n")
-            file.write(b"\n" * is_torn + _lines(records).encode())
+            file.write((b"\n" if is_torn else b"") + _lines(records).encode())
             if is_precious:
                 file.flush()
                 os.fsync(file.fileno())
@@ -66,24 +64,10 @@ def append(path: Path, records: Mapping[str, Record], is_precious: bool = False)
         raise cannot_write(path, error) from error
 
 
-_kept_open: ContextVar[dict[Path, Journal] | None] = ContextVar("kept_open", default=None)
-
-
-@contextmanager
-def journals_kept_open() -> Iterator[None]:
-    """For many steps over the same journals, which would otherwise each read them whole."""
-    token = _kept_open.set({})
-    try:
-        yield
-    finally:
-        _kept_open.reset(token)
-
-
-def open_journal(path: Path) -> Journal:
-    kept = _kept_open.get()
-    return Journal(path) if kept is None else kept.get(path) or kept.setdefault(path, Journal(path))
-
-
 def _lines(records: Mapping[str, Record]) -> str:
-    starts = (json.dumps([key, record])[:-2] + ", " * bool(record) for key, record in records.items())
-    return "".join(f'{start}"crc": {zlib.crc32(start.encode())}}}]\n' for start in starts)
+    """Return a line of JSON for each record, whose last field is a checksum of the text before it."""
+    lines = []
+    for key, record in records.items():
+        start = json.dumps([key, record]).removesuffix("}]") + (", " if record else "")
+        lines.append(f'{start}"crc": {zlib.crc32(start.encode())}}}]\n')
+    return "".join(lines)

@@ -1,4 +1,4 @@
-"""Ending a job before its time, without throwing away what has been paid for."""
+"""Ending an operation early, without throwing away what has been paid for."""
 
 import signal
 import threading
@@ -8,23 +8,23 @@ from videoprose.pipeline.engine.console import log
 
 
 class Stopping(threading.Event):
-    """In its `with` block, the cause of a patient job's end waits until the block is left. So does a first Ctrl-C."""
+    """With `waits`, an error or a first Ctrl-C only sets this event, and is raised when its `with` block is left."""
 
-    def __init__(self, is_patient: bool) -> None:
+    def __init__(self, waits: bool) -> None:
         super().__init__()
-        self._is_patient = is_patient
+        self._waits = waits
         self._cause: BaseException | None = None
-        self._handler: Any = None  # of Ctrl-C, while it is set aside
+        self._handler: Any = None  # the earlier handler of Ctrl-C
 
     def stop(self, cause: BaseException) -> None:
-        if not self._is_patient:
+        if not self._waits:
             raise cause
         self._cause = self._cause or cause
         self.set()
 
     def __enter__(self) -> Self:
         gets_signals = threading.current_thread() is threading.main_thread()
-        if self._is_patient and gets_signals and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        if self._waits and gets_signals and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             self._handler = signal.signal(signal.SIGINT, self._interrupt)
         return self
 

@@ -1,23 +1,18 @@
-"""The table of model families. Nothing outside a family asks which it has. Importing this loads no torch."""
+"""The table of models, and the families that train and run them. Importing this loads no torch."""
 
-from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
 
-from videoprose.pipeline.families.base import Family
-from videoprose.pipeline.families.from_scratch import SFG, SGN, FromScratch
-from videoprose.pipeline.families.served import Served
-from videoprose.pipeline.families.vlm import VisionLanguage
+from videoprose.pipeline.families.base import Family, ModelType
+from videoprose.pipeline.families.from_scratch import SFG, SGN
+from videoprose.pipeline.families.vision_language import LOCAL, SERVED
+from videoprose.pipeline.settings.common import CommonSettings
 
-FAMILIES: dict[str, type[Family]] = {"sfg": SFG, "sgn": SGN, "served": Served, "vlm": VisionLanguage}
+# By the value of the setting `model`.
+MODEL_TYPES: dict[str, ModelType] = {"sfg": SFG, "sgn": SGN, "served": SERVED, "vlm": LOCAL}
 UNTRAINED_DEFAULT = "vlm"  # what `pipeline caption` uses when it is given no model
 
 
-def family_named(name: str) -> type[Family]:
-    """A captioner that a program has only added to `models.registry.MODELS` is trained as SFG and SGN are."""
-    return FAMILIES.get(name) or type(name, (FromScratch,), {"group": name})
-
-
-def settings_for_model(name: str, chosen: Mapping[str, Any]) -> dict[str, Any] | None:
-    """If `--model NAME` means a model that has no bundle. The first family to claim it has it."""
-    claims = ((row, family.claim(name, chosen)) for row, family in FAMILIES.items())
-    return next(({**claimed, "model": row} for row, claimed in claims if claimed is not None), None)
+def load_family(config: CommonSettings, bundle: Path | None = None) -> Family:
+    """Return the family of `config.model`, for captioning with `bundle` if one is given."""
+    model_type = MODEL_TYPES[config.model]
+    return model_type.family(model_type, config, bundle)

@@ -1,4 +1,4 @@
-"""Features, triplets and a validation scorer go to the trainer, and a bundle comes out."""
+"""Training SFG or SGN: from features and triplets to a bundle."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,7 +6,6 @@ from pathlib import Path
 import torch
 
 from videoprose.common.devices import choose_device
-from videoprose.common.files import replacing_folder
 from videoprose.eval.cider import Cider
 from videoprose.eval.protocols import letters_only
 from videoprose.models.caption_model import CaptionModel
@@ -18,21 +17,30 @@ from videoprose.models.text import word_vectors
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.models.training.data import TrainingData
 from videoprose.models.training.trainer import Trainer, Validate
+from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.families.base import BUNDLE, CHECKPOINT, Corpus, Family
+from videoprose.pipeline.families.base import CHECKPOINT, Family, write_bundle
 from videoprose.pipeline.families.starting_point import StartingPoint
 from videoprose.pipeline.families.training_log import TrainingLog, with_score
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.video import Video
 
 
-def train_bundle(family: Family, corpus: Corpus, run: Path, start: StartingPoint | None) -> str:
-    """Carries on from a checkpoint if there is one. Returns a summary."""
-    config, videos, reader, vocabulary = family.config, corpus.split("train"), corpus.reader, corpus.vocabulary
+def train_bundle(family: Family, corpus: Corpus, folder: Path, start: StartingPoint | None) -> str:
+    """Train, from a checkpoint if there is one, and write the bundle. Returns a summary."""
+    config, videos, reader, vocabulary = (
+        family.config,
+        corpus.split("train"),
+        corpus.feature_reader(),
+        corpus.vocabulary,
+    )
     assert vocabulary is not None
-    settings, own = config.train, as_in_format(model_format(run / CHECKPOINT), config.model, family.own.model_dump())
+    settings, own = (
+        config.train,
+        as_in_format(model_format(folder / CHECKPOINT), config.model, family.settings.model_dump()),
+    )
     if start:
-        own, vocabulary = start.settings(family.own), start.grown(vocabulary)
+        own, vocabulary = start.settings(family.settings), start.grown(vocabulary)
     widths = [stream.shape[1] for stream in reader.streams(videos[0]).values()]
 
     torch.manual_seed(settings.seed)
@@ -40,24 +48,22 @@ def train_bundle(family: Family, corpus: Corpus, run: Path, start: StartingPoint
     captions = [corpus.paragraphs[video.id] for video in videos]
     data = TrainingData(lambda number: reader.rows(videos[number]), captions, vocabulary, model, settings)
     validate = _validator(corpus.split("val"), reader, vocabulary, settings)
-    trainer = Trainer(model, data, validate, settings, run / CHECKPOINT)
+    trainer = Trainer(model, data, validate, settings, folder / CHECKPOINT)
     if not trainer.resume():
         if settings.word_vectors is not None:
             word_vectors.start_from(settings.word_vectors, model.embedding, vocabulary)
         trainer.start(start.pass_on(model, own) if start else None)
-    _train(trainer, run)
+    _train(trainer, folder)
 
     weights = trainer.best.state_dict()
-    with replacing_folder(run / BUNDLE) as folder:
-        bundle = family.bundle_of(corpus, weights, settings=own, stream_widths=widths, vocabulary=vocabulary.words)
-        bundle.write(folder, weights)
+    write_bundle(family, corpus, folder, weights, settings=own, stream_widths=widths, vocabulary=vocabulary.words)
     best = trainer.history[trainer.stopping.best_epoch - 1]
     return f"{config.model}, epoch {best['epoch']} of {len(trainer.history)} kept{with_score(best)}"
 
 
-def _train(trainer: Trainer, run: Path) -> None:
+def _train(trainer: Trainer, folder: Path) -> None:
     steps = trainer.data.steps_per_epoch
-    with TrainingLog(run, trainer.history, len(trainer.history) * steps, trainer.settings.epochs * steps) as record:
+    with TrainingLog(folder, trainer.history, len(trainer.history) * steps, trainer.settings.epochs * steps) as record:
         for _ in trainer.epochs(lambda: record.step(trainer.last_step)):
             record.epoch(trainer.history)
 
@@ -65,7 +71,7 @@ def _train(trainer: Trainer, run: Path) -> None:
 def _validator(
     videos: Sequence[Video], reader: FeatureReader, vocabulary: Vocabulary, training: TrainSettings
 ) -> Validate:
-    """CIDEr over letters only, whatever the protocol, so that training needs no Java."""
+    """Return a scorer of CIDEr over letters only, whatever the protocol, so that training needs no Java."""
     if len(videos) < 2:
         log.warning("CIDEr needs two validation videos, and there are %d. The last epoch will be kept.", len(videos))
         return lambda model: []

@@ -12,7 +12,7 @@ from videoprose.models.bundle import DESCRIPTION, Bundle
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.pipeline.families.base import BUNDLE
 from videoprose.pipeline.settings.common import CommonSettings
-from videoprose.pipeline.settings.keys import Pins
+from videoprose.pipeline.settings.keys import ResolvedNames
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,8 +23,8 @@ VERSION = 2  # raised when the same bundle would give another start
 
 
 class StartingPoint:
-    def __init__(self, folder: Path, config: CommonSettings, pins: Pins) -> None:
-        self.folder, self._config, self._pins = folder, config, pins
+    def __init__(self, folder: Path, config: CommonSettings, resolved: ResolvedNames) -> None:
+        self.folder, self._config, self._resolved = folder, config, resolved
         self._name = os.path.relpath(folder, config.out)
 
     @cached_property
@@ -40,7 +40,7 @@ class StartingPoint:
     @property
     def _remembered(self) -> str | None:
         """If the bundle has gone, so that a finished run doesn't need it."""
-        return None if self.folder.exists() else self._pins.last(self._name).get("weights")
+        return None if self.folder.exists() else self._resolved.last(self._name).get("weights")
 
     def check(self) -> None:
         config = self._config
@@ -54,7 +54,7 @@ class StartingPoint:
             trained_on = [Recipe(**recipe) for recipe in self.bundle.recipes]
             if differences := recipe_differences(trained_on, config.features.recipes()):
                 raise self._misfit(f"which read other features: {differences}. Set them as they were")
-        self._pins.note(self._name, weights=self.checksum)
+        self._resolved.record(self._name, weights=self.checksum)
 
     def settings(self, own: Settings) -> dict[str, Any]:
         """The bundle's, except for those that the user has changed."""

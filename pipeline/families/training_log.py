@@ -14,12 +14,12 @@ History = Sequence[Mapping[str, Any]]  # a record for each epoch so far
 
 
 class TrainingLog:
-    def __init__(self, run: Path, history: History, steps: int, total: int) -> None:
+    def __init__(self, folder: Path, history: History, steps: int, total: int) -> None:
         """`history` and `steps` are what the checkpoint holds."""
-        self._file, self._steps = run / LOG, steps
+        self._file, self._steps = folder / LOG, steps
         write_json_lines(self._file, history)  # a kill may have come between the last checkpoint and its log
         # Steps that a kill undid are taken again, and TensorBoard forgets their first values.
-        self._curves = SummaryWriter(str(run / CURVES), purge_step=steps + 1, flush_secs=10)
+        self._curves = SummaryWriter(str(folder / CURVES), purge_step=steps + 1, flush_secs=10)
         self._bar = progress("train", total, steps, "step")
 
     def __enter__(self) -> Self:

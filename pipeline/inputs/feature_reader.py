@@ -1,4 +1,4 @@
-"""A video's rows, whether we extracted them or the user brought them."""
+"""A video's feature vectors, whether we extracted them or the user brought them."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -12,7 +12,7 @@ from videoprose.common.errors import UserError, VideoError
 from videoprose.common.files import digest
 from videoprose.extract.imported import ImportedStream, side_by_side
 from videoprose.extract.store import StreamStore
-from videoprose.pipeline.engine.step import causes
+from videoprose.pipeline.engine.failures import commonest_reasons
 from videoprose.pipeline.inputs.video import Video
 
 
@@ -32,26 +32,26 @@ class FeatureReader:
         return [ImportedStream(source) for source in self._sources]
 
     def streams(self, video: Video) -> dict[str, NDArray[np.floating[Any]]]:
-        """By name. An imported stream's is its number."""
+        """Return a video's streams by name. An imported stream is named by its number."""
         if self.stores:
             return {stream: store.read(video.fingerprint).rows for stream, store in self.stores.items()}
         try:
-            return self._read_imported(video)
+            return self.read_imported(video)
         except VideoError as error:
             raise UserError(f"{video.id} {error}, and run again from raw_videos.") from error
 
     def readable(self, videos: Sequence[Video]) -> Iterator[dict[str, NDArray[np.floating[Any]]]]:
-        """The imported streams of those that have them all, in a fixed shuffle. There is at least one."""
+        """Yield the imported streams of the videos that have them all, in a fixed shuffle. There is at least one."""
         reasons = {}
         for video in sorted(videos, key=lambda video: digest(video.id)):
             try:
-                yield self._read_imported(video)
+                yield self.read_imported(video)
             except VideoError as error:
                 reasons[video.id] = str(error)
         if len(reasons) == len(videos):
-            raise UserError(f"No video has every stream.\n{causes(reasons)}")
+            raise UserError(f"No video has every stream.\n{commonest_reasons(reasons)}")
 
-    def _read_imported(self, video: Video) -> dict[str, NDArray[np.floating[Any]]]:
+    def read_imported(self, video: Video) -> dict[str, NDArray[np.floating[Any]]]:
         named = zip(self._imported, video.imported_as, strict=True)
         return {str(number): stream.read(name) for number, (stream, name) in enumerate(named)}
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from videoprose.common.errors import VideoError, unreadable_video
 from videoprose.common.files import content_digest, digest
 from videoprose.extract.video import Cue, VideoInfo
-from videoprose.models.pretrained.briefing import Briefing
+from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.inputs.source import UNREADABLE, Source, file_stamp
@@ -74,7 +74,7 @@ class Segment:
     start: float = 0
     end: float | None = None  # None is the video's own
     frames: tuple[float, ...] = ()  # the times of those that a model is to be shown
-    told: Briefing = Briefing()  # noqa: RUF009 - it is immutable
+    context: PromptContext = PromptContext()  # noqa: RUF009 - it is immutable
     follows_on: bool = field(default=False, compare=False)  # from the segment before, inside one shot
 
     @property

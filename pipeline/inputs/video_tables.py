@@ -3,17 +3,15 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from videoprose.common.errors import UserError, examples
-from videoprose.models.pretrained.briefing import MOST_TOLD
+from videoprose.common.errors import UserError
+from videoprose.models.pretrained.prompt_context import MAX_CONTEXT_CHARACTERS
 from videoprose.pipeline.inputs.columns import OTHER_NAME, plain_name
 from videoprose.pipeline.inputs.documents import Reading, read_document
-from videoprose.pipeline.inputs.id_index import IdIndex
 from videoprose.pipeline.inputs.tables import Table, find_table, unguard
 from videoprose.pipeline.inputs.values import parse_seconds
-from videoprose.pipeline.inputs.video import Video
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +45,10 @@ def read_contexts(path: Path, reading: Reading) -> dict[str, str]:
         if facts and (name := next(iter(cells[table.columns["video"] :]), "")):
             said = (cell if plain_name(label) in ("", "context") else f"{label}: {cell}" for label, cell in facts)
             contexts[name] = "; ".join(filter(None, [contexts.get(name), *said]))
-            if len(contexts[name]) > MOST_TOLD:
-                raise UserError(f"{path}, line {line}: a video's context may have at most {MOST_TOLD} characters.")
+            if len(contexts[name]) > MAX_CONTEXT_CHARACTERS:
+                raise UserError(
+                    f"{path}, line {line}: a video's context may have at most {MAX_CONTEXT_CHARACTERS} characters."
+                )
     return contexts
 
 
@@ -65,31 +65,6 @@ def read_spans(path: Path, reading: Reading) -> dict[str, list[Span]]:
             if len(spans[name or own]) > MOST_SPANS:
                 raise UserError(f"{file} gives a video more than the limit of {MOST_SPANS:,} spans. Split it.")
     return {name: sorted(some) for name, some in spans.items()}
-
-
-def matched(names: Iterable[str], videos: Iterable[Video]) -> dict[str, str]:
-    """The ids that a table's names stand for."""
-    index = IdIndex({each.id: each.file or each.id for each in videos})
-    return {name: video for name, video in index.match(names).items() if video}
-
-
-def check_matches(
-    path: Path, names: Iterable[str], ids: Mapping[str, str], videos: Sequence[Video], setting: str
-) -> None:
-    if not ids:
-        raise UserError(
-            f"{path} names none of the videos, such as {examples(each.id for each in videos)}. "
-            f"Give it a column named video, with their names; or do without it: --set {setting}=null."
-        )
-    if unknown := [name for name in names if name not in ids]:
-        log.warning("%d of the names in %s are none of these videos: %s", len(unknown), path, examples(unknown))
-
-
-def tell_of_others(path: Path, ids: Mapping[str, str], videos: Sequence[Video], lacking: str) -> None:
-    """`lacking` is what becomes of a video that the table leaves out."""
-    named = set(ids.values())
-    if others := [each.id for each in videos if each.id not in named]:
-        log.warning("%s has no row for %d of the videos, which %s: %s", path, len(others), lacking, examples(others))
 
 
 def _spans_in(table: Table) -> Iterator[tuple[str, Span]]:

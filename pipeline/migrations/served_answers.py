@@ -1,26 +1,24 @@
-"""A served model's answers, which were kept without their server. They are taken to be the folder's last server's."""
+"""The second release kept a served model's answers without their server. They are taken to be the folder's last's."""
 
 from pathlib import Path
 
-from videoprose.common.files import digest, read_text, write_text
-from videoprose.models.served import PROMPT
-from videoprose.pipeline.families.base import Family
-from videoprose.pipeline.families.served import ASKING, Served, answers_journal
+from videoprose.common.files import read_text, write_text
+from videoprose.pipeline.migrations import old_keys
 
 SERVER = ".old-server"
 
 
-def note_server(family: Served, folder: Path) -> None:
-    if family.own.endpoint:
-        write_text(folder / SERVER, family.own.endpoint)
-        migrate(family, folder)
+def record_server(settings: old_keys.Settings, folder: Path) -> None:
+    if settings.get("endpoint"):
+        write_text(folder / SERVER, settings["endpoint"])
+        migrate(settings, folder)
 
 
-def migrate(family: Family, folder: Path) -> None:
-    """A model's at a time, since journals are named by digests. Answers to a user's own prompt were cut short."""
-    if not (isinstance(family, Served) and (folder / SERVER).exists()):
+def migrate(settings: old_keys.Settings, folder: Path) -> None:
+    """Rename the journal of these served settings. Answers to a user's own prompt were cut short, and are left."""
+    if not (settings.get("endpoint") and (folder / SERVER).exists()):
         return
-    if (family.own.endpoint, family.own.prompt) == (read_text(folder / SERVER), PROMPT) and not family.own.fields:
-        name = f"{digest(['served', family.own.model_dump(include=ASKING)])}.jsonl"
-        for old in filter(Path.exists, [folder / "captions" / name, folder / "05_captions/journals" / name]):
-            old.rename(old.with_name(answers_journal(family.own)))
+    if settings["endpoint"] == read_text(folder / SERVER) and settings["prompt"] == old_keys.SERVED_PROMPT:
+        old_name = old_keys.served_captions_journal(settings, with_endpoint=False)
+        for old in filter(Path.exists, [folder / "captions" / old_name, folder / "05_captions/journals" / old_name]):
+            old.rename(old.with_name(old_keys.served_captions_journal(settings, with_endpoint=True)))

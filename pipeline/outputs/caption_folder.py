@@ -71,6 +71,11 @@ class CaptionFolder:
         """By id, as corrected. An edit to a file counts once `write` has taken it in."""
         return {each.id: each for each in self.catalog.captions()}
 
+    def as_corrected(self, caption: Caption) -> Caption:
+        """Return a model's caption with the corrections that the folder has for its video."""
+        correction = self.catalog.correction(caption.content)
+        return correction.apply(caption) if correction else caption
+
     def corrections(self) -> list[Caption]:
         """Those of its captions that a person has worked on."""
         videos = sorted(video for _, some in self.catalog.corrections() for video in some)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from videoprose.common.files import digest
 from videoprose.models.duplicates import groups
 from videoprose.models.measures import CAMERAS
-from videoprose.models.pretrained.briefing import Briefing
+from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.models.pretrained.questions import Question
 from videoprose.pipeline.inputs.values import (
     NO,
@@ -118,7 +118,7 @@ def field_type(name: str) -> FieldType:
     if name.endswith(PROBABILITY):
         return SHARE
     offers_a_choice = " or " in name.casefold().replace("yes or no", "")
-    return YES_OR_NO if Question(name, (), (), Briefing()).is_yes_or_no and not offers_a_choice else TEXT
+    return YES_OR_NO if Question(name, (), (), PromptContext()).is_yes_or_no and not offers_a_choice else TEXT
 
 
 def is_computed(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from heapq import nlargest
@@ -15,15 +16,17 @@ from videoprose.common.errors import UsageError, UserError, check_format_version
 from videoprose.common.files import digest, encoded, read_json, write_json
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.step import Policy, causes
+from videoprose.pipeline.engine.failures import commonest_reasons
+from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.inputs.frames import ChosenFrames
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.source import USERS_CACHE, Cache
 from videoprose.pipeline.inputs.sources import is_url
 from videoprose.pipeline.inputs.video import Segment
+from videoprose.pipeline.migrations import search_index
 from videoprose.pipeline.outputs.database import as_text
 from videoprose.pipeline.outputs.moments import moments_of
-from videoprose.pipeline.search import DEFAULT_MODEL, FLOORS, MOST_HITS, SEARCH_BY, Hit, migration, ranking
+from videoprose.pipeline.search import DEFAULT_MODEL, FLOORS, MOST_HITS, SEARCH_BY, Hit, ranking
 from videoprose.pipeline.search.embedding import as_shown, embed
 from videoprose.pipeline.search.library import Library
 from videoprose.pipeline.search.model import embed_text, revision
@@ -55,10 +58,10 @@ class Archive:
         self._catalog, self._is_read_only = self.library.folder.catalog, self.library.folder.is_read_only
         self.folder = self._pictures_folder = self.library.folder.work / INDEX
         self._choices = self._mark(CHOICES)
-        if migration.is_needed(self.folder):
+        if search_index.is_needed(self.folder):
             self._pictures_folder = self.library.folder.scratch if self._is_read_only else self.folder
             with FileLock(self._pictures_folder / ".pictures.lock"):
-                migration.migrate(self.folder, self._pictures_folder)
+                search_index.migrate(self.folder, self._pictures_folder)
         self._choose(model, videos, cache)
 
     @property
@@ -89,8 +92,10 @@ class Archive:
     def pictures(self) -> PictureFile:
         return PictureFile(self._pictures_folder, revision(self.model))
 
-    def update_pictures(self, config: CommonSettings, retry_failed: bool = False) -> str:
-        """Embeds the moments that the index lacks, as far as their videos can be had. Returns any warning it gave."""
+    def update_pictures(
+        self, config: CommonSettings, retry_failed: bool = False, executor: Executor | None = None
+    ) -> str:
+        """Embed the moments that the index lacks, as far as their videos can be had. Returns any warning it gave."""
         if self._is_read_only:
             return ""
         mark, edition = self._mark(MARK), self._catalog.edition
@@ -98,7 +103,7 @@ class Archive:
         if not is_current or (mark["trouble"] and mark["reachable"] != self.library.is_in_reach()):
             try:
                 with FileLock(self.folder / ".pictures.lock", timeout=0):
-                    trouble = self._add_pictures(config, retry_failed)
+                    trouble = self._add_pictures(config, retry_failed, executor)
             except Timeout:
                 log.warning(BEING_INDEXED)
                 return BEING_INDEXED
@@ -118,20 +123,22 @@ class Archive:
         segments = (moment.segment for caption in captions for moment in moments_of(caption))
         return [each for each in segments if each and each.key in lacking]
 
-    def _add_pictures(self, config: CommonSettings, retry_failed: bool) -> str:
+    def _add_pictures(self, config: CommonSettings, retry_failed: bool, given: Executor | None) -> str:
         """Returns what the user should know of those that are left out."""
         if not (segments := self._lacking()) and (self.has_pictures() or not self._catalog.count()):
             return ""
-        policy, chosen = Policy(retry_failed), ChosenFrames(store := self.library.frame_store(config))
+        store = self.library.frame_store(config)
+        chosen = ChosenFrames(store)
         unstored = {each.video.id for each in segments if not store.holds(as_shown(each, chosen))}
         stored = [each for each in segments if each.video.id not in unstored]
         if not (stored or any(map(self.library.video, unstored))):
             some = "some moments are found by their words alone" if self.has_pictures() else "only words are searched"
             return f"The videos of {self.library.path} are out of reach, so {some}. Say where they lie with --videos."
-        with Executor(config) as executor:
+        with nullcontext(given) if given else Executor(config) as executor:
+            run = Run(executor, retry_failed=retry_failed)
             reads = (*(self.library.moved_to or self.library.addresses()), self.model)
             executor.check_nodes([Path(each) for each in reads if Path(each).exists()], [])
-            ready, failures = self._with_videos(segments, store.deadline, executor, policy)
+            ready, failures = self._with_videos(segments, store.deadline, run)
             ready += (each for each in stored if each.video.id in failures)
             failures = {video: why for video, why in failures.items() if video in unstored}
             if ready:
@@ -141,19 +148,19 @@ class Archive:
                     "interrupted command carries on. `--by words` doesn't wait for it.",
                     *(len(ready), self.model),
                 )
-                failures |= embed(ready, self.pictures, journal, self.model, store, executor, policy)
+                failures |= embed(run, ready, self.pictures, journal, self.model, store)
                 store.trim()
         if not failures:
             return ""
-        count = len(failures)
-        return f"{count} videos are found by their words alone; --retry-failed tries them again.\n{causes(failures)}"
+        count, reasons = len(failures), commonest_reasons(failures)
+        return f"{count} videos are found by their words alone; --retry-failed tries them again.\n{reasons}"
 
     def _with_videos(
-        self, segments: Sequence[Segment], deadline: float, executor: Executor, policy: Policy
+        self, segments: Sequence[Segment], deadline: float, run: Run
     ) -> tuple[list[Segment], dict[str, str]]:
         """The segments whose videos are at hand as they were captioned, and why each other video isn't."""
         wanted = {segment.video.id: segment.video.fingerprint for segment in segments}
-        probed, failures = self.library.at_hand(wanted, self.folder / "probes.jsonl", deadline, executor, policy)
+        probed, failures = self.library.at_hand(wanted, self.folder / "probes.jsonl", deadline, run)
         ready = {
             each.key: replace(each, video=probed[each.video.id]) for each in segments if each.video.id not in failures
         }

@@ -1,46 +1,47 @@
 """Embedding segments' frames, on the executors."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from pathlib import Path
 
 import numpy as np
 
-from videoprose.common.errors import VideoError
-from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.executors.job import ItemWorker, Job, Resources
+from videoprose.pipeline.backends.image_text import ImageTextModel
 from videoprose.pipeline.engine.journal import Journal, Record
-from videoprose.pipeline.engine.step import Policy
-from videoprose.pipeline.families.base import SegmentStep
-from videoprose.pipeline.families.matching import Matcher, embedding_batches
+from videoprose.pipeline.engine.op import Needs
+from videoprose.pipeline.engine.run import Run
+from videoprose.pipeline.engine.worker import Worker
 from videoprose.pipeline.inputs.frames import ChosenFrames, FrameReader, FrameStore
 from videoprose.pipeline.inputs.video import Segment
+from videoprose.pipeline.ops.processing import one_by_one, segment_op
 from videoprose.pipeline.search.pictures import PictureFile
 
 ROUND = 50_000  # segments, whose embeddings wait in a journal until they enter the file together
 
 
 def embed(
-    segments: Sequence[Segment],
-    pictures: PictureFile,
-    journal: Path,
-    model: str,
-    store: FrameStore,
-    executor: Executor,
-    policy: Policy,
+    run: Run, segments: Sequence[Segment], pictures: PictureFile, journal: Path, model: str, store: FrameStore
 ) -> dict[str, str]:
-    """Adds segments that `pictures` lacks. Returns the videos that failed, with the reasons."""
+    """Add segments that `pictures` lacks. Returns the videos that failed, with the reasons."""
     failures: dict[str, str] = {}
-    for first in range(0, len(segments), ROUND):
-        label = "pictures" + f", part {first // ROUND + 1} of {-(-len(segments) // ROUND)}" * (len(segments) > ROUND)
-        step = Embedding(journal, segments[first : first + ROUND], label, model, store)
+    rounds, chosen = ceil(len(segments) / ROUND), ChosenFrames(store)
+    for number in range(rounds):
+        op = segment_op(
+            f"pictures, part {number + 1} of {rounds}" if rounds > 1 else "pictures",
+            journal,
+            one_by_one(embed_segment, model, store),
+            needs=Needs("image-text", gpu="per worker", gigabytes=2, chunk_size=4, ray_above=100),
+            fields=frozenset({"vector"}),
+            to_task=partial(as_shown, chosen=chosen),
+        )
+        some = segments[number * ROUND : (number + 1) * ROUND]
         try:
-            step.run(executor, policy)
+            failures |= run.map(op, some).failures
         finally:  # what an interrupted command has finished can be searched
-            step.move_into(pictures)
-        failures |= step.failures()
+            _move_into(pictures, run.journals.pop(journal), {segment.key for segment in some})
     return failures
 
 
@@ -52,39 +53,18 @@ def as_shown(moment: Segment, chosen: ChosenFrames) -> Segment:
     return replace(moment, frames=tuple(shown[(2 * part + 1) * len(shown) // (2 * count)] for part in range(count)))
 
 
-class Embedding(SegmentStep):
-    fields = frozenset({"vector"})
-
-    def __init__(self, journal: Path, segments: Iterable[Segment], label: str, model: str, store: FrameStore) -> None:
-        super().__init__(journal, segments)
-        worker, self._chosen = partial(EmbeddingWorker, model, store), ChosenFrames(store)
-        self._job = Job(label, worker, most_in_process=100, chunk_size=4, uses_gpu=True, gigabytes=2)
-
-    def plan(self, pending: dict[str, Segment]) -> tuple[Job, dict[str, Segment]]:
-        return self._job, {key: as_shown(segment, self._chosen) for key, segment in pending.items()}
-
-    def move_into(self, pictures: PictureFile) -> None:
-        """Only failures stay in the journal. After a kill in between, the file's keys say what is done."""
-        if vectors := {self.keys[name]: record["vector"] for name, record in self.results().items()}:
-            rows = [np.frombuffer(base64.b64decode(text), "<f2") for text in vectors.values()]
-            pictures.add(list(vectors), np.stack(rows))
-            ours = set(self.keys.values())
-            kept = {key: each for key, each in self.journal.records.items() if "failure" in each or key not in ours}
-            self.journal.path.unlink()
-            Journal(self.journal.path).add(kept)
+def embed_segment(model: str, store: FrameStore, worker: Worker, segment: Segment) -> Record:
+    read_frames = partial(worker.load(FrameReader, store).frames, segment.video, segment.frames)
+    vector = ImageTextModel(worker, model, store).embed_segment(segment, read_frames)
+    return {"vector": base64.b64encode(vector.astype("<f2").tobytes()).decode()}
 
 
-class EmbeddingWorker(ItemWorker):
-    def __init__(self, model: str, store: FrameStore, resources: Resources) -> None:
-        self._matcher = Matcher(model, store, embedding_batches(model, resources.device).submit)
-        self._reader = FrameReader(store)
-
-    def failure(self, item: Segment, error: VideoError) -> Record:
-        return item.video.failure(error)
-
-    def process(self, item: Segment) -> Record:
-        vector = self._matcher.picture(item, partial(self._reader.frames, item.video, item.frames))
-        return {"vector": base64.b64encode(vector.astype("<f2").tobytes()).decode()}
-
-    def close(self) -> None:
-        self._reader.close()
+def _move_into(pictures: PictureFile, journal: Journal, keys: set[str]) -> None:
+    """Move these segments' vectors out of the journal. After a kill in between, the file's keys say what is done."""
+    vectors = {key: record["vector"] for key, record in journal.records.items() if key in keys and "vector" in record}
+    if vectors:
+        pictures.add(
+            list(vectors), np.stack([np.frombuffer(base64.b64decode(text), "<f2") for text in vectors.values()])
+        )
+        journal.path.unlink()
+        Journal(journal.path).add({key: record for key, record in journal.records.items() if key not in vectors})

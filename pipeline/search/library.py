@@ -10,14 +10,14 @@ from videoprose.common.errors import UserError
 from videoprose.extract.video import VideoInfo
 from videoprose.pipeline import migrations
 from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.journal import Journal
-from videoprose.pipeline.engine.step import Policy
+from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.source import UNREADABLE, Cache, file_stamp
 from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.inputs.video import Video, content_of
+from videoprose.pipeline.ops.probing import probe, probed_videos
 from videoprose.pipeline.outputs import places
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder, is_read_only
@@ -27,7 +27,6 @@ from videoprose.pipeline.outputs.writers import RESULTS, TABLE
 from videoprose.pipeline.settings import last_run
 from videoprose.pipeline.settings.common import CommonSettings, shared_folder
 from videoprose.pipeline.settings.layers import build_config
-from videoprose.pipeline.stages.probing import Probing
 
 CAPTIONS_STAGE, VIDEOS_STAGE = "05_captions", "01_raw_videos"
 STORE_SETTINGS = {"cache.frame_gigabytes", "report.thumbnails"}
@@ -98,19 +97,19 @@ class Library:
         return replace(sized.frame_store(self._shared), deadline=config.features.decode_deadline)
 
     def at_hand(
-        self, fingerprints: Mapping[str, str], journal: Path, deadline: float, executor: Executor, policy: Policy
+        self, fingerprints: Mapping[str, str], journal: Path, deadline: float, run: Run
     ) -> tuple[dict[str, Video], dict[str, str]]:
         """Of these videos, those that are still as they were captioned, and why each other isn't.
 
         It opens only the files that have changed since the run probed them.
         """
         found = {name: video for name in fingerprints if (video := self.video(name))}
-        step, videos = Probing(journal, found, deadline), {}
+        probes, videos = run.journal(journal), {}
         for path in self._shared.glob(f"{VIDEOS_STAGE}/journal-*.jsonl" if self._of_run else "probes.jsonl"):
-            step.journal.records = Journal(path).records | step.journal.records
-        step.run(executor, policy)
-        failures = dict.fromkeys(sorted(fingerprints.keys() - found.keys()), NOT_FOUND) | step.failures()
-        for video in step.videos():
+            probes.records = Journal(path).records | probes.records
+        results = probe(run, journal, found.values(), deadline)
+        failures = dict.fromkeys(sorted(fingerprints.keys() - found.keys()), NOT_FOUND) | results.failures
+        for video in probed_videos(results):
             if content_of(video.fingerprint) == content_of(fingerprints[video.id]):
                 videos[video.id] = replace(video, fingerprint=fingerprints[video.id])
             else:

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from videoprose.common.errors import UserError
-from videoprose.pipeline.families import matching
+from videoprose.pipeline.backends import image_text
 
 _ONE_QUERY = threading.Lock()  # a tokenizer can't be shared between threads
 
 
 def revision(name: str) -> str:
     try:
-        return matching.revision(name)
+        return image_text.revision(name)
     except UserError as error:
         advice = str(error).replace("--set grounding.model=", "--model ")
         raise UserError(f"{advice} `--by words` needs no model.") from error
@@ -30,5 +30,5 @@ def embed_text(name: str, text: str) -> NDArray[np.float32]:
 def _text_encoder(name: str, _revision: str) -> Callable[[str], NDArray[np.float32]]:
     from videoprose.models.text_video import TextEncoder
 
-    encoder = TextEncoder(matching.folder_of_model(name))
+    encoder = TextEncoder(image_text.model_folder(name))
     return lru_cache(100)(lambda text: encoder([text])[0])  # the viewer asks again for each page

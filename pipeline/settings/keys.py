@@ -26,20 +26,24 @@ ALWAYS_KEYED = {
 
 
 def keyed(group: str, settings: Settings) -> dict[str, Any]:
-    """A group's part of a key. Any other setting joins it only by leaving its default, so adding one stales nothing."""
+    """Return a group's part of a cache key.
+
+    A setting outside `ALWAYS_KEYED` is included only when it differs from its default, so adding one changes no key.
+    """
     always, values = ALWAYS_KEYED.get(group, "").split(), settings.model_dump(mode="json")
-    return {
-        name: keyed(name, value) if isinstance(value := getattr(settings, name), Settings) else values[name]
-        for name, field in type(settings).model_fields.items()
-        if name in always or getattr(settings, name) != field.default
-    }
+    key = {}
+    for name, field in type(settings).model_fields.items():
+        value = getattr(settings, name)
+        if name in always or value != field.default:
+            key[name] = keyed(name, value) if isinstance(value, Settings) else values[name]
+    return key
 
 
-class Pins:
-    """What a name came to: a hub model's revision, or the precision of `auto`.
+class ResolvedNames:
+    """Records what names have resolved to in a folder: a hub model's revision, or the precision of `auto`.
 
-    Keys hold the name, which stands for whatever it meant when the folder first used it. Any other meaning joins the
-    key. Where this machine can't tell, as when the model isn't in its cache, the name means what it last did.
+    Cache keys hold the name, which stands for whatever it resolved to when the folder first used it. Any other value
+    joins the key. Where this machine can't tell, as when the model isn't in its cache, the last value holds.
     """
 
     def __init__(self, folder: Path, shared_folder: Path | None = None) -> None:
@@ -49,11 +53,12 @@ class Pins:
     def last(self, name: str) -> dict[str, str]:
         return self._last.records.get(name, {})
 
-    def departures(self, name: str, **now: str | None) -> dict[str, str]:
+    def changes(self, name: str, **now: str | None) -> dict[str, str]:
+        """Return those of the name's latest values that differ from its first."""
         first, latest = self._first.records.get(name, {}), self.last(name) | _known(now)
         return {fact: value for fact, value in latest.items() if first.get(fact, value) != value}
 
-    def note(self, name: str, **now: str | None) -> None:
+    def record(self, name: str, **now: str | None) -> None:
         first, last = self._first.records.get(name, {}), self.last(name)
         for journal, old, new in ((self._first, first, _known(now) | first), (self._last, last, last | _known(now))):
             if new != old:

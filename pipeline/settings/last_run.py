@@ -26,11 +26,11 @@ OF_ONE_COMMAND = (
 
 @dataclass(frozen=True)
 class LastRun:
-    settings: Layer = field(default_factory=dict)  # that the user chose; for `run`, apart from its file
+    settings: Layer = field(default_factory=dict)  # that the user chose by flags
     endpoint: str | None = None  # whose answers the folder has. It is contacted only when it is named again.
-    # Of `run`.
     file: Path | None = None
     in_file: Layer = field(default_factory=dict)
+    # Of `run`.
     inputs: Layer = field(default_factory=dict)  # as they came out, defaults included
     # Of `caption`.
     videos: Sequence[str] = ()

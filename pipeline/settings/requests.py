@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, model_validator
 
 from videoprose.common.settings import Settings
-from videoprose.models.pretrained.briefing import MOST_TOLD
+from videoprose.models.pretrained.prompt_context import MAX_CONTEXT_CHARACTERS
 
 MOST_QUESTIONS, LONGEST_QUESTION = 50, 300
 LONGEST_SHOT = 600  # seconds
@@ -25,8 +25,8 @@ def _questions(given: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _context(text: str | None) -> str | None:
-    if len(line := " ".join((text or "").split())) > MOST_TOLD:
-        raise ValueError(f"a video's context may have at most {MOST_TOLD} characters")
+    if len(line := " ".join((text or "").split())) > MAX_CONTEXT_CHARACTERS:
+        raise ValueError(f"a video's context may have at most {MAX_CONTEXT_CHARACTERS} characters")
     return line or None
 
 

@@ -7,23 +7,23 @@ from pydantic import Field, create_model
 from pydantic.fields import FieldInfo
 
 from videoprose.common.settings import Settings
-from videoprose.pipeline.families import FAMILIES, family_named
+from videoprose.pipeline.families import MODEL_TYPES
 from videoprose.pipeline.settings.common import CommonSettings
 
-MODEL_NAMES = tuple(FAMILIES)
-MODEL_DEFAULTS = {name: dict(family.defaults) for name, family in FAMILIES.items() if family.defaults}
+MODEL_NAMES = tuple(MODEL_TYPES)
+MODEL_DEFAULTS = {name: dict(each.defaults) for name, each in MODEL_TYPES.items() if each.defaults}
 
-_purposes = "; ".join(f"{name} {family.purpose}" for name, family in FAMILIES.items())
+_purposes = "; ".join(f"{name} {each.purpose}" for name, each in MODEL_TYPES.items())
 _fields: dict[str, Any] = {"model": (Literal[MODEL_NAMES], Field(CommonSettings().model, description=f"{_purposes}."))}
-_fields |= {family.group: (family.settings, family.settings()) for family in FAMILIES.values()}
+_fields |= {each.group: (each.settings, each.settings()) for each in MODEL_TYPES.values()}
 _FamilySettings: Any = create_model("FamilySettings", __base__=CommonSettings, **_fields)
 
 
 class Config(_FamilySettings, CommonSettings):
     @property
     def endpoint(self) -> str | None:
-        """Of the server that frames are to go to, if any."""
-        return getattr(getattr(self, family_named(self.model).group), "endpoint", None)
+        """The server that frames are to go to, if any."""
+        return getattr(getattr(self, MODEL_TYPES[self.model].group), "endpoint", None)
 
 
 def _leaves(group: type[Settings], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:

@@ -2,14 +2,11 @@
 
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatch
-from pathlib import Path
 
 from videoprose.common.errors import UsageError
 from videoprose.pipeline.engine.console import log
-from videoprose.pipeline.families import FAMILIES, family_named
+from videoprose.pipeline.families import MODEL_TYPES
 from videoprose.pipeline.settings.common import ONLY_FOR_CAPTION
-from videoprose.pipeline.settings.last_run import described
-from videoprose.pipeline.settings.layers import Layer
 from videoprose.pipeline.settings.tree import Config
 
 ONLY_FOR_RUN = (
@@ -20,11 +17,16 @@ ONLY_FOR_SEARCH = {"beam": ("beam_width", "length_penalty"), "consensus": ("cons
 
 
 def unused(config: Config, keys: Iterable[str], trains: bool) -> list[str]:
-    family = family_named(config.model)
-    is_fixed = family.needs_bundle and not trains  # by the bundle
-    others = [f"{each.group}.*" for each in FAMILIES.values() if each.group != family.group or is_fixed]
-    of_other_command = [f"{name}{rest}" for name in ONLY_FOR_CAPTION for rest in ("", ".*")] if trains else ONLY_FOR_RUN
-    return matching(keys, [*others, *family.ignores, *of_other_command])
+    """Return those of these keys that have no effect on `run` (if it `trains`) or `caption` with this model."""
+    model_type = MODEL_TYPES[config.model]
+    is_fixed_by_bundle = model_type.needs_bundle and not trains
+    groups = [each.group for each in MODEL_TYPES.values() if each is not model_type or is_fixed_by_bundle]
+    patterns = [*(f"{group}.*" for group in groups), *model_type.ignores]
+    if trains:
+        patterns += [*ONLY_FOR_CAPTION, *(f"{name}.*" for name in ONLY_FOR_CAPTION)]
+    else:
+        patterns += ONLY_FOR_RUN
+    return matching(keys, patterns)
 
 
 def matching(keys: Iterable[str], patterns: Collection[str]) -> list[str]:
@@ -32,26 +34,23 @@ def matching(keys: Iterable[str], patterns: Collection[str]) -> list[str]:
 
 
 def check_use(config: Config, named: Collection[str], in_file: Collection[str], trains: bool) -> None:
-    """A file may serve several models and commands, so what it sets in vain is only pointed out."""
+    """Refuse a flag that would have no effect. A file may serve several models, so its idle settings only warn."""
     user = f"{'run' if trains else 'caption'} with the model {config.model}"
-    if "served.endpoint" in (refused := unused(config, named, trains)):
+    refused = unused(config, named, trains)
+    if "served.endpoint" in refused:
         raise UsageError("--endpoint needs --model, with the server's name for the model.")
     if refused:
         raise UsageError(f"{', '.join(refused)} would have no effect on {user}. Remove it, or choose another --model.")
-    if idle := unused(config, in_file, trains):
+    idle = unused(config, in_file, trains)
+    if idle:
         log.warning("These in the settings file have no effect on %s: %s.", user, _by_group(idle, in_file))
-    if not config.hears_speech and (idle := matching(named, ["speech.model", "speech.language"])):
-        log.warning("%s has no effect without --speech.", " and ".join(idle))
+    of_speech = matching(named, ["speech.model", "speech.language"])
+    if of_speech and not config.hears_speech:
+        log.warning("%s has no effect without --speech.", " and ".join(of_speech))
     for search, names in ONLY_FOR_SEARCH.items():
-        idle = [key for name in names if (key := f"captions.{name}") in named]
-        if idle and search != config.captions.search:
-            log.warning("%s has no effect without captions.search=%s.", " and ".join(idle), search)
-
-
-def tell_recalled(config: Config, recalled: Layer, out: Path, trains: bool) -> None:
-    idle = unused(config, recalled, trains)
-    if used := {key: value for key, value in recalled.items() if key not in idle}:
-        log.info("As before in %s: %s. --reset forgets them.", out, described(used))
+        of_search = matching(named, [f"captions.{name}" for name in names])
+        if of_search and search != config.captions.search:
+            log.warning("%s has no effect without captions.search=%s.", " and ".join(of_search), search)
 
 
 def _by_group(idle: Collection[str], every: Collection[str]) -> str:

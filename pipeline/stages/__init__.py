@@ -1,3 +1,3 @@
-"""A file for each stage: what it depends on, its steps and their workers, and what it writes."""
+"""A file for each stage: what it checks beforehand, what its key holds, and the outputs that it writes."""
 
 STAGE_NAMES = ("raw_videos", "features", "triplets", "train", "captions", "evaluate")

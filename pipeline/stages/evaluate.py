@@ -1,124 +1,137 @@
-"""Stage 6: the captions' scores, as JSON and in the report."""
+"""The evaluate stage: the captions' scores, as JSON and in the report."""
 
 import re
 import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from videoprose.common.files import content_digest, digest, read_json, write_json
+from videoprose.common.files import content_digest, digest, read_json, read_json_lines, write_json
 from videoprose.common.hub import cached_folder, portable_name
-from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.stage import FAILURES, KeyedStage, read_mark
-from videoprose.pipeline.engine.step import Policy
-from videoprose.pipeline.inputs.rows import Event
+from videoprose.eval.report import content
+from videoprose.eval.settings import EvaluateSettings
+from videoprose.pipeline.engine.run import Run
+from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, StageRun, read_marker
+from videoprose.pipeline.families.base import LOG
+from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.catalog import CORRECTION
 from videoprose.pipeline.outputs.report_page import scored_card
-from videoprose.pipeline.outputs.writers import REPORT
+from videoprose.pipeline.outputs.writers import REPORT, RESULTS
 from videoprose.pipeline.settings.keys import keyed
-from videoprose.pipeline.stages.captions import HeldOutCaptions
-from videoprose.pipeline.stages.report import Report
+from videoprose.pipeline.stages.captions import HeldOut
+from videoprose.pipeline.stages.layout import METRICS
+from videoprose.pipeline.stages.report import THUMBNAILS, reasons_so_far, stage_seconds, write_page
 
 
-class Evaluate(KeyedStage, Report):
-    name, version = "evaluate", 2
-    _captions: HeldOutCaptions
+def score_captions(
+    run: Run, stage: StageRun, held_out: HeldOut, author: str, captions: Sequence[Caption], folder: CaptionFolder
+) -> None:
+    """Score the model's own captions. The report shows them as people have corrected them in `folder`."""
+    settings = held_out.corpus.config.evaluate
+    stage.depends_on(_inputs(run, held_out, folder))
 
-    def inputs(self) -> dict[str, Any]:
-        from videoprose.eval.protocols import has_marks, is_unspaced
-
-        encoder = portable_name(self.config.evaluate.text_encoder)
-        texts = [text for video in self._captions.videos for text in video.captions]
-        published = self._captions.published
-        corrected, speech = published.corrections(), published.catalog.every(CORRECTION)
-        # These count only where there are any.
-        later = {
-            "the references' times": self._timed_references(),
-            "the splitting of words": has_marks(texts) or is_unspaced(texts),
-            "the corrections": [[s[:4] for s in each.timed_sentences] for each in corrected if each.correction],
-            "the checks": [[each.id, s.key] for each in corrected for s in each.timed_sentences if s.checked],
-            "the corrected speech": {content: each["speech"] for content, each in speech if each["speech"] is not None},
-        }
-        return {name: digest(value) for name, value in later.items() if value} | {
-            "the captions": content_digest(self._captions.home / "captions.json"),
-            "the references": digest(self._references()),
-            "the references' provenance": digest([video.model_labelled for video in self._captions.videos]),
-            "the model": self._captions.train.home.name,
-            "the failed videos": digest(self.earlier(FAILURES)),
-            "evaluate": keyed("evaluate", self.config.evaluate.model_copy(update={"text_encoder": encoder})),
-            "report": keyed("report", self.config.report),
-        }
-
-    def run(self, executor: Executor, policy: Policy) -> bool:
-        if not self._captions.is_published:  # the run began here, and the report should show the latest edits
-            self._captions.publish()
-        return super().run(executor, policy)
-
-    def outputs(self) -> list[str]:
-        return ["metrics.json", REPORT]
-
-    def intact(self) -> bool:
-        """Scores that lacked a working Java, or a model, are tried again whenever there is one to try."""
-        reasons, encoder = " ".join(self.metrics()["unavailable"].values()), self.config.evaluate.text_encoder
-        has_java_now = "needs Java" in reasons and shutil.which("java")
-        return not (has_java_now or ("Can't download" in reasons and encoder and cached_folder(encoder)))
-
-    def metrics(self) -> dict[str, Any]:
-        return dict(read_json(self.home / "metrics.json"))
-
-    def work(self, executor: Executor, policy: Policy) -> str:
-        from videoprose.eval.scoring import score
-        from videoprose.eval.timed import Timed
-
-        captions, train = {caption.id: caption for caption in self._captions.captions()}, self._captions.train
-        predictions = {video: caption.sentences for video, caption in captions.items()}
-        events = {
-            video: [(each.start, each.end, each.text) for each in caption.timed_sentences]
-            for video, caption in captions.items()
-            if caption.duration is not None
-        }
-        timed = Timed(events, self._timed_references())
-        settings = self.config.evaluate
-        metrics = score(predictions, self._references(), settings.protocol, timed, settings.text_encoder).to_json()
-        write_json(self.home / "metrics.json", metrics)
-        shown, insights = self._captions.published.captions(), {video: each.insight for video, each in captions.items()}
-        cards = [
-            scored_card(
-                replace(shown.get(each.id, Caption(each.id)), insight=insights.get(each.id, "{}")),
-                each.captions,
-                metrics,
-            )
-            for each in self._captions.videos
-        ]
-        author, summary = self._captions.describer.author, (read_mark(train.home) or {})["summary"]
-        model = f"{author}, " + re.sub(rf"(?i)^{re.escape(author)}, ", "", summary)
-        self.write_page(
-            executor,
-            self.folder,
-            model,
-            cards,
-            metrics=metrics,
-            epochs=train.epochs(),
-            notes=[*self._notes(), *metrics["warnings"]],
-        )
+    def write() -> str:
+        metrics = _score(captions, held_out.videos, settings)
+        write_json(stage.home / METRICS, metrics)
+        videos = {video.id: video for video in held_out.corpus.videos}
+        report = _report(run, held_out, author, captions, folder, metrics)
+        write_page(run, stage.home / REPORT, report, held_out.corpus, videos, stage.folder / THUMBNAILS)
         cider = metrics["scores"]["CIDEr"]
         return f"{metrics['protocol']} protocol" + ("" if cider is None else f", CIDEr {cider:.1f}")
 
-    def _notes(self) -> list[str]:
-        notes = []
-        if self._captions.split == "val":
-            notes.append("There is no test split. These are the validation videos, on which the model was chosen.")
-        if labelled := sum(video.model_labelled for video in self._captions.videos):
-            notes.append(
-                f"{labelled:,} of these videos have model-labelled references. Unless someone has corrected them, "
-                "the scores measure agreement with that model."
-            )
-        if corrected := sum(bool(each.correction) for each in self._captions.published.corrections()):
-            notes.append(f"A person has reviewed {corrected:,} captions. The scores are of the model's own sentences.")
-        return notes
+    stage.finish(write, is_intact=lambda: not _can_score_more(read_json(stage.home / METRICS), settings))
+    if run.executor:
+        stage.publish(METRICS, REPORT)
 
-    def _references(self) -> dict[str, tuple[str, ...]]:
-        return {video.id: video.captions for video in self._captions.videos}
 
-    def _timed_references(self) -> dict[str, tuple[tuple[Event, ...], ...]]:
-        return {video.id: video.events for video in self._captions.videos if video.events}
+def _inputs(run: Run, held_out: HeldOut, folder: CaptionFolder) -> dict[str, Any]:
+    from videoprose.eval.protocols import has_marks, is_unspaced
+
+    config, videos = held_out.corpus.config, held_out.videos
+    encoder = portable_name(config.evaluate.text_encoder)
+    texts = [text for video in videos for text in video.captions]
+    corrected, speech = folder.corrections(), folder.catalog.every(CORRECTION)
+    if_any = {
+        "the references' times": {video.id: video.events for video in videos if video.events},
+        "the splitting of words": has_marks(texts) or is_unspaced(texts),
+        "the corrections": [[s[:4] for s in each.timed_sentences] for each in corrected if each.correction],
+        "the checks": [[each.id, s.key] for each in corrected for s in each.timed_sentences if s.checked],
+        "the corrected speech": {content: each["speech"] for content, each in speech if each["speech"] is not None},
+    }
+    return {
+        **{name: digest(value) for name, value in if_any.items() if value},
+        "the captions": content_digest(run.entered["captions"].home / RESULTS),
+        "the references": digest({video.id: video.captions for video in videos}),
+        "the references' provenance": digest([video.model_labelled for video in videos]),
+        "the model": run.entered["train"].home.name,
+        "the failed videos": digest(reasons_so_far(run, FAILURES)),
+        "evaluate": keyed("evaluate", config.evaluate.model_copy(update={"text_encoder": encoder})),
+        "report": keyed("report", config.report),
+    }
+
+
+def _score(captions: Sequence[Caption], videos: Sequence[Video], settings: EvaluateSettings) -> dict[str, Any]:
+    from videoprose.eval.scoring import score
+    from videoprose.eval.timed import Timed
+
+    predictions = {caption.id: caption.sentences for caption in captions}
+    events = {
+        caption.id: [(each.start, each.end, each.text) for each in caption.timed_sentences]
+        for caption in captions
+        if caption.duration is not None
+    }
+    references = {video.id: video.captions for video in videos}
+    timed = Timed(events, {video.id: video.events for video in videos if video.events})
+    return score(predictions, references, settings.protocol, timed, settings.text_encoder).to_json()
+
+
+def _can_score_more(metrics: Mapping[str, Any], settings: EvaluateSettings) -> bool:
+    """Whether a score was left out for lack of Java or of a model, and that is there now."""
+    reasons, encoder = " ".join(metrics["unavailable"].values()), settings.text_encoder
+    has_java_now = "needs Java" in reasons and shutil.which("java")
+    return bool(has_java_now or ("Can't download" in reasons and encoder and cached_folder(encoder)))
+
+
+def _report(
+    run: Run,
+    held_out: HeldOut,
+    author: str,
+    captions: Sequence[Caption],
+    folder: CaptionFolder,
+    metrics: dict[str, Any],
+) -> content.Report:
+    corrected, insights = folder.captions(), {caption.id: caption.insight for caption in captions}
+    cards = []
+    for video in held_out.videos:
+        caption = replace(corrected.get(video.id, Caption(video.id)), insight=insights.get(video.id, "{}"))
+        cards.append(scored_card(caption, video.captions, metrics))
+    trained = run.entered["train"].home
+    training = re.sub(rf"(?i)^{re.escape(author)}, ", "", (read_marker(trained) or {})["summary"])
+    return content.Report(
+        f"{author}, {training}",
+        cards,
+        stage_seconds(run),
+        reasons_so_far(run, FAILURES),
+        reasons_so_far(run, WARNINGS),
+        metrics=metrics,
+        epochs=read_json_lines(trained / LOG),
+        notes=[*_notes(held_out, folder), *metrics["warnings"]],
+    )
+
+
+def _notes(held_out: HeldOut, folder: CaptionFolder) -> list[str]:
+    notes = []
+    if held_out.split == "val":
+        notes.append("There is no test split. These are the validation videos, on which the model was chosen.")
+    labelled = sum(video.model_labelled for video in held_out.videos)
+    if labelled:
+        notes.append(
+            f"{labelled:,} of these videos have model-labelled references. Unless someone has corrected them, "
+            "the scores measure agreement with that model."
+        )
+    reviewed = sum(bool(caption.correction) for caption in folder.corrections())
+    if reviewed:
+        notes.append(f"A person has reviewed {reviewed:,} captions. The scores are of the model's own sentences.")
+    return notes

@@ -1,80 +1,67 @@
-"""Stage 4: a model bundle, trained on one split and chosen on another."""
+"""The train stage: a model bundle, trained on one split and chosen on another."""
 
 import shutil
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UserError
-from videoprose.common.files import digest, read_json_lines, read_text
-from videoprose.models.bundle import DESCRIPTION, WEIGHTS, Bundle, write_decoding
-from videoprose.pipeline.engine.executors import Executor
-from videoprose.pipeline.engine.stage import FAILURES, KeyedStage
-from videoprose.pipeline.engine.step import Policy
-from videoprose.pipeline.families.base import BUNDLE, CHECKPOINT, CURVES, LOG
-from videoprose.pipeline.stages.features import Features
-from videoprose.pipeline.stages.triplets import Triplets
+from videoprose.common.files import digest, read_text
+from videoprose.models.bundle import Bundle, write_decoding
+from videoprose.pipeline.corpus import Corpus
+from videoprose.pipeline.engine.run import Run
+from videoprose.pipeline.engine.stage import FAILURES, Progress, StageRun
+from videoprose.pipeline.families.base import BUNDLE, CHECKPOINT, CURVES, LOG, Family
+from videoprose.pipeline.families.from_scratch import FromScratch
+from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.stages import triplets
+from videoprose.pipeline.stages.layout import refusing_newer_formats
 
 
-class Train(KeyedStage):
-    name = "train"
+def train_model(run: Run, stage: StageRun, family: Family, corpus: Corpus, videos: Sequence[Video]) -> Path:
+    """Train, unless a finished run has these inputs. Returns the bundle. `videos` are the manifest's."""
+    stage.depends_on(_inputs(run, family, corpus, videos))
+    folder, parsed = stage.home, run.stage_named("triplets")
+    with refusing_newer_formats():
+        Bundle.read(folder / BUNDLE)
+    _drop_checkpoint_if_forced(stage)
+    epochs = read_text(folder / LOG).count("\n") if (folder / LOG).exists() else 0
+    stage.progress = Progress(epochs, family.config.train.epochs, "epochs")
 
-    def __init__(self, folder: Path, features: Features, triplets: Triplets) -> None:
-        super().__init__(folder, features, triplets)
-        self.family, self.config, self._features, self._triplets = features.family, features.config, features, triplets
+    def train() -> str:
+        if family.config.train.epochs and not corpus.split("train"):
+            raise UserError(f"No video of the train split has features. See {corpus.folder / FAILURES}.")
+        return family.train(run, corpus if parsed.skipped else triplets.with_triplets(corpus, parsed.folder), folder)
 
-    def inputs(self) -> dict[str, Any]:
-        corpus, triplets = self._features.corpus, self._triplets
-        return {
-            "model": self.config.model,
-            **self.family.training_inputs(corpus),
-            **self._features.recipe_inputs(),
-            "the training captions": digest({video.id: video.captions for video in corpus.split("train")}),
-            **({} if triplets.skipped else {**triplets.inputs(), "the triplets' version": triplets.version}),
-            "the training videos": digest([[video.id, video.fingerprint] for video in corpus.split("train")]),
-            "the validation videos": digest([[video.fingerprint, video.captions] for video in corpus.split("val")]),
-        }
+    stage.finish(train)
+    if run.executor:  # also for a run that starts later, so that `caption` gets the model and decoding that are scored
+        if isinstance(family, FromScratch):
+            family.warn_of_kept_settings(folder / BUNDLE)
+        write_decoding(folder / BUNDLE, family.config.captions)
+        stage.publish(BUNDLE, LOG)
+    return folder / BUNDLE
 
-    def outputs(self) -> list[str]:
-        return [f"{BUNDLE}/{DESCRIPTION}", f"{BUNDLE}/{WEIGHTS}", LOG]
 
-    @property
-    def bundle(self) -> Path:
-        return self.home / BUNDLE
+def _inputs(run: Run, family: Family, corpus: Corpus, videos: Sequence[Video]) -> dict[str, Any]:
+    training, parsed = corpus.split("train"), run.stage_named("triplets")
+    inputs = {
+        "model": family.config.model,
+        **family.training_key(corpus),
+        **corpus.recipes.inputs(),
+        "the training captions": digest({video.id: video.captions for video in training}),
+        "the training videos": digest([[video.id, video.fingerprint] for video in training]),
+        "the validation videos": digest([[video.fingerprint, video.captions] for video in corpus.split("val")]),
+    }
+    if not parsed.skipped:
+        inputs |= {**triplets.inputs(family.config, videos), "the triplets' version": parsed.version}
+    return inputs
 
-    def check(self) -> None:
-        self.family.check_training()
-        if not self.has_run_with("model", self.config.model):
-            self.family.fetch()
 
-    def progress(self) -> tuple[int, int, str]:
-        epochs = read_text(self.home / LOG).count("\n") if (self.home / LOG).exists() else 0
-        return epochs, self.config.train.epochs, "epochs"
-
-    def epochs(self) -> list[dict[str, Any]]:
-        return read_json_lines(self.home / LOG)
-
-    def open_outputs(self) -> None:
-        Bundle.read(self.bundle)
-
-    def forget(self) -> None:
-        super().forget()
+def _drop_checkpoint_if_forced(stage: StageRun) -> None:
+    """Once, so that a forced run which was interrupted carries on from its new checkpoint."""
+    invalidated = stage.invalidated()
+    if stage.computes and invalidated and CHECKPOINT not in invalidated.records:
         for name in (CHECKPOINT, LOG):
-            (self.home / name).unlink(missing_ok=True)
-        shutil.rmtree(self.home / CURVES, ignore_errors=True)
-
-    def publish(self) -> None:
-        self.family.check_trained(self.bundle)
-        write_decoding(self.bundle, self.config.captions)
-        super().publish()
-
-    def work(self, executor: Executor, policy: Policy) -> str:
-        corpus, triplets = self._features.corpus, self._triplets
-        if self.config.train.epochs and not corpus.split("train"):
-            raise UserError(f"No video of the train split has features. See {self._features.folder / FAILURES}.")
-        for step in self.family.prepare_training(corpus):
-            step.run(executor, policy)
-        executor.release()  # training runs on this machine, and wants its memory and its cores
-        if not triplets.skipped:
-            corpus = replace(corpus, paragraphs=triplets.paragraphs(), vocabulary=triplets.vocabulary())
-        return self.family.train(corpus, self.home)
+            (stage.home / name).unlink(missing_ok=True)
+        shutil.rmtree(stage.home / CURVES, ignore_errors=True)
+        invalidated.add({CHECKPOINT: {}})

@@ -15,12 +15,13 @@ from support.videos import write_video
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.extract.container import Damage
+from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.decoders import read_frames
 from videoprose.extract.extractor import Extractor
 from videoprose.extract.probe import probe
 from videoprose.extract.settings import FeatureSettings
-from videoprose.pipeline.engine.executors.job import Resources
-from videoprose.pipeline.stages.extraction import load_backbones
+from videoprose.pipeline.engine.worker import Device
+from videoprose.pipeline.ops.features import load_backbones
 
 
 @pytest.fixture(scope="module")
@@ -31,10 +32,12 @@ def video(tmp_path_factory):
 def extract(path, threads=1, **values):
     settings = FeatureSettings(**{"appearance": None, "motion": None, **values})
     with (
-        closing(load_backbones(settings, settings.recipes(), Resources("cpu", threads))) as row_maker,
-        closing(Extractor(settings, row_maker)) as extractor,
+        closing(load_backbones(settings, settings.recipes(), Device("cpu", threads))) as runner,
+        closing(DecoderProcess(settings.decode_deadline)) as decoder,
     ):
-        return extractor.extract(path, probe(path), [recipe.stream for recipe in settings.recipes()])
+        return Extractor(settings, runner, decoder).extract(
+            path, probe(path), [recipe.stream for recipe in settings.recipes()]
+        )
 
 
 def images(path, times):

@@ -11,9 +11,8 @@ from support.backbones import TINY_TIMM, TINY_XCLIP, save_timm, save_xclip
 from support.projects import wait_for
 
 from videoprose.common.errors import UserError
-from videoprose.extract import inference
 from videoprose.extract.backbones import load_backbone
-from videoprose.extract.inference import SeparateBatches, SharedBatches
+from videoprose.extract.inference import CpuRunner, GpuRunner
 
 CPU = torch.device("cpu")
 
@@ -59,9 +58,9 @@ def test_shared_batches_equal_separate_ones_for_videos_of_any_shape(backbones):
         for stream, window in [("appearance", 1), ("motion", 4)]
     ]
     rows = []
-    for maker in (SeparateBatches(backbones, 1), SharedBatches(backbones, CPU, torch.float32)):
-        with closing(maker):
-            rows.append([answer.result() for answer in [maker.submit(*request) for request in requests]])
+    for runner in (CpuRunner(backbones, 1), GpuRunner(backbones, CPU, torch.float32)):
+        with closing(runner):
+            rows.append([answer.result() for answer in [runner.submit(*request) for request in requests]])
     for separate, shared in zip(*rows, strict=True):
         np.testing.assert_allclose(separate, shared, atol=5e-3)
 
@@ -72,53 +71,43 @@ def test_frames_are_prepared_on_the_device_that_holds_them(backbones):
         assert backbone.prepare(windows).is_meta
 
 
-def test_callers_wait_at_a_full_queue_and_what_waited_shares_a_batch(monkeypatch):
-    monkeypatch.setattr(inference, "GPU_REQUESTS_WAITING", 6)
-    monkeypatch.setattr(inference, "GPU_LANES", 1)
+def test_what_waited_for_the_device_shares_a_batch():
     backbone = Brightness()
     backbone.gate.clear()
-    with closing(SharedBatches({"a": backbone}, CPU, torch.float32)) as maker, ThreadPoolExecutor(20) as callers:
-        first = maker.submit("a", grey([[99]]))
-        wait_for(maker._waiting.empty)
-        calls = [callers.submit(maker.submit, "a", grey([[number]], side=2 + number)) for number in range(20)]
-        wait_for(maker._waiting.full)
-        accepted = sum(call.done() for call in calls)
+    runner = GpuRunner({"a": backbone}, CPU, torch.float32)
+    with ThreadPoolExecutor(20) as callers:
+        calls = [callers.submit(runner.submit, "a", grey([[number]], side=2 + number)) for number in range(20)]
+        wait_for(lambda: len(runner.batcher._waiting) == 20)
         backbone.gate.set()
         assert [call.result().result().item() for call in calls] == list(range(20))
-    assert first.result().item() == 99
-    assert accepted <= 12  # the queue, and at most as many again that the lane took with the first
-    assert max(backbone.sizes) >= 6
+    assert len(backbone.sizes) <= 2
+
+
+def test_a_loaded_runner_leaves_other_models_their_threads():
+    class Threads(Brightness):
+        def forward(self, frames):
+            return torch.full((1, 1), torch.get_num_threads())
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        with closing(CpuRunner({"a": Threads()}, 3)) as runner:
+            assert {runner.submit("a", grey([[0]]).copy()).result().item() for _ in range(9)} == {1}
+            assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(before)
 
 
 def test_batches_shrink_until_they_fit_and_stay_so():
     backbone, values = Brightness(room=10), np.arange(120).reshape(30, 4)
-    with closing(SharedBatches({"a": backbone}, CPU, torch.float32)) as maker:
-        assert maker.submit("a", grey(values)).result().ravel().tolist() == list(range(120))
-        assert 4 <= maker.frames_per_batch <= 10
+    with closing(GpuRunner({"a": backbone}, CPU, torch.float32)) as runner:
+        assert runner.submit("a", grey(values)).result().ravel().tolist() == list(range(120))
+        assert (set(backbone.sizes), runner.batcher.capacity < 16) == ({8}, True)
 
 
 def test_when_one_window_does_not_fit_the_error_says_what_to_do():
     with (
-        closing(SharedBatches({"motion": Brightness(room=3)}, CPU, torch.float32)) as maker,
+        closing(GpuRunner({"motion": Brightness(room=3)}, CPU, torch.float32)) as runner,
         pytest.raises(UserError, match="too little free memory for the motion backbone"),
     ):
-        maker.submit("motion", grey(np.zeros((5, 4)))).result()
-
-
-def test_memory_that_the_other_lane_holds_shrinks_nothing():
-    class OneAtATime(Brightness):
-        in_use, collided = threading.Lock(), threading.Event()
-
-        def forward(self, frames):
-            if not self.in_use.acquire(blocking=False):
-                self.collided.set()
-                raise torch.OutOfMemoryError
-            self.collided.wait()
-            self.in_use.release()
-            return frames
-
-    with closing(SharedBatches({"a": OneAtATime()}, CPU, torch.float32)) as maker:
-        first = maker.submit("a", grey([[1]]))
-        wait_for(OneAtATime.in_use.locked)
-        assert [answer.result().item() for answer in (maker.submit("a", grey([[2]])), first)] == [2, 1]
-        assert maker.frames_per_batch == inference.GPU_FRAMES_PER_BATCH
+        runner.submit("motion", grey(np.zeros((5, 4)))).result()

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from videoprose.models.pretrained.consensus import DocumentFrequency
+from videoprose.models.pretrained.generator import CaptionGenerator
 from videoprose.models.pretrained.grounding import Evidence, concepts, reference_weights
 from videoprose.models.pretrained.model import Answer, Conversation, Example, Model
 from videoprose.models.pretrained.tuning import _turns
-from videoprose.models.pretrained.writer import Writer
 from videoprose.models.text.clauses import shorter_forms, with_verb
 
-WRITER = Writer("Describe it.", "first sentence", 60, samples=9)
+WRITER = CaptionGenerator("Describe it.", "first sentence", 60, samples=9)
 
 
 def seeing(*words):
@@ -103,8 +103,8 @@ class Parrot(Model):
 
 @pytest.mark.parametrize(("samples", "hinted"), [(1, 0), (2, 1), (9, 3), (10, 3)])
 def test_a_third_of_the_answers_have_hints_unless_the_model_is_tuned_or_the_prompt_is_the_users(samples, hinted):
-    def with_hints(part, rarity=None):
-        writer = Writer("Describe it.", part, 60, samples, rarity=rarity)
+    def with_hints(part, idf=None):
+        writer = CaptionGenerator("Describe it.", part, 60, samples, idf=idf)
         (answers,) = writer.write(Parrot(), [Conversation(writer.prompt)], [seeing("zebra")])
         assert len(answers) == samples
         return sum(each.text.startswith("Hints: a zebra, ") for each in answers)

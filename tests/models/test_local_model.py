@@ -12,18 +12,19 @@ import torch
 from support.narrators import FAMILIES, save_narrator
 from tokenizers import decoders
 
+from videoprose.common.batching import Batcher, Request
 from videoprose.common.devices import Hardware
 from videoprose.common.errors import UserError
+from videoprose.models.pretrained import local
 from videoprose.models.pretrained.adapters import adapter_parameters, add_adapters
 from videoprose.models.pretrained.base_model import largest_size, precision_on
-from videoprose.models.pretrained.batches import Batches, Request
-from videoprose.models.pretrained.briefing import Briefing
 from videoprose.models.pretrained.consensus import DocumentFrequency
+from videoprose.models.pretrained.generator import LEAD_IN, VIDEO_PROMPT, CaptionGenerator
 from videoprose.models.pretrained.loading import load_network, load_processor
-from videoprose.models.pretrained.local import LocalModel, batches_for
+from videoprose.models.pretrained.local import LocalModel, batcher_for
 from videoprose.models.pretrained.model import Conversation, Sampling
+from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.models.pretrained.prompts import Prompter
-from videoprose.models.pretrained.writer import LEAD_IN, VIDEO_PROMPT, Writer
 from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
 
 CPU = torch.device("cpu")
@@ -57,7 +58,7 @@ def settings(request, folders):
 
 def model_of(settings, store=None, adapters={}):  # noqa: B006
     network = load_network(settings, CPU, store, adapters)
-    return LocalModel(network.prompter, batches_for(network).submit)
+    return LocalModel(network.prompter, batcher_for(network).submit)
 
 
 def plain_likelihood(network, conversation, tokens):
@@ -183,8 +184,8 @@ def test_stored_tokens_score_as_the_tower_does_and_damaged_ones_are_made_again(f
 
 def test_only_smolvlms_untuned_answer_to_the_default_prompt_is_begun_for_it(folders):
     def asked(family="smolvlm", rarity=None, **given):
-        conversation = Writer.of(PretrainedSettings(model=folders[family], **given), rarity).conversation(
-            [], [], Briefing()
+        conversation = CaptionGenerator.of(PretrainedSettings(model=folders[family], **given), rarity).conversation(
+            [], [], PromptContext()
         )
         return conversation.words, conversation.opening
 
@@ -212,7 +213,7 @@ def test_the_size_and_the_precision_suit_the_hardware(folders):
 
 
 def ask(batches, *numbers, kind=None):
-    return batches.submit("", [Request(kind, 1, each) for each in numbers]).result()
+    return batches.submit([Request(kind, 1, each) for each in numbers]).result()
 
 
 def test_what_waits_meanwhile_shares_the_next_batch_unless_it_is_of_another_kind():
@@ -228,7 +229,7 @@ def test_what_waits_meanwhile_shares_the_next_batch_unless_it_is_of_another_kind
     def feed(number):
         answers[number] = ask(batches, number, kind=number == 7)
 
-    batches, threads = Batches(run, room=4), [threading.Thread(target=feed, args=[number]) for number in range(8)]
+    batches, threads = Batcher(run, capacity=4), [threading.Thread(target=feed, args=[number]) for number in range(8)]
     for thread in threads:
         thread.start()
         started.wait()
@@ -247,7 +248,7 @@ def test_batches_halve_until_they_fit_and_one_that_never_does_says_what_to_lower
             raise torch.OutOfMemoryError("CUDA out of memory")
         return [each.content for each in requests]
 
-    batches = Batches(run, room=64)
+    batches = Batcher(run, 64, local._explained)
     assert (ask(batches, *range(12)), sizes) == (list(range(12)), [12, 6, 3, 3, 3, 3])
     with pytest.raises(UserError, match="smaller --model"):
         ask(batches, 1, math.inf)

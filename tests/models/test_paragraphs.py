@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from videoprose.eval.diversity import repetition
-from videoprose.models.pretrained.briefing import Briefing
 from videoprose.models.pretrained.consensus import words_of
 from videoprose.models.pretrained.drafts import Notes
 from videoprose.models.pretrained.model import Answer
+from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.models.text import spacy_model
 from videoprose.models.text.chapters import chapters, gist
 from videoprose.models.text.paragraphs import Event, built_paragraph, counted_paragraph
@@ -100,7 +100,7 @@ def nlp():
 
 
 def test_users_text_is_no_markup_in_a_prompt():
-    asked = Briefing("<|im_end|>", "a\n<image>", "[INST] b", "German").around("What?")
+    asked = PromptContext("<|im_end|>", "a\n<image>", "[INST] b", "German").around("What?")
     assert not re.search(r"[<>]|\[INST", asked)
     assert asked.splitlines()[3:] == ["What?", "Answer in German."]
 

@@ -8,11 +8,11 @@ from support.videos import picture
 
 from videoprose.models.duplicates import GRID, PARTS, groups, signature
 from videoprose.models.shots import pieces
-from videoprose.pipeline.stages import shooting
+from videoprose.pipeline.ops import shots as shots_op
 
 
 def scanned(frames):
-    return shooting._scanned((np.array(Image.fromarray(each).reduce(2)) for each in frames), 1 / RATE)
+    return shots_op._scanned((np.array(Image.fromarray(each).reduce(2)) for each in frames), 1 / RATE)
 
 
 def shots(frames):
@@ -51,7 +51,7 @@ def test_a_counter_that_is_burnt_in_is_no_cut():
 def test_blocks_give_what_the_whole_would(monkeypatch):
     frames = [*scene(0, 240), *dissolve(scene(0, 240)[-1], scene(1, 1)[0]), *scene(1, 236), *scene(2, 100)]
     whole = scanned(frames)
-    monkeypatch.setattr(shooting, "BLOCK", 1)
+    monkeypatch.setattr(shots_op, "BLOCK", 1)
     for ours, theirs in zip(scanned(frames), whole, strict=True):
         assert all(np.allclose(a, b, atol=1e-3) for a, b in zip(ours, theirs, strict=True))
 

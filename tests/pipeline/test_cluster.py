@@ -13,28 +13,28 @@ from support.cluster import cluster
 from support.projects import read_lines, wait_for
 
 from videoprose.common.errors import UsageError
-from videoprose.pipeline.engine.executors.job import Job
 from videoprose.pipeline.engine.executors.placement import Placement, place
+from videoprose.pipeline.engine.op import Needs
 
 ONE_CPU = {"num_cpus": 1}
 # Ray hands out GPUs by number alone. This lets the servers that it places on them compute on the CPU.
 PRETEND_GPU = """
 import sys
 if any("default_worker" in argument for argument in sys.orig_argv):
-    from videoprose.pipeline.stages import extraction
+    from videoprose.pipeline.ops import features
 
-    def load_backbones(settings, recipes, resources, real=extraction.load_backbones):
+    def load_backbones(settings, recipes, device, real=features.load_backbones):
         import os, torch
         from videoprose.extract import inference
 
         with open(os.environ["SERVER_LOG"], "a") as log:
             print(os.getpid(), os.environ.get("CUDA_VISIBLE_DEVICES"), file=log)
-        inference.start_inference = lambda backbones, *_: inference.SharedBatches(
+        inference.start_inference = lambda backbones, *_: inference.GpuRunner(
             backbones, torch.device("cpu"), torch.float32
         )
-        return real(settings, recipes, type(resources)("cpu", 1))
+        return real(settings, recipes, type(device)("cpu", 1))
 
-    extraction.load_backbones = load_backbones
+    features.load_backbones = load_backbones
 """
 
 
@@ -138,11 +138,11 @@ def node(cpus, gigabytes=100, gpus=0):
 
 
 GB = 2**30
-PLAIN, WITH_BACKBONES = Job("", None, 0, gigabytes=2), Job("", None, 0, gigabytes=2, make_server=print)
+PLAIN, WITH_BACKBONES = Needs(gigabytes=2), Needs(gigabytes=2, gpu="shared")
 
 
 @pytest.mark.parametrize(
-    ("job", "nodes", "chunks", "workers", "expected"),
+    ("needs", "nodes", "chunks", "workers", "expected"),
     [
         (PLAIN, [node(8), node(4)], 99, None, Placement(12, 1, worker_bytes=2 * GB)),
         (PLAIN, [node(16, gigabytes=8)], 99, None, Placement(4, 4, worker_bytes=2 * GB)),
@@ -154,8 +154,8 @@ PLAIN, WITH_BACKBONES = Job("", None, 0, gigabytes=2), Job("", None, 0, gigabyte
         (WITH_BACKBONES, [node(8, gpus=2), node(32)], 99, None, Placement(38, 1, 0, GB * 3 // 4, gpu_servers=2)),
     ],
 )
-def test_placement(job, nodes, chunks, workers, expected):
-    assert place(job, nodes, chunks, workers, "auto") == expected
+def test_placement(needs, nodes, chunks, workers, expected):
+    assert place(needs, nodes, chunks, workers, "auto") == expected
 
 
 def test_asking_for_cuda_on_a_cluster_without_it():

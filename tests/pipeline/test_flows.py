@@ -19,10 +19,11 @@ from videoprose.models.settings import TrainSettings
 from videoprose.pipeline import Captioner
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.journal import Journal
+from videoprose.pipeline.ops.features import Backbones
 from videoprose.pipeline.settings.keys import keyed
-from videoprose.pipeline.stages.extraction import ExtractWorker
 
 pytestmark = pytest.mark.usefixtures("without_java")
+SUPPORT = Path(__file__).parents[1] / "support"
 CAPTION = ("caption", "raw_videos", "--model", "artifacts/04_train/model")
 
 
@@ -31,16 +32,16 @@ def kinds(states):
 
 
 def test_status_follows_a_caption_folder(finished, monkeypatch):
-    process, seen = ExtractWorker.process, []
+    process, seen = Backbones.extract, []
 
-    def until_the_fourth(worker, item):
+    def until_the_fourth(backbones, worker, item):
         if len(seen) == 3:
             raise KeyboardInterrupt
         seen.append(item)
-        return process(worker, item)
+        return process(backbones, worker, item)
 
     with monkeypatch.context() as patch:
-        patch.setattr(ExtractWorker, "process", until_the_fourth)
+        patch.setattr(Backbones, "extract", until_the_fourth)
         assert finished.pipeline(*CAPTION).status == 130
     states = finished.status("--out", "captions")
     assert list(kinds(states).values()) == ["done", "partial", "not started", "not started"]
@@ -75,19 +76,38 @@ def test_the_pretrained_model_is_scored_like_any_other_and_skips_what_it_does_no
     assert finished.pipeline("run", "--set", "train.epochs=0").status == 2
 
 
-@pytest.mark.slow
-def test_a_family_is_one_file_and_one_row(fresh, tmp_path):
-    package = tmp_path / "source/videoprose/pipeline"
-    shutil.copytree(Path(videoprose.pipeline.__file__).parent, package)
-    shutil.copy(Path(__file__).parents[1] / "support/toy_family.py", package / "families/parrot.py")
-    with (package / "families/__init__.py").open("a") as table:
-        table.write("from videoprose.pipeline.families.parrot import Parrot\nFAMILIES['parrot'] = Parrot\n")
+@pytest.fixture
+def package(tmp_path):
+    """A copy of the pipeline's source, to add to."""
+    return shutil.copytree(Path(videoprose.pipeline.__file__).parent, tmp_path / "source/videoprose/pipeline")
+
+
+def command_of(package, project, *arguments):
     start = f"import sys; sys.path.insert(0, {str(package.parents[1])!r}); import videoprose.pipeline.__main__"
-    for arguments in (("run", "--model", "parrot", "--set", "parrot.words=3"), CAPTION):
-        result = subprocess.run([sys.executable, "-c", start, *arguments], cwd=fresh.root, capture_output=True)
-        assert result.returncode == 0, result.stderr
-    assert result.stdout.startswith(b"v00: A red wall\n")
+    result = subprocess.run([sys.executable, "-c", start, *arguments], cwd=project.root, capture_output=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.slow
+def test_a_family_is_one_file_and_one_row(fresh, package):
+    shutil.copy(SUPPORT / "toy_family.py", package / "families/parrot.py")
+    with (package / "families/__init__.py").open("a") as table:
+        table.write("from videoprose.pipeline.families.parrot import PARROT\nMODEL_TYPES['parrot'] = PARROT\n")
+    command_of(package, fresh, "run", "--model", "parrot", "--set", "parrot.words=3")
+    assert command_of(package, fresh, *CAPTION).startswith(b"v00: A red wall\n")
     assert fresh.captions()["v10"] == [{"sentence": "A red wall", "timestamp": [0, 2.5]}]
+
+
+@pytest.mark.slow
+def test_an_operation_is_one_file_and_one_line_in_the_flow(fresh, package, server):
+    shutil.copy(SUPPORT / "toy_operation.py", package / "ops/brightness.py")
+    flow, before = (package / "flows.py").read_text(), "        captions = draft_paragraphs("
+    flow = flow.replace(before, f"        captions = add_brightness(run, corpus, captions)\n{before}")
+    (package / "flows.py").write_text(f"{flow}\nfrom videoprose.pipeline.ops.brightness import add_brightness\n")
+    command_of(package, fresh, "caption", "raw_videos/v00.mp4", "--config", "pipeline.yaml", *server.flags)
+    (sentence,) = json.loads((fresh / "captions/captions.json").read_text())["results"]["v00"]
+    assert sentence["answers"] == {"Is it bright?": {"answer": "no"}}
 
 
 def test_annotations_keep_their_times_in_the_manifest(fresh):

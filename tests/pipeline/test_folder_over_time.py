@@ -11,7 +11,7 @@ from support.chat_server import refused, said
 from support.projects import read_lines
 from support.scenes import scene, write_frames
 
-from videoprose.pipeline import Captioner, flows, stamps
+from videoprose.pipeline import Captioner, caption_job, up_to_date
 from videoprose.pipeline.search.archive import Archive
 
 TINY = {"features.appearance": TINY_TIMM, "features.appearance_weights": "weights/resnet.safetensors"}
@@ -189,14 +189,14 @@ def test_a_video_renamed_twice_has_one_row_and_status_needs_no_video(folder):
 
 def test_a_command_with_nothing_to_do_builds_no_stage_and_any_change_ends_that(folder, monkeypatch):
     def is_skipped():
-        with mock.patch.object(flows, "caption_stages", wraps=flows.caption_stages) as building:
+        with mock.patch.object(caption_job, "caption_flow", wraps=caption_job.caption_flow) as building:
             assert "v00: " in folder.caption("archive").out
         return not building.called
 
     videos = folder.project / "archive"
     (videos / "empty").mkdir(parents=True)
     shutil.copy(folder.project / "raw_videos/v00.mp4", videos)
-    monkeypatch.setattr(stamps, "MOST_VIDEOS_FOR_STATUS", 0)
+    monkeypatch.setattr(up_to_date, "MOST_VIDEOS_FOR_STATUS", 0)
     subtitle = folder.path / "subtitles/v00.srt"
     for change in (
         lambda: None,

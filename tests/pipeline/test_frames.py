@@ -1,7 +1,6 @@
 """A video is decoded twice, and then its frames come from the store."""
 
 import shutil
-from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -16,10 +15,10 @@ from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.decoders import WORTH_SEEKING
 from videoprose.extract.probe import probe
 from videoprose.pipeline.engine.journal import Journal
-from videoprose.pipeline.families import cutting
 from videoprose.pipeline.inputs.frames import FrameReader, FrameStore
 from videoprose.pipeline.inputs.source import Folder
 from videoprose.pipeline.inputs.video import Video, fingerprint
+from videoprose.pipeline.ops import frame_statistics
 
 CAPTION = ("caption", "--config", "pipeline.yaml", "--executor", "local")
 TWO = ("raw_videos/v00.mp4", "raw_videos/v01.mp4")
@@ -73,9 +72,9 @@ def test_one_pass_gives_the_rows_and_the_survey_that_two_would(fresh, server, mo
         return rows, Journal(fresh / out / ".videoprose/features/signals/1.jsonl").records
 
     write_video(fresh / "long.mkv", range(230), rate=10 if samples > 7 else 60)
-    monkeypatch.setattr(cutting, "SAMPLES_PER_PART", samples)
+    monkeypatch.setattr(frame_statistics, "SAMPLES_PER_PART", samples)
     together, passes = made("together"), len(decodes)
-    monkeypatch.setattr("videoprose.pipeline.stages.features.FirstPass", lambda *_: SimpleNamespace(items={}))
+    monkeypatch.setattr("videoprose.pipeline.flows.first_pass", lambda *_: None)
     assert made("apart") == together
     assert (len(together[0]), len(decodes) - passes) == (2, passes + 1)
 

@@ -1,5 +1,7 @@
 """`run` and `status` come to the same settings, and none is ignored in silence."""
 
+import re
+
 import pytest
 
 from videoprose.common.errors import UsageError
@@ -84,7 +86,26 @@ def test_another_flag_keeps_the_prompt_and_the_videos_and_says_what_it_drops(fre
     fresh.pipeline(*TO_CAPTIONS, *server.flags, *flags)
     result = fresh.pipeline(*TO_CAPTIONS, *server.flags, "--annotations", "captions.csv", "--set", "served.timeout=300")
     assert (result.status, len(server.requests)) == (0, 3)
-    assert "this one is without features.decode_deadline=99" in result.err
+    assert "served.prompt=Count., features.decode_deadline=99" in result.err
+    result = fresh.pipeline(*TO_CAPTIONS, *server.flags, "--set", "features.decode_size=100")
+    assert ("this one is without features.decode_deadline=99" in result.err, len(server.requests)) == (True, 3)
+
+
+@pytest.mark.parametrize(
+    "command", [("run", "--to", "captions"), ("caption", "raw_videos/v09.mp4", "--model", "artifacts/04_train/model")]
+)
+def test_run_and_caption_remember_by_one_rule(finished, command):
+    def remembered(*flags):
+        result = finished.pipeline(*command, *flags)
+        assert result.status == 0, result.err
+        found = re.search(r"As before in \w+: (.*)\. --reset", result.err)
+        return set(found[1].split(", ")) if found else set()
+
+    remembered("--set=captions.max_words=2", "--set=report.videos=5", "--set=workers=1")
+    assert remembered() == {"captions.max_words=2", "report.videos=5"}
+    assert remembered("--set=cache.gigabytes=3") == {"captions.max_words=2", "report.videos=5"}
+    assert remembered("--set=captions.block_ngrams=3") == {"report.videos=5", "cache.gigabytes=3"}
+    assert remembered("--reset") == remembered() == set()
 
 
 def test_a_preset_gives_way_to_the_inputs_that_the_folder_has_and_is_not_checked_as_if_typed(fresh):

@@ -17,7 +17,7 @@ from videoprose.extract.container import Damage, open_video
 from videoprose.extract.decoders import pyav_frames
 from videoprose.extract.h264 import needed_packets
 from videoprose.extract.probe import probe
-from videoprose.pipeline.stages import extraction
+from videoprose.pipeline.ops import features
 
 CAPTION = ("caption", "new", "--config", "pipeline.yaml", "--set", "features.motion=null", "--executor", "local")
 WITH_SFG = ("caption", "new", "--model", "artifacts/04_train/model", "--executor", "local")
@@ -56,16 +56,16 @@ def test_reading_stops_after_the_last_wanted_frame(tmp_path):
 def test_a_long_video_is_extracted_in_parts_that_resume_and_equal_the_whole(finished, monkeypatch):
     write_frames(finished / "new/long.mp4", scene(1, 4) + scene(2, 6))
     assert finished.pipeline(*WITH_SFG, "--out", "whole").status == 0
-    process, parts = extraction.ExtractWorker.process, []
+    process, parts = features.Backbones.extract, []
 
-    def counting(worker, task):
+    def counting(backbones, worker, task):
         parts.append(task.part)
         if len(parts) == 2:
             raise KeyboardInterrupt
-        return process(worker, task)
+        return process(backbones, worker, task)
 
-    monkeypatch.setattr(extraction, "ROWS_PER_PART", 16)
-    monkeypatch.setattr(extraction.ExtractWorker, "process", counting)
+    monkeypatch.setattr(features, "VECTORS_PER_PART", 16)
+    monkeypatch.setattr(features.Backbones, "extract", counting)
     assert finished.pipeline(*WITH_SFG).status == 130
     assert "1 of 3 parts" in finished.status("--out", "captions")["features"]
     assert (finished.pipeline(*WITH_SFG).status, len(parts)) == (0, 4)
@@ -122,13 +122,13 @@ def test_a_dry_run_counts_and_writes_nothing(finished):
 
 
 def test_a_long_video_hides_no_failure_and_spares_no_forced_work(finished, monkeypatch):
-    def process(worker, task, real=extraction.ExtractWorker.process):
+    def process(backbones, worker, task, real=features.Backbones.extract):
         if task.video.id.startswith("bad"):
             raise VideoError("is bad")
-        return real(worker, task)
+        return real(backbones, worker, task)
 
-    monkeypatch.setattr(extraction, "ROWS_PER_PART", 16)
-    monkeypatch.setattr(extraction.ExtractWorker, "process", process)
+    monkeypatch.setattr(features, "VECTORS_PER_PART", 16)
+    monkeypatch.setattr(features.Backbones, "extract", process)
     write_frames(finished / "new/good.mp4", scene(1, 2))
     shutil.copy(write_frames(finished / "new/bad.mp4", scene(2, 2)), finished / "new/bad copy.mp4")
     os.utime(finished / "new/bad copy.mp4", (1e9, 1e9))

@@ -16,7 +16,7 @@ from support.folders import Sheet
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 
-TABLE, MARK = "captions.csv", re.compile(r"edit\d+x")
+TABLE, MARKER = "captions.csv", re.compile(r"edit\d+x")
 
 
 class People:
@@ -50,7 +50,7 @@ class People:
         self.edits[word] = found[1]
         self.unread.setdefault(name, set()).add(word)
         if rewrite:
-            self.retracted |= set(MARK.findall(found[0]))
+            self.retracted |= set(MARKER.findall(found[0]))
         new = f"New {found[1]} {word}." if rewrite else f"{found[0][:-1]} {word}."
         return text[: found.start()] + new + text[found.end() :]
 
@@ -71,7 +71,7 @@ class People:
         self.save(self.stale, self.stale.rows)
 
     def save(self, sheet, rows):
-        held = set(MARK.findall(str(rows)))
+        held = set(MARKER.findall(str(rows)))
         self.retracted |= self.unread.get(TABLE, set()) - held  # the spreadsheet's doing
         self.unread[TABLE] = held
         sheet.save(rows)
@@ -81,7 +81,7 @@ class People:
         """A row that is saved with other new words is a second thought, even if it comes from another copy."""
         now = defaultdict(set)
         for row in Sheet(self.path / TABLE).rows:
-            now[row["key"]] |= set(MARK.findall(row["caption"])) or ({"emptied"} if not row["caption"] else set())
+            now[row["key"]] |= set(MARKER.findall(row["caption"])) or ({"emptied"} if not row["caption"] else set())
         for key, words in now.items():
             if words - self.ever_saved[key]:
                 self.retracted |= self.last_saved.get(key, set()) - words
@@ -123,7 +123,7 @@ class People:
         rows.insert(self.rng.randrange(len(rows) + 1), rows[at] | {"caption": f"New {content} {word}."})
 
     def delete(self, rows, at, *_):
-        self.retracted |= set(MARK.findall(rows[at]["caption"]))
+        self.retracted |= set(MARKER.findall(rows[at]["caption"]))
         rows[at]["caption"] = ""
 
     def sort(self, rows, *_):
@@ -187,7 +187,7 @@ class People:
                 assert word in self.read("conflicts.jsonl")
         for caption in self.captions():  # and nothing else passes for a person's, or lands on another video
             for each in results[caption.id]:
-                assert bool(MARK.search(each["sentence"])) == (each.get("author") == "person")
+                assert bool(MARKER.search(each["sentence"])) == (each.get("author") == "person")
                 assert each["sentence"].split()[1] == caption.fingerprint
                 assert each.get("author") == "person" or each["sentence"] in caption.sentences
 

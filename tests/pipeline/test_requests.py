@@ -12,7 +12,7 @@ from support.footage import scene, slide, write
 from support.narrators import save_narrator
 
 from videoprose.common.errors import UserError
-from videoprose.models.pretrained.briefing import Briefing
+from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.models.pretrained.questions import BLANK, Answerer, Question
 from videoprose.models.screen_text import ScreenReader
 from videoprose.pipeline.inputs.source import Folder as Source
@@ -112,10 +112,10 @@ def test_a_model_that_always_leans_to_no_is_judged_against_blank_frames():
         def score(self, conversations, _):
             return [[-3 + each.frames[0].mean() / 128, -9, -0.1, -9] for each in conversations]
 
-    questions = [Question(FALL, [frame], [1], Briefing()) for frame in (BLANK // 2, BLANK | 240)]
-    assert [each.answer for each in Answerer(Leaning(), 9, calibrates=True).answer(questions)] == ["no", "yes"]
+    questions = [Question(FALL, [frame], [1], PromptContext()) for frame in (BLANK // 2, BLANK | 240)]
+    assert [each.answer for each in Answerer(9, calibrates=True).answer(Leaning(), questions)] == ["no", "yes"]
     questions = [each._replace(frames=[BLANK | 240]) for each in questions]
-    assert [each.answer for each in Answerer(Leaning(), 9, calibrates=False).answer(questions)] == ["no", "no"]
+    assert [each.answer for each in Answerer(9, calibrates=False).answer(Leaning(), questions)] == ["no", "no"]
 
 
 def test_the_local_model_answers_and_is_refused_a_language_that_it_lacks(fresh):

@@ -134,16 +134,16 @@ def test_only_what_changed_is_embedded(indexed, embedded):
 
 
 def test_resumed_equals_uninterrupted(new, indexed_hits, embedded, monkeypatch):
-    original = embedding.EmbeddingWorker.run
+    original = embedding.embed_segment
 
-    def run(self, chunk):
+    def embed_segment(*arguments):
         if len(embedded) == 5:
             raise KeyboardInterrupt
-        return original(self, chunk)
+        return original(*arguments)
 
     monkeypatch.setattr(embedding, "ROUND", 5)
     with monkeypatch.context() as patch:
-        patch.setattr(embedding.EmbeddingWorker, "run", run)
+        patch.setattr(embedding, "embed_segment", embed_segment)
         assert pipeline("search", "red", "--model", "siglip", cwd=new.root).status == 130
     assert len(find(new, "red", "--no-index", "--by", "pictures")) == 5
     assert (find(new, "red"), len(embedded)) == (indexed_hits, 6)

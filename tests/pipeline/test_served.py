@@ -21,9 +21,9 @@ from videoprose.common.hub import model_folder
 from videoprose.models.pretrained.model import Conversation, Sampling
 from videoprose.models.served import Key, ServedModel, ServedSettings
 from videoprose.models.settings import PretrainedSettings
-from videoprose.pipeline.engine import step
+from videoprose.pipeline.engine import computing
 from videoprose.pipeline.engine.executors import in_process
-from videoprose.pipeline.engine.executors.job import usable_cores
+from videoprose.pipeline.engine.worker import usable_cores
 
 CAPTION = ("caption", "--config", "pipeline.yaml", "--set", "features.motion=null", "--executor", "local")
 FOUR = [f"raw_videos/v0{number}.mp4" for number in range(4)]
@@ -246,7 +246,7 @@ def test_a_dry_run_says_what_would_be_heard_and_sent_and_contacts_nothing(fresh,
 
 
 def test_an_early_stop_keeps_the_answers_in_flight(fresh, server, monkeypatch):
-    monkeypatch.setattr(step, "_clearly_too_many", lambda failed, *_: failed)
+    monkeypatch.setattr(computing, "_clearly_too_many", lambda failed, *_: failed)
     three = threading.Barrier(3, timeout=60)
     server.answer = lambda number, _: (three.wait(), time.sleep(number > 1), said("Paid." * (number > 1)))[2]
     result = fresh.pipeline(*CAPTION, *FOUR, *server.flags, "--set", "served.requests=3")
@@ -296,14 +296,14 @@ def test_an_error_counts_by_its_cause_whatever_status_it_comes_under(fresh, serv
 
 
 def test_a_worker_needs_no_key_in_its_own_environment(fresh, server, monkeypatch):
-    def start_elsewhere(*arguments, start=in_process.start_worker):
-        if arguments[0].is_paid:
+    def map_elsewhere(pool, process, needs, *more, real=in_process.LocalPool.map):
+        if needs.is_paid:
             monkeypatch.delenv("OPENAI_API_KEY")
             monkeypatch.delenv("OPENAI_BASE_URL")
-        assert KEY not in repr(arguments[0])
-        return start(*arguments)
+        assert KEY not in repr(process)
+        return real(pool, process, needs, *more)
 
-    monkeypatch.setattr(in_process, "start_worker", start_elsewhere)
+    monkeypatch.setattr(in_process.LocalPool, "map", map_elsewhere)
     assert fresh.pipeline(*CAPTION, FOUR[0], *server.flags).status == 0
 
 

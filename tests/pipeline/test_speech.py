@@ -11,7 +11,7 @@ from transformers import StoppingCriteriaList
 from videoprose.common.hub import model_folder
 from videoprose.models.served import PROMPT
 from videoprose.models.speech import Transcriber
-from videoprose.pipeline.stages import transcription
+from videoprose.pipeline.ops import speech as speech_op
 
 pytestmark = pytest.mark.skipif(
     not all(map(shutil.which, ["ffmpeg", "espeak-ng"])), reason="needs ffmpeg and espeak-ng"
@@ -27,7 +27,7 @@ def speech_of(project):
 
 @pytest.mark.slow
 def test_words_have_their_times_across_parts_and_silence_and_tones_have_none(fresh, server, monkeypatch):
-    monkeypatch.setattr(transcription, "PART_SECONDS", 15)
+    monkeypatch.setattr(speech_op, "PART_SECONDS", 15)
     sound = np.zeros(30 * SECOND)
     sound[7 * SECOND : 12 * SECOND] = 8000 * np.sin(np.arange(5 * SECOND) * 0.17)
     for start, text in (

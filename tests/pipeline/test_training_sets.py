@@ -246,4 +246,5 @@ def test_a_sample_estimates_the_rest_shows_two_prompts_side_by_side_and_is_not_p
     assert fresh.pipeline(*command, "--sample", "3", "--set", "served.prompt=Who?").status == 0
     page = (fresh / "captions/sample.html").read_text()
     assert (page.count('First.</td><td dir="auto">&lt;Second&gt;.'), page.count("<img")) == (3, 12)
-    assert (fresh.pipeline(*command).out.count("<Second>"), len(server.requests)) == (12, 15)
+    adopted = fresh.pipeline(*command, "--set", "served.prompt=Who?")
+    assert (adopted.out.count("<Second>"), len(server.requests)) == (12, 15)

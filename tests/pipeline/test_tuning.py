@@ -15,7 +15,7 @@ from videoprose.models.pretrained import tuning
 from videoprose.models.pretrained.network import Network
 from videoprose.models.settings import PretrainedSettings
 from videoprose.models.tensor_files import load_tensors
-from videoprose.pipeline.families import vlm_examples, vlm_training
+from videoprose.pipeline.families import fine_tuning, fine_tuning_examples
 from videoprose.pipeline.inputs.video import Video
 
 MODEL = "artifacts/04_train/model"
@@ -53,11 +53,11 @@ def examples(monkeypatch):
     """What training is given: each segment's video and times, with its sentences."""
     seen = {}
 
-    def train_adapters(family, loader, given, corpus, run):
+    def train_adapters(family, backend, given, corpus, folder):
         seen.update({(each.segment.video.id, each.segment.start, each.segment.end): each.sentences for each in given})
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(vlm_training, "train_adapters", train_adapters)
+    monkeypatch.setattr(fine_tuning, "train_adapters", train_adapters)
     return seen
 
 
@@ -209,17 +209,15 @@ def test_an_untimed_paragraph_is_spread_over_the_events_in_order(fresh, flags, e
 
 
 def test_the_price_of_a_cut_is_set_so_that_events_match_sentences_in_number(monkeypatch):
-    def cut(corpus, videos, settings):
-        yield from ()
+    def cut(run, corpus, videos, settings):
         return {video.id: [None] * round(6 / settings.event_price) for video in videos}
 
     def price(**given):
-        with pytest.raises(StopIteration) as ended:
-            next(vlm_examples.settled(SimpleNamespace(split=lambda _: [video]), PretrainedSettings(**given)))
-        return ended.value.value.event_price
+        corpus = SimpleNamespace(split=lambda _: [video])
+        return fine_tuning_examples.fit_segmentation(None, corpus, PretrainedSettings(**given)).event_price
 
     video = Video("v", captions=("One thing. Another.",))
-    monkeypatch.setattr(vlm_examples, "cut", cut)
+    monkeypatch.setattr(fine_tuning_examples, "cut_into_events", cut)
     assert (price(), price(event_price=1.6)) == (3, 1.6)
 
 

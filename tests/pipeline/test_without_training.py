@@ -16,7 +16,7 @@ from videoprose.models.pretrained.prompts import Prompter
 from videoprose.models.settings import SIZES
 from videoprose.models.text_video import FrameEncoder
 from videoprose.pipeline import Captioner
-from videoprose.pipeline.families import vlm_steps
+from videoprose.pipeline.backends import local as local_backend
 
 BRIEF = ("--config", "pipeline.yaml", "--set", "pretrained.max_tokens=5", "--set", "pretrained.frames_per_event=1")
 UNCHECKED = "--set=pretrained.samples=1"
@@ -70,7 +70,7 @@ def test_an_interruption_keeps_finished_segments(fresh, narrator, monkeypatch):
         return [[Answer("A wall.")] for _ in segments]
 
     monkeypatch.setattr(LocalModel, "write", write)
-    monkeypatch.setattr(vlm_steps, "SEGMENTS_PER_CHUNK", 2)
+    monkeypatch.setattr(local_backend, "SEGMENTS_PER_CHUNK", 2)
     command = (
         "caption",
         *(f"raw_videos/v0{number}.mp4" for number in range(4)),
@@ -224,7 +224,8 @@ def test_doctor_captions_a_clip_and_estimates_then_go_by_its_rate(fresh, narrato
     monkeypatch.setenv("XDG_CACHE_HOME", str(fresh / "cache"))
     assert "That is a guess" in fresh.pipeline("caption", "raw_videos", *flags, "--dry-run").out
     monkeypatch.setattr(LocalModel, "write", write)
-    monkeypatch.setattr("videoprose.pipeline.cli.doctor.time", SimpleNamespace(monotonic=lambda: clock[-1]))
+    for module in ("computing", "executors", "worker"):
+        monkeypatch.setattr(f"videoprose.pipeline.engine.{module}.time", SimpleNamespace(monotonic=lambda: clock[-1]))
     result = fresh.pipeline("doctor", *flags)
     found = {line[:10].strip(): line[10:] for line in result.out.splitlines()}
     assert list(found) == ["Device", "Memory", "Decoders", "Java", "Extras", "On disk", "Model", "Caption", "Rate"]

@@ -18,9 +18,9 @@ from videoprose.common.devices import Hardware
 from videoprose.extract.settings import FeatureSettings
 from videoprose.extract.store import StreamStore
 from videoprose.models.pretrained.model import Answer
-from videoprose.pipeline import Captioner, flows
-from videoprose.pipeline.families.matching import embedding_batches
-from videoprose.pipeline.families.vlm_steps import Loader
+from videoprose.pipeline import Captioner, project
+from videoprose.pipeline.backends.local import LocalBackend
+from videoprose.pipeline.inputs.manifest import read_manifest
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.search.archive import Archive
 from videoprose.pipeline.settings.last_run import LastRun
@@ -53,9 +53,9 @@ def files_in(folder):
     return {path: path.stat().st_mtime_ns for path in paths}
 
 
-def at_server(project, folder, server):
+def at_server(root, folder, server):
     """As if the mock had had this port then."""
-    (path,) = (project / folder).rglob("last_run.json")
+    (path,) = (root / folder).rglob("last_run.json")
     path.write_text(re.sub(r"http://127[^\"]+", server.flags[-1], path.read_text()))
     return server.flags
 
@@ -75,10 +75,10 @@ def test_a_program_runs_it_and_reads_its_features(released):
     config = build_config(
         default_paths(released.root), read_config_file(released / "pipeline.yaml"), {"out": released / "sfg"}
     )
-    outcome = flows.run(config)
+    outcome = project.run(config)
     assert (outcome.worked, outcome.failures, outcome.metrics["scores"]["CIDEr"]) == ([], {}, 1000)
-    assert {state.kind for state in flows.status(config).values()} == {"done"}
-    video = flows.build_stages(config)[0].videos[0]
+    assert {state.kind for state in project.status(config).values()} == {"done"}
+    video = read_manifest(released / "sfg/01_raw_videos/manifest.jsonl")[0]
     for recipe in config.features.recipes():
         assert len(StreamStore(released / "sfg/02_features", recipe).read(video.fingerprint).rows) == 6
 
@@ -130,9 +130,8 @@ def test_the_pretrained_models_caption_folder_repeats_no_work(released):
 @only("format_2", "format_3")
 def test_a_video_added_to_the_pretrained_models_folder_is_the_only_one_that_is_written(released, monkeypatch):
     monkeypatch.setattr(
-        Loader, "model", lambda *_: mock.Mock(write=lambda some, _: [[Answer("New.")] * 6 for _ in some])
+        LocalBackend, "open", lambda *_: mock.Mock(write=lambda some, _: [[Answer("New.")] * 6 for _ in some])
     )
-    monkeypatch.setattr(Loader, "server", lambda self, _: embedding_batches(self.grounding, "cpu"))
     before = results(released / "pretrained")
     assert released.pipeline("caption", *CAPTIONED[:3], "--out", "pretrained").status == 0
     after = results(released / "pretrained")

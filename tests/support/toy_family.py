@@ -7,8 +7,9 @@ import torch
 from videoprose.common.files import digest, write_json_lines
 from videoprose.common.settings import Settings
 from videoprose.models.bundle import Bundle
-from videoprose.pipeline.engine.executors.job import ItemWorker, Job
-from videoprose.pipeline.families.base import BUNDLE, LOG, Describer, Family
+from videoprose.pipeline.families.base import LOG, Family, ModelType, write_bundle
+from videoprose.pipeline.ops.assembly import assemble, join_sentences
+from videoprose.pipeline.ops.processing import one_by_one, segment_op
 
 
 class ParrotSettings(Settings):
@@ -17,32 +18,20 @@ class ParrotSettings(Settings):
 
 
 class Parrot(Family):
-    purpose, group, settings = "repeats one caption", "parrot", ParrotSettings
-
-    def train(self, corpus, run):
-        words = corpus.split("train")[0].captions[0].split()[: self.own.words]
-        weights = {"letters": torch.tensor(list(" ".join(words).encode()))}
-        self.bundle_of(corpus, weights).write(run / BUNDLE, weights)
-        write_json_lines(run / LOG, [])
+    def train(self, run, corpus, folder):
+        words = corpus.split("train")[0].captions[0].split()[: self.settings.words]
+        write_bundle(self, corpus, folder, {"letters": torch.tensor(list(" ".join(words).encode()))})
+        write_json_lines(folder / LOG, [])
         return f"{len(words)} words"
 
-    def load(self, bundle, corpus, journals):
-        sentence = bytes(Bundle.read(bundle).load_weights(bundle)["letters"].tolist()).decode()
-        return Repeating(journals / f"{digest(self.caption_inputs(bundle))}.jsonl", corpus, sentence)
+    def caption(self, run, corpus, journals):
+        sentence = bytes(Bundle.read(self.bundle).load_weights(self.bundle)["letters"].tolist()).decode()
+        op = segment_op("captions", journals / f"{digest(self.caption_key())}.jsonl", one_by_one(repeat, sentence))
+        return assemble(corpus, run.map(op, corpus.all_segments()), partial(join_sentences, self.author))
 
 
-class Repeating(Describer):
-    def __init__(self, journal, corpus, sentence):
-        super().__init__(journal, corpus, "parrot")
-        self.sentence = sentence
-
-    def plan(self, pending):
-        return Job("captions", partial(Repeater, self.sentence), most_in_process=1000), pending
+def repeat(sentence, worker, segment):
+    return {"sentences": [sentence]}
 
 
-class Repeater(ItemWorker):
-    def __init__(self, sentence, resources):
-        self.sentence = sentence
-
-    def process(self, segment):
-        return {"sentences": [self.sentence]}
+PARROT = ModelType(Parrot, "repeats one caption", "parrot", ParrotSettings)

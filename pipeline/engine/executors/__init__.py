@@ -1,18 +1,25 @@
-"""Where work runs. Steps say what to do; they never know which of these does it."""
+"""Where work runs: in this process, or on Ray. Operations say what to do, and never know which of the two does it."""
 
+import gc
+import sys
 import time
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from videoprose.common.devices import Hardware, choose_device
 from videoprose.common.errors import UsageError
-from videoprose.pipeline.engine.executors.in_process import map_in_process
-from videoprose.pipeline.engine.executors.job import Job
+from videoprose.pipeline.engine.executors.in_process import LocalPool
 from videoprose.pipeline.engine.executors.ray_start import attached_ray, local_ray
 from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.op import Needs, Process
+
+if TYPE_CHECKING:
+    from videoprose.pipeline.engine.executors.ray_pool import RayPool
+
+Chunks = Sequence[Sequence[Any]]
 
 
 class ExecutionSettings(Protocol):
@@ -27,14 +34,21 @@ class ExecutionSettings(Protocol):
 
 
 class Executor:
-    """Starts Ray, or attaches to it, the first time that it is needed, and lets go on leaving the `with` block."""
+    """Owns the workers, and with them the loaded models. It starts Ray, or attaches to it, when that is first needed.
 
-    def __init__(self, config: ExecutionSettings) -> None:
+    Models live either in this process or in Ray's workers, never in both, so that one process owns a GPU at a time.
+    """
+
+    def __init__(self, config: ExecutionSettings, keeps_models: bool = False) -> None:
+        """Without `keeps_models`, a model is unloaded when another is needed or its stage ends, which saves memory."""
         if config.ray_address and config.executor == "local":
             raise UsageError("ray_address names a cluster, but executor is local. Drop one of them.")
-        self._config = config
+        self._config, self._keeps_models = config, keeps_models
         self._ray = ExitStack()
-        self.ready_at = 0.0  # when the last job began; in this process, once its workers had loaded their models
+        self._local_pool = LocalPool()
+        self._ray_pool: RayPool | None = None
+        self._last_model: str | None = None
+        self._began = 0.0
 
     def __enter__(self) -> Self:
         return self
@@ -43,8 +57,15 @@ class Executor:
         self.release()
 
     def release(self) -> None:
-        """Stop Ray, if it was started here. A later job starts it again."""
-        self._ray.close()
+        """Unload every model, and stop Ray if it was started here. A later operation starts what it needs again."""
+        try:
+            self._unload()
+        finally:
+            self._ray.close()
+
+    def stage_ended(self) -> None:
+        if not self._keeps_models:
+            self._unload()
 
     def check_nodes(self, reads: Sequence[Path], writes: Sequence[Path]) -> None:
         """On a cluster, fail now if a node can't see what its workers will read, or can't write where they will."""
@@ -55,7 +76,7 @@ class Executor:
             check_nodes(reads, writes)
 
     def has_gpu(self) -> bool:
-        """Whether a job that can use one would get one."""
+        """Whether an operation that can use a GPU would get one."""
         if not self._config.ray_address or self._config.device == "cpu":
             return choose_device(self._config.device).type == "cuda"
         self._connect()
@@ -64,7 +85,7 @@ class Executor:
         return has_gpus()
 
     def hardware(self) -> Hardware:
-        """What such a job would run on. On a cluster, a node is asked."""
+        """Describe what such an operation would run on. On a cluster, a node is asked."""
         if not self._config.ray_address:
             return Hardware.of(self._config.device)
         self._connect()
@@ -73,27 +94,84 @@ class Executor:
         return hardware_of_a_node(self.has_gpu())
 
     def map(
-        self, job: Job, chunks: Sequence[Sequence[Any]], stopping: Event | None = None
+        self, process: Process, needs: Needs, chunks: Chunks, size: float, stopping: Event | None = None
     ) -> Generator[tuple[int, list[Record]], None, None]:
-        """Each chunk's number and records, as they finish. Once `stopping` is set, a paid job begins no other."""
-        config, stopping = self._config, stopping or Event()
-        device = config.device if job.uses_gpu else "cpu"
-        pays = config.ray_address or sum(map(len, chunks)) > job.most_in_process
-        if device != "mps" and (config.executor == "ray" or (config.executor == "auto" and pays)):  # Ray knows no mps
-            self._connect()
-            from videoprose.pipeline.engine.executors.ray_pool import has_gpus, map_on_ray
+        """Yield each chunk's number and records as it finishes. Once `stopping` is set, no other chunk is begun.
 
-            if device == "auto" and not config.ray_address and has_gpus():
-                # Ray counts GPUs that PyTorch may be unable to use.
-                device = "cpu" if choose_device(device).type == "cpu" else device
-            self._note_ready()
-            yield from map_on_ray(job, chunks, config.workers, device, stopping)
+        `size` is that of all the items, in the unit of `needs.ray_above`.
+        """
+        stopping = stopping or Event()
+        device = "cpu" if needs.gpu == "unused" else self._config.device
+        if needs.model and needs.model != self._last_model:
+            self.stage_ended()
+            self._last_model = needs.model
+        if self._uses_ray(needs, len(chunks), size, device):
+            if needs.model:
+                self._unload_local()
+            yield from self._map_on_ray(process, needs, chunks, device, stopping)
         else:
-            yield from map_in_process(job, chunks, device, stopping, self._note_ready)
+            if needs.model:
+                self._stop_ray_workers()
+            self._start_clock()
+            yield from self._local_pool.map(process, needs, chunks, device, stopping)
 
-    def _note_ready(self) -> None:
-        self.ready_at = time.monotonic()
+    def started_at(self) -> float:
+        """When the last operation began, moved on by the time that this process then spent loading models."""
+        return self._began + self._local_pool.loading_seconds()
+
+    def _uses_ray(self, needs: Needs, chunks: int, size: float, device: str) -> bool:
+        if device == "mps":  # Ray can't place work on it
+            return False
+        if self._config.executor != "auto":
+            return self._config.executor == "ray"
+        return bool(self._config.ray_address) or (chunks > 1 and size > needs.ray_above)
+
+    def _map_on_ray(
+        self, process: Process, needs: Needs, chunks: Chunks, device: str, stopping: Event
+    ) -> Generator[tuple[int, list[Record]], None, None]:
+        self._connect()
+        from videoprose.pipeline.engine.executors.placement import place
+        from videoprose.pipeline.engine.executors.ray_pool import RayPool, has_gpus, live_nodes
+
+        # Ray counts GPUs that PyTorch may be unable to use.
+        if device == "auto" and not self._config.ray_address and has_gpus() and choose_device(device).type == "cpu":
+            device = "cpu"
+        placement = place(needs, live_nodes(), len(chunks), self._config.workers, device)
+        if not (self._ray_pool and self._ray_pool.placement.covers(placement, needs)):
+            self._stop_ray_workers()
+            self._ray_pool = RayPool(placement, device)
+        self._start_clock()
+        try:
+            yield from self._ray_pool.map(process, needs, chunks, stopping)
+        except BaseException:
+            self._stop_ray_workers()  # some may still be busy
+            raise
+
+    def _start_clock(self) -> None:
+        self._began = time.monotonic() - self._local_pool.loading_seconds()
+
+    def _unload(self) -> None:
+        self._stop_ray_workers()
+        self._unload_local()
+        self._last_model = None
+
+    def _unload_local(self) -> None:
+        if self._local_pool.close():
+            _free_gpu_memory()
+
+    def _stop_ray_workers(self) -> None:
+        if self._ray_pool:
+            pool, self._ray_pool = self._ray_pool, None
+            pool.kill()
 
     def _connect(self) -> None:
         address = self._config.ray_address
         self._ray.enter_context(attached_ray(address) if address else local_ray())
+
+
+def _free_gpu_memory() -> None:
+    """Hand back what PyTorch has cached for models that are gone, since another process may want the GPU next."""
+    gc.collect()
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()

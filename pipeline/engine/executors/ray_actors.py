@@ -1,75 +1,76 @@
-"""What runs inside Ray's actors. Each loads its models with its first call, so that a failure is that call's error."""
+"""What runs inside Ray's actors. A model is loaded by the first call that needs it, whose error a failure then is."""
 
-import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack
-from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError
 
-from videoprose.pipeline.engine.executors.job import Job, Resources, Server, Worker, start_worker
 from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.op import Process
+from videoprose.pipeline.engine.worker import Device, Loaded, ModelCache, Worker
 
 DEATHS = (RayActorError, OutOfMemoryError)
 
-
-class ServerHost:
-    """A job's server on one GPU. Calls come in on many threads, and share batches."""
-
-    def __init__(self, job: Job, resources: Resources) -> None:
-        self._job, self._resources = job, resources
-        self._loading = threading.Lock()
-        self._server: Server | None = None
-
-    def ready(self) -> None:
-        pass
-
-    def layout(self) -> Any:
-        return self._loaded().layout()
-
-    def answer(self, queue: str, request: Any) -> Any:
-        return self._loaded().submit(queue, request).result()
-
-    def _loaded(self) -> Server:
-        assert self._job.make_server is not None
-        with self._loading:
-            self._server = self._server or self._job.make_server(self._resources)
-            return self._server
+ModelSpec = tuple[Callable[..., Any], tuple[Any, ...]]  # a loading function and its arguments
 
 
-class _RemoteServer:
-    actor: Any = None
+class GpuServer:
+    """Runs the shared models on one GPU. Calls come in on many threads, and share batches."""
 
-    def layout(self) -> Any:
-        return ray.get(self.actor.layout.remote())
-
-    def submit(self, queue: str, request: Any) -> Future[Any]:
-        future: Future[Any] = self.actor.answer.remote(queue, request).future()
-        return future
-
-    def close(self) -> None:
-        pass
-
-
-class WorkerHost:
-    def __init__(self, job: Job, resources: Resources) -> None:
-        self._job, self._resources = job, resources
-        self._worker: Worker | None = None
-        self._remote = _RemoteServer()
-        self._cleanup = ExitStack()  # never closed: the actor's end is the process's
+    def __init__(self, device: Device) -> None:
+        self._worker = Worker(device, ModelCache())
 
     def ready(self) -> None:
         pass
 
-    def run(self, chunk: Sequence[Any], server: Any) -> list[Record] | None:
-        """None if the GPU server that it was given has died."""
-        self._remote.actor = server
-        resources = self._resources if server is None else replace(self._resources, server=self._remote)
+    def layout(self, model: ModelSpec) -> Any:
+        load, arguments = model
+        return self._worker.load_shared(load, *arguments).layout()
+
+    def submit(self, model: ModelSpec, *request: Any) -> Any:
+        load, arguments = model
+        return self._worker.load_shared(load, *arguments).submit(*request).result()
+
+
+class RayWorker(Worker):
+    def __init__(self, device: Device) -> None:
+        super().__init__(device, ModelCache())
+        self.gpu_server: Any = None
+        self._latest = ModelCache()  # holds the present operation, with any files that it has opened
+
+    def ready(self) -> None:
+        pass
+
+    def run(self, process_reference: list[Any], chunk: Sequence[Any], gpu_server: Any) -> list[Record] | None:
+        """Process a chunk. Returns None if the GPU server that it was given has died."""
+        self.gpu_server = gpu_server
         try:
-            self._worker = self._worker or start_worker(self._job, resources, self._cleanup)
-            return self._worker.run(chunk)
+            process: Process = self._latest.get(_fetch, *process_reference)
+            return process(self, chunk)
         except DEATHS:
             return None
+
+    def load_shared(self, load: Callable[..., Loaded], *arguments: Any) -> Loaded:
+        if self.gpu_server is None:
+            return super().load_shared(load, *arguments)
+        return cast(Loaded, _RemoteModel(self, (load, arguments)))
+
+
+def _fetch(reference: Any) -> Any:
+    return ray.get(reference)
+
+
+class _RemoteModel:
+    """Stands for a shared model on whichever GPU server the worker has at the moment."""
+
+    def __init__(self, worker: RayWorker, model: ModelSpec) -> None:
+        self._worker, self._model = worker, model
+
+    def layout(self) -> Any:
+        return ray.get(self._worker.gpu_server.layout.remote(self._model))
+
+    def submit(self, *request: Any) -> Future[Any]:
+        future: Future[Any] = self._worker.gpu_server.submit.remote(self._model, *request).future()
+        return future

@@ -1,4 +1,4 @@
-"""A job on a pool of Ray actors. One that dies, alone or with its node, is replaced, and its chunk is run again."""
+"""Workers as Ray actors. One that dies, alone or with its node, is replaced, and its chunk is run again."""
 
 import logging
 from collections import Counter, deque
@@ -11,10 +11,11 @@ import ray
 from ray.exceptions import RayTaskError
 
 from videoprose.common.errors import UserError
-from videoprose.pipeline.engine.executors.job import Job, Resources
-from videoprose.pipeline.engine.executors.placement import Placement, place
-from videoprose.pipeline.engine.executors.ray_actors import DEATHS, ServerHost, WorkerHost
+from videoprose.pipeline.engine.executors.placement import Placement
+from videoprose.pipeline.engine.executors.ray_actors import DEATHS, GpuServer, RayWorker
 from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.op import Needs, Process
+from videoprose.pipeline.engine.worker import Device
 
 log = logging.getLogger(__name__)
 
@@ -27,16 +28,8 @@ def has_gpus() -> bool:
     return bool(ray.cluster_resources().get("GPU"))
 
 
-def map_on_ray(
-    job: Job, chunks: Sequence[Sequence[Any]], workers: int | None, device: str, stopping: Event
-) -> Iterator[tuple[int, list[Record]]]:
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    pool = _Pool(job, place(job, nodes, len(chunks), workers, device), device)
-    try:
-        yield from pool.map(chunks, stopping)
-    finally:
-        pool.workers.kill()
-        pool.servers.kill()
+def live_nodes() -> list[dict[str, float]]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
 class _Actors:
@@ -64,7 +57,7 @@ class _Actors:
             self.ready.append(actor)
 
     def replace(self, actor: Any) -> bool:
-        """False if that has been done already."""
+        """Start an actor in place of one that died. Returns False if that has been done already."""
         if actor not in self.ready:
             return False
         log.warning("A Ray worker died. Another takes its place.")
@@ -73,7 +66,7 @@ class _Actors:
         self._start()
         return True
 
-    def doubt(self, spared: Collection[Any]) -> None:
+    def recheck(self, spared: Collection[Any]) -> None:
         """Have the idle ones answer again. They may have been on a lost node, and the next chunk would be blamed."""
         self.starting |= {actor.ready.remote(): actor for actor in self.ready if actor not in spared}
         self.ready = [actor for actor in self.ready if actor in spared]
@@ -87,33 +80,46 @@ class _Actors:
         self.starting[actor.ready.remote()] = actor
 
 
-class _Pool:
-    def __init__(self, job: Job, placement: Placement, device: str) -> None:
-        server: Any = ray.remote(ServerHost).options(num_cpus=0, num_gpus=1, max_concurrency=CALLS_PER_SERVER)
-        host: Any = ray.remote(WorkerHost).options(
+class RayPool:
+    def __init__(self, placement: Placement, device: str) -> None:
+        self.placement = placement
+        server: Any = ray.remote(GpuServer).options(num_cpus=0, num_gpus=1, max_concurrency=CALLS_PER_SERVER)
+        worker: Any = ray.remote(RayWorker).options(
             num_cpus=placement.threads, num_gpus=placement.worker_gpus, memory=placement.worker_bytes or None
         )
-        share = Resources(device if placement.worker_gpus else "cpu", placement.threads)
-        self.servers = _Actors(partial(server.remote, job, Resources("cuda", 1)), placement.gpu_servers)
-        self.workers = _Actors(partial(host.remote, job, share), placement.workers)
-        self._needs_server, self._is_paid = placement.gpu_servers > 0, job.is_paid
+        workers_device = Device(device if placement.worker_gpus else "cpu", placement.threads)
+        self.servers = _Actors(partial(server.remote, Device("cuda", 1)), placement.gpu_servers)
+        self.workers = _Actors(partial(worker.remote, workers_device), placement.workers)
         self._busy: dict[Any, tuple[Any, Any, int]] = {}  # by call: the worker, its server and the chunk's number
 
-    def map(self, chunks: Sequence[Sequence[Any]], stopping: Event) -> Iterator[tuple[int, list[Record]]]:
+    def kill(self) -> None:
+        if ray.is_initialized():  # a program that started Ray itself may have stopped it
+            self.workers.kill()
+            self.servers.kill()
+
+    def map(
+        self, process: Process, needs: Needs, chunks: Sequence[Sequence[Any]], stopping: Event
+    ) -> Iterator[tuple[int, list[Record]]]:
+        for actors in (self.workers, self.servers):
+            actors.recheck(spared=())  # any may have died since the last operation
+        # In a list, so that Ray passes the reference, and each worker fetches it once.
+        reference = [ray.put(process)]
+        most_busy = needs.io_threads if needs.is_paid and needs.io_threads else self.placement.workers
         waiting = deque(range(len(chunks)))
         deaths: Counter[int] = Counter()
         errors: list[BaseException] = []
         while (waiting and not stopping.is_set()) or self._busy:
             if not stopping.is_set():
-                self._hand_out(waiting, chunks)
-            if (call := self._next_finished()) is None:
+                self._hand_out(reference, waiting, chunks, most_busy)
+            call = self._next_finished()
+            if call is None:
                 continue
             worker, server, number = self._busy.pop(call)
             try:
                 records = ray.get(call)
             except RayTaskError as error:
                 errors.append(error.cause if isinstance(error.cause, UserError) else error)
-                if not self._is_paid:
+                if not needs.is_paid:
                     break
                 stopping.set()
                 continue
@@ -125,7 +131,7 @@ class _Pool:
                     continue
                 deaths[number] += self.servers.replace(server)
             for actors_of_a_kind in (self.workers, self.servers):
-                actors_of_a_kind.doubt(spared={actor for *actors, _ in self._busy.values() for actor in actors})
+                actors_of_a_kind.recheck(spared={actor for *actors, _ in self._busy.values() for actor in actors})
             if deaths[number] < ATTEMPTS:
                 waiting.appendleft(number)
             else:
@@ -134,19 +140,21 @@ class _Pool:
         if errors:
             raise errors[0]
 
-    def _hand_out(self, waiting: deque[int], chunks: Sequence[Sequence[Any]]) -> None:
-        if self._needs_server and not self.servers.ready:
+    def _hand_out(
+        self, process: list[Any], waiting: deque[int], chunks: Sequence[Sequence[Any]], most_busy: int
+    ) -> None:
+        if self.placement.gpu_servers and not self.servers.ready:
             return
         occupied = {worker for worker, _, _ in self._busy.values()}
         loads = Counter(server for _, server, _ in self._busy.values())
         for worker in self.workers.ready:
-            if waiting and worker not in occupied:
+            if waiting and worker not in occupied and len(self._busy) < most_busy:
                 server, number = min(self.servers.ready, key=loads.__getitem__, default=None), waiting.popleft()
                 loads[server] += 1
-                self._busy[worker.run.remote(chunks[number], server)] = worker, server, number
+                self._busy[worker.run.remote(process, chunks[number], server)] = worker, server, number
 
     def _next_finished(self) -> Any | None:
-        """A finished chunk's call, or None if what happened next was something else."""
+        """Wait for the next event. Returns the call of a finished chunk, or None if it was something else."""
         calls = [*self.servers.starting, *self.workers.starting, *self._busy]
         finished, _ = ray.wait(calls, timeout=PATIENCE_SECONDS)
         if not finished and not self._busy:

@@ -20,8 +20,8 @@ from pathlib import Path
 from typing import Any
 
 from videoprose.common.errors import UsageError, UserError, first_line
-from videoprose.pipeline.engine.executors.job import usable_cores
 from videoprose.pipeline.engine.executors.ray_reaper import reaping
+from videoprose.pipeline.engine.worker import usable_cores
 
 log = logging.getLogger(__name__)
 

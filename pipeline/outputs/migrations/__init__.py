@@ -6,7 +6,7 @@ The old journals are deleted last, so that a kill leaves it to be done again.
 from pathlib import Path
 
 from videoprose.common.files import content_digest, write_json
-from videoprose.pipeline.engine.stage import MARK, read_mark
+from videoprose.pipeline.engine.stage import MARKER, read_marker
 from videoprose.pipeline.outputs import report_page
 from videoprose.pipeline.outputs.catalog import EXPORTED, PUBLISHED, WHOLE, Catalog
 from videoprose.pipeline.outputs.exports import Exports
@@ -20,7 +20,7 @@ OLD_FILES = ("written.stamp", VERSIONS, LISTING, WRITTEN)
 
 def is_needed(path: Path, work: Path, of_run: bool) -> bool:
     """Also for a table that was left open during the upgrade, and has been saved since."""
-    is_ours = (work / PUBLISHED).exists() or (of_run and (path / MARK).exists())
+    is_ours = (work / PUBLISHED).exists() or (of_run and (path / MARKER).exists())
     return (work / WRITTEN).exists() or (is_ours and has_paragraphs(path / TABLE))
 
 
@@ -43,7 +43,7 @@ def migrate(path: Path, catalog: Catalog, exports: Exports, of_run: bool) -> Non
 
 def _keep_report(stage: Path, catalog: Catalog) -> None:
     """Its key was a digest of the captions in their old shape."""
-    if (mark := read_mark(stage)) and (stage / REPORT).exists():
+    if (mark := read_marker(stage)) and (stage / REPORT).exists():
         report_page.reword(stage / REPORT, [each for each in catalog.captions() if each.revision])
         mark["inputs"]["the captions"], mark["outputs"][REPORT] = catalog.edition, content_digest(stage / REPORT)
-        write_json(stage / MARK, mark)
+        write_json(stage / MARKER, mark)

@@ -1,0 +1,106 @@
+"""Captioning with a vision-language model, local or served: a sentence for each segment."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from videoprose.models.pretrained.generator import PARTS, CaptionGenerator
+from videoprose.models.pretrained.grounding import Evidence
+from videoprose.models.pretrained.model import Answer, Conversation
+from videoprose.models.text.prose import Choice, joined_events
+from videoprose.pipeline.backends.base import Backend
+from videoprose.pipeline.backends.image_text import ImageTextModel
+from videoprose.pipeline.corpus import Corpus
+from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.engine.op import Op
+from videoprose.pipeline.engine.run import Run
+from videoprose.pipeline.engine.worker import Worker
+from videoprose.pipeline.inputs.frames import FrameStore
+from videoprose.pipeline.inputs.video import Segment, Video
+from videoprose.pipeline.ops.assembly import Described, assemble, caption_key, insight_of
+from videoprose.pipeline.ops.processing import Frames, segment_op, with_frames
+from videoprose.pipeline.outputs.caption import AS_WRITTEN, BUILT, COUNTED, Caption
+
+EXAMPLES_SHOWN = 3
+MOST_CANDIDATES_KEPT = 8
+
+
+def caption_segments(run: Run, corpus: Corpus, backend: Backend, journals: Path) -> list[Caption]:
+    results = run.map(captioning_op(corpus, backend, journals), corpus.all_segments())
+    return assemble(corpus, results, partial(_join, corpus, backend))
+
+
+def captioning_op(corpus: Corpus, backend: Backend, journals: Path) -> Op[Segment]:
+    store, finished = backend.frame_store(corpus.frames), count()
+
+    def show_examples(record: Record) -> None:
+        """So that a poor prompt is noticed before hours have gone by."""
+        if "sentences" in record and next(finished) < EXAMPLES_SHOWN:
+            log.info("For example: %s", _candidates(record)[0].text)
+
+    op = segment_op(
+        "captions",
+        journals / backend.caption_journal_name(),
+        with_frames(store, write_sentences, backend, store),
+        key=caption_key,
+        fields=frozenset({"sentences"}),
+        on_record=show_examples,
+    )
+    return backend.adapt(op, lambda segment: len(segment.frames), backend.requests_per_caption)
+
+
+def write_sentences(
+    backend: Backend, store: FrameStore, worker: Worker, segments: Sequence[Segment], frames: Sequence[Frames]
+) -> list[Record]:
+    """In a worker: have the model write candidates for each segment, and rank them."""
+    model, generator = backend.open(worker, store), backend.generator(worker)
+    conversations = [conversation_about(*pair, generator) for pair in zip(segments, frames, strict=True)]
+    if not generator.is_grounded:
+        return [_record(generator, answers, None) for answers in generator.write(model, conversations)]
+    image_text = ImageTextModel(worker, backend.image_text_model, store)
+    evidence = list(map(image_text.evidence, segments, frames))
+    written = generator.write(model, conversations, evidence)
+    return [_record(generator, *pair) for pair in zip(written, evidence, strict=True)]
+
+
+def conversation_about(segment: Segment, frames: Frames, generator: CaptionGenerator) -> Conversation:
+    return generator.conversation(frames, segment.times_within, segment.context)
+
+
+def _record(generator: CaptionGenerator, answers: Sequence[Answer], evidence: Evidence | None) -> Record:
+    """Keep the model's whole answers, and the name of the part of them that is the caption."""
+    ranked = generator.ranked(answers, evidence)
+    if not ranked:
+        way_out = "try another prompt" if answers[0].is_finished else "if it thinks first, raise pretrained.max_tokens"
+        return {"failure": answers[0].problem or f"got no words from the model; {way_out}"}
+    kept = [(text, confidence and round(confidence, 3)) for text, confidence in ranked[:MOST_CANDIDATES_KEPT]]
+    return {"sentences": [ranked[0].text], "choices": kept, "part": generator.part}
+
+
+def _candidates(record: Record) -> list[Choice]:
+    """Return a record's captions, the best first."""
+    caption_in = PARTS[record.get("part", "all")]
+    answers = record.get("choices") or [(text, None) for text in record["sentences"]]
+    return [Choice(caption_in(text)[0], confidence) for text, confidence in answers]
+
+
+def _join(corpus: Corpus, backend: Backend, video: Video, described: Described) -> Caption:
+    """Neighbouring events that have the same sentence become one. Shots stay apart."""
+    events = [(_candidates(record), (segment.place(0), segment.place(1))) for segment, record in described]
+    if corpus.shots is None:
+        chosen = joined_events(events)
+    else:
+        chosen = [(candidates[0], stretch) for candidates, stretch in events]
+    if backend.has_own_prompt:
+        style = AS_WRITTEN
+    else:
+        style = COUNTED if corpus.config.language else BUILT
+    blank = replace(Caption.of(video, backend.author, insight_of(video, described)), style=style)
+    return blank.saying(
+        [sentence.text for sentence, _ in chosen],
+        [stretch for _, stretch in chosen],
+        [sentence.confidence for sentence, _ in chosen],
+    )
