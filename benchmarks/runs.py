@@ -47,6 +47,6 @@ def prepared_videos(config: Config, videos: Path) -> Corpus:
     with Executor(config) as executor:
         run = Run(executor, caption_stages(config.out / WORK_FOLDER))
         with run.stage("raw_videos") as stage:
-            probed = probe_new_videos(run, stage, config, listed, registers=True)
+            probed = probe_new_videos(run, stage, config, listed, assigns_ids=True)
         with run.stage("features") as stage:
             return prepare_corpus(run, stage, family, probed)

@@ -37,7 +37,7 @@ def cut(videos: Path, out: Path, shots: str) -> list[Caption]:
     for video in corpus.videos:
         segments = corpus.segments_of(video)
         caption = Caption.of(video, "nobody").saying(
-            ["A clip."] * len(segments), [(each.place(0), each.place(1)) for each in segments]
+            ["A clip."] * len(segments), [(each.share_of_video(0), each.share_of_video(1)) for each in segments]
         )
         captions.append(caption.measured((corpus.shots or {})[video.id]))
     folder.write(captions)

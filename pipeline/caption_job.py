@@ -43,23 +43,19 @@ class CaptionJob:
     ) -> list[Caption]:
         """Caption the videos, and add them to the folder. Returns their captions, as people have corrected them."""
         signatures = FileSignatures(self.work, self.config, self.addresses)
-        may_be_done = limit is not None and limit <= FIRST_VIDEOS and not (force or retry_failed or prune or beside)
-        finished = signatures.recall() if may_be_done and files_of(self.work / BUNDLE) == self._bundle_files else None
-        listed = None if finished else self.list_videos()
+        if limit is not None and not (force or retry_failed or prune or beside):
+            unchanged = self._captions_if_up_to_date(signatures, limit)
+            if unchanged is not None:
+                return unchanged
+
+        listed = self.list_videos()
         with only_run_in(self.work):
             folder = CaptionFolder(self.config.out)
-            if finished and _is_up_to_date(folder, finished):
-                finished.announce()
-                self._remember()
-                return _corrected(folder, finished.videos[:limit], finished.failures)
-
-            listed = listed or self.list_videos()
-            family = self.start(listed, self.work / BUNDLE)
+            family = self.prepare_family(listed, self.work / BUNDLE)
             self._remember()
-            run = self.new_run(
-                uses_markers=True, retry_failed=retry_failed, force=driver.force_name(force, self._inputs())
-            )
-            run, videos = self._publish(run, family, listed, folder, prune)
+            force_id = driver.force_id(force, self._inputs())
+            run = self.new_run(tracks_stages=True, retry_failed=retry_failed, force_id=force_id)
+            run, videos = self._run_flow(run, family, listed, folder, prune)
             failures = run.failures()
             if beside:
                 write_beside(folder.catalog, videos, beside)
@@ -69,9 +65,9 @@ class CaptionJob:
 
     def caption_unpublished(self, listed: Sequence[Video]) -> list[Caption]:
         """Caption the videos for a caller that wants no folder."""
-        family = self.start(listed, self.work / BUNDLE)
+        family = self.prepare_family(listed, self.work / BUNDLE)
         run = self.new_run()
-        self._prefetch(run, family, listed)
+        self._caption_remote_batches(run, family, listed)
         return with_failures(caption_flow(run, family, listed).captions, run.failures())
 
     def stream(self, batch_size: int, publishes: bool) -> Iterator[Caption]:
@@ -79,18 +75,18 @@ class CaptionJob:
         listed = self.list_videos()
         with only_run_in(self.work):
             folder = CaptionFolder(self.config.out) if publishes else None
-            family, run = self.start(listed, self.work / BUNDLE), self.new_run(uses_markers=True)
+            family, run = self.prepare_family(listed, self.work / BUNDLE), self.new_run(tracks_stages=True)
             self._remember()
             if folder:
                 folder.write()  # which takes in any edits
             for first in range(0, len(listed), batch_size):
-                of_batch = run.without_markers()
+                of_batch = run.untracked()
                 captions = caption_flow(of_batch, family, listed[first : first + batch_size]).captions
                 if folder:
                     captions = [folder.as_corrected(caption) for caption in captions]
                 yield from with_failures(captions, of_batch.failures())
             if folder:
-                self._publish(run, family, listed, folder, prune=False)
+                self._run_flow(run, family, listed, folder, prune=False)
 
     def list_videos(self) -> list[Video]:
         """Check the model and the inputs, and return the videos. Nothing has been written by then."""
@@ -98,7 +94,7 @@ class CaptionJob:
         self._choice.check_inputs(self.config.imported_features)
         return raw_videos.list_videos(self.config, self.addresses)
 
-    def start(self, listed: Sequence[Video], bundle_copy: Path) -> Family:
+    def prepare_family(self, listed: Sequence[Video], bundle_copy: Path) -> Family:
         """Make the remaining checks, and return the family to caption with.
 
         A bundle is copied first, so that retraining it meanwhile changes nothing.
@@ -115,12 +111,29 @@ class CaptionJob:
         migrations.before_captioning(self.executor, family, self.work)
         return family
 
-    def new_run(self, uses_markers: bool = False, retry_failed: bool = False, force: str | None = None) -> Run:
+    def new_run(self, tracks_stages: bool = False, retry_failed: bool = False, force_id: str | None = None) -> Run:
         share = self.config.max_failure_share
         stages = caption_stages(self.work)
-        return Run(self.executor, stages, uses_markers, force=force, retry_failed=retry_failed, max_failure_share=share)
+        return Run(
+            self.executor, stages, tracks_stages, force_id=force_id, retry_failed=retry_failed, max_failure_share=share
+        )
 
-    def _publish(
+    def _captions_if_up_to_date(self, signatures: FileSignatures, limit: int) -> list[Caption] | None:
+        """Return the first captions if no file has changed since the last command, which saves running the flow."""
+        if limit > FIRST_VIDEOS or files_of(self.work / BUNDLE) != self._bundle_files:
+            return None
+        finished = signatures.recall()
+        if not finished:
+            return None
+        with only_run_in(self.work):
+            folder = CaptionFolder(self.config.out)
+            if not _is_up_to_date(folder, finished):
+                return None
+            finished.announce()
+            self._remember()
+            return _corrected(folder, finished.videos[:limit], finished.failures)
+
+    def _run_flow(
         self, run: Run, family: Family, listed: Sequence[Video], folder: CaptionFolder, prune: bool
     ) -> tuple[Run, Sequence[Video]]:
         """Execute the flow, and return its run and its readable videos.
@@ -128,7 +141,7 @@ class CaptionJob:
         If it is interrupted while captioning, the videos that it has finished are published.
         """
         try:
-            self._prefetch(run, family, listed)
+            self._caption_remote_batches(run, family, listed)
             ended, result = driver.execute(run, family, lambda each: caption_flow(each, family, listed, folder, prune))
         except BaseException:
             if "captions" in run.entered and run.entered["captions"].state.kind != "done":
@@ -137,7 +150,8 @@ class CaptionJob:
         assert result
         return ended, result.videos
 
-    def _prefetch(self, run: Run, family: Family, listed: Sequence[Video]) -> None:
+    def _caption_remote_batches(self, run: Run, family: Family, listed: Sequence[Video]) -> None:
+        """Take a large bucket's videos through the flow in batches, so that none is downloaded twice."""
         probes = self.work / raw_videos.PROBES
         process_in_batches(run, self.config, probes, listed, lambda each, batch: caption_flow(each, family, batch))
 
@@ -170,7 +184,7 @@ def caption_status(out: Path) -> dict[str, State]:
         return finished.states
     family, listed = load_family(choice.config, choice.bundle), raw_videos.list_videos(choice.config, last.videos)
     migrations.before_captioning(None, family, work)
-    run = Run(None, stages, uses_markers=True)
+    run = Run(None, stages, tracks_stages=True)
     run.execute(partial(caption_flow, family=family, listed=listed, folder=folder))
     return run.states()
 

@@ -52,7 +52,7 @@ class Captioner:
         self._config = build_config(given)
         self._executor = Executor(self._config, keeps_models)
         self._checked: list[object] = []
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._scratch = Path(tempfile.mkdtemp(prefix="videoprose-"))  # one path, so that workers see no change
         weakref.finalize(self, _release, self._executor, self._scratch)
 
@@ -77,7 +77,7 @@ class Captioner:
 
     def close(self) -> None:
         """Unload the models and stop the workers. A later call would start them again."""
-        with self._turn:
+        with self._lock:
             _release(self._executor, self._scratch)
 
     def caption(
@@ -100,7 +100,7 @@ class Captioner:
         videos, with a path for each stream. `beside` is "srt", "vtt" or "txt", for a file next to each video.
         With `limit`, only so many captions are returned beside the failures, which saves reading a large folder.
         """
-        with self._turn, self._job(paths, out, reset, features) as job:
+        with self._lock, self._job(paths, out, reset, features) as job:
             if beside and (beside not in KINDS or out is None or not job.addresses or any(map(is_url, job.addresses))):
                 raise UsageError(
                     f"--beside writes one of {', '.join(KINDS)}. It needs --out, and videos that are in no bucket."
@@ -119,14 +119,14 @@ class Captioner:
         """
         if batch_size < 1:
             raise UsageError(f"batch_size is {batch_size}, but it should be at least 1.")
-        with self._turn, self._job(paths, out, reset) as job:
+        with self._lock, self._job(paths, out, reset) as job:
             yield from job.stream(batch_size, publishes=out is not None)
 
     def try_sample(
         self, paths: Iterable[AnyPath], out: AnyPath, size: int, reset: bool = False, retry_failed: bool = False
     ) -> Trial:
         """Caption a few of the videos, and estimate the rest. The folder's captions and settings stay as they are."""
-        with self._turn, self._job(paths, out, reset) as job:
+        with self._lock, self._job(paths, out, reset) as job:
             return run_trial(job, size, retry_failed)
 
     def estimate(
@@ -159,7 +159,7 @@ class Captioner:
         archive = Archive(Path(out), None if model is None else os.fspath(model), cache=self._config.video_cache)
         archive.library.take_edits()
         if by != "words" and query.strip():
-            with self._turn:
+            with self._lock:
                 archive.update_pictures(self._config, executor=self._executor)
         return [hit for hit in archive.search(query, top, by, where) if weak or not hit.is_weak]
 

@@ -36,7 +36,7 @@ class Corpus:
     vocabulary: Vocabulary | None = None
 
     @property
-    def frames(self) -> FrameStore:
+    def frame_store(self) -> FrameStore:
         return self.config.frame_store(self.folder.parent)
 
     def feature_reader(self) -> FeatureReader:

@@ -41,8 +41,8 @@ def check_cluster(executor: Executor, config: CommonSettings, inputs: Collection
     executor.check_nodes([*local_inputs, *models, *weights], [work, *filter(None, [config.features.store])])
 
 
-def force_name(force: bool, inputs: Collection[str | Path]) -> str | None:
-    """Return `Run.force` for a command with these inputs."""
+def force_id(force: bool, inputs: Collection[str | Path]) -> str | None:
+    """Return `Run.force_id` for a command with these inputs."""
     return digest([str(each) for each in inputs]) if force else None
 
 
@@ -57,7 +57,7 @@ def execute(run: Run, family: Family, flow: Callable[[Run], Result]) -> tuple[Ru
             if not Extraction(run, corpus).invalidate_damaged():
                 raise
             log.warning("%s It is made again.", str(error).partition(" Delete")[0])
-            run.again(first="features", last="features", force=None).execute(flow)
+            run.again(first="features", last="features", force_id=None).execute(flow)
             run = run.again()
             return run, run.execute(flow)
     finally:

@@ -49,22 +49,23 @@ def caption_flow(
     publishes = folder is not None and not run.is_status
 
     with run.stage("raw_videos") as stage:
-        videos = probe_new_videos(run, stage, family.config, listed, registers=publishes)
+        videos = probe_new_videos(run, stage, family.config, listed, assigns_ids=publishes)
 
     with run.stage("features") as stage:
         corpus = prepare_corpus(run, stage, family, videos)
 
     with run.stage("captions") as stage:
-        family = resolve_precision(run, family, corpus, stage.folder, journals=stage.folder)
+        journals = stage.folder
+        family = resolve_precision(run, family, corpus, stage.folder, journals)
         stage.depends_on(captions_stage.inputs(family, corpus))
-        captions = family.caption(run, corpus, stage.folder)
-        captions = answer_questions(run, corpus, family.backend, stage.folder, captions)
-        captions = draft_paragraphs(run, corpus, family.backend, stage.folder, captions)
+        captions = family.caption(run, corpus, journals)
+        captions = answer_questions(run, corpus, family.backend, journals, captions)
+        captions = draft_paragraphs(run, corpus, family.backend, journals, captions)
         stage.finish(lambda: captions_stage.summarize(stage, corpus))
         if folder and publishes:
             captions_stage.publish(run, folder, videos, corpus, captions, prune)
 
-    if folder and run.uses_markers:
+    if folder and run.tracks_stages:  # a pass over only some of the videos writes no report
         with run.stage("report") as stage:
             write_report(run, stage, folder, corpus, captions)
     return Captioned(videos, captions, len(corpus.all_segments()))
@@ -99,10 +100,13 @@ def run_flow(run: Run, family: Family, annotate: Callable[[], Annotated]) -> Non
 
 
 def prepare_corpus(run: Run, stage: StageRun, family: Family, videos: Sequence[Video]) -> Corpus:
-    """The features stage of both flows. An operation that the settings don't ask for returns the corpus as it is."""
+    """The features stage of both flows: all that is worked out from the videos before they are captioned.
+
+    An operation that the settings don't ask for returns the corpus as it is.
+    """
     corpus = features_stage.new_corpus(run, stage.folder, family, videos)
     stage.depends_on(features_stage.inputs(family, corpus))
-    corpus = read_videos(run, corpus, family)
+    corpus = analyse_videos(run, corpus, family)
     corpus = detect_shots(run, corpus)
     corpus = family.segment(run, corpus)
     corpus = read_screen_text(run, corpus)
@@ -112,8 +116,8 @@ def prepare_corpus(run: Run, stage: StageRun, family: Family, videos: Sequence[V
     return corpus
 
 
-def read_videos(run: Run, corpus: Corpus, family: Family) -> Corpus:
-    """The operations on whole videos."""
+def analyse_videos(run: Run, corpus: Corpus, family: Family) -> Corpus:
+    """Run the operations that read whole videos: feature extraction and speech recognition."""
     if not corpus.config.segments.are_given:
         first_pass(run, corpus, family.videos_to_cut(corpus.videos))
     corpus = extract_features(run, corpus)

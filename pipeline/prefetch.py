@@ -29,7 +29,7 @@ def process_in_batches(
     process: Callable[[Run, list[Video]], object],
 ) -> None:
     """Call `process` on each batch of the remote videos that `probes` lacks, unless they all fit in one."""
-    if run.force:  # which would do their work again
+    if run.force_id:  # which would do their work again
         return
     op = probing_op(probes, videos, config.features.decode_deadline)
     new = run.pending(op, (video for video in videos if video.source and video.source.is_remote))
@@ -41,7 +41,7 @@ def process_in_batches(
     try:
         for number, batch in enumerate(batches, 1):
             log.info("Batch %d of %d: %d videos", number, len(batches), len(batch))
-            partial_run = run.without_markers()
+            partial_run = run.untracked()
             partial_run.map(op, batch)  # which downloads any that aren't here yet
             if not config.ray_address and number < len(batches):  # a cluster's workers download for themselves
                 pool.map(_download, batches[number])

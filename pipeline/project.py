@@ -80,7 +80,7 @@ def status(config: Config) -> dict[str, State]:
 
 def inspect(config: Config, last: str | None = None) -> Run:
     """Go through the flow as far as `last`, computing nothing."""
-    inspection = Run(None, run_stages(config), uses_markers=True, last=last)
+    inspection = Run(None, run_stages(config), tracks_stages=True, last=last)
     inspection.execute(_flow(config))
     return inspection
 
@@ -88,7 +88,7 @@ def inspect(config: Config, last: str | None = None) -> Run:
 def train_alone(config: Config) -> None:
     """Run the train stage without locking the folder, for a caller that holds the lock and trains several at once."""
     with Executor(config) as executor:
-        Run(executor, run_stages(config), uses_markers=True, first="train", last="train").execute(_flow(config))
+        Run(executor, run_stages(config), tracks_stages=True, first="train", last="train").execute(_flow(config))
 
 
 def _flow(config: Config, annotate: Callable[[], manifest.Annotated] | None = None) -> Callable[[Run], None]:
@@ -120,10 +120,10 @@ def _execute(
     command = Run(
         executor,
         stages,
-        uses_markers=True,
+        tracks_stages=True,
         first=chosen[0],
         last=chosen[-1],
-        force=driver.force_name(force, inputs),
+        force_id=driver.force_id(force, inputs),
         retry_failed=retry,
         max_failure_share=config.max_failure_share,
         before_first_stage=before_first_stage,
@@ -134,7 +134,7 @@ def _execute(
 
 def _read_batch(family: Family, probes: Path, run: Run, batch: list[Video]) -> None:
     videos = probed_videos(probe(run, probes, batch, family.config.features.decode_deadline))
-    flows.read_videos(run, features.new_corpus(run, run.stage_named("features").folder, family, videos), family)
+    flows.analyse_videos(run, features.new_corpus(run, run.stage_named("features").folder, family, videos), family)
 
 
 def _metrics(config: Config) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def run_trial(job: CaptionJob, size: int, retry_failed: bool) -> Trial:
     sample = nsmallest(size, listed, key=lambda video: digest(video.id))  # a larger sample holds every smaller one
     with only_run_in(job.work):
         work.mkdir(exist_ok=True)
-        family, run = job.start(sample, work / BUNDLE), job.new_run(retry_failed=retry_failed)
+        family, run = job.prepare_family(sample, work / BUNDLE), job.new_run(retry_failed=retry_failed)
         captioned = caption_flow(run, family, sample)
         estimate = _estimate(run, family, captioned, [video for video in listed if video not in sample])
         _write_page(run, family, captioned, _record_trial(work, family, captioned.captions, estimate), work)

@@ -69,7 +69,7 @@ class ImageTextModel:
 
     def embed_segment(self, segment: Segment, frames: Callable[[], Sequence[Pixels]]) -> Vectors:
         """Return the mean of its frames' embeddings. `frames` is called only if the store lacks one of those."""
-        paths = [self._store.embedding_path(segment.video, time, self._revision) for time in segment.frames]
+        paths = [self._store.embedding_path(segment.video, time, self._revision) for time in segment.frame_times]
         vectors = [vector for vector in map(read_array, paths) if vector is not None]
         if len(vectors) < len(paths):
             vectors = list(self.embed(frames()).astype(np.float16))  # as stored, so that a hit and a miss are alike

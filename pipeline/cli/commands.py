@@ -93,7 +93,7 @@ def caption(options: Namespace) -> int:
         if options.sample is not None:
             return _try_sample(captioner, paths, options)
         flags = {name: getattr(options, name) for name in ("retry_failed", "force", "prune", "reset", "beside")}
-        with _results_only():
+        with _results_only():  # every video is captioned; `limit` is how many captions come back to be printed
             captions = captioner.caption(paths, options.out, features=options.features, limit=FIRST_VIDEOS, **flags)
 
     some_failed, failures = any(each.failure for each in captions), options.out / "failures.jsonl"

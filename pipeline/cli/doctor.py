@@ -70,7 +70,7 @@ def _machine(device: str) -> Iterator[tuple[str, str]]:
 def _trial(job: CaptionJob) -> Iterator[tuple[str, str]]:
     """Caption one clip, which loads the model, and then time the others. A server is asked only once."""
     first, *others = listed = job.list_videos()
-    family, run = job.start(listed, job.work / BUNDLE), job.new_run()
+    family, run = job.prepare_family(listed, job.work / BUNDLE), job.new_run()
     captions = caption_flow(run, family, [first]).captions
     if run.failures():
         raise UserError(f"A generated clip can't be captioned.\n{commonest_reasons(run.failures())}")

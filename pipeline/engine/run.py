@@ -35,19 +35,20 @@ class _FlowEndedError(Exception):
 class Run:
     """One pass through a flow. Two switches give the four ways in which a flow is used:
 
-    executor   uses_markers
-    given      True           the command itself
-    given      False          some of its videos, or a trial: results are cached, and no stage counts as done
-    None       True           `status`: a stage ends once it has something to compute
-    None       False          whatever is cached already, with the rest left out
+    executor   tracks_stages
+    given      True            the command itself
+    given      False           some of its videos, or a trial: results are cached, and no stage counts as done
+    None       True            `status`: a stage ends once it has something to compute
+    None       False           whatever is cached already, with the rest left out
     """
 
     executor: Executor | None
     stages: Sequence[Stage] = ()
-    uses_markers: bool = False
+    tracks_stages: bool = False  # whether stages read and write their completion markers
     first: str | None = None  # the stages before it must be done already, and are only inspected
     last: str | None = None
-    force: str | None = None  # redo each stage. It names the inputs, so that the same command carries on after a kill
+    # With --force: a digest of the inputs. Each stage is redone once for it, so the same command resumes after a kill.
+    force_id: str | None = None
     retry_failed: bool = False
     max_failure_share: float = 1
     before_first_stage: Callable[[], object] = lambda: None  # called once the earlier stages are known to be done
@@ -67,7 +68,7 @@ class Run:
 
     @property
     def is_status(self) -> bool:
-        return self.executor is None and self.uses_markers
+        return self.executor is None and self.tracks_stages
 
     def map(self, op: Op[Item], items: Iterable[Item]) -> Results[Item]:
         """Return the result for each item, after computing those that the operation's journal lacks."""
@@ -80,7 +81,7 @@ class Run:
         if stage and by_key:
             stage.progress = Progress(len(by_key) - len(pending), len(by_key), f"{op.unit}s")
             stage.operations += 1
-            stage.has_pending = bool(pending) and self.uses_markers and not self.computes
+            stage.has_pending = bool(pending) and self.tracks_stages and not self.computes
         if pending and self.computes:
             try:
                 self._compute(op, by_key, pending)
@@ -114,7 +115,7 @@ class Run:
         result = None
         with suppress(_FlowEndedError):
             result = flow(self)
-        if self.executor and self.uses_markers and self.force:
+        if self.executor and self.tracks_stages and self.force_id:
             self._forcing_record.unlink(missing_ok=True)
         return result
 
@@ -122,11 +123,11 @@ class Run:
         """Return a run like this one, for another pass over the same journals."""
         return replace(self, before_first_stage=lambda: None, **changes)
 
-    def without_markers(self) -> "Run":
-        return self.again(uses_markers=False, first=None, last=None, force=None)
+    def untracked(self) -> "Run":
+        return self.again(tracks_stages=False, first=None, last=None, force_id=None)
 
     def without_computing(self) -> "Run":
-        return self.without_markers().again(executor=None)
+        return self.untracked().again(executor=None)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[StageRun]:
@@ -217,15 +218,15 @@ class Run:
         if position > names.index(self.last or names[-1]):
             raise _FlowEndedError
         computes = self.executor is not None and position >= first
-        if self.uses_markers:
+        if self.tracks_stages:
             self._check_needs(stage, names[first])
             if not self.executor and not stage.needs and not stage.folder.exists():
                 raise _FlowEndedError  # nothing has run here, so its inputs needn't exist
         if computes and position == first:
             self.before_first_stage()
-        if computes and self.uses_markers and stage.skipped:
+        if computes and self.tracks_stages and stage.skipped:
             log.info("%s: skipped (%s)", stage.name, stage.skipped)
-        entered = StageRun(stage, computes, self.uses_markers, on_keyed=self._force_once)
+        entered = StageRun(stage, computes, self.tracks_stages, on_keyed=self._force_once)
         if not stage.published:  # otherwise its inputs decide which of its results is redone
             self._force_once(entered)
         return entered
@@ -248,9 +249,9 @@ class Run:
 
     def _force_once(self, stage: StageRun) -> None:
         """Invalidate a stage, unless this same command did so before it was interrupted."""
-        if not (self.force and self.uses_markers and stage.computes) or stage.stage.skipped:
+        if not (self.force_id and self.tracks_stages and stage.computes) or stage.stage.skipped:
             return
-        command = f"{self.first} to {self.last} of {self.force}"
+        command = f"{self.first} to {self.last} of {self.force_id}"
         forced = read_json(self._forcing_record).get(command, []) if self._forcing_record.exists() else []
         if stage.stage.name not in forced:
             stage.invalidate()
@@ -259,7 +260,7 @@ class Run:
     def _invalidate_if_forced(self, journal: Journal, keys: Iterable[str]) -> None:
         """In a stage that is being redone, mark each result as missing, once."""
         stage = self._current
-        if not (stage and stage.computes and self.uses_markers):
+        if not (stage and stage.computes and self.tracks_stages):
             return
         invalidated = stage.invalidated()
         others = (each.folder for each in self.stages if each is not stage.stage)

@@ -179,7 +179,7 @@ def resolve_precision(run: Run, family: Family, corpus: Corpus, folder: Path, jo
     segments = corpus.all_segments()
     pending = run.pending(captioning_op(corpus, before, journals), segments)
     backend = before
-    if run.executor and run.computes and (pending or run.force):
+    if run.executor and run.computes and (pending or run.force_id):
         hardware = run.executor.hardware()
         check_room(hardware, family.settings)
         precision, earlier = precision_on(hardware, family.settings), names.last(name).get("precision")

@@ -51,7 +51,7 @@ class FrameStore:
         return self.path(video, time).with_suffix(f".{model}{EMBEDDING}")
 
     def holds(self, segment: Segment) -> bool:
-        return all(self.path(segment.video, time).exists() for time in segment.frames)
+        return all(self.path(segment.video, time).exists() for time in segment.frame_times)
 
     def read(self, video: Video, time: float) -> Pixels | None:
         with suppress(OSError):  # missing or damaged
@@ -94,7 +94,7 @@ class ChosenFrames:
 
     def note(self, segments: Mapping[Video, Iterable[Segment]]) -> None:
         times = {
-            video.fingerprint: {"times": sorted({time for each in some for time in each.frames})}
+            video.fingerprint: {"times": sorted({time for each in some for time in each.frame_times})}
             for video, some in segments.items()
         }
         known = self._journal.records
@@ -130,8 +130,8 @@ class FrameReader:
         for video, group in groupby(segments, lambda segment: segment.video):
             some = list(group)
             try:
-                frames = iter(self.frames(video, [time for segment in some for time in segment.frames]))
-                found += ([next(frames) for _ in segment.frames] for segment in some)
+                frames = iter(self.frames(video, [time for segment in some for time in segment.frame_times]))
+                found += ([next(frames) for _ in segment.frame_times] for segment in some)
             except VideoError as error:
                 found += [error] * len(some)
         return found

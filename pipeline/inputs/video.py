@@ -73,7 +73,7 @@ class Segment:
     video: Video
     start: float = 0
     end: float | None = None  # None is the video's own
-    frames: tuple[float, ...] = ()  # the times of those that a model is to be shown
+    frame_times: tuple[float, ...] = ()  # of the frames that a model is shown
     context: PromptContext = PromptContext()  # noqa: RUF009 - it is immutable
     follows_on: bool = field(default=False, compare=False)  # from the segment before, inside one shot
 
@@ -83,24 +83,24 @@ class Segment:
 
     @property
     def key(self) -> str:
-        if self.is_whole and not self.frames:
+        if self.is_whole and not self.frame_times:
             return self.video.fingerprint
-        return digest([self.video.fingerprint, self.start, self.end, self.frames])
+        return digest([self.video.fingerprint, self.start, self.end, self.frame_times])
 
     @property
     def times_within(self) -> list[float]:
-        """Of its frames, from its own start."""
-        return [time - self.start for time in self.frames]
+        """The times of its frames, counted from its own start."""
+        return [time - self.start for time in self.frame_times]
 
     def words_in(self, cues: Sequence["Cue | ScreenText"]) -> str:
-        """Of cues that are in order, on a player's clock."""
+        """Return the text of the cues that overlap it. They must be in order, and on a player's clock."""
         clock = self.video.info.start if self.video.info else 0
         first = max(0, bisect_right(cues, clock + self.start, key=lambda cue: cue[1]) - 1)
         end = bisect_left(cues, clock + (self.end or math.inf), key=lambda cue: cue[1])
         return " ".join(cue[0] for cue in cues[first:end] if cue[2] > clock + self.start)
 
-    def place(self, share: float) -> float:
-        """A share of the segment, as a share of the video."""
+    def share_of_video(self, share: float) -> float:
+        """Convert a position in the segment, from 0 to 1, to a position in the whole video."""
         if self.is_whole or not (duration := self.video.duration):
             return share
         return round((self.start + share * ((self.end or duration) - self.start)) / duration, 9)

@@ -46,7 +46,7 @@ def join_sentences(author: str, video: Video, described: Described) -> Caption:
         count = len(record["sentences"])
         shares = record.get("stretches") or [(number / count, (number + 1) / count) for number in range(count)]
         sentences += record["sentences"]
-        stretches += [(segment.place(start), segment.place(end)) for start, end in shares]
+        stretches += [(segment.share_of_video(start), segment.share_of_video(end)) for start, end in shares]
         confidences += record.get("confidences") or [None] * count
     return Caption.of(video, author, insight_of(video, described)).saying(sentences, stretches, confidences)
 
@@ -57,7 +57,7 @@ def insight_of(video: Video, described: Described) -> str:
         segment, record = described[0]
         if segment.is_whole and record.get("insight"):
             return str(record["insight"])
-    seen = [round(time / (video.duration or 1), 6) for segment, _ in described for time in segment.frames]
+    seen = [round(time / (video.duration or 1), 6) for segment, _ in described for time in segment.frame_times]
     return json.dumps({"seen": seen})
 
 
@@ -72,5 +72,5 @@ def _completed(corpus: Corpus, caption: Caption) -> Caption:
         caption = replace(caption, style=AS_WRITTEN)
     elif caption.style == BUILT:
         continuing = (segment for segment in corpus.segments.get(video, ()) if segment.follows_on)
-        caption = replace(caption, unbroken=tuple(caption.clock(segment.place(0)) for segment in continuing))
+        caption = replace(caption, unbroken=tuple(caption.clock(segment.share_of_video(0)) for segment in continuing))
     return caption.measured((corpus.shots or {}).get(video, ()))

@@ -34,7 +34,7 @@ def caption_segments(run: Run, corpus: Corpus, backend: Backend, journals: Path)
 
 
 def captioning_op(corpus: Corpus, backend: Backend, journals: Path) -> Op[Segment]:
-    store, finished = backend.frame_store(corpus.frames), count()
+    store, finished = backend.frame_store(corpus.frame_store), count()
 
     def show_examples(record: Record) -> None:
         """So that a poor prompt is noticed before hours have gone by."""
@@ -49,7 +49,7 @@ def captioning_op(corpus: Corpus, backend: Backend, journals: Path) -> Op[Segmen
         fields=frozenset({"sentences"}),
         on_record=show_examples,
     )
-    return backend.adapt(op, lambda segment: len(segment.frames), backend.requests_per_caption)
+    return backend.adapt(op, lambda segment: len(segment.frame_times), backend.requests_per_caption)
 
 
 def write_sentences(
@@ -89,7 +89,9 @@ def _candidates(record: Record) -> list[Choice]:
 
 def _join(corpus: Corpus, backend: Backend, video: Video, described: Described) -> Caption:
     """Neighbouring events that have the same sentence become one. Shots stay apart."""
-    events = [(_candidates(record), (segment.place(0), segment.place(1))) for segment, record in described]
+    events = [
+        (_candidates(record), (segment.share_of_video(0), segment.share_of_video(1))) for segment, record in described
+    ]
     if corpus.shots is None:
         chosen = joined_events(events)
     else:

@@ -50,8 +50,8 @@ class _SegmentFeatures:
         if self._latest is None or self._latest[0] != segment.video:
             self._latest = segment.video, self._reader.rows(segment.video)
         _, vectors = self._latest
-        first = min(round(segment.place(0) * len(vectors)), len(vectors) - 1)
-        return vectors[first : max(first + 1, round(segment.place(1) * len(vectors)))]
+        first = min(round(segment.share_of_video(0) * len(vectors)), len(vectors) - 1)
+        return vectors[first : max(first + 1, round(segment.share_of_video(1) * len(vectors)))]
 
 
 def decode_captions(run: Run, corpus: Corpus, bundle: Path, journals: Path, style: str) -> list[Caption]:

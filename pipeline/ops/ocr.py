@@ -28,7 +28,7 @@ def read_screen_text(run: Run, corpus: Corpus) -> Corpus:
     op = segment_op(
         "screen text",
         corpus.folder / f"screen_text/{VERSION}.jsonl",
-        with_frames(corpus.frames, read_frames),
+        with_frames(corpus.frame_store, read_frames),
         needs=Needs("ocr", chunk_size=8, ray_above=40),
         fields=frozenset({"pages"}),
     )
@@ -49,7 +49,7 @@ def read_frames(worker: Worker, _: Sequence[Segment], frames: Sequence[Frames]) 
 def _timed(segment: Segment, pages: Sequence[tuple[str, bool]]) -> list[ScreenText]:
     """A frame's text lasts from halfway after the frame before to halfway to the next."""
     clock = segment.video.info.start if segment.video.info else 0
-    edges = [segment.start, *(sum(pair) / 2 for pair in pairwise(segment.frames)), segment.end or 0]
+    edges = [segment.start, *(sum(pair) / 2 for pair in pairwise(segment.frame_times)), segment.end or 0]
     # Rounded inwards, or a page would count for the next segment too.
     spans = [(math.ceil(1000 * (clock + a)) / 1000, int(1000 * (clock + b)) / 1000) for a, b in pairwise(edges)]
     return [ScreenText(text, *span, is_title) for (text, is_title), span in zip(pages, spans, strict=True)]
@@ -57,7 +57,9 @@ def _timed(segment: Segment, pages: Sequence[tuple[str, bool]]) -> list[ScreenTe
 
 def _with_frames(segment: Segment) -> Segment:
     end = segment.end or segment.video.duration or 0
-    return segment if segment.frames else replace(segment, end=end, frames=middles(segment.start, end, FRAMES))
+    return (
+        segment if segment.frame_times else replace(segment, end=end, frame_times=middles(segment.start, end, FRAMES))
+    )
 
 
 def _joined(texts: Iterable[ScreenText]) -> tuple[ScreenText, ...]:

@@ -37,7 +37,7 @@ def draft_paragraphs(
         journal=journals / "paragraphs" / f"{digest([VERSION, backend.answer_key()])}.jsonl",
         key=lambda item: digest(item[1]),
         name=lambda item: item[0],
-        process=partial(draft, backend, corpus.frames, parser),
+        process=partial(draft, backend, corpus.frame_store, parser),
         fields=frozenset({"paragraph"}),
         is_optional=True,
         to_task=lambda item: item[1],

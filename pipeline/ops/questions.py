@@ -45,12 +45,12 @@ def answer_questions(
     op = segment_op(
         "questions",
         journals / "answers" / f"{digest([VERSION, backend.answer_key()])}.jsonl",
-        partial(answer, backend, backend.frame_store(corpus.frames)),
+        partial(answer, backend, backend.frame_store(corpus.frame_store)),
         unit="answer",
         fields=frozenset({"answer", "probability"}),
     )
     questions = (SegmentQuestion(each, text) for each in corpus.all_segments() for text in corpus.config.questions)
-    results = run.map(backend.adapt(op, lambda question: len(question.segment.frames)), questions)
+    results = run.map(backend.adapt(op, lambda question: len(question.segment.frame_times)), questions)
     answers: dict[str, dict[Segment, list[tuple[str, str, float | None]]]] = defaultdict(lambda: defaultdict(list))
     for (segment, text), record in results.done:
         answers[segment.video.id][segment].append((text, record["answer"], record["probability"]))

@@ -35,7 +35,7 @@ def make_thumbnails(run: Run, journal: Path, store: FrameStore, strips: Iterable
     chosen = ChosenFrames(store)
 
     def as_segment(strip: Strip) -> Segment:
-        return Segment(strip.video, frames=_times(strip, chosen))
+        return Segment(strip.video, frame_times=_times(strip, chosen))
 
     op: Op[Strip] = Op(
         label="thumbnails",
@@ -69,7 +69,7 @@ def _times(strip: Strip, chosen: ChosenFrames) -> tuple[float, ...]:
 def _encode_frames(store: FrameStore, worker: Worker, segment: Segment) -> Record:
     assert segment.video.info
     size = segment.video.info.decoded_size(SHORT_SIDE)
-    frames = worker.load(FrameReader, store).frames(segment.video, segment.frames)
+    frames = worker.load(FrameReader, store).frames(segment.video, segment.frame_times)
     return {"pictures": [_data_url(frame, size) for frame in frames]}
 
 

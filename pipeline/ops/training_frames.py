@@ -36,13 +36,13 @@ def decode_training_frames(run: Run, corpus: Corpus, segments: Iterable[Segment]
 
 def training_frame_store(corpus: Corpus) -> FrameStore:
     """Training may run on a machine without the videos, so its frames are kept, as features are, with no limit."""
-    return replace(corpus.frames, folder=corpus.folder.absolute() / FOLDER, bytes=math.inf)
+    return replace(corpus.frame_store, folder=corpus.folder.absolute() / FOLDER, bytes=math.inf)
 
 
 def stored_frames(segment: Segment, reader: FrameReader) -> Frames:
     """Read the frames of a segment that has been decoded, so that a failure now is not this video's alone."""
     try:
-        return reader.frames(segment.video, segment.frames)
+        return reader.frames(segment.video, segment.frame_times)
     except VideoError as error:
         raise UserError(
             f"Training needs the frames of {segment.video.id} again, and it {error}. "

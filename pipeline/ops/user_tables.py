@@ -84,7 +84,7 @@ def _refuse(run: Run, corpus: Corpus, path: Path, setting: str) -> None:
 
 def _is_whole_command(run: Run) -> bool:
     """A pass over only some of the videos can't judge the table."""
-    return run.computes and run.uses_markers
+    return run.computes and run.tracks_stages
 
 
 def _report(run: Run, corpus: Corpus, path: Path, names: Collection[str], owners: dict[str, str], fate: str) -> None:

@@ -47,14 +47,16 @@ def embed(
 
 def as_shown(moment: Segment, chosen: ChosenFrames) -> Segment:
     """With frames that the captioner was shown, if any lie in it: the store has those."""
-    shown, count = chosen.between(moment.video, moment.start, moment.end or 0), len(moment.frames)
+    shown, count = chosen.between(moment.video, moment.start, moment.end or 0), len(moment.frame_times)
     if not shown:
         return moment
-    return replace(moment, frames=tuple(shown[(2 * part + 1) * len(shown) // (2 * count)] for part in range(count)))
+    return replace(
+        moment, frame_times=tuple(shown[(2 * part + 1) * len(shown) // (2 * count)] for part in range(count))
+    )
 
 
 def embed_segment(model: str, store: FrameStore, worker: Worker, segment: Segment) -> Record:
-    read_frames = partial(worker.load(FrameReader, store).frames, segment.video, segment.frames)
+    read_frames = partial(worker.load(FrameReader, store).frames, segment.video, segment.frame_times)
     vector = ImageTextModel(worker, model, store).embed_segment(segment, read_frames)
     return {"vector": base64.b64encode(vector.astype("<f2").tobytes()).decode()}
 

@@ -59,7 +59,7 @@ def publish(
     kept = [_as_it_is(folder, video) for video in videos if video.id not in accounted_for]
     folder.write([*captions, *kept], failed, prune)
     if prune:
-        corpus.frames.keep_only({caption.fingerprint for caption in folder.catalog.captions()})
+        corpus.frame_store.keep_only({caption.fingerprint for caption in folder.catalog.captions()})
 
 
 def _as_it_is(folder: CaptionFolder, video: Video) -> Caption:
@@ -69,7 +69,7 @@ def _as_it_is(folder: CaptionFolder, video: Video) -> Caption:
 
 
 def _note_frames(corpus: Corpus) -> None:
-    ChosenFrames(corpus.frames).note({video: corpus.segments_of(video) for video in corpus.videos})
+    ChosenFrames(corpus.frame_store).note({video: corpus.segments_of(video) for video in corpus.videos})
 
 
 @dataclass(frozen=True)

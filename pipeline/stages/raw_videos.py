@@ -28,9 +28,9 @@ def list_videos(config: CommonSettings, addresses: Sequence[str]) -> list[Video]
 
 
 def probe_new_videos(
-    run: Run, stage: StageRun, config: CommonSettings, listed: Sequence[Video], registers: bool
+    run: Run, stage: StageRun, config: CommonSettings, listed: Sequence[Video], assigns_ids: bool
 ) -> list[Video]:
-    """Return those that can be read. With `registers`, the folder remembers where each lies, and under which id."""
+    """Return those that can be read. With `assigns_ids`, the folder remembers where each lies, and under which id."""
     if config.imported_features:
         streams = [ImportedStream(source) for source in config.imported_features]
         videos = import_features(run, stage.folder / "imported.jsonl", listed, streams)
@@ -38,7 +38,7 @@ def probe_new_videos(
         listed, videos = _probe_and_name(run, stage, config, listed)
     stage.depends_on(inputs(listed, videos))
     stage.finish(lambda: f"{len(videos)} videos")
-    if registers and not config.imported_features:
+    if assigns_ids and not config.imported_features:
         Places(stage.folder.parent, config.video_cache).note([*listed, *videos])
     return videos
 

@@ -78,7 +78,7 @@ def write_page(
             for positions in (card.pictured_places(), card.sentence_places())
             if positions and card.id in videos and videos[card.id].info
         ]
-        pictures = make_thumbnails(run, thumbnails, corpus.frames, strips)
+        pictures = make_thumbnails(run, thumbnails, corpus.frame_store, strips)
         cards = [replace(card, pictures=pictures.get(card.id, {})) for card in cards]
     else:
         thumbnails.unlink(missing_ok=True)

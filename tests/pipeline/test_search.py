@@ -246,7 +246,7 @@ def test_moments_gather_the_speech_that_they_cover():
     caption = Caption("v", duration=10, fingerprint="f", start=10, speech=speech).saying(["A."], [(0.2, 0.6)])
     middle, *others = moments_of(caption)
     assert (middle.timestamp, middle.sentence.text, middle.speech) == ((12, 16), "A.", "one two")
-    assert middle.segment.frames == (2.5, 3.5, 4.5, 5.5)
+    assert middle.segment.frame_times == (2.5, 3.5, 4.5, 5.5)
     assert [(each.speech, each.segment) for each in others] == [("Early", None), ("Late", None)]
 
 

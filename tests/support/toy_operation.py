@@ -6,7 +6,7 @@ from videoprose.pipeline.ops.processing import segment_op, with_frames
 
 
 def add_brightness(run, corpus, captions):
-    op = segment_op("brightness", corpus.folder / "brightness.jsonl", with_frames(corpus.frames, measure))
+    op = segment_op("brightness", corpus.folder / "brightness.jsonl", with_frames(corpus.frame_store, measure))
     answers = {caption.id: {} for caption in captions}
     for segment, record in run.map(op, corpus.all_segments()).done:
         answers[segment.video.id][segment] = [("Is it bright?", "yes" if record["mean"] > 200 else "no", None)]
