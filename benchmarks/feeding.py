@@ -18,7 +18,7 @@ from footage import sample_video
 from videoprose.common.batching import Batcher, Request
 from videoprose.extract.probe import probe
 from videoprose.models.pretrained.local import PROMPT_COST
-from videoprose.models.pretrained.model import Answer
+from videoprose.models.pretrained.model import Completion
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline.backends import local
 from videoprose.pipeline.engine.executors import in_process
@@ -36,11 +36,11 @@ SEGMENT_SECONDS = 5
 def measure(videos: Sequence[Video], feeders: int, batch_seconds: float, batch_size: int) -> str:
     spans: list[tuple[float, float, int]] = []
 
-    def stand_in(requests: Sequence[Request]) -> list[list[Answer]]:
+    def stand_in(requests: Sequence[Request]) -> list[list[Completion]]:
         started = time.monotonic()
         time.sleep(batch_seconds)
         spans.append((started, time.monotonic(), len(requests)))
-        return [[Answer("A pattern.")] for _ in requests]
+        return [[Completion("A pattern.")] for _ in requests]
 
     batcher = Batcher(stand_in, batch_size * (PROMPT_COST + 1))
     with (

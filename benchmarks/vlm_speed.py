@@ -28,9 +28,10 @@ from PIL import Image
 from timing import cpu_seconds
 from transformers.video_utils import VideoMetadata
 
+from videoprose.common.arrays import Pixels
 from videoprose.common.hub import model_folder
 from videoprose.extract.probe import probe
-from videoprose.models.pretrained.pictures import Pixels, tiled
+from videoprose.models.pretrained.pictures import tile_frames
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline import Captioner
 
@@ -74,7 +75,7 @@ def transformers_loops() -> dict[str, Describe]:
 
 
 def picture_of(video: Path) -> Image.Image:
-    return Image.fromarray(tiled(frames_of(video, 4), 4, 512)[0])
+    return Image.fromarray(tile_frames(frames_of(video, 4), 4, 512)[0])
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Arrays in a cache, where one that is lost costs only time."""
+"""The array types that packages share, and arrays in a cache, where one that is lost costs only time."""
 
 import io
 from contextlib import suppress
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from videoprose.common.errors import UserError
 from videoprose.common.files import write_bytes
+
+Pixels = NDArray[np.uint8]  # [height, width, 3], RGB
+Vectors = NDArray[np.float32]  # rows of unit length
 
 
 def read_array(path: Path) -> NDArray[Any] | None:

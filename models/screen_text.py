@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from videoprose.common.arrays import Pixels
 from videoprose.common.errors import missing_extra
-from videoprose.models.pretrained.pictures import Pixels
 
 LEAST_SCORE = 0.8
 MOST_CHARACTERS = 2000  # of a frame

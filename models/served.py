@@ -16,11 +16,11 @@ import numpy as np
 from PIL import Image
 from pydantic import Field, field_validator
 
+from videoprose.common.arrays import Pixels
 from videoprose.common.errors import UserError, first_line, missing_extra
 from videoprose.common.settings import Settings
 from videoprose.models.pretrained.generator import CaptionGenerator
-from videoprose.models.pretrained.model import Answer, Conversation, Model, Sampling
-from videoprose.models.pretrained.pictures import Pixels
+from videoprose.models.pretrained.model import Completion, Conversation, Model, Sampling
 
 JPEG_QUALITY = 85
 PROBE_TOKENS = 16  # the fewest that some servers allow
@@ -162,7 +162,7 @@ class ServedModel(Model):
             if not _OUT_OF_TOKENS.search(str(error)):
                 raise self._hopeless(error) from None
 
-    def write(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Answer]]:
+    def generate(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Completion]]:
         return [
             [self._answer(each, max_tokens=sampling.max_tokens, temperature=heat) for heat in sampling.temperatures]
             for each in conversations
@@ -193,22 +193,22 @@ class ServedModel(Model):
         if self._key and same_origin(str(request.url), str(self._settings.endpoint)):  # it may be a redirect
             request.headers["Authorization"] = f"Bearer {self._key}"
 
-    def _answer(self, conversation: Conversation, **options: Any) -> Answer:
+    def _answer(self, conversation: Conversation, **options: Any) -> Completion:
         reply = self._reply(conversation, **options)
-        return reply if isinstance(reply, Answer) else _read(reply, self._settings)
+        return reply if isinstance(reply, Completion) else _read(reply, self._settings)
 
     def _reply(self, conversation: Conversation, **options: Any) -> Any:
-        """The server's, or else an `Answer` with the problem."""
+        """The server's, or else an `Completion` with the problem."""
         openai = self._openai
         try:
             reply = self._ask(conversation, self._settings.retries, **options)
         except openai.APITimeoutError:
-            return Answer(problem=f"got no answer within {self._settings.timeout:g} s; raise served.timeout")
+            return Completion(problem=f"got no answer within {self._settings.timeout:g} s; raise served.timeout")
         except openai.APIStatusError as error:
             is_flagged = error.status_code == 403 and _FLAGGED.search(error.message)  # of this input alone
             if (error.status_code in (401, 402, 403, 404) and not is_flagged) or _TOO_MANY_IMAGES.search(error.message):
                 raise self._hopeless(error) from None
-            return Answer(problem=f"was turned down by the server ({self._without_key(error)}); try --retry-failed")
+            return Completion(problem=f"was turned down by the server ({self._without_key(error)}); try --retry-failed")
         except openai.APIConnectionError as error:
             raise self._hopeless(error) from None
         except ValueError:
@@ -220,7 +220,7 @@ class ServedModel(Model):
     def _ask(self, conversation: Conversation, retries: int, **options: Any) -> Any:
         addresses = (_data_address(frame, self._settings.frame_size) for frame in conversation.frames)
         pictures = [{"type": "image_url", "image_url": {"url": address}} for address in addresses]
-        messages = [{"role": "user", "content": [*pictures, {"type": "text", "text": conversation.words}]}]
+        messages = [{"role": "user", "content": [*pictures, {"type": "text", "text": conversation.text}]}]
         create = self._client.with_options(max_retries=retries).chat.completions.create
         options |= (own := json.loads(self._settings.fields or "{}"))
         while True:
@@ -286,21 +286,21 @@ def _tokens_in(reply: Any) -> list[Any]:
     return list(getattr(getattr(_choice_in(reply), "logprobs", None), "content", None) or ())
 
 
-def _read(reply: Any, settings: ServedSettings) -> Answer:
+def _read(reply: Any, settings: ServedSettings) -> Completion:
     message, ending = (getattr(_choice_in(reply), name, None) for name in ("message", "finish_reason"))
     text = content if isinstance(content := getattr(message, "content", None), str) else ""
     caption, refusal = settings.generator.caption(text), _REFUSAL if settings.prompt == PROMPT else _PLAIN_REFUSAL
     if ending == "length":
-        return Answer(
+        return Completion(
             problem="got an answer that was cut off; raise served.max_tokens, or limit its thinking in served.fields"
         )
     if ending in ("error", "abort"):
-        return Answer(problem="got an answer that the server broke off; try --retry-failed")
+        return Completion(problem="got an answer that the server broke off; try --retry-failed")
     if ending == "content_filter" or getattr(message, "refusal", None) or refusal.match(caption):
-        return Answer(problem="was refused by the model; try another served.prompt")
+        return Completion(problem="was refused by the model; try another served.prompt")
     if not caption:
-        return Answer(problem="got an empty answer; try another served.prompt")
-    return Answer(text, tuple(token.logprob for token in _tokens_in(reply) if token.logprob is not None))
+        return Completion(problem="got an empty answer; try another served.prompt")
+    return Completion(text, tuple(token.logprob for token in _tokens_in(reply) if token.logprob is not None))
 
 
 def _data_address(frame: Pixels, short_side: int) -> str:

@@ -10,10 +10,9 @@ import transformers
 from numpy.typing import NDArray
 from torch.nn.functional import normalize
 
+from videoprose.common.arrays import Vectors
 from videoprose.common.errors import UserError, first_line
 from videoprose.common.int8 import Int8Linear, RotatedInt8Linear, quantise
-
-Vectors = NDArray[np.float32]  # rows of unit length
 
 
 class TextEncoder:

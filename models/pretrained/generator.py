@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from videoprose.common.arrays import Pixels
 from videoprose.models.pretrained.base_model import takes_tiles
 from videoprose.models.pretrained.consensus import DocumentFrequency, agreements
 from videoprose.models.pretrained.grounding import USUAL_LIKELIHOOD, Candidate, Evidence
-from videoprose.models.pretrained.model import Answer, Conversation, Model, Sampling
-from videoprose.models.pretrained.pictures import Pixels
+from videoprose.models.pretrained.model import Completion, Conversation, Model, Sampling
 from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
 from videoprose.models.text.clauses import with_verb
@@ -54,7 +54,7 @@ class CaptionGenerator:
     part: str  # of an answer, which is its caption
     max_tokens: int
     samples: int = 1
-    opening: str = ""
+    answer_prefix: str = ""
     idf: DocumentFrequency | None = None
 
     @classmethod
@@ -69,7 +69,7 @@ class CaptionGenerator:
             return writer
         writer = replace(writer, part="first sentence", samples=settings.samples or PUBLISHED_SAMPLES)
         if is_tiled and settings.frames_per_event == settings.frames_per_picture == 4:
-            return replace(writer, part="main clause, with a verb", opening=LEAD_IN)
+            return replace(writer, part="main clause, with a verb", answer_prefix=LEAD_IN)
         return replace(writer, part="main clause") if is_tiled else writer
 
     @property
@@ -78,24 +78,24 @@ class CaptionGenerator:
         return self.samples > 1 and self.part != "all"
 
     def conversation(self, frames: Sequence[Pixels], times: Sequence[float], context: PromptContext) -> Conversation:
-        return Conversation(context.added_to(self.prompt), frames, times, self.opening)
+        return Conversation(context.added_to(self.prompt), frames, times, self.answer_prefix)
 
-    def write(
+    def generate(
         self, model: Model, conversations: Sequence[Conversation], evidence: Sequence[Evidence] = ()
-    ) -> list[list[Answer]]:
+    ) -> list[list[Completion]]:
         """For each, the candidates and then the voters; and last, for a published model, candidates with hints."""
         count, warm = self._candidates, [CANDIDATE_TEMPERATURE] * (self._candidates - 1)
         if not self._takes_hints:
             return self._answers(model, conversations, warm + [1.0] * (self.samples - count))
         hinted = [
-            replace(each, words=f"Hints: {', '.join(seen.hints)}.\n{each.words}")
+            replace(each, text=f"Hints: {', '.join(seen.hints)}.\n{each.text}")
             for each, seen in zip(conversations, evidence, strict=True)
         ]
         plain = self._answers(model, conversations, [PUBLISHED_TEMPERATURE] * (self.samples - count - 1))
         with_hints = self._answers(model, hinted, [PUBLISHED_TEMPERATURE] * (count - 1))
         return [some + more for some, more in zip(plain, with_hints, strict=True)]
 
-    def ranked(self, answers: Sequence[Answer], evidence: Evidence | None = None) -> list[Choice]:
+    def ranked(self, answers: Sequence[Completion], evidence: Evidence | None = None) -> list[Choice]:
         """What may be said, with the best first. There is nothing if the model says nothing."""
         distinct = self._distinct(answers)
         if evidence is None:
@@ -108,7 +108,7 @@ class CaptionGenerator:
         whole = {caption: answer.text for caption, answer in distinct.items()}
         return [Choice(whole.get(each.sentence, each.sentence), each.confidence) for each in best]
 
-    def judged(self, answers: Sequence[Answer], evidence: Evidence) -> list[Candidate]:
+    def judged(self, answers: Sequence[Completion], evidence: Evidence) -> list[Candidate]:
         checked = sorted(self._polled(answers), key=lambda each: -each.agreement)[:MOST_CHECKED]
         supports = evidence.supports([each.sentence for each in checked])
         checked = [each._replace(support=support) for each, support in zip(checked, supports, strict=True)]
@@ -127,22 +127,22 @@ class CaptionGenerator:
     def _candidates(self) -> int:
         return max(1, self.samples // 3)
 
-    def _answers(self, model: Model, asked: Sequence[Conversation], warm: Sequence[float]) -> list[list[Answer]]:
+    def _answers(self, model: Model, asked: Sequence[Conversation], warm: Sequence[float]) -> list[list[Completion]]:
         """The likeliest, and then one at each of these temperatures."""
-        is_enough = None if self.part.startswith("all") else _HasMore(self.part)
-        return model.write(asked, Sampling(self.max_tokens, (0.0, *warm), is_enough))
+        should_stop = None if self.part.startswith("all") else _HasMore(self.part)
+        return model.generate(asked, Sampling(self.max_tokens, (0.0, *warm), should_stop))
 
-    def _distinct(self, answers: Sequence[Answer]) -> dict[str, Answer]:
+    def _distinct(self, answers: Sequence[Completion]) -> dict[str, Completion]:
         """The candidates, by their captions."""
         count = self._candidates
         candidates = [*answers[:count], *(answers[-count:] if self._takes_hints else ())]
-        distinct: dict[str, Answer] = {}
+        distinct: dict[str, Completion] = {}
         for answer in [each for each in candidates if each.is_finished] or candidates:
             if caption := self.caption(answer.text):
                 distinct.setdefault(caption, answer)
         return distinct
 
-    def _polled(self, answers: Sequence[Answer]) -> list[Candidate]:
+    def _polled(self, answers: Sequence[Completion]) -> list[Candidate]:
         """Answers with hints have no vote, since a wrong hint misleads them all alike."""
         voters = answers[: -self._candidates] if self._takes_hints else answers[self._candidates :]
         votes, candidates = [self.caption(each.text) for each in voters], []
@@ -154,7 +154,7 @@ class CaptionGenerator:
             )
         return candidates
 
-    def _marked(self, answer: Answer) -> str:
+    def _marked(self, answer: Completion) -> str:
         """An answer that is given whole shows where the limit of tokens cut it."""
         return answer.text if answer.is_finished or self.part != "all" else f"{answer.text.rstrip()}…"
 
@@ -169,5 +169,5 @@ class _HasMore:
         return bool(PARTS[self.part](text)[1])
 
 
-def _probability(answer: Answer) -> float | None:
+def _probability(answer: Completion) -> float | None:
     return math.exp(fmean(answer.log_probabilities)) if answer.log_probabilities else None

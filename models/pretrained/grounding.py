@@ -12,12 +12,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from videoprose.common.arrays import Vectors
 from videoprose.models.text.clauses import shorter_forms
 from videoprose.models.text.prose import content_stems
-
-Vectors = NDArray[np.float32]  # rows of unit length
 
 HINTS = 3
 # In cosines. Chosen on 149 validation and training clips of MSR-VTT, by CIDEr and by what the sentences invent.

@@ -20,9 +20,9 @@ from videoprose.common.memory import keep_freed_memory
 from videoprose.models.pretrained.adapters import merge_adapters
 from videoprose.models.pretrained.base_model import base_folder, is_smolvlm, precision_on, takes_tiles
 from videoprose.models.pretrained.model import Conversation
-from videoprose.models.pretrained.network import Network
-from videoprose.models.pretrained.prompts import Prompter
-from videoprose.models.pretrained.tower import StoredTower, quantise_tower
+from videoprose.models.pretrained.prompt_encoder import PromptEncoder
+from videoprose.models.pretrained.runner import ModelRunner
+from videoprose.models.pretrained.vision_encoder import StoredTower, quantise_tower
 from videoprose.models.settings import PretrainedSettings
 
 _ANOTHER = "--model takes small, medium, large, a bundle, or an image-text-to-text model with a chat template."
@@ -41,7 +41,7 @@ def check_model(settings: PretrainedSettings) -> None:
         raise _cannot_load(settings.model, error) from error
     frames = [np.zeros((64, 64, 3), np.uint8)] * min(2, settings.frames_per_event)
     try:
-        load_prompter(settings).prompt(Conversation(settings.prompt, frames, range(len(frames))))
+        load_prompt_encoder(settings).prompt(Conversation(settings.prompt, frames, range(len(frames))))
     except (ValueError, TemplateError, ImportError) as error:
         raise UsageError(
             f"{settings.model} refuses the question: {first_line(error)}\nLeave tokens such as <image> out of "
@@ -49,14 +49,14 @@ def check_model(settings: PretrainedSettings) -> None:
         ) from error
 
 
-def load_prompter(settings: PretrainedSettings) -> Prompter:
+def load_prompt_encoder(settings: PretrainedSettings) -> PromptEncoder:
     processor = load_processor(base_folder(settings), settings.model)
-    return Prompter(processor, settings.frames_per_picture if takes_tiles(settings) else None, _dtype(settings))
+    return PromptEncoder(processor, settings.frames_per_picture if takes_tiles(settings) else None, _dtype(settings))
 
 
-def load_network(
+def load_runner(
     settings: PretrainedSettings, device: torch.device, store: Path | None = None, adapters: Mapping[str, Tensor] = {}
-) -> Network:
+) -> ModelRunner:
     """`store` begins the name of a folder for this model's tokens alone. It is used on a CPU."""
     precision = precision_on(Hardware.of(device.type), settings)
     module = load_module(settings := settings.model_copy(update={"precision": precision}), _dtype(settings), device)
@@ -66,7 +66,7 @@ def load_network(
     if device.type == "cpu" and takes_tiles(settings):
         module.model.get_image_features = StoredTower(module.model, store, precision)
     keep_freed_memory()
-    return Network(module, load_prompter(settings))
+    return ModelRunner(module, load_prompt_encoder(settings))
 
 
 def load_module(settings: PretrainedSettings, dtype: torch.dtype | str, device: torch.device) -> Any:

@@ -11,9 +11,9 @@ import torch
 
 from videoprose.common.batching import Batcher, Request
 from videoprose.common.errors import UserError, first_line
-from videoprose.models.pretrained.model import Answer, Conversation, Model, Sampling
-from videoprose.models.pretrained.network import Network, shapes_of
-from videoprose.models.pretrained.prompts import Prompt, Prompter, Tokens
+from videoprose.models.pretrained.model import Completion, Conversation, Model, Sampling
+from videoprose.models.pretrained.prompt_encoder import ModelInputs, PromptEncoder, Tokens
+from videoprose.models.pretrained.runner import ModelRunner, shapes_of
 
 # A batch's capacity is counted in answers, and reading a prompt takes as much as several.
 PROMPT_COST = 4
@@ -33,20 +33,22 @@ class _Kind(NamedTuple):
 class LocalModel(Model):
     def __init__(
         self,
-        prompter: Prompter,
+        prompt_encoder: PromptEncoder,
         submit: Callable[[Sequence[Request]], Future[list[Any]]],
         token_cache: Path | None = None,
     ) -> None:
-        """`submit` leads to a network's `batcher_for`. `token_cache` is where that may keep the frames' tokens."""
-        self._prompter, self._submit, self._token_cache = prompter, submit, token_cache
+        """`submit` leads to a runner's `batcher_for`. `token_cache` is where that may keep the frames' tokens."""
+        self._prompt_encoder, self._submit, self._token_cache = prompt_encoder, submit, token_cache
 
-    def write(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Answer]]:
+    def generate(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Completion]]:
         answers, requests, count = {}, {}, len(sampling.temperatures)
         for number, conversation in enumerate(conversations):
             try:
-                prompt = self._prompter.prompt(conversation)
+                prompt = self._prompt_encoder.prompt(conversation)
             except ValueError as error:
-                answers[number] = [Answer(problem=f"has frames that the model refuses ({first_line(error)})")] * count
+                answers[number] = [
+                    Completion(problem=f"has frames that the model refuses ({first_line(error)})")
+                ] * count
             else:
                 requests[number] = Request(self._kind(prompt, sampling), PROMPT_COST + count, (prompt, ()))
         answers |= zip(requests, self._submit(list(requests.values())).result(), strict=True)
@@ -55,10 +57,10 @@ class LocalModel(Model):
     def score(self, conversations: Sequence[Conversation], answers: Sequence[Sequence[str]]) -> list[list[float]]:
         owners, requests = [], []
         for number, (conversation, own_answers) in enumerate(zip(conversations, answers, strict=True)):
-            prompt = self._prompter.prompt(conversation)
+            prompt = self._prompt_encoder.prompt(conversation)
             for first in range(0, len(own_answers), ANSWERS_PER_REQUEST):
                 tokens: list[Tokens] = list(
-                    map(self._prompter.encode, own_answers[first : first + ANSWERS_PER_REQUEST])
+                    map(self._prompt_encoder.encode, own_answers[first : first + ANSWERS_PER_REQUEST])
                 )
                 owners.append(number)
                 requests.append(Request(self._kind(prompt, None), PROMPT_COST + len(tokens), (prompt, tokens)))
@@ -67,28 +69,28 @@ class LocalModel(Model):
             scores[number] += some_scores
         return scores
 
-    def _kind(self, prompt: Prompt, sampling: Sampling | None) -> _Kind:
+    def _kind(self, prompt: ModelInputs, sampling: Sampling | None) -> _Kind:
         return _Kind(sampling, shapes_of(prompt), self._token_cache)
 
 
-def batcher_for(network: Network) -> Batcher:
-    """Return a batcher that runs the network, with a capacity that suits its device."""
-    device, capacity = network.module.device, CAPACITY_ON_A_CPU
+def batcher_for(runner: ModelRunner) -> Batcher:
+    """Return a batcher that runs the runner, with a capacity that suits its device."""
+    device, capacity = runner.module.device, CAPACITY_ON_A_CPU
     if device.type == "cuda":
         free_bytes, _ = torch.cuda.mem_get_info(device)
         capacity = math.ceil(CAPACITY_PER_GIGABYTE * free_bytes / 2**30)
-    return Batcher(partial(_run, network), capacity, _explained)
+    return Batcher(partial(_run, runner), capacity, _explained)
 
 
 @torch.no_grad()
-def _run(network: Network, requests: Sequence[Request]) -> Sequence[Any]:
+def _run(runner: ModelRunner, requests: Sequence[Request]) -> Sequence[Any]:
     kind = requests[0].kind
     assert isinstance(kind, _Kind)
     prompts, answers = zip(*(request.content for request in requests), strict=True)
-    with network.caching_tokens_in(kind.token_cache):
+    with runner.caching_tokens_in(kind.token_cache):
         if kind.sampling:
-            return network.write(prompts, kind.sampling)
-        return [each.tolist() for each in network.likelihoods(prompts, answers)]
+            return runner.generate(prompts, kind.sampling)
+        return [each.tolist() for each in runner.likelihoods(prompts, answers)]
 
 
 def _explained(error: Exception, _: Request) -> Exception:

@@ -5,25 +5,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from videoprose.models.pretrained.pictures import Pixels
+from videoprose.common.arrays import Pixels
 
 
 @dataclass(frozen=True)
 class Conversation:
-    words: str
+    text: str
     frames: Sequence[Pixels] = ()  # none for a question about words alone
     times: Sequence[float] = ()  # of the frames, in seconds from the start of what they show
-    opening: str = ""  # words that begin a local model's answer for it, and are not part of that
+    answer_prefix: str = ""  # words that begin a local model's answer for it, and are not part of that
 
 
 @dataclass(frozen=True)
 class Sampling:
     max_tokens: int
     temperatures: tuple[float, ...] = (0.0,)  # an answer is written at each; 0 takes the likeliest token every time
-    is_enough: Callable[[str], bool] | None = None  # of an answer so far, at which a local model stops
+    should_stop: Callable[[str], bool] | None = None  # of an answer so far, at which a local model stops
 
 
-class Answer(NamedTuple):
+class Completion(NamedTuple):
     text: str = ""  # all of it, thinking included
     log_probabilities: tuple[float, ...] = ()  # of its tokens, at a temperature of 1. A server may give none
     is_finished: bool = True  # False if it reached the limit of tokens
@@ -34,7 +34,7 @@ class Model(ABC):
     """What is wrong with every conversation is raised. What is wrong with one is its answers' `problem`."""
 
     @abstractmethod
-    def write(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Answer]]:
+    def generate(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Completion]]:
         """For each conversation, an answer at each temperature."""
 
     @abstractmethod
@@ -46,7 +46,7 @@ class Model(ABC):
 
 
 @dataclass(frozen=True)
-class Example:
+class TrainingExample:
     """For fine-tuning."""
 
     segment: Any

@@ -4,13 +4,12 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-Pixels = NDArray[np.uint8]  # [height, width, 3], RGB
+from videoprose.common.arrays import Pixels
 
 
-def tiled(frames: Sequence[Pixels], per_picture: int, size: int) -> list[Pixels]:
+def tile_frames(frames: Sequence[Pixels], per_picture: int, size: int) -> list[Pixels]:
     """In reading order, `per_picture` to a grid. Too few frames for a grid are repeated to fill it."""
     pictures = []
     for first in range(0, len(frames), per_picture):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from videoprose.common.arrays import Pixels
 from videoprose.models.pretrained.model import Conversation, Model, Sampling
-from videoprose.models.pretrained.pictures import Pixels
 from videoprose.models.pretrained.prompt_context import PromptContext, as_text
 from videoprose.models.text.prose import whole_answer
 
@@ -68,7 +68,7 @@ class Answerer:
         odds = dict(zip(weighed, self._log_odds(model, list(weighed.values())), strict=True))
         replies = {at: _reply(each) for at, each in odds.items() if not math.isnan(each)}
         rest = [at for at in range(len(questions)) if at not in replies]
-        written = model.write([questions[at].conversation() for at in rest], self._sampling) if rest else []
+        written = model.generate([questions[at].conversation() for at in rest], self._sampling) if rest else []
         for at, (answer,) in zip(rest, written, strict=True):
             text = " ".join(whole_answer(answer.text).replace("**", "").split())
             if questions[at].is_yes_or_no and (word := re.match(r"\W*(yes|no)\b", text, re.I)):

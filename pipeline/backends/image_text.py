@@ -10,13 +10,12 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from videoprose.common.arrays import keep_array, read_array
+from videoprose.common.arrays import Pixels, Vectors, keep_array, read_array
 from videoprose.common.batching import Batcher, Request
 from videoprose.common.devices import choose_device
 from videoprose.common.files import digest
 from videoprose.common.hub import folder_digest, folder_of, portable_name
-from videoprose.extract.video import Pixels
-from videoprose.models.pretrained.grounding import Evidence, Vectors, concepts
+from videoprose.models.pretrained.grounding import Evidence, concepts
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.worker import Device, Worker
 from videoprose.pipeline.inputs.frames import FrameStore

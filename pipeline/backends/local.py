@@ -68,11 +68,11 @@ class LocalBackend(Backend):
         return self._as_given.model_copy(update={"revision": self.revision})
 
     def open(self, worker: Worker, frames: FrameStore) -> Model:
-        from videoprose.models.pretrained.loading import load_prompter
+        from videoprose.models.pretrained.loading import load_prompt_encoder
         from videoprose.models.pretrained.local import LocalModel
 
         batcher = worker.load_shared(load_batcher, self.settings, self.adapters)
-        return LocalModel(worker.load(load_prompter, self.settings), batcher.submit, self.token_cache(frames))
+        return LocalModel(worker.load(load_prompt_encoder, self.settings), batcher.submit, self.token_cache(frames))
 
     def generator(self, worker: Worker) -> CaptionGenerator:
         return worker.load(_load_generator, self.settings, self.adapters)
@@ -155,11 +155,11 @@ class LocalBackend(Backend):
 
 def load_batcher(settings: PretrainedSettings, adapters: Adapters | None, device: Device) -> Batcher:
     from videoprose.models.pretrained.adapters import read_adapters
-    from videoprose.models.pretrained.loading import load_network
+    from videoprose.models.pretrained.loading import load_runner
     from videoprose.models.pretrained.local import batcher_for
 
     weights = read_adapters(Bundle.read(adapters.bundle), adapters.bundle)[0] if adapters else {}
-    return batcher_for(load_network(settings, choose_device(device.name), adapters=weights))
+    return batcher_for(load_runner(settings, choose_device(device.name), adapters=weights))
 
 
 def _load_generator(settings: PretrainedSettings, adapters: Adapters | None) -> CaptionGenerator:

@@ -17,11 +17,11 @@ from videoprose.models.bundle import Bundle
 from videoprose.models.pretrained.adapters import bundled, merge_adapters, read_adapters
 from videoprose.models.pretrained.base_model import base_folder, takes_tiles
 from videoprose.models.pretrained.consensus import DocumentFrequency
+from videoprose.models.pretrained.distributed import tune
 from videoprose.models.pretrained.generator import CaptionGenerator
-from videoprose.models.pretrained.launch import tune
 from videoprose.models.pretrained.loading import load_module, load_processor
-from videoprose.models.pretrained.model import Conversation, Example
-from videoprose.models.pretrained.tuning import Tuning, best_adapters
+from videoprose.models.pretrained.lora_trainer import LoraJob, best_adapters
+from videoprose.models.pretrained.model import Conversation, TrainingExample
 from videoprose.pipeline.backends.local import LocalBackend
 from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.console import log
@@ -55,7 +55,7 @@ def fine_tune(run: Run, family: Family, corpus: Corpus, folder: Path) -> str:
 
 
 def train_adapters(
-    family: Family, backend: LocalBackend, examples: Sequence[Example], corpus: Corpus, folder: Path
+    family: Family, backend: LocalBackend, examples: Sequence[TrainingExample], corpus: Corpus, folder: Path
 ) -> str:
     """Train, from a checkpoint if there is one, and write the bundle. Returns a summary."""
     idf = DocumentFrequency.of([each.sentences for each in examples])
@@ -89,12 +89,12 @@ def export_merged(backend: LocalBackend, out: Path) -> str:
 def _tuning(
     family: Family,
     backend: LocalBackend,
-    examples: Sequence[Example],
+    examples: Sequence[TrainingExample],
     idf: DocumentFrequency,
     corpus: Corpus,
     reader: FrameReader,
     checkpoint: Path,
-) -> Tuning:
+) -> LoraJob:
     settings, pretrained = family.config.train, backend.settings
     if not examples:
         raise UserError("No sentence of the train split has a segment to go with it: are the videos blank?")
@@ -107,7 +107,7 @@ def _tuning(
     generator = replace(
         CaptionGenerator.of(pretrained, idf), samples=settings.validation.consensus_samples if few else 1
     )
-    return Tuning(
+    return LoraJob(
         pretrained=pretrained,
         token_store=backend.token_cache(training_frame_store(corpus)),
         settings=settings,
@@ -132,7 +132,7 @@ def _cider(references: Sequence[Sequence[str]], segment_counts: Sequence[int], s
     return fmean(cider.score(number, letters_only(text)) for number, text in enumerate(paragraphs))
 
 
-def _train(tuning: Tuning, folder: Path) -> None:
+def _train(tuning: LoraJob, folder: Path) -> None:
     with closing(tune(tuning)) as steps:
         resumed = next(steps)
         with TrainingLog(

@@ -9,7 +9,7 @@ import numpy as np
 
 from videoprose.models.pretrained.alignment import align, possible_events
 from videoprose.models.pretrained.grounding import reference_weights
-from videoprose.models.pretrained.model import Example
+from videoprose.models.pretrained.model import TrainingExample
 from videoprose.models.settings import PretrainedSettings
 from videoprose.models.text.prose import split_sentences
 from videoprose.pipeline.backends.local import LocalBackend
@@ -118,14 +118,14 @@ def align_sentences(
     return aligned
 
 
-def weigh_sentences(run: Run, corpus: Corpus, sentences: Sentences) -> list[Example]:
+def weigh_sentences(run: Run, corpus: Corpus, sentences: Sentences) -> list[TrainingExample]:
     """Weigh each segment's sentences by how well its frames support them. A lone sentence needs no weight."""
     supports = score_supports(run, corpus, {segment: texts for segment, texts in sentences.items() if len(texts) > 1})
     examples = []
     for segment, texts in sentences.items():
         hears = bool(segment.context.speech)
         weights = reference_weights(texts, supports[segment], hears) if segment in supports else ()
-        examples.append(Example(segment, texts, weights))
+        examples.append(TrainingExample(segment, texts, weights))
     return examples
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from videoprose.models.pretrained.generator import PARTS, CaptionGenerator
 from videoprose.models.pretrained.grounding import Evidence
-from videoprose.models.pretrained.model import Answer, Conversation
+from videoprose.models.pretrained.model import Completion, Conversation
 from videoprose.models.text.prose import Choice, joined_events
 from videoprose.pipeline.backends.base import Backend
 from videoprose.pipeline.backends.image_text import ImageTextModel
@@ -59,10 +59,10 @@ def write_sentences(
     model, generator = backend.open(worker, store), backend.generator(worker)
     conversations = [conversation_about(*pair, generator) for pair in zip(segments, frames, strict=True)]
     if not generator.is_grounded:
-        return [_record(generator, answers, None) for answers in generator.write(model, conversations)]
+        return [_record(generator, answers, None) for answers in generator.generate(model, conversations)]
     image_text = ImageTextModel(worker, backend.image_text_model, store)
     evidence = list(map(image_text.evidence, segments, frames))
-    written = generator.write(model, conversations, evidence)
+    written = generator.generate(model, conversations, evidence)
     return [_record(generator, *pair) for pair in zip(written, evidence, strict=True)]
 
 
@@ -70,7 +70,7 @@ def conversation_about(segment: Segment, frames: Frames, generator: CaptionGener
     return generator.conversation(frames, segment.times_within, segment.context)
 
 
-def _record(generator: CaptionGenerator, answers: Sequence[Answer], evidence: Evidence | None) -> Record:
+def _record(generator: CaptionGenerator, answers: Sequence[Completion], evidence: Evidence | None) -> Record:
     """Keep the model's whole answers, and the name of the part of them that is the caption."""
     ranked = generator.ranked(answers, evidence)
     if not ranked:

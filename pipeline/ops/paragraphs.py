@@ -6,8 +6,8 @@ from pathlib import Path
 
 from videoprose.common.errors import UserError, first_line
 from videoprose.common.files import digest
-from videoprose.models.pretrained.drafts import MOST_SENTENCES, TOKENS_PER_SENTENCE, Notes
 from videoprose.models.pretrained.model import Sampling
+from videoprose.models.pretrained.paragraph_prompt import MAX_SENTENCES, TOKENS_PER_SENTENCE, ParagraphPrompt
 from videoprose.models.text import spacy_model
 from videoprose.pipeline.backends.base import Backend
 from videoprose.pipeline.corpus import Corpus
@@ -32,7 +32,7 @@ def draft_paragraphs(
     if backend is None or wanted is False or (wanted is None and backend.is_small):
         return list(captions)
     backend, parser = backend.for_other_prompts(), corpus.config.triplets.spacy_model
-    op: Op[tuple[str, Notes]] = Op(
+    op: Op[tuple[str, ParagraphPrompt]] = Op(
         label="paragraphs",
         journal=journals / "paragraphs" / f"{digest([VERSION, backend.answer_key()])}.jsonl",
         key=lambda item: digest(item[1]),
@@ -57,10 +57,12 @@ def draft_paragraphs(
     return [caption.drafted(drafts.get(caption.id, "")) for caption in captions]
 
 
-def draft(backend: Backend, store: FrameStore, parser: str, worker: Worker, chunk: Sequence[Notes]) -> list[Record]:
+def draft(
+    backend: Backend, store: FrameStore, parser: str, worker: Worker, chunk: Sequence[ParagraphPrompt]
+) -> list[Record]:
     longest = max(len(notes.sentences) for notes in chunk)
     sampling = Sampling(backend.max_tokens + TOKENS_PER_SENTENCE * longest)
-    written = backend.open(worker, store).write([notes.conversation() for notes in chunk], sampling)
+    written = backend.open(worker, store).generate([notes.conversation() for notes in chunk], sampling)
     records: list[Record] = []
     for notes, (answer,) in zip(chunk, written, strict=True):
         if answer.problem:
@@ -71,11 +73,11 @@ def draft(backend: Backend, store: FrameStore, parser: str, worker: Worker, chun
 
 
 def _needs_draft(caption: Caption) -> bool:
-    return caption.style == BUILT and len(caption.sentences) <= MOST_SENTENCES and len(set(caption.sentences)) > 1
+    return caption.style == BUILT and len(caption.sentences) <= MAX_SENTENCES and len(set(caption.sentences)) > 1
 
 
-def _notes(caption: Caption, context: str) -> Notes:
-    return Notes(
+def _notes(caption: Caption, context: str) -> ParagraphPrompt:
+    return ParagraphPrompt(
         [(each.text, each.start, each.end) for each in caption.timed_sentences],
         [each.start in caption.unbroken for each in caption.timed_sentences],
         caption.speech or (),

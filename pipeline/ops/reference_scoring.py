@@ -76,7 +76,7 @@ def _requests(sentences: Mapping[Segment, Sequence[str]]) -> list[ScoringRequest
 def _likelihoods(
     backend: LocalBackend, store: FrameStore, worker: Worker, chunk: Sequence[ScoringRequest]
 ) -> list[Record]:
-    reader, generator = worker.load(FrameReader, store), replace(backend.generator(worker), opening="")
+    reader, generator = worker.load(FrameReader, store), replace(backend.generator(worker), answer_prefix="")
     conversations = [conversation_about(segment, stored_frames(segment, reader), generator) for segment, _ in chunk]
     answers = [[as_answer(sentence) for sentence in request.sentences] for request in chunk]
     scores = backend.open(worker, store).score(conversations, answers)

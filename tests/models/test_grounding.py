@@ -6,8 +6,8 @@ import pytest
 from videoprose.models.pretrained.consensus import DocumentFrequency
 from videoprose.models.pretrained.generator import CaptionGenerator
 from videoprose.models.pretrained.grounding import Evidence, concepts, reference_weights
-from videoprose.models.pretrained.model import Answer, Conversation, Example, Model
-from videoprose.models.pretrained.tuning import _turns
+from videoprose.models.pretrained.lora_trainer import _turns
+from videoprose.models.pretrained.model import Completion, Conversation, Model, TrainingExample
 from videoprose.models.text.clauses import shorter_forms, with_verb
 
 WRITER = CaptionGenerator("Describe it.", "first sentence", 60, samples=9)
@@ -23,7 +23,7 @@ def seeing(*words):
 
 
 def best(evidence, plain, hinted):
-    (choice,) = WRITER.ranked([Answer(text) for text in (*(plain * 6)[:6], *(hinted * 3)[:3])], evidence)
+    (choice,) = WRITER.ranked([Completion(text) for text in (*(plain * 6)[:6], *(hinted * 3)[:3])], evidence)
     return choice
 
 
@@ -97,15 +97,15 @@ def test_confidence_rises_with_agreement_and_with_the_frames_support():
 class Parrot(Model):
     score = None
 
-    def write(self, conversations, sampling):
-        return [[Answer(each.words)] * len(sampling.temperatures) for each in conversations]
+    def generate(self, conversations, sampling):
+        return [[Completion(each.text)] * len(sampling.temperatures) for each in conversations]
 
 
 @pytest.mark.parametrize(("samples", "hinted"), [(1, 0), (2, 1), (9, 3), (10, 3)])
 def test_a_third_of_the_answers_have_hints_unless_the_model_is_tuned_or_the_prompt_is_the_users(samples, hinted):
     def with_hints(part, idf=None):
         writer = CaptionGenerator("Describe it.", part, 60, samples, idf=idf)
-        (answers,) = writer.write(Parrot(), [Conversation(writer.prompt)], [seeing("zebra")])
+        (answers,) = writer.generate(Parrot(), [Conversation(writer.prompt)], [seeing("zebra")])
         assert len(answers) == samples
         return sum(each.text.startswith("Hints: a zebra, ") for each in answers)
 
@@ -116,7 +116,9 @@ def test_a_third_of_the_answers_have_hints_unless_the_model_is_tuned_or_the_prom
 def test_a_reference_is_trained_on_as_often_as_the_frames_can_show_it():
     said = ["a man cooks", "a man is talking about cooking", "a rocket lands"] * 10
     supports = [0.02, 0.02, -0.1] * 10
-    turns = Counter(said[at] for at in _turns(Example(None, said, reference_weights(said, supports, False)), [0]))
+    turns = Counter(
+        said[at] for at in _turns(TrainingExample(None, said, reference_weights(said, supports, False)), [0])
+    )
     assert (turns.total(), turns[said[0]] >= 24, turns[said[1]] <= 5, turns[said[2]] <= 3) == (30, True, True, True)
     heard = reference_weights(said, supports, True)
     assert (heard[0], np.mean(heard)) == (heard[1], pytest.approx(1))

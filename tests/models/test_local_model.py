@@ -20,11 +20,11 @@ from videoprose.models.pretrained.adapters import adapter_parameters, add_adapte
 from videoprose.models.pretrained.base_model import largest_size, precision_on
 from videoprose.models.pretrained.consensus import DocumentFrequency
 from videoprose.models.pretrained.generator import LEAD_IN, VIDEO_PROMPT, CaptionGenerator
-from videoprose.models.pretrained.loading import load_network, load_processor
+from videoprose.models.pretrained.loading import load_processor, load_runner
 from videoprose.models.pretrained.local import LocalModel, batcher_for
 from videoprose.models.pretrained.model import Conversation, Sampling
 from videoprose.models.pretrained.prompt_context import PromptContext
-from videoprose.models.pretrained.prompts import Prompter
+from videoprose.models.pretrained.prompt_encoder import PromptEncoder
 from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
 
 CPU = torch.device("cpu")
@@ -39,7 +39,7 @@ def frames(seed, count, height=64, width=96):
 CONVERSATIONS = [
     Conversation("What happens?", frames(0, 4), (0.5, 1.5, 2.5, 3.5)),
     Conversation("What happens?", frames(1, 4), (0.5, 1.5, 2.5, 3.5)),
-    Conversation("Say, at some length, what happens.", frames(2, 4, 96, 32), (5, 15, 25, 35), opening="It shows"),
+    Conversation("Say, at some length, what happens.", frames(2, 4, 96, 32), (5, 15, 25, 35), answer_prefix="It shows"),
     Conversation("What is this?", frames(3, 1), (1,)),
     Conversation("Sum it up."),
     Conversation("Sum this up, please."),
@@ -57,37 +57,37 @@ def settings(request, folders):
 
 
 def model_of(settings, store=None, adapters={}):  # noqa: B006
-    network = load_network(settings, CPU, store, adapters)
-    return LocalModel(network.prompter, batcher_for(network).submit)
+    runner = load_runner(settings, CPU, store, adapters)
+    return LocalModel(runner.prompt_encoder, batcher_for(runner).submit)
 
 
-def plain_likelihood(network, conversation, tokens):
+def plain_likelihood(runner, conversation, tokens):
     """One pass over the prompt and the answer, with no cache and no padding."""
-    inputs, answer = network.prompter.prompt(conversation), torch.tensor([tokens])
+    inputs, answer = runner.prompt_encoder.prompt(conversation), torch.tensor([tokens])
     for name in inputs.keys() & {"attention_mask", "token_type_ids", "mm_token_type_ids"}:
         inputs[name] = torch.cat([inputs[name], torch.full_like(answer, name == "attention_mask")], 1)
     inputs["input_ids"] = torch.cat([inputs["input_ids"], answer], 1)
-    logits = network.module(**inputs, use_cache=False).logits[0, -len(tokens) - 1 : -1]
+    logits = runner.module(**inputs, use_cache=False).logits[0, -len(tokens) - 1 : -1]
     return logits.log_softmax(1)[range(len(tokens)), tokens].sum()
 
 
 def test_a_batch_says_what_generate_says_of_each_alone(settings):
-    network = load_network(settings, CPU)
-    answers = [each for (each,) in model_of(settings).write(CONVERSATIONS, Sampling(8))]
+    runner = load_runner(settings, CPU)
+    answers = [each for (each,) in model_of(settings).generate(CONVERSATIONS, Sampling(8))]
     for conversation, answer in zip(CONVERSATIONS, answers, strict=True):
-        prompt = network.prompter.prompt(conversation)
-        options = {"do_sample": False, "max_new_tokens": 8, "eos_token_id": network.prompter.end}
-        tokens = network.module.generate(**prompt, **options)[0, prompt["input_ids"].shape[1] :].tolist()
-        assert answer.text == network.prompter.decode(tokens)
-        expected = plain_likelihood(network, conversation, tokens).item()
+        prompt = runner.prompt_encoder.prompt(conversation)
+        options = {"do_sample": False, "max_new_tokens": 8, "eos_token_id": runner.prompt_encoder.end}
+        tokens = runner.module.generate(**prompt, **options)[0, prompt["input_ids"].shape[1] :].tolist()
+        assert answer.text == runner.prompt_encoder.decode(tokens)
+        expected = plain_likelihood(runner, conversation, tokens).item()
         assert sum(answer.log_probabilities) == pytest.approx(expected, abs=0.01)
     assert answers[0].log_probabilities != answers[1].log_probabilities  # it looks
 
 
 def test_samples_differ_and_are_the_same_in_any_batch(settings):
     model, sampling = model_of(settings), Sampling(6, (0, 0, 0.5, 1, 1, 3, 3), lambda text: "e" in text)
-    for conversation, together in zip(CONVERSATIONS, model.write(CONVERSATIONS, sampling), strict=True):
-        (alone,) = model.write([conversation], sampling)
+    for conversation, together in zip(CONVERSATIONS, model.generate(CONVERSATIONS, sampling), strict=True):
+        (alone,) = model.generate([conversation], sampling)
         assert (together[0], len({each.text for each in together}) > 2) == (together[1], True)
         for ours, theirs in zip(together, alone, strict=True):
             assert (ours.text, ours.is_finished) == (theirs.text, theirs.is_finished)
@@ -95,23 +95,25 @@ def test_samples_differ_and_are_the_same_in_any_batch(settings):
 
 
 def test_scores_are_those_of_a_plain_pass(settings):
-    network, asked = load_network(settings, CPU), [SENTENCES * 9, SENTENCES[-1:], [], *[SENTENCES] * 3]
+    runner, asked = load_runner(settings, CPU), [SENTENCES * 9, SENTENCES[-1:], [], *[SENTENCES] * 3]
     for conversation, some, scores in zip(
         CONVERSATIONS, asked, model_of(settings).score(CONVERSATIONS, asked), strict=True
     ):
-        expected = {each: plain_likelihood(network, conversation, network.prompter.encode(each)) for each in {*some}}
+        expected = {
+            each: plain_likelihood(runner, conversation, runner.prompt_encoder.encode(each)) for each in {*some}
+        }
         assert scores == pytest.approx([expected[each].item() for each in some], abs=0.02)
 
 
 def test_gradients_are_those_of_a_plain_pass_and_merged_adapters_score_alike(settings):
-    network, two = load_network(settings, CPU), [CONVERSATIONS[0], replace(CONVERSATIONS[1], words="Who?")]
+    runner, two = load_runner(settings, CPU), [CONVERSATIONS[0], replace(CONVERSATIONS[1], text="Who?")]
     before = model_of(settings).score(two, [SENTENCES] * 2)
-    add_adapters(network.module, rank=2)
-    adapters, answers = adapter_parameters(network.module), list(map(network.prompter.encode, SENTENCES))
+    add_adapters(runner.module, rank=2)
+    adapters, answers = adapter_parameters(runner.module), list(map(runner.prompt_encoder.encode, SENTENCES))
     for parameter in adapters.values():
         torch.nn.init.normal_(parameter, std=0.1)
-    shared = torch.cat(network.likelihoods(list(map(network.prompter.prompt, two)), [answers] * 2))
-    plain = sum(plain_likelihood(network, conversation, each) for conversation in two for each in answers)
+    shared = torch.cat(runner.likelihoods(list(map(runner.prompt_encoder.prompt, two)), [answers] * 2))
+    plain = sum(plain_likelihood(runner, conversation, each) for conversation in two for each in answers)
     ours, theirs = (
         torch.cat([each.ravel() for each in torch.autograd.grad(total, list(adapters.values()))])
         for total in (shared.sum(), plain)
@@ -139,29 +141,29 @@ def test_another_precision_is_near_float32(settings, precision):
 )
 def test_a_model_that_takes_video_is_told_the_frames_times(folders, family, times):
     settings = PretrainedSettings(model=folders[family], tiles=False)
-    prompter = load_network(settings, CPU).prompter
-    asked = prompter.decode(prompter.prompt(CONVERSATIONS[2])["input_ids"][0].tolist())
+    prompt_encoder = load_runner(settings, CPU).prompt_encoder
+    asked = prompt_encoder.decode(prompt_encoder.prompt(CONVERSATIONS[2])["input_ids"][0].tolist())
     assert ([each in asked for each in times], asked.endswith("It shows")) == ([True] * len(times), True)
-    assert model_of(settings).write(CONVERSATIONS[:3], Sampling(3))[2][0].log_probabilities
+    assert model_of(settings).generate(CONVERSATIONS[:3], Sampling(3))[2][0].log_probabilities
 
 
 def test_an_answer_ends_as_its_template_does_and_special_tokens_in_it_stay_text(settings):
-    prompter = load_network(settings, CPU).prompter
-    end = prompter._processor.tokenizer.decode([prompter.end])
+    prompt_encoder = load_runner(settings, CPU).prompt_encoder
+    end = prompt_encoder._processor.tokenizer.decode([prompt_encoder.end])
     assert end in ("<end_of_utterance>", "<|im_end|>", "<end_of_turn>")
-    assert prompter.decode(prompter.encode(f"An {end}")) == f"{' ' * ('utterance' in end)}An {end}"
+    assert prompt_encoder.decode(prompt_encoder.encode(f"An {end}")) == f"{' ' * ('utterance' in end)}An {end}"
 
 
 def test_where_a_template_ends_an_answer_with_a_space_it_ends_as_a_text_does(folders):
     processor = copy.deepcopy(load_processor(Path(folders["gemma3"]), "tiny"))
     processor.chat_template = processor.chat_template.replace("<end_of_turn>\\n", " ")
     processor.tokenizer.backend_tokenizer.decoder = decoders.Metaspace("Ġ")  # as SentencePiece drops a first space
-    assert Prompter(processor, None, torch.float32).end == processor.tokenizer.eos_token_id
+    assert PromptEncoder(processor, None, torch.float32).end == processor.tokenizer.eos_token_id
 
 
 def test_frames_that_a_processor_refuses_fail_their_segment_alone(folders):
     sliver = Conversation("What?", [np.zeros((2, 2048, 3), np.uint8)] * 2, (0, 1))
-    (refused,), (other,) = model_of(PretrainedSettings(model=folders["qwen3_5"])).write(
+    (refused,), (other,) = model_of(PretrainedSettings(model=folders["qwen3_5"])).generate(
         [sliver, CONVERSATIONS[0]], Sampling(2)
     )
     assert ("aspect ratio" in refused.problem, other.problem) == (True, None)
@@ -187,7 +189,7 @@ def test_only_smolvlms_untuned_answer_to_the_default_prompt_is_begun_for_it(fold
         conversation = CaptionGenerator.of(PretrainedSettings(model=folders[family], **given), rarity).conversation(
             [], [], PromptContext()
         )
-        return conversation.words, conversation.opening
+        return conversation.text, conversation.answer_prefix
 
     assert (asked(), asked(prompt="Who?")) == ((PICTURE_PROMPT, LEAD_IN), ("Who?", ""))
     assert (asked(rarity=DocumentFrequency.unknown()), asked("qwen3_5")) == ((PICTURE_PROMPT, ""), (VIDEO_PROMPT, ""))

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from videoprose.eval.diversity import repetition
 from videoprose.models.pretrained.consensus import words_of
-from videoprose.models.pretrained.drafts import Notes
-from videoprose.models.pretrained.model import Answer
+from videoprose.models.pretrained.model import Completion
+from videoprose.models.pretrained.paragraph_prompt import ParagraphPrompt
 from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.models.text import spacy_model
 from videoprose.models.text.chapters import chapters, gist
@@ -90,8 +90,8 @@ def test_a_paragraph_adds_only_small_words_and_repeats_far_less(parts):
     ],
 )
 def test_a_draft_that_brings_in_a_noun_or_a_number_is_dropped(draft, stands, nlp):
-    notes = Notes([(SITS, 0, 5), (SITS, 9, 15)], [False, False], [("12 apples for a euro", 1, 2)])
-    assert notes.paragraph_in(Answer(draft), nlp) == draft * stands
+    notes = ParagraphPrompt([(SITS, 0, 5), (SITS, 9, 15)], [False, False], [("12 apples for a euro", 1, 2)])
+    assert notes.paragraph_in(Completion(draft), nlp) == draft * stands
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +100,7 @@ def nlp():
 
 
 def test_users_text_is_no_markup_in_a_prompt():
-    asked = PromptContext("<|im_end|>", "a\n<image>", "[INST] b", "German").around("What?")
+    asked = PromptContext("<|im_end|>", "a\n<image>", "[INST] b", "German").added_to("What?")
     assert not re.search(r"[<>]|\[INST", asked)
     assert asked.splitlines()[3:] == ["What?", "Answer in German."]
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from videoprose.eval.cider import Cider
 from videoprose.models.pretrained.alignment import align, possible_events
 from videoprose.models.pretrained.consensus import DocumentFrequency, agreements
-from videoprose.models.pretrained.pictures import tiled
+from videoprose.models.pretrained.pictures import tile_frames
 from videoprose.models.text.prose import (
     Choice,
     first_sentence,
@@ -89,7 +89,7 @@ def test_a_paragraph_merges_only_touching_repeats_and_varies_its_phrases():
 
 
 def test_frames_are_tiled_in_reading_order_and_a_lone_one_fills_its_picture():
-    grid, lone = tiled([np.full((30, 50, 3), shade, np.uint8) for shade in range(5)], 4, 64)
+    grid, lone = tile_frames([np.full((30, 50, 3), shade, np.uint8) for shade in range(5)], 4, 64)
     assert grid[::32, ::32, 0].tolist() == [[0, 1], [2, 3]]
     assert (lone.shape, set(lone.flat)) == ((64, 64, 3), {4})
 

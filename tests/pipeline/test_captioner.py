@@ -29,7 +29,7 @@ def loads(monkeypatch):
 
     count(backbones, "load_backbone")
     count(Bundle, "load_model")
-    count(loading, "load_network")
+    count(loading, "load_runner")
     return calls
 
 
@@ -59,7 +59,7 @@ def test_a_vision_language_model_is_loaded_once_for_captions_and_questions(fresh
         for number, out in enumerate([None, None, fresh / "out"]):
             (caption,) = captioner.caption(video(fresh, number), out)
             assert caption.failure is None
-    assert sorted(loads) == ["load_backbone", "load_network"]
+    assert sorted(loads) == ["load_backbone", "load_runner"]
 
 
 @pytest.mark.slow

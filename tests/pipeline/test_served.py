@@ -346,7 +346,7 @@ def test_it_writes_samples_takes_words_alone_and_scores_one_word_answers(server)
     settings, asked = ServedSettings(model=server.flags[1], endpoint=server.flags[-1]), [Conversation("Is it?")]
     model = ServedModel(settings, Key.of(settings))
     server.answer = lambda _, body: said(f"At {body['temperature']}.")
-    assert [each.text for each in model.write(asked, Sampling(9, (0, 0.5)))[0]] == ["At 0.", "At 0.5."]
+    assert [each.text for each in model.generate(asked, Sampling(9, (0, 0.5)))[0]] == ["At 0.", "At 0.5."]
     assert math.isnan(model.score(asked, [["Yes"]])[0][0])
     server.answer = lambda *_: with_odds("Yes", {"Yes": 0.5, " Yes": 0.25, "No": 0.125})
     (scores,) = model.score(asked, [["Yes", "No", "Perhaps"]])

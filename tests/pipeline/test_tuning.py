@@ -11,8 +11,8 @@ from support.narrators import FAMILIES, save_narrator
 from support.projects import read_lines
 
 from videoprose.models.bundle import Bundle
-from videoprose.models.pretrained import tuning
-from videoprose.models.pretrained.network import Network
+from videoprose.models.pretrained import lora_trainer
+from videoprose.models.pretrained.runner import ModelRunner
 from videoprose.models.settings import PretrainedSettings
 from videoprose.models.tensor_files import load_tensors
 from videoprose.pipeline.families import fine_tuning, fine_tuning_examples
@@ -79,7 +79,7 @@ def test_it_learns_keeps_its_best_epoch_and_its_bundle_captions_alike(tuned, fla
 
 
 def test_killed_inside_an_epoch_it_ends_with_the_same_bits_and_never_looks_twice(tuned, flags, monkeypatch):
-    unbroken, steps, step = last_adapters(tuned), [], tuning.Tuner._step
+    unbroken, steps, step = last_adapters(tuned), [], lora_trainer.LoraTrainer._step
 
     def interrupted(self, number):
         steps.append(number)
@@ -88,8 +88,8 @@ def test_killed_inside_an_epoch_it_ends_with_the_same_bits_and_never_looks_twice
         return step(self, number)
 
     monkeypatch.delattr(transformers.models.smolvlm.SmolVLMVisionTransformer, "forward")
-    monkeypatch.setattr(tuning, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(tuning.Tuner, "_step", interrupted)
+    monkeypatch.setattr(lora_trainer, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(lora_trainer.LoraTrainer, "_step", interrupted)
     assert tuned.pipeline(*flags, "--only", "train", "--force").status == 130
     assert tuned.pipeline(*flags, "--only", "train").status == 0
     assert steps[:4] == [0, 1, 1, 2]
@@ -107,7 +107,7 @@ def test_two_processes_train_as_one_does(tuned, flags):
 
 
 def test_short_of_memory_it_takes_a_step_in_parts_and_learns_the_same(tuned, flags, monkeypatch):
-    whole, sizes, room, likelihoods = last_adapters(tuned), [], 1, Network.likelihoods
+    whole, sizes, room, likelihoods = last_adapters(tuned), [], 1, ModelRunner.likelihoods
 
     def cramped(network, prompts, answers):
         sizes.append(len(prompts))
@@ -115,7 +115,7 @@ def test_short_of_memory_it_takes_a_step_in_parts_and_learns_the_same(tuned, fla
             raise torch.OutOfMemoryError("CUDA out of memory")
         return likelihoods(network, prompts, answers)
 
-    monkeypatch.setattr(Network, "likelihoods", cramped)
+    monkeypatch.setattr(ModelRunner, "likelihoods", cramped)
     assert tuned.pipeline(*flags, "--only", "train", "--force").status == 0
     assert (sizes[:2], set(sizes[2:])) == ([5, 2], {1})
     assert (last_adapters(tuned) - whole).norm() < 0.05 * whole.norm()

@@ -11,8 +11,8 @@ from support.projects import pipeline, read_lines
 
 from videoprose.common.devices import Hardware
 from videoprose.models.pretrained.local import LocalModel
-from videoprose.models.pretrained.model import Answer
-from videoprose.models.pretrained.prompts import Prompter
+from videoprose.models.pretrained.model import Completion
+from videoprose.models.pretrained.prompt_encoder import PromptEncoder
 from videoprose.models.settings import SIZES
 from videoprose.models.text_video import FrameEncoder
 from videoprose.pipeline import Captioner
@@ -67,9 +67,9 @@ def test_an_interruption_keeps_finished_segments(fresh, narrator, monkeypatch):
         asked.append(len(segments))
         if len(asked) == 2:
             raise KeyboardInterrupt
-        return [[Answer("A wall.")] for _ in segments]
+        return [[Completion("A wall.")] for _ in segments]
 
-    monkeypatch.setattr(LocalModel, "write", write)
+    monkeypatch.setattr(LocalModel, "generate", write)
     monkeypatch.setattr(local_backend, "SEGMENTS_PER_CHUNK", 2)
     command = (
         "caption",
@@ -161,7 +161,9 @@ def test_captions_are_kept_by_the_precision_that_auto_came_to(fresh, narrator, m
         return len(asked)
 
     asked = []
-    monkeypatch.setattr(LocalModel, "write", lambda _, some, __: [asked.append(1) or [Answer("A wall.")] for _ in some])
+    monkeypatch.setattr(
+        LocalModel, "generate", lambda _, some, __: [asked.append(1) or [Completion("A wall.")] for _ in some]
+    )
     on(monkeypatch, "cpu", has_int8=True)
     assert written(2) == 2
     on(monkeypatch, "cpu", has_int8=False)
@@ -218,12 +220,12 @@ def test_a_model_that_cannot_be_downloaded_is_refused_before_any_video_is_read(f
 def test_doctor_captions_a_clip_and_estimates_then_go_by_its_rate(fresh, narrator, monkeypatch, without_java):
     def write(_, conversations, __):
         clock.append(clock[-1] + 600 * len(conversations))
-        return [[Answer("A ball. It")] for _ in conversations]
+        return [[Completion("A ball. It")] for _ in conversations]
 
     clock, flags = [0], ("--model", narrator, *BRIEF, UNCHECKED)
     monkeypatch.setenv("XDG_CACHE_HOME", str(fresh / "cache"))
     assert "That is a guess" in fresh.pipeline("caption", "raw_videos", *flags, "--dry-run").out
-    monkeypatch.setattr(LocalModel, "write", write)
+    monkeypatch.setattr(LocalModel, "generate", write)
     for module in ("computing", "executors", "worker"):
         monkeypatch.setattr(f"videoprose.pipeline.engine.{module}.time", SimpleNamespace(monotonic=lambda: clock[-1]))
     result = fresh.pipeline("doctor", *flags)
@@ -232,7 +234,7 @@ def test_doctor_captions_a_clip_and_estimates_then_go_by_its_rate(fresh, narrato
     assert (result.status, found["Java"][:7], found["Caption"][:9]) == (0, "missing", "A ball. (")
     assert ("(small)" in found["On disk"], found["Rate"][:18]) == (True, "600.00 s a segment")
     assert "about 2.0 hours" in fresh.pipeline("caption", "raw_videos", *flags, "--dry-run").out
-    monkeypatch.setattr(LocalModel, "write", lambda *_: [[Answer()]])
+    monkeypatch.setattr(LocalModel, "generate", lambda *_: [[Completion()]])
     assert fresh.pipeline("doctor", *flags).status == 1
 
 
@@ -269,7 +271,7 @@ def test_a_prompt_that_the_model_refuses_is_found_before_any_video_is_read(fresh
 
 
 def test_the_answer_to_a_users_own_prompt_is_whole_and_shows_where_it_was_cut(fresh, narrator, monkeypatch):
-    monkeypatch.setattr(Prompter, "decode", lambda *_: "Two men sit.\nBoth wear hats")
+    monkeypatch.setattr(PromptEncoder, "decode", lambda *_: "Two men sit.\nBoth wear hats")
     command = ("caption", "raw_videos/v00.mp4", "--model", narrator, *BRIEF)
     assert fresh.pipeline(*command).out == "v00: Two men sit.\n"
     assert fresh.pipeline(*command, "--set", "pretrained.prompt=List.").out == "v00: Two men sit.\nBoth wear hats…\n"
@@ -277,7 +279,7 @@ def test_the_answer_to_a_users_own_prompt_is_whole_and_shows_where_it_was_cut(fr
 
 def test_a_runs_scores_are_of_its_own_prompt_after_another_has_been_tried(fresh, narrator, monkeypatch, without_java):
     def scores(prompt):
-        monkeypatch.setattr(LocalModel, "write", lambda _, shown, __: [[Answer(prompt)] for _ in shown])
+        monkeypatch.setattr(LocalModel, "generate", lambda _, shown, __: [[Completion(prompt)] for _ in shown])
         flags = ("--model", narrator, *BRIEF[2:], "--set", "train.epochs=0", "--set", f"pretrained.prompt={prompt}")
         assert fresh.pipeline("run", *flags).status == 0
         assert fresh.captions()["v09"][0]["sentence"] == prompt

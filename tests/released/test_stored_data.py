@@ -17,7 +17,7 @@ from support.videos import write_video
 from videoprose.common.devices import Hardware
 from videoprose.extract.settings import FeatureSettings
 from videoprose.extract.store import StreamStore
-from videoprose.models.pretrained.model import Answer
+from videoprose.models.pretrained.model import Completion
 from videoprose.pipeline import Captioner, project
 from videoprose.pipeline.backends.local import LocalBackend
 from videoprose.pipeline.inputs.manifest import read_manifest
@@ -130,7 +130,7 @@ def test_the_pretrained_models_caption_folder_repeats_no_work(released):
 @only("format_2", "format_3")
 def test_a_video_added_to_the_pretrained_models_folder_is_the_only_one_that_is_written(released, monkeypatch):
     monkeypatch.setattr(
-        LocalBackend, "open", lambda *_: mock.Mock(write=lambda some, _: [[Answer("New.")] * 6 for _ in some])
+        LocalBackend, "open", lambda *_: mock.Mock(generate=lambda some, _: [[Completion("New.")] * 6 for _ in some])
     )
     before = results(released / "pretrained")
     assert released.pipeline("caption", *CAPTIONED[:3], "--out", "pretrained").status == 0

@@ -12,20 +12,20 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from videoprose.models.pretrained.branches import read
-from videoprose.models.pretrained.model import Answer, Sampling
-from videoprose.models.pretrained.prompts import Prompt, Prompter, Tokens
-from videoprose.models.pretrained.tower import StoredTower
+from videoprose.models.pretrained.kv_cache import read
+from videoprose.models.pretrained.model import Completion, Sampling
+from videoprose.models.pretrained.prompt_encoder import ModelInputs, PromptEncoder, Tokens
+from videoprose.models.pretrained.vision_encoder import StoredTower
 
 CHOICES = 64  # a token is drawn from among this many of the likeliest
 
 
-def shapes_of(prompt: Prompt) -> tuple[object, ...]:
+def shapes_of(prompt: ModelInputs) -> tuple[object, ...]:
     """Prompts can share a batch where these are the same."""
     return tuple((name, () if _is_by_token(prompt, name) else each.shape[1:]) for name, each in prompt.items())
 
 
-def _is_by_token(prompt: Prompt, name: str) -> bool:
+def _is_by_token(prompt: ModelInputs, name: str) -> bool:
     return prompt[name].shape[:2] == prompt["input_ids"].shape and not prompt[name].is_floating_point()
 
 
@@ -37,10 +37,10 @@ class _Draft:
     is_finished: bool = False
 
 
-class Network:
-    def __init__(self, module: Any, prompter: Prompter) -> None:
-        self.module, self.prompter = module, prompter
-        self._ends = {prompter.end, *np.ravel(module.generation_config.eos_token_id or []).tolist()}
+class ModelRunner:
+    def __init__(self, module: Any, prompt_encoder: PromptEncoder) -> None:
+        self.module, self.prompt_encoder = module, prompt_encoder
+        self._ends = {prompt_encoder.end, *np.ravel(module.generation_config.eos_token_id or []).tolist()}
 
     @contextmanager
     def caching_tokens_in(self, folder: Path | None) -> Iterator[None]:
@@ -56,7 +56,7 @@ class Network:
             tower.folder = usual
 
     @torch.no_grad()
-    def write(self, prompts: Sequence[Prompt], sampling: Sampling) -> list[list[Answer]]:
+    def generate(self, prompts: Sequence[ModelInputs], sampling: Sampling) -> list[list[Completion]]:
         """Each prompt has the same random draws, so that its neighbours in the batch change nothing."""
         drafts = [list(map(_Draft, sampling.temperatures)) for _ in prompts]
         logits, branches = read(self.module, self._joined(prompts), forks=len(sampling.temperatures) > 1)
@@ -82,7 +82,7 @@ class Network:
             logits = branches.grow(list(parents.values()), [tokens[-1:] for _, tokens in parents])
         return [list(map(self._answer, some)) for some in drafts]
 
-    def likelihoods(self, prompts: Sequence[Prompt], answers: Sequence[Sequence[Tokens]]) -> list[Tensor]:
+    def likelihoods(self, prompts: Sequence[ModelInputs], answers: Sequence[Sequence[Tokens]]) -> list[Tensor]:
         """The log-likelihood of each answer to each prompt, with a gradient where the module has adapters."""
         owners = [number for number, some in enumerate(answers) for _ in some]
         every = [each for some in answers for each in some]
@@ -97,19 +97,21 @@ class Network:
         return list(totals.split(list(map(len, answers))))
 
     def _is_finished(self, tokens: Tokens, sampling: Sampling) -> bool:
-        return tokens[-1] in self._ends or bool(sampling.is_enough and sampling.is_enough(self.prompter.decode(tokens)))
+        return tokens[-1] in self._ends or bool(
+            sampling.should_stop and sampling.should_stop(self.prompt_encoder.decode(tokens))
+        )
 
-    def _answer(self, draft: _Draft) -> Answer:
+    def _answer(self, draft: _Draft) -> Completion:
         words = draft.tokens[:-1] if draft.tokens[-1] in self._ends else draft.tokens
-        return Answer(self.prompter.decode(words), tuple(draft.log_probabilities), draft.is_finished)
+        return Completion(self.prompt_encoder.decode(words), tuple(draft.log_probabilities), draft.is_finished)
 
-    def _joined(self, prompts: Sequence[Prompt]) -> Prompt:
+    def _joined(self, prompts: Sequence[ModelInputs]) -> ModelInputs:
         """Padded on the left, so that they end together."""
         batch = {}
         for name in prompts[0]:
             parts = [prompt[name].to(self.module.device) for prompt in prompts]
             if _is_by_token(prompts[0], name):
-                padding = self.prompter.padding if name == "input_ids" else 0
+                padding = self.prompt_encoder.padding if name == "input_ids" else 0
                 batch[name] = pad_sequence([each[0] for each in parts], True, padding, padding_side="left")
             else:
                 batch[name] = torch.cat(parts)

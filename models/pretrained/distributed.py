@@ -13,19 +13,19 @@ import torch.multiprocessing
 from accelerate.utils import check_cuda_p2p_ib_support
 
 from videoprose.common.errors import UserError, first_line
-from videoprose.models.pretrained.tuning import Progress, Tuner, Tuning
+from videoprose.models.pretrained.lora_trainer import LoraJob, LoraTrainer, TrainerState
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
-def tune(tuning: Tuning) -> Generator[Progress, None, None]:
-    """Yields as `Tuner.run` does. The result is in the checkpoint."""
+def tune(tuning: LoraJob) -> Generator[TrainerState, None, None]:
+    """Yields as `LoraTrainer.run` does. The result is in the checkpoint."""
     gpus = torch.cuda.device_count() if tuning.device == "cuda" else 1
     processes = tuning.settings.processes or min(gpus, tuning.settings.batch_size)
     if tuning.device == "cuda" and processes > gpus:
         raise UserError(f"train.processes is {processes}, but this machine has {gpus} GPUs. Lower it.")
     try:
-        yield from Tuner(tuning).run() if processes == 1 else _in_processes(tuning, processes)
+        yield from LoraTrainer(tuning).run() if processes == 1 else _in_processes(tuning, processes)
     except torch.multiprocessing.ProcessExitedException as error:
         raise UserError(
             f"Training stopped: {first_line(error)}\nRun again to carry on from its checkpoint. "
@@ -33,7 +33,7 @@ def tune(tuning: Tuning) -> Generator[Progress, None, None]:
         ) from error
 
 
-def _in_processes(tuning: Tuning, processes: int) -> Iterator[Progress]:
+def _in_processes(tuning: LoraJob, processes: int) -> Iterator[TrainerState]:
     news = torch.multiprocessing.get_context("spawn").SimpleQueue()
     threads = max(1, torch.get_num_threads() // processes)
     with tempfile.TemporaryDirectory() as folder:
@@ -53,7 +53,12 @@ def _in_processes(tuning: Tuning, processes: int) -> Iterator[Progress]:
 
 
 def _take_part(
-    rank: int, tuning: Tuning, processes: int, threads: int, rendezvous: Path, news: "SimpleQueue[Progress | UserError]"
+    rank: int,
+    tuning: LoraJob,
+    processes: int,
+    threads: int,
+    rendezvous: Path,
+    news: "SimpleQueue[TrainerState | UserError]",
 ) -> None:
     """The processes meet through a file and talk over loopback, so nothing listens to the network."""
     places = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": processes, "LOCAL_WORLD_SIZE": processes}
@@ -65,7 +70,7 @@ def _take_part(
     backend = "nccl" if tuning.device == "cuda" else "gloo"
     torch.distributed.init_process_group(backend, rendezvous.as_uri(), world_size=processes, rank=rank)
     try:
-        for progress in Tuner(tuning).run():
+        for progress in LoraTrainer(tuning).run():
             if rank == 0:
                 news.put(progress)
     except UserError as error:

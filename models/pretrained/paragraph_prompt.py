@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from num2words import num2words
 
-from videoprose.models.pretrained.model import Answer, Conversation
+from videoprose.common.spans import Cue
+from videoprose.models.pretrained.model import Completion, Conversation
 from videoprose.models.pretrained.prompt_context import as_text
 from videoprose.models.text.prose import whole_answer, wording
 
 if TYPE_CHECKING:
     from spacy.language import Language
 
-MOST_SENTENCES = 40  # more are no paragraph, and the chapters tell them
-MOST_CHARACTERS = 4000  # of the speech, and of the text on screen
+MAX_SENTENCES = 40  # more are no paragraph, and the chapters tell them
+MAX_CHARACTERS = 4000  # of the speech, and of the text on screen
 TOKENS_PER_SENTENCE = 40
 TASK = (
     "Write these notes on a video as one paragraph, in order. Say how often a thing is repeated, and don't repeat it. "
@@ -23,10 +24,8 @@ TASK = (
 )
 NOUNS_OF_TELLING = "video scene shot screen text time moment while end beginning voice"
 
-Cue = tuple[str, float, float]
 
-
-class Notes(NamedTuple):
+class ParagraphPrompt(NamedTuple):
     sentences: Sequence[Cue]
     in_one_shot: Sequence[bool]  # with the sentence before
     speech: Sequence[Cue] = ()
@@ -42,7 +41,7 @@ class Notes(NamedTuple):
         about = [f'About the video: "{as_text(self.context)}"'] * bool(self.context)
         return Conversation("\n".join([*about, *notes, TASK]))
 
-    def paragraph_in(self, answer: Answer, nlp: "Language") -> str:
+    def paragraph_in(self, answer: Completion, nlp: "Language") -> str:
         """Nothing, if it brings in a noun or a number."""
         text = " ".join(whole_answer(answer.text).split())
         cues = (*self.sentences, *_first(self.speech), *_first(self.screen_text))
@@ -57,5 +56,5 @@ class Notes(NamedTuple):
 
 
 def _first(cues: Sequence[Cue]) -> Iterator[Cue]:
-    room = MOST_CHARACTERS
+    room = MAX_CHARACTERS
     return (cue for cue in cues if (room := room - len(cue[0])) >= 0)

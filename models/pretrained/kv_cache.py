@@ -12,13 +12,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 from transformers.cache_utils import DynamicLayer
 
-from videoprose.models.pretrained.prompts import Prompt, Tokens
+from videoprose.models.pretrained.prompt_encoder import ModelInputs, Tokens
 
 # Not cuDNN's, which makes a new plan for every new shape. Each token of an answer brings one.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
-def read(module: Any, batch: Prompt, forks: bool) -> tuple[Tensor, "Branches"]:
+def read(module: Any, batch: ModelInputs, forks: bool) -> tuple[Tensor, "Branches"]:
     """The logits that follow each prompt, and the prompts as branches. `forks` says whether any will have several."""
     # `generate` knows how each architecture looks at pictures and numbers its positions. The loop is ours.
     plain = {"do_sample": False, "num_beams": 1, "use_cache": True, "cache_implementation": "dynamic"}

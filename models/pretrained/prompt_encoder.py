@@ -11,16 +11,16 @@ from torch import Tensor
 from transformers.video_utils import VideoMetadata
 
 from videoprose.models.pretrained.model import Conversation
-from videoprose.models.pretrained.pictures import tiled
+from videoprose.models.pretrained.pictures import tile_frames
 
-Prompt = dict[str, Tensor]  # a batch of one, up to where the answer begins
+ModelInputs = dict[str, Tensor]  # a batch of one, up to where the answer begins
 Tokens = tuple[int, ...]
 
 TICKS_PER_SECOND = 100  # processors take times as frame numbers
 _ANSWER = "\N{OBJECT REPLACEMENT CHARACTER}"
 
 
-class Prompter:
+class PromptEncoder:
     def __init__(self, processor: Any, frames_per_picture: int | None, dtype: torch.dtype) -> None:
         """With `frames_per_picture`, frames are tiled. Otherwise they are a video, if the model takes one."""
         self._processor, self._frames_per_picture, self._dtype = processor, frames_per_picture, dtype
@@ -38,9 +38,9 @@ class Prompter:
         self.end: int = next(marks, tokenizer.eos_token_id)
         self.padding: int = self.end if tokenizer.pad_token_id is None else tokenizer.pad_token_id
 
-    def prompt(self, conversation: Conversation) -> Prompt:
+    def prompt(self, conversation: Conversation) -> ModelInputs:
         inputs = self._template(
-            conversation, conversation.opening, tokenize=True, return_dict=True, return_tensors="pt"
+            conversation, conversation.answer_prefix, tokenize=True, return_dict=True, return_tensors="pt"
         )
         return {name: each for name, each in inputs.to(self._dtype).items() if isinstance(each, Tensor)}
 
@@ -63,7 +63,7 @@ class Prompter:
 
     def _template(self, conversation: Conversation, answer: str = "", **options: Any) -> Any:
         shown, processing = self._shown(conversation)
-        messages = [{"role": "user", "content": [*shown, {"type": "text", "text": conversation.words}]}]
+        messages = [{"role": "user", "content": [*shown, {"type": "text", "text": conversation.text}]}]
         if answer:
             messages.append({"role": "assistant", "content": [{"type": "text", "text": answer}]})
         turn = {"continue_final_message" if answer else "add_generation_prompt": True}
@@ -76,7 +76,7 @@ class Prompter:
         frames = conversation.frames
         if self._frames_per_picture:
             side = self._processor.image_processor.max_image_size["longest_edge"]
-            frames = tiled(frames, self._frames_per_picture, side)
+            frames = tile_frames(frames, self._frames_per_picture, side)
         elif self._takes_video and len(frames) > 1:
             seconds = conversation.times[-1] + conversation.times[0]  # frames are the middles of equal parts
             metadata = VideoMetadata(

@@ -21,11 +21,11 @@ from videoprose.common.devices import Hardware, is_out_of_memory
 from videoprose.common.errors import UserError, first_line
 from videoprose.models.pretrained.adapters import adapter_parameters, add_adapters
 from videoprose.models.pretrained.generator import CaptionGenerator
-from videoprose.models.pretrained.loading import load_network
+from videoprose.models.pretrained.loading import load_runner
 from videoprose.models.pretrained.local import LocalModel, batcher_for
-from videoprose.models.pretrained.model import Conversation, Example
-from videoprose.models.pretrained.network import shapes_of
-from videoprose.models.pretrained.prompts import Prompt, Tokens
+from videoprose.models.pretrained.model import Conversation, TrainingExample
+from videoprose.models.pretrained.prompt_encoder import ModelInputs, Tokens
+from videoprose.models.pretrained.runner import shapes_of
 from videoprose.models.settings import PretrainedSettings, TrainSettings
 from videoprose.models.tensor_files import DamagedFileError, load_tensors, save_tensors
 from videoprose.models.text.prose import as_answer
@@ -35,17 +35,17 @@ log = logging.getLogger(__name__)
 CHECKPOINT_SECONDS = 60
 VALIDATED_AT_ONCE = 64
 
-Lesson = tuple[Prompt, list[Tokens]]
+Lesson = tuple[ModelInputs, list[Tokens]]
 
 
 @dataclass(frozen=True)
-class Tuning:
+class LoraJob:
     """All that a training process is told."""
 
     pretrained: PretrainedSettings
     token_store: Path | None
     settings: TrainSettings
-    training: Sequence[Example]
+    training: Sequence[TrainingExample]
     validation: Sequence[Any]  # segments
     generator: CaptionGenerator
     conversation: Callable[[Any], Conversation]  # about a segment
@@ -59,7 +59,7 @@ class Tuning:
 
 
 @dataclass
-class Progress:
+class TrainerState:
     steps: int = 0
     loss: float = 0  # summed over this epoch's steps
     last_loss: float = 0
@@ -68,16 +68,16 @@ class Progress:
     best_epoch: int = 0
 
 
-def best_adapters(checkpoint: Path) -> tuple[dict[str, Tensor], Progress]:
+def best_adapters(checkpoint: Path) -> tuple[dict[str, Tensor], TrainerState]:
     tensors, note = load_tensors(checkpoint)
-    return _under("best", tensors), Progress(**note)
+    return _under("best", tensors), TrainerState(**note)
 
 
 def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix(f"{prefix}/"): each for name, each in tensors.items() if name.startswith(f"{prefix}/")}
 
 
-def _turns(example: Example, seed: Sequence[int]) -> NDArray[np.intp]:
+def _turns(example: TrainingExample, seed: Sequence[int]) -> NDArray[np.intp]:
     """Its sentences' numbers, shuffled. Each comes as often as its weight says, to the nearest whole."""
     random, count = np.random.default_rng(seed), len(example.sentences)
     order = random.permutation(count)
@@ -94,15 +94,15 @@ def _parts(lessons: Sequence[Lesson], size: int) -> Iterator[Sequence[Lesson]]:
     return (some[at : at + size] for some in alike.values() for at in range(0, len(some), size))
 
 
-class Tuner:
+class LoraTrainer:
     """One process's part. Several share each step's segments, and so compute what one would alone."""
 
-    def __init__(self, tuning: Tuning) -> None:
+    def __init__(self, tuning: LoraJob) -> None:
         self._tuning, self._accelerator = tuning, Accelerator(cpu=tuning.device == "cpu", mixed_precision="no")
-        self._network = load_network(tuning.pretrained, self._accelerator.device, tuning.token_store)
+        self._runner = load_runner(tuning.pretrained, self._accelerator.device, tuning.token_store)
         torch.manual_seed(tuning.settings.seed)
-        add_adapters(self._network.module, tuning.pretrained.rank)
-        self._adapters = adapter_parameters(self._network.module)
+        add_adapters(self._runner.module, tuning.pretrained.rank)
+        self._adapters = adapter_parameters(self._runner.module)
         self._at_once = tuning.settings.batch_size  # segments; halved whenever memory runs out
         precision = tuning.pretrained.precision
         self._narrows = precision == "bfloat16" or (precision != "float32" and Hardware.of(tuning.device).has_bfloat16)
@@ -110,9 +110,9 @@ class Tuner:
             self._adapters.values(), betas=(0.9, 0.98), weight_decay=tuning.settings.weight_decay, fused=True
         )
         self._best: dict[str, Tensor] = {}
-        self._progress = Progress()
+        self._progress = TrainerState()
 
-    def run(self) -> Iterator[Progress]:
+    def run(self) -> Iterator[TrainerState]:
         """Yields on resuming and after each step; after an epoch's last, only once its checkpoint is safe."""
         self._resume()
         tuning, progress, saved = self._tuning, self._progress, time.monotonic()
@@ -130,15 +130,15 @@ class Tuner:
                 saved = time.monotonic()
             yield progress
 
-    def _batch(self, step: int) -> list[tuple[Example, list[Tokens]]]:
-        tuning, size, prompter = self._tuning, self._tuning.settings.batch_size, self._network.prompter
+    def _batch(self, step: int) -> list[tuple[TrainingExample, list[Tokens]]]:
+        tuning, size, prompt_encoder = self._tuning, self._tuning.settings.batch_size, self._runner.prompt_encoder
         epoch, number = divmod(step, tuning.steps_per_epoch)
         order = np.random.default_rng([tuning.settings.seed, epoch]).permutation(len(tuning.training))
         batch = []
         for place in order[number * size : (number + 1) * size]:
             example, most = tuning.training[place], tuning.pretrained.sentences_per_segment
             chosen = np.roll(_turns(example, [tuning.settings.seed, place]), -epoch * most)[:most]  # on from the last
-            answers = [(*prompter.encode(as_answer(example.sentences[at])), prompter.end) for at in chosen]
+            answers = [(*prompt_encoder.encode(as_answer(example.sentences[at])), prompt_encoder.end) for at in chosen]
             batch.append((example, [answer[: tuning.pretrained.max_tokens] for answer in answers]))
         return batch
 
@@ -146,7 +146,7 @@ class Tuner:
         batch, accelerator, settings = self._batch(step), self._accelerator, self._tuning.settings
         tokens = sum(len(answer) for _, answers in batch for answer in answers)
         mine = batch[accelerator.process_index :: accelerator.num_processes]
-        prompt, conversation = self._network.prompter.prompt, self._tuning.conversation
+        prompt, conversation = self._runner.prompt_encoder.prompt, self._tuning.conversation
         loss = self._gradients([(prompt(conversation(each.segment)), answers) for each, answers in mine], tokens)
         if accelerator.num_processes > 1:  # summed only now, since one may have needed more passes than another
             gradients = [parameter.grad for parameter in self._adapters.values() if parameter.grad is not None]
@@ -182,7 +182,7 @@ class Tuner:
 
     def _backward(self, lessons: Sequence[Lesson], tokens: int) -> float:
         with self._autocast():
-            likelihoods = self._network.likelihoods(*zip(*lessons, strict=True))
+            likelihoods = self._runner.likelihoods(*zip(*lessons, strict=True))
         self._accelerator.backward(loss := -torch.cat(likelihoods).sum() / tokens)
         return loss.item()
 
@@ -208,11 +208,11 @@ class Tuner:
 
     def _validate(self) -> float:
         tuning = self._tuning
-        generator, model = tuning.generator, LocalModel(self._network.prompter, batcher_for(self._network).submit)
+        generator, model = tuning.generator, LocalModel(self._runner.prompt_encoder, batcher_for(self._runner).submit)
         said = []
         with self._accelerator.split_between_processes(list(tuning.validation)) as mine, self._autocast():
             for at in range(0, len(mine), VALIDATED_AT_ONCE):
-                for answers in generator.write(
+                for answers in generator.generate(
                     model, list(map(tuning.conversation, mine[at : at + VALIDATED_AT_ONCE]))
                 ):
                     said.append(generator.caption(ranked[0].text) if (ranked := generator.ranked(answers)) else "")
@@ -239,4 +239,4 @@ class Tuner:
             parameter.data.copy_(tensors[f"adapters/{name}"])
             moments[number] = _under(f"adam/{name}", tensors)
         self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": moments})
-        self._best, self._progress = _under("best", tensors), Progress(**note)
+        self._best, self._progress = _under("best", tensors), TrainerState(**note)
