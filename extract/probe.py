@@ -13,6 +13,7 @@ from videoprose.common.errors import VideoError
 from videoprose.extract.colour import check_dolby_vision, is_ordinary
 from videoprose.extract.container import NO_FRAME, Damage, check_duration, check_frame_size, open_video, video_tracks
 from videoprose.extract.h264 import IDR_SLICE, read_units
+from videoprose.extract.picture_digest import PictureDigest
 from videoprose.extract.video import CLOCK_RESET_SECONDS, VideoInfo
 
 SEEKABLE = {"mp4", "matroska", "mpegts", "avi", "flv", "asf", "mxf"}
@@ -63,6 +64,7 @@ def probe(path: Path) -> VideoInfo:
             mirrored=mirrored,
             track=video_tracks(container).index(stream),
             seekable=bool(formats & SEEKABLE) and scan.has_one_clock(needs_pts="avi" not in formats),
+            pictures=scan.pictures.name(),
         )
 
 
@@ -91,6 +93,7 @@ class _Scan:
     def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
         self.times = array("d")
         self.first_frame: av.VideoFrame | None = None
+        self.pictures = PictureDigest(stream)
         self.last_end = 0.0  # of any track, since sound may outlast the picture
         self.unreferenced = 0  # H.264 frames
         self._trimmed = self._broken = self._untimed = self._misleads_decord = False
@@ -112,6 +115,7 @@ class _Scan:
                 continue
             if self.first_frame is None:
                 self.first_frame = next(iter(self._damage.decode(stream, packet)), None)
+            self.pictures.add(packet)
             self._broken |= packet.is_corrupt
             self._untimed |= packet.pts is None
             if is_h264:

@@ -1,7 +1,7 @@
 """What is known of a video before it is decoded. Importing this loads no decoder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,7 @@ class VideoInfo:
     mirrored: bool = False  # left and right change places, before it is turned
     track: int = 0  # which of the file's video tracks, not counting cover pictures
     seekable: bool = False  # its frames have times, from one clock
+    pictures: str = field(default="", compare=False)  # a digest of its coded pictures, which a remux doesn't change
 
     @property
     def step(self) -> float:

@@ -17,7 +17,6 @@ from videoprose.pipeline.families.base import BUNDLE, Family
 from videoprose.pipeline.flows import caption_flow
 from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.outputs.beside import write_beside
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
 from videoprose.pipeline.outputs.writers import REPORT
@@ -58,7 +57,7 @@ class CaptionJob:
             run, videos = self._run_flow(run, family, listed, folder, prune)
             failures = run.failures()
             if beside:
-                write_beside(folder.catalog, videos, beside)
+                folder.write_beside(videos, beside)
             captioned = [video.id for video in videos if video.id not in failures]
             signatures.record(run.states(), failures, captioned, folder.catalog.edition)
             return _corrected(folder, captioned[:limit], failures)

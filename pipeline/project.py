@@ -19,6 +19,7 @@ from videoprose.pipeline.families import load_family
 from videoprose.pipeline.families.base import Family
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.ops.probing import probe, probed_videos
+from videoprose.pipeline.outputs.caption_folder import require_edits_in
 from videoprose.pipeline.prefetch import process_in_batches
 from videoprose.pipeline.settings.common import NAMED
 from videoprose.pipeline.settings.last_run import LastRun
@@ -54,6 +55,8 @@ def run(
     if config.device in ("cuda", "mps") and (not config.ray_address or "train" in chosen):
         choose_device(config.device)
     migrations.on_opening(config.out)
+    if "raw_videos" in chosen:
+        require_edits_in(config.annotations)
     with only_run_in(config.out):
         asked_as = asked_as or LastRun.of(config)
         signatures = FileSignatures(config.out, config, [config.videos]) if chosen == STAGE_NAMES else None

@@ -26,6 +26,10 @@ _YES_OR_NO = re.compile(
 )
 
 
+def is_yes_or_no(question: str) -> bool:
+    return bool(_YES_OR_NO.search(question))
+
+
 class Question(NamedTuple):
     text: str
     frames: Sequence[Pixels]
@@ -34,7 +38,7 @@ class Question(NamedTuple):
 
     @property
     def is_yes_or_no(self) -> bool:
-        return bool(_YES_OR_NO.search(self.text))
+        return is_yes_or_no(self.text)
 
     def conversation(self, is_bare: bool = False) -> Conversation:
         if self.is_yes_or_no:

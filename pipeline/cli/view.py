@@ -33,7 +33,9 @@ def view(options: Namespace) -> int:
     session = Session(Archive(options.out, options.model, options.videos, config.video_cache), config)
     try:
         with suppress(KeyboardInterrupt), serving(session, options.port) as address:
-            signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the files get the last corrections
+            for ending in (signal.SIGTERM, signal.SIGHUP):  # so that the files get the last corrections
+                if signal.getsignal(ending) != signal.SIG_IGN:  # as it is under nohup
+                    signal.signal(ending, signal.default_int_handler)
             print(f"{options.out} is at {address} until you press Ctrl-C.", flush=True)
             session.keep_up(not options.no_index, options.retry_failed)
     finally:

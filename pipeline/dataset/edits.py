@@ -145,7 +145,8 @@ class DatasetEdits:
                 elif column in OF_THE_CLIP or is_computed(column):
                     self._unapplied.append(f"the {column} of {name}")
                 else:
-                    sentence = with_typed_value(sentence, column.removeprefix("your "), text)
+                    is_question = self._folder.catalog.moments.has_column(exported.video, column)
+                    sentence = with_typed_value(sentence, column.removeprefix("your "), text, is_question)
             except ValueError as error:
                 raise UserError(f"{path}: the {column} of {name} can't be taken in: {error}.") from error
         return sentence

@@ -59,7 +59,7 @@ def export(library: Library, out: Path, options: ExportOptions, config: CommonSe
         if not folder.is_read_only:
             folder.export()  # so that its files show those edits too
         where = folder.catalog.conditions(options.where, MEASURES)
-        videos = cutter.videos(captions := [each for each in folder.catalog.captions() if each.timed_sentences])
+        videos = cutter.videos(captions := [each for each in folder.catalog.captions() if each.rows])
         captions = list(measured(captions, videos, cutter))
         examples, left_out = select(captions, videos, where, options.keeps, library.withheld)
         inside = "" if options.format == FILES else f"{WORK}/clips/"

@@ -54,6 +54,6 @@ def _rows(metadata: Path) -> Iterator[Any]:
 
 def _sentences_at(catalog: Catalog, video: str, span: tuple[float, float]) -> Iterator[Sentence]:
     """Yield each sentence that has had this span, the latest first."""
-    for version in catalog.versions(video).values():
-        if version.content == catalog.content_of(video):
+    for version in catalog.versions(video):
+        if catalog.content_for(version) == catalog.content_of(video):
             yield from (each for each in version.timed_sentences if each.span == span)

@@ -1,84 +1,115 @@
 """One video's caption, whichever model wrote it."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple, Self
 
 from videoprose.common.files import digest
-from videoprose.extract.video import Cue
+from videoprose.common.spans import Cue, Span
 from videoprose.models.insight import Stretch
 from videoprose.models.text.paragraphs import PAUSE_SECONDS, Event, built_paragraph, counted_paragraph
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.inputs.tables import CHECKED, CORRECTED, MODEL_LABELLED
-from videoprose.pipeline.inputs.values import REJECTED
+from videoprose.pipeline.inputs.values import NO, REJECTED, YES, Value
 from videoprose.pipeline.inputs.video import ScreenText, Segment, Shot, Video, content_of
 
-OLDER = "; older: a later run failed on this video"  # and how that of an older caption ends
+OLDER = "; older: a later run failed on this video"  # ends the provenance of such a caption
 
 AS_WRITTEN, BUILT, COUNTED = "", "built", "counted"  # how sentences become a paragraph: see `Caption.paragraph`
+# The tracks: the parts of a caption that a person can edit.
+SENTENCES, SPEECH, SCREEN_TEXT, PARAGRAPH = "sentences", "speech", "screen_text", "paragraph"
 
-Span = tuple[float, float]
-Answer = tuple[str, str, float | None]  # a question, its answer, and the probability of yes
+QuestionResult = tuple[str, str, float | None]  # a question, its answer, and the probability of yes
 
 
 class Sentence(NamedTuple):
+    """Words for a span of a video. Cues of speech and of on-screen text are edited in this form too."""
+
     text: str
     start: float  # seconds on a player's clock, or shares of a video whose duration is unknown
     end: float
     author: str = PERSON  # of its words; or a model's name
     confidence: float | None = None  # the model's
     checked: bool = False  # whether a person has found it right
-    cells: tuple[tuple[str, str], ...] = ()  # in columns that a person added to the table, sorted
+    cells: tuple[tuple[str, str], ...] = ()  # what a person typed under questions and in their own columns, sorted
     key: str = ""  # stays the same through every edit
+    rejected: bool = False  # whether a person has found it wrong
 
     @classmethod
     def from_record(cls, record: Sequence[Any]) -> Self:
-        return cls._make(map(as_tuples, record))
+        return cls(*map(as_tuples, record))
 
-    @property
-    def rejected(self) -> bool:
-        return ("checked", REJECTED) in self.cells
+    def record(self) -> tuple[Any, ...]:
+        """Return it as it is stored. `rejected` is left off where it is false, which keeps versions' digests stable."""
+        return tuple(self) if self.rejected else self[:-1]
 
     @property
     def span(self) -> Span:
         return self.start, self.end
 
     @property
-    def is_reviewed(self) -> bool:
-        return self.checked or self.author == PERSON
+    def cue(self) -> Cue:
+        return self.text, self.start, self.end
 
-    def keyed(self, clock: float, taken: Collection[str]) -> Self:
-        """By its first words and times, so that it has the same key whenever it is written again."""
-        said = self.text, round(self.start - clock, 3), round(self.end - clock, 3)
-        keys = (digest([*said, number])[:8] for number in count())
+    @property
+    def review(self) -> str:
+        """The value of its column `checked`."""
+        if self.rejected:
+            return REJECTED
+        return YES if self.checked else NO
+
+    @property
+    def is_reviewed(self) -> bool:
+        """Whether a person has written or confirmed it."""
+        return not self.rejected and (self.checked or self.author == PERSON)
+
+    def with_review(self, review: Value) -> Self:
+        return self._replace(checked=review == YES, rejected=review == REJECTED)
+
+    def with_key(self, clock: float, taken: Container[str]) -> Self:
+        """Give it a key made from its words and times, so that it gets the same one whenever it is written again."""
+        identity = self.text, round(self.start - clock, 3), round(self.end - clock, 3)
+        keys = (digest([*identity, number])[:8] for number in count())
         return self._replace(key=next(key for key in keys if key not in taken))
 
-    def moved(self, seconds: float) -> Self:
+    def shifted(self, seconds: float) -> Self:
         return self._replace(start=round(self.start + seconds, 3), end=round(self.end + seconds, 3))
 
 
 class Observation(NamedTuple):
-    """Of a segment. It is kept by time, so that it holds for whichever sentences people make of that stretch."""
+    """A segment's answers and measures. They are kept by time, and so hold for whichever sentences cover it."""
 
     start: float
     end: float
-    answers: tuple[Answer, ...] = ()
+    answers: tuple[QuestionResult, ...] = ()
     measures: tuple[tuple[str, float | str], ...] = ()
-    signature: str = ""
+    signature: str = ""  # by which duplicates are found. Only clips, of --shots or --segments, have one
+
+
+class Conflict(NamedTuple):
+    """Two people's versions of one sentence or cue. Both stand until one is removed."""
+
+    track: str
+    first: Sentence
+    second: Sentence
+
+
+def _unstored(default: Any) -> Any:
+    return field(default=default, repr=False, compare=False, metadata={"stored": False})
 
 
 @dataclass(frozen=True)
 class Caption:
     id: str
-    timed_sentences: tuple[Sentence, ...] = ()
+    timed_sentences: tuple[Sentence, ...] = ()  # without those that a person rejected
     duration: float | None = None  # seconds; None where features have no times
     start: float = 0  # a player's clock at the first frame
     model: str = ""  # which wrote it
     file: str | None = None  # the video's path inside its folder
-    fingerprint: str | None = None  # of the video's content, by which its corrections are kept
+    fingerprint: str | None = None  # of the video's file
     speech: tuple[Cue, ...] | None = None  # what is said, on a player's clock
     language: str | None = None  # of the speech
     screen_text: tuple[ScreenText, ...] | None = None
@@ -86,125 +117,152 @@ class Caption:
     style: str = AS_WRITTEN
     unbroken: tuple[float, ...] = ()  # the times at which one sentence gives way to the next inside a shot
     draft: tuple[str, str] | None = None  # a digest of the words that a model made a paragraph of, and that paragraph
-    revision: int = 0  # how often people have changed it
-    correction: str = ""  # its provenance, where their changes still show in its sentences
+    pictures: str = ""  # a digest of the video's pictures alone, which a remux doesn't change
     older: bool = False  # it is kept from before a run that failed on the video
-    failure: str | None = None  # why there are no sentences
-    insight: str = field(default="{}", repr=False, compare=False)  # models/insight.py, as JSON: a tenth of the memory
+    failure: str | None = field(default=None, metadata={"stored": False})  # why there are no sentences
+    insight: str = _unstored("{}")  # models/insight.py, as JSON, which takes a tenth of the memory
+    version: str = _unstored("")  # its name in a folder's catalog
+    # The rest come from people's edits: see `apply_edits`.
+    revision: int = 0  # how often they have saved any
+    correction: str = ""  # its provenance, where their edits show in its sentences
+    written_paragraph: str = ""
+    edited_tracks: Mapping[str, tuple[Sentence, ...]] | None = _unstored(None)  # with their keys and rejected rows
+    conflicts: tuple[Conflict, ...] = _unstored(())
+    left_over: frozenset[str] = _unstored(frozenset())  # the keys of rows for whose span the model has no sentence
 
     @classmethod
     def of(cls, video: Video, model: str, insight: str = "{}") -> Self:
-        start = video.info.start if video.info else 0
-        return cls(video.id, (), video.duration, start, model, video.file, video.fingerprint, insight=insight)
+        """Return a caption of this video that has no sentences yet."""
+        start, pictures = (video.info.start, video.info.pictures) if video.info else (0, "")
+        return cls(
+            video.id,
+            (),
+            video.duration,
+            start,
+            model,
+            video.file,
+            video.fingerprint,
+            pictures=pictures,
+            insight=insight,
+        )
 
     @classmethod
     def from_record(cls, record: Record) -> Self:
-        frozen = {
-            name: as_tuples(value) for name, value in record.items() if name in _STORED and name != "timed_sentences"
-        }
-        for name, kind in (("screen_text", ScreenText), ("observations", Observation)):
-            frozen |= {name: tuple(kind(*each) for each in frozen[name])} if name in frozen else {}
-        return cls(**frozen, timed_sentences=sentences_from(record.get("timed_sentences", ())))
+        values = {name: as_tuples(value) for name, value in record.items() if name in _STORED}
+        for name, kind in (("timed_sentences", Sentence), ("screen_text", ScreenText), ("observations", Observation)):
+            if name in values:
+                values[name] = tuple(kind(*each) for each in values[name])
+        return cls(**values)
 
     def record(self) -> Record:
-        return {name: value for name, default in _STORED.items() if (value := getattr(self, name)) != default}
+        """Return it as it is stored: the fields that are not at their defaults."""
+        record = {name: getattr(self, name) for name, default in _STORED.items() if getattr(self, name) != default}
+        if self.timed_sentences:
+            record["timed_sentences"] = [each.record() for each in self.timed_sentences]
+        return record
 
     def saying(
         self, texts: Sequence[str], stretches: Sequence[Stretch] = (), confidences: Sequence[float | None] = ()
     ) -> Self:
-        """With its model's sentences. `stretches` are shares of the video, and equal ones if there are none."""
-        keyed: dict[str, Sentence] = {}
+        """Return it with its model's sentences. `stretches` are shares of the video; without any, equal ones."""
+        by_key: dict[str, Sentence] = {}
         for at, text in enumerate(texts):
             shares = stretches[at] if stretches else (at / len(texts), (at + 1) / len(texts))
             start, end = map(self.clock, shares)
             sentence = Sentence(text, start, end, self.model, confidences[at] if confidences else None)
-            sentence = sentence.keyed(self.start, keyed)
-            keyed[sentence.key] = sentence
-        return replace(self, timed_sentences=tuple(keyed.values()))
+            sentence = sentence.with_key(self.start, by_key)
+            by_key[sentence.key] = sentence
+        return replace(self, timed_sentences=tuple(by_key.values()))
 
     def measured(self, shots: Sequence[Shot], spans: Sequence[Span] = ()) -> Self:
-        """`spans` are those that the shots were measured for, unless they are the shots' own."""
+        """Return it with the measures of these shots. `spans` are what they were measured for, if not their own."""
         paired = zip(spans or map(self._span_of, shots), shots, strict=False)
-        found = [Observation(*span, (), tuple(each.measures.items()), each.signature) for span, each in paired]
-        return self._observing(found, "measures", "signature") if found else self
+        found = [Observation(*span, (), tuple(shot.measures.items()), shot.signature) for span, shot in paired]
+        return self._with_observations(found, "measures", "signature") if found else self
 
-    def answered(self, answers: Mapping[Segment, Sequence[Answer]]) -> Self:
-        found = [Observation(*self._span_of(segment), tuple(some)) for segment, some in answers.items()]
-        return self._observing(found, "answers") if found else self
+    def answered(self, answers: Mapping[Segment, Sequence[QuestionResult]]) -> Self:
+        """Return it with the model's answers for these segments."""
+        found = [Observation(*self._span_of(segment), tuple(results)) for segment, results in answers.items()]
+        return self._with_observations(found, "answers") if found else self
 
     def drafted(self, paragraph: str) -> Self:
-        return replace(self, draft=(self._drafted_from, paragraph)) if paragraph else self
+        """Return it with the paragraph that a model wrote from its sentences."""
+        return replace(self, draft=(self._words_digest, paragraph)) if paragraph else self
 
     def clock(self, share: float) -> float:
+        """Convert a share of the video to seconds on a player's clock."""
         return round(self.start + share * (self.duration or 1), 3)
-
-    def observed(self, sentence: Sentence, part: str) -> list[Observation]:
-        """Those of its stretch that have this `part`, the most shared first."""
-        if (own := self._by_span.get(sentence.span)) and getattr(own, part):
-            return [own]
-        having = (each for each in self.observations if getattr(each, part)) if part in self._parts else ()
-        shared = ((min(each.end, sentence.end) - max(each.start, sentence.start), each) for each in having)
-        ranked = sorted(((seconds, each) for seconds, each in shared if seconds > 0), key=lambda pair: -pair[0])
-        return [each for at, (seconds, each) in enumerate(ranked) if not at or 2 * seconds >= each.end - each.start]
-
-    @property
-    def paragraph(self) -> str:
-        """A model's draft holds until a person changes any of the words that it was made from."""
-        if self.draft and self.draft[0] == self._drafted_from:
-            return self.draft[1]
-        if self.style != BUILT:
-            return counted_paragraph(self.sentences) if self.style == COUNTED else self.text
-        ends = (self.end, *(each.end for each in self.timed_sentences))
-        return built_paragraph(
-            [
-                Event(
-                    each.text,
-                    each.start == end and end in self.unbroken,
-                    each.start > end + PAUSE_SECONDS,
-                    each.is_reviewed,
-                )
-                for each, end in zip(self.timed_sentences, ends, strict=False)
-            ]
-        )
-
-    @property
-    def is_measured(self) -> bool:
-        return all(each.span in self._by_span and self._by_span[each.span].measures for each in self.timed_sentences)
-
-    @property
-    def _drafted_from(self) -> str:
-        return digest([self.sentences, self.speech])
-
-    @cached_property
-    def _by_span(self) -> dict[Span, Observation]:
-        return {(each.start, each.end): each for each in self.observations}
-
-    @cached_property
-    def _parts(self) -> set[str]:
-        return {part for each in self.observations for part in ("answers", "measures") if getattr(each, part)}
-
-    def _span_of(self, segment: Segment | Shot) -> Span:
-        start, end = (round(time / (self.duration or 1), 9) for time in (segment.start, segment.end or 0))
-        return self.clock(start), self.clock(end)
-
-    def _observing(self, found: Iterable[Observation], *names: str) -> Self:
-        by_span = dict(self._by_span)
-        for new in found:
-            span = new.start, new.end
-            by_span[span] = by_span.get(span, new)._replace(**{name: getattr(new, name) for name in names})
-        return replace(self, observations=tuple(by_span[span] for span in sorted(by_span)))
-
-    @property
-    def version(self) -> str:
-        return digest(self.record())[:12]
-
-    @property
-    def content(self) -> str:
-        return content_of(self.fingerprint) if self.fingerprint else self.id
 
     @property
     def rows(self) -> tuple[Sentence, ...]:
-        return self.timed_sentences
+        """Its sentences as the table and the viewer list them: with the rejected ones."""
+        return self.track(SENTENCES)
+
+    def has_edited(self, track: str) -> bool:
+        return track in (self.edited_tracks or ())
+
+    def track(self, name: str) -> tuple[Sentence, ...]:
+        """Return the rows of one of its tracks, each with its key."""
+        if name == PARAGRAPH:
+            return (Sentence(self.paragraph, self.start, self.start, self.model, key=PARAGRAPH),)
+        if self.edited_tracks and name in self.edited_tracks:
+            return self.edited_tracks[name]
+        if name == SENTENCES:
+            return self.timed_sentences
+        by_key: dict[str, Sentence] = {}
+        for text, start, end, *_ in (self.speech if name == SPEECH else self.screen_text) or ():
+            cue = Sentence(text, start, end, self.model).with_key(self.start, by_key)
+            by_key[cue.key] = cue
+        return tuple(by_key.values())
+
+    def observed(self, sentence: Sentence, part: str) -> list[Observation]:
+        """Return the observations of a sentence's span that have this `part`, "answers" or "measures".
+
+        The one that overlaps it most comes first. Any other counts if half of it lies inside the sentence.
+        """
+        own = self._observation_by_span.get(sentence.span)
+        if own and getattr(own, part):
+            return [own]
+        if part not in self._observed_parts:
+            return []
+        overlaps = [
+            (overlap_seconds(each[:2], sentence.span), each) for each in self.observations if getattr(each, part)
+        ]
+        ranked = sorted((pair for pair in overlaps if pair[0] > 0), key=lambda pair: -pair[0])
+        return [each for at, (seconds, each) in enumerate(ranked) if at == 0 or 2 * seconds >= each.end - each.start]
+
+    def is_clip(self, sentence: Sentence) -> bool:
+        """Whether the sentence's span was cut by --shots or --segments."""
+        observation = self._observation_by_span.get(sentence.span)
+        return bool(observation and observation.signature)
+
+    @property
+    def is_measured(self) -> bool:
+        observations = (self._observation_by_span.get(each.span) for each in self.timed_sentences)
+        return all(each and each.measures for each in observations)
+
+    @cached_property
+    def paragraph(self) -> str:
+        """A person's if there is one. A model's draft holds until any of the words that it was made from change."""
+        if self.written_paragraph:
+            return self.written_paragraph
+        if self.draft and self.draft[0] == self._words_digest:
+            return self.draft[1]
+        if self.style == COUNTED:
+            return counted_paragraph(self.sentences)
+        if self.style != BUILT:
+            return self.text
+        events, previous_end, unbroken = [], self.end, set(self.unbroken)
+        for each in self.timed_sentences:
+            follows_on = each.start == previous_end and previous_end in unbroken
+            events.append(Event(each.text, follows_on, each.start > previous_end + PAUSE_SECONDS, each.is_reviewed))
+            previous_end = each.end
+        return built_paragraph(events)
+
+    @property
+    def content(self) -> str:
+        """A name for the video's bytes, or its id where it has none."""
+        return content_of(self.fingerprint) if self.fingerprint else self.id
 
     @property
     def sentences(self) -> tuple[str, ...]:
@@ -220,34 +278,62 @@ class Caption:
 
     @property
     def timestamps(self) -> list[Span] | None:
-        """Each sentence's start and end in seconds, on a player's clock. Rounding takes none past the video's end."""
-        if self.duration is None:
-            return None
-        return [(start, self.end if 0 < end - self.end < 0.001 else end) for _, start, end, *_ in self.timed_sentences]
+        """Each sentence's start and end in seconds, on a player's clock."""
+        return None if self.duration is None else [self.timestamp_of(each) for each in self.timed_sentences]
+
+    def timestamp_of(self, sentence: Sentence) -> Span:
+        """Return its span, with an end that rounding has taken past the video's put back."""
+        return sentence.start, self.end if 0 < sentence.end - self.end < 0.001 else sentence.end
 
     @property
     def stretches(self) -> list[Stretch]:
-        """The same, as shares of the video."""
+        """Each sentence's start and end, as shares of the video."""
         length = self.duration or 1
         return [((each.start - self.start) / length, (each.end - self.start) / length) for each in self.timed_sentences]
 
     @property
     def provenance(self) -> str:
-        return (self.correction or f"{MODEL_LABELLED} by {self.model}") + OLDER * self.older
+        return (self.correction or f"{MODEL_LABELLED} by {self.model}") + (OLDER if self.older else "")
 
     def provenance_of(self, sentence: Sentence) -> str:
         if sentence.author == PERSON:
             return CORRECTED
         labelled = f"{CHECKED}; written" if sentence.checked else MODEL_LABELLED
-        return f"{labelled} by {sentence.author}" + OLDER * self.older
+        return f"{labelled} by {sentence.author}" + (OLDER if self.older else "")
+
+    @property
+    def _words_digest(self) -> str:
+        return digest([self.sentences, self.speech])
+
+    @cached_property
+    def _observation_by_span(self) -> dict[Span, Observation]:
+        return {(each.start, each.end): each for each in self.observations}
+
+    @cached_property
+    def _observed_parts(self) -> set[str]:
+        return {part for each in self.observations for part in ("answers", "measures") if getattr(each, part)}
+
+    def _span_of(self, segment: Segment | Shot) -> Span:
+        start, end = (round(time / (self.duration or 1), 9) for time in (segment.start, segment.end or 0))
+        return self.clock(start), self.clock(end)
+
+    def _with_observations(self, found: Iterable[Observation], *names: str) -> Self:
+        """Add these observations. Where a span has one already, only the fields in `names` are replaced."""
+        by_span = dict(self._observation_by_span)
+        for new in found:
+            span = new.start, new.end
+            by_span[span] = by_span.get(span, new)._replace(**{name: getattr(new, name) for name in names})
+        return replace(self, observations=tuple(by_span[span] for span in sorted(by_span)))
 
 
-_STORED = {each.name: each.default for each in fields(Caption) if each.name not in ("insight", "failure")}
+_STORED = {each.name: each.default for each in fields(Caption) if each.metadata.get("stored", True)}
+
+
+def overlap_seconds(first: Span, second: Span) -> float:
+    """Return how long two spans overlap. Below 0, it is the gap between them."""
+    return min(first[1], second[1]) - max(first[0], second[0])
 
 
 def as_tuples(value: Any) -> Any:
-    return tuple(map(as_tuples, value)) if isinstance(value, list) else value
-
-
-def sentences_from(records: Iterable[Sequence[Any]]) -> tuple[Sentence, ...]:
-    return tuple(Sentence._make((*each[:6], as_tuples(each[6]), each[7])) for each in records)
+    """Turn the lists of parsed JSON into tuples, at any depth."""
+    return tuple(map(as_tuples, value)) if isinstance(value, list | tuple) else value

@@ -38,15 +38,15 @@ class JournalIndex(ABC):
         self.path, self._thread = path, threading.local()
 
     @abstractmethod
-    def index(self, journal: str, records: Iterable[tuple[str, Record]]) -> None:
-        """Of lines that are new to it."""
+    def index_lines(self, journal: str, records: Iterable[tuple[str, Record]]) -> None:
+        """Index the lines that have been added to a journal."""
 
     @abstractmethod
-    def indexed(self) -> None:
-        """Once it has had those of every journal."""
+    def finish_indexing(self) -> None:
+        """Called once the new lines of every journal have been indexed."""
 
     def is_current(self) -> bool:
-        """It writes nothing."""
+        """Whether it has indexed all that the journals hold. It writes nothing."""
         try:
             with closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro", uri=True, timeout=1)) as reader:
                 (version,) = reader.execute("PRAGMA user_version").fetchone()
@@ -56,10 +56,12 @@ class JournalIndex(ABC):
             return False
 
     def catch_up(self) -> None:
+        """Index whatever other commands have added to the journals."""
         if not self.is_current():
             self.rows("SELECT 1", writes=True)  # every transaction reads the journals first
 
     def rows(self, query: str, *values: object, writes: bool = False) -> list[Any]:
+        """Run one SQL statement, and return its rows. One that `writes` gets a transaction, unless it is in one."""
         connection = vars(self._thread).get("connection")
         if connection and (connection.in_transaction or not writes):
             return list(connection.execute(query, values))
@@ -68,15 +70,16 @@ class JournalIndex(ABC):
             with self.transaction() if writes else self.connected() as connection:
                 return connection.execute(query, values).fetchall()
 
-        return self.mending(ask)
+        return self.with_rebuild(ask)
 
     def paged(self, query: str, first: object) -> Iterator[list[Any]]:
-        """`query` orders its rows by their first column, and takes the value after which to start."""
+        """Yield a query's rows in batches. It orders them by their first column, and takes the value to start after."""
         while batch := self.rows(f"{query} LIMIT {BATCH}", first):
             yield batch
             first = batch[-1][0]
 
     def append(self, journal: str, records: Mapping[str, Record]) -> None:
+        """Add records to a journal, and index them."""
         if records:
             with self.transaction() as connection:
                 append(self.path.with_name(journal), records, is_precious=True)
@@ -84,7 +87,7 @@ class JournalIndex(ABC):
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """Alone, and with all that the journals hold."""
+        """Hold the write lock, with all that the journals hold indexed."""
         with self.connected() as connection:
             if connection.in_transaction:
                 yield connection
@@ -94,24 +97,28 @@ class JournalIndex(ABC):
                 self._read_journals(connection)
                 yield connection
 
-    def mending(self, action: Callable[[], Result]) -> Result:
-        """An action that can be repeated, as it is if the file proves damaged."""
+    def delete(self) -> None:
+        """Empty the file, so that the next transaction indexes the journals from their start."""
+        for path in (self.path, Path(f"{self.path}-journal")):
+            path.unlink(missing_ok=True)
+        self.path.touch()
+
+    def with_rebuild(self, action: Callable[[], Result]) -> Result:
+        """Run an action. If the file proves damaged, rebuild it and run the action again."""
         if hasattr(self._thread, "connection"):
             return action()
         try:
             return action()
         except DamagedError as error:
             log.warning("%s It is rebuilt from the journals beside it.", error)
-            for path in (self.path, Path(f"{self.path}-journal")):
-                path.unlink(missing_ok=True)
-            self.path.touch()
+            self.delete()
             with self.transaction():
                 pass
             return action()
 
     @contextmanager
     def connected(self) -> Iterator[sqlite3.Connection]:
-        """Several queries inside it are spared opening the file."""
+        """Keep the file open for this thread, which spares several queries opening it."""
         if hasattr(self._thread, "connection"):
             yield self._thread.connection
             return
@@ -137,36 +144,44 @@ class JournalIndex(ABC):
             for statement in [*self.schema.split(";"), "CREATE TABLE journals (name PRIMARY KEY, size, tail)"]:
                 connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {self.format_version}")
-        if (unread := self._unread(connection)) is None:
+        elif version < self.format_version:
+            raise DamagedError(f"{self.path} is an earlier release's.")
+        unread = self._unread(connection)
+        if unread is None:
             raise DamagedError(f"{self.path} was made from other journals.")
         for name, size in unread.items():
             with self.path.with_name(name).open("rb") as file:
                 file.seek(size)
-                self.index(name, entries(_whole_lines(file)))
+                self.index_lines(name, entries(_whole_lines(file)))
                 size = file.tell()
             tail = self._tail(name, size)
             connection.execute("INSERT OR REPLACE INTO journals VALUES (?, ?, ?)", (name, size, tail))
         if unread:
-            self.indexed()
+            self.finish_indexing()
 
     def _unread(self, connection: sqlite3.Connection) -> dict[str, int] | None:
-        """Where each journal's new lines begin. None if one is no longer as it was read."""
+        """Return where each journal's new lines begin, or None if one is no longer as it was read."""
         read = {name: (size, tail) for name, size, tail in connection.execute("SELECT * FROM journals")}
         if any(self._tail(name, size) != tail for name, (size, tail) in read.items()):
             return None
         sizes = {name: read.get(name, (0,))[0] for name in self.journals}
-        paths = {name: path for name in self.journals if (path := self.path.with_name(name)).exists()}
-        return {name: sizes[name] for name, path in paths.items() if path.stat().st_size > sizes[name]}
+        paths = {name: self.path.with_name(name) for name in self.journals}
+        return {
+            name: sizes[name] for name, path in paths.items() if path.exists() and path.stat().st_size > sizes[name]
+        }
 
     def _tail(self, journal: str, size: int) -> bytes:
-        if not (path := self.path.with_name(journal)).exists():
+        """Return the last bytes of a journal's first `size`."""
+        path, start = self.path.with_name(journal), max(0, size - TAIL)
+        if not path.exists():
             return b""
         with path.open("rb") as file:
-            return file.read(size - file.seek(max(0, size - TAIL)))
+            file.seek(start)
+            return file.read(size - start)
 
 
 def _whole_lines(file: BinaryIO) -> Iterator[bytes]:
-    """It stops before one that is being written, or was torn."""
+    """Yield lines, and stop before one that is being written, or was torn."""
     for line in file:
         if not line.endswith(b"\n"):
             file.seek(file.tell() - len(line))
@@ -175,7 +190,7 @@ def _whole_lines(file: BinaryIO) -> Iterator[bytes]:
 
 
 def as_blob(name: str) -> bytes:
-    """An id may come from a file name that isn't UTF-8."""
+    """Encode a name for SQLite. An id may come from a file name that isn't UTF-8."""
     return name.encode(errors="surrogatepass")
 
 

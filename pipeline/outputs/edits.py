@@ -1,213 +1,231 @@
-"""What a saved file changes in a version of a caption. A table's rows have keys; cues have to be recognised."""
+"""People's edits, and how they are laid over a model's caption.
 
-import re
-from collections.abc import Collection, Mapping, Sequence
-from difflib import SequenceMatcher
-from functools import partial
-from itertools import accumulate, pairwise, takewhile
+An edit sets one field of one time span of one video's pictures. Edits are only ever appended, and the last for a field
+holds. A caption as people see it is always `apply_edits(the model's caption, the edits so far)`.
+"""
 
-from videoprose.pipeline.outputs.caption import Caption, Sentence, Span
-from videoprose.pipeline.outputs.corrections import Edit, changed, overlap
-from videoprose.pipeline.outputs.read_back import Saved, check_span
-from videoprose.pipeline.outputs.subtitles import srt_text
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-SHORTEST_GAP = 0.5  # seconds that a new sentence needs to itself, or it shares its neighbour's
-MOST_LETTERS = 0.6  # of a sentence's, by which it is known inside another
+from videoprose.common.spans import Span
+from videoprose.pipeline.inputs.predictions import PERSON
+from videoprose.pipeline.inputs.tables import CHECKED, CORRECTED
+from videoprose.pipeline.inputs.values import NO, REJECTED
+from videoprose.pipeline.inputs.video import ScreenText
+from videoprose.pipeline.outputs.caption import (
+    PARAGRAPH,
+    SCREEN_TEXT,
+    SENTENCES,
+    SPEECH,
+    Caption,
+    Conflict,
+    Sentence,
+    overlap_seconds,
+)
 
+# The fields that a person sets. An empty TEXT removes the row. A cell's field is CELL and its column's name.
+TEXT, TIMES, REVIEW, CELL = "text", "times", "review", "cell:"
+# And what is noted beside those.
+PREDICTED = "predicted"  # the model's text, name and confidence, as the person saw them
+ADDED = "added"  # for a row that no model wrote: IN_A_GAP, or BESIDE the rows that its time already had
+RIVAL_OF = "rival of"  # the key of the row that it conflicts with
+IN_A_GAP, BESIDE = "in a gap", "beside"
 
-class RowEdits:
-    """Of one version's rows. A row that is missing may have been filtered out, and so says nothing.
-
-    A sheet that stays open is saved again with the same keys. `draft` is what its earlier saves made of the version.
-    """
-
-    def __init__(self, version: Caption, draft: Caption, rows: Sequence[Saved]) -> None:
-        self._version = version
-        self._original, self._drafted = ({each.key: each for each in one.timed_sentences} for one in (version, draft))
-        self._missing = self._original | self._drafted
-        self._spans = {each.span for each in version.timed_sentences}
-        self.lacks_earlier_edits = self.lacks_earlier_words = False
-        self._edits: list[Edit] = []  # one for each row
-        # Of rows that share a key, as a copied one does, the least changed is the sentence itself.
-        keyed = [row for row in rows if row.key in self._original]
-        owners = {row.key: row for row in sorted(keyed[::-1], key=self._intactness)}  # noqa: C415 - the first wins a tie
-        olds = {id(row): self._missing.pop(key) for key, row in owners.items()}
-        for is_exact in (True, False):
-            for row in rows:
-                if id(row) not in olds and (old := self._recognised(row, is_exact)):
-                    olds[id(row)] = self._missing.pop(old.key)
-        unknown = [row for row in rows if id(row) not in olds]
-        if (
-            len(unknown) == len(self._missing) and not self._missing.keys() & self._original.keys()
-        ):  # nothing is filtered
-            for row, old in zip(unknown, list(self._missing.values()), strict=True):
-                if row.start is None or (row.start, row.end) in self._spans:
-                    olds[id(row)] = self._missing.pop(old.key)
-        for row in rows:
-            self._edits.append(self._edit(olds[id(row)], row) if id(row) in olds else Edit(None, self._new(row)))
-        self._share_times(rows)
-        self._join()
-
-    def edits(self) -> list[Edit]:
-        return [each for each in self._edits if each.old != each.new]
-
-    def _intactness(self, row: Saved) -> float:
-        texts = {each[row.key].text for each in (self._original, self._drafted) if row.key in each}
-        if row.text in texts:
-            return 2
-        added = [each.text for key, each in self._drafted.items() if key not in self._original]
-        return -1 if row.text in added else max(_likeness(row.text or "", each) for each in texts)
-
-    def _recognised(self, row: Saved, is_exact: bool) -> Sentence | None:
-        """A row that was added to the open sheet still has no key."""
-        for old in self._missing.values():
-            is_new = old.key not in self._original
-            if is_exact and _words(row.text or "") == _words(old.text) and (is_new or row.start in (None, old.start)):
-                return old
-            is_added = is_new and not is_exact
-            if is_added and ((row.start, row.end) == old.span or _likeness(row.text or "", old.text) >= 0.5):
-                return old
-        return None
-
-    def _edit(self, old: Sentence, row: Saved) -> Edit:
-        original, drafted = self._original.get(old.key, old), self._drafted.get(old.key)
-        if old.key not in self._original and (row.start, row.end) in self._spans:  # shared out at an earlier save
-            row = row._replace(start=None, end=None)
-        new = row.over(original, self._version)
-        if drafted is None:
-            self.lacks_earlier_words |= new == original
-            return Edit(new and original, new)
-        if new is None:
-            return Edit(drafted, None)
-        both = changed(drafted, original, new)
-        self.lacks_earlier_words |= both.text != new.text
-        is_timed = both.text == original.text  # or it may have been split or joined
-        self.lacks_earlier_edits |= (both.checked, both.cells) != (new.checked, new.cells) or (
-            is_timed and both.span != new.span
-        )
-        return Edit(drafted, both)
-
-    def _new(self, row: Saved) -> Sentence | None:
-        """Without times, it follows the row above."""
-        above = next((each for edit in reversed(self._edits) if (each := edit.new)), None)
-        return new_sentence(row, self._version, _room(self._version, above))
-
-    def _share_times(self, rows: Sequence[Saved]) -> None:
-        """Among the parts of a sentence that was split, unless they were given their own."""
-        for at, (old, new) in enumerate(list(self._edits)):
-            if old is None or (new and (new.text == old.text or new.span != old.span)):
-                continue
-            lost = set(_words(old.text)) - set(_words(new.text if new else ""))
-            parts = {at: new} if new else {}
-            for other, (row, edit) in enumerate(zip(rows, self._edits, strict=True)):
-                if edit.new and not edit.old and (row.start, row.end) in ((None, None), old.span):
-                    words = set(_words(edit.new.text)) - set(_words(new.text if new else ""))
-                    is_part = 2 * len(words & lost) >= min(len(words), len(lost)) > 0
-                    parts |= {other: edit.new} if is_part or (new and row.key == old.key) else {}
-            order = sorted(parts)
-            for other, part in zip(order, spread([parts[each] for each in order], old.span), strict=True):
-                self._edits[other] = self._edits[other]._replace(new=part)
-
-    def _join(self) -> None:
-        """A sentence that took in its neighbours' words takes their time, be their rows emptied or deleted."""
-        emptied, drafted = {old.key for old, new in self._edits if old and not new}, list(self._drafted.values())
-        for at, (old, new) in enumerate(list(self._edits)):
-            if not (old and new and old.text != new.text and old in drafted):
-                continue
-            place, span = drafted.index(old), new.span
-            for side in (drafted[place + 1 :], drafted[:place][::-1]):
-                absent = takewhile(lambda each: each.key in self._missing or each.key in emptied, side)
-                for gone in takewhile(partial(_took_in, new.text, old.text), absent):
-                    span = min(span[0], gone.start), max(span[1], gone.end)
-                    self._edits += [Edit(gone, None)] * (gone.key not in emptied)
-            if new.span == old.span:
-                self._edits[at] = Edit(old, new._replace(start=span[0], end=span[1]))
+SAME_SPAN_SECONDS = 0.1  # two ways of cutting round one span to different frames
+MOST_UNCOVERED_SECONDS, MOST_UNCOVERED_SHARE = 1.0, 0.25  # of a model's sentence that gives way to a person's
 
 
-def cue_edits(version: Caption, cues: Sequence[Saved]) -> list[Edit]:
-    """Of a file that has all of a caption's sentences, so that one which it lacks was deleted."""
-    left, unknown, edits = dict(enumerate(version.timed_sentences)), [], []
-    by_text: dict[str, list[int]] = {}
-    for at, each in left.items():
-        by_text.setdefault(srt_text(each.text), []).append(at)
-    spans = {each.span for each in left.values()}
-    for cue in sorted(cues, key=lambda cue: (cue.start, cue.end) not in spans):
-        if alike := [at for at in by_text.get(srt_text(cue.text or ""), ()) if at in left]:
-            old = left.pop(min(alike, key=lambda at: abs(left[at].start - (cue.start or 0))))
-            edits.append(Edit(old, cue.over(old, version)))
+class Edit(NamedTuple):
+    track: str
+    span: Span  # in seconds from the first frame, as the person found it. Retiming doesn't change it
+    key: str  # tells apart the rows of one span
+    field: str
+    value: Any  # None takes back the earlier edits of this field
+
+
+@dataclass
+class EditedSpan:
+    """A span, with the latest value of each field that was edited. Its times count from the first frame."""
+
+    track: str
+    span: Span
+    key: str
+    values: dict[str, Any] = field(default_factory=dict)
+
+    def set(self, name: str, value: Any) -> None:
+        if value is None:
+            self.values.pop(name, None)
         else:
-            unknown.append(cue)
-    in_order = len(unknown) == len(left)
-    for cue in (each for each in cues if each in unknown):
-        new = new_sentence(cue, version, _room(version, edits[-1].new if edits else None))
-        place = next((at for at, each in left.items() if in_order or (new and overlap(each, new))), None)
-        edits.append(Edit(None, new) if place is None else Edit(left[place], cue.over(left.pop(place), version)))
-    return [each for each in (*edits, *(Edit(old, None) for old in left.values())) if each.old != each.new]
+            self.values[name] = value
+
+    @property
+    def is_removed(self) -> bool:
+        return self.values.get(TEXT) == ""
+
+    @property
+    def is_undone(self) -> bool:
+        """Whether nothing of a person's is left in it."""
+        return self.is_removed if ADDED in self.values else self.values.keys() <= {PREDICTED}
+
+    @property
+    def stands_for_its_span(self) -> bool:
+        """Whether it takes the place of a model's sentence for this span."""
+        return self.values.get(ADDED) != BESIDE
+
+    def sentence(self, predicted: Sentence | None = None) -> Sentence:
+        """Return the row that it shows. `predicted` is the model's sentence for this span now, if there is one.
+
+        The model's latest words show, unless a person has written, confirmed or rejected others.
+        """
+        if TEXT in self.values:
+            text, author, confidence = self.values[TEXT], PERSON, None
+        elif predicted and REVIEW not in self.values:
+            text, author, confidence = predicted.text, predicted.author, predicted.confidence
+        else:
+            text, author, confidence = self.values[PREDICTED]
+        start, end = self.values.get(TIMES, self.span)
+        cells = sorted((name.removeprefix(CELL), cell) for name, cell in self.values.items() if name.startswith(CELL))
+        row = Sentence(text, start, end, author, confidence, cells=tuple(cells), key=self.key)
+        return row.with_review(self.values.get(REVIEW, NO))
 
 
-def nearest(
-    versions: Mapping[str, Caption], cues: Sequence[Saved], replaced: Collection[str] = ()
-) -> tuple[str, list[Edit]]:
-    """The version that a file most likely began as, and its edits: with the most sentences intact, then most words.
-
-    A sentence that the file itself has `replaced` is the least likely to have been edited again.
-    """
-
-    def distance(key: str) -> tuple[int, float]:
-        texts = [(old.text if old else "", new.text if new else "") for old, new in found[key]]
-        sizes = [
-            max(0.01, 1 - kept if (kept := _likeness(*pair)) >= 0.5 else 1) + (pair[0] in replaced) for pair in texts
-        ]
-        return sum(bool(old) for old, _ in texts) - len(versions[key].timed_sentences), sum(sizes)
-
-    found: dict[str, list[Edit]] = {}
-    refusals = []
-    for key, version in versions.items():
-        try:
-            found[key] = cue_edits(version, cues)
-        except ValueError as error:  # of another content's duration, perhaps
-            refusals.append(error)
-        if found.get(key) == []:
-            return key, []
-    if not found:
-        raise refusals[0]
-    return (key := min(found, key=distance)), found[key]
+def fields_of(sentence: Sentence) -> dict[str, Any]:
+    """Return the values of a row's editable fields. One that is unset is left out."""
+    values: dict[str, Any] = {TEXT: sentence.text, TIMES: sentence.span}
+    if sentence.review != NO:
+        values[REVIEW] = sentence.review
+    return values | {CELL + name: cell for name, cell in sentence.cells}
 
 
-def new_sentence(saved: Saved, caption: Caption, room: Span) -> Sentence | None:
-    if saved.start is not None and saved.end is None and saved.start >= room[1]:
-        room = saved.start, caption.end
-    if (new := saved.over(Sentence("", *room), caption)) and caption.duration is not None:
-        check_span(new.span, caption)
-    return new
+def changed_fields(old: Sentence, new: Sentence) -> dict[str, Any]:
+    """Return the new value of each field that differs, or None where it has been unset."""
+    before, after = fields_of(old), fields_of(new)
+    return {name: after.get(name) for name in before | after if before.get(name) != after.get(name)}
 
 
-def spread(sentences: Sequence[Sentence], span: Span) -> list[Sentence]:
-    """By their lengths."""
-    lengths = list(accumulate((len(each.text) for each in sentences), initial=0))
-    bounds = (round(span[0] + (span[1] - span[0]) * length / max(lengths[-1], 1), 3) for length in lengths)
-    return [each._replace(start=start, end=end) for each, (start, end) in zip(sentences, pairwise(bounds), strict=True)]
+def fold(edits: Iterable[Edit]) -> list[EditedSpan]:
+    """Sum up edits by their span, in the order in which the spans were first edited."""
+    spans: dict[tuple[str, str], EditedSpan] = {}
+    for edit in edits:
+        edited = spans.setdefault((edit.track, edit.key), EditedSpan(edit.track, edit.span, edit.key))
+        edited.set(edit.field, edit.value)
+    return list(spans.values())
 
 
-def _room(caption: Caption, before: Sentence | None) -> Span:
-    start = before.end if before else caption.start
-    after = next((each for each in caption.timed_sentences if each.start >= start), None)
-    end, neighbour = after.start if after else round(caption.end, 3), before or after
-    return neighbour.span if neighbour and end - start < SHORTEST_GAP else (start, end)
+def is_same_span(first: Span, second: Span) -> bool:
+    difference = abs(first[0] - second[0]) + abs(first[1] - second[1])
+    return difference <= min(SAME_SPAN_SECONDS, (first[1] - first[0]) / 10)
 
 
-def _took_in(text: str, before: str, neighbour: Sentence) -> bool:
-    """By the words that only the neighbour had. The long ones count most."""
-    now, own = set(_words(text)), set(_words(before))
-    return all(
-        sum(map(len, words & now)) > MOST_LETTERS * sum(map(len, words))
-        for words in (own, set(_words(neighbour.text)) - own)
+def apply_edits(predicted: Caption, edits: Iterable[Edit], revision: int) -> Caption:
+    """Return a model's caption as people have edited it."""
+    spans = [each for each in fold(edits) if not each.is_undone]
+    tracks: dict[str, tuple[Sentence, ...]] = {}
+    conflicts: list[Conflict] = []
+    left_over: set[str] = set()
+    for track in (SENTENCES, SPEECH, SCREEN_TEXT):
+        edited = [each for each in spans if each.track == track]
+        if edited:
+            tracks[track], unmatched = _overlay(predicted, track, edited)
+            conflicts += _conflicts(track, tracks[track], edited)
+            left_over |= unmatched
+    sentences = tuple(each for each in tracks.get(SENTENCES, predicted.timed_sentences) if not each.rejected)
+    paragraph = next((each.values[TEXT] for each in spans if each.track == PARAGRAPH), "")
+    return replace(
+        predicted,
+        timed_sentences=sentences,
+        speech=tuple(each.cue for each in tracks[SPEECH]) if SPEECH in tracks else predicted.speech,
+        screen_text=_screen_text(predicted, tracks[SCREEN_TEXT]) if SCREEN_TEXT in tracks else predicted.screen_text,
+        revision=revision,
+        correction=_provenance(sentences, spans, revision, predicted.model),
+        written_paragraph=paragraph,
+        edited_tracks=tracks,
+        conflicts=tuple(conflicts),
+        left_over=frozenset(left_over),
     )
 
 
-def _likeness(first: str, second: str) -> float:
-    return SequenceMatcher(None, _words(first), _words(second), autojunk=False).ratio()
+def _overlay(caption: Caption, track: str, edited: Sequence[EditedSpan]) -> tuple[tuple[Sentence, ...], set[str]]:
+    """Return a track's rows, and the keys of those that are left over from an earlier model or cut.
+
+    Every edited span keeps its row. A model's sentence for the same span fills in what the person didn't set. One for
+    another span never gets their edits: it stands beside their rows, or gives way if those cover it. A clip, which the
+    user asked for by its span, never gives way.
+    """
+    predicted = caption.track(track)
+    matches = _match([each.shifted(-caption.start) for each in predicted], edited)
+    matched = {each.key for each in matches.values()}
+    unmatched = [each for each in edited if each.key not in matched]
+    covered = _union(each.span for each in unmatched if each.stands_for_its_span)
+    rows = []
+    for sentence in predicted:
+        if sentence.key in matches:
+            rows.append(matches[sentence.key].sentence(sentence).shifted(caption.start))
+        elif caption.is_clip(sentence) or not _is_covered(sentence.shifted(-caption.start).span, covered):
+            rows.append(sentence)
+    rows += (each.sentence().shifted(caption.start) for each in unmatched)
+    left_over = {each.key for each in unmatched if ADDED not in each.values}
+    return tuple(sorted((each for each in rows if each.text), key=lambda each: each.start)), left_over
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
+def _match(predicted: Sequence[Sentence], edited: Sequence[EditedSpan]) -> dict[str, EditedSpan]:
+    """Pair each edited span with the model's sentence for it. Returns them by that sentence's key."""
+    by_key = {each.key: each for each in edited}
+    matches = {each.key: by_key[each.key] for each in predicted if each.key in by_key}
+    free = sorted((each for each in predicted if each.key not in matches), key=lambda each: each.start)
+    for span in (each for each in edited if each.key not in matches and each.stands_for_its_span):
+        at = bisect_left(free, span.span[0] - SAME_SPAN_SECONDS, key=lambda each: each.start)
+        while at < len(free) and free[at].start <= span.span[0] + SAME_SPAN_SECONDS:
+            if is_same_span(span.span, free[at].span):
+                matches[free.pop(at).key] = span
+                break
+            at += 1
+    return matches
+
+
+def _union(spans: Iterable[Span]) -> list[Span]:
+    union: list[Span] = []
+    for start, end in sorted(spans):
+        if union and start <= union[-1][1]:
+            union[-1] = union[-1][0], max(end, union[-1][1])
+        else:
+            union.append((start, end))
+    return union
+
+
+def _is_covered(span: Span, union: Sequence[Span]) -> bool:
+    first = bisect_left(union, span[0], key=lambda each: each[1])
+    last = bisect_left(union, span[1], key=lambda each: each[0])
+    covered, length = sum(overlap_seconds(span, each) for each in union[first:last]), span[1] - span[0]
+    return covered > 0 and length - covered <= min(MOST_UNCOVERED_SECONDS, MOST_UNCOVERED_SHARE * length)
+
+
+def _conflicts(track: str, rows: Sequence[Sentence], edited: Sequence[EditedSpan]) -> list[Conflict]:
+    """Pair the rows that are rival versions of one sentence, for as long as two of them stand."""
+    by_key = {each.key: each for each in rows}
+    rivals: dict[str, list[str]] = {}
+    for each in edited:
+        if RIVAL_OF in each.values:
+            rivals.setdefault(each.values[RIVAL_OF], [each.values[RIVAL_OF]]).append(each.key)
+    standing = ([by_key[key] for key in keys if key in by_key] for keys in rivals.values())
+    return [Conflict(track, versions[0], other) for versions in standing for other in versions[1:]]
+
+
+def _screen_text(predicted: Caption, rows: Sequence[Sentence]) -> tuple[ScreenText, ...]:
+    cues = zip(predicted.track(SCREEN_TEXT), predicted.screen_text or (), strict=True)
+    title_cards = {row.key for row, cue in cues if cue.is_title_card}
+    return tuple(ScreenText(*each.cue, each.key in title_cards) for each in rows)
+
+
+def _provenance(sentences: Sequence[Sentence], spans: Sequence[EditedSpan], revision: int, model: str) -> str:
+    """Say what people have done to the sentences and the paragraph, or nothing if those are all the model's."""
+    edited = [each.values for each in spans if each.track in (SENTENCES, PARAGRAPH)]
+    if any(TEXT in values or TIMES in values or values.get(REVIEW) == REJECTED for values in edited):
+        provenance = f"{CORRECTED}, revision {revision}" if revision > 1 else CORRECTED
+    elif any(each.checked for each in sentences):
+        provenance = CHECKED
+    else:
+        return ""
+    return provenance if all(each.is_reviewed for each in sentences) else f"{provenance}; the rest by {model}"

@@ -1,13 +1,12 @@
-"""What is known of a sentence beside its words: its answers and measures, and conditions on them."""
+"""A sentence's fields beside its words and times: its answers, its measures and people's cells, and their types."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from videoprose.common.files import digest
 from videoprose.models.duplicates import groups
 from videoprose.models.measures import CAMERAS
-from videoprose.models.pretrained.prompt_context import PromptContext
-from videoprose.models.pretrained.questions import Question
+from videoprose.models.pretrained.questions import is_yes_or_no
 from videoprose.pipeline.inputs.values import (
     NO,
     NUMBER,
@@ -27,6 +26,7 @@ from videoprose.pipeline.outputs.caption import Caption, Sentence
 MEASURES = ("motion", "sharpness", "black", "frozen", "camera")
 DUPLICATES, PROBABILITY = "duplicates", " probability"
 OF_EVERY_SENTENCE = ("length", "confidence", "checked")
+# A field that is listed here, and that `facts_of` gives, can be named in `--where`.
 FIELD_TYPES: dict[str, FieldType] = {
     "length": SECONDS,
     "confidence": SHARE,
@@ -41,84 +41,21 @@ FIELD_TYPES: dict[str, FieldType] = {
 Facts = dict[str, Value]
 
 
-def answers_of(caption: Caption, sentence: Sentence) -> dict[str, tuple[str, float | None]]:
-    """The model's. Where a sentence covers several segments, a yes in any of them counts."""
-    found: dict[str, tuple[str, float | None]] = {}
-    for question, answer, probability in (
-        each for seen in caption.observed(sentence, "answers") for each in seen.answers
-    ):
-        earlier = found.setdefault(question, (answer, probability))
-        if (answer == "yes", probability or 0) > (earlier[0] == "yes", earlier[1] or 0):
-            found[question] = answer, probability
-    return found
+class ShownAnswer(NamedTuple):
+    """The answer that the outputs give for a sentence."""
 
-
-def corrected_answers(caption: Caption, sentence: Sentence) -> dict[str, tuple[str, float | None]]:
-    """What a person typed in a question's column takes the place of its answer, and has no probability."""
-    cells = dict(sentence.cells)
-    answers = answers_of(caption, sentence).items()
-    return {name: (_as_answer(cells[name], own[0]), None) if name in cells else own for name, own in answers}
-
-
-def measures_of(caption: Caption, sentence: Sentence) -> Facts:
-    return {name: value for seen in caption.observed(sentence, "measures")[:1] for name, value in seen.measures}
-
-
-def answer_cells(answers: Mapping[str, tuple[str, float | None]]) -> Facts:
-    cells: Facts = {}
-    for question, (answer, probability) in answers.items():
-        cells |= {question: answer} | ({} if probability is None else {question + PROBABILITY: probability})
-    return cells
-
-
-def facts_of(caption: Caption, sentence: Sentence) -> Facts:
-    facts: Facts = {"checked": REJECTED if sentence.rejected else YES if sentence.is_reviewed else NO}
-    facts |= {} if caption.duration is None else {"length": round(sentence.end - sentence.start, 3)}
-    facts |= {} if sentence.confidence is None else {"confidence": sentence.confidence}
-    answers = corrected_answers(caption, sentence)
-    own = {
-        f"your {name}" if name in facts else name: cell
-        for name, cell in sentence.cells
-        if name not in (*answers, "checked")
-    }
-    typed = {name: answers[name][0] for name, _ in sentence.cells if name in answers}
-    certain = {name + PROBABILITY: float(answer == "yes") for name, answer in typed.items() if answer in ("yes", "no")}
-    return measures_of(caption, sentence) | answer_cells(answers) | certain | own | facts
-
-
-def columns_of(caption: Caption) -> set[str]:
-    """Those that it adds to the table."""
-    answers = {
-        (question, probability is None) for seen in caption.observations for question, _, probability in seen.answers
-    }
-    names = {name for question, is_bare in answers for name in (question, question + PROBABILITY * (not is_bare))}
-    return names | ({*MEASURES, DUPLICATES} if any(seen.measures for seen in caption.observations) else set())
-
-
-def duplicate_groups(captions: Iterable[Caption]) -> dict[tuple[str, str], str]:
-    """By video and key, for the sentences that have a copy. A group is named after its first."""
-    names: list[tuple[str, str]] = []
-
-    def signatures() -> Iterable[str]:
-        for caption, each in ((one, each) for one in captions for each in one.timed_sentences):
-            for seen in caption.observed(each, "measures")[:1]:
-                if seen.signature:
-                    names.append((caption.id, each.key))
-                    yield seen.signature
-
-    firsts = groups(signatures())
-    shared = {first for number, first in enumerate(firsts) if first != number}
-    return {name: f"g{digest(names[first])[:8]}" for name, first in zip(names, firsts, strict=True) if first in shared}
+    text: str
+    probability: float | None  # of yes. An answer that a person typed has none
 
 
 def field_type(name: str) -> FieldType:
-    """Return the type of a measure, a question's answers or their probabilities."""
+    """Return the type of one of our own fields, a question's answers or their probabilities."""
     if name in FIELD_TYPES:
         return FIELD_TYPES[name]
     if name.endswith(PROBABILITY):
         return SHARE
     offers_a_choice = " or " in name.casefold().replace("yes or no", "")
-    return YES_OR_NO if Question(name, (), (), PromptContext()).is_yes_or_no and not offers_a_choice else TEXT
+    return YES_OR_NO if is_yes_or_no(name) and not offers_a_choice else TEXT
 
 
 def is_computed(name: str) -> bool:
@@ -126,18 +63,113 @@ def is_computed(name: str) -> bool:
     return name in (*MEASURES, DUPLICATES, "length", "confidence") or name.endswith(PROBABILITY)
 
 
-def with_typed_value(sentence: Sentence, name: str, text: str) -> Sentence:
-    """Return the sentence with what a person typed under `checked`, a question or a column of their own."""
+def with_typed_value(sentence: Sentence, name: str, text: str, is_question: bool) -> Sentence:
+    """Return the sentence with what a person typed under `checked`, a question or a column of their own.
+
+    An emptied answer stays empty, and the model's doesn't come back. Raises ValueError for a value of the wrong type.
+    """
     if name == "checked":
-        review = REVIEW.parse(text)
-        sentence, text = sentence._replace(checked=review == YES), REJECTED if review == REJECTED else ""
-    elif text and name.endswith("?"):
-        text = str(field_type(name).parse(text))
-    cells = dict(sentence.cells) | {name: text}
-    return sentence._replace(cells=tuple(sorted(pair for pair in cells.items() if pair[1])))
+        return sentence.with_review(REVIEW.parse(text))
+    cells = dict(sentence.cells)
+    if is_question:
+        cells[name] = str(field_type(name).parse(text)) if text.strip() else ""
+    elif text:
+        cells[name] = text
+    else:
+        cells.pop(name, None)
+    return sentence._replace(cells=tuple(sorted(cells.items())))
 
 
-def _as_answer(typed: str, models: str) -> str:
-    with suppress(ValueError):
-        return YES_OR_NO.parse(typed) if models in (YES, NO) else typed
-    return typed
+def predicted_answers(caption: Caption, sentence: Sentence) -> dict[str, ShownAnswer]:
+    """Return the model's answers, by question. A sentence that covers several segments takes the likeliest yes."""
+
+    def rank(answer: ShownAnswer) -> tuple[bool, float]:
+        return answer.text == YES, answer.probability or 0
+
+    found: dict[str, ShownAnswer] = {}
+    for observation in caption.observed(sentence, "answers"):
+        for question, text, probability in observation.answers:
+            answer = ShownAnswer(text, probability)
+            found[question] = max(found.get(question, answer), answer, key=rank)
+    return found
+
+
+def corrected_answers(caption: Caption, sentence: Sentence) -> dict[str, ShownAnswer]:
+    """Return the model's answers, with those that a person typed in their place, and without those they emptied."""
+    typed = dict(sentence.cells)
+    answers = {
+        question: ShownAnswer(typed[question], None) if question in typed else answer
+        for question, answer in predicted_answers(caption, sentence).items()
+    }
+    return {question: answer for question, answer in answers.items() if answer.text}
+
+
+def measures_of(caption: Caption, sentence: Sentence) -> Facts:
+    observations = caption.observed(sentence, "measures")
+    return dict(observations[0].measures) if observations else {}
+
+
+def answer_cells(answers: Mapping[str, ShownAnswer]) -> Facts:
+    """Return the answers as the table's cells: one for each, and one for its probability."""
+    cells: Facts = {}
+    for question, answer in answers.items():
+        cells[question] = answer.text
+        if answer.probability is not None:
+            cells[question + PROBABILITY] = answer.probability
+    return cells
+
+
+def facts_of(caption: Caption, sentence: Sentence) -> Facts:
+    """Return every field of a sentence that a condition can name."""
+    facts = measures_of(caption, sentence) | answer_cells(predicted_answers(caption, sentence))
+    if caption.duration is not None:
+        facts["length"] = round(sentence.end - sentence.start, 3)
+    return with_edited_facts(facts, sentence)
+
+
+def with_edited_facts(facts: Facts, sentence: Sentence) -> Facts:
+    """Return the facts with those that a person's edits decide laid over them."""
+    facts = {name: value for name, value in facts.items() if name != "confidence"}
+    for name, cell in sentence.cells:
+        has_probability = facts.pop(name + PROBABILITY, None) is not None
+        if has_probability and cell in (YES, NO):
+            facts[name + PROBABILITY] = float(cell == YES)
+        facts[f"your {name}" if name in OF_EVERY_SENTENCE else name] = cell
+    facts["checked"] = REJECTED if sentence.rejected else YES if sentence.is_reviewed else NO
+    if sentence.confidence is not None:
+        facts["confidence"] = sentence.confidence
+    return {name: value for name, value in facts.items() if value != ""}
+
+
+def columns_of(caption: Caption) -> set[str]:
+    """Return the columns that a caption adds to the table."""
+    names: set[str] = set()
+    for observation in caption.observations:
+        if observation.measures:
+            names.update(MEASURES, [DUPLICATES])
+        for question, _, probability in observation.answers:
+            names.add(question)
+            if probability is not None:
+                names.add(question + PROBABILITY)
+    return names
+
+
+def duplicate_groups(captions: Iterable[Caption]) -> dict[tuple[str, str], str]:
+    """Name the group of each sentence that has a near-duplicate, by its video and key."""
+    members: list[tuple[str, str]] = []
+
+    def signatures() -> Iterator[str]:
+        for caption in captions:
+            for sentence in caption.timed_sentences:
+                observations = caption.observed(sentence, "measures")
+                if observations and observations[0].signature:
+                    members.append((caption.id, sentence.key))
+                    yield observations[0].signature
+
+    firsts = groups(signatures())  # for each member, the number of its group's first
+    shared = {first for number, first in enumerate(firsts) if first != number}
+    return {
+        member: f"g{digest(members[first])[:8]}"
+        for member, first in zip(members, firsts, strict=True)
+        if first in shared
+    }

@@ -12,7 +12,7 @@ class Outline(NamedTuple):
     summary: str
 
     def lines(self) -> str:
-        """As video sites read them under a video: the first is at 0:00."""
+        """Return the text that video sites read chapters from, in which the first is at 0:00."""
         starts = [0, *(int(each.start) for each in self.chapters[1:])]
         clocks = (f"{at // 3600}:{at // 60 % 60:02d}:{at % 60:02d}".removeprefix("0:") for at in starts)
         lines = (f"{clock} {each.title}\n" for clock, each in zip(clocks, self.chapters, strict=True))
@@ -20,15 +20,18 @@ class Outline(NamedTuple):
 
 
 def outline_of(caption: Caption) -> Outline | None:
+    """Return the chapters and the summary of a long video, or None for a short one."""
     if (caption.duration or 0) <= LONG_SECONDS:
         return None
-    sentences, speech = [each[:3] for each in caption.timed_sentences], caption.speech or ()
-    texts = [each[:3] for each in caption.screen_text or ()]
-    cards = [each[:3] for each in caption.screen_text or () if each.is_title_card]
-    if not (parts := chapters((caption.start, round(caption.end, 3)), sentences, speech, texts, cards)):
+    sentences, speech = [each.cue for each in caption.timed_sentences], caption.speech or ()
+    screen_text = [each[:3] for each in caption.screen_text or ()]
+    title_cards = [each[:3] for each in caption.screen_text or () if each.is_title_card]
+    parts = chapters((caption.start, round(caption.end, 3)), sentences, speech, screen_text, title_cards)
+    if not parts:
         return None
     is_a_talk = sum(len(text) for text, _, _ in speech) > 2 * len(caption.text)
-    if is_a_talk and (said := gist(parts, speech)):
-        return Outline(parts, " … ".join(f'"{each}"' for each in said))
-    seen = gist(parts, sentences)
-    return Outline(parts, built_paragraph(list(map(Event, seen))) if caption.style == BUILT else " ".join(seen))
+    quotes = gist(parts, speech) if is_a_talk else []
+    if quotes:
+        return Outline(parts, " … ".join(f'"{each}"' for each in quotes))
+    typical = gist(parts, sentences)
+    return Outline(parts, built_paragraph(list(map(Event, typical))) if caption.style == BUILT else " ".join(typical))

@@ -1,77 +1,58 @@
-"""Our outputs as people save them. A reader raises ValueError with what is wrong, and the file is then left alone."""
+"""Parsing our outputs as people save them. A reader raises ValueError with what is wrong."""
 
 import csv
 import html
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from videoprose.common.errors import UserError
-from videoprose.extract.video import Cue
-from videoprose.pipeline.inputs.tables import MODEL_LABELLED, SPREADSHEET_ERROR, find_table, unguard
-from videoprose.pipeline.inputs.values import REJECTED, REVIEW, YES, parse_seconds
-from videoprose.pipeline.outputs.caption import CHECKED, CORRECTED, Caption, Sentence, Span
-from videoprose.pipeline.outputs.corrections import changed
-from videoprose.pipeline.outputs.subtitles import from_srt, srt_text
-from videoprose.pipeline.outputs.writers import COLUMNS, KEY
+from videoprose.pipeline.inputs.tables import CHECKED, CORRECTED, MODEL_LABELLED, SPREADSHEET_ERROR, find_table, unguard
+from videoprose.pipeline.inputs.values import NO, REVIEW, Value, normalized, parse_seconds
+from videoprose.pipeline.outputs.caption import SCREEN_TEXT, SENTENCES, SPEECH
+from videoprose.pipeline.outputs.facts import PROBABILITY, is_computed
+from videoprose.pipeline.outputs.writers import COLUMNS, KEY, MEASURED
 
-SAME_TIME = 0.011  # seconds; some editors keep only hundredths
-PAST_THE_END = 5  # seconds by which a sentence may outlast its video
-SPREADSHEET_CELL = 32_767  # characters, at which Excel cuts a cell off
 NOTE = "provenance note"  # the column for what a person writes in place of our provenance
 
 _TIME = r"(?:(\d+):)?(\d+):(\d+)[.,](\d+)"
 _TIMES = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}.*")
 _STYLING = re.compile(r"</?(?:[ibu]|font|c|v|lang|ruby|rt)\b[^>]*>|\{\\[^}]*\}", re.I)
+_READ_FROM_JSON = ("sentence", "timestamp", "checked", "answers", "measures", "author")
+
+Cells = Mapping[str, str]  # of a table's row, by column
+NO_CELLS: Cells = MappingProxyType({})
 
 
-class Saved(NamedTuple):
-    """What a file says of one sentence. None, or a cell that isn't here, is something that it doesn't say."""
+class SavedRow(NamedTuple):
+    """What a file says of one sentence or cue. None, or a name that isn't here, is something that it doesn't say."""
 
     text: str | None
     start: float | None = None
     end: float | None = None
-    checked: bool | None = None
-    cells: Mapping[str, str] = {}
+    review: Value | None = None
+    answers: Cells = NO_CELLS  # by question
+    cells: Cells = NO_CELLS  # of the person's own columns
+    computed: Cells = NO_CELLS  # of the fields that can't be edited
     key: str = ""
 
-    def over(self, old: Sentence, caption: Caption) -> Sentence | None:
-        """What a person made of `old`, less what their program did to it. None if they emptied it."""
-        if not (text := old.text if self.text is None else _as_meant(self.text, old.text)):
-            return None
-        times = ((self.start, old.start), (self.end, old.end))
-        start, end = (
-            was if now is None or caption.duration is None or abs(now - was) < SAME_TIME else round(now, 3)
-            for now, was in times
-        )
-        if (start, end) != old.span:
-            check_span((start, end), caption)
-        checked = old.checked if self.checked is None else self.checked
-        cells = dict(old.cells) | {name: cell for name, cell in self.cells.items() if not SPREADSHEET_ERROR.match(cell)}
-        typed = tuple(pair for pair in cells.items() if pair[1])
-        return changed(old, old, old._replace(text=text, start=start, end=end, checked=checked, cells=typed))
+
+class SavedTable(NamedTuple):
+    header: list[str]
+    rows: list[dict[str, str]]
+    lines: list[int]  # of the rows
 
 
-def check_span(span: Span, caption: Caption) -> None:
-    start, end = span
-    if not (0 <= start <= end <= caption.end + PAST_THE_END and start < caption.end):
-        raise ValueError(
-            f"a sentence runs from {start:g} to {end:g} s, and {caption.id!r} from 0 to {caption.end:.1f} s; "
-            "give it times within that, and an end that is not before its start"
-        )
+class SavedVideo(NamedTuple):
+    """What `captions.json` says of one video."""
 
-
-def _as_meant(text: str, old: str) -> str:
-    """An intact sentence may come back cut, in SRT's lookalikes, or with "?" for what an encoding lacks."""
-    line = " ".join(text.split())
-    forms = (" ".join(each.split()) for each in (old, old.encode("ascii", "replace").decode(), srt_text(old)))
-    if line in forms or (len(text) >= SPREADSHEET_CELL - 1 and old.startswith(text[:-1])):
-        return old
-    return from_srt(
-        "\n".join(text.strip().splitlines()) if "\n" in old else line, old
-    )  # an own prompt's may have lines
+    id: str
+    tracks: dict[str, list[SavedRow]]
+    paragraph: str | None
+    outline: dict[str, Any]  # its summary and chapters, which can't be edited
 
 
 def decoded(data: bytes) -> str:
@@ -81,121 +62,162 @@ def decoded(data: bytes) -> str:
         raise ValueError('it is not UTF-8; in a spreadsheet, save it as "CSV UTF-8"') from error
 
 
-def read_rows(text: str, name: str) -> tuple[list[str], list[dict[str, str]]]:
-    """A table's header and rows, with every column."""
+def read_table(text: str, name: str) -> SavedTable:
+    """Read every column of a table. One that has no heading, or another's, is named by its number."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    named = {"video": "video", "caption": "caption"}
     try:
-        if (table := find_table(io.StringIO(text, newline=None).read(), name, (), named)) is None:
+        table = find_table(io.StringIO(text, newline=None).read(), name, (), {"video": "video", "caption": "caption"})
+        if table is None:
             raise ValueError("it lacks the headings video and caption")
         if KEY.search("".join(table.lines[: table.header_line - 1])):
             raise ValueError("some rows lie above its header, as after sorting that with them; move it to the top")
-        lines = [cells for _, _, cells in table.split()]
+        filled = {line: cells for line, _, cells in table.split() if any(map(str.strip, cells))}
     except UserError as error:
         raise ValueError(str(error).removeprefix(f"{name}, ")) from error
     header = [unguard(cell).strip() for cell in table.header]
     header = [cell.lower() if cell.lower() in COLUMNS else cell for cell in header]
-    rows = [_with_commas(cells, header, table.delimiter) for cells in lines if any(map(str.strip, cells))]
+    rows = [_with_commas(cells, header, table.delimiter) for cells in filled.values()]
     header += [""] * (max(map(len, rows), default=0) - len(header))
-    names = {
-        at: name if name and name not in header[:at] else f"{name or 'column'} {at + 1}"
-        for at, name in enumerate(header)
-        if name or any(cells[at] for cells in rows if at < len(cells))
-    }
-    return list(names.values()), [
-        {name: unguard(cells[at]) for at, name in names.items() if at < len(cells)} for cells in rows
-    ]
+    names = {}
+    for at, heading in enumerate(header):
+        if heading and heading not in header[:at]:
+            names[at] = heading
+        elif heading or any(cells[at] for cells in rows if at < len(cells)):
+            names[at] = f"{heading or 'column'} {at + 1}"
+    by_name = [{heading: unguard(cells[at]) for at, heading in names.items() if at < len(cells)} for cells in rows]
+    return SavedTable(list(names.values()), by_name, list(filled))
 
 
-def _with_commas(cells: list[str], header: list[str], delimiter: str) -> list[str]:
-    """A comma typed into a caption without quotes pushes our provenance to the right."""
-    at, extra = header.index("caption"), len(cells) - len(header)
-    if extra > 0 and "provenance" in header[at:] and _is_ours(cells[header.index("provenance") + extra]):
-        return [*cells[:at], f"{delimiter} ".join(cells[at : at + extra + 1]), *cells[at + extra + 1 :]]
-    return cells
+def with_known_headings(table: SavedTable, known: Collection[str]) -> SavedTable:
+    """Give a heading back the spelling that we wrote, where a person or their program changed its case or spacing."""
+    by_form = {normalized(name): name for name in known if name not in table.header}
+    renamed = {name: by_form.pop(normalized(name), name) if name not in known else name for name in table.header}
+    if all(name == new for name, new in renamed.items()):
+        return table
+    rows = [{renamed[name]: cell for name, cell in row.items()} for row in table.rows]
+    return SavedTable(list(renamed.values()), rows, table.lines)
 
 
-def _is_ours(provenance: str) -> bool:
-    return provenance.strip().lower().startswith((MODEL_LABELLED, CORRECTED, CHECKED))
-
-
-def check_decimal_marks(rows: Sequence[Mapping[str, str]]) -> None:
+def check_decimal_marks(rows: Sequence[Cells]) -> None:
     times = [row.get(name, "").strip() for row in rows for name in ("start", "end")]
     if any("." in each for each in times):
         for each in filter(re.compile(r"[1-9]\d{0,2},\d{3}").fullmatch, times):
             raise ValueError(f"the comma in the time {each} may mark decimals or thousands; write it as the others are")
 
 
-def key_in(row: Mapping[str, str]) -> tuple[str, str]:
-    """Of the sentence and of the version, or empty."""
+def key_in(row: Cells) -> tuple[str, str]:
+    """Return the keys of a row's sentence and of its version. Either is empty if the row has none."""
     found = KEY.fullmatch(row.get("key", "").strip().lower())
     return (found[1] or "", found[2]) if found else ("", "")
 
 
-def saved_row(row: Mapping[str, str]) -> Saved:
-    text, key = row.get("caption"), key_in(row)[0]
-    start, end = (parse_seconds(cell) if (cell := row.get(name, "").strip()) else None for name in ("start", "end"))
-    checked, cells = None, {name: cell for name, cell in row.items() if name not in COLUMNS}
-    if "checked" in row:
-        review = REVIEW.parse(row["checked"])
-        checked, cells["checked"] = review == YES, REJECTED if review == REJECTED else ""
-    if (provenance := row.get("provenance", "")).strip() and not _is_ours(provenance):
+def parse_row(row: Cells, observed: Collection[str]) -> SavedRow:
+    """Parse a row of `captions.csv`. `observed` are the headings of its measures, questions and probabilities."""
+    start, end = (_parse_time(row, name) for name in ("start", "end"))
+    try:
+        review = REVIEW.parse(row["checked"]) if "checked" in row else None
+    except ValueError as error:
+        raise ValueError(f"under checked, {error}") from error
+    text = row.get("caption")
+    answers, cells, computed = {}, {}, {"confidence": row["confidence"]} if "confidence" in row else {}
+    for name, cell in row.items():
+        if name in COLUMNS or SPREADSHEET_ERROR.match(cell):
+            continue
+        if name not in observed:
+            cells[name] = cell
+        elif is_computed(name.removeprefix(MEASURED)):
+            computed[name.removeprefix(MEASURED)] = cell
+        else:
+            answers[name] = cell
+    provenance = row.get("provenance", "").strip()
+    if provenance and not is_our_provenance(provenance):
         cells[NOTE] = provenance
-    return Saved(None if text is None or SPREADSHEET_ERROR.fullmatch(text) else text, start, end, checked, cells, key)
+    if text is not None and SPREADSHEET_ERROR.fullmatch(text):
+        text = None
+    return SavedRow(text, start, end, review, answers, cells, computed, key_in(row)[0])
 
 
-def read_results(text: str) -> Iterator[tuple[str, list[Saved], tuple[Cue, ...] | None, str]]:
-    """Each video, its sentences, its speech and its paragraph."""
+def is_our_provenance(provenance: str) -> bool:
+    return provenance.strip().lower().startswith((MODEL_LABELLED, CORRECTED, CHECKED))
+
+
+def read_results(text: str) -> Iterator[SavedVideo]:
+    """Read `captions.json`."""
     try:
         document = json.loads(text)
         for video, sentences in document["results"].items():
-            said = [
-                Saved(each["sentence"].strip(), *_span(each))._replace(checked=bool(each.get("checked")))
-                for each in sentences
-            ]
-            cues = document.get("speech", {}).get(video)
-            heard = [Saved(each["text"].strip(), *_span(each)) for each in cues or ()]
-            paragraph = document.get("paragraphs", {}).get(video, "").strip()
-            yield video, [each for each in said if each.text], None if cues is None else as_speech(heard), paragraph
+            tracks = {SENTENCES: list(map(_json_sentence, sentences))}
+            for track in (SPEECH, SCREEN_TEXT):
+                if video in document.get(track, {}):
+                    tracks[track] = [SavedRow(cue["text"].strip(), *_json_times(cue)) for cue in document[track][video]]
+            tracks = {track: [row for row in rows if row.text] for track, rows in tracks.items()}
+            paragraph = document.get("paragraphs", {}).get(video)
+            outline = {
+                name: document[name][video] for name in ("summaries", "chapters") if video in document.get(name, {})
+            }
+            yield SavedVideo(video, tracks, paragraph and paragraph.strip(), outline)
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON: {error}") from error
     except (KeyError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError('each video needs a list of {"sentence": ..., "timestamp": [start, end]}') from error
 
 
-def _span(entry: Any) -> Span | tuple[None, None]:
-    if entry.get("timestamp") is None:
-        return None, None
-    start, end = map(float, entry["timestamp"])
-    return start, end
-
-
-def as_speech(cues: list[Saved]) -> tuple[Cue, ...]:
-    if not all(each.start is not None and 0 <= each.start <= (each.end or 0) < 1e9 for each in cues):
-        raise ValueError("each cue of speech needs a start, and an end that is not before it")
-    return tuple((each.text, round(each.start or 0, 3), round(each.end or 0, 3)) for each in cues if each.text)
-
-
-def read_cues(text: str, escaped: bool) -> list[Saved] | None:
-    """SRT or WebVTT. Subtitle libraries pass over what they can't read, which here would delete a sentence."""
+def read_cues(text: str, is_webvtt: bool) -> list[SavedRow]:
+    """Read SRT or WebVTT. Subtitle libraries pass over what they can't read, which here would delete a sentence."""
     lines = [line.strip() for line in text.splitlines()]
     starts = [at for at, line in enumerate(lines) if "-->" in line]
     if not starts and lines[:1] != ["WEBVTT"]:
         raise ValueError("it has no cue")
-    said = []
+    for number, line in enumerate(lines, 1):
+        if "-->" not in line and re.match(rf"{_TIME}\s*\W+\s*{_TIME}", line):
+            raise ValueError(f"line {number} lacks --> between its times")
+    cues = []
     for start, end in zip(starts, [*starts[1:], None], strict=False):
-        if (times := _TIMES.fullmatch(lines[start])) is None:
+        times = _TIMES.fullmatch(lines[start])
+        if times is None:
             raise ValueError(f"line {start + 1} has no start and end, such as 00:00:01,500 --> 00:00:03,000")
         body = "\n".join(lines[start + 1 : end])
         if end is not None:  # the next cue's number, or its name
             body = re.sub(r"\n\n[^\n]+\Z|\n\d+\Z", "", body)
-        blocks = [block for block in body.split("\n\n") if not (escaped and re.match(r"\s*NOTE\s", block))]
-        if any(re.search(rf"^{_TIME}\s*\W+\s*{_TIME}", block, re.M) for block in blocks):
-            raise ValueError(f"a cue after line {start + 1} lacks --> between its times")
+        blocks = [block for block in body.split("\n\n") if not (is_webvtt and re.match(r"\s*NOTE\s", block))]
         words = _STYLING.sub("", " ".join(blocks))
-        if sentence := " ".join((html.unescape(words) if escaped else words).split()):
-            said.append(Saved(sentence, _seconds(*times.groups()[:4]), _seconds(*times.groups()[4:])))
-    return said if starts else None
+        words = " ".join((html.unescape(words) if is_webvtt else words).split())
+        if words:
+            cues.append(SavedRow(words, _seconds(*times.groups()[:4]), _seconds(*times.groups()[4:])))
+    return cues
+
+
+def _with_commas(cells: list[str], header: list[str], delimiter: str) -> list[str]:
+    """Put a caption together again that a comma, typed without quotes, has cut. It pushes our provenance right."""
+    at, extra = header.index("caption"), len(cells) - len(header)
+    if extra > 0 and "provenance" in header[at:] and is_our_provenance(cells[header.index("provenance") + extra]):
+        return [*cells[:at], f"{delimiter} ".join(cells[at : at + extra + 1]), *cells[at + extra + 1 :]]
+    return cells
+
+
+def _parse_time(row: Cells, name: str) -> float | None:
+    cell = row.get(name, "").strip()
+    return parse_seconds(cell) if cell else None
+
+
+def _json_sentence(entry: Mapping[str, Any]) -> SavedRow:
+    computed = {name: str(value) for name, value in entry.items() if name not in _READ_FROM_JSON}
+    computed |= {name: str(value) for name, value in entry.get("measures", {}).items()}
+    answers = {}
+    for question, answer in entry.get("answers", {}).items():
+        text = answer["answer"] if isinstance(answer, dict) else answer
+        answers[question] = "" if text is None else str(text)
+        if isinstance(answer, dict) and "probability" in answer:
+            computed[question + PROBABILITY] = str(answer["probability"])
+    review = REVIEW.parse(str(entry.get("checked") or NO))
+    return SavedRow(entry["sentence"].strip(), *_json_times(entry), review, answers, {}, computed)
+
+
+def _json_times(entry: Mapping[str, Any]) -> tuple[float | None, float | None]:
+    if entry.get("timestamp") is None:
+        return None, None
+    start, end = map(float, entry["timestamp"])
+    return start, end
 
 
 def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str) -> float:

@@ -19,7 +19,8 @@ def card_for(caption: Caption) -> Card:
     insight = caption.insight
     if caption.correction:  # SGN's steps spell out its own sentence
         insight = json.dumps({name: value for name, value in json.loads(insight).items() if name != "steps"})
-    told = outline.summary if (outline := outline_of(caption)) else caption.paragraph
+    outline = outline_of(caption)
+    paragraph = outline.summary if outline and not caption.written_paragraph else caption.paragraph
     return Card(
         caption.id,
         list(zip(caption.sentences, caption.stretches, strict=True)),
@@ -29,12 +30,12 @@ def card_for(caption: Caption) -> Card:
         provenance=caption.provenance if caption.correction or caption.older else "",
         authors=[each.author for each in caption.timed_sentences if caption.correction],
         speech=speech,
-        paragraph=told if told != caption.text else "",
+        paragraph=paragraph if paragraph != caption.text else "",
     )
 
 
 def scored_card(caption: Caption, references: Sequence[str], metrics: Mapping[str, Any]) -> Card:
-    """The marks are on the model's own words, so a corrected caption has none."""
+    """Return a card with its scores. A corrected caption gets no underlining, which is of the model's own words."""
     scores = metrics["per_video"].get(caption.id, {})
     return replace(
         card_for(caption),
@@ -46,7 +47,7 @@ def scored_card(caption: Caption, references: Sequence[str], metrics: Mapping[st
 
 
 def reword(page: Path, captions: Sequence[Caption]) -> None:
-    """So that a correction reaches the page without another run."""
+    """Put these captions' words into the page, so that a correction reaches it without another run."""
     if captions and page.exists():
         from videoprose.eval.report.page import reworded
 

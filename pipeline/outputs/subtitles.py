@@ -5,49 +5,30 @@ import os
 from collections.abc import Callable, Iterable
 
 from videoprose.common.files import digest
+from videoprose.common.spans import Cue
 from videoprose.pipeline.inputs.predictions import PERSON
-from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.caption import SCREEN_TEXT, Caption
 from videoprose.pipeline.outputs.outline import outline_of
 
 LONGEST_NAME = 255  # bytes, on the usual file systems
-TRANSCRIPTS, CHAPTERS, SCREEN_TEXT = "transcripts", "chapters", "screen_text"
-
-Cue = tuple[str, tuple[float, float]]  # a sentence, and its start and end in seconds
+SUBTITLES, TRANSCRIPTS, CHAPTERS = "subtitles", "transcripts", "chapters"  # folders, as SCREEN_TEXT is too
 
 # SRT has no escapes. Players read tags in angle brackets and braces, and commands after a backslash.
 _SRT_LOOKALIKES = str.maketrans("<>{}\\", "＜＞｛｝＼")
 
 
-def _span(seconds: tuple[float, float], decimal_mark: str) -> str:
-    start = round(1000 * seconds[0])
-    ticks = (start, max(start + 1, round(1000 * seconds[1])))
-    return " --> ".join(
-        f"{tick // 3_600_000:02d}:{tick // 60_000 % 60:02d}:{tick // 1000 % 60:02d}{decimal_mark}{tick % 1000:03d}"
-        for tick in ticks
-    )
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
-
-
-def srt_text(text: str) -> str:
-    return _one_line(text).translate(_SRT_LOOKALIKES)
-
-
-def from_srt(text: str, original: str) -> str:
-    """With the characters back that `original` has, and that SRT had in other forms."""
-    return text.translate({form: plain for plain, form in _SRT_LOOKALIKES.items() if chr(plain) in original})
-
-
 def webvtt(cues: Iterable[Cue], language: str | None = None) -> str:
-    blocks = (f"\n{_span(seconds, '.')}\n{html.escape(_one_line(text), quote=False)}\n" for text, seconds in cues)
-    return "WEBVTT\n" + (f"Language: {_one_line(language)}\n" if language else "") + "".join(blocks)
+    header = f"WEBVTT\nLanguage: {_one_line(language)}\n" if language else "WEBVTT\n"
+    blocks = (
+        f"\n{_times(start, end, '.')}\n{html.escape(_one_line(text), quote=False)}\n" for text, start, end in cues
+    )
+    return header + "".join(blocks)
 
 
 def srt(cues: Iterable[Cue]) -> str:
+    numbered = enumerate(cues, 1)
     return "\n".join(
-        f"{number}\n{_span(seconds, ',')}\n{srt_text(text)}\n" for number, (text, seconds) in enumerate(cues, 1)
+        f"{number}\n{_times(start, end, ',')}\n{srt_text(text)}\n" for number, (text, start, end) in numbered
     )
 
 
@@ -55,24 +36,49 @@ SUBTITLE_FORMATS: dict[str, Callable[[Iterable[Cue]], str]] = {"vtt": webvtt, "s
 
 
 def subtitle_files(caption: Caption) -> dict[str, str]:
+    """Return the text of each of a video's own files, by its path inside the folder."""
     files = {}
-    if cues := list(zip(caption.sentences, caption.timestamps or (), strict=False)):
+    if caption.timed_sentences and caption.duration is not None:
+        cues = [(each.text, *caption.timestamp_of(each)) for each in caption.timed_sentences]
         for suffix, render in SUBTITLE_FORMATS.items():
             text = render(cues)
-            files[_name("subtitles", caption.id, suffix)] = _with_authors(text, caption) if suffix == "vtt" else text
+            files[_name(SUBTITLES, caption.id, suffix)] = _with_authors(text, caption) if suffix == "vtt" else text
     if caption.speech is not None:
-        spoken = [(text, (start, end)) for text, start, end in caption.speech]
-        files[_name(TRANSCRIPTS, caption.id, "vtt")] = webvtt(spoken, caption.language)
+        files[_name(TRANSCRIPTS, caption.id, "vtt")] = webvtt(caption.speech, caption.language)
     if caption.screen_text:
-        files[_name(SCREEN_TEXT, caption.id, "vtt")] = webvtt((each.text, each[1:3]) for each in caption.screen_text)
-    if outline := outline_of(caption):
-        files[_name(CHAPTERS, caption.id, "vtt")] = webvtt((each.title, each[1:]) for each in outline.chapters)
+        files[_name(SCREEN_TEXT, caption.id, "vtt")] = webvtt(each[:3] for each in caption.screen_text)
+    outline = outline_of(caption)
+    if outline:
+        files[_name(CHAPTERS, caption.id, "vtt")] = webvtt(outline.chapters)
         files[_name(CHAPTERS, caption.id, "txt")] = outline.lines()
     return files
 
 
+def srt_text(text: str) -> str:
+    """Return a text as SRT can hold it."""
+    return _one_line(text).translate(_SRT_LOOKALIKES)
+
+
+def from_srt(text: str, original: str) -> str:
+    """Put back the characters that `original` has, and that SRT had in other forms."""
+    return text.translate({form: plain for plain, form in _SRT_LOOKALIKES.items() if chr(plain) in original})
+
+
+def _times(start: float, end: float, decimal_mark: str) -> str:
+    first = round(1000 * start)
+    milliseconds = (first, max(first + 1, round(1000 * end)))
+    return " --> ".join(
+        f"{each // 3_600_000:02d}:{each // 60_000 % 60:02d}:{each // 1000 % 60:02d}{decimal_mark}{each % 1000:03d}"
+        for each in milliseconds
+    )
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
 def _with_authors(text: str, caption: Caption) -> str:
-    """In a comment, which SRT has no way to write."""
+    """Add a comment that says which cues a person wrote. SRT has no way to."""
     if not caption.correction:
         return text
     numbers = ", ".join(str(number) for number, each in enumerate(caption.timed_sentences, 1) if each.author == PERSON)
@@ -81,7 +87,7 @@ def _with_authors(text: str, caption: Caption) -> str:
 
 
 def _name(folder: str, video: str, suffix: str) -> str:
-    """A name that would be too long is cut, and ends in a digest of the whole."""
+    """Return a file's path. A name that would be too long is cut, and ends in a digest of the whole."""
     parent, slash, name = video.rpartition("/")
     if len(os.fsencode(f"{name}.{suffix}")) > LONGEST_NAME:
         name = f"{os.fsencode(name)[:200].decode(errors='ignore')}-{digest(name)}"

@@ -9,12 +9,15 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED, table_lines
-from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.inputs.values import NO
+from videoprose.pipeline.outputs.caption import SCREEN_TEXT, SPEECH, Caption, Sentence
 from videoprose.pipeline.outputs.facts import DUPLICATES, MEASURES, answer_cells, corrected_answers, measures_of
 from videoprose.pipeline.outputs.outline import outline_of
 
 RESULTS, TABLE, PARAGRAPHS, REPORT = "captions.json", "captions.csv", "paragraphs.csv", "report.html"
 COLUMNS = ("video", "start", "end", "caption", "checked", "confidence", "provenance", "key")
+PARAGRAPH_COLUMNS = ("video", "caption", "provenance")
+MEASURED = "measured "  # goes before a measure's name, if a person's own column had that name first
 KEY = re.compile(r"s(\w{8})?\.(\w{12})")  # of a row: the sentence's own key, and the version that the row shows
 # A spreadsheet would save these back as numbers, dates or truth values, or a reader would trim them.
 _FRAGILE_ID = re.compile(
@@ -22,117 +25,143 @@ _FRAGILE_ID = re.compile(
 )
 
 
-class Added(NamedTuple):
-    """To the table: by a person, and by questions and measures."""
+class ExtraColumns(NamedTuple):
+    """What the table has beside `COLUMNS`."""
 
-    columns: Sequence[str] = ()
-    rows: Sequence[Mapping[str, str]] = ()  # that belong to no sentence
-    observed: Sequence[str] = ()
-    duplicates: Mapping[tuple[str, str], str] = {}
+    own: Sequence[str] = ()  # the columns that people added
+    waiting_rows: Sequence[Mapping[str, str]] = ()  # that people added, for videos that have no caption
+    observed: Sequence[str] = ()  # the columns of measures and answers
+    duplicates: Mapping[tuple[str, str], str] = {}  # each sentence's group, by its video and key
 
     def heading(self, name: str) -> str:
-        """Of an observed column. A person's own may have had a measure's name first."""
-        return f"measured {name}" if name in self.columns and name in (*MEASURES, DUPLICATES) else name
+        """Return the heading of an observed column."""
+        return MEASURED + name if name in self.own and name in (*MEASURES, DUPLICATES) else name
 
 
-def results(captions: Iterable[Caption], added: Added | None = None) -> Iterator[str]:
-    """In ActivityNet's layout. Without `added` it has only what is scored."""
-    models, older, comma = set(), [], ""
-    by_video: dict[str, dict[str, object]] = defaultdict(dict, {"provenance": {}, "speech": {}})
+def results(captions: Iterable[Caption], extra: ExtraColumns | None = None) -> Iterator[str]:
+    """Yield `captions.json` in pieces, in ActivityNet's layout. Without `extra` it has only what is scored."""
+    models: set[str] = set()
+    older = []
+    by_video: dict[str, dict[str, object]] = defaultdict(dict, {"provenance": {}, SPEECH: {}})
     yield '{\n "version": "VERSION 1.0",\n "results": {'
-    for each in captions:
-        yield comma + _indented({each.id: _sentences(each)}, " ")
-        comma = ","
-        models.add(each.model)
-        older += [each.id] * each.older
-        for name, value in _of_the_video(each, tells=added is not None).items():
-            by_video[name][each.id] = value
+    for caption in captions:
+        separator = "," if models else ""
+        yield separator + _members({caption.id: _json_sentences(caption)}, indent=" ")
+        models.add(caption.model)
+        if caption.older:
+            older.append(caption.id)
+        for name, value in _video_entries(caption, with_prose=extra is not None).items():
+            by_video[name][caption.id] = value
     details = f"{MODEL_LABELLED} by {', '.join(sorted(models))}, with pretrained visual features"
     rest = {"external_data": {"used": True, "details": details}, "provenance": None, "older": older, **by_video}
-    yield "\n " * bool(comma) + "}," + _indented({name: value for name, value in rest.items() if value}, "") + "\n}\n"
+    yield "\n }," if models else "},"
+    yield _members({name: value for name, value in rest.items() if value}, indent="") + "\n}\n"
 
 
-def _of_the_video(caption: Caption, tells: bool) -> dict[str, object]:
-    found: dict[str, object] = {"provenance": caption.correction} if caption.correction else {}
-    for name, cues in (("speech", caption.speech), ("screen_text", caption.screen_text)):
-        found |= {} if cues is None else {name: [{"text": each[0], "timestamp": each[1:3]} for each in cues]}
-    if tells:
-        found["paragraphs"] = caption.paragraph
-    if tells and (outline := outline_of(caption)):
-        found["summaries"] = outline.summary
-        found["chapters"] = [{"title": title, "timestamp": seconds} for title, *seconds in outline.chapters]
-    return found
+def table(captions: Iterable[Caption], extra: ExtraColumns) -> Iterator[str]:
+    """Yield the lines of `captions.csv`."""
+    rows = chain((row for caption in captions for row in _table_rows(caption, extra)), extra.waiting_rows)
+    return table_lines(COLUMNS, rows, list(dict.fromkeys([*map(extra.heading, extra.observed), *extra.own])))
 
 
-def _indented(members: Mapping[str, object], more: str) -> str:
-    return json.dumps(members, indent=1, ensure_ascii=False)[1:-2].replace("\n", f"\n{more}")
+def paragraphs(captions: Iterable[Caption], _: ExtraColumns) -> Iterator[str]:
+    """Yield the lines of `paragraphs.csv`."""
+    rows = (
+        {"video": row_name(each), "caption": each.paragraph, "provenance": _paragraph_provenance(each)}
+        for each in captions
+    )
+    return table_lines(PARAGRAPH_COLUMNS, rows)
 
 
-def _sentences(caption: Caption) -> list[dict[str, object]]:
-    found, spans = list[dict[str, object]](), caption.timestamps
-    for at, each in enumerate(caption.timed_sentences):
-        more: dict[str, object] = {"confidence": each.confidence, "author": each.author if caption.correction else None}
-        answers = {
-            question: {"answer": answer} | ({} if probability is None else {"probability": probability})
-            for question, (answer, probability) in corrected_answers(caption, each).items()
-        }
-        more |= {
-            "checked": each.checked or None,
-            "answers": answers or None,
-            "measures": measures_of(caption, each) or None,
-        }
-        more = {name: value for name, value in more.items() if value is not None}
-        found.append({"sentence": each.text, "timestamp": spans and spans[at], **more})
-    return found
-
-
-def row_name(caption: Caption) -> str:
-    """With its file's extension, where the id alone would not survive a spreadsheet."""
-    if not (caption.file and _FRAGILE_ID.match(caption.id)):
-        return caption.id
-    return caption.id.removesuffix(suffix := PurePosixPath(caption.file).suffix) + suffix
-
-
-def table(captions: Iterable[Caption], added: Added) -> Iterator[str]:
-    rows = chain((row for each in captions for row in _rows(each, added)), added.rows)
-    return table_lines(COLUMNS, rows, list(dict.fromkeys([*map(added.heading, added.observed), *added.columns])))
-
-
-def _rows(caption: Caption, added: Added) -> Iterator[dict[str, str | float]]:
-    """A video with no sentence has an empty row, in which to write one."""
-    video, version = row_name(caption), caption.version
-    for each in caption.timed_sentences:
-        measures = measures_of(caption, each) | {DUPLICATES: added.duplicates.get((caption.id, each.key), "")}
-        yield {
-            **{added.heading(name): value for name, value in measures.items()},
-            **answer_cells(corrected_answers(caption, each)),
-            **dict(each.cells),
-            **({} if caption.duration is None else {"start": each.start, "end": each.end}),
-            **({} if each.confidence is None else {"confidence": each.confidence}),
-            "video": video,
-            "caption": each.text,
-            "checked": "yes" if each.checked else "rejected" if each.rejected else "",
-            "provenance": caption.provenance_of(each),
-            "key": f"s{each.key}.{version}",
-        }
-    if not caption.timed_sentences:
-        yield {"video": video, "provenance": caption.provenance, "key": f"s.{version}"}
-
-
-def paragraphs(captions: Iterable[Caption], _: Added) -> Iterator[str]:
-    rows = ({"video": row_name(each), "caption": each.paragraph, "provenance": _as_a_whole(each)} for each in captions)
-    return table_lines(("video", "caption", "provenance"), rows)
-
-
-def _as_a_whole(caption: Caption) -> str:
-    """A paragraph is model-labelled while any of its sentences is."""
-    if caption.correction and not all(each.is_reviewed for each in caption.timed_sentences):
-        return f"{MODEL_LABELLED} in part: {caption.provenance}"
-    return caption.provenance
-
-
-WRITERS: dict[str, Callable[[Iterable[Caption], Added], Iterable[str]]] = {
+WRITERS: dict[str, Callable[[Iterable[Caption], ExtraColumns], Iterable[str]]] = {
     RESULTS: results,
     TABLE: table,
     PARAGRAPHS: paragraphs,
 }
+
+
+def row_name(caption: Caption) -> str:
+    """Return a video's name in a table: its id, with its file's extension where a spreadsheet would change that."""
+    if not (caption.file and _FRAGILE_ID.match(caption.id)):
+        return caption.id
+    suffix = PurePosixPath(caption.file).suffix
+    return caption.id.removesuffix(suffix) + suffix
+
+
+def outline_entries(caption: Caption) -> dict[str, object]:
+    """Return a long video's summary and chapters, as `captions.json` has them."""
+    outline = outline_of(caption)
+    if outline is None:
+        return {}
+    chapters = [{"title": title, "timestamp": seconds} for title, *seconds in outline.chapters]
+    return {"summaries": outline.summary, "chapters": chapters}
+
+
+def _video_entries(caption: Caption, with_prose: bool) -> dict[str, object]:
+    """Return what `captions.json` has for a video beside its sentences, by the key that it stands under."""
+    entries: dict[str, object] = {"provenance": caption.correction} if caption.correction else {}
+    for name, cues in ((SPEECH, caption.speech), (SCREEN_TEXT, caption.screen_text)):
+        if cues is not None:
+            entries[name] = [{"text": cue[0], "timestamp": cue[1:3]} for cue in cues]
+    if with_prose:
+        entries["paragraphs"] = caption.paragraph
+        entries |= outline_entries(caption)
+    return entries
+
+
+def _members(members: Mapping[str, object], indent: str) -> str:
+    """Return a JSON object's members, without its braces."""
+    return json.dumps(members, indent=1, ensure_ascii=False)[1:-2].replace("\n", f"\n{indent}")
+
+
+def _json_sentences(caption: Caption) -> list[dict[str, object]]:
+    return [_json_sentence(caption, each) for each in caption.timed_sentences]
+
+
+def _json_sentence(caption: Caption, sentence: Sentence) -> dict[str, object]:
+    answers: dict[str, dict[str, object]] = {}
+    for question, answer in corrected_answers(caption, sentence).items():
+        answers[question] = {"answer": answer.text}
+        if answer.probability is not None:
+            answers[question]["probability"] = answer.probability
+    optional = {
+        "confidence": sentence.confidence,
+        "author": sentence.author if caption.correction else None,
+        "checked": sentence.checked or None,
+        "answers": answers or None,
+        "measures": measures_of(caption, sentence) or None,
+    }
+    timestamp = None if caption.duration is None else caption.timestamp_of(sentence)
+    given = {name: value for name, value in optional.items() if value is not None}
+    return {"sentence": sentence.text, "timestamp": timestamp, **given}
+
+
+def _table_rows(caption: Caption, extra: ExtraColumns) -> Iterator[dict[str, str | float]]:
+    """A video with no sentence has an empty row, in which to write one."""
+    video = row_name(caption)
+    for sentence in caption.rows:
+        measures = measures_of(caption, sentence) | {DUPLICATES: extra.duplicates.get((caption.id, sentence.key), "")}
+        row = {extra.heading(name): value for name, value in measures.items()}
+        row |= answer_cells(corrected_answers(caption, sentence)) | dict(sentence.cells)
+        if caption.duration is not None:
+            row |= {"start": sentence.start, "end": sentence.end}
+        if sentence.confidence is not None:
+            row["confidence"] = sentence.confidence
+        yield row | {
+            "video": video,
+            "caption": sentence.text,
+            "checked": "" if sentence.review == NO else sentence.review,
+            "provenance": caption.provenance_of(sentence),
+            "key": f"s{sentence.key}.{caption.version}",
+        }
+    if not caption.rows:
+        yield {"video": video, "provenance": caption.provenance, "key": f"s.{caption.version}"}
+
+
+def _paragraph_provenance(caption: Caption) -> str:
+    """A paragraph is model-labelled while any of its sentences is, unless a person wrote it."""
+    if caption.written_paragraph:
+        return caption.provenance.partition("; the rest by")[0]
+    if caption.correction and not all(each.is_reviewed for each in caption.timed_sentences):
+        return f"{MODEL_LABELLED} in part: {caption.provenance}"
+    return caption.provenance

@@ -72,7 +72,7 @@ class Archive:
     def search(self, query: str, top: int = 10, by: str = "both", where: Sequence[str] = ()) -> list[Hit]:
         """Of the index as it stands, with the weak hits last. Where it has no pictures, both means words."""
         check_query(query, top, by, where)
-        only = self._catalog.meeting(self._catalog.conditions(where)) if where else None
+        only = self._catalog.moments.meeting(self._catalog.conditions(where)) if where else None
         if only is not None and not query.strip():
             return ranking.best(self._catalog, dict(nlargest(top, only.items(), key=itemgetter(1))), top)
         if by == "words" or not self.has_pictures():

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from videoprose.common.errors import UserError
@@ -20,15 +20,16 @@ from videoprose.pipeline.inputs.video import Video, content_of
 from videoprose.pipeline.ops.probing import probe, probed_videos
 from videoprose.pipeline.outputs import places
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder, is_read_only
+from videoprose.pipeline.outputs.caption_folder import CAPTIONS_STAGE, WORK_FOLDER, CaptionFolder, is_read_only
 from videoprose.pipeline.outputs.catalog import PLACE, PUBLISHED
 from videoprose.pipeline.outputs.places import Places
+from videoprose.pipeline.outputs.withholding import withheld_rows
 from videoprose.pipeline.outputs.writers import RESULTS, TABLE
 from videoprose.pipeline.settings import last_run
 from videoprose.pipeline.settings.common import CommonSettings, shared_folder
 from videoprose.pipeline.settings.layers import build_config
 
-CAPTIONS_STAGE, VIDEOS_STAGE = "05_captions", "01_raw_videos"
+VIDEOS_STAGE = "01_raw_videos"
 STORE_SETTINGS = {"cache.frame_gigabytes", "report.thumbnails"}
 NOT_FOUND = "is not where it was captioned; say where it lies with --videos"
 CHANGED = "has changed since it was captioned; caption it again"
@@ -51,14 +52,21 @@ class Library:
         self._places, self._listing = Places(self.folder.work, cache), lru_cache(1)(self._list)
 
     def take_edits(self) -> None:
-        """That were saved in its files."""
+        """Take in the edits that were saved in its files, and write the files that lack any edit."""
         self.folder.catalog.catch_up()
-        if self.folder.take_edits(most_others=MOST_WATCHED):
+        self.folder.take_edits(most_others=MOST_WATCHED)
+        if not self.folder.is_read_only and self.folder.catalog.last_due():
             self.folder.export()
 
     def withheld(self, caption: Caption) -> dict[str, str]:
         """Return, by key, why each of a caption's rows that must not be published is left out."""
-        return {each.key: "rejected" for each in caption.rows if each.rejected}
+        return withheld_rows(caption, self._shot_lengths)
+
+    @cached_property
+    def _shot_lengths(self) -> tuple[float, float] | None:
+        last = last_run.LastRun.read(self._run)
+        shots = (last.in_file | last.settings).get("segments.shots")
+        return build_config({"segments.shots": shots}).segments.lengths if shots else None
 
     def addresses(self) -> list[str]:
         """Of the videos of the last run."""

@@ -10,8 +10,10 @@ from statistics import median
 
 import regex  # type: ignore[import-untyped]
 
-from videoprose.pipeline.outputs.catalog import Catalog, searchable
+from videoprose.pipeline.outputs.catalog import Catalog
 from videoprose.pipeline.outputs.database import as_text
+from videoprose.pipeline.outputs.moment_index import searchable
+from videoprose.pipeline.outputs.moments import Moment
 from videoprose.pipeline.search import Hit
 from videoprose.pipeline.search.pictures import Cosines
 
@@ -82,9 +84,12 @@ def _nearest(catalog: Catalog, cosines: Cosines, count: int, only: Only) -> Scor
 
 
 def best(catalog: Catalog, scores: Mapping[int, float], top: int, weak: Collection[int] = ()) -> list[Hit]:
-    rows, hits = catalog.rows(f"SELECT id, video, moment FROM moments WHERE id {_AMONG}", json.dumps([*scores])), []
-    for number, video, moment in sorted(rows, key=lambda row: (row[0] in weak, -scores[row[0]], *row[1:]))[:top]:
-        timestamp, sentence, speech, _, shown = json.loads(moment)
-        score = round(scores[number], 4)
-        hits.append(Hit(as_text(video), timestamp and tuple(timestamp), score, sentence, speech, number in weak, shown))
+    """Return the moments with the highest scores as hits, with the `weak` ones last."""
+    rows = catalog.rows(f"SELECT id, video, moment FROM moments WHERE id {_AMONG}", json.dumps([*scores]))
+    rows.sort(key=lambda row: (row[0] in weak, -scores[row[0]], *row[1:]))
+    hits = []
+    for number, video, record in rows[:top]:
+        moment, score = Moment.from_record(json.loads(record)), round(scores[number], 4)
+        about = moment.label, moment.speech, number in weak, moment.screen_text
+        hits.append(Hit(as_text(video), moment.timestamp, score, *about))
     return hits

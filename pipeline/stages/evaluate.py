@@ -14,9 +14,8 @@ from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, StageRun, read_marker
 from videoprose.pipeline.families.base import LOG
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.caption import SPEECH, Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
-from videoprose.pipeline.outputs.catalog import CORRECTION
 from videoprose.pipeline.outputs.report_page import scored_card
 from videoprose.pipeline.outputs.writers import REPORT, RESULTS
 from videoprose.pipeline.settings.keys import keyed
@@ -52,13 +51,13 @@ def _inputs(run: Run, held_out: HeldOut, folder: CaptionFolder) -> dict[str, Any
     config, videos = held_out.corpus.config, held_out.videos
     encoder = portable_name(config.evaluate.text_encoder)
     texts = [text for video in videos for text in video.captions]
-    corrected, speech = folder.corrections(), folder.catalog.every(CORRECTION)
+    corrected = folder.corrections()
     if_any = {
         "the references' times": {video.id: video.events for video in videos if video.events},
         "the splitting of words": has_marks(texts) or is_unspaced(texts),
         "the corrections": [[s[:4] for s in each.timed_sentences] for each in corrected if each.correction],
         "the checks": [[each.id, s.key] for each in corrected for s in each.timed_sentences if s.checked],
-        "the corrected speech": {content: each["speech"] for content, each in speech if each["speech"] is not None},
+        "the corrected speech": {each.content: each.speech for each in corrected if each.has_edited(SPEECH)},
     }
     return {
         **{name: digest(value) for name, value in if_any.items() if value},

@@ -44,10 +44,10 @@ function show(answer) {
   find("#watch").hidden = false;
   find("#title").textContent = caption.video;
   find("#provenance").textContent = caption.provenance;
-  find("#paragraph").textContent = caption.summary || caption.paragraph;
+  find("#paragraph").textContent = caption.summary || caption.paragraph.text;
   find("#chapters").replaceChildren(...caption.chapters.map(chapterButton));
   find("#sentences").replaceChildren(...caption.sentences.map(sentenceRow));
-  find("#conflicts").replaceChildren(...caption.conflicts.map(standingConflict));
+  find("#conflicts").replaceChildren(...caption.conflicts.map(standingConflict).filter(Boolean));
   choose(current() ?? sentenceAt(now()) ?? caption.sentences[0]);
   light();
 }
@@ -59,15 +59,15 @@ function chapterButton([title, start]) {
 
 function sentenceRow(said) {
   const row = copy("sentence");
-  const during = (cues) => cues.filter(([, start, end]) => said.start <= (start + end) / 2 && (start + end) / 2 < said.end).map(([words]) => words);
-  const answers = Object.entries(caption.answers[said.key]).map(([question, [answer, yes]]) => `${question} ${answer}${yes === null ? "" : ` (${percent(yes)} yes)`}`);
+  const during = (cues) => cues.filter(({ start, end }) => said.start <= (start + end) / 2 && (start + end) / 2 < said.end).map(({ text }) => text);
+  const answers = Object.entries(caption.answers[said.key] ?? {}).map(([question, [answer, yes]]) => `${question} ${answer}${yes === null ? "" : ` (${percent(yes)} yes)`}`);
   row.dataset.key = said.key;
   find(".when", row).textContent = caption.span ? span(said.start, said.end) : "";
   find(".text", row).textContent = said.text;
   say(find("q", row), during(caption.speech).join(" "));
-  say(find(".shown", row), during(caption.screenText).map((words) => `On screen: ${words.replaceAll("\n", " · ")}`).join("\n"));
+  say(find(".shown", row), during(caption.screen_text).map((words) => `On screen: ${words.replaceAll("\n", " · ")}`).join("\n"));
   say(find(".answers", row), answers.join("\n"));
-  find(".figure", row).textContent = said.author === "person" ? "corrected" : said.checked ? "confirmed" : percent(said.confidence);
+  find(".figure", row).textContent = said.rejected ? "rejected" : said.author === "person" ? "corrected" : said.checked ? "confirmed" : percent(said.confidence);
   find(".jump", row).onclick = () => (choose(said), jump(said.start));
   return row;
 }
@@ -95,9 +95,10 @@ async function save(edits, { video } = caption, isUndo = false) {
   const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(edits) };
   try {
     const answer = await ask("corrections", { video }, options);
-    if (!isUndo && answer.undo.length) undoable.push({ video, edits: answer.undo });
+    const undo = answer.changed.map((change) => ({ ...change, old: change.new, new: change.old }));
+    if (!isUndo && undo.length) undoable.push({ video, edits: undo });
     say(find("#refusal"), "");
-    if (video === caption?.video) show(answer);
+    if (video === caption?.video) show(withChanges(answer.changed));
     saved.dispatchEvent(new CustomEvent("saved", { detail: { video, key: (edits[0].old ?? edits[0].new).key, isUndo } }));
     return true;
   } catch (error) {
@@ -105,6 +106,16 @@ async function save(edits, { video } = caption, isUndo = false) {
     else say(find(".editor .error") ?? find("#refusal"), error.message);
     return false;
   }
+}
+
+// A save answers with only the rows that it changed. The paragraph and the answers follow with the next refresh.
+function withChanges(changes) {
+  const changed = { ...caption };
+  for (const { track, old, new: row } of changes.filter(({ track }) => track !== "paragraph")) {
+    const rows = old && changed[track].some(({ key }) => key === old.key) ? changed[track].map((each) => (each.key === old.key ? row : each)) : [...changed[track].filter(({ key }) => key !== row?.key), row];
+    changed[track] = rows.filter(Boolean).sort((a, b) => a.start - b.start);
+  }
+  return changed;
 }
 
 function conflict(title, ...choices) {
@@ -116,9 +127,12 @@ function conflict(title, ...choices) {
   return box;
 }
 
-function standingConflict(texts) {
-  const drop = (text) => () => save([{ old: caption.sentences.find((each) => each.text === text) }]);
-  return conflict("This sentence was changed in two ways.", ...texts.map((text, at) => ["Keep", text, drop(texts[1 - at])]));
+function standingConflict([track, ...keys]) {
+  const rows = keys.map((key) => caption[track].find((each) => each.key === key));
+  if (!rows.every(Boolean)) return null;
+  const inFull = (row) => [`${row.text} (${span(row.start, row.end)})`, row.checked && "confirmed", row.rejected && "rejected", ...row.cells.map((cell) => cell.join(": "))].filter(Boolean).join(", ");
+  const label = (row) => (rows[0].text === rows[1].text ? inFull(row) : row.text);
+  return conflict("This sentence was changed in two ways.", ...rows.map((row, at) => ["Keep", label(row), () => save([{ track, old: rows[1 - at] }])]));
 }
 
 async function showConflict(edits) {
@@ -199,7 +213,8 @@ export function step(by) {
 }
 
 export const actions = {
-  confirm: () => change({ checked: true }),
+  confirm: () => change({ checked: true, rejected: false }),
+  reject: () => change({ checked: false, rejected: true }),
   edit: () => current() && edit(current()),
   split: () => current() && edit(current(), true),
   add: () => edit(null),

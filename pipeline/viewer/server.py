@@ -29,9 +29,9 @@ with missing_extra("view"):
     from starlette.types import ASGIApp, Receive, Scope, Send
 
 from videoprose.pipeline.inputs.source import Source
-from videoprose.pipeline.outputs.caption import Sentence
-from videoprose.pipeline.outputs.caption_folder import ConflictError
-from videoprose.pipeline.outputs.corrections import Edit
+from videoprose.pipeline.outputs.caption import PARAGRAPH, SENTENCES, Sentence
+from videoprose.pipeline.outputs.direct_edits import ConflictError
+from videoprose.pipeline.outputs.merge import Change
 from videoprose.pipeline.viewer.session import MissingError, Session
 
 HOST, USUAL_PORT = "127.0.0.1", 8765
@@ -52,24 +52,29 @@ HEADERS = [
 ]
 
 
-class Posted(BaseModel):
+class PostedRow(BaseModel):
     text: str = Field(max_length=LONGEST_SENTENCE)
     start: FiniteFloat
     end: FiniteFloat
     checked: bool = False
     cells: tuple[tuple[str, str], ...] = ()
-    key: str = Field("", pattern=r"^([0-9a-f]{8})?$")
+    rejected: bool = False
+    key: str = Field("", pattern=rf"^([0-9a-f]{{8}}|{PARAGRAPH})?$")
 
     def sentence(self) -> Sentence:
         return Sentence(**dict(self))
 
 
-class PostedEdit(BaseModel):
-    old: Posted | None = None
-    new: Posted | None = None
+class PostedChange(BaseModel):
+    old: PostedRow | None = None
+    new: PostedRow | None = None
+    track: str = SENTENCES
+
+    def change(self) -> Change:
+        return Change(self.old.sentence() if self.old else None, self.new.sentence() if self.new else None, self.track)
 
 
-class LentFile(Response):
+class VideoFile(Response):
     """A video, in the ranges that a player asks for. Its source's copy is held until they are sent."""
 
     def __init__(self, source: Source, name: str) -> None:
@@ -108,14 +113,14 @@ def application(session: Session, token: str) -> Starlette:
         if request.headers.get("origin") != f"http://{request.headers['host']}":
             raise HTTPException(403, "Edits are taken only from the viewer's own page. Reload it, and try again.")
         try:
-            posted = TypeAdapter(list[PostedEdit]).validate_python(json.loads(await request.body()))
+            posted = TypeAdapter(list[PostedChange]).validate_python(json.loads(await request.body()))
         except ValidationError as error:
             problem = error.errors()[0]
             raise UserError(f"{'.'.join(map(str, problem['loc'][1:])) or 'The edit'}: {problem['msg']}.") from error
         except ValueError as error:
             raise UserError("The edits are not JSON.") from error
-        edits = [Edit(*(one.sentence() if one else None for one in (each.old, each.new))) for each in posted]
-        return _json(await run_in_threadpool(session.correct, _text(request, "video"), edits))
+        changes = [each.change() for each in posted]
+        return _json(await run_in_threadpool(session.correct, _text(request, "video"), changes))
 
     def piece(request: Request) -> Response:
         data = session.piece(_text(request, "video"), int(_number(request, "number")), kind := _text(request, "kind"))
@@ -140,7 +145,7 @@ def application(session: Session, token: str) -> Starlette:
         Route("/api/search", search),
         Route("/api/caption", lambda request: _json(session.caption(_text(request, "video")))),
         Route("/api/corrections", correct, methods=["POST"]),
-        Route("/video", lambda request: LentFile(*session.file(_text(request, "video")))),
+        Route("/video", lambda request: VideoFile(*session.file(_text(request, "video")))),
         Route("/still", still),
         Route("/piece", piece),
     ]

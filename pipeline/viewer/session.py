@@ -12,11 +12,11 @@ from videoprose.common.errors import UserError
 from videoprose.models.text.chapters import LONG_SECONDS
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.source import UNREADABLE, Source
-from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.catalog import CORRECTION, LISTED, NO_CONFIDENCE
-from videoprose.pipeline.outputs.corrections import Edit
+from videoprose.pipeline.outputs.caption import PARAGRAPH, SCREEN_TEXT, SENTENCES, SPEECH, Caption
 from videoprose.pipeline.outputs.database import as_blob, as_text
-from videoprose.pipeline.outputs.facts import DUPLICATES, MEASURES, PROBABILITY, corrected_answers
+from videoprose.pipeline.outputs.facts import DUPLICATES, corrected_answers, is_computed
+from videoprose.pipeline.outputs.merge import Change
+from videoprose.pipeline.outputs.moments import Moment
 from videoprose.pipeline.outputs.outline import outline_of
 from videoprose.pipeline.search.archive import Archive
 from videoprose.pipeline.search.library import MOST_WATCHED
@@ -29,9 +29,9 @@ PAGE = 50
 PREVIEW = 200  # characters of a paragraph
 # The table and the JSON are written whole, so that waits for a pause in the edits: a longer one the larger they are.
 PAUSE_SECONDS, PAUSE_SECONDS_PER_VIDEO = 1.0, 0.002
-TO_REVIEW = "moments WHERE doubt NOT NULL"
-IN_CONFLICT = f"""records c JOIN records r ON r.owner = c.name AND r.kind = '{LISTED}'
-    WHERE c.kind = '{CORRECTION}' AND json_array_length(c.record, '$.conflicts')"""
+NO_CAPTION = "This folder has no caption for that video."
+RETRY_SECONDS = 10  # after the files could not be written
+TO_REVIEW, IN_CONFLICT = "moments WHERE review_order NOT NULL", "shown WHERE conflicts"
 
 
 class MissingError(UserError):
@@ -42,24 +42,28 @@ class Session:
     def __init__(self, archive: Archive, config: CommonSettings) -> None:
         self.archive, self._config, self._folder = archive, config, archive.library.folder
         self._catalog, self._media = self._folder.catalog, Media(config.features.decode_deadline)
-        self._filters = lru_cache(1)(lambda _edition: _filters(self._catalog.observed_columns()))
+        self._filters = lru_cache(1)(lambda _edition: _suggested_filters(self._catalog.moments.observed_columns()))
+        self._count = lru_cache(8)(self._count_rows)
         self.note = ""  # on the state of the index
-        self._edited_at: float | None = None  # unless the files show every edit
-        self._count = lru_cache(8)(
-            lambda rows, _edition, *values: self._catalog.rows(f"SELECT count(*) FROM {rows}", *values)[0][0]
-        )
+        self._written_turn = 0  # the catalog's `last_due` when the files were last written
+        self._saved_at = 0.0  # when the page last saved an edit
 
     def status(self) -> Json:
         self._catalog.catch_up()
-        edition, counted = self._catalog.edition, {"videos": "shown", "doubts": TO_REVIEW, "conflicts": IN_CONFLICT}
-        notes = [self.note, *self._folder.troubles(), "This folder is read-only." * self._folder.is_read_only]
-        about: Json = {
+        edition, notes = self._catalog.edition, [self.note, *self._folder.troubles()]
+        for name in self._folder.files.lacking:
+            notes.append(f"{name} lacked edits that an earlier save of it had. They were kept.")
+        if self._folder.is_read_only:
+            notes.append("This folder is read-only.")
+        return {
             "folder": self._folder.path.resolve().name,
             "note": "\n".join(filter(None, notes)),
             "edition": edition,
+            "filters": self._filters(edition),
+            "videos": self._count("shown", edition),
+            "doubts": self._count(TO_REVIEW, edition),
+            "conflicts": self._count(IN_CONFLICT, edition),
         }
-        about["filters"] = self._filters(edition)
-        return about | {name: self._count(rows, edition) for name, rows in counted.items()}
 
     def videos(self, page: int, named: str = "") -> Json:
         if not named:
@@ -69,23 +73,23 @@ class Session:
         )
 
     def conflicts(self, page: int) -> Json:
-        return self._page("r.name", IN_CONFLICT, "r.name", page, self._preview)
+        return self._page("video", IN_CONFLICT, "video", page, self._preview)
 
     def least_confident(self, page: int) -> Json:
-        """Sentences that no person has written or confirmed."""
+        """List the sentences that no person has written, confirmed or rejected."""
 
-        def item(video: bytes, doubt: float, moment: str) -> Json:
-            timestamp, sentence, _, key, _ = json.loads(moment)
-            confidence = None if doubt == NO_CONFIDENCE else doubt
+        def item(video: bytes, record: str) -> Json:
+            moment = Moment.from_record(json.loads(record))
+            assert moment.sentence is not None
             return {
                 "video": as_text(video),
-                "sentence": sentence,
-                "timestamp": timestamp,
-                "key": key,
-                "confidence": confidence,
+                "sentence": moment.sentence.text,
+                "timestamp": moment.timestamp,
+                "key": moment.sentence.key,
+                "confidence": moment.sentence.confidence,
             }
 
-        return self._page("video, doubt, moment", TO_REVIEW, "doubt, id", page, item)
+        return self._page("video, moment", TO_REVIEW, "review_order, id", page, item)
 
     def search(self, query: str, page: int, weak: bool = False, where: str = "") -> Json:
         self._take_edits()
@@ -98,43 +102,48 @@ class Session:
         )
 
     def caption(self, video: str) -> Json:
+        """Return all that the page shows of a video. Any row of its four tracks can be posted back as changed."""
         self._take_edits(video)
-        correction = self._catalog.correction((caption := self._caption(video)).content)
-        return {
+        caption = self._caption(video)
+        outline = outline_of(caption)
+        rows = {track: [each._asdict() for each in caption.track(track)] for track in (SENTENCES, SPEECH, SCREEN_TEXT)}
+        return rows | {
             "video": video,
             "span": None if caption.duration is None else [caption.start, caption.end],
             "provenance": caption.provenance,
-            "sentences": [each._asdict() for each in caption.timed_sentences],
-            "paragraph": caption.paragraph,
-            "summary": (outline := outline_of(caption)) and outline.summary,
+            PARAGRAPH: caption.track(PARAGRAPH)[0]._asdict(),
+            "summary": outline.summary if outline and not caption.written_paragraph else None,
             "chapters": outline.chapters if outline else [],
-            "answers": {each.key: corrected_answers(caption, each) for each in caption.timed_sentences},
-            "speech": caption.speech or [],
-            "screenText": caption.screen_text or [],
-            "conflicts": correction.conflicts if correction else [],
+            "answers": {each.key: corrected_answers(caption, each) for each in caption.rows},
+            "conflicts": [[each.track, each.first.key, each.second.key] for each in caption.conflicts],
             "reachable": self._place(video) is not None,
             "pieceSeconds": PIECE_SECONDS,
         }
 
-    def correct(self, video: str, edits: Sequence[Edit]) -> Json:
-        """The caption as it is then, and the edits that would undo these."""
+    def correct(self, video: str, changes: Sequence[Change]) -> Json:
+        """Save changes. Returns only the rows that they changed, so that it takes no longer for a long video.
+
+        To undo them, post the same rows with `old` and `new` exchanged.
+        """
         self._take_edits(video)
-        before = {each.key: each for each in self._caption(video).timed_sentences}
-        after = {each.key: each for each in self._folder.edit(video, edits, refuses_conflicts=True).timed_sentences}
-        self._edited_at = time.monotonic()
-        pairs = ((after.get(key), before.get(key)) for key in before | after)
-        undo = [{"old": old and old._asdict(), "new": new and new._asdict()} for old, new in pairs if old != new]
-        return self.caption(video) | {"undo": undo}
+        self._check_listed(video)
+        changed = self._folder.edit(video, changes, refuses_conflicts=True)
+        self._saved_at = time.monotonic()
+        rows = [
+            {"track": track, "old": old and old._asdict(), "new": new and new._asdict()} for old, new, track in changed
+        ]
+        return {"video": video, "changed": rows}
 
     def file(self, video: str) -> tuple[Source, str]:
-        """By the id of a caption, so that no request names a path."""
-        self._caption(video)
-        if (place := self._place(video)) is None:
+        """Return a video's source and its name there. It goes by a caption's id, so that no request names a path."""
+        self._check_listed(video)
+        place = self._place(video)
+        if place is None:
             raise MissingError("This video is not where it was captioned. Start the viewer with --videos.")
         return place
 
     def still(self, video: str, seconds: float) -> bytes:
-        """At that time on a player's clock."""
+        """Return the frame at that time on a player's clock, as a JPEG."""
         source, name = self.file(video)
         with source.lend(name) as path:
             return self._media.still(path, seconds - self._caption(video).start)
@@ -145,11 +154,12 @@ class Session:
             return self._media.piece(path, number, kind)
 
     def keep_up(self, indexes: bool, retry_failed: bool = False) -> NoReturn:
-        """On the main thread, where Ray can start and Ctrl-C arrives. Writes edits out, and embeds pictures."""
+        """Write edits to the files, and embed pictures. Call it on the main thread, where Ray can start."""
         threading.Thread(target=self._write_in_pauses, daemon=True).start()
         indexed = None
         while True:
-            if indexes and indexed != (edition := self._catalog.edition) and self._edited_at is None:
+            edition = self._catalog.edition
+            if indexes and indexed != edition and not self._has_unwritten_edits():
                 indexed, self.note = edition, "Pictures are being indexed. Until then, search may miss some."
                 try:
                     self.note = self.archive.update_pictures(self._config, retry_failed)
@@ -160,28 +170,36 @@ class Session:
             time.sleep(1)
 
     def write_edits(self) -> None:
-        if (edited_at := self._edited_at) is not None:
+        """Write the files that lack an edit, whether this viewer saved it or one that was killed."""
+        if self._has_unwritten_edits():
+            turn = self._catalog.last_due()
             self._folder.export()
-            self._edited_at = None if self._edited_at == edited_at else self._edited_at
+            self._written_turn = turn
 
     def close(self) -> None:
         self._media.close()
         self.write_edits()
+
+    def _has_unwritten_edits(self) -> bool:
+        return not self._folder.is_read_only and self._catalog.last_due() not in (0, self._written_turn)
 
     def _write_in_pauses(self) -> NoReturn:
         pause = PAUSE_SECONDS_PER_VIDEO * self._catalog.count()
         while True:
             try:
                 self._take_edits(most_others=MOST_WATCHED)
-                if self._edited_at is not None and time.monotonic() - self._edited_at > pause:
+                if time.monotonic() - self._saved_at > pause:
                     self.write_edits()
-            except UserError as error:  # the corrections are saved, and it is tried again
-                self.note, self._edited_at = str(error), time.monotonic() + 10
+            except UserError as error:  # the edits are saved, and it is tried again
+                self.note = str(error)
+                time.sleep(RETRY_SECONDS)
             time.sleep(PAUSE_SECONDS)
 
     def _take_edits(self, *videos: str, most_others: int = 0) -> None:
-        if self._folder.take_edits(videos, most_others):
-            self._edited_at = time.monotonic()
+        self._folder.take_edits(videos, most_others)
+
+    def _count_rows(self, rows: str, _edition: str, *values: bytes) -> int:
+        return int(self._catalog.rows(f"SELECT count(*) FROM {rows}", *values)[0][0])
 
     def _page(
         self, columns: str, rows: str, order: str, page: int, describe: Callable[..., Json], *values: bytes
@@ -195,34 +213,34 @@ class Session:
 
     def _preview(self, video: bytes) -> Json:
         caption = self._caption(as_text(video))
-        text = (
-            caption.text if (caption.duration or 0) > LONG_SECONDS else caption.paragraph
-        )  # which takes long to build
+        is_long = (caption.duration or 0) > LONG_SECONDS  # and its paragraph takes long to build
+        text = caption.text if is_long else caption.paragraph
         return {"video": caption.id, "sentence": text[:PREVIEW], "duration": caption.duration}
 
+    def _check_listed(self, video: str) -> None:
+        if self._catalog.content_of(video) is None:
+            raise MissingError(NO_CAPTION)
+
     def _caption(self, video: str) -> Caption:
-        if (caption := self._catalog.shown(video)) is None:
-            raise MissingError("This folder has no caption for that video.")
+        caption = self._catalog.shown(video)
+        if caption is None:
+            raise MissingError(NO_CAPTION)
         return caption
 
     def _place(self, video: str) -> tuple[Source, str] | None:
         found = self.archive.library.video(video)
-        return (
-            (found.source, found.file)
-            if found and found.source and found.file and found.stamp() != UNREADABLE
-            else None
-        )
+        if found and found.source and found.file and found.stamp() != UNREADABLE:
+            return found.source, found.file
+        return None
 
     def _is_local(self, video: str) -> bool:
-        """A thumbnail isn't worth a download."""
-        return (found := self.archive.library.video(video)) is not None and not (
-            found.source and found.source.is_remote
-        )
+        """Whether a video is on this machine. A thumbnail isn't worth a download."""
+        found = self.archive.library.video(video)
+        return found is not None and not (found.source and found.source.is_remote)
 
 
-def _filters(columns: Sequence[str]) -> list[str]:
-    """To suggest."""
-    questions = [each for each in columns if each not in (*MEASURES, DUPLICATES) and not each.endswith(PROBABILITY)]
+def _suggested_filters(columns: Sequence[str]) -> list[str]:
+    questions = [each for each in columns if not is_computed(each)]
     usual = ["camera=still", "camera=pan", "motion>0.1", "black<0.5", "frozen<0.5"] if DUPLICATES in columns else []
     return [f"{each}={answer}" for each in questions for answer in ("yes", "no")] + usual
 

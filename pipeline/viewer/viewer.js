@@ -130,7 +130,7 @@ async function afterSave({ detail: { video, key, isUndo } }) {
 function act(name) {
   busy = busy.then(async () => {
     const isSaved = await editor.actions[name]();
-    if (isSaved && name === "confirm" && state.list !== "doubts") editor.step(1);
+    if (isSaved && ["confirm", "reject"].includes(name) && state.list !== "doubts") editor.step(1);
     await followed;
   });
 }

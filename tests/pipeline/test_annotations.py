@@ -12,7 +12,7 @@ from videoprose.pipeline.inputs import documents
 from videoprose.pipeline.inputs.annotations import read_annotations
 from videoprose.pipeline.inputs.predictions import pair_up, read_predictions
 from videoprose.pipeline.outputs.caption import Caption
-from videoprose.pipeline.outputs.writers import WRITERS, Added
+from videoprose.pipeline.outputs.writers import WRITERS, ExtraColumns
 
 
 def saved(folder, name, content):
@@ -261,7 +261,9 @@ def test_our_own_files_read_back_unchanged_and_hold_no_formula(tmp_path_factory,
     for name, render in WRITERS.items():
         write_text(
             folder / name,
-            "".join(render([Caption(video, duration=1.0).saying([text]) for video, text in texts.items()], Added())),
+            "".join(
+                render([Caption(video, duration=1.0).saying([text]) for video, text in texts.items()], ExtraColumns())
+            ),
         )
     assert [each[:4] for each in read_annotations([folder / "captions.csv"])] == [
         (*pair, None, True) for pair in texts.items()

@@ -160,7 +160,7 @@ def test_a_spreadsheets_export_changes_only_what_was_typed(tmp_path):
         ("captions.csv", b"caption,", b"text,"),
         ("captions.csv", b'"6.0"', b'"1e308"'),
         ("captions.csv", b",key", b",lock"),
-        ("paragraphs.csv", b"wall", b"door"),
+        ("paragraphs.csv", b"wall", b"caf\xe9"),
         ("captions.json", b"6.0", b"1e308"),
         ("captions.json", b"wall.", b'wall"'),
         ("subtitles/a.srt", b"06,000 -->", b"06,000 ->"),
@@ -193,13 +193,13 @@ def test_an_edited_transcript_is_kept_too(folder, file):
     assert json.loads(folder.read("captions.json"))["speech"] == {"a": [{"text": "Hello there.", "timestamp": [1, 2]}]}
 
 
-def test_a_damaged_journal_of_corrections_is_mended_from_what_was_shown(folder, caplog):
+def test_a_damaged_journal_of_corrections_is_mended_from_its_copy(folder):
     folder.edit("captions.csv", "wall", "door")
     folder.write()
     folder.edit(".videoprose/corrections.jsonl", "door", "doer")
     (folder.path / ".videoprose/catalog.sqlite").unlink()
     folder.write()
-    assert (folder.texts()[0], "is damaged" in caplog.text) == ("A man paints a door.", True)
+    assert folder.texts()[0] == "A man paints a door."
 
 
 def test_a_program_reads_and_corrects_a_folder_without_a_model(folder):
@@ -207,9 +207,8 @@ def test_a_program_reads_and_corrects_a_folder_without_a_model(folder):
     CaptionFolder(folder.path).correct("a", first, first._replace(text="A door.", end=4))
     CaptionFolder(folder.path).correct("a", second, None)
     CaptionFolder(folder.path).correct("a", None, Sentence("He leaves.", 10, 12))
-    late = CaptionFolder(folder.path).correct("a", first, first._replace(text="A gate."))
-    assert late.sentences == ("A door.", "A gate.", "He leaves.")
-    assert CaptionFolder(folder.path).captions()["a"] == late
+    CaptionFolder(folder.path).correct("a", first, first._replace(text="A gate."))
+    assert CaptionFolder(folder.path).captions()["a"].sentences == ("A door.", "A gate.", "He leaves.")
     CaptionFolder(folder.path).write()
     assert folder.said() == [("A door.", 0, 4), ("A gate.", 0, 4), ("He leaves.", 10, 12)]
 

@@ -7,7 +7,7 @@ from support.projects import pipeline
 from support.scenes import ffmpeg
 
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
-from videoprose.pipeline.outputs.corrections import Edit
+from videoprose.pipeline.outputs.merge import Change
 from videoprose.pipeline.search.archive import Archive
 from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.viewer.session import Session
@@ -56,7 +56,7 @@ def test_a_removed_name_leaves_every_export_and_the_index(finished, command, thr
         folder.correct("v09", old, new)
         folder.write()
     elif through == "the viewer":
-        (session := Session(Archive(out), Config())).correct("v09", [Edit(old, new)])
+        (session := Session(Archive(out), Config())).correct("v09", [Change(old, new)])
         session.close()
     else:
         edit(exports[0], old.text, new.text)

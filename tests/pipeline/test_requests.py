@@ -91,7 +91,7 @@ def test_a_saved_table_corrects_an_answer_and_makes_no_other_cell_a_persons(aske
     assert written(asked)["results"][row["video"]][0]["answers"] == {FALL: {"answer": "yes"}}
     assert asked.pipeline(*CAPTION, *TWO, *server.flags, "--set", "questions=").status == 0
     rows = Sheet(asked / "captions/captions.csv").rows
-    assert (sorted(each[FALL] for each in rows), f"{FALL} probability" in rows[0]) == (["", "TRUE"], False)
+    assert (sorted(each[FALL] for each in rows), f"{FALL} probability" in rows[0]) == (["", "yes"], False)
 
 
 def test_a_server_without_probabilities_gives_the_answer_alone_and_is_not_asked_twice_for_each(fresh, server):
@@ -208,7 +208,7 @@ def test_without_a_parser_to_check_it_no_draft_is_paid_for_and_the_command_succe
     assert (result.status, len(server.requests), "paragraphs are built" in result.err) == (0, 2, True)
 
 
-def test_a_paragraph_that_is_rewritten_in_the_json_holds_until_a_sentence_is_reworded(tmp_path):
+def test_a_paragraph_that_is_rewritten_in_the_json_holds_until_it_is_emptied(tmp_path):
     (folder := Folder(tmp_path)).write(model_said := caption("a", ["A dog runs.", "A cat sleeps."], style=BUILT))
     stale = folder.read("captions.json")
     folder.edit("captions.json", "A dog runs. Then a cat sleeps.", "Rex runs while Tom sleeps.")
@@ -218,10 +218,13 @@ def test_a_paragraph_that_is_rewritten_in_the_json_holds_until_a_sentence_is_rew
     assert (folder.paragraphs()["a"], folder.cells("caption")[0]) == ("Rex runs while Tom sleeps.", "A dog runs.")
     folder.edit("captions.csv", "A cat", "A fox")
     folder.write(model_said)
+    assert folder.paragraphs()["a"] == "Rex runs while Tom sleeps."
+    folder.edit("paragraphs.csv", "Rex runs while Tom sleeps.", "")
+    folder.write(model_said)
     assert folder.paragraphs()["a"] == "A dog runs. Then a fox sleeps."
 
 
-def test_a_long_video_gets_chapters_that_follow_corrections_and_an_edited_file_stays(tmp_path):
+def test_a_long_video_gets_chapters_that_follow_corrections_and_an_edited_file_is_kept(tmp_path, caplog):
     sentences = [f"A {name} is <playing>." for name in ("monk", "clown", "sailor") for _ in range(10)]
     (folder := Folder(tmp_path)).write(caption("a", sentences, duration=720, style=BUILT), caption("b", duration=600))
     assert folder.read("chapters/a.txt").splitlines()[2:] == [
@@ -237,7 +240,9 @@ def test_a_long_video_gets_chapters_that_follow_corrections_and_an_edited_file_s
     folder.edit("chapters/a.vtt", "monk", "friar")
     folder.save("captions.csv", folder.read("captions.csv").replace("clown", "judge"))
     folder.write(caption("b", duration=600), prune=False)
-    assert ("judge" in folder.read("chapters/a.txt"), "friar" in folder.read("chapters/a.vtt")) == (True, True)
+    (copy,) = tmp_path.glob(".videoprose/edited/*/chapters/a.vtt")
+    assert ("judge" in folder.read("chapters/a.vtt"), "friar" in copy.read_text()) == (True, True)
+    assert f"Your file is kept as {copy}" in caplog.text
     assert "friar" not in folder.read("captions.json")
 
 

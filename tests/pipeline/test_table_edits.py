@@ -168,7 +168,12 @@ def test_the_parts_of_a_split_keep_their_order_and_can_be_changed_in_the_open_sh
         6,
     )
     sheet.rows[0]["caption"], sheet.rows[2]["caption"], sheet.rows[4]["caption"] = "Someone arrives.", "", "It rains."
-    assert saved(folder, sheet) == [("Someone arrives.", *before[0][1:]), before[1], before[3], ("It rains.", 6, 12)]
+    assert saved(folder, sheet) == [
+        ("Someone arrives.", 0, 2.909),
+        (parts[1], 2.909, 6),
+        before[3],
+        ("It rains.", 6, 12),
+    ]
 
 
 def test_a_row_that_waits_for_its_video_can_be_reworded_in_the_open_sheet(folder):
@@ -180,13 +185,13 @@ def test_a_row_that_waits_for_its_video_can_be_reworded_in_the_open_sheet(folder
 
 
 @pytest.mark.parametrize("change", [{"end": "3"}, {"checked": "x"}, {"note": "dark"}])
-def test_what_an_older_copy_would_undo_is_kept_with_a_warning_and_makes_no_conflict(folder, change, caplog):
+def test_what_an_older_copy_would_undo_is_kept_with_a_warning(folder, change, caplog):
     sheet = folder.sheet()
     first = sheet.rows[0] = sheet.rows[0] | {"note": ""}
     for row, words in ((first | change, "A fox."), (first, "A wolf.")):
         sheet.rows[0], sheet.rows[2]["caption"] = row, words
         saved(folder, sheet)
-    assert (folder.texts("b"), "older copy" in caplog.text) == (["A wolf.", SECOND], True)
+    assert (folder.texts("b"), "older copy" in caplog.text) == (["A fox.", "A wolf.", SECOND], True)
     assert folder.cells(*change)[0] in ("3.0", "yes", "dark")
 
 

@@ -1,21 +1,32 @@
 """A folder of captions, and its table in a spreadsheet."""
 
+import base64
 import csv
 import io
 import json
 
 import pysubs2
 
-from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.caption import Caption, Observation
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 
 FIRST, SECOND = "A man paints a wall.", "Then he sweeps the floor."
+SIGNATURE = base64.b64encode(bytes(400)).decode()  # of a black clip
 
 
 def caption(name, sentences=(FIRST, SECOND), content=None, model="M", duration=12.0, **more):
     return Caption(
         name, duration=duration, model=model, file=f"{name}.mp4", fingerprint=content or name, **more
     ).saying(sentences)
+
+
+def cut(name, spans, model="M", as_clips=False, answers=(), duration=12.0, **more):
+    """A caption with a sentence and these answers for each span. Clips are what --shots and --segments make."""
+    measures, signature = ((("motion", 0.1),), SIGNATURE) if as_clips else ((), "")
+    observations = tuple(Observation(start, end, tuple(answers), measures, signature) for start, end in spans)
+    blank = caption(name, [], model=model, duration=duration, observations=observations, **more)
+    texts = [f"{model} sees {start:g} to {end:g}." for start, end in spans]
+    return blank.saying(texts, [(start / duration, end / duration) for start, end in spans])
 
 
 class Sheet:
