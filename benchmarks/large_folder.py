@@ -42,7 +42,7 @@ def name_of(number: int) -> str:
 def caption(number: int) -> Caption:
     rng, name = random.Random(number), name_of(number)
     blank = Caption(name, duration=30, model="synthetic", file=f"{name}.mp4", fingerprint=digest(name) * 2)
-    return blank.saying(
+    return blank.with_sentences(
         [sentence(rng) for _ in range(SENTENCES)], (), [round(rng.random(), 3) for _ in range(SENTENCES)]
     )
 

@@ -16,14 +16,14 @@ import numpy as np
 
 from videoprose.models.text import spacy_model
 from videoprose.pipeline.search import DEFAULT_MODEL, FLOORS
-from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.search.index import SearchIndex
 from videoprose.pipeline.settings.tree import Config
 
 QUERIES = 100  # of each kind
 NOT_THINGS = {"video", "clip", "scene", "something", "someone", "thing"}
 
 
-def is_refused(archive: Archive, query: str, floor: float) -> bool:
+def is_refused(archive: SearchIndex, query: str, floor: float) -> bool:
     with mock.patch.dict(FLOORS, {DEFAULT_MODEL: floor}):
         return archive.search(query, 1)[0].is_weak
 
@@ -33,7 +33,7 @@ def main() -> None:
     parser.add_argument("out", type=Path, help="a folder of captions")
     parser.add_argument("references", type=Path, help="a table of video and caption, with other clips too")
     options = parser.parse_args()
-    (archive := Archive(options.out)).update_pictures(Config(executor="local"))
+    (archive := SearchIndex(options.out)).update_pictures(Config(executor="local"))
     here, nlp = archive.library.folder.captions(), spacy_model.load("en_core_web_sm")
     rows, said = list(csv.DictReader(options.references.read_text("utf-8").splitlines())), defaultdict(list)
     for row, parsed in zip(rows, nlp.pipe(row["caption"] for row in rows), strict=True):

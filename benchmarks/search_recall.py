@@ -12,13 +12,13 @@ import numpy as np
 
 from videoprose.pipeline.engine.console import show_messages
 from videoprose.pipeline.search import SEARCH_BY
-from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.search.index import SearchIndex
 from videoprose.pipeline.settings.tree import Config
 
 CUTOFFS = (1, 5, 10)
 
 
-def rank(archive: Archive, query: str, video: str, by: str) -> float:
+def rank(archive: SearchIndex, query: str, video: str, by: str) -> float:
     videos = list(dict.fromkeys(hit.video for hit in archive.search(query, 200, by)))
     return videos.index(video) + 1 if video in videos else np.inf
 
@@ -31,7 +31,7 @@ def main() -> None:
     parser.add_argument("--model")
     options = parser.parse_args()
     show_messages()
-    archive = Archive(options.out, options.model)
+    archive = SearchIndex(options.out, options.model)
     archive.update_pictures(Config(executor="local"))
     references: dict[str, list[str]] = {video: [] for video in archive.library.folder.captions()}
     for row in csv.DictReader(options.references.read_text("utf-8").splitlines()):

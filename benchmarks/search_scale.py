@@ -22,7 +22,7 @@ from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.moments import moments_of
 from videoprose.pipeline.search import DEFAULT_MODEL
-from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.search.index import SearchIndex
 from videoprose.pipeline.search.model import embed_text
 
 SENTENCES, TOPICS, WIDTH, QUERIES, BATCH = 10, 2000, 768, 50, 2000
@@ -43,7 +43,7 @@ def sentence(rng: random.Random) -> str:
 def caption(number: int) -> Caption:
     rng, name = random.Random(number), f"{number // 1000:03d}/{number:06d}"
     blank = Caption(name, duration=100, model="synthetic", fingerprint=digest(name))
-    return blank.saying([sentence(rng) for _ in range(SENTENCES)])
+    return blank.with_sentences([sentence(rng) for _ in range(SENTENCES)])
 
 
 def embeddings(videos: int) -> Iterator[NDArray[np.float32]]:
@@ -77,7 +77,7 @@ def build(out: Path, videos: int, queries: NDArray[np.float32]) -> None:
     """Leaves the cosine of every segment with every query, from which exact search's results are read."""
     captions = list(map(caption, range(videos)))
     CaptionFolder(out / "05_captions", of_run=True).write(captions)
-    archive, cosines = Archive(out), []
+    archive, cosines = SearchIndex(out), []
     for first, rows in zip(range(0, videos, BATCH), embeddings(videos), strict=True):
         moments = (moment for each in captions[first : first + BATCH] for moment in moments_of(each))
         archive.pictures.add([each.segment.key for each in moments if each.segment], rows)
@@ -86,10 +86,10 @@ def build(out: Path, videos: int, queries: NDArray[np.float32]) -> None:
 
 
 def measure_search(out: Path, queries: list[str]) -> None:
-    ask = Archive(out).search
+    ask = SearchIndex(out).search
     time_each("the first query, which reads the index from disk", [partial(ask, "a first query")])
     time_each("a query", [partial(ask, f"Then {query}") for query in queries])  # new to the text tower's cache
-    found, archive = [], Archive(out)
+    found, archive = [], SearchIndex(out)
     for query, cosines in zip(queries, np.load(out / "cosines.npy"), strict=True):
         hits = archive.search(query, by="pictures")
         rows = {int(hit.video[4:]) * SENTENCES + round(hit.timestamp[0] / 10) for hit in hits if hit.timestamp}

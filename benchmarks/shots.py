@@ -36,10 +36,10 @@ def cut(videos: Path, out: Path, shots: str) -> list[Caption]:
     captions = []
     for video in corpus.videos:
         segments = corpus.segments_of(video)
-        caption = Caption.of(video, "nobody").saying(
+        caption = Caption.for_video(video, "nobody").with_sentences(
             ["A clip."] * len(segments), [(each.share_of_video(0), each.share_of_video(1)) for each in segments]
         )
-        captions.append(caption.measured((corpus.shots or {})[video.id]))
+        captions.append(caption.with_measures((corpus.shots or {})[video.id]))
     folder.write(captions)
     return captions
 

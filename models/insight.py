@@ -1,6 +1,6 @@
 """What a captioner can tell of how it came to a caption. It is plain JSON, and importing this loads no torch.
 
-Places in a video are shares of its length, from 0 to 1, since imported features have no times.
+VideoRegistry in a video are shares of its length, from 0 to 1, since imported features have no times.
 """
 
 from typing import Any, TypedDict

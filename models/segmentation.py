@@ -1,7 +1,7 @@
 """Where something happens in a video, and which frames show it. Time and memory are linear in its length.
 
 Blank stretches are left out. So are the rests of a still camera, between one event and the next. What remains is cut
-where its features change. Places are numbers of samples, as in `signals.py`.
+where its features change. VideoRegistry are numbers of samples, as in `signals.py`.
 """
 
 from collections.abc import Iterator

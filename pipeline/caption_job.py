@@ -196,7 +196,7 @@ def _is_up_to_date(folder: CaptionFolder, finished: Finished) -> bool:
 
 def _corrected(folder: CaptionFolder, videos: Sequence[str], failures: Mapping[str, str]) -> list[Caption]:
     with folder.catalog.connected():
-        captions = [folder.catalog.shown(video) or Caption(video) for video in {*videos, *failures}]
+        captions = [folder.catalog.corrected(video) or Caption(video) for video in {*videos, *failures}]
     return with_failures(captions, failures)
 
 

@@ -153,10 +153,10 @@ class Captioner:
         `model` is a SigLIP or CLIP model, which the folder remembers. `weak` adds those that match poorly.
         `where` are conditions, such as "Is there a dog?=yes".
         """
-        from videoprose.pipeline.search.archive import Archive, check_query
+        from videoprose.pipeline.search.index import SearchIndex, check_query
 
         check_query(query, top, by, where)
-        archive = Archive(Path(out), None if model is None else os.fspath(model), cache=self._config.video_cache)
+        archive = SearchIndex(Path(out), None if model is None else os.fspath(model), cache=self._config.video_cache)
         archive.library.take_edits()
         if by != "words" and query.strip():
             with self._lock:

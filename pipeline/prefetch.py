@@ -54,7 +54,7 @@ def _batches(videos: Sequence[Video], most_bytes: float) -> Iterator[list[Video]
     batch: list[Video] = []
     total = 0
     for video in videos:
-        size_text = video.stamp().partition("|")[0]
+        size_text = video.file_signature().partition("|")[0]
         size = int(size_text) if size_text.isdecimal() else 0
         if batch and total + size > most_bytes:
             yield batch
@@ -67,5 +67,5 @@ def _batches(videos: Sequence[Video], most_bytes: float) -> Iterator[list[Video]
 def _download(video: Video) -> None:
     assert video.source
     assert video.file
-    with suppress(UserError), video.source.lend(video.file):  # its worker will meet the error, and report it
+    with suppress(UserError), video.source.local_path(video.file):  # its worker will meet the error, and report it
         pass

@@ -20,7 +20,7 @@ from videoprose.common.settings import flatten
 from videoprose.common.video_names import strip_video_extension
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.stage import State
-from videoprose.pipeline.inputs.source import Folder, Source, file_stamp, opened_folder
+from videoprose.pipeline.inputs.source import Folder, Source, file_signature, opened_folder
 from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.outputs import catalog
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
@@ -94,7 +94,7 @@ class FileSignatures:
 
     def _has_same_videos(self, recorded: Mapping[str, Any]) -> bool:
         folders = recorded["folders"] if self._videos is None else {}
-        if folders and all(file_stamp(path) == signature for path, signature in folders.items()):
+        if folders and all(file_signature(path) == signature for path, signature in folders.items()):
             log.info("No video was added, removed or renamed. Among so many, only a run sees one that was rewritten.")
             return True
         return bool(recorded["videos"] == (self._videos or self._video_signatures()))
@@ -104,13 +104,17 @@ class FileSignatures:
         for source in self._sources:
             assert isinstance(source, Folder)
             if source.is_file() or not source.exists():
-                found.update(self._folders.setdefault(os.path.realpath(source.root), file_stamp(source.root)).encode())
+                found.update(
+                    self._folders.setdefault(os.path.realpath(source.root), file_signature(source.root)).encode()
+                )
                 continue
             for folder, prefix, files in source.walk():
-                self._folders[os.path.realpath(folder)] = file_stamp(folder)
+                self._folders[os.path.realpath(folder)] = file_signature(folder)
                 with opened_folder(folder) as inside:
                     names = [name for name in files if strip_video_extension(name) != name]
-                    found.update(encoded("".join([f"{prefix}{name}|{file_stamp(name, inside)}\n" for name in names])))
+                    found.update(
+                        encoded("".join([f"{prefix}{name}|{file_signature(name, inside)}\n" for name in names]))
+                    )
                 count += len(names)
         if count <= MOST_VIDEOS_FOR_STATUS:
             self._folders = {}
@@ -142,17 +146,17 @@ def _signatures_under(path: str | Path, also_passed_over: tuple[str, ...] = ()) 
     with suppress(OSError), opened_folder(path) as inside, os.scandir(inside) as listing:
         entries, signatures = list(islice(listing, MOST_FEATURE_FILES + 1)), []
         if entries[MOST_FEATURE_FILES:] and all(entry.name.endswith(".h5") for entry in entries):
-            return [file_stamp(path)]
+            return [file_signature(path)]
         for entry in chain(entries, listing):
             if entry.name == WORK_FOLDER or not entry.name.startswith(passed_over):
                 is_folder = entry.is_dir(follow_symlinks=False)
                 signatures += (
                     _signatures_under(f"{path}/{entry.name}")
                     if is_folder
-                    else [f"{entry.name}|{file_stamp(entry.name, inside)}"]
+                    else [f"{entry.name}|{file_signature(entry.name, inside)}"]
                 )
         return signatures
-    return [file_stamp(path)]
+    return [file_signature(path)]
 
 
 def _digest(signatures: Iterable[str]) -> str:

@@ -73,7 +73,7 @@ def _export_captions(options: Namespace) -> int:
     from videoprose.pipeline.dataset import export
     from videoprose.pipeline.dataset.clips import Shape
     from videoprose.pipeline.engine.console import log
-    from videoprose.pipeline.search.archive import Archive
+    from videoprose.pipeline.search.index import SearchIndex
 
     config, keeps = folder_config(options), USELESS if "all" in options.keep else options.keep
     shape = Shape(options.size, options.fps)
@@ -81,7 +81,7 @@ def _export_captions(options: Namespace) -> int:
         options.format or export.FILES, options.where, keeps, shape, options.trigger or ""
     )
     with redirect_stdout(sys.stderr):  # where Ray prints its news
-        library = Archive(options.source, None, options.videos, config.video_cache).library
+        library = SearchIndex(options.source, None, options.videos, config.video_cache).library
         exported = export.export(library, options.out, export_options, config)
     print(f"{options.out} has {exported}")
     if exported.trouble:

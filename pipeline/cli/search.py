@@ -38,19 +38,19 @@ def add_index_flags(parser: ArgumentParser) -> None:
 def search(options: Namespace) -> int:
     from videoprose.pipeline.dataset.cutter import cut_hits
     from videoprose.pipeline.engine.console import log
-    from videoprose.pipeline.search.archive import Archive, check_query
+    from videoprose.pipeline.search.index import SearchIndex, check_query
 
     query, config = " ".join(options.query), folder_config(options)
     check_query(query, options.top, options.by, options.where)
     with redirect_stdout(sys.stderr):  # where Ray prints its news
-        archive = Archive(options.out, options.model, options.videos, config.video_cache)
+        index = SearchIndex(options.out, options.model, options.videos, config.video_cache)
         if options.clips:
-            archive.library.folder.require_edits()
-        archive.library.take_edits()
-        archive.library.folder.catalog.conditions(options.where)  # a wrong one is refused before any indexing
+            index.library.folder.require_edits()
+        index.library.take_edits()
+        index.library.folder.catalog.conditions(options.where)  # a wrong one is refused before any indexing
         if options.by != "words" and query.strip() and not options.no_index:
-            archive.update_pictures(config, options.retry_failed)
-        found = archive.search(query, options.top, options.by, options.where)
+            index.update_pictures(config, options.retry_failed)
+        found = index.search(query, options.top, options.by, options.where)
     if not (hits := [hit for hit in found if options.weak or not hit.is_weak]):
         none = "Nothing is found where that holds." if options.where else "No caption has any of these words."
         log.info("Nothing matches well. --weak shows the nearest." if found else none)
@@ -61,7 +61,7 @@ def search(options: Namespace) -> int:
     if not (options.clips and hits):
         return 0
     with redirect_stdout(sys.stderr):
-        count, trouble = cut_hits(archive.library, hits, options.clips, config)
+        count, trouble = cut_hits(index.library, hits, options.clips, config)
     log.info("%d clips are in %s. %s", count, options.clips, trouble)
     return 3 if trouble else 0
 

@@ -25,12 +25,12 @@ def add_flags(parser: ArgumentParser) -> None:
 
 
 def view(options: Namespace) -> int:
-    from videoprose.pipeline.search.archive import Archive
+    from videoprose.pipeline.search.index import SearchIndex
     from videoprose.pipeline.viewer.server import serving
     from videoprose.pipeline.viewer.session import Session
 
     config = folder_config(options)
-    session = Session(Archive(options.out, options.model, options.videos, config.video_cache), config)
+    session = Session(SearchIndex(options.out, options.model, options.videos, config.video_cache), config)
     try:
         with suppress(KeyboardInterrupt), serving(session, options.port) as address:
             for ending in (signal.SIGTERM, signal.SIGHUP):  # so that the files get the last corrections

@@ -36,7 +36,9 @@ class Cutter:
                 f"{timeless[0]!r} was captioned from features, so there is no video to cut. Caption videos."
             )
         contents = {each.id: str(each.fingerprint) for each in captions}
-        found, self._not_at_hand = self._library.at_hand(contents, self.work / "probes.jsonl", self.deadline, self.run)
+        found, self._not_at_hand = self._library.available_videos(
+            contents, self.work / "probes.jsonl", self.deadline, self.run
+        )
         roots = {Path(each.source.root) for each in found.values() if each.source and not each.source.is_remote}
         self.executor.check_nodes(sorted(roots), [self.work])
         gone = (Video(name, contents[name], info=self._library.last_seen(name)) for name in self._not_at_hand)
@@ -86,6 +88,6 @@ def cutting(library: Library, out: Path, purpose: str, config: CommonSettings) -
 def cut_hits(library: Library, hits: Sequence[Hit], out: Path, config: CommonSettings) -> tuple[int, str]:
     """They join those of earlier searches. Returns how many there are, and any trouble."""
     with cutting(library, out, "search", config) as cutter:
-        videos = cutter.videos(list(filter(None, map(library.folder.catalog.shown, {hit.video for hit in hits}))))
+        videos = cutter.videos(list(filter(None, map(library.folder.catalog.corrected, {hit.video for hit in hits}))))
         clips = (Clip(videos[hit.video], *hit.timestamp) for hit in hits if hit.timestamp)
         return len(cutter.cut({f"{clip.name}.mp4": clip for clip in clips}, Shape()).made), cutter.trouble()

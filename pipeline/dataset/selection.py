@@ -38,7 +38,7 @@ def measured(captions: Sequence[Caption], videos: Mapping[str, Video], cutter: C
     shots = {task.video.id: shots_in(record) for task, record in results.done}
     for each in captions:
         if each.id in shots:
-            yield each.measured(shots[each.id], lacking[each.id])
+            yield each.with_measures(shots[each.id], lacking[each.id])
         elif each.id not in lacking:
             yield each
 

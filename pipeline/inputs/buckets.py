@@ -1,4 +1,4 @@
-"""Videos at an fsspec address, such as s3://bucket/prefix, lent through a cache of bounded size.
+"""Videos at an fsspec address, such as s3://bucket/prefix, read through a local cache of bounded size.
 
 Credentials and the endpoint are the file system's own business: they pass through none of our settings or files.
 """
@@ -39,7 +39,7 @@ Answer = TypeVar("Answer")
 @dataclass(frozen=True)
 class Bucket(Source):
     cache: Cache = field(compare=False)
-    stamps: dict[str, str] = field(default_factory=dict, compare=False, repr=False)  # by address, from listings
+    signatures: dict[str, str] = field(default_factory=dict, compare=False, repr=False)  # by address, from listings
     lookups: Counter[str] = field(default_factory=Counter, compare=False, repr=False)  # by folder
     is_remote = True
 
@@ -64,29 +64,31 @@ class Bucket(Source):
             report_own_clips(self.address(prefix))
         visible = (name for name in listed if not any(map(is_passed_over, name.split("/"))))
         for name in videos_among((name for name in visible if not name.startswith(tuple(own_clips))), self.root):
-            self.stamps[self.address(name)] = _stamp(listed[name])
+            self.signatures[self.address(name)] = _signature(listed[name])
             yield name
 
-    def stamp(self, name: str) -> str:
+    def file_signature(self, name: str) -> str:
         address = self.address(name)
         folder = address.rpartition("/")[0]
-        if address not in self.stamps:
+        if address not in self.signatures:
             self.lookups[folder] += 1
             with self._explained(), _unless_refused():
                 if self.lookups[folder] == LOOKUPS_BEFORE_LISTING:
                     listed = self._files.ls(self._path(folder), detail=True)
-                    self.stamps.update(
-                        {f"{folder}/{posixpath.basename(each['name'])}": _stamp(each) for each in listed}
+                    self.signatures.update(
+                        {f"{folder}/{posixpath.basename(each['name'])}": _signature(each) for each in listed}
                     )
             with self._explained(), _unless_refused():
-                self.stamps[address] = self.stamps.get(address) or _stamp(self._files.info(self._path(address)))
-        return self.stamps.setdefault(address, UNREADABLE)
+                self.signatures[address] = self.signatures.get(address) or _signature(
+                    self._files.info(self._path(address))
+                )
+        return self.signatures.setdefault(address, UNREADABLE)
 
     @contextmanager
-    def lend(self, name: str) -> Iterator[Path]:
+    def local_path(self, name: str) -> Iterator[Path]:
         path = self._path(self.address(name))
         details = self._patiently(lambda: self._files.info(path))
-        local = self.cache.folder / (PREFIX + digest([self.address(name), _stamp(details)]))
+        local = self.cache.folder / (PREFIX + digest([self.address(name), _signature(details)]))
         local.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(local.with_name(f".{local.name[-2:]}.lock")):  # another worker may be fetching it
             while (file := _held(local)) is None:
@@ -195,7 +197,7 @@ def _unless_refused() -> Iterator[None]:
             raise
 
 
-def _stamp(details: dict[str, Any]) -> str:
+def _signature(details: dict[str, Any]) -> str:
     version = next((details[name] for name in VERSION_FIELDS if details.get(name)), "")
     return f"{details['size']}|{str(version).strip(chr(34))}"
 

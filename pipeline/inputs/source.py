@@ -20,7 +20,7 @@ UNREADABLE = "unreadable"
 
 
 class Cache(NamedTuple):
-    """Where a remote source keeps the files that it has lent."""
+    """Where a remote source keeps its local copies."""
 
     bytes: float
     shared_folder: Path | None = None
@@ -50,15 +50,15 @@ class Source(ABC):
 
     @abstractmethod
     def names(self) -> Iterator[str]:
-        """Of its videos, at any depth, but for those in what `is_passed_over`."""
+        """Yield the names of its videos, at any depth, but for those in what `is_passed_over`."""
 
     @abstractmethod
-    def stamp(self, name: str) -> str:
-        """Its size, a | and whatever else changes when the file does. UNREADABLE if the file is out of reach."""
+    def file_signature(self, name: str) -> str:
+        """Return a file's size, a | and whatever else changes when it does; or UNREADABLE if it is out of reach."""
 
     @abstractmethod
-    def lend(self, name: str) -> AbstractContextManager[Path]:
-        """A local file with its bytes."""
+    def local_path(self, name: str) -> AbstractContextManager[Path]:
+        """Give the path of a local file with its bytes, for the length of a `with` block."""
 
     def address(self, name: str) -> str:
         return f"{self.root.rstrip('/')}/{name}"
@@ -71,10 +71,10 @@ class Folder(Source):
     def is_file(self) -> bool:
         return self.exists() and not Path(self.root).is_dir()
 
-    def stamp(self, name: str) -> str:
-        return file_stamp(self.address(name))
+    def file_signature(self, name: str) -> str:
+        return file_signature(self.address(name))
 
-    def lend(self, name: str) -> AbstractContextManager[Path]:
+    def local_path(self, name: str) -> AbstractContextManager[Path]:
         return nullcontext(Path(self.address(name)))
 
     def names(self) -> Iterator[str]:
@@ -90,7 +90,8 @@ class Folder(Source):
         folders, entered = deque([(root, "")]), set()
         while folders:
             folder, prefix = folders.popleft()
-            if (real := folder.resolve()) in entered:
+            real = folder.resolve()
+            if real in entered:
                 continue
             entered.add(real)
             try:
@@ -121,7 +122,7 @@ def report_own_clips(folder: str) -> None:
 
 @contextmanager
 def opened_folder(path: str | Path) -> Iterator[int]:
-    """A name is found far sooner from it than a path is."""
+    """Give a folder's file descriptor, from which a name is found far sooner than a whole path is."""
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
         yield descriptor
@@ -129,7 +130,8 @@ def opened_folder(path: str | Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def file_stamp(path: str | Path, inside: int | None = None) -> str:
+def file_signature(path: str | Path, inside: int | None = None) -> str:
+    """Return a file's size and modification time, by which a change is noticed without reading it."""
     try:
         status = os.stat(path, dir_fd=inside)
     except OSError:

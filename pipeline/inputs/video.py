@@ -15,7 +15,7 @@ from videoprose.extract.video import Cue, VideoInfo
 from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.rows import Event
-from videoprose.pipeline.inputs.source import UNREADABLE, Source, file_stamp
+from videoprose.pipeline.inputs.source import UNREADABLE, Source, file_signature
 
 
 @dataclass(frozen=True)
@@ -45,25 +45,25 @@ class Video:
         """As workers get it: nothing that describes a video can see a reference."""
         return Video(self.id, self.fingerprint, None, (), self.file, self.info, self.imported_as, source=self.source)
 
-    def stamp(self) -> str:
-        return self.source.stamp(self.file) if self.source and self.file else UNREADABLE
+    def file_signature(self) -> str:
+        return self.source.file_signature(self.file) if self.source and self.file else UNREADABLE
 
     @contextmanager
     def opened(self) -> Iterator[tuple[Path, VideoInfo]]:
         """A local file, checked first: work filed under the wrong fingerprint would mislead every run that finds it."""
         if not (self.source and self.file and self.info):
             raise VideoError("is out of reach")
-        with self.source.lend(self.file) as path:
+        with self.source.local_path(self.file) as path:
             if fingerprint(path) != content_of(self.fingerprint):
                 raise VideoError("has changed since it was probed; run again from the start")
             yield path, self.info
 
     def failure(self, error: VideoError) -> Record:
-        return {"failure": str(error), "stamp": self.stamp()}
+        return {"failure": str(error), "stamp": self.file_signature()}
 
     def still_fails(self, failure: Record) -> bool:
         """The same content may have been out of reach, or half-copied, when it failed."""
-        return "stamp" not in failure or self.stamp() in (failure["stamp"], UNREADABLE)
+        return "stamp" not in failure or self.file_signature() in (failure["stamp"], UNREADABLE)
 
 
 @dataclass(frozen=True)
@@ -134,11 +134,11 @@ def content_of(fingerprint: str) -> str:
 
 def fingerprint(path: Path) -> str:
     try:
-        return _fingerprint(path, file_stamp(path), path.stat().st_ctime_ns)
+        return _fingerprint(path, file_signature(path), path.stat().st_ctime_ns)
     except OSError as error:
         raise unreadable_video(error) from error
 
 
 @lru_cache(8)  # or a long video would be read whole for each of its segments
-def _fingerprint(path: Path, *_stamps: object) -> str:
+def _fingerprint(path: Path, *_signatures: object) -> str:
     return content_digest(path)

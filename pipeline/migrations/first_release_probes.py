@@ -119,6 +119,6 @@ def _probe_with_colours(deadline: float, worker: Worker, video: Video) -> Record
     record = probe_video(deadline, worker, video)  # in a child process, which shows that the file is safe to open here
     assert video.source
     assert video.file
-    with video.source.lend(video.file) as path, open_video(path) as (container, stream):
+    with video.source.local_path(video.file) as path, open_video(path) as (container, stream):
         first = next(Damage().frames(stream, Damage().packets(container, stream)), None)
         return record | {"unusual": first is not None and not is_ordinary(first)}

@@ -20,8 +20,8 @@ from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.migrations import first_release_probes, old_keys, served_answers
 from videoprose.pipeline.ops.probing import probe, probed_videos
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
-from videoprose.pipeline.outputs.places import Places
 from videoprose.pipeline.outputs.report_page import reword
+from videoprose.pipeline.outputs.video_registry import VideoRegistry
 from videoprose.pipeline.outputs.writers import REPORT
 from videoprose.pipeline.settings import last_run
 from videoprose.pipeline.settings.last_run import INPUT_KEYS, LastRun
@@ -104,7 +104,7 @@ def _note_places(exports: CaptionFolder, last: LastRun) -> None:
     with suppress(UserError):
         found = find_videos([each for each in last.videos if is_url(each) or os.path.lexists(each)])
         videos |= {each.id: each for each in probed_videos(probe(Run(None), exports.work / PROBES, found.values(), 0))}
-    Places(exports.work).note(videos.values())
+    VideoRegistry(exports.work).register(videos.values())
 
 
 def _of_first_captions(exports: CaptionFolder) -> LastRun:
@@ -174,9 +174,9 @@ def _forget_telemetry(features: Path) -> None:
 
 
 def _drop_telemetry(exports: CaptionFolder) -> None:
-    said = (exports.catalog.said(each.id) for each in exports.catalog.captions() if each.speech)
+    said = (exports.catalog.predicted(each.id) for each in exports.catalog.captions() if each.speech)
     drones = [replace(each, speech=()) for each in said if each and is_telemetry([cue[0] for cue in each.speech or ()])]
     if drones:
         exports.write(drones)
         for page in (exports.path / REPORT, exports.work / "report" / REPORT):
-            reword(page, list(filter(None, (exports.catalog.shown(each.id) for each in drones))))
+            reword(page, list(filter(None, (exports.catalog.corrected(each.id) for each in drones))))

@@ -48,7 +48,9 @@ def join_sentences(author: str, video: Video, described: Described) -> Caption:
         sentences += record["sentences"]
         stretches += [(segment.share_of_video(start), segment.share_of_video(end)) for start, end in shares]
         confidences += record.get("confidences") or [None] * count
-    return Caption.of(video, author, insight_of(video, described)).saying(sentences, stretches, confidences)
+    return Caption.for_video(video, author, insight_of(video, described)).with_sentences(
+        sentences, stretches, confidences
+    )
 
 
 def insight_of(video: Video, described: Described) -> str:
@@ -73,4 +75,4 @@ def _completed(corpus: Corpus, caption: Caption) -> Caption:
     elif caption.style == BUILT:
         continuing = (segment for segment in corpus.segments.get(video, ()) if segment.follows_on)
         caption = replace(caption, unbroken=tuple(caption.clock(segment.share_of_video(0)) for segment in continuing))
-    return caption.measured((corpus.shots or {}).get(video, ()))
+    return caption.with_measures((corpus.shots or {}).get(video, ()))

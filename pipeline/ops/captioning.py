@@ -100,8 +100,8 @@ def _join(corpus: Corpus, backend: Backend, video: Video, described: Described) 
         style = AS_WRITTEN
     else:
         style = COUNTED if corpus.config.language else BUILT
-    blank = replace(Caption.of(video, backend.author, insight_of(video, described)), style=style)
-    return blank.saying(
+    blank = replace(Caption.for_video(video, backend.author, insight_of(video, described)), style=style)
+    return blank.with_sentences(
         [sentence.text for sentence, _ in chosen],
         [stretch for _, stretch in chosen],
         [sentence.confidence for sentence, _ in chosen],

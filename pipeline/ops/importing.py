@@ -14,7 +14,7 @@ from videoprose.pipeline.engine.op import Needs, Op
 from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.engine.worker import Worker
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
-from videoprose.pipeline.inputs.source import file_stamp
+from videoprose.pipeline.inputs.source import file_signature
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.ops.processing import one_by_one
 
@@ -37,7 +37,7 @@ def import_features(
 
 
 def importing_op(journal: Path, streams: Sequence[ImportedStream]) -> Op[Video]:
-    signature = cache(file_stamp)  # an HDF5 file is every video's file
+    signature = cache(file_signature)  # an HDF5 file is every video's file
 
     def key(video: Video) -> str:
         pairs = zip(streams, video.imported_as, strict=True)

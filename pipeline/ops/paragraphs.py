@@ -54,7 +54,7 @@ def draft_paragraphs(
             run.journal(op.journal).add({op.key(item): {"failure": reason} for item in pending})
             run.retried.update((op.journal, op.key(item)) for item in pending)
     drafts = {video: record["paragraph"] for (video, _), record in run.map(op, items).done}
-    return [caption.drafted(drafts.get(caption.id, "")) for caption in captions]
+    return [caption.with_draft(drafts.get(caption.id, "")) for caption in captions]
 
 
 def draft(

@@ -45,13 +45,13 @@ def probing_op(journal: Path, videos: Collection[Video], deadline: float) -> Op[
 
 def probe_key(video: Video) -> str:
     """A file is probed again only when its size or its time of change does."""
-    return f"{video.file}|{video.stamp()}"
+    return f"{video.file}|{video.file_signature()}"
 
 
 def probe_video(deadline: float, worker: Worker, video: Video) -> Record:
     assert video.source
     assert video.file
-    with video.source.lend(video.file) as path:
+    with video.source.local_path(video.file) as path:
         # First, so that a file past a limit isn't read to its end.
         info = worker.load(DecoderProcess, deadline).probe(path)
         return {"fingerprint": fingerprint(path), "info": asdict(info)}

@@ -54,7 +54,7 @@ def answer_questions(
     answers: dict[str, dict[Segment, list[tuple[str, str, float | None]]]] = defaultdict(lambda: defaultdict(list))
     for (segment, text), record in results.done:
         answers[segment.video.id][segment].append((text, record["answer"], record["probability"]))
-    return [caption.answered(answers[caption.id]) for caption in captions]
+    return [caption.with_answers(answers[caption.id]) for caption in captions]
 
 
 def answer(backend: Backend, store: FrameStore, worker: Worker, chunk: Sequence[SegmentQuestion]) -> list[Record]:

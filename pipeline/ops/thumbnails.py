@@ -51,7 +51,11 @@ def make_thumbnails(run: Run, journal: Path, store: FrameStore, strips: Iterable
     )
     strips = list(strips)
     pending = run.pending(op, strips)
-    gone = {op.key(each) for each in pending if each.video.stamp() == UNREADABLE and not store.holds(as_segment(each))}
+    gone = {
+        op.key(each)
+        for each in pending
+        if each.video.file_signature() == UNREADABLE and not store.holds(as_segment(each))
+    }
     thumbnails: dict[str, dict[float, str]] = {}
     for strip, record in run.map(op, (strip for strip in strips if op.key(strip) not in gone)).done:
         thumbnails.setdefault(strip.video.id, {}).update(zip(strip.positions, record["pictures"], strict=True))

@@ -14,7 +14,7 @@ from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.inputs.id_index import IdIndex
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.inputs.video_tables import read_contexts, read_spans
-from videoprose.pipeline.outputs.places import Places
+from videoprose.pipeline.outputs.video_registry import VideoRegistry
 
 
 def add_contexts(run: Run, corpus: Corpus) -> Corpus:
@@ -51,7 +51,7 @@ def spans_by_video(run: Run, corpus: Corpus) -> dict[str, list[Span]]:
 
 def _known_videos(corpus: Corpus) -> list[Video]:
     """Return this command's videos and the folder's earlier ones, since a row may be for either."""
-    return list((Places(corpus.folder.parent).videos() | {video.id: video for video in corpus.videos}).values())
+    return list((VideoRegistry(corpus.folder.parent).videos() | {video.id: video for video in corpus.videos}).values())
 
 
 def _match(names: Collection[str], videos: Collection[Video]) -> dict[str, str]:

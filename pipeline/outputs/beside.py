@@ -12,8 +12,8 @@ from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.catalog import PLACE, Catalog
 from videoprose.pipeline.outputs.own_files import OwnFiles
-from videoprose.pipeline.outputs.places import Places
 from videoprose.pipeline.outputs.subtitles import SUBTITLE_FORMATS
+from videoprose.pipeline.outputs.video_registry import VideoRegistry
 
 JOURNAL = "beside.jsonl"
 KINDS = (*SUBTITLE_FORMATS, "txt")
@@ -31,7 +31,7 @@ class BesideFiles:
         stems = Counter(map(strip_video_extension, paths.values()))
         with self._catalog.connected():
             for video, path in paths.items():
-                caption, stem = self._catalog.shown(video), strip_video_extension(path)
+                caption, stem = self._catalog.corrected(video), strip_video_extension(path)
                 if caption:
                     texts[Path(f"{stem if stems[stem] == 1 else path}.{kind}")] = _text(caption, kind)
         self._files.write(texts)
@@ -40,11 +40,11 @@ class BesideFiles:
         """Write again those that these captions have."""
         if not self._journal.exists():
             return
-        places, texts = Places(self._journal.parent), {}
+        registry, texts = VideoRegistry(self._journal.parent), {}
         for caption in captions:
             place = self._catalog.get(PLACE, caption.id)
             if "file" in place:
-                path = places.video(caption.id, place).address
+                path = registry.video(caption.id, place).address
                 for kind in KINDS:
                     candidates = (Path(f"{path}.{kind}"), Path(f"{strip_video_extension(path)}.{kind}"))
                     ours = next((each for each in candidates if each in self._files), None)

@@ -131,7 +131,7 @@ class Caption:
     left_over: frozenset[str] = _unstored(frozenset())  # the keys of rows for whose span the model has no sentence
 
     @classmethod
-    def of(cls, video: Video, model: str, insight: str = "{}") -> Self:
+    def for_video(cls, video: Video, model: str, insight: str = "{}") -> Self:
         """Return a caption of this video that has no sentences yet."""
         start, pictures = (video.info.start, video.info.pictures) if video.info else (0, "")
         return cls(
@@ -161,7 +161,7 @@ class Caption:
             record["timed_sentences"] = [each.record() for each in self.timed_sentences]
         return record
 
-    def saying(
+    def with_sentences(
         self, texts: Sequence[str], stretches: Sequence[Stretch] = (), confidences: Sequence[float | None] = ()
     ) -> Self:
         """Return it with its model's sentences. `stretches` are shares of the video; without any, equal ones."""
@@ -174,18 +174,18 @@ class Caption:
             by_key[sentence.key] = sentence
         return replace(self, timed_sentences=tuple(by_key.values()))
 
-    def measured(self, shots: Sequence[Shot], spans: Sequence[Span] = ()) -> Self:
+    def with_measures(self, shots: Sequence[Shot], spans: Sequence[Span] = ()) -> Self:
         """Return it with the measures of these shots. `spans` are what they were measured for, if not their own."""
         paired = zip(spans or map(self._span_of, shots), shots, strict=False)
         found = [Observation(*span, (), tuple(shot.measures.items()), shot.signature) for span, shot in paired]
         return self._with_observations(found, "measures", "signature") if found else self
 
-    def answered(self, answers: Mapping[Segment, Sequence[QuestionResult]]) -> Self:
+    def with_answers(self, answers: Mapping[Segment, Sequence[QuestionResult]]) -> Self:
         """Return it with the model's answers for these segments."""
         found = [Observation(*self._span_of(segment), tuple(results)) for segment, results in answers.items()]
         return self._with_observations(found, "answers") if found else self
 
-    def drafted(self, paragraph: str) -> Self:
+    def with_draft(self, paragraph: str) -> Self:
         """Return it with the paragraph that a model wrote from its sentences."""
         return replace(self, draft=(self._words_digest, paragraph)) if paragraph else self
 

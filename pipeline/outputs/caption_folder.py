@@ -38,8 +38,8 @@ from videoprose.pipeline.outputs.direct_edits import save_changes
 from videoprose.pipeline.outputs.edit_import import EditImport
 from videoprose.pipeline.outputs.merge import Change
 from videoprose.pipeline.outputs.output_files import OutputFiles
-from videoprose.pipeline.outputs.places import Places
 from videoprose.pipeline.outputs.redacted_words import RedactedWords
+from videoprose.pipeline.outputs.video_registry import VideoRegistry
 from videoprose.pipeline.outputs.writers import REPORT, TABLE, WRITERS
 
 WORK_FOLDER = ".videoprose"
@@ -98,7 +98,7 @@ class CaptionFolder:
         with self.catalog.connected():
             contents = (content for content, _ in self.catalog.edited_contents())
             videos = sorted(video for content in contents for video in self.catalog.videos_with(content))
-            return list(filter(None, map(self.catalog.shown, videos)))
+            return list(filter(None, map(self.catalog.corrected, videos)))
 
     def correct(self, video: str, old: Sentence | None, new: Sentence | None, track: str = SENTENCES) -> None:
         """Record that a person made `new` of `old`, added it or removed `old`. The next `write` shows it in the files.
@@ -182,7 +182,7 @@ class CaptionFolder:
 
     def _add(self, captions: Sequence[Caption], failed: Collection[str], prune: bool) -> None:
         catalog, given = self.catalog, {each.id: each for each in self._without_redacted_words(captions)}
-        for earlier in filter(None, map(catalog.said, failed)):
+        for earlier in filter(None, map(catalog.predicted, failed)):
             if earlier.id not in given or _covered_share(earlier) > _covered_share(given[earlier.id]) + 0.002:
                 given[earlier.id] = replace(earlier, older=True)
         if not given:
@@ -220,7 +220,7 @@ class CaptionFolder:
         leaving = [video for video in leaving if not self._would_hide_edits(video, given)]
         catalog.publish({(LISTED, video): {} for video in leaving})
         if prune:
-            Places(self.work).keep_only(
+            VideoRegistry(self.work).keep_only(
                 lambda video: video in given or video in failed or bool(catalog.content_of(video))
             )
             if leaving:

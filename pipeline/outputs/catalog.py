@@ -17,7 +17,7 @@ from videoprose.common.errors import check_format_version
 from videoprose.common.files import digest
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.values import TEXT as TEXT_TYPE
-from videoprose.pipeline.outputs import moment_index, places
+from videoprose.pipeline.outputs import moment_index, video_registry
 from videoprose.pipeline.outputs.caption import SENTENCES, Caption, Sentence, as_tuples
 from videoprose.pipeline.outputs.conditions import Condition, Field, check_values_occur, parse_conditions
 from videoprose.pipeline.outputs.database import JournalIndex, as_blob, as_text
@@ -49,8 +49,8 @@ SAME_DURATION = 0.25  # seconds. A remux may add a frame, but one that changes t
 
 
 class Catalog(JournalIndex):
-    format_version, journals = 2, (PUBLISHED, CORRECTIONS, places.FILE)
-    # `shown` has each listed video as it is indexed: its version, and what an edit needs to know without reading it.
+    format_version, journals = 2, (PUBLISHED, CORRECTIONS, video_registry.FILE)
+    # `videos` has each listed video as it is indexed: its version, and what an edit needs to know without reading it.
     # `changed` videos wait to be indexed anew, and `due` ones for their files to be written.
     # `files` has the signature and the version of each output that is known to be as it should be.
     schema = f"""
@@ -60,8 +60,8 @@ class Catalog(JournalIndex):
             WITHOUT ROWID;
         CREATE INDEX of_row ON edits (content, key);
         CREATE TABLE typed_columns (name, content, UNIQUE (name, content));
-        CREATE TABLE shown (video PRIMARY KEY, version, revision, start, duration, conflicts) WITHOUT ROWID;
-        CREATE INDEX in_conflict ON shown (video) WHERE conflicts;
+        CREATE TABLE videos (video PRIMARY KEY, version, revision, start, duration, conflicts) WITHOUT ROWID;
+        CREATE INDEX in_conflict ON videos (video) WHERE conflicts;
         CREATE TABLE edition (digest);
         INSERT INTO edition VALUES (0);
         CREATE TABLE changed (video PRIMARY KEY) WITHOUT ROWID;
@@ -100,36 +100,36 @@ class Catalog(JournalIndex):
         return f"{self.rows('SELECT digest FROM edition')[0][0]:x}"
 
     def count(self) -> int:
-        return int(self.rows("SELECT count(*) FROM shown")[0][0])
+        return int(self.rows("SELECT count(*) FROM videos")[0][0])
 
     def videos(self) -> Iterator[str]:
-        for batch in self.paged("SELECT video FROM shown WHERE video > ? ORDER BY 1", b""):
+        for batch in self.paged("SELECT video FROM videos WHERE video > ? ORDER BY 1", b""):
             yield from (as_text(video) for (video,) in batch)
 
-    def said(self, video: str) -> Caption | None:
+    def predicted(self, video: str) -> Caption | None:
         """Return the model's caption, if the folder lists the video."""
         return self.version(self.get(LISTED, video).get("version"))
 
-    def shown(self, video: str) -> Caption | None:
+    def corrected(self, video: str) -> Caption | None:
         """Return the caption with people's edits, if the folder lists the video."""
         listed = self.get(LISTED, video)
         predicted = self.version(listed.get("version"))
-        return predicted and self._corrected(predicted, listed["content"], self.revision(listed["content"]))
+        return predicted and self._at_revision(predicted, listed["content"], self.revision(listed["content"]))
 
     def with_edits(self, predicted: Caption) -> Caption:
         """Return any model's caption with people's edits."""
         content = self._link_pictures(predicted, {})
-        return self._corrected(predicted, content, self.revision(content))
+        return self._at_revision(predicted, content, self.revision(content))
 
     def blank(self, video: str) -> Caption | None:
         """Return a caption with only the video's id and times, which takes no longer for a long video."""
-        found = self.rows("SELECT start, duration FROM shown WHERE video = ?", as_blob(video))
+        found = self.rows("SELECT start, duration FROM videos WHERE video = ?", as_blob(video))
         return Caption(video, start=found[0][0], duration=found[0][1]) if found else None
 
     def captions(self) -> Iterator[Caption]:
         """Yield every listed video's caption, with people's edits, by id."""
         for key, record, content, revision in self._versions_of_kind(LISTED):
-            yield self._corrected(self._from_record(key, record), as_text(content), revision or 0)
+            yield self._at_revision(self._from_record(key, record), as_text(content), revision or 0)
 
     def exported_captions(self) -> Iterator[Caption]:
         """Yield every caption as its own files show it, by id."""
@@ -146,7 +146,7 @@ class Catalog(JournalIndex):
         return (version for version in map(self.version, keys) if version)
 
     def version_record(self, caption: Caption) -> Record:
-        """Return the record from which `version` can make an edited caption from `shown` again."""
+        """Return the record from which `version` can make an edited caption from `corrected` again."""
         listed = self.get(LISTED, caption.id)
         return {
             "id": caption.id,
@@ -215,7 +215,7 @@ class Catalog(JournalIndex):
         return [each for each in fold(self.edits(content)) if not each.is_undone]
 
     def videos_in_conflict(self) -> list[str]:
-        return [as_text(video) for (video,) in self.rows("SELECT video FROM shown WHERE conflicts ORDER BY 1")]
+        return [as_text(video) for (video,) in self.rows("SELECT video FROM videos WHERE conflicts ORDER BY 1")]
 
     def merge(self, content: str, clock: float, changes: Iterable[Change]) -> tuple[Merge, list[str]]:
         """Merge changes whose times are on a player's clock, which shows `clock` at the first frame. It saves nothing.
@@ -335,7 +335,7 @@ class Catalog(JournalIndex):
 
         That makes confirming, rejecting, rewording and typing in a cell take no longer for a long video.
         """
-        query = "SELECT revision, conflicts FROM shown WHERE video = ?1 AND ?1 NOT IN changed"
+        query = "SELECT revision, conflicts FROM videos WHERE video = ?1 AND ?1 NOT IN changed"
         indexed = self.rows(query, as_blob(video))
         if not indexed or indexed[0][0] != revision - 1 or not all(map(_stays_in_its_row, edits)):
             return False
@@ -350,20 +350,20 @@ class Catalog(JournalIndex):
         for sentence in sentences:
             self.moments.replace_sentence(video, sentence)
         version = _corrected_version(self.get(LISTED, video)["version"], revision)
-        self._set_shown(video, replace(blank, version=version, revision=revision), conflicts=indexed[0][1])
+        self._set_video_row(video, replace(blank, version=version, revision=revision), conflicts=indexed[0][1])
         return True
 
     def _index_video(self, video: str) -> None:
-        caption = self.shown(video)
+        caption = self.corrected(video)
         self.moments.replace_video(video, caption)
-        self._set_shown(video, caption, conflicts=len(caption.conflicts) if caption else 0)
+        self._set_video_row(video, caption, conflicts=len(caption.conflicts) if caption else 0)
 
-    def _set_shown(self, video: str, caption: Caption | None, conflicts: int) -> None:
-        for (version,) in self.rows("DELETE FROM shown WHERE video = ? RETURNING version", as_blob(video)):
+    def _set_video_row(self, video: str, caption: Caption | None, conflicts: int) -> None:
+        for (version,) in self.rows("DELETE FROM videos WHERE video = ? RETURNING version", as_blob(video)):
             self._toggle_in_edition(version)
         if caption:
             row = as_blob(video), caption.version, caption.revision, caption.start, caption.duration, conflicts
-            self.rows("INSERT INTO shown VALUES (?, ?, ?, ?, ?, ?)", *row)
+            self.rows("INSERT INTO videos VALUES (?, ?, ?, ?, ?, ?)", *row)
             self._toggle_in_edition(caption.version)
         self.make_due(video)
 
@@ -388,9 +388,9 @@ class Catalog(JournalIndex):
         if "predicted" not in record:
             return replace(Caption.from_record(record), version=key)
         predicted = self._from_record(record["predicted"], self.get(VERSION, record["predicted"]))
-        return self._corrected(predicted, record["content"], record["revision"])
+        return self._at_revision(predicted, record["content"], record["revision"])
 
-    def _corrected(self, predicted: Caption, content: str, revision: int) -> Caption:
+    def _at_revision(self, predicted: Caption, content: str, revision: int) -> Caption:
         if not revision:
             return predicted
         corrected = apply_edits(predicted, self.edits(content, revision), revision)
@@ -443,7 +443,7 @@ class _StoredState(CurrentState):
     @cached_property
     def _caption(self) -> Caption:
         """For a video that has left the folder, it has only the edited rows."""
-        listed = self._catalog.shown(self._video) if self._video is not None else None
+        listed = self._catalog.corrected(self._video) if self._video is not None else None
         return listed or apply_edits(Caption(""), self._catalog.edits(self._content), 0)
 
 

@@ -16,7 +16,7 @@ CONFLICTS = "conflicts.jsonl"
 def report_conflicts(catalog: Catalog, path: Path) -> None:
     """List the edits that conflict, and those whose video has gone, in the file and in a warning."""
     with catalog.connected():
-        captions = filter(None, map(catalog.shown, catalog.videos_in_conflict()))
+        captions = filter(None, map(catalog.corrected, catalog.videos_in_conflict()))
         conflicts = [_conflict_line(caption.id, each) for caption in captions for each in caption.conflicts]
         gone = ((content, video) for content, video in catalog.edited_contents() if not catalog.videos_with(content))
         orphans = [line for content, video in gone if (line := _orphan_line(catalog, content, video))]

@@ -47,7 +47,7 @@ def _row(catalog: Catalog, video: str, track: str, key: str) -> Sentence | None:
 
 
 def _track(catalog: Catalog, video: str, track: str) -> tuple[Sentence, ...]:
-    caption = catalog.shown(video)
+    caption = catalog.corrected(video)
     return caption.track(track) if caption else ()
 
 

@@ -18,7 +18,7 @@ from videoprose.common.files import (
 )
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Record
-from videoprose.pipeline.inputs.source import file_stamp, opened_folder
+from videoprose.pipeline.inputs.source import file_signature, opened_folder
 from videoprose.pipeline.outputs import read_back
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.catalog import EXPORTED, OWN, VERSION, WHOLE, Catalog
@@ -80,14 +80,14 @@ class OutputFiles:
         """Take in the edits to whichever of these files have been saved since."""
         with opened_folder(self._path) as inside:
             for file in files:
-                signature = file_stamp(file.name, inside)
+                signature = file_signature(file.name, inside)
                 is_known_unreadable = file.name in self.unreadable and self.unreadable[file.name].signature == signature
                 if signature != file.signature and not is_known_unreadable:
                     self._take_file(file, signature)
 
     def edited_files(self) -> list[str]:
         """List the files that hold an edit which hasn't been taken in. It writes nothing."""
-        touched = (file for file in self.files() if file_stamp(self._path / file.name) != file.signature)
+        touched = (file for file in self.files() if file_signature(self._path / file.name) != file.signature)
         return [file.name for file in touched if self._digest(file.name) not in (None, *self._known_digests(file))]
 
     def accept(self, name: str, video: str, data: bytes) -> Path:
@@ -155,7 +155,7 @@ class OutputFiles:
         with catalog.transaction():
             versions = {}
             for video in turns:
-                caption, before = catalog.shown(video), catalog.get(EXPORTED, video)
+                caption, before = catalog.corrected(video), catalog.get(EXPORTED, video)
                 known = before.get("files", {})
                 texts = subtitle_files(caption) if caption and self._has_subtitles else {}
                 plans[video], records[video] = [], {"files": dict(known)}
@@ -195,7 +195,7 @@ class OutputFiles:
         """Write or remove a file. Returns its signature, or None if a person has saved it this very moment."""
         path = self._path / file.name
         if file.found == (None if file.text is None else text_digest(file.text)):
-            signature = file_stamp(path)  # first, so that it can't be that of a later save
+            signature = file_signature(path)  # first, so that it can't be that of a later save
             return signature if self._digest(file.name) == file.found else None
         if self._digest(file.name) != file.found:
             return None
@@ -206,7 +206,7 @@ class OutputFiles:
             with suppress(OSError):  # it holds something else
                 for folder in PurePosixPath(file.name).parents[:-1]:
                     (self._path / folder).rmdir()
-        return file_stamp(path)
+        return file_signature(path)
 
     def _write_whole_files(self) -> list[str]:
         """Write the files that hold every video, if they are due. Returns those of someone else's that are there."""
@@ -226,7 +226,11 @@ class OutputFiles:
     def _write_whole_file(self, name: str, extra: ExtraColumns) -> bool:
         """Returns whether the file is now as it should be."""
         catalog, path = self._catalog, self._path / name
-        signature, found, known = file_stamp(path), self._digest(name), catalog.get(EXPORTED, WHOLE).get("files", {})
+        signature, found, known = (
+            file_signature(path),
+            self._digest(name),
+            catalog.get(EXPORTED, WHOLE).get("files", {}),
+        )
         is_new_in_a_run = not self._has_subtitles and name not in known  # where nobody else keeps files
         if found not in (None, *known.get(name, ())) and not is_new_in_a_run:
             return False
@@ -239,10 +243,10 @@ class OutputFiles:
             wanted = written.hexdigest()[:32]
             digests = _old_and_new(known.get(name, []), found, wanted)
             catalog.publish({(EXPORTED, WHOLE): {"files": known | {name: digests}}})
-            is_saved_meanwhile = file_stamp(path) != signature
+            is_saved_meanwhile = file_signature(path) != signature
             if is_saved_meanwhile or wanted == found:
                 raise _UnchangedError
-            signature = file_stamp(file.name)
+            signature = file_signature(file.name)
         if not is_saved_meanwhile:
             catalog.publish({(EXPORTED, WHOLE): {"files": known | {name: [wanted]}}})
             self._note_signature(name, signature)

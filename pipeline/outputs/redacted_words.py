@@ -87,8 +87,8 @@ class RedactedWords:
             written_paragraph=clean(caption.written_paragraph),
             draft=None,
         )
-        has_current_draft = caption.draft is not None and caption.drafted(caption.draft[1]).draft == caption.draft
-        return cleaned.drafted(clean(caption.draft[1])) if caption.draft and has_current_draft else cleaned
+        has_current_draft = caption.draft is not None and caption.with_draft(caption.draft[1]).draft == caption.draft
+        return cleaned.with_draft(clean(caption.draft[1])) if caption.draft and has_current_draft else cleaned
 
 
 def _occurrences(word: RedactedWord, text: str) -> Iterator[tuple[int, int]]:

@@ -14,15 +14,15 @@ from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.scan import find_videos
-from videoprose.pipeline.inputs.source import UNREADABLE, Cache, file_stamp
+from videoprose.pipeline.inputs.source import UNREADABLE, Cache, file_signature
 from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.inputs.video import Video, content_of
 from videoprose.pipeline.ops.probing import probe, probed_videos
-from videoprose.pipeline.outputs import places
+from videoprose.pipeline.outputs import video_registry
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CAPTIONS_STAGE, WORK_FOLDER, CaptionFolder, is_read_only
 from videoprose.pipeline.outputs.catalog import PLACE, PUBLISHED
-from videoprose.pipeline.outputs.places import Places
+from videoprose.pipeline.outputs.video_registry import VideoRegistry
 from videoprose.pipeline.outputs.withholding import withheld_rows
 from videoprose.pipeline.outputs.writers import RESULTS, TABLE
 from videoprose.pipeline.settings import last_run
@@ -38,18 +38,18 @@ MOST_WATCHED = 5000  # subtitle files; to look at more would slow every query
 
 class Library:
     def __init__(self, out: Path, cache: Cache) -> None:
-        self._of_run, self.path, self._run = _layout(out)
-        self._shared, self._cache = shared_folder(self._run), cache
+        self._of_run, self.path, self.run_folder = _layout(out)
+        self.shared_folder, self._cache = shared_folder(self.run_folder), cache
         if not holds_captions(out):
             raise UserError(
                 f"{out} holds no captions that videoprose wrote. "
                 "Name the --out folder of `pipeline caption` or `pipeline run`."
             )
         if not is_read_only(self.path):
-            migrations.on_opening(self._run)
+            migrations.on_opening(self.run_folder)
         self.folder = CaptionFolder(self.path, self._of_run)
         self.moved_to: Sequence[str] = ()  # addresses that stand in for the last run's
-        self._places, self._listing = Places(self.folder.work, cache), lru_cache(1)(self._list)
+        self._registry, self._listing = VideoRegistry(self.folder.work, cache), lru_cache(1)(self._list)
 
     def take_edits(self) -> None:
         """Take in the edits that were saved in its files, and write the files that lack any edit."""
@@ -64,56 +64,61 @@ class Library:
 
     @cached_property
     def _shot_lengths(self) -> tuple[float, float] | None:
-        last = last_run.LastRun.read(self._run)
+        last = last_run.LastRun.read(self.run_folder)
         shots = (last.in_file | last.settings).get("segments.shots")
         return build_config({"segments.shots": shots}).segments.lengths if shots else None
 
     def addresses(self) -> list[str]:
-        """Of the videos of the last run."""
-        last = last_run.LastRun.read(self._run)
+        """Return the addresses at which the last run found its videos."""
+        last = last_run.LastRun.read(self.run_folder)
         if not self._of_run:
             return list(last.videos)
         return [str(last.inputs["videos"])] if "videos" in last.inputs and not last.inputs["imported_features"] else []
 
-    def addresses_stamp(self) -> list[str]:
-        return [file_stamp(self._run / last_run.FILE), file_stamp(self.folder.work / places.FILE), *self.moved_to]
+    def addresses_signature(self) -> list[str]:
+        return [
+            file_signature(self.run_folder / last_run.FILE),
+            file_signature(self.folder.work / video_registry.FILE),
+            *self.moved_to,
+        ]
 
-    def is_in_reach(self) -> bool:
+    def has_reachable_videos(self) -> bool:
         return any(map(_exists, self.moved_to or self.addresses()))
 
     def video(self, name: str) -> Video | None:
-        """Where the folder last saw it, or else at the addresses. A bucket is not asked whether it is still there."""
-        if "file" not in (record := self.folder.catalog.get(PLACE, name)):
-            return self._listing(*self.addresses_stamp()).get(name)
-        placed = self._places.video(name, record)
+        """Find a video where the folder last saw it, or else at the addresses. A bucket is not asked about it."""
+        record = self.folder.catalog.get(PLACE, name)
+        if "file" not in record:
+            return self._listing(*self.addresses_signature()).get(name)
+        placed = self._registry.video(name, record)
         is_remote = placed.source is not None and placed.source.is_remote
-        if not is_remote and placed.stamp() != UNREADABLE:
+        if not is_remote and placed.file_signature() != UNREADABLE:
             return placed
-        moved = self._listing(*self.addresses_stamp()) if self.moved_to else {}
+        moved = self._listing(*self.addresses_signature()) if self.moved_to else {}
         return moved.get(name, placed if is_remote else None)
 
     def last_seen(self, name: str) -> VideoInfo | None:
-        """Whether or not it is still there."""
+        """Return what probing last found of a video, whether or not it is still there."""
         record = self.folder.catalog.get(PLACE, name)
-        return self._places.video(name, record).info if "file" in record else None
+        return self._registry.video(name, record).info if "file" in record else None
 
     def frame_store(self, config: CommonSettings) -> FrameStore:
-        """Of the size that the folder's own settings give it."""
-        last = last_run.LastRun.read(self._run)
+        """Return the folder's frame store, at the size that its own settings give it."""
+        last = last_run.LastRun.read(self.run_folder)
         settings = last.in_file | last.settings
         sized = build_config({key: settings[key] for key in settings.keys() & STORE_SETTINGS})
-        return replace(sized.frame_store(self._shared), deadline=config.features.decode_deadline)
+        return replace(sized.frame_store(self.shared_folder), deadline=config.features.decode_deadline)
 
-    def at_hand(
+    def available_videos(
         self, fingerprints: Mapping[str, str], journal: Path, deadline: float, run: Run
     ) -> tuple[dict[str, Video], dict[str, str]]:
-        """Of these videos, those that are still as they were captioned, and why each other isn't.
+        """Return those of these videos that are still as they were captioned, and why each other isn't.
 
         It opens only the files that have changed since the run probed them.
         """
         found = {name: video for name in fingerprints if (video := self.video(name))}
         probes, videos = run.journal(journal), {}
-        for path in self._shared.glob(f"{VIDEOS_STAGE}/journal-*.jsonl" if self._of_run else "probes.jsonl"):
+        for path in self.shared_folder.glob(f"{VIDEOS_STAGE}/journal-*.jsonl" if self._of_run else "probes.jsonl"):
             probes.records = Journal(path).records | probes.records
         results = probe(run, journal, found.values(), deadline)
         failures = dict.fromkeys(sorted(fingerprints.keys() - found.keys()), NOT_FOUND) | results.failures
@@ -124,8 +129,10 @@ class Library:
                 failures[video.id] = CHANGED
         return videos, failures
 
-    def _list(self, *_stamps: str) -> dict[str, Video]:
-        if addresses := self.moved_to or self.addresses():
+    def _list(self, *_signatures: str) -> dict[str, Video]:
+        """List the videos at the addresses. The arguments only key the cache of its result."""
+        addresses = self.moved_to or self.addresses()
+        if addresses:
             try:
                 return find_videos(addresses, self._cache)
             except UserError as error:
@@ -141,7 +148,7 @@ def holds_captions(out: Path) -> bool:
 
 
 def _layout(out: Path) -> tuple[bool, Path, Path]:
-    """Whether it is a run's, where its captions lie, and where its last run's settings do."""
+    """Return whether a folder is a run's, where its captions lie, and where its last run's settings do."""
     out = out.parent if out.name == CAPTIONS_STAGE else out
     is_of_run = (out / CAPTIONS_STAGE).is_dir() and not (out / WORK_FOLDER).is_dir()
     return (True, out / CAPTIONS_STAGE, out) if is_of_run else (False, out, out / WORK_FOLDER)

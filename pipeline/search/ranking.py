@@ -43,10 +43,11 @@ def by_pictures(catalog: Catalog, cosines: Cosines, top: int, floor: float, only
 
 
 def by_both(catalog: Catalog, query: str, cosines: Cosines, top: int, floor: float, only: Only = None) -> list[Hit]:
-    """Each side's candidates are scored by the other too."""
-    alike = _nearest(catalog, cosines, count := max(top, CANDIDATES), only)
-    whole = _bm25(catalog, query, "AND", count, only, alike)
-    bm25 = _bm25(catalog, query, "OR", count, only, alike) | whole
+    """Rank by pictures and words together. Each side's candidates are scored by the other too."""
+    count = max(top, CANDIDATES)
+    alike = _nearest(catalog, cosines, count, only)
+    with_every_word = _bm25(catalog, query, "AND", count, only, alike)
+    bm25 = _bm25(catalog, query, "OR", count, only, alike) | with_every_word
     pictures = dict(
         catalog.rows(f"SELECT id, picture FROM moments WHERE id {_AMONG} AND picture NOT NULL", json.dumps([*bm25]))
     )
@@ -55,16 +56,18 @@ def by_both(catalog: Catalog, query: str, cosines: Cosines, top: int, floor: flo
     unseen = median(alike.values() or [0])  # for a moment that has no picture
 
     def score(moment: int) -> float:
-        return alike.get(moment, unseen) + WORD_WEIGHT * bm25.get(moment, 0) + EVERY_WORD_BONUS * (moment in whole)
+        bonus = EVERY_WORD_BONUS if moment in with_every_word else 0
+        return alike.get(moment, unseen) + WORD_WEIGHT * bm25.get(moment, 0) + bonus
 
-    weak = {moment for moment, cosine in alike.items() if cosine < floor and moment not in whole}
+    weak = {moment for moment, cosine in alike.items() if cosine < floor and moment not in with_every_word}
     return best(catalog, {moment: score(moment) for moment in {*alike, *bm25}}, top, weak)
 
 
 def _bm25(catalog: Catalog, query: str, operator: str, count: int, only: Only, also: Collection[int] = ()) -> Scores:
-    """Of the best, and of those among `also` that match."""
+    """Return the BM25 scores of the best moments, and of those among `also` that match."""
     words = dict.fromkeys(regex.findall(r"[\p{L}\p{N}\p{M}]+", searchable(query).lower()))
-    if not (match := f" {operator} ".join(f'"{word}"' for word in words if not _FUNCTION_WORD.fullmatch(word))):
+    match = f" {operator} ".join(f'"{word}"' for word in words if not _FUNCTION_WORD.fullmatch(word))
+    if not match:
         return {}
     # The + has it test each match against the list, and not search once for each of the list.
     ranked = f"""SELECT rowid, -bm25(words) FROM words WHERE words MATCH ? AND (? OR +rowid {_AMONG})
@@ -74,6 +77,7 @@ def _bm25(catalog: Catalog, query: str, operator: str, count: int, only: Only, a
 
 
 def _nearest(catalog: Catalog, cosines: Cosines, count: int, only: Only) -> Scores:
+    """Return the cosines of the moments whose pictures are nearest to the query."""
     found: Scores = {}
     for some in cosines.best(count):  # of which any may no longer be a moment's
         showing = catalog.rows(f"SELECT id, picture FROM moments WHERE picture {_AMONG}", json.dumps([*some]))

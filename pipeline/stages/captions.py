@@ -64,8 +64,8 @@ def publish(
 
 def _as_it_is(folder: CaptionFolder, video: Video) -> Caption:
     """Return the caption that the folder has of this video, or else one with no sentences."""
-    earlier = folder.catalog.said(video.id)
-    return earlier if earlier and earlier.fingerprint == video.fingerprint else Caption.of(video, "")
+    earlier = folder.catalog.predicted(video.id)
+    return earlier if earlier and earlier.fingerprint == video.fingerprint else Caption.for_video(video, "")
 
 
 def _note_frames(corpus: Corpus) -> None:

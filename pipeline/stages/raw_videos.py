@@ -13,7 +13,7 @@ from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.video import Video, content_of
 from videoprose.pipeline.ops.importing import import_features
 from videoprose.pipeline.ops.probing import probe, probe_key, probed_videos
-from videoprose.pipeline.outputs.places import Places
+from videoprose.pipeline.outputs.video_registry import VideoRegistry
 from videoprose.pipeline.settings.common import CommonSettings
 
 PROBES = "probes.jsonl"
@@ -39,7 +39,7 @@ def probe_new_videos(
     stage.depends_on(inputs(listed, videos))
     stage.finish(lambda: f"{len(videos)} videos")
     if assigns_ids and not config.imported_features:
-        Places(stage.folder.parent, config.video_cache).note([*listed, *videos])
+        VideoRegistry(stage.folder.parent, config.video_cache).register([*listed, *videos])
     return videos
 
 
@@ -65,7 +65,9 @@ def _probe_and_name(
         fingerprint = records.get(probe_key(video), {}).get("fingerprint")
         return content_of(fingerprint) if fingerprint else None
 
-    named = Places(stage.folder.parent, config.video_cache).name({video.id: video for video in listed}, content)
+    named = VideoRegistry(stage.folder.parent, config.video_cache).assign_ids(
+        {video.id: video for video in listed}, content
+    )
     ids_by_address = {video.address: video.id for video in named.values()}
     new_ids = {video.id: ids_by_address[video.address] for video in listed}
     stage.failures = {new_ids[name]: reason for name, reason in results.failures.items()}

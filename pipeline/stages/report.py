@@ -18,8 +18,8 @@ from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.ops.thumbnails import Strip, make_thumbnails
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
-from videoprose.pipeline.outputs.places import Places
 from videoprose.pipeline.outputs.report_page import card_for
+from videoprose.pipeline.outputs.video_registry import VideoRegistry
 from videoprose.pipeline.outputs.writers import REPORT
 from videoprose.pipeline.settings.keys import keyed
 
@@ -29,9 +29,9 @@ THUMBNAILS, INSIGHTS = "thumbnails.jsonl", "insights.jsonl"
 def write_report(run: Run, stage: StageRun, folder: CaptionFolder, corpus: Corpus, captions: Sequence[Caption]) -> None:
     """Report on every video in a caption folder, whichever command brought it. `captions` are this command's."""
     config, work = corpus.config, stage.folder.parent
-    places = Places(work, config.video_cache)
+    registry = VideoRegistry(work, config.video_cache)
     named = {*run.entered["raw_videos"].failures, *run.entered["features"].failures, *(v.id for v in corpus.videos)}
-    failures = _of_earlier_commands(stage.home / FAILURES, named, folder, places) | reasons_so_far(run, FAILURES)
+    failures = _of_earlier_commands(stage.home / FAILURES, named, folder, registry) | reasons_so_far(run, FAILURES)
     stage.depends_on(
         {
             "the captions": folder.catalog.edition,
@@ -41,7 +41,7 @@ def write_report(run: Run, stage: StageRun, folder: CaptionFolder, corpus: Corpu
     )
 
     def write() -> str:
-        warnings = _of_earlier_commands(stage.home / WARNINGS, named, folder, places) | reasons_so_far(run, WARNINGS)
+        warnings = _of_earlier_commands(stage.home / WARNINGS, named, folder, registry) | reasons_so_far(run, WARNINGS)
         write_reasons(stage.home / FAILURES, failures)
         write_reasons(stage.home / WARNINGS, warnings)
         every = list(folder.catalog.captions())
@@ -50,7 +50,7 @@ def write_report(run: Run, stage: StageRun, folder: CaptionFolder, corpus: Corpu
             new = {caption.id: {"insight": caption.insight} for caption in captions}
             cards = [card_for(replace(each, **new.get(each.id) or insights.records.get(each.id, {}))) for each in every]
             models = ", ".join(sorted({caption.model for caption in every if caption.model}))
-            videos = _without_buckets(places.videos()) | {video.id: video for video in corpus.videos}
+            videos = _without_buckets(registry.videos()) | {video.id: video for video in corpus.videos}
             report = content.Report(models, cards, stage_seconds(run), failures, warnings)
             shown = write_page(run, stage.home / REPORT, report, corpus, videos, work / THUMBNAILS)
             insights.add({card.id: new[card.id] for card in shown if card.id in new})
@@ -101,13 +101,15 @@ def _finished(run: Run) -> list[StageRun]:
     return [stage for stage in run.entered.values() if stage.state.kind == "done"]
 
 
-def _of_earlier_commands(path: Path, named: Collection[str], folder: CaptionFolder, places: Places) -> dict[str, str]:
+def _of_earlier_commands(
+    path: Path, named: Collection[str], folder: CaptionFolder, registry: VideoRegistry
+) -> dict[str, str]:
     """Return the listed reasons for videos that this command doesn't name, and that have a caption or a file."""
     listed = {}
     with suppress(UserError, ValueError, KeyError):  # missing or damaged
         listed = read_reasons(path)
     others = (video for video in listed if video not in named)
-    return {video: listed[video] for video in others if folder.catalog.said(video) or not places.is_gone(video)}
+    return {video: listed[video] for video in others if folder.catalog.predicted(video) or not registry.is_gone(video)}
 
 
 def _without_buckets(videos: Mapping[str, Video]) -> dict[str, Video]:

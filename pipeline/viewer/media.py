@@ -14,7 +14,7 @@ from videoprose.common.errors import UserError
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.encoding import Encoding, encode
 from videoprose.extract.video import SAMPLE_RATE, Pixels, VideoInfo
-from videoprose.pipeline.inputs.source import file_stamp
+from videoprose.pipeline.inputs.source import file_signature
 
 SHORT_SIDE = 480
 PIECE_SECONDS, PIECE_RATE = 4, 15
@@ -30,12 +30,12 @@ class Media:
 
     def __init__(self, deadline: float) -> None:
         self._decoder, self._turn = DecoderProcess(deadline), threading.Lock()
-        self._probe = lru_cache(1000)(lambda path, _stamp: self._decoder.probe(path))
+        self._probe = lru_cache(1000)(lambda path, _signature: self._decoder.probe(path))
 
     def still(self, path: Path, seconds: float) -> bytes:
         """A JPEG of the frame so long after the first."""
         with self._turn:
-            info = self._probe(path, file_stamp(path))
+            info = self._probe(path, file_signature(path))
             (pixels,) = self._frames(path, info, [min(max(seconds, 0), info.duration)])
         Image.fromarray(pixels).save(buffer := io.BytesIO(), "jpeg", quality=80)
         return buffer.getvalue()
@@ -43,7 +43,7 @@ class Media:
     def piece(self, path: Path, number: int, kind: str) -> bytes:
         """A file of its own, with times from 0. It always has sound, since a player's tracks can't change."""
         with self._turn:
-            info, start = self._probe(path, file_stamp(path)), number * PIECE_SECONDS
+            info, start = self._probe(path, file_signature(path)), number * PIECE_SECONDS
             if kind not in ENCODERS or not 0 <= start < info.duration:
                 raise UserError("The video has no such piece.")
             count = max(1, round(PIECE_RATE * min(PIECE_SECONDS, info.duration - start)))

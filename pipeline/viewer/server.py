@@ -83,7 +83,7 @@ class VideoFile(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         kind = mimetypes.guess_type(self._name)[0] or ""
         with ExitStack() as stack:
-            path = await run_in_threadpool(stack.enter_context, self._source.lend(self._name))
+            path = await run_in_threadpool(stack.enter_context, self._source.local_path(self._name))
             await FileResponse(path, media_type=kind if kind.startswith("video/") else "video/mp4")(
                 scope, receive, send
             )

@@ -18,7 +18,7 @@ from videoprose.pipeline.outputs.facts import DUPLICATES, corrected_answers, is_
 from videoprose.pipeline.outputs.merge import Change
 from videoprose.pipeline.outputs.moments import Moment
 from videoprose.pipeline.outputs.outline import outline_of
-from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.search.index import SearchIndex
 from videoprose.pipeline.search.library import MOST_WATCHED
 from videoprose.pipeline.settings.common import CommonSettings
 from videoprose.pipeline.viewer.media import PIECE_SECONDS, Media
@@ -31,7 +31,7 @@ PREVIEW = 200  # characters of a paragraph
 PAUSE_SECONDS, PAUSE_SECONDS_PER_VIDEO = 1.0, 0.002
 NO_CAPTION = "This folder has no caption for that video."
 RETRY_SECONDS = 10  # after the files could not be written
-TO_REVIEW, IN_CONFLICT = "moments WHERE review_order NOT NULL", "shown WHERE conflicts"
+TO_REVIEW, IN_CONFLICT = "moments WHERE review_order NOT NULL", "videos WHERE conflicts"
 
 
 class MissingError(UserError):
@@ -39,8 +39,8 @@ class MissingError(UserError):
 
 
 class Session:
-    def __init__(self, archive: Archive, config: CommonSettings) -> None:
-        self.archive, self._config, self._folder = archive, config, archive.library.folder
+    def __init__(self, index: SearchIndex, config: CommonSettings) -> None:
+        self.index, self._config, self._folder = index, config, index.library.folder
         self._catalog, self._media = self._folder.catalog, Media(config.features.decode_deadline)
         self._filters = lru_cache(1)(lambda _edition: _suggested_filters(self._catalog.moments.observed_columns()))
         self._count = lru_cache(8)(self._count_rows)
@@ -60,16 +60,16 @@ class Session:
             "note": "\n".join(filter(None, notes)),
             "edition": edition,
             "filters": self._filters(edition),
-            "videos": self._count("shown", edition),
+            "videos": self._count("videos", edition),
             "doubts": self._count(TO_REVIEW, edition),
             "conflicts": self._count(IN_CONFLICT, edition),
         }
 
     def videos(self, page: int, named: str = "") -> Json:
         if not named:
-            return self._page("video", "shown", "video", page, self._preview)
+            return self._page("video", "videos", "video", page, self._preview)
         return self._page(
-            "video", "shown WHERE instr(casefold(video), ?)", "video", page, self._preview, as_blob(named.casefold())
+            "video", "videos WHERE instr(casefold(video), ?)", "video", page, self._preview, as_blob(named.casefold())
         )
 
     def conflicts(self, page: int) -> Json:
@@ -93,7 +93,7 @@ class Session:
 
     def search(self, query: str, page: int, weak: bool = False, where: str = "") -> Json:
         self._take_edits()
-        found = self.archive.search(query, 4 * PAGE, where=[where] if where.strip() else [])
+        found = self.index.search(query, 4 * PAGE, where=[where] if where.strip() else [])
         hits = [hit for hit in found if weak or not hit.is_weak]
         return _paged(
             len(hits),
@@ -145,12 +145,12 @@ class Session:
     def still(self, video: str, seconds: float) -> bytes:
         """Return the frame at that time on a player's clock, as a JPEG."""
         source, name = self.file(video)
-        with source.lend(name) as path:
+        with source.local_path(name) as path:
             return self._media.still(path, seconds - self._caption(video).start)
 
     def piece(self, video: str, number: int, kind: str) -> bytes:
         source, name = self.file(video)
-        with source.lend(name) as path:
+        with source.local_path(name) as path:
             return self._media.piece(path, number, kind)
 
     def keep_up(self, indexes: bool, retry_failed: bool = False) -> NoReturn:
@@ -162,7 +162,7 @@ class Session:
             if indexes and indexed != edition and not self._has_unwritten_edits():
                 indexed, self.note = edition, "Pictures are being indexed. Until then, search may miss some."
                 try:
-                    self.note = self.archive.update_pictures(self._config, retry_failed)
+                    self.note = self.index.update_pictures(self._config, retry_failed)
                 except UserError as error:
                     log.warning("%s", error)
                     self.note, indexes = str(error), False
@@ -222,20 +222,20 @@ class Session:
             raise MissingError(NO_CAPTION)
 
     def _caption(self, video: str) -> Caption:
-        caption = self._catalog.shown(video)
+        caption = self._catalog.corrected(video)
         if caption is None:
             raise MissingError(NO_CAPTION)
         return caption
 
     def _place(self, video: str) -> tuple[Source, str] | None:
-        found = self.archive.library.video(video)
-        if found and found.source and found.file and found.stamp() != UNREADABLE:
+        found = self.index.library.video(video)
+        if found and found.source and found.file and found.file_signature() != UNREADABLE:
             return found.source, found.file
         return None
 
     def _is_local(self, video: str) -> bool:
         """Whether a video is on this machine. A thumbnail isn't worth a download."""
-        found = self.archive.library.video(video)
+        found = self.index.library.video(video)
         return found is not None and not (found.source and found.source.is_remote)
 
 

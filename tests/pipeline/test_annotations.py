@@ -262,7 +262,10 @@ def test_our_own_files_read_back_unchanged_and_hold_no_formula(tmp_path_factory,
         write_text(
             folder / name,
             "".join(
-                render([Caption(video, duration=1.0).saying([text]) for video, text in texts.items()], ExtraColumns())
+                render(
+                    [Caption(video, duration=1.0).with_sentences([text]) for video, text in texts.items()],
+                    ExtraColumns(),
+                )
             ),
         )
     assert [each[:4] for each in read_annotations([folder / "captions.csv"])] == [

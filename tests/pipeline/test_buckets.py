@@ -137,7 +137,7 @@ def test_throttling_and_a_server_killed_mid_run_cost_no_video(finished, s3, monk
 
 def read_through(address, tmp_path):
     (video,) = find_videos([address], Cache(1e9, tmp_path)).values()
-    with video.source.lend(video.file) as path:
+    with video.source.local_path(video.file) as path:
         return path.read_bytes()
 
 

@@ -9,7 +9,7 @@ from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolde
 
 
 def write(folder, names, sentence="A wall.", prune=False):
-    captions = [Caption(name, duration=2.0, model="M", file=f"{name}.mp4").saying([sentence]) for name in names]
+    captions = [Caption(name, duration=2.0, model="M", file=f"{name}.mp4").with_sentences([sentence]) for name in names]
     CaptionFolder(folder).write(captions, prune=prune)
 
 

@@ -5,7 +5,7 @@ from support.folders import Folder, caption
 
 from videoprose.common.errors import UsageError
 from videoprose.pipeline.outputs.caption import Observation
-from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.search.index import SearchIndex
 
 DOG, BOTH, COLOUR = "Is there a dog?", "Is it big and red?", "What colour is it?"
 
@@ -17,7 +17,7 @@ def archive(tmp_path_factory):
     def asked(name, duration, answer, probability, colour, camera):
         answers = ((DOG, answer, probability), (BOTH, answer, None), (COLOUR, colour, None))
         observed = Observation(0, duration, answers, (("camera", camera), ("black", 0.1)))
-        return caption(name, [], duration=duration, observations=(observed,)).saying(["A."], (), [probability])
+        return caption(name, [], duration=duration, observations=(observed,)).with_sentences(["A."], (), [probability])
 
     folder = Folder(tmp_path_factory.mktemp("captions"))
     captions = [
@@ -31,7 +31,7 @@ def archive(tmp_path_factory):
     sheet.rows[2] |= {"checked": "x", "stars": "many"}
     sheet.save()
     folder.write(*captions)
-    return Archive(folder.path)
+    return SearchIndex(folder.path)
 
 
 @pytest.mark.parametrize(

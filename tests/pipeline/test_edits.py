@@ -17,7 +17,7 @@ from videoprose.pipeline.inputs.video import ScreenText
 from videoprose.pipeline.outputs.caption import BUILT, SPEECH
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.withholding import withheld_rows
-from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.search.index import SearchIndex
 
 DOG, WHO = "Is there a dog?", "Who is it?"
 ANSWERS = ((DOG, "no", 0.2), (WHO, "Zbigniew.", None))
@@ -46,7 +46,7 @@ def withheld(folder, shot_lengths=None):
 
 
 def found(folder, query="", **options):
-    return [hit.timestamp for hit in Archive(folder.path).search(query, by="words", **options)]
+    return [hit.timestamp for hit in SearchIndex(folder.path).search(query, by="words", **options)]
 
 
 # An edit belongs to one field of one span of one video's pictures.

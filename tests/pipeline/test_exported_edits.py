@@ -25,7 +25,7 @@ FIRST_CLIP, BALL = "film_00000000-00001000", "Is there a ball?"
 def model_caption(project, sentences=SENTENCES):
     answers = tuple(Observation(start, start + 1, ((BALL, "yes", 0.9),)) for start in range(3))
     content = fingerprint(project / "footage/film.mp4")
-    return Caption("film", (), 3.0, 0, "M", "film.mp4", content, observations=answers).saying(sentences)
+    return Caption("film", (), 3.0, 0, "M", "film.mp4", content, observations=answers).with_sentences(sentences)
 
 
 @pytest.fixture(scope="module")

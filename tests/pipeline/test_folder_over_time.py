@@ -12,7 +12,7 @@ from support.projects import read_lines
 from support.scenes import scene, write_frames
 
 from videoprose.pipeline import Captioner, caption_job, up_to_date
-from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.search.index import SearchIndex
 
 TINY = {"features.appearance": TINY_TIMM, "features.appearance_weights": "weights/resnet.safetensors"}
 SFG = ("--model", "artifacts/04_train/model")
@@ -61,7 +61,7 @@ def test_a_folder_accumulates_and_only_prune_removes(folder):
     assert (folder.texts(), second.out) == ({"v00": "Thing 1.", "v01": "Thing 2."}, "v01: Thing 2.\n")
     assert (folder.path / "report.html").read_text().count("<img") == 2 * pictures > 0
     assert [each["id"] for each in read_lines(folder.path / "failures.jsonl")] == ["broken"]
-    assert all(map(Archive(folder.path).library.video, ["v00", "v01"]))
+    assert all(map(SearchIndex(folder.path).library.video, ["v00", "v01"]))
     assert {state.split()[0] for state in folder.project.status("--out", "captions").values()} == {"done"}
     folder.caption("raw_videos/v01.mp4", "--prune")
     assert (folder.texts(), read_lines(folder.path / "failures.jsonl")) == ({"v01": "Thing 2."}, [])
@@ -81,7 +81,7 @@ def test_a_namesake_takes_no_videos_place_and_a_renamed_video_is_not_doubled(fol
     folder.move("archive/day1/clip.mp4", "archive/day1/beach.mp4")
     folder.caption("archive")
     assert folder.texts() == {"day1/beach": "Thing 1.", "day2/clip": "Thing 2."}
-    assert Archive(folder.path).library.video("day2/clip").address == str(folder.project / "archive/day2/clip.mp4")
+    assert SearchIndex(folder.path).library.video("day2/clip").address == str(folder.project / "archive/day2/clip.mp4")
     folder.move("archive/day2/clip.mp4", "backup/day2/clip.mp4", shutil.copyfile)
     folder.caption("backup")
     assert folder.texts() == {"day1/beach": "Thing 1.", "day2/clip": "Thing 2."}
@@ -164,7 +164,7 @@ def test_prune_mixes_up_no_namesakes_and_keeps_a_corrected_video_in_its_place(fo
     assert folder.texts() == {"clip": "Mine.", "day1/clip": "Thing 2."}
     folder.caption("day2", "--prune")
     assert folder.texts() == {"clip": "Mine.", "day2/clip": "Last."}
-    assert all(map(Archive(folder.path).library.video, ["clip", "day2/clip"]))
+    assert all(map(SearchIndex(folder.path).library.video, ["clip", "day2/clip"]))
 
 
 def test_a_forced_command_that_stopped_spares_no_other_video(folder):

@@ -50,7 +50,7 @@ def test_after_two_decodes_another_prompt_or_model_the_thumbnails_and_search_ope
     videos = (*TWO, "long.mp4")
     assert fresh.pipeline(*CAPTION, *videos, "--model", save_narrator(fresh / "tiny", "qwen3_5")).status == 0
     assert sorted(decodes) == sorted(["long.mp4", "v00.mp4", "v01.mp4"] * 2)
-    monkeypatch.delattr(Folder, "lend")  # by which a bucket would download
+    monkeypatch.delattr(Folder, "local_path")  # by which a bucket would download
     for flags in (("--set", "pretrained.prompt=Who?"), server.flags):
         assert fresh.pipeline(*CAPTION, *videos, *flags).status == 0
     assert len(server.requests) > len(videos)

@@ -33,7 +33,9 @@ class People:
     def captions(self):
         stems = [file.split(".")[0] for file in self.videos]
         return [
-            Caption(stem if stems.count(stem) == 1 else file, (), 6.0, 0, f"M{self.model}", file, content).saying(
+            Caption(
+                stem if stems.count(stem) == 1 else file, (), 6.0, 0, f"M{self.model}", file, content
+            ).with_sentences(
                 [f"The {content} clip, part {at} of {self.model}, of {content}." for at in range(self.model)]
             )
             for stem, (file, content) in zip(stems, self.videos.items(), strict=True)

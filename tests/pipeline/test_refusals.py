@@ -42,8 +42,8 @@ def mock(monkeypatch, tmp_path):
 
     def fetch(protocol):
         bucket = source_at(f"{url if protocol == 'http' else 's3://archive'}/videos", Cache(1e6, tmp_path))
-        bucket.stamp("v.mp4")
-        with bucket.lend("v.mp4") as path:
+        bucket.file_signature("v.mp4")
+        with bucket.local_path("v.mp4") as path:
             return path.read_bytes()
 
     server.fetch = fetch

@@ -8,7 +8,7 @@ from support.scenes import ffmpeg
 
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.merge import Change
-from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.search.index import SearchIndex
 from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.viewer.session import Session
 
@@ -27,7 +27,7 @@ def holding(word, *folders):
     paths = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
     paths = [path for path in paths if not {".videoprose", "runs", "journals"} & {*path.parts}]
     found = {path.name for path in paths if word.lower().encode() in path.read_bytes().lower()}
-    return found | ({"index"} if Archive(folders[0]).search(word, by="words") else set())
+    return found | ({"index"} if SearchIndex(folders[0]).search(word, by="words") else set())
 
 
 def edit(folder, old, new):
@@ -56,7 +56,7 @@ def test_a_removed_name_leaves_every_export_and_the_index(finished, command, thr
         folder.correct("v09", old, new)
         folder.write()
     elif through == "the viewer":
-        (session := Session(Archive(out), Config())).correct("v09", [Change(old, new)])
+        (session := Session(SearchIndex(out), Config())).correct("v09", [Change(old, new)])
         session.close()
     else:
         edit(exports[0], old.text, new.text)

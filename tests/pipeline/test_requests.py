@@ -70,7 +70,7 @@ def test_answers_reach_the_json_the_table_and_search(asked):
 
 
 def test_a_new_question_opens_no_video_asks_only_itself_and_keeps_the_others(asked, server, monkeypatch):
-    monkeypatch.delattr(Source, "lend")
+    monkeypatch.delattr(Source, "local_path")
     server.requests.clear()
     server.answer = lambda *_: said("=Red <b>paint</b>")
     (asked / "more.txt").write_text('Questions\r\n\r\n"@What colour, <image>?"\r\n')

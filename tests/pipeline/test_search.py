@@ -112,9 +112,9 @@ def test_speech_is_found_and_shown(indexed):
 
 def test_an_unchanged_folder_is_neither_read_nor_scanned(indexed, monkeypatch):
     before = find(indexed, "red")
-    monkeypatch.setattr(Catalog, "shown", None)
+    monkeypatch.setattr(Catalog, "corrected", None)
     monkeypatch.setattr(library, "find_videos", None)
-    monkeypatch.setattr(archive.Archive, "_lacking", None)
+    monkeypatch.setattr(archive.SearchIndex, "_lacking", None)
     assert find(indexed, "red") == before
 
 
@@ -181,7 +181,7 @@ def test_a_folder_is_searched_while_a_run_works_in_it(new):
 
 
 def test_any_text_is_a_query_and_any_name_a_video(new):
-    odd = Caption("caf\udce9's", duration=4000, model="toy").saying(["一辆红色的汽车驶过\x1b[2J"])
+    odd = Caption("caf\udce9's", duration=4000, model="toy").with_sentences(["一辆红色的汽车驶过\x1b[2J"])
     new.publish([*new.usual(), odd])
     assert best(new, "汽车", "--by", "words") == (odd.id, [0, 4000])
     printed = pipeline("search", "汽车", "--by", "words", cwd=new.root).out
@@ -243,7 +243,7 @@ def test_folders_of_the_first_release_are_searched_by_words(tmp_path):
 
 def test_moments_gather_the_speech_that_they_cover():
     speech = (("Early", 10, 11), ("one", 12, 14), ("two", 13, 15), ("Late", 17, 19))
-    caption = Caption("v", duration=10, fingerprint="f", start=10, speech=speech).saying(["A."], [(0.2, 0.6)])
+    caption = Caption("v", duration=10, fingerprint="f", start=10, speech=speech).with_sentences(["A."], [(0.2, 0.6)])
     middle, *others = moments_of(caption)
     assert (middle.timestamp, middle.sentence.text, middle.speech) == ((12, 16), "A.", "one two")
     assert middle.segment.frame_times == (2.5, 3.5, 4.5, 5.5)
@@ -281,14 +281,14 @@ def test_the_default_model_finds_a_real_picture(real_data, tmp_path):
 @pytest.mark.parametrize("word", ["Amy", "Ben", "Dan", "Will", "pot", "can", "pour", "up", "down"])
 def test_a_word_that_is_a_stop_word_somewhere_is_found_and_an_article_finds_nothing_else(word, tmp_path):
     CaptionFolder(tmp_path).write(
-        [Caption("a").saying([f"Here {word} is."]), Caption("b").saying(["The dog is in a boat."])]
+        [Caption("a").with_sentences([f"Here {word} is."]), Caption("b").with_sentences(["The dog is in a boat."])]
     )
-    found = [archive.Archive(tmp_path).search(query, by="words") for query in (word, f"the {word}")]
+    found = [archive.SearchIndex(tmp_path).search(query, by="words") for query in (word, f"the {word}")]
     assert [[hit.video for hit in hits] for hits in found] == [["a"]] * 2
 
 
 def test_what_is_not_there_matches_nothing_well_unless_it_is_said(indexed, monkeypatch):
-    monkeypatch.setitem(archive.FLOORS, archive.Archive(indexed.out).model, 0.5)
+    monkeypatch.setitem(archive.FLOORS, archive.SearchIndex(indexed.out).model, 0.5)
     assert [hit["video"] for hit in find(indexed, "blue")] == ["sea"] * 2
     assert (find(indexed, "submarine", said="Nothing matches well"), len(find(indexed, "submarine", "--weak"))) == (
         [],

@@ -17,7 +17,7 @@ def memory():
 
 
 def contents(video):
-    with video.source.lend(video.file) as path:
+    with video.source.local_path(video.file) as path:
         return path.read_bytes()[:1]
 
 
@@ -32,7 +32,7 @@ def test_the_cache_evicts_neither_what_is_in_use_nor_what_is_not_its_own(memory,
     (tmp_path / "holiday.mov").write_bytes(bytes(500))
     (tmp_path / "folder").mkdir()
     first, *others = find_videos(["memory://one", "memory://two"], Cache(150, tmp_path)).values()
-    with first.source.lend(first.file) as held:
+    with first.source.local_path(first.file) as held:
         assert len(set(map(contents, others))) == 2
         assert sorted(path.stat().st_size for path in tmp_path.glob("[!.f]*")) == [100, 100, 500]
         assert held.exists()
@@ -42,5 +42,5 @@ def test_a_clusters_copies_are_private_and_lie_outside_the_output(memory, tmp_pa
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "node"))
     cache = Config(out=tmp_path / "out", ray_address="auto").video_cache
     (video,) = find_videos(["memory://two"], cache).values()
-    with video.source.lend(video.file) as path:
+    with video.source.local_path(video.file) as path:
         assert (path.is_relative_to(tmp_path / "node"), path.stat().st_mode & 0o777) == (True, 0o600)

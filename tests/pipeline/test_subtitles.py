@@ -26,7 +26,7 @@ def cues(path):
 )
 def test_ffmpeg_reads_back_the_times_and_takes_nothing_for_markup(suffix, markup, tmp_path):
     sentences = ("Ça va,\n\nbien.", "<b>Tom</b> &amp; 1 --> 2.", "3")
-    caption = Caption("trip/day.1", duration=8000.5).saying(sentences, ((0, 0.001), (0.001, 0.5), (0.5, 1)))
+    caption = Caption("trip/day.1", duration=8000.5).with_sentences(sentences, ((0, 0.001), (0.001, 0.5), (0.5, 1)))
     CaptionFolder(tmp_path).write([caption])
     times, texts = cues(tmp_path / f"subtitles/trip/day.1.{suffix}")
     assert times == [pytest.approx(span) for span in caption.timestamps]
@@ -46,7 +46,9 @@ def test_caption_writes_subtitles_with_the_times_of_its_json(finished):
 
 def test_cues_follow_the_players_clock_and_speech_gets_a_transcript(tmp_path):
     heard = {"speech": (("Bonjour.", 1.0, 2.5),), "language": "fr"}
-    caption = Caption("a", duration=4.0, start=5).saying(("A wall.", "A door."), ((0, 0.25), (0.5, 1)), (0.5, None))
+    caption = Caption("a", duration=4.0, start=5).with_sentences(
+        ("A wall.", "A door."), ((0, 0.25), (0.5, 1)), (0.5, None)
+    )
     CaptionFolder(tmp_path).write([replace(caption, **heard), Caption("blank", (), 4.0)])
     assert cues(tmp_path / "subtitles/a.srt")[0] == [(5, 6), (7, 9)]
     assert cues(tmp_path / "transcripts/a.vtt") == ([(1, 2.5)], ["Bonjour."])

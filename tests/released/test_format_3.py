@@ -10,7 +10,7 @@ from support.releases import results, unpack, worked_on
 
 from videoprose.common.devices import Hardware
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
-from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.search.index import SearchIndex
 
 pytestmark = pytest.mark.usefixtures("without_java")
 
@@ -106,7 +106,7 @@ def test_tuned_adapters_give_the_same_captions(released):
 def test_an_index_opens_with_its_pictures(released):
     result = released.pipeline("search", "neighbour", "--out", "searched")
     assert (worked_on(result), "A neighbour" in result.out.splitlines()[0]) == (set(), True)
-    assert len(Archive(released / "searched").pictures) == 8
+    assert len(SearchIndex(released / "searched").pictures) == 8
 
 
 @pytest.mark.parametrize("through", ["a program", "the command", "a program without the catalog"])

@@ -22,7 +22,7 @@ from videoprose.pipeline import Captioner, project
 from videoprose.pipeline.backends.local import LocalBackend
 from videoprose.pipeline.inputs.manifest import read_manifest
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
-from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.search.index import SearchIndex
 from videoprose.pipeline.settings.last_run import LastRun
 from videoprose.pipeline.settings.layers import build_config, default_paths, read_config_file
 from videoprose.pipeline.settings.tree import Config
@@ -162,7 +162,7 @@ def test_a_caption_folder_keeps_its_model_and_its_videos_when_one_is_added(relea
     released.add_video("new")
     assert released.pipeline("caption", "raw_videos/new.mp4", "--out", "corrected").status == 0
     assert list(results(released / "corrected")) == ["new", "v08", "v09", "v10", "v11"]
-    assert all(map(Archive(released / "corrected").library.video, results(released / "corrected")))
+    assert all(map(SearchIndex(released / "corrected").library.video, results(released / "corrected")))
 
 
 @only("format_2")
@@ -191,7 +191,7 @@ def test_an_index_opens_with_its_pictures_and_loses_a_removed_name(released):
     assert "Zbigniew" in (released / "searched/report.html").read_text()
     result = released.pipeline("search", "neighbour", "--out", "searched")
     assert (worked_on(result), "A neighbour" in result.out.splitlines()[0]) == (set(), True)
-    assert len(Archive(released / "searched").pictures) == 8
+    assert len(SearchIndex(released / "searched").pictures) == 8
     paths = [released / "searched/report.html", *(released / "searched/.videoprose/search").rglob("*")]
     assert not any(b"zbigniew" in path.read_bytes().lower() for path in paths if path.is_file())
 
@@ -308,6 +308,6 @@ def test_a_read_only_folder_is_searched_and_viewed_as_it_is(released, monkeypatc
     )
     result = released.pipeline("search", "wall", "--out", name, "--by", "pictures" if name == "searched" else "words")
     assert (result.status, "v09" in result.out) == (0, True), result.err
-    session = Session(Archive(folder), Config())
+    session = Session(SearchIndex(folder), Config())
     assert ("read-only" in session.status()["note"], len(session.caption("v09")["sentences"])) == (True, 2)
     assert {path: path.stat().st_mtime_ns for path in folder.rglob("*")} == before

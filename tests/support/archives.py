@@ -64,7 +64,7 @@ class Captioned:
     def caption(self, video, sentences, confidences=(), suffix="mp4"):
         file = f"{video}.{suffix}"
         blank = Caption(video, (), SECONDS, 0, "toy", file, fingerprint(self.root / "videos" / file), SPEECH.get(video))
-        return blank.saying(sentences, confidences=confidences)
+        return blank.with_sentences(sentences, confidences=confidences)
 
     def usual(self):
         return [self.caption(video, *said) for video, (_, *said) in VIDEOS.items()]

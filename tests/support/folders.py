@@ -17,7 +17,7 @@ SIGNATURE = base64.b64encode(bytes(400)).decode()  # of a black clip
 def caption(name, sentences=(FIRST, SECOND), content=None, model="M", duration=12.0, **more):
     return Caption(
         name, duration=duration, model=model, file=f"{name}.mp4", fingerprint=content or name, **more
-    ).saying(sentences)
+    ).with_sentences(sentences)
 
 
 def cut(name, spans, model="M", as_clips=False, answers=(), duration=12.0, **more):
@@ -26,7 +26,7 @@ def cut(name, spans, model="M", as_clips=False, answers=(), duration=12.0, **mor
     observations = tuple(Observation(start, end, tuple(answers), measures, signature) for start, end in spans)
     blank = caption(name, [], model=model, duration=duration, observations=observations, **more)
     texts = [f"{model} sees {start:g} to {end:g}." for start, end in spans]
-    return blank.saying(texts, [(start / duration, end / duration) for start, end in spans])
+    return blank.with_sentences(texts, [(start / duration, end / duration) for start, end in spans])
 
 
 class Sheet:

@@ -10,7 +10,7 @@ def add_brightness(run, corpus, captions):
     answers = {caption.id: {} for caption in captions}
     for segment, record in run.map(op, corpus.all_segments()).done:
         answers[segment.video.id][segment] = [("Is it bright?", "yes" if record["mean"] > 200 else "no", None)]
-    return [caption.answered(answers[caption.id]) for caption in captions]
+    return [caption.with_answers(answers[caption.id]) for caption in captions]
 
 
 def measure(worker, segments, frames):

@@ -59,7 +59,7 @@ class _ModelSentences:
 
     def captions(self, blank: Caption) -> Iterator[Caption]:
         records = self._records[blank.fingerprint or ANY_VIDEO]
-        return (blank.saying(each["sentences"], each["stretches"]) for each in records if "stretches" in each)
+        return (blank.with_sentences(each["sentences"], each["stretches"]) for each in records if "stretches" in each)
 
 
 def _folder_captions(path: Path, work: Path, written: _ModelSentences, is_untouched: bool) -> list[Caption]:
@@ -134,7 +134,7 @@ def _caption(video: str, blank: Caption, sentences: list[Sentence]) -> Caption:
         blank.duration if blank.fingerprint else max((each.end for each in sentences), default=None)
     )  # near enough
     caption = replace(blank, id=video, duration=duration, model=sentences[0].author if sentences else blank.model)
-    return caption.saying(
+    return caption.with_sentences(
         [each.text for each in sentences],
         [(each.start / (duration or 1), each.end / (duration or 1)) for each in sentences],
     )

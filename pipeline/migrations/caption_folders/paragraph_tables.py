@@ -82,7 +82,7 @@ def _take_video(
 
     # Cells were of the whole video, and so was the mark: another provenance in place of ours.
     cells = {name: cell for row in rows for name, cell in row.items() if name not in PARAGRAPH_COLUMNS and cell}
-    provenance, shown = rows[0].get("provenance", MODEL_LABELLED).strip(), catalog.shown(video)
+    provenance, shown = rows[0].get("provenance", MODEL_LABELLED).strip(), catalog.corrected(video)
     if provenance.startswith((MODEL_LABELLED, CORRECTED)):
         mark = SavedRow(None, cells=cells)
     else:

@@ -78,7 +78,9 @@ def publish_files(catalog: Catalog, shown: Mapping[str, str], more: Mapping[str,
 def _caption(record: Record, predicted: Sequence[Sentence] = ()) -> Caption:
     blank = Caption(**{name: as_tuples(record[name]) for name in _SAME if name in record})
     texts = record.get("sentences", ())
-    caption = blank.saying(texts, record.get("stretches") or [(0, 1)] * len(texts), record.get("confidences", ()))
+    caption = blank.with_sentences(
+        texts, record.get("stretches") or [(0, 1)] * len(texts), record.get("confidences", ())
+    )
     authors = zip(caption.timed_sentences, record.get("authors") or [blank.model] * len(texts), strict=True)
     sentences = (each._replace(author=author) for each, author in authors)
     cells = dict(record.get("columns", ())) | (

@@ -49,7 +49,7 @@ def _correction(record: Record) -> WholeCorrection:
 def _exported_corrections(catalog: Catalog) -> Iterator[tuple[str, WholeCorrection]]:
     """The version that was last exported is a second copy of a correction, in case its journal is damaged."""
     for shown in catalog.exported_captions():
-        model = catalog.said(shown.id) if shown.revision else None
+        model = catalog.predicted(shown.id) if shown.revision else None
         if model and model.content == shown.content:
             speech = shown.speech if shown.speech != model.speech else None
             sentences = model.timed_sentences, shown.timed_sentences

@@ -27,7 +27,7 @@ def save_as_edits(catalog: Catalog, content: str, correction: WholeCorrection) -
     """Store the differences between the two captions as edits, unless that has been done."""
     if catalog.revision(content):
         return
-    listed = next(filter(None, map(catalog.said, catalog.videos_with(content))), None)
+    listed = next(filter(None, map(catalog.predicted, catalog.videos_with(content))), None)
     earlier = (each for each in catalog.versions(correction.video) if each.content == content and not each.revision)
     model = listed or next(earlier, None) or Caption(correction.video, start=correction.clock)
     predicted = [each.shifted(-correction.clock) for each in correction.predicted]

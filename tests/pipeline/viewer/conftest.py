@@ -5,7 +5,7 @@ from support.archives import Captioned, make_captioned
 from support.projects import pipeline
 from support.viewers import Client
 
-from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.search.index import SearchIndex
 from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.viewer.server import serving
 from videoprose.pipeline.viewer.session import Session
@@ -25,7 +25,7 @@ def folder(searched, tmp_path):
 
 @pytest.fixture
 def viewer(folder):
-    session = Session(Archive(folder.out), Config())
+    session = Session(SearchIndex(folder.out), Config())
     with serving(session, 0) as address:
         yield Client(address)
     session.close()

@@ -14,7 +14,7 @@ from support.viewers import stored
 from videoprose.pipeline.inputs.video import ScreenText
 from videoprose.pipeline.outputs.caption import BUILT, Caption, Observation
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
-from videoprose.pipeline.search.archive import Archive
+from videoprose.pipeline.search.index import SearchIndex
 from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.viewer.server import serving
 from videoprose.pipeline.viewer.session import Session
@@ -96,7 +96,7 @@ def test_a_paragraph_chapters_and_answers_show_as_text_and_answers_filter(browse
     question, told = f"Is it {MARKUP}?", ["A dog runs.", "A cat sleeps.", "A cow eats."]
     seen = (Observation(0, 300, ((question, "no", 0.1),)), Observation(300, 600, ((question, "yes", 0.8),)))
     long = Caption("farm", duration=900, observations=seen, style=BUILT, screen_text=(ScreenText(MARKUP, 310, 320),))
-    CaptionFolder(folder.out).write([long.saying(told)])
+    CaptionFolder(folder.out).write([long.with_sentences(told)])
     page = Page(browser, viewer.address)
     page.until(lambda: page.all("#filters option"))
     page.type("[name=where]", page.all("#filters option")[0].get_property("value"), Keys.ENTER)
@@ -196,12 +196,15 @@ def test_a_conflict_with_another_tab_or_with_the_table_shows_both_texts(browser,
 def test_paging_odd_names_and_a_format_that_browsers_lack(browser, folder):
     odd = "<i>caf\udce9 & co"
     folder.add_video(f"{odd}.avi", "green", "blue", "red", codec="mpeg4", seconds=30)
-    many = [Caption(f"clip{number:03d}", duration=5, model="toy").saying([f"Scene {number}."]) for number in range(120)]
-    film = replace(folder.caption(odd, [], suffix="avi"), duration=30).saying(
+    many = [
+        Caption(f"clip{number:03d}", duration=5, model="toy").with_sentences([f"Scene {number}."])
+        for number in range(120)
+    ]
+    film = replace(folder.caption(odd, [], suffix="avi"), duration=30).with_sentences(
         ["An old film.", "Its end."], [(0, 0.9), (0.9, 1)]
     )
     folder.publish([film, *many])
-    session = Session(Archive(folder.out), Config())
+    session = Session(SearchIndex(folder.out), Config())
     with serving(session, 0) as address:
         page = Page(browser, address)
         page.shows("#count", "121 videos")

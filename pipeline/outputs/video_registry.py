@@ -18,8 +18,8 @@ FORMAT_VERSION = 1
 FILE = "places.jsonl"
 
 
-class Places:
-    """By id, a place; or the id that its video has now; or nothing, once it has been pruned."""
+class VideoRegistry:
+    """Its journal has, by id, a video's place; or the id that the video has now; or nothing, once it is pruned."""
 
     def __init__(self, work: Path, video_cache: Cache = USERS_CACHE) -> None:
         self._path, here = work / FILE, work.resolve()
@@ -38,9 +38,13 @@ class Places:
         info = record["info"] and VideoInfo(**record["info"])
         return Video(name, record["fingerprint"], file=record["file"], info=info, source=self._source(record["root"]))
 
-    def name(self, found: Mapping[str, Video], content: Callable[[Video], str | None]) -> dict[str, Video]:
-        """A file keeps its id unless it is given a longer one. A namesake gets its folders' names before its own."""
-        if not (held := dict(self._placed())):
+    def assign_ids(self, found: Mapping[str, Video], content: Callable[[Video], str | None]) -> dict[str, Video]:
+        """Return the videos under their ids in the folder.
+
+        A file keeps its id unless it is given a longer one. A namesake gets its folders' names before its own.
+        """
+        held = dict(self._placed())
+        if not held:
             return dict(found)
         by_place = {_place(record): name for name, record in held.items()}
         earlier = {video.id: by_place.get(_place(self._record(video))) for video in found.values()}
@@ -52,7 +56,8 @@ class Places:
 
         named = {}
         for video in found.values():
-            if own := earlier[video.id]:
+            own = earlier[video.id]
+            if own:
                 name = video.id if len(video.id) > len(own) and is_free(video.id, video) else own
             else:
                 name = next(each for each in _ever_longer(video) if is_free(each, video))
@@ -60,8 +65,8 @@ class Places:
             named[name] = replace(video, id=name)
         return dict(sorted(named.items()))
 
-    def note(self, videos: Iterable[Video]) -> None:
-        """Videos as they were probed. One that can't be read has no fingerprint."""
+    def register(self, videos: Iterable[Video]) -> None:
+        """Record where these videos lie, as they were probed. One that can't be read has no fingerprint."""
         records = {video.id: self._record(video) for video in videos}
         by_place = {_place(record): name for name, record in records.items()}
         by_content = {record["fingerprint"]: name for name, record in records.items() if record["fingerprint"]}
@@ -69,21 +74,27 @@ class Places:
             if name in records:
                 records[name]["fingerprint"] = records[name]["fingerprint"] or record["fingerprint"]
                 continue
-            copy = by_content.get(record["fingerprint"])
-            if now := by_place.get(_place(record)) or (copy and self.is_gone(name) and copy):
-                records[name] = {"format_version": FORMAT_VERSION, "now": now}
-        if changed := {name: record for name, record in records.items() if record != self._journal.records.get(name)}:
+            new_id = by_place.get(_place(record))
+            if not new_id and record["fingerprint"] in by_content and self.is_gone(name):  # it has been moved
+                new_id = by_content[record["fingerprint"]]
+            if new_id:
+                records[name] = {"format_version": FORMAT_VERSION, "now": new_id}
+        changed = {name: record for name, record in records.items() if record != self._journal.records.get(name)}
+        if changed:
             self._journal.add(changed)
 
     def keep_only(self, is_wanted: Callable[[str], bool]) -> None:
-        if pruned := [name for name, _ in self._placed() if not is_wanted(name)]:
+        pruned = [name for name, _ in self._placed() if not is_wanted(name)]
+        if pruned:
             self._journal.add({name: {} for name in pruned})
 
     def is_gone(self, name: str) -> bool:
-        """A bucket is not asked."""
-        if "file" not in (record := self._journal.records.get(name, {})):
+        """Whether a video's file is no longer there. A bucket is not asked."""
+        record = self._journal.records.get(name, {})
+        if "file" not in record:
             return True
-        return not (source := self._source(record["root"])).is_remote and source.stamp(record["file"]) == UNREADABLE
+        source = self._source(record["root"])
+        return not source.is_remote and source.file_signature(record["file"]) == UNREADABLE
 
     @cached_property
     def _journal(self) -> Journal:
@@ -106,7 +117,7 @@ def _place(record: Record) -> str:
 
 
 def _ever_longer(video: Video) -> Iterator[str]:
-    """Its id, and then the same with each further folder above it."""
+    """Yield a video's id, and then the same with each further folder above it."""
     above = os.path.normpath(video.address).replace(":", "").strip("/").split("/")[: -1 - video.id.count("/")]
     yield from ("/".join([*above[at:], video.id]) for at in range(len(above), -1, -1))
     yield from (f"{video.id}-{number}" for number in count(2))

@@ -34,7 +34,7 @@ from videoprose.pipeline.search.pictures import PictureFile
 from videoprose.pipeline.settings.common import CommonSettings
 
 FORMAT_VERSION = 2
-INDEX, CHOICES, MARK = "search", "index.json", "pictures.json"
+INDEX, CHOICES, MARKER = "search", "index.json", "pictures.json"
 BEING_INDEXED = "Another command is indexing the pictures, so search may miss some."
 
 
@@ -47,7 +47,7 @@ def check_query(query: str, top: int, by: str, where: Sequence[str] = ()) -> Non
         raise UsageError(f"by is {by!r}, but it should be one of {', '.join(SEARCH_BY)}.")
 
 
-class Archive:
+class SearchIndex:
     """Threads may share one, and processes a folder. The words are in the catalog, and the pictures beside it."""
 
     def __init__(
@@ -57,12 +57,12 @@ class Archive:
         self.library = Library(out, cache)
         self._catalog, self._is_read_only = self.library.folder.catalog, self.library.folder.is_read_only
         self.folder = self._pictures_folder = self.library.folder.work / INDEX
-        self._choices = self._mark(CHOICES)
+        self._choices = self._read_record(CHOICES)
         if search_index.is_needed(self.folder):
             self._pictures_folder = self.library.folder.scratch if self._is_read_only else self.folder
             with FileLock(self._pictures_folder / ".pictures.lock"):
                 search_index.migrate(self.folder, self._pictures_folder)
-        self._choose(model, videos, cache)
+        self._remember_choices(model, videos, cache)
 
     @property
     def model(self) -> str:
@@ -70,7 +70,7 @@ class Archive:
         return os.path.normpath(self.folder.resolve() / name) if name.startswith("..") else name
 
     def search(self, query: str, top: int = 10, by: str = "both", where: Sequence[str] = ()) -> list[Hit]:
-        """Of the index as it stands, with the weak hits last. Where it has no pictures, both means words."""
+        """Search the index as it stands, and return the weak hits last. Without pictures, both means words."""
         check_query(query, top, by, where)
         only = self._catalog.moments.meeting(self._catalog.conditions(where)) if where else None
         if only is not None and not query.strip():
@@ -98,34 +98,38 @@ class Archive:
         """Embed the moments that the index lacks, as far as their videos can be had. Returns any warning it gave."""
         if self._is_read_only:
             return ""
-        mark, edition = self._mark(MARK), self._catalog.edition
-        is_current = mark.get("made from") == self._picture_inputs(edition) and not retry_failed
-        if not is_current or (mark["trouble"] and mark["reachable"] != self.library.is_in_reach()):
+        marker, edition = self._read_record(MARKER), self._catalog.edition
+        is_current = marker.get("made from") == self._picture_inputs(edition) and not retry_failed
+        if not is_current or (marker["trouble"] and marker["reachable"] != self.library.has_reachable_videos()):
             try:
                 with FileLock(self.folder / ".pictures.lock", timeout=0):
                     trouble = self._add_pictures(config, retry_failed, executor)
             except Timeout:
                 log.warning(BEING_INDEXED)
                 return BEING_INDEXED
-            mark = {"format_version": FORMAT_VERSION, "made from": self._picture_inputs(edition), "trouble": trouble}
-            write_json(self.folder / MARK, mark | {"reachable": bool(trouble) and self.library.is_in_reach()})
-        if mark["trouble"]:
-            log.warning("%s", mark["trouble"])
-        return str(mark["trouble"])
+            marker = {"format_version": FORMAT_VERSION, "made from": self._picture_inputs(edition), "trouble": trouble}
+            write_json(
+                self.folder / MARKER, marker | {"reachable": bool(trouble) and self.library.has_reachable_videos()}
+            )
+        if marker["trouble"]:
+            log.warning("%s", marker["trouble"])
+        return str(marker["trouble"])
 
     def _lacking(self) -> list[Segment]:
+        """Return the segments of the moments that have no embedding yet."""
         query = "SELECT id, picture, video FROM moments WHERE picture NOT NULL AND id > ? ORDER BY 1"
         videos = {picture: video for batch in self._catalog.paged(query, 0) for _, picture, video in batch}
         lacking = self.pictures.lacks(list(videos)) if self.has_pictures() else videos.keys()
         captions = filter(
-            None, (self._catalog.shown(as_text(each)) for each in sorted({videos[key] for key in lacking}))
+            None, (self._catalog.corrected(as_text(each)) for each in sorted({videos[key] for key in lacking}))
         )
         segments = (moment.segment for caption in captions for moment in moments_of(caption))
         return [each for each in segments if each and each.key in lacking]
 
     def _add_pictures(self, config: CommonSettings, retry_failed: bool, given: Executor | None) -> str:
-        """Returns what the user should know of those that are left out."""
-        if not (segments := self._lacking()) and (self.has_pictures() or not self._catalog.count()):
+        """Embed the moments that lack it. Returns what the user should know of those that are left out."""
+        segments = self._lacking()
+        if not segments and (self.has_pictures() or not self._catalog.count()):
             return ""
         store = self.library.frame_store(config)
         chosen = ChosenFrames(store)
@@ -158,15 +162,15 @@ class Archive:
     def _with_videos(
         self, segments: Sequence[Segment], deadline: float, run: Run
     ) -> tuple[list[Segment], dict[str, str]]:
-        """The segments whose videos are at hand as they were captioned, and why each other video isn't."""
+        """Return the segments whose videos are as they were captioned, and why each other video isn't."""
         wanted = {segment.video.id: segment.video.fingerprint for segment in segments}
-        probed, failures = self.library.at_hand(wanted, self.folder / "probes.jsonl", deadline, run)
+        probed, failures = self.library.available_videos(wanted, self.folder / "probes.jsonl", deadline, run)
         ready = {
             each.key: replace(each, video=probed[each.video.id]) for each in segments if each.video.id not in failures
         }
         return list(ready.values()), failures
 
-    def _choose(self, model: str | None, videos: Sequence[str], cache: Cache) -> None:
+    def _remember_choices(self, model: str | None, videos: Sequence[str], cache: Cache) -> None:
         if model is not None:
             embed_text(model, "a test")  # a wrong one is refused before it is remembered
             is_local = Path(model).is_dir()  # kept relative, since it may move with the project
@@ -184,12 +188,12 @@ class Archive:
 
     def _picture_inputs(self, edition: str) -> list[object]:
         held = self.has_pictures() and [revision(self.model), len(self.pictures)]
-        return [edition, self.model, held, self.library.addresses_stamp()]
+        return [edition, self.model, held, self.library.addresses_signature()]
 
-    def _mark(self, name: str) -> dict[str, Any]:
+    def _read_record(self, name: str) -> dict[str, Any]:
         try:
-            mark: dict[str, Any] = read_json(self.folder / name)
+            marker: dict[str, Any] = read_json(self.folder / name)
         except UserError:  # missing or damaged: the pictures themselves say what is done
             return {}
-        check_format_version(mark.get("format_version"), FORMAT_VERSION, self.folder / name)
-        return mark
+        check_format_version(marker.get("format_version"), FORMAT_VERSION, self.folder / name)
+        return marker
