@@ -20,7 +20,7 @@ from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.catalog import Catalog
 from videoprose.pipeline.outputs.moments import moments_of
-from videoprose.pipeline.search import archive, embedding, library, ranking
+from videoprose.pipeline.search import embedding, index, library, ranking
 from videoprose.pipeline.search.pictures import PictureFile
 
 
@@ -114,7 +114,7 @@ def test_an_unchanged_folder_is_neither_read_nor_scanned(indexed, monkeypatch):
     before = find(indexed, "red")
     monkeypatch.setattr(Catalog, "corrected", None)
     monkeypatch.setattr(library, "find_videos", None)
-    monkeypatch.setattr(archive.SearchIndex, "_lacking", None)
+    monkeypatch.setattr(index.SearchIndex, "_lacking", None)
     assert find(indexed, "red") == before
 
 
@@ -157,7 +157,7 @@ def indexed_hits(searched):
 def test_without_its_videos_a_folder_is_searched_by_words_until_they_are_named(new, monkeypatch):
     (new.root / "videos").rename(new.root / "moved")
     with monkeypatch.context() as patch:
-        patch.setattr(archive, "revision", None)  # no model is fetched
+        patch.setattr(index, "revision", None)  # no model is fetched
         for _ in range(2):
             assert best(new, "doors opening", said="only words are searched") == ("hall", [0, 2])
         assert "--by words" in pipeline("search", "red", "--by", "pictures", cwd=new.root).err
@@ -283,12 +283,12 @@ def test_a_word_that_is_a_stop_word_somewhere_is_found_and_an_article_finds_noth
     CaptionFolder(tmp_path).write(
         [Caption("a").with_sentences([f"Here {word} is."]), Caption("b").with_sentences(["The dog is in a boat."])]
     )
-    found = [archive.SearchIndex(tmp_path).search(query, by="words") for query in (word, f"the {word}")]
+    found = [index.SearchIndex(tmp_path).search(query, by="words") for query in (word, f"the {word}")]
     assert [[hit.video for hit in hits] for hits in found] == [["a"]] * 2
 
 
 def test_what_is_not_there_matches_nothing_well_unless_it_is_said(indexed, monkeypatch):
-    monkeypatch.setitem(archive.FLOORS, archive.SearchIndex(indexed.out).model, 0.5)
+    monkeypatch.setitem(index.FLOORS, index.SearchIndex(indexed.out).model, 0.5)
     assert [hit["video"] for hit in find(indexed, "blue")] == ["sea"] * 2
     assert (find(indexed, "submarine", said="Nothing matches well"), len(find(indexed, "submarine", "--weak"))) == (
         [],
