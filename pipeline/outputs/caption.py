@@ -204,7 +204,8 @@ class Caption:
     def track(self, name: str) -> tuple[Sentence, ...]:
         """Return the rows of one of its tracks, each with its key."""
         if name == PARAGRAPH:
-            return (Sentence(self.paragraph, self.start, self.start, self.model, key=PARAGRAPH),)
+            author = PERSON if self.written_paragraph else self.model
+            return (Sentence(self.paragraph, self.start, self.start, author, key=PARAGRAPH),)
         if self.edited_tracks and name in self.edited_tracks:
             return self.edited_tracks[name]
         if name == SENTENCES:
