@@ -187,9 +187,9 @@ class CaptionFolder:
                 given[earlier.id] = replace(earlier, older=True)
         if not given:
             return
-        waiting, replaced = iter(given.values()), []
-        while batch := list(islice(waiting, BATCH)):
-            replaced += catalog.add(batch)
+        added, replaced = list(given.values()), []
+        for first in range(0, len(added), BATCH):
+            replaced += catalog.add(added[first : first + BATCH])
         new = [video for video, content in replaced if content != video and not catalog.videos_with(content)]
         if new:
             log.warning("%d videos have new content, and so a new caption: %s", len(new), examples(new))

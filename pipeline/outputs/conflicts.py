@@ -19,7 +19,7 @@ def report_conflicts(catalog: Catalog, path: Path) -> None:
         captions = filter(None, map(catalog.corrected, catalog.videos_in_conflict()))
         conflicts = [_conflict_line(caption.id, each) for caption in captions for each in caption.conflicts]
         gone = ((content, video) for content, video in catalog.edited_contents() if not catalog.videos_with(content))
-        orphans = [line for content, video in gone if (line := _orphan_line(catalog, content, video))]
+        orphans = list(filter(None, (_orphan_line(catalog, content, video) for content, video in gone)))
     if conflicts:
         log.warning(
             "Edits conflict in %s. Both versions stand, and `export` leaves both out, until you remove one in the "

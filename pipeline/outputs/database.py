@@ -74,7 +74,10 @@ class JournalIndex(ABC):
 
     def paged(self, query: str, first: object) -> Iterator[list[Any]]:
         """Yield a query's rows in batches. It orders them by their first column, and takes the value to start after."""
-        while batch := self.rows(f"{query} LIMIT {BATCH}", first):
+        while True:
+            batch = self.rows(f"{query} LIMIT {BATCH}", first)
+            if not batch:
+                return
             yield batch
             first = batch[-1][0]
 

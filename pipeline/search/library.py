@@ -116,7 +116,8 @@ class Library:
 
         It opens only the files that have changed since the run probed them.
         """
-        found = {name: video for name in fingerprints if (video := self.video(name))}
+        looked_up = {name: self.video(name) for name in fingerprints}
+        found = {name: video for name, video in looked_up.items() if video}
         probes, videos = run.journal(journal), {}
         for path in self.shared_folder.glob(f"{VIDEOS_STAGE}/journal-*.jsonl" if self._of_run else "probes.jsonl"):
             probes.records = Journal(path).records | probes.records

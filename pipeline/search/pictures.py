@@ -20,7 +20,8 @@ class PictureFile:
         return len(self._rows())
 
     def add(self, keys: Sequence[str], vectors: NDArray[Any]) -> None:
-        rows = np.empty(len(keys), _layout(width := vectors.shape[1]))
+        width = vectors.shape[1]
+        rows = np.empty(len(keys), _layout(width))
         rows["key"], rows["vector"] = _numbers(keys), vectors
         path = self._folder / f"{self._prefix}{width}.f16"
         try:
@@ -42,7 +43,8 @@ class PictureFile:
     def _rows(self) -> NDArray[Any]:
         for path in self._folder.glob(f"{self._prefix}*.f16"):
             layout = _layout(int(path.stem.removeprefix(self._prefix)))
-            if count := path.stat().st_size // layout.itemsize:
+            count = path.stat().st_size // layout.itemsize
+            if count:
                 return np.memmap(path, layout, "c", shape=count)
         return np.empty(0, _layout(1))
 

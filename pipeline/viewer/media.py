@@ -37,7 +37,8 @@ class Media:
         with self._turn:
             info = self._probe(path, file_signature(path))
             (pixels,) = self._frames(path, info, [min(max(seconds, 0), info.duration)])
-        Image.fromarray(pixels).save(buffer := io.BytesIO(), "jpeg", quality=80)
+        buffer = io.BytesIO()
+        Image.fromarray(pixels).save(buffer, "jpeg", quality=80)
         return buffer.getvalue()
 
     def piece(self, path: Path, number: int, kind: str) -> bytes:
@@ -51,7 +52,8 @@ class Media:
             samples, clock = np.zeros(count * SAMPLE_RATE // PIECE_RATE, np.int16), info.start + start
             heard = next(self._decoder.sounds(path, info, clock, clock + PIECE_SECONDS), samples)[: len(samples)]
             samples[: len(heard)] = heard
-        encode(buffer := io.BytesIO(), ENCODERS[kind], frames, Fraction(PIECE_RATE), samples)
+        buffer = io.BytesIO()
+        encode(buffer, ENCODERS[kind], frames, Fraction(PIECE_RATE), samples)
         return buffer.getvalue()
 
     def close(self) -> None:

@@ -123,7 +123,8 @@ def application(session: Session, token: str) -> Starlette:
         return _json(await run_in_threadpool(session.correct, _text(request, "video"), changes))
 
     def piece(request: Request) -> Response:
-        data = session.piece(_text(request, "video"), int(_number(request, "number")), kind := _text(request, "kind"))
+        kind = _text(request, "kind")
+        data = session.piece(_text(request, "video"), int(_number(request, "number")), kind)
         return Response(data, media_type=f"video/{kind}")
 
     def still(request: Request) -> Response:
