@@ -140,7 +140,10 @@ def test_a_video_added_to_the_pretrained_models_folder_is_the_only_one_that_is_w
 
 @pytest.mark.parametrize("folder", ["corrected", "pretrained"])
 def test_status_tells_what_a_caption_folder_holds(released, folder):
-    assert [state.split()[0] for state in released.status("--out", folder).values()] == ["done"] * 4
+    # That folder's table holds an edit which no command had read. Opening it takes that in, so the report is due.
+    has_unread_edit = folder == "corrected" and (released / "edited").exists()
+    states = [state.split()[0] for state in released.status("--out", folder).values()]
+    assert states == ["done", "done", "done", "stale" if has_unread_edit else "done"]
 
 
 @only("format_1")
@@ -262,6 +265,7 @@ def test_an_earlier_model_of_the_last_server_is_not_paid_for_again(released, ser
     assert worked_on(released.pipeline("caption", *CAPTIONED[:2], *flags, "--out", "served")) == set()
 
 
+@pytest.mark.slow
 def test_unread_edits_survive_a_migration_that_is_killed_at_any_write(released, monkeypatch):
     folder = Folder(released / "corrected")
     (table,) = sorted(folder.path.glob("*.csv"))[:1]
