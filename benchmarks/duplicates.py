@@ -9,7 +9,7 @@ import tracemalloc
 
 import numpy as np
 
-from videoprose.models.duplicates import GRID, PARTS, groups, signature
+from videoprose.models.duplicates import GRID, PARTS, group_duplicates, signature
 
 
 def made_up(count: int) -> tuple[list[str], np.ndarray]:
@@ -27,9 +27,9 @@ def main() -> None:
     parser.add_argument("counts", type=int, nargs="*", default=[10_000, 100_000])
     for count in parser.parse_args().counts:
         (signatures, truth), started = made_up(count), time.process_time()
-        found, seconds = np.array(groups(signatures)), time.process_time() - started
+        found, seconds = np.array(group_duplicates(signatures)), time.process_time() - started
         tracemalloc.start()
-        groups(signatures)
+        group_duplicates(signatures)
         peak, is_copy = tracemalloc.get_traced_memory()[1], truth != np.arange(count)
         tracemalloc.stop()
         print(

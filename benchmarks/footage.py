@@ -24,12 +24,26 @@ def sample_video(path: Path, seconds: int, b_frames: int = 3) -> Path:
     return path
 
 
-def full_hd(clips: Sequence[Path], path: Path) -> Path:
-    """The clips end to end, with a camera's noise, in 1080p H.264 at 30 frames a second and 8 Mbit/s."""
-    scaled = "".join(f"[{at}:v]scale=1920:1080,setsar=1,fps=30[v{at}];" for at in range(len(clips)))
-    joined = "".join(f"[v{at}]" for at in range(len(clips))) + f"concat={len(clips)},noise=alls=4:allf=t"
-    coding = ["-c:v", "libx264", "-preset", "veryfast", "-b:v", "8M", "-pix_fmt", "yuv420p", "-an"]
-    ffmpeg(*(word for clip in clips for word in ("-i", clip)), "-filter_complex", scaled + joined, *coding, path)
+def joined(clips: Sequence[Path], path: Path, height: int = 1080, with_sound: bool = False) -> Path:
+    """Join clips end to end, with a camera's noise, in H.264 at 30 frames a second: 8 Mbit/s at 1080p, 3.6 at 720p."""
+    size = f"{height * 16 // 9}:{height}"
+    scaled = "".join(f"[{at}:v]scale={size},setsar=1,fps=30[v{at}];" for at in range(len(clips)))
+    concatenated = "".join(f"[v{at}]" for at in range(len(clips))) + f"concat={len(clips)},noise=alls=4:allf=t[v]"
+    inputs = [word for clip in clips for word in ("-i", clip)]
+    coding = [
+        "-c:v",
+        "libx264",
+        "-preset",
+        "veryfast",
+        "-b:v",
+        round(8e6 * (height / 1080) ** 2),
+        "-pix_fmt",
+        "yuv420p",
+    ]
+    if with_sound:
+        inputs += ["-f", "lavfi", "-i", "anoisesrc=color=pink:amplitude=0.1:seed=0"]
+        coding += ["-map", f"{len(clips)}:a", "-ac", 2, "-shortest"]
+    ffmpeg(*inputs, "-filter_complex", scaled + concatenated, "-map", "[v]", *coding, path)
     return path
 
 

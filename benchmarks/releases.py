@@ -14,7 +14,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from footage import full_hd
+from footage import joined
 from timing import cost_of
 
 from videoprose.pipeline.engine.journal import Journal
@@ -33,7 +33,7 @@ def full_hd_videos(clips: Path, count: int, folder: Path) -> Path:
     some = sorted(clips.iterdir())[:count]
     for at in range(0, len(some), 4):
         if not (path := folder / f"{at}.mp4").exists():
-            full_hd(some[at : at + 4], path)
+            joined(some[at : at + 4], path)
     return folder
 
 

@@ -13,15 +13,15 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from videoprose.common.errors import VideoError
-from videoprose.extract.video import Pixels, Planar
+from videoprose.extract.video import Pixels
 
 Planes = NDArray[np.float32]  # [3, pixels]
 
-BT709, UNSPECIFIED, RESERVED = 1, 2, 3
+BT709, UNSPECIFIED, RESERVED, BT601 = 1, 2, 3, 6
 YCGCO, BT2020_NCL, BT2020_CL, DERIVED_NCL, DERIVED_CL, ICTCP = 8, 9, 10, 12, 13, 14  # matrices
 PQ, HLG = 16, 18  # transfers
 BT2020, DISPLAY_P3 = 9, 12  # primaries
-LIMITED_RANGE = 1
+LIMITED_RANGE, FULL_RANGE = 1, 2
 
 UNREAD_MATRICES = {11: "SMPTE 2085", 15: "Dolby Vision's IPT", 16: "YCgCo-R", 17: "YCgCo-R"}
 DOLBY_TAGS = ("dvh1", "dvhe", "dva1", "dvav", "dav1")
@@ -48,7 +48,7 @@ BT709_FROM = {
 
 
 def is_ordinary(frame: av.VideoFrame) -> bool:
-    """Whether a plain conversion gives the right colours."""
+    """Say whether a plain conversion gives the right colours."""
     if frame.colorspace in UNREAD_MATRICES:
         raise VideoError(
             f"stores its colours as {UNREAD_MATRICES[frame.colorspace]}, which can't be read; "
@@ -59,7 +59,7 @@ def is_ordinary(frame: av.VideoFrame) -> bool:
 
 
 def check_dolby_vision(frame: av.VideoFrame, codec_tag: str) -> None:
-    """Profile 5 has no ordinary picture beneath its own, and so names no transfer. The other profiles do."""
+    """Refuse profile 5. It has no ordinary picture beneath its own, and so names no transfer, as the others do."""
     if frame.color_trc == UNSPECIFIED and (
         codec_tag in DOLBY_TAGS or frame.side_data.get("DOVI_RPU_BUFFER") is not None
     ):
@@ -68,13 +68,56 @@ def check_dolby_vision(frame: av.VideoFrame, codec_tag: str) -> None:
         )
 
 
+def guess_missing_colours(frame: av.VideoFrame) -> None:
+    """Tag a frame that names no colour matrix with the one that a player assumes: BT.709 for HD, and else BT.601.
+
+    Players guess from the size, so an untagged frame would change colour once it is resized.
+    """
+    if frame.colorspace != UNSPECIFIED or _is_wide(frame):
+        return
+    shorter, longer = sorted((frame.width, frame.height))
+    frame.colorspace = BT709 if longer >= 1280 or shorter > 576 else BT601
+
+
+class YuvScaler:
+    """Scales frames for an encoder: to yuv420p in limited range, tagged with their colours."""
+
+    def __init__(self, width: int, height: int) -> None:
+        self._width, self._height, self._reformatter = width, height, VideoReformatter()
+        self._to_rgb = RgbScaler(width, height)
+
+    def __call__(self, frame: av.VideoFrame) -> av.VideoFrame:
+        if frame.format.is_rgb or _may_be_transparent(frame) or not is_ordinary(frame):
+            return self.from_rgb(self._to_rgb(frame))
+        # Its matrix stays, since converting takes time and loses precision.
+        return self._reformatter.reformat(
+            frame,
+            self._width,
+            self._height,
+            "yuv420p",
+            interpolation="BICUBIC",
+            dst_color_range=LIMITED_RANGE,
+            threads=1,
+        )
+
+    def from_rgb(self, pixels: Pixels) -> av.VideoFrame:
+        rgb = av.VideoFrame.from_ndarray(pixels, "rgb24")
+        frame = self._reformatter.reformat(
+            rgb, self._width, self._height, "yuv420p", dst_colorspace=BT709, dst_color_range=LIMITED_RANGE, threads=1
+        )
+        frame.colorspace = frame.color_primaries = frame.color_trc = BT709
+        return frame
+
+
 class RgbScaler:
+    """Scales frames, and converts them to RGB."""
+
     def __init__(self, width: int, height: int) -> None:
         self._width, self._height, self._reformatter = width, height, VideoReformatter()
 
     def __call__(self, frame: av.VideoFrame) -> Pixels:
         if is_ordinary(frame):
-            if frame.format.has_palette or any(each.is_alpha for each in frame.format.components):
+            if _may_be_transparent(frame):
                 return _on_grey(np.asarray(self._scale(frame, "rgba", frame.colorspace), np.uint8))
             return np.asarray(self._scale(frame, "rgb24", frame.colorspace), np.uint8)
         signal = self._signal(frame)
@@ -82,17 +125,8 @@ class RgbScaler:
             signal = _screen_signal(_light(signal, frame), frame)
         return (255 * signal.clip(0, 1) + 0.5).astype(np.uint8).T.reshape(self._height, self._width, 3)
 
-    def planar(self, frame: av.VideoFrame) -> Planar | None:
-        """If it needs no conversion, which takes time and shifts the colours of a file that doesn't name its own."""
-        if frame.format.name != "yuv420p" or frame.color_range > LIMITED_RANGE or not is_ordinary(frame):
-            return None
-        scaled = self._reformatter.reformat(frame, self._width, self._height, interpolation="BICUBIC", threads=1)
-        return Planar(
-            np.asarray(scaled.to_ndarray(), np.uint8), (frame.colorspace, frame.color_primaries, frame.color_trc)
-        )
-
     def _signal(self, frame: av.VideoFrame) -> Planes:
-        """R'G'B' from 0 to 1, or L'M'S' for ICtCp."""
+        """Return the scaled frame as R'G'B' from 0 to 1, or L'M'S' for ICtCp."""
         if frame.colorspace not in (YCGCO, BT2020_CL, DERIVED_CL, ICTCP):
             derived = BT2020_NCL if frame.color_primaries == BT2020 else BT709
             matrix = {RESERVED: UNSPECIFIED, DERIVED_NCL: derived}.get(frame.colorspace, frame.colorspace)
@@ -115,8 +149,12 @@ class RgbScaler:
         return pixels
 
 
+def _may_be_transparent(frame: av.VideoFrame) -> bool:
+    return frame.format.has_palette or any(component.is_alpha for component in frame.format.components)
+
+
 def _on_grey(pixels: Pixels) -> Pixels:
-    """Against which both a black shape and a white one show."""
+    """Lay RGBA pixels over grey, against which both a black shape and a white one show."""
     opacity = pixels[..., 3:] / np.float32(255)
     return (pixels[..., :3] * opacity + 128 * (1 - opacity) + 0.5).astype(np.uint8)
 
@@ -126,12 +164,12 @@ def _planes(pixels: NDArray[np.generic]) -> Planes:
 
 
 def _is_wide(frame: av.VideoFrame) -> bool:
-    """Whether it holds more light or more colours than the screen shows."""
+    """Say whether the frame holds more light or more colours than the screen shows."""
     return frame.color_trc in HDR_CURVES or frame.color_primaries == BT2020 or frame.colorspace == ICTCP
 
 
 def _pq_curve(signal: Planes) -> Planes:
-    """1 is 10,000 nits."""
+    """Convert a PQ signal to linear light, where 1 is 10,000 nits."""
     power = signal.clip(0, 1) ** (32 / 2523)
     return ((power - 3424 / 4096).clip(0) / (2413 / 128 - 2392 / 128 * power)) ** (16384 / 2610)
 
@@ -163,7 +201,7 @@ def _from_constant_luminance(planes: Planes, curve: Callable[[Planes], Planes]) 
 
 
 def _light(signal: Planes, frame: av.VideoFrame) -> Planes:
-    """Linear RGB as a display gives it off, where 1 is white."""
+    """Convert a signal to linear RGB as a display gives it off, where 1 is white."""
     curve = HDR_CURVES.get(frame.color_trc)
     light = curve(signal) if curve else signal.clip(0, 1) ** SCREEN_GAMMA
     if frame.colorspace == ICTCP:
@@ -174,6 +212,7 @@ def _light(signal: Planes, frame: av.VideoFrame) -> Planes:
 
 
 def _screen_signal(light: Planes, frame: av.VideoFrame) -> Planes:
+    """Tone-map linear light to the BT.709 signal of an ordinary screen."""
     primaries = BT2020 if frame.color_primaries == UNSPECIFIED else frame.color_primaries
     if primaries in BT709_FROM:
         light = BT709_FROM[primaries] @ light

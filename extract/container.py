@@ -22,7 +22,7 @@ FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,gif,ogg,mxf,dv,rm,yuv4
 
 @contextmanager
 def open_video(path: Path, track: int | None = None) -> Iterator[tuple[InputContainer, av.VideoStream]]:
-    """With the given one of its `video_tracks`, or else the one that a player shows."""
+    """Open a file, with the given one of its `video_tracks`, or else the one that a player shows."""
     try:
         container = av.open(
             str(path.absolute()),  # or FFmpeg reads "clip:12.mp4" as an address
@@ -37,7 +37,10 @@ def open_video(path: Path, track: int | None = None) -> Iterator[tuple[InputCont
         ) from error
     with container:
         tracks = video_tracks(container)
-        stream = max(tracks, key=_preference, default=None) if track is None else next(iter(tracks[track:]), None)
+        if track is None:
+            stream = max(tracks, key=_preference, default=None)
+        else:
+            stream = tracks[track] if track < len(tracks) else None
         if stream is None or stream.codec_context is None:
             if next(Damage().packets(container), None) is None:  # the header was cut before it named the picture
                 raise VideoError("ends before its first frame: it may be an unfinished download; get the file again")
@@ -63,7 +66,7 @@ def video_tracks(container: InputContainer) -> list[av.VideoStream]:
 
 
 def _preference(stream: av.VideoStream) -> tuple[bool, bool]:
-    """The default track. Where several are marked so, or none, the first that isn't a still."""
+    """Rank a track. The default comes first, and where several are marked so, or none, one that isn't a still."""
     is_still = stream.frames == 1 or stream.disposition & Disposition.still_image
     return bool(stream.disposition & Disposition.default), not is_still
 
@@ -79,7 +82,7 @@ def check_duration(seconds: float) -> None:
 
 
 class Damage:
-    """Counts what had to be skipped while reading."""
+    """Reads packets and frames past damage, and counts the places that had to be skipped."""
 
     def __init__(self) -> None:
         self.places = 0

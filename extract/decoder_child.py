@@ -7,18 +7,22 @@ import threading
 from multiprocessing.connection import Connection
 from typing import Any
 
-from videoprose.common.errors import VideoError, first_line
+from videoprose.common.errors import UserError, VideoError, first_line
+from videoprose.extract.clips import write_clips
 from videoprose.extract.container import Damage
-from videoprose.extract.decoders import frames_to_encode, read_frames
+from videoprose.extract.decoders import read_frames
 from videoprose.extract.probe import probe
 from videoprose.extract.sound import read_sound
 from videoprose.extract.subtitles import read_subtitles
+from videoprose.extract.thumbnails import read_thumbnails
 
-ANSWERED_AT_ONCE: dict[str, Any] = {"probe": probe, "sound": read_sound, "subtitles": read_subtitles}
-FRAME_BY_FRAME: dict[str, Any] = {"frames": read_frames, "frames to encode": frames_to_encode}
+# Jobs with one reply, and jobs with any number of replies and then StopIteration.
+SINGLE_JOBS: dict[str, Any] = {"probe": probe, "sound": read_sound, "subtitles": read_subtitles}
+STREAMED_JOBS: dict[str, Any] = {"thumbnails": read_thumbnails, "clips": write_clips}
 
 
 def serve(connection: Connection) -> None:
+    """Answer the parent's requests, one at a time, until it goes away."""
     requests: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
 
     def listen() -> None:
@@ -33,15 +37,19 @@ def serve(connection: Connection) -> None:
     while True:
         job, *arguments = requests.get()
         try:
-            if job in ANSWERED_AT_ONCE:
-                connection.send(ANSWERED_AT_ONCE[job](*arguments))
-                continue
-            path, info, times, size = arguments
-            damage = Damage()
-            for pixels in FRAME_BY_FRAME[job](path, info, times, size, damage):
-                connection.send(pixels)
-            connection.send(damage.places)
-        except VideoError as error:
+            if job in SINGLE_JOBS:
+                connection.send(SINGLE_JOBS[job](*arguments))
+            elif job in STREAMED_JOBS:
+                for reply in STREAMED_JOBS[job](*arguments):
+                    connection.send(reply)
+                connection.send(StopIteration())
+            else:
+                path, info, times, size = arguments
+                damage = Damage()
+                for pixels in read_frames(path, info, times, size, damage):
+                    connection.send(pixels)
+                connection.send(damage.places)
+        except UserError as error:
             connection.send(error)
         except Exception as error:  # whatever a damaged file provokes costs that file alone
             connection.send(VideoError(f"can't be decoded ({first_line(error)}); convert it to H.264"))

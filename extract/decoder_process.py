@@ -16,7 +16,9 @@ from typing import Any
 import numpy as np
 
 from videoprose.common.errors import UserError, VideoError, unreadable_video
-from videoprose.extract.video import Cue, Pixels, Planar, Samples, Sizes, VideoInfo
+from videoprose.common.spans import Cue
+from videoprose.common.thumbnails import Thumbnail
+from videoprose.extract.video import ClipSpec, ClipWritten, Pixels, Samples, Sizes, VideoInfo
 
 # One more deadline is granted for each of these that must be worked through before the next answer.
 BYTES_PER_DEADLINE = 500e6
@@ -37,9 +39,10 @@ class DecoderProcess:
         return info
 
     def sounds(self, path: Path, info: VideoInfo, start: float, end: float) -> Iterator[Samples]:
-        """Of each track that may hold the microphone, the likeliest first."""
+        """Yield the sound between two times, from each track that may hold the microphone, the likeliest first."""
         for track in count():
-            if (samples := self._ask("sound", path, start, end, track, info.seekable)) is None:
+            samples = self._ask("sound", path, start, end, track, info.seekable)
+            if samples is None:
                 return
             yield samples
 
@@ -48,13 +51,30 @@ class DecoderProcess:
         return found
 
     def frames(self, path: Path, info: VideoInfo, times: Sequence[float], size: Sizes) -> Generator[Pixels, None, None]:
-        """The frame shown at each of the ascending `times`. The deadline is per frame, so a hang is found early."""
-        return self._stream("frames", path, info, times, size)
+        """Yield the frame shown at each of the ascending `times`. The deadline is per frame, so a hang shows early."""
+        allowances = np.diff(times, prepend=0) * _deadlines_per_second(info)
+        # A decoder may read the whole file to index it, and PyAV starts over if it takes decord's place.
+        allowances += _size(path) / BYTES_PER_DEADLINE
+        self._send("frames", path.absolute(), info, list(times), size)
+        try:
+            for allowance in allowances:
+                yield self._receive(allowance)
+            self.damaged_places = self._receive(0)
+        except GeneratorExit:
+            self.close()  # it is still sending frames that nobody will read
+            raise
 
-    def frames_to_encode(
-        self, path: Path, info: VideoInfo, times: Sequence[float], size: int
-    ) -> Generator[Pixels | Planar, None, None]:
-        return self._stream("frames to encode", path, info, times, size)
+    def thumbnails(self, path: Path, info: VideoInfo, start: float, end: float) -> Generator[Thumbnail, None, None]:
+        """Yield a thumbnail of every frame between two times."""
+        return self._stream("thumbnails", path, 0, info, start, end)
+
+    def write_clips(
+        self, path: Path, info: VideoInfo, clips: Sequence[tuple[ClipSpec, Path]], threads: int
+    ) -> Generator[ClipWritten, None, None]:
+        """Encode each clip into its file, and report each once it is whole. They are in order of their start."""
+        placed = [(spec, file.absolute()) for spec, file in clips]
+        # Where it can't seek, the decoder is silent while it works its way to a clip.
+        return self._stream("clips", path, clips[-1][0].start * _deadlines_per_second(info), info, placed, threads)
 
     def close(self) -> None:
         if self._child is not None:
@@ -63,20 +83,19 @@ class DecoderProcess:
             process.wait()
             connection.close()
 
-    def _stream(
-        self, job: str, path: Path, info: VideoInfo, times: Sequence[float], size: Sizes
-    ) -> Generator[Any, None, None]:
-        per_second = info.width * info.height * info.frames / info.duration / PIXELS_PER_DEADLINE
-        allowances = np.diff(times, prepend=0) * per_second
-        # A decoder may read the whole file to index it, and PyAV starts over if it takes decord's place.
-        allowances += _size(path) / BYTES_PER_DEADLINE
-        self._send(job, path.absolute(), info, list(times), size)
+    def _stream(self, job: str, path: Path, extra_deadlines: float, *arguments: object) -> Generator[Any, None, None]:
+        """Yield the replies to a job that has many. A reply of None only shows that the child is alive."""
+        extra_deadlines += _size(path) / BYTES_PER_DEADLINE
+        self._send(job, path.absolute(), *arguments)
         try:
-            for allowance in allowances:
-                yield self._receive(allowance)
-            self.damaged_places = self._receive(0)
+            while True:
+                reply = self._receive(extra_deadlines)
+                if isinstance(reply, StopIteration):
+                    return
+                if reply is not None:
+                    yield reply
         except GeneratorExit:
-            self.close()  # it is still sending frames that nobody will read
+            self.close()  # it is still sending replies that nobody will read
             raise
 
     def _ask(self, job: str, path: Path, *arguments: object) -> Any:
@@ -126,9 +145,14 @@ class DecoderProcess:
             raise VideoError(
                 f"made the decoder hang for {seconds:.0f} s; convert it to H.264, or raise features.decode_deadline"
             )
-        if isinstance(reply, VideoError):
+        if isinstance(reply, UserError):
             raise reply
         return reply
+
+
+def _deadlines_per_second(info: VideoInfo) -> float:
+    """Return how many more deadlines the decoder is granted for each second of this video that it must get through."""
+    return info.width * info.height / info.step / PIXELS_PER_DEADLINE
 
 
 def _size(path: Path) -> int:

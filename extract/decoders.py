@@ -21,8 +21,9 @@ from av.container import InputContainer
 from videoprose.common.errors import VideoError
 from videoprose.extract.colour import RgbScaler
 from videoprose.extract.container import NO_FRAME, Damage, open_video
+from videoprose.extract.filters import TimedFrame
 from videoprose.extract.h264 import needed_packets
-from videoprose.extract.video import CLOCK_RESET_SECONDS, Pixels, Planar, Sizes, VideoInfo
+from videoprose.extract.video import CLOCK_RESET_SECONDS, Pixels, Sizes, VideoInfo
 
 # Matroska and FLV round their times to milliseconds. A little more, so that no frame falls exactly on the limit.
 TOLERANCE = 1.000123e-3
@@ -33,7 +34,8 @@ WORTH_SKIPPING = 0.1  # decord decodes the frames that nothing refers to; with m
 
 
 def read_frames(path: Path, info: VideoInfo, times: Sequence[float], size: Sizes, damage: Damage) -> Iterator[Pixels]:
-    given, is_quick = 0, (info.skippable or 0) < WORTH_SKIPPING and info.duration <= LONGEST_FOR_DECORD
+    given = 0
+    is_quick = (info.skippable or 0) < WORTH_SKIPPING and info.duration <= LONGEST_FOR_DECORD
     if info.decord_is_right and is_quick and isinstance(size, int):
         # decord has no wheel for some platforms, and raises a mix of error types. PyAV carries on where it stopped.
         with suppress(Exception):
@@ -66,60 +68,83 @@ def decord_frames(path: Path, info: VideoInfo, times: Sequence[float], size: int
 
 
 def pyav_frames(path: Path, info: VideoInfo, times: Sequence[float], size: Sizes, damage: Damage) -> Iterator[Pixels]:
-    scaler, scaled, last = cache(partial(_scaler, info)), dict[int, Pixels](), None
-    for frame, side in zip(_shown(path, info, times, damage), np.broadcast_to(size, len(times)).tolist(), strict=True):
-        scaled, last = scaled if frame is last else {}, frame
+    scaler = cache(partial(_scaler, info))
+    sides = np.broadcast_to(size, len(times)).tolist()
+    previous = None
+    scaled: dict[int, Pixels] = {}  # the latest frame, by its shorter side
+    for frame, side in zip(_frames_at(path, info, times, damage), sides, strict=True):
+        if frame is not previous:
+            previous, scaled = frame, {}
         if side not in scaled:
-            scaled[side] = _upright(scaler(side)(frame), info)
+            scaled[side] = upright(scaler(side)(frame), info)
         yield scaled[side]
 
 
-def frames_to_encode(
-    path: Path, info: VideoInfo, times: Sequence[float], size: int, damage: Damage
-) -> Iterator[Pixels | Planar]:
-    scaler, is_upright = _scaler(info, size), not (info.turns or info.mirrored)
-    for frame in _shown(path, info, times, damage):
-        yield (scaler.planar(frame) if is_upright else None) or _upright(scaler(frame), info)
-
-
 def _scaler(info: VideoInfo, size: int) -> RgbScaler:
-    return RgbScaler(*info.decoded_size(size)[:: -1 if info.turns % 2 else 1])
+    width, height = info.decoded_size(size)
+    return RgbScaler(height, width) if info.turns % 2 else RgbScaler(width, height)
 
 
-def _upright(stored: Pixels, info: VideoInfo) -> Pixels:
+def upright(stored: Pixels, info: VideoInfo) -> Pixels:
+    """Mirror and turn an image as a player does."""
     return np.ascontiguousarray(np.rot90(stored[:, ::-1] if info.mirrored else stored, info.turns))
 
 
-def _shown(path: Path, info: VideoInfo, times: Sequence[float], damage: Damage) -> Iterator[av.VideoFrame]:
-    leaps = np.flatnonzero(np.diff(times) > (WORTH_SEEKING if info.seekable else math.inf)) + 1
-    for run in np.split(np.asarray(times), leaps):
-        timeline = _timed_frames(path, info, run.tolist(), damage)
-        if (upcoming := next(timeline, None)) is None:
+class Playhead:
+    """Moves forward through timed frames, and knows which one is on screen."""
+
+    def __init__(self, frames: Iterator[TimedFrame]) -> None:
+        self._frames = frames
+        self._upcoming = next(frames, None)
+        if self._upcoming is None:
             raise VideoError(NO_FRAME)
-        shown = upcoming[1]  # the first stands in for any that damage has taken before it
-        for time in run.tolist():
-            while upcoming is not None and upcoming[0] <= time + TOLERANCE:
-                shown, upcoming = upcoming[1], next(timeline, None)
-            yield shown
+        self._shown = self._upcoming  # the first stands in for any that damage has taken before it
+
+    def frame_at(self, time: float) -> av.VideoFrame:
+        while self._upcoming is not None and self._upcoming[0] <= time + TOLERANCE:
+            self._shown, self._upcoming = self._upcoming, next(self._frames, None)
+        return self._shown[1]
+
+    def snap(self, time: float, within: float) -> float:
+        """Return the time at which the nearest frame starts, or `time` itself if none is `within` so many seconds."""
+        self.frame_at(time)
+        starts = [timed[0] for timed in (self._shown, self._upcoming) if timed is not None]
+        nearest = min(starts, key=lambda start: abs(start - time))
+        return nearest if abs(nearest - time) <= within + TOLERANCE else time
 
 
-def _timed_frames(
-    path: Path, info: VideoInfo, wanted: Sequence[float], damage: Damage
-) -> Iterator[tuple[float, av.VideoFrame]]:
-    """Frames with their times in seconds from the first, among them those shown at the `wanted` times."""
+def _frames_at(path: Path, info: VideoInfo, times: Sequence[float], damage: Damage) -> Iterator[av.VideoFrame]:
+    """Yield the frame that is on screen at each time, seeking over the long gaps between them."""
+    long_gaps = np.flatnonzero(np.diff(times) > (WORTH_SEEKING if info.seekable else math.inf)) + 1
+    for run in np.split(np.asarray(times), long_gaps):
+        wanted = run.tolist()
+        playhead = Playhead(timed_frames(path, info, damage, wanted[0] if wanted else 0, wanted))
+        yield from map(playhead.frame_at, wanted)
+
+
+def timed_frames(
+    path: Path, info: VideoInfo, damage: Damage, start: float = 0, wanted: Sequence[float] | None = None
+) -> Iterator[TimedFrame]:
+    """Yield frames with their times, from `start` or earlier.
+
+    If `wanted` times are given, frames that are on screen at none of them may be left out.
+    """
     with open_video(path, info.track) as (container, stream):
         # AVI stores no presentation times, and those made up for it are out of order where there are B-frames.
         by_decoding_time = container.format.name == "avi"
-        tick, step = float(stream.time_base or 0), info.duration / info.frames
+        tick, step = float(stream.time_base or 0), info.step
         origin, time = None, -step
         packets, first = damage.packets(container, stream), None
-        if info.seekable and wanted and wanted[0] > WORTH_SEEKING:
+        if info.seekable and start > WORTH_SEEKING:
             opening = next(Damage().frames(stream, packets), None)
-            if opening is None or (first := opening.dts if by_decoding_time else opening.pts) is None:
+            if opening is not None:
+                first = opening.dts if by_decoding_time else opening.pts
+            if first is None:
                 raise VideoError(NO_FRAME)
             origin = first * tick
-            packets = _packets_from(container, stream, first, (wanted[0] - by_decoding_time) / tick, damage)
-        if info.skippable is not None:
+            margin = 1 if by_decoding_time else 0  # a frame comes out of the decoder later than its packet goes in
+            packets = _packets_from(container, stream, first, (start - margin) / tick, damage)
+        if info.skippable is not None and wanted is not None:
             packets = needed_packets(packets, [(moment + TOLERANCE) / tick for moment in wanted], first)
         for frame in damage.frames(stream, packets):
             stamp = frame.dts if by_decoding_time else frame.pts
@@ -132,7 +157,7 @@ def _timed_frames(
 def _packets_from(
     container: InputContainer, stream: av.VideoStream, first: int, ticks: float, damage: Damage
 ) -> Iterator["av.Packet[Any]"]:
-    """From a key frame that is at most `ticks` after the `first` frame. Some formats seek only roughly."""
+    """Yield packets from a key frame at most `ticks` after the `first` frame. Some formats seek only roughly."""
     margin = 0.0
     while True:
         container.seek(first + int(ticks - margin), stream=stream)

@@ -48,23 +48,23 @@ class ImportedStream:
                 np.load(where, allow_pickle=False) if self._hdf5 is None else self._hdf5[self._names[video]][()]
             )
             with np.errstate(over="ignore"):
-                rows = np.asarray(stored, np.float32)
+                vectors = np.asarray(stored, np.float32)
         except (OSError, ValueError, TypeError, EOFError, KeyError) as error:
             raise VideoError(f"has no array of numbers in {where} ({first_line(error)}); extract it again") from error
-        if rows.size == 0:
+        if vectors.size == 0:
             raise VideoError(f"has an empty array in {where}; extract it again")
-        if rows.ndim == 0 or (rows.ndim > 2 and max(rows.shape[2:]) > 1):
-            raise VideoError(f"has an array of shape {rows.shape} in {where}; save it as (rows, width)")
-        if not np.isfinite(rows).all():
+        if vectors.ndim == 0 or (vectors.ndim > 2 and max(vectors.shape[2:]) > 1):
+            raise VideoError(f"has an array of shape {vectors.shape} in {where}; save it as (time, width)")
+        if not np.isfinite(vectors).all():
             raise VideoError(f"has NaN or infinite features in {where}; extract it again")
-        return rows.reshape(1, -1) if rows.ndim == 1 else rows.reshape(rows.shape[:2])
+        return vectors.reshape(1, -1) if vectors.ndim == 1 else vectors.reshape(vectors.shape[:2])
 
 
 def side_by_side(streams: Sequence[NDArray[np.floating[Any]]]) -> NDArray[np.float32]:
-    """Join streams along their width. A shorter one repeats rows, so that all stand at the same relative time."""
+    """Join streams along their width. A shorter one repeats vectors, so that all stand at the same relative time."""
     length = max(map(len, streams))
     moments = (np.arange(length) + 0.5) / length
-    return np.concatenate([rows[(moments * len(rows)).astype(int)] for rows in streams], 1, dtype=np.float32)
+    return np.concatenate([vectors[(moments * len(vectors)).astype(int)] for vectors in streams], 1, dtype=np.float32)
 
 
 def _open_hdf5(path: Path) -> h5py.File:

@@ -12,7 +12,7 @@ from av.container import InputContainer
 from videoprose.common.errors import VideoError
 from videoprose.extract.colour import check_dolby_vision, is_ordinary
 from videoprose.extract.container import NO_FRAME, Damage, check_duration, check_frame_size, open_video, video_tracks
-from videoprose.extract.h264 import IDR_SLICE, read_units
+from videoprose.extract.h264 import IDR_SLICE, read_nal_units
 from videoprose.extract.picture_digest import PictureDigest
 from videoprose.extract.video import CLOCK_RESET_SECONDS, VideoInfo
 
@@ -26,8 +26,9 @@ def probe(path: Path) -> VideoInfo:
     with open_video(path) as (container, stream):
         declared = (container.duration or 0) / av.time_base
         check_duration(float((stream.duration or 0) * (stream.time_base or 0)))
-        scan = _Scan(container, stream)
-        if (first := scan.first_frame) is None:
+        scan = _PacketScan(container, stream)
+        first = scan.first_frame
+        if first is None:
             raise VideoError(NO_FRAME)
         check_frame_size(first.width, first.height)
         check_dolby_vision(first, stream.codec_context.codec_tag)
@@ -39,11 +40,11 @@ def probe(path: Path) -> VideoInfo:
         # The header's length may count from zero or from the first packet. Only falling short of both is a cut.
         cut_short = max(scan.last_end, duration) < declared - max(0.5, 0.01 * declared)
         formats = set(container.format.name.split(","))
-        sound_h264 = stream.codec_context.name == "h264" and not first.interlaced_frame and scan.is_sound()
-        may_skip = sound_h264 and formats & {"mp4", "matroska"} and scan.is_timed_from(first)
+        intact_h264 = stream.codec_context.name == "h264" and not first.interlaced_frame and scan.is_intact()
+        may_skip = intact_h264 and formats & {"mp4", "matroska"} and scan.is_timed_from(first)
         plain_h264 = (
             is_ordinary(first)
-            and sound_h264
+            and intact_h264
             and "mp4" in formats
             and first.format.name == "yuv420p"
             and pixel_aspect == 1
@@ -69,7 +70,7 @@ def probe(path: Path) -> VideoInfo:
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[int, bool]:
-    """Its display matrix as quarter turns anticlockwise, and whether it is mirrored before them."""
+    """Read a frame's display matrix as quarter turns anticlockwise, and whether it is mirrored before them."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return 0, False
@@ -80,14 +81,14 @@ def _orientation(frame: av.VideoFrame) -> tuple[int, bool]:
 
 
 def _start(container: InputContainer, stream: av.VideoStream, first: av.VideoFrame) -> float:
-    """A player counts from the earliest track, whatever time the file gives that."""
+    """Return when a player shows the first frame. It counts from the earliest track, whatever the file's times."""
     if first.pts is None or container.start_time is None:
         return 0.0
     delay = float(first.pts * (stream.time_base or 0)) - container.start_time / av.time_base
     return round(delay, 6) if delay >= ENCODER_DELAY_SECONDS else 0.0
 
 
-class _Scan:
+class _PacketScan:
     """One pass over the packets, decoding only until the first frame appears."""
 
     def __init__(self, container: InputContainer, stream: av.VideoStream) -> None:
@@ -134,33 +135,33 @@ class _Scan:
         self.first_frame = self.first_frame or next(iter(self._damage.decode(stream, None)), None)
 
     def duration(self) -> float:
-        """Recordings that were joined end to end restart their clock, so each stretch is measured alone."""
+        """Add up the length of each stretch of the clock. Recordings that were joined end to end restart it."""
         times = np.asarray(self.times or [0.0])
         stretches = [stretch for stretch in np.split(times, self._resets) if len(stretch)]
         return float(sum(np.ptp(stretch) + (self._last_length or self._fallback_length) for stretch in stretches))
 
-    def is_sound(self) -> bool:
+    def is_intact(self) -> bool:
         return not (self._broken or self._damage.places)
 
     def has_one_clock(self, needs_pts: bool) -> bool:
         return not (self._resets or (needs_pts and self._untimed))
 
     def is_timed_from(self, first: av.VideoFrame) -> bool:
-        """Whether the packets alone say when each frame is shown."""
+        """Say whether the packets alone say when each frame is shown."""
         if self._untimed or self._resets or not self.times or first.pts is None:
             return False
         return min(self.times) == first.pts * self._tick and len(np.unique(self.times)) == len(self.times)
 
     def is_regular(self) -> bool:
-        """Whether frame number n is shown at n / rate, which is all that decord knows of time."""
+        """Say whether frame number n is shown at n / rate, which is all that decord knows of time."""
         if self._trimmed or self._misleads_decord or len(self.times) < 2:
             return False
         times, step = np.sort(self.times), self.duration() / len(self.times)
         return bool(np.abs(times - np.arange(len(times)) * step).max() < step / 20)
 
     def _look_inside(self, packet: "av.Packet[Any]") -> None:
-        units = read_units(packet)
+        units = read_nal_units(packet)
         self._broken |= not units.whole
-        self.unreferenced += not units.referred_to
+        self.unreferenced += not units.is_reference
         # decord knows one frame size, and miscounts after seeking to a key frame that isn't IDR, as in open GOPs.
         self._misleads_decord |= units.sets_parameters or (packet.is_keyframe and IDR_SLICE not in units.kinds)

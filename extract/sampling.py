@@ -1,4 +1,4 @@
-"""Which moments of a video become rows, and which frames a backbone needs for them."""
+"""Which moments of a video get a feature vector, and which frames a backbone needs for them."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ Times = NDArray[np.float64]  # seconds from the first frame
 
 
 def sample_times(duration: float, rate: float | None, count: int | None) -> Times:
-    """The middle of each of `count` equal parts, or of each `1 / rate` seconds. Never empty."""
+    """Return the middle of each of `count` equal parts, or of each `1 / rate` seconds. Never empty."""
     if count is None and rate is not None and duration * rate >= 1:
         times = (np.arange(int(duration * rate) + 1) + 0.5) / rate
         return times[times < duration]
@@ -18,18 +18,18 @@ def sample_times(duration: float, rate: float | None, count: int | None) -> Time
 
 
 def middles(start: float, end: float, count: int) -> tuple[float, ...]:
-    """Of so many equal parts. Stored work is keyed by these, to the last bit."""
+    """Return the middles of so many equal parts of a span. Stored work is keyed by these, to the last bit."""
     return tuple(start + (end - start) * ((part + 0.5) / count) for part in range(count))
 
 
 @dataclass(frozen=True)
 class SampledFrames:
-    """Windows of the sampled frames themselves, which don't overlap. The backbone gives a row per frame."""
+    """Windows of the sampled frames themselves, which don't overlap. The backbone gives a vector per frame."""
 
     size: int
 
     def layout(self, times: Times, duration: float) -> tuple[Times, NDArray[np.intp]]:
-        """The times in each window [windows, size], and which of the backbone's rows belong to `times`."""
+        """Return the times in each window [windows, size], and which of the backbone's vectors belong to `times`."""
         whole, left = divmod(len(times), self.size)
         # A short last window is slowed down to fill it.
         stretched = whole * self.size + np.arange(self.size if left else 0) * left // self.size
@@ -39,7 +39,7 @@ class SampledFrames:
 
 @dataclass(frozen=True)
 class CentredClip:
-    """A run of frames around each sampled one, at the pace that the backbone was trained on. It gives one row."""
+    """A run of frames around each sampled one, at the pace that the backbone was trained on. It gives one vector."""
 
     size: int
     seconds_apart: float

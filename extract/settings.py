@@ -31,7 +31,7 @@ MAY_DIFFER = {"precision", "computed_in", "revision", "transcriber"}  # between 
 
 
 class Recipe(Settings):
-    """Everything that decides one stream's rows. It holds no path, so it is the same on every machine."""
+    """Everything that decides one stream's features. It holds no path, so it is the same on every machine."""
 
     stream: Stream
     backbone: str
@@ -54,7 +54,7 @@ class Recipe(Settings):
 
 
 def recipe_differences(trained_on: Sequence[Recipe], chosen: Sequence[Recipe]) -> str:
-    """The first few that would make a model misread its rows, in words. Empty if there are none."""
+    """Name the first few differences that would make a model misread its features. Empty if there are none."""
     then, now = (
         flatten({recipe.stream: recipe.model_dump(exclude=MAY_DIFFER) for recipe in recipes})
         for recipes in (trained_on, chosen)

@@ -18,7 +18,7 @@ _SAME_LANGUAGE = dict(pair.split(":") for pair in _TWINS.split())
 
 
 def by_preference(streams: Iterable[Any]) -> list[Any]:
-    """Those that have a decoder, the default ones first."""
+    """Return the streams that have a decoder, the default ones first."""
     readable = (stream for stream in streams if stream.codec_context is not None)
     return sorted(readable, key=lambda stream: not stream.disposition & Disposition.default)
 
@@ -31,19 +31,22 @@ def language_of(stream: Any) -> str | None:
 def timed_packets(
     container: InputContainer, stream: Any, start: float, end: float, seekable: bool = True
 ) -> Iterator[tuple[float, Any]]:
-    """From somewhat before `start`, until `end`. A player's clock starts with the earliest track.
+    """Yield a track's packets with their times, from somewhat before `start` until `end`.
 
-    Recordings that were joined end to end restart their clock, and so aren't `seekable`.
+    A player's clock starts with the earliest track. Recordings that were joined end to end restart their clock,
+    and so aren't `seekable`.
     """
     origin = container.start_time or 0
     if start > SEEK_MARGIN_SECONDS and seekable:
         container.seek(origin + round((start - SEEK_MARGIN_SECONDS) * av.time_base))
-    time, due, shift = 0.0, 0.0, -origin / av.time_base
+    time = expected = 0.0
+    shift = -origin / av.time_base  # from the file's times to the player's
     for packet in Damage().packets(container, stream):
-        time = time if packet.pts is None else float(packet.pts * stream.time_base) + shift
-        if not seekable and time < due - CLOCK_RESET_SECONDS:
-            time, shift = due, shift + due - time
-        due = time + float((packet.duration or 0) * stream.time_base)
+        if packet.pts is not None:
+            time = float(packet.pts * stream.time_base) + shift
+        if not seekable and time < expected - CLOCK_RESET_SECONDS:
+            time, shift = expected, shift + expected - time
+        expected = time + float((packet.duration or 0) * stream.time_base)
         if time >= end:
             return
         if time >= start - SEEK_MARGIN_SECONDS or seekable:

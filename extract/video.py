@@ -2,23 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from videoprose.common.box import Box
+
 Pixels = NDArray[np.uint8]  # [height, width, 3], RGB
 Sizes = int | Sequence[int]  # the shorter side of frames, or of each
 Samples = NDArray[np.int16]  # of sound, mono
-Cue = tuple[str, float, float]  # words, with their start and end
-
-
-class Planar(NamedTuple):
-    """A frame as encoders take it, in the colours that it was stored with."""
-
-    planes: NDArray[np.uint8]  # yuv420p, in standard range
-    colours: tuple[int, int, int]  # its matrix, primaries and transfer, by ITU-T H.273
-
 
 SAMPLE_RATE = 16_000
 CLOCK_RESET_SECONDS = 1.0  # a smaller step back is jitter
@@ -44,19 +38,32 @@ class VideoInfo:
 
     @property
     def step(self) -> float:
-        """Seconds between frames. Where they come unevenly, frames are numbered as if they came at this mean rate."""
+        """The mean number of seconds between frames."""
         return self.duration / self.frames
 
-    def middle_of(self, frame: int) -> float:
-        return (frame + 0.5) * self.step
-
-    def frames_between(self, start: float, end: float) -> tuple[int, int]:
-        """The first, and the one after the last. There is at least one."""
-        first = max(0, round(start / self.step))
-        return first, max(first + 1, min(round(end / self.step), self.frames))
-
     def decoded_size(self, short_side: int) -> tuple[int, int]:
-        """Even width and height in the video's own shape. Frames are never enlarged."""
+        """Return an even width and height in the video's own shape. Frames are never enlarged."""
         short, long = sorted((self.width, self.height))
         scale = min(1, short_side / short, LONGEST_SHAPE * short_side / long)
         return max(2, 2 * round(self.width * scale / 2)), max(2, 2 * round(self.height * scale / 2))
+
+
+class ClipSpec(NamedTuple):
+    """What a clip is made of, and its shape."""
+
+    start: float  # seconds from the video's first frame
+    end: float
+    source_rate: Fraction  # at which the video's frames come in this span
+    rate: Fraction  # the clip's own
+    frames: int
+    crop: Box  # of the upright picture, which is then scaled to the width and height
+    width: int
+    height: int
+
+    @property
+    def seconds(self) -> float:
+        return float(self.frames / self.rate)
+
+
+class ClipWritten(NamedTuple):
+    warning: str | None

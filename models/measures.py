@@ -1,81 +1,133 @@
-"""What thumbnails of every frame say of a segment: how much it moves, how its camera does, and whether it is of use."""
+"""Measures of a span of video: how much it moves, how sharp it is, and whether it is black or frozen.
 
-from typing import NamedTuple
+They are taken from the picture inside any black bars, at times that don't depend on the frame rate. Brightness is in
+levels, from 0 to 255.
+"""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 from PIL import Image
 
-from videoprose.models.duplicates import GRID, signature
-from videoprose.models.shots import SIDE, Series, Span
-from videoprose.models.signals import LUMA
-from videoprose.models.steadying import runs, shifted
+from videoprose.models import camera, duplicates
+from videoprose.models.series import Series, area_resampler, gaussian_blur, shifted, true_runs
 
-BLACK_LEVEL, BLACK_SHARE = 24, 0.98  # nearly all of a black frame is darker than this
-FROZEN_CHANGE, FROZEN_SECONDS = 2.5, 1.0  # no place in a frozen picture changes by more levels, for so long
-CAMERAS = ("still", "pan", "tilt", "zoom")
-CAMERA_SPEED = 0.02  # of the picture in a second, below which a camera is still
-BLOCKS = 4  # a side. The camera's movement is what most of them show
+Measures = dict[str, float | str]
+
+SAMPLES_PER_SECOND = 15  # at most
+SIDE = 32  # of the images in which change is measured
+SHARPNESS_SIDE = 256  # the shorter one, at most
+BLACK_LEVEL, BLACK_RANGE = 24, 10  # a black frame is this dark on average, and its parts differ by less than this
+FAST_CHANGE = 0.15  # from one sample to the next, against the picture's contrast
+FROZEN_SECONDS, AVERAGED_SECONDS = 1.0, 0.22
+FROZEN_CHANGE = 1.8  # a smaller change of one place may be the encoder's, even in a clean picture
+NOISE_PEAK = 4.2  # the largest change that noise makes, against the upper quartile of its changes
+HEAVIEST_NOISE = 4.5  # that quartile, at most
 
 
-class FrameMeasures(NamedTuple):
-    """A value for each frame."""
+class SampleMeasures(NamedTuple):
+    """Values for each sample: a frame that is on screen at one of the sampling times."""
 
+    times: Series  # at which it appears, in seconds
     is_black: Series
-    change: Series  # from the frame before, as a share of the range
-    is_repeat: Series
-    camera: Series  # across, down and in, as shares of the picture
-    grid: Series
+    change: Series  # the mean difference from the sample before, as a share of the range
+    unchanged_since: Series  # a time about a second earlier, if the picture was the same then; or else its own time
+    camera_since: Series  # the time of the sample that `camera_step` compares it with; NaN if it has no step
+    camera_step: Series  # see `camera.camera_steps`
+    grid: Series  # see `duplicates.signature`
 
     @classmethod
-    def of(cls, thumbnails: Series) -> "FrameMeasures":
-        grey = thumbnails @ LUMA
-        before = shifted(grey, -1)
-        change, shrink = np.abs(grey - before), shrinking(SIDE, GRID)
-        is_black = (grey < BLACK_LEVEL).mean((1, 2)) >= BLACK_SHARE
-        grid = (shrink @ grey @ shrink.T).round().astype(np.uint8)
-        return cls(is_black, change.mean((1, 2)) / 255, change.max((1, 2)) < FROZEN_CHANGE, _camera(before, grey), grid)
+    def of(cls, images: Series, times: Series, end: float) -> Self:
+        """Measure the samples of one shot, which lasts until `end`. They are grey squares of `camera.SIDE`."""
+        halve, to_grid = area_resampler(camera.SIDE, SIDE), area_resampler(SIDE, duplicates.GRID)
+        small = halve @ images @ halve.T
+        change = np.abs(small - shifted(small, -1)).mean((1, 2)) / 255
+        blur = gaussian_blur(SIDE, 0.8)  # against noise
+        is_black = (small.mean((1, 2)) < BLACK_LEVEL) & (np.ptp(blur @ small @ blur.T, axis=(1, 2)) < BLACK_RANGE)
 
-    def of_span(self, span: Span, step: float) -> tuple[dict[str, float | str], str]:
-        """Its measures, and its signature."""
-        whole, later = slice(*span), slice(span[0] + 1, span[1])  # the first frame's change is the cut's
-        seconds = max(1, span[1] - span[0] - 1) * step
-        repeats = (end - start for start, end in runs(self.is_repeat[later]))
-        frozen = sum(length for length in repeats if length * step >= min(FROZEN_SECONDS, seconds))
-        speeds = np.abs(self.camera[later].sum(0)) / seconds
-        measures: dict[str, float | str] = {
-            "motion": round(float(self.change[later].sum()) / seconds, 3),
-            "black": round(float(self.is_black[whole].mean()), 2),
-            "frozen": round(frozen * step / seconds, 2),
-            "camera": CAMERAS[int(np.argmax([CAMERA_SPEED, *speeds]))],
+        # A slow camera shows only over a longer time, and a fast one can be followed only over a short one.
+        is_fast = 255 * change > FAST_CHANGE * small.std((1, 2)).clip(BLACK_RANGE)
+        compared = np.flatnonzero(is_fast | is_on_screen_at_ticks(times, end, camera.PAIRS_PER_SECOND))
+        camera_since, camera_step = np.full(len(times), np.nan), np.zeros((len(times), 3), np.float32)
+        if len(compared) > 1:
+            camera_since[compared[1:]] = times[compared[:-1]]
+            camera_step[compared[1:]] = camera.camera_steps(images[compared[:-1]], images[compared[1:]])
+
+        earlier = (times.searchsorted(times - FROZEN_SECONDS + 1e-3, "right") - 1).clip(0)
+        travelled = np.abs(np.nan_to_num(camera_step)).sum(1).cumsum()  # a pan over fine texture looks like noise
+        is_unchanged = travelled - travelled[earlier] < 0.01
+        calmed = _recent_mean(small, times)
+        halfway = (earlier + np.arange(len(times))) // 2  # what swings may be back in its place after a second
+        for reference in (earlier, halfway):
+            is_unchanged &= _differs_only_by_noise(calmed[reference], calmed)
+        unchanged_since = np.where(is_unchanged, times[earlier], times)
+        grid = (to_grid @ small @ to_grid.T).round().astype(np.uint8)
+        return cls(times, is_black, change, unchanged_since, camera_since, camera_step, grid)
+
+    def of_span(self, start: float, end: float) -> tuple[Measures, str]:
+        """Return the measures of a span that starts and ends with a frame, and its signature."""
+        first = max(0, int(self.times.searchsorted(start + 1e-3, "right")) - 1)
+        stop = max(first + 1, int(self.times.searchsorted(end - 1e-3)))
+        # A sample from before the start may be of another shot.
+        first += int(self.times[first] < start - 1e-3 and stop - first > 1)
+        own = SampleMeasures(*(series[first:stop] for series in self))
+        edges = np.concatenate([[start], own.times[1:], [end]])
+        has_step = own.camera_since >= start - 1e-3
+        movement = camera.describe_camera(own.camera_step[has_step], (own.times - own.camera_since)[has_step])
+        measures: Measures = {
+            "motion": round(float(own.change[1:].sum() / max(own.times[-1] - own.times[0], (end - start) / 2)), 3),
+            "black": round(float(np.average(own.is_black, weights=np.diff(edges))), 2),
+            "frozen": round(_frozen_share(own.unchanged_since, edges), 2),
+            "camera": movement.movement,
         }
-        return measures, signature(self.grid[whole])
+        if movement.direction:
+            measures["camera_direction"] = movement.direction
+        evenly_spaced = edges.searchsorted(np.linspace(start, end, 4 * len(edges), endpoint=False), "right") - 1
+        return measures, duplicates.signature(own.grid[evenly_spaced])
 
 
-def sharpness(frame: Series) -> float:
-    """The variance of the Laplacian."""
-    grey = np.asarray(Image.fromarray(frame).convert("L"), np.float32)
-    return float(np.var(grey[1:-1, :-2] + grey[1:-1, 2:] + grey[:-2, 1:-1] + grey[2:, 1:-1] - 4 * grey[1:-1, 1:-1]))
+def are_complete(measures: Measures) -> bool:
+    """Say whether stored measures have all that a clip is planned from."""
+    return "source_fps" in measures
 
 
-def shrinking(length: int, to: int) -> Series:
-    """The matrix that resamples by area."""
-    return np.eye(length, dtype=np.float32).repeat(to, 0).reshape(to, length, length).mean(1)
+def is_on_screen_at_ticks(times: Series, end: float, ticks_per_second: float) -> Series:
+    """Say of each frame whether it is on screen at any of these evenly spaced moments. The last stays until `end`."""
+    ticks_so_far = np.floor(np.append(times, end) * ticks_per_second + 0.7)  # no usual rate has a frame start on one
+    return np.asarray(np.diff(ticks_so_far) > 0)
 
 
-def _camera(before: Series, after: Series) -> Series:
-    """By Lucas and Kanade's flow, in each block."""
-    blur = np.exp(-np.square(np.subtract.outer(*[np.arange(SIDE, dtype=np.float32)] * 2)) / 2)
-    blur /= blur.sum(1, keepdims=True)
-    mean, gain = (blur @ each @ blur.T for each in ((before + after) / 2, after - before))
-    down, across = np.gradient(mean, axis=(1, 2))
-    pool = shrinking(SIDE, BLOCKS)
-    xx, xy, yy, xt, yt = (
-        (pool @ (first * second) @ pool.T).reshape(len(mean), -1)
-        for first, second in ((across, across), (across, down), (down, down), (across, gain), (down, gain))
-    )
-    xx, yy = xx + 0.1, yy + 0.1  # so that a plain block shows no movement
-    flow = np.stack([xy * yt - yy * xt, xy * xt - xx * yt]) / (xx * yy - xy**2) / SIDE
-    shift = np.median(flow, 2)
-    places = (np.indices((BLOCKS, BLOCKS))[::-1].reshape(2, 1, -1) + 0.5) / BLOCKS - 0.5
-    zoom = np.median(((flow - shift[..., None]) * places).sum(0) / np.square(places).sum(0), 1)
-    return np.stack([*shift, zoom], 1).astype(np.float32)
+def sharpness(grey: Series) -> float:
+    """Return the variance of the Laplacian of a grey image, after shrinking it to `SHARPNESS_SIDE`."""
+    image = Image.fromarray(grey)
+    scale = min(1, SHARPNESS_SIDE / min(image.size))
+    size = max(3, round(image.width * scale)), max(3, round(image.height * scale))
+    small = np.asarray(image.resize(size, Image.Resampling.BILINEAR, reducing_gap=2), np.float32)
+    neighbours = small[1:-1, :-2] + small[1:-1, 2:] + small[:-2, 1:-1] + small[2:, 1:-1]
+    return float(np.var(neighbours - 4 * small[1:-1, 1:-1]))
+
+
+def _recent_mean(images: Series, times: Series) -> Series:
+    """Average each image with those of the last `AVERAGED_SECONDS`, which takes out much of their grain."""
+    firsts = times.searchsorted(times - AVERAGED_SECONDS)
+    return np.stack([images[first : last + 1].mean(0) for last, first in enumerate(firsts)])
+
+
+def _differs_only_by_noise(first: Series, second: Series) -> Series:
+    """Say of each pair whether no place changes more than its noise would have it. Noise is alike all over."""
+    difference = second - first
+    # Between neighbouring pixels, so that a change of light or a large movement isn't taken for noise.
+    fine = np.abs(np.diff(difference, axis=2)).reshape(len(first), -1) / np.sqrt(2)
+    noise = np.quantile(fine, 0.75, axis=1).clip(max=HEAVIEST_NOISE)
+    return np.asarray(np.abs(difference).max((1, 2)) < np.maximum(FROZEN_CHANGE, NOISE_PEAK * noise))
+
+
+def _frozen_share(unchanged_since: Series, edges: Series) -> float:
+    """Return the share of a span that is frozen. Its samples are on screen from each of the `edges` to the next."""
+    seconds = edges[-1] - edges[0]
+    is_frozen = np.zeros(len(unchanged_since), bool)
+    long_enough = edges[1:] - unchanged_since >= 0.9 * min(FROZEN_SECONDS, seconds)
+    for first, stop in true_runs(long_enough):
+        since = int(edges.searchsorted(unchanged_since[first] + 1e-3, "right")) - 1
+        is_frozen[max(0, since) : stop] = True
+    return float(np.diff(edges)[is_frozen].sum() / seconds)

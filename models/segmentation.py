@@ -1,7 +1,8 @@
-"""Where something happens in a video, and which frames show it. Time and memory are linear in its length.
+"""Temporal segmentation: where something happens in a video, and which frames show it.
 
-Blank stretches are left out. So are the rests of a still camera, between one event and the next. What remains is cut
-where its features change. VideoRegistry are numbers of samples, as in `signals.py`.
+Blank stretches are left out. So is the idle time of a still camera, between one event and the next. What remains is
+cut where its features change. Ranges count the samples of `frame_statistics.py`. Time and memory are linear in the
+video's length.
 """
 
 from collections.abc import Iterator
@@ -11,145 +12,158 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from videoprose.models.scenes import priced_edges
-from videoprose.models.signals import LIVING_MOTION, Series, Signals
-from videoprose.models.steadying import runs
-
-Span = tuple[int, int]
+from videoprose.models.frame_statistics import LIVING_MOTION, FrameStatistics
+from videoprose.models.scenes import penalised_edges
+from videoprose.models.series import FrameRange, Series, true_runs
 
 LONGEST_SECONDS = 60
 LONG_BLANK_SECONDS = 3  # a shorter one may be a fade inside a scene
 CUT_JUMP = 0.2  # the share of the picture that a cut changes, at the least
 STILL_SHOT_SECONDS = 30  # in a shorter shot of an edited video, a pause is part of the scene
 STILL_JUMP = 0.1
-LEAST_REST = 0.1  # of a shot, for it to be told as events
-EVENT_MOTION = 0.002, 0.01  # a tenth of the shot's strong motion, within these shares of the picture
+LEAST_IDLE = 0.1  # of a shot, for it to be told as events
+LEAST_EVENT_MOTION, MOST_EVENT_MOTION = 0.002, 0.01  # bounds on the share of the picture that an event must change
 EVENT_SECONDS = 1.0  # a single change, as of a slide, shows as motion for less than this
 SLIDE_SECONDS = 3  # for which a slide stays, at the least
-SLIDE_JUMP, SLIDE_STIR = 0.01, 0.03  # the share that the next one changes; and the most that a speaker in a corner does
+SLIDE_JUMP = 0.01  # the share of the picture that the next slide changes
+SPEAKER_JUMP = 0.03  # the most that a speaker in a corner does
 
 
 class Segmenter:
-    def __init__(self, signals: Signals, step: float, rows: NDArray[np.floating[Any]], times: Series) -> None:
-        """`rows` are features, of the frames at these evenly spaced `times`."""
-        self._signals, self._step, self._rows = signals, step, rows
-        self._row_samples = (times / step).astype(int).clip(max=len(signals) - 1)
+    def __init__(
+        self, statistics: FrameStatistics, step: float, features: NDArray[np.floating[Any]], times: Series
+    ) -> None:
+        """`features` has a vector for the frame at each of these evenly spaced `times`."""
+        self._statistics, self._step, self._features = statistics, step, features
+        self._feature_samples = (times / step).astype(int).clip(max=len(statistics) - 1)
 
-    def segments(self, price: float, longest: float = LONGEST_SECONDS) -> list[Span]:
-        """In order. `price` is what a cut must gain, in seconds times the unlikeness of their frames."""
-        spans = [span for shown in self._shown() for span in self._without_rests(shown)]
-        cut = (piece for span in spans for slide in self._slides(span) for piece in self._scenes(slide, price, longest))
-        return [span for span in map(self._trimmed, cut) if span[0] < span[1]]
+    def segments(self, penalty: float, longest: float = LONGEST_SECONDS) -> list[FrameRange]:
+        """Return the segments in order. A cut must gain `penalty`, in seconds times the dissimilarity of its sides."""
+        segments: list[FrameRange] = []
+        for shown in self._without_blanks():
+            for active in self._without_idle_time(shown):
+                for slide in self._slides(active):
+                    segments += map(self._trimmed, self._scenes(slide, penalty, longest))
+        return [(start, end) for start, end in segments if start < end]
 
-    def merged(self, spans: list[Span], most: int) -> list[Span]:
-        """Down to `most`, joining first the neighbours that are shortest and most alike (Ward's criterion)."""
-        spans = list(spans)
-        means = [self._rows[self._rows_in(span)].mean(0, dtype=np.float32) for span in spans]
+    def merged(self, segments: list[FrameRange], most: int) -> list[FrameRange]:
+        """Merge neighbours until `most` are left, first those that are shortest and most alike (Ward's criterion)."""
+        segments = list(segments)
+        means = [self._features[self._features_in(segment)].mean(0, dtype=np.float32) for segment in segments]
 
         def cost(at: int) -> float:
-            first, second = (end - start for start, end in spans[at : at + 2])
+            first, second = (end - start for start, end in segments[at : at + 2])
             return first * second / (first + second) * float(np.square(means[at] - means[at + 1]).sum())
 
-        costs = [cost(at) for at in range(len(spans) - 1)]
-        while len(spans) > most:
+        costs = [cost(at) for at in range(len(segments) - 1)]
+        while len(segments) > most:
             at = int(np.argmin(costs))
-            means[at : at + 2] = [np.average(means[at : at + 2], 0, [end - start for start, end in spans[at : at + 2]])]
-            spans[at : at + 2] = [(spans[at][0], spans[at + 1][1])]
+            lengths = [end - start for start, end in segments[at : at + 2]]
+            means[at : at + 2] = [np.average(means[at : at + 2], 0, lengths)]
+            segments[at : at + 2] = [(segments[at][0], segments[at + 1][1])]
             del costs[at]
-            for near in {at - 1, at} & set(range(len(costs))):
-                costs[near] = cost(near)
-        return spans
+            for neighbour in (at - 1, at):
+                if 0 <= neighbour < len(costs):
+                    costs[neighbour] = cost(neighbour)
+        return segments
 
-    def frames(self, span: Span, count: int) -> list[int]:
-        """The middles of equal parts, or the nearest samples that aren't spoiled."""
-        start, end = span
-        clean = start + np.flatnonzero(~self._signals.spoiled[start:end])
+    def frames(self, segment: FrameRange, count: int) -> list[int]:
+        """Choose the samples to show of a segment: the middles of equal parts, or the nearest usable ones."""
+        start, end = segment
+        usable = start + np.flatnonzero(~self._statistics.unusable[start:end])
         middles = start + (2 * np.arange(count) + 1) * (end - start) // (2 * count)
-        return [int(clean[np.abs(clean - middle).argmin()]) for middle in middles]
+        return [int(usable[np.abs(usable - middle).argmin()]) for middle in middles]
 
-    def _shown(self) -> Iterator[Span]:
-        blanks = [run for run in runs(self._signals.blank) if self._seconds(run) >= LONG_BLANK_SECONDS]
-        return _between(blanks, (0, len(self._signals)))
+    def _without_blanks(self) -> Iterator[FrameRange]:
+        blanks = [run for run in true_runs(self._statistics.blank) if self._seconds(run) >= LONG_BLANK_SECONDS]
+        return _gaps_between(blanks, (0, len(self._statistics)))
 
-    def _without_rests(self, span: Span) -> Iterator[Span]:
-        """The events of each shot that has rests, and the stretches between such shots."""
-        start, jump = span[0], self._signals.jump[slice(*span)]
+    def _without_idle_time(self, stretch: FrameRange) -> Iterator[FrameRange]:
+        """Yield the events of each shot that has idle time, and the stretches between such shots whole."""
+        first, end = stretch
+        jump = self._statistics.jump[first:end]
         nearby = np.maximum(np.pad(jump, (2, 0))[:-2], np.pad(jump, (0, 2))[2:])
-        cuts = span[0] + np.flatnonzero((jump > CUT_JUMP) & (jump > 2 * nearby))
-        for shot in pairwise(dict.fromkeys([span[0], *cuts.tolist(), span[1]])):
-            is_long = self._seconds(shot) > min(STILL_SHOT_SECONDS, 0.8 * self._seconds((0, len(self._signals))))
-            if is_long and (events := self._events(shot)):
+        cuts = first + np.flatnonzero((jump > CUT_JUMP) & (jump > 2 * nearby))
+        long_seconds = min(STILL_SHOT_SECONDS, 0.8 * self._seconds((0, len(self._statistics))))
+        start = first
+        for shot in pairwise(sorted({first, *cuts.tolist(), end})):
+            events = self._events(shot) if self._seconds(shot) > long_seconds else []
+            if events:
                 if start < shot[0]:
                     yield start, shot[0]
                 yield from events
                 start = shot[1]
-        if start < span[1]:
-            yield start, span[1]
+        if start < end:
+            yield start, end
 
-    def _events(self, shot: Span) -> list[Span]:
-        """None unless the camera is still, and there is both motion and rest."""
-        signals = self._signals[slice(*shot)]
-        motion = signals.motion
-        limit = np.clip(0.1 * np.quantile(motion[motion > 0], 0.95), *EVENT_MOTION) if motion.any() else 1
-        bursts = [run for run in runs(motion > limit) if self._seconds(run) >= max(EVENT_SECONDS, 2.5 * self._step)]
-        resting = np.zeros(len(motion), bool)
-        for start, end in _between(bursts, (0, len(motion))):
-            low, usual = np.quantile(motion[start:end], [0.25, 0.5])
-            resting[start:end] = not low or usual < LIVING_MOTION
-        if resting.mean() < LEAST_REST or np.median(signals.jump[resting]) > STILL_JUMP:
+    def _events(self, shot: FrameRange) -> list[FrameRange]:
+        """Return the events of a shot. It has none unless the camera is still, and it has both motion and idle time."""
+        statistics = self._statistics[slice(*shot)]
+        motion = statistics.motion
+        if not motion.any():
             return []
-        return [(shot[0] + start, shot[0] + end) for start, end in runs(~resting) if bursts]
+        threshold = np.clip(0.1 * np.quantile(motion[motion > 0], 0.95), LEAST_EVENT_MOTION, MOST_EVENT_MOTION)
+        shortest = max(EVENT_SECONDS, 2.5 * self._step)
+        bursts = [run for run in true_runs(motion > threshold) if self._seconds(run) >= shortest]
+        is_idle = np.zeros(len(motion), bool)
+        for start, end in _gaps_between(bursts, (0, len(motion))):
+            low, usual = np.quantile(motion[start:end], [0.25, 0.5])
+            is_idle[start:end] = not low or usual < LIVING_MOTION
+        if not bursts or is_idle.mean() < LEAST_IDLE or np.median(statistics.jump[is_idle]) > STILL_JUMP:
+            return []
+        return [(shot[0] + start, shot[0] + end) for start, end in true_runs(~is_idle)]
 
-    def _slides(self, span: Span) -> Iterator[Span]:
+    def _slides(self, stretch: FrameRange) -> Iterator[FrameRange]:
         """Cut where one still picture gives way to another. To the features, all pages of text are alike."""
-        jump, reach = self._signals.jump[slice(*span)], round(SLIDE_SECONDS / self._step)
+        jump, reach = self._statistics.jump[slice(*stretch)], round(SLIDE_SECONDS / self._step)
         cuts = []
         for at in reach + np.flatnonzero(jump[reach:-reach] > SLIDE_JUMP):
             others = np.delete(jump[at - reach : at + reach + 1], reach)
-            if (
-                others.max() < SLIDE_STIR
-                and jump[at] > SLIDE_JUMP + others.max()
-                and abs(np.mean(others[reach - 2 : reach + 2]) - np.median(others)) < EVENT_MOTION[0]
-            ):
-                cuts.append(span[0] + int(at))
-        return pairwise([span[0], *cuts, span[1]])
+            stands_alone = others.max() < SPEAKER_JUMP and jump[at] > SLIDE_JUMP + others.max()
+            is_sudden = abs(np.mean(others[reach - 2 : reach + 2]) - np.median(others)) < LEAST_EVENT_MOTION
+            if stands_alone and is_sudden:
+                cuts.append(stretch[0] + int(at))
+        return pairwise([stretch[0], *cuts, stretch[1]])
 
-    def _scenes(self, span: Span, price: float, longest: float) -> Iterator[Span]:
-        numbers = self._rows_in(span)
-        numbers = numbers[~self._signals.spoiled[self._row_samples[numbers]]]
-        rate = len(self._rows) / self._seconds((0, len(self._signals)))
-        if self._signals.jump[span[0] + 1 : span[1]].max(initial=0) < EVENT_MOTION[0]:
-            return iter([span])  # one picture, however long it stays
-        edges = priced_edges(self._rows[numbers], price * rate, max(1, round(longest * rate)))[1:-1]
-        samples = self._row_samples[numbers]
+    def _scenes(self, stretch: FrameRange, penalty: float, longest: float) -> Iterator[FrameRange]:
+        """Cut where the features change, and often enough that no scene lasts over `longest` seconds."""
+        start, end = stretch
+        if self._statistics.jump[start + 1 : end].max(initial=0) < LEAST_EVENT_MOTION:
+            return iter([stretch])  # one picture, however long it stays
+        numbers = self._features_in(stretch)
+        numbers = numbers[~self._statistics.unusable[self._feature_samples[numbers]]]
+        rate = len(self._features) / self._seconds((0, len(self._statistics)))
+        edges = penalised_edges(self._features[numbers], penalty * rate, max(1, round(longest * rate)))[1:-1]
+        samples = self._feature_samples[numbers]
         cuts = sorted(self._cut_between(samples[edge - 1], samples[edge]) for edge in edges)
-        return pairwise([span[0], *(cut for cut in cuts if span[0] < cut < span[1]), span[1]])
+        return pairwise([start, *(cut for cut in cuts if start < cut < end), end])
 
     def _cut_between(self, before: int, after: int) -> int:
-        """The middle of a fade if there is one, or else the sample that changes most."""
-        between = slice(before, after + 2)  # a row's frame is only near its sample's
-        fade, jump = np.flatnonzero(self._signals.spoiled[between]), self._signals.jump[between]
+        """Place a cut between two samples: in the middle of a fade if there is one, or else at the largest jump."""
+        between = slice(before, after + 2)  # a feature's frame is only near its sample's
+        fade, jump = np.flatnonzero(self._statistics.unusable[between]), self._statistics.jump[between]
         return int(before + (fade[len(fade) // 2] if len(fade) else jump.argmax()))
 
-    def _trimmed(self, span: Span) -> Span:
-        clean = span[0] + np.flatnonzero(~self._signals.spoiled[slice(*span)])
-        return (int(clean[0]), int(clean[-1]) + 1) if len(clean) else (0, 0)
+    def _trimmed(self, segment: FrameRange) -> FrameRange:
+        """Take the unusable samples off both ends."""
+        usable = segment[0] + np.flatnonzero(~self._statistics.unusable[slice(*segment)])
+        return (int(usable[0]), int(usable[-1]) + 1) if len(usable) else (0, 0)
 
-    def _rows_in(self, span: Span) -> NDArray[np.intp]:
-        """At least one."""
-        first, end = self._row_samples.searchsorted(span)
-        return np.arange(first, end) if first < end else np.array([min(first, len(self._rows) - 1)])
+    def _features_in(self, stretch: FrameRange) -> NDArray[np.intp]:
+        """Return the numbers of the feature vectors inside a range, or of the next one if it has none."""
+        first, end = self._feature_samples.searchsorted(stretch)
+        return np.arange(first, end) if first < end else np.array([min(first, len(self._features) - 1)])
 
-    def _seconds(self, span: Span) -> float:
-        return round((span[1] - span[0]) * self._step, 3)
-
-
-def is_unbroken(signals: Signals, at: int) -> bool:
-    """Whether the picture carries on through this sample: with no cut, no fade and no new slide."""
-    near = signals[max(0, at - 2) : at + 3]
-    return bool(not near.spoiled.any() and near.jump.max() < min(CUT_JUMP, SLIDE_JUMP + 3 * np.median(near.jump)))
+    def _seconds(self, stretch: FrameRange) -> float:
+        return round((stretch[1] - stretch[0]) * self._step, 3)
 
 
-def _between(spans: list[Span], within: Span) -> Iterator[Span]:
-    edges = [within[0], *(edge for span in spans for edge in span), within[1]]
+def is_continuous(statistics: FrameStatistics, at: int) -> bool:
+    """Say whether the picture carries on through this sample: with no cut, no fade and no new slide."""
+    near = statistics[max(0, at - 2) : at + 3]
+    return bool(not near.unusable.any() and near.jump.max() < min(CUT_JUMP, SLIDE_JUMP + 3 * np.median(near.jump)))
+
+
+def _gaps_between(ranges: list[FrameRange], within: FrameRange) -> Iterator[FrameRange]:
+    edges = [within[0], *(edge for each in ranges for edge in each), within[1]]
     return ((start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end)

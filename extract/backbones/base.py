@@ -14,7 +14,7 @@ from videoprose.extract.sampling import CentredClip, SampledFrames
 
 
 class Backbone(nn.Module, ABC):
-    """A pretrained network with its own preprocessing. `forward` turns prepared windows into rows [rows, width]."""
+    """A pretrained network with its own preprocessing. `forward` turns prepared windows into feature vectors."""
 
     names: ClassVar[str]  # which names it answers to, for messages
     window: SampledFrames | CentredClip = SampledFrames(1)

@@ -55,7 +55,7 @@ class SentencePlan(nn.Module):
         if counts is None:
             sentences, words = self.count_weights @ features.new_tensor(np.stack(list(map(_cues, videos)))).T
             counts = sentences.clamp(*self.count_range).round().long()
-        scenes = [Scenes(rows).of_each_row(count) for rows, count in zip(videos, counts.tolist(), strict=True)]
+        scenes = [Scenes(rows).of_each_vector(count) for rows, count in zip(videos, counts.tolist(), strict=True)]
         by_row = torch.from_numpy(np.concatenate(scenes)).to(real.device)
         return torch.stack([counts, words], 1), torch.zeros_like(real, dtype=torch.long).masked_scatter(real, by_row)
 

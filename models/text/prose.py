@@ -18,6 +18,7 @@ _PREAMBLE = re.compile(
     r"|(?:the|this) (?:video|image|picture|scene)s? (?:show(?:case)?s?|depicts?|features?|captures?) )+",
     re.IGNORECASE,
 )
+_FENCED = re.compile(r"\s*```(?:\w+(?=[\s{\[]))?(.*?)(?:```\s*)?", re.DOTALL)
 _QUOTED = re.compile(r"[\"“]([^\"“”]*)[\"”]?\.?")
 # A full stop ends a sentence unless it follows an initial or a title, or a small letter comes next.
 _END = re.compile(r"(?<!\b[A-Z])(?<!\b[MD]r)(?<!\bMrs)(?<!\bMs)(?<!\bSt)[.!?][\"”')]*\s+(?=[^a-z\s])|。|\n\s*(?=\S)")
@@ -56,8 +57,19 @@ def first_sentence(text: str) -> tuple[str, str]:
 
 
 def whole_answer(text: str) -> str:
-    """As the model wrote it, less its thinking."""
-    return _MARKUP.sub("", text).strip()
+    """Return an answer as the model wrote it, less its thinking and any code fences around it."""
+    return without_code_fences(_MARKUP.sub("", text).strip())
+
+
+def without_code_fences(text: str) -> str:
+    """Return what is inside the Markdown fences around a whole text. The closing one may have been cut off."""
+    fenced = _FENCED.fullmatch(text)
+    return fenced[1].strip() if fenced and "```" not in fenced[1] else text
+
+
+def is_cut_off(caption: str) -> bool:
+    """Say whether a model's caption ends with the mark of an answer that reached the limit of tokens."""
+    return caption.rstrip().endswith("…")
 
 
 def main_clause(text: str) -> tuple[str, str]:
@@ -74,7 +86,7 @@ def as_sentence(text: str) -> str:
     text = " ".join(text.split()).rstrip(",;: ")
     if not any(map(str.isalpha, text)):
         return ""
-    return text[0].upper() + text[1:] + ("" if re.search(r"[.!?。][\"”')]*$", text) else ".")
+    return text[0].upper() + text[1:] + ("" if re.search(r"[.!?。…][\"”')]*$", text) else ".")
 
 
 def as_answer(sentence: str) -> str:

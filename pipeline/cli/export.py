@@ -4,13 +4,18 @@ import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stdout
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from videoprose.common.errors import UsageError
 from videoprose.pipeline.cli.options import add_folder_flags, add_where_flag, folder_config
 
+if TYPE_CHECKING:
+    from videoprose.pipeline.dataset.export import ExportOptions
+
 SUMMARY = "cut a folder of captions into a training set, or merge a fine-tuned model for other programs"
-USELESS = ("black", "frozen", "duplicates")
-FOR_CAPTIONS = ("format", "where", "keep", "size", "fps", "trigger", "videos")
+KEPT_ON_REQUEST = ("black", "frozen", "duplicates", "small", "cut-off")
+TRAINER_NAMES = ("musubi", "ltx", "diffusion-pipe", "finetrainers")
+FOR_CAPTIONS = ("for", "format", "where", "keep", "keep_bars", "size", "buckets", "fps", "frames", "trigger", "videos")
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -20,14 +25,34 @@ def add_flags(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--out", type=Path, default=Path("exported"), metavar="DIR", help="default: exported")
     clips = parser.add_argument_group("a training set")
-    formats = "files is an .mp4 and a .txt for each clip, and the default; the others are shards"
-    clips.add_argument("--format", type=str.lower, choices=("files", "parquet", "webdataset"), help=formats)
-    keep = "keep what is left out otherwise: black, frozen, duplicates or all; repeatable"
     clips.add_argument(
-        "--keep", action="append", default=[], type=str.lower, choices=(*USELESS, "all"), metavar="KIND", help=keep
+        "--for",
+        type=str.lower,
+        choices=TRAINER_NAMES,
+        help="set the frames, the rate and the buckets for this trainer, and write its config",
     )
+    clips.add_argument(
+        "--format",
+        type=str.lower,
+        choices=("files", "parquet", "webdataset"),
+        help="files is an .mp4 and a .txt for each clip, and the default; the others are shards",
+    )
+    clips.add_argument(
+        "--keep",
+        action="append",
+        default=[],
+        type=str.lower,
+        choices=(*KEPT_ON_REQUEST, "all"),
+        metavar="KIND",
+        help=f"keep what is left out otherwise: {', '.join(KEPT_ON_REQUEST)} or all; repeatable",
+    )
+    clips.add_argument("--keep-bars", action="store_true", help="don't crop black bars")
     clips.add_argument("--size", help="the shorter side, such as 480; or such as 832x480, which crops")
-    clips.add_argument("--fps", type=float, metavar="N", help="the frame rate; default: the video's")
+    clips.add_argument(
+        "--buckets", type=int, metavar="N", help="a size for each aspect ratio, with sides divisible by N: 16 or 32"
+    )
+    clips.add_argument("--fps", metavar="N", help="the frame rate; default: the video's")
+    clips.add_argument("--frames", metavar="COUNT", help="such as 81, or 33,49,81, or a rule such as 4n+1")
     clips.add_argument("--trigger", metavar="WORD", help="put before every caption")
     add_where_flag(parser)
     add_folder_flags(parser)
@@ -54,7 +79,8 @@ def _export_model(options: Namespace) -> int:
     from videoprose.pipeline.settings.model_choice import TrainedModel, for_bundle
 
     bundle, out = options.source, options.out
-    if idle := [f"--{name}" for name in FOR_CAPTIONS if getattr(options, name)]:
+    idle = [f"--{name.replace('_', '-')}" for name in FOR_CAPTIONS if getattr(options, name)]
+    if idle:
         raise UsageError(f"{bundle} is a model, and {', '.join(idle)} is for a folder of captions. Drop it.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} already exists. Name a new folder with --out.")
@@ -70,20 +96,37 @@ def _export_model(options: Namespace) -> int:
 
 
 def _export_captions(options: Namespace) -> int:
-    from videoprose.pipeline.dataset import export
-    from videoprose.pipeline.dataset.clips import Shape
+    from videoprose.pipeline.dataset.export import export
     from videoprose.pipeline.engine.console import log
     from videoprose.pipeline.search.index import SearchIndex
 
-    config, keeps = folder_config(options), USELESS if "all" in options.keep else options.keep
-    shape = Shape(options.size, options.fps)
-    export_options = export.ExportOptions(
-        options.format or export.FILES, options.where, keeps, shape, options.trigger or ""
-    )
+    config, export_options = folder_config(options), _export_options(options)
     with redirect_stdout(sys.stderr):  # where Ray prints its news
         library = SearchIndex(options.source, None, options.videos, config.video_cache).library
-        exported = export.export(library, options.out, export_options, config)
-    print(f"{options.out} has {exported}")
+        exported = export(library, options.out, export_options, config)
+    print(f"{options.out} has {exported.summary}", flush=True)
+    for note in exported.notes:
+        log.info("%s", note)
     if exported.trouble:
         log.warning("%s", exported.trouble)
     return 3 if exported.trouble else 0
+
+
+def _export_options(options: Namespace) -> "ExportOptions":
+    """Read the flags. Each that is given takes the place of what --for sets."""
+    from videoprose.pipeline.dataset.export import FILES, ExportOptions
+    from videoprose.pipeline.dataset.shapes import FrameRule, Shape, parse_rate, parse_size
+    from videoprose.pipeline.dataset.trainers import TRAINERS
+
+    trainer = TRAINERS.get(getattr(options, "for"))
+    keeps = KEPT_ON_REQUEST if "all" in options.keep else options.keep
+    shape = Shape(
+        size=None if options.size is None else parse_size(options.size),
+        rate=None if options.fps is None else parse_rate(options.fps),
+        frames=None if options.frames is None else FrameRule.parse(options.frames),
+        bucket_multiple=options.buckets,
+        keeps_bars=options.keep_bars,
+        upscales="small" in keeps,
+    )
+    shape = trainer.complete(shape) if trainer else shape
+    return ExportOptions(options.format or FILES, options.where, keeps, shape, options.trigger or "", trainer)

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from videoprose.common.errors import UserError, check_format_version, examples
 from videoprose.common.files import content_digest, read_json, read_text, write_bytes, write_text
+from videoprose.models.text.prose import without_code_fences
 from videoprose.pipeline.dataset.cutter import WORK
-from videoprose.pipeline.dataset.shards import Row
+from videoprose.pipeline.dataset.metadata import METADATA, OF_THE_CLIP, Row
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.values import parse_seconds
 from videoprose.pipeline.migrations import datasets as migration
@@ -19,9 +20,8 @@ from videoprose.pipeline.outputs.facts import is_computed, with_typed_value
 from videoprose.pipeline.outputs.own_files import OwnFiles
 
 FORMAT_VERSION = 1  # of ROWS
-METADATA, ROWS, TEXTS = "metadata.jsonl", "rows.json", "texts.jsonl"
+ROWS, TEXTS = "rows.json", "texts.jsonl"
 TIMES = {"source_start": "start", "source_end": "end"}
-OF_THE_CLIP = ("provenance", "source", "frames")
 
 
 class ExportedRow(NamedTuple):
@@ -131,7 +131,8 @@ class DatasetEdits:
 
     def _edited_sentence(self, name: str, cells: Mapping[str, Any], path: Path) -> Sentence:
         exported = self._exported[name][-1]
-        sentence, trigger = exported.sentence, exported.row["caption"].removesuffix(exported.sentence.text)
+        sentence = exported.sentence
+        trigger = exported.row["caption"].removesuffix(sentence.text).removesuffix(without_code_fences(sentence.text))
         for column, cell in cells.items():
             text = cell if isinstance(cell, str) else "" if cell is None else json.dumps(cell)
             try:

@@ -2,29 +2,47 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
-
 from videoprose.common.errors import UsageError, UserError
-from videoprose.common.files import encoded, write_text
-from videoprose.pipeline.dataset.clips import ClipFolder, Shape
-from videoprose.pipeline.dataset.cutter import WORK, cutting
-from videoprose.pipeline.dataset.edits import METADATA, TEXTS, DatasetEdits, ExportedRow
-from videoprose.pipeline.dataset.selection import Example, measured, select
-from videoprose.pipeline.dataset.shards import Row, arrow, write_shards
-from videoprose.pipeline.outputs.facts import MEASURES
+from videoprose.common.files import write_text
+from videoprose.common.spans import Span
+from videoprose.extract.video import ClipSpec
+from videoprose.models.measures import are_complete
+from videoprose.pipeline.dataset.advice import advice_on
+from videoprose.pipeline.dataset.clips import Clip, ClipFolder
+from videoprose.pipeline.dataset.cutter import WORK, Cutter, open_cutter
+from videoprose.pipeline.dataset.edits import TEXTS, DatasetEdits, ExportedRow
+from videoprose.pipeline.dataset.metadata import (
+    METADATA,
+    Row,
+    dataset_card,
+    files_beside_clips,
+    row_of,
+    with_uniform_columns,
+)
+from videoprose.pipeline.dataset.report import REPORT, write_report
+from videoprose.pipeline.dataset.selection import Candidate, kept, select
+from videoprose.pipeline.dataset.shapes import Shape, Size
+from videoprose.pipeline.dataset.shards import import_pyarrow, write_shards
+from videoprose.pipeline.dataset.splits import assign_splits
+from videoprose.pipeline.dataset.trainers import Trainer, TrainerFiles
+from videoprose.pipeline.inputs.video import Shot, Video
+from videoprose.pipeline.migrations.earlier_clips import EarlierClips
+from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.conditions import Condition
+from videoprose.pipeline.outputs.facts import MEASURES, SOURCE_MEASURES
 from videoprose.pipeline.outputs.own_files import OwnFiles
 from videoprose.pipeline.search.library import Library
 from videoprose.pipeline.settings.common import CommonSettings
 
 FILES = "files"
 LONGEST_TRIGGER = 200
-# `datasets` takes these for a clip's own file, or `pipeline run` for its times or its split.
-TAKEN_NAMES = ("video", "id", "file", "split", "subset", "start", "end", "from", "to", "text", "language")
+NOT_CUT = "that could not be cut"
 
 
 @dataclass(frozen=True)
@@ -34,99 +52,183 @@ class ExportOptions:
     keeps: Collection[str] = ()
     shape: Shape = field(default_factory=Shape)
     trigger: str = ""
+    trainer: Trainer | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.trigger) > LONGEST_TRIGGER:
+            raise UsageError(f"--trigger may have at most {LONGEST_TRIGGER} characters.")
+        if self.trainer and self.format != FILES:
+            raise UsageError("--for writes a file for each clip, as its trainer reads them. Drop --format.")
+        if self.format == "parquet":
+            import_pyarrow()
 
 
 class Exported(NamedTuple):
-    clips: int
-    left_out: Counter[str]
+    summary: str
+    notes: list[str]  # what the user may want to do next
     trouble: str
-
-    def __str__(self) -> str:
-        reasons = ", ".join(f"{count} {reason}" for reason, count in self.left_out.most_common())
-        return f"{self.clips} clips; left out: {reasons or 'none'}."
 
 
 def export(library: Library, out: Path, options: ExportOptions, config: CommonSettings) -> Exported:
-    if len(options.trigger) > LONGEST_TRIGGER:
-        raise UsageError(f"--trigger may have at most {LONGEST_TRIGGER} characters.")
-    if options.format == "parquet":
-        arrow()
+    """Take in edits, choose the clips, cut those that `out` lacks, and write its metadata and its report."""
     folder = library.folder
     folder.require_edits()
-    with cutting(library, out, "export", config) as cutter:
+    with open_cutter(library, out, "export", config) as cutter:
         edits = DatasetEdits(out, folder)
         edits.take_in()
         if not folder.is_read_only:
             folder.export()  # so that its files show those edits too
-        where = folder.catalog.conditions(options.where, MEASURES)
-        videos = cutter.videos(captions := [each for each in folder.catalog.captions() if each.rows])
-        captions = list(measured(captions, videos, cutter))
-        examples, left_out = select(captions, videos, where, options.keeps, library.withheld)
-        inside = "" if options.format == FILES else f"{WORK}/clips/"
-        by_file = {f"{inside}{each.name}.mp4": each for each in examples}
-        step = cutter.cut({name: each.clip for name, each in by_file.items()}, options.shape)
-        if not (made := step.made):
-            why = cutter.trouble() or "Loosen --where, or see --keep."
-            raise UserError(f"{out} stays as it was, since it would have {Exported(0, left_out, '')} {why}")
-        rows, kinds = _uniform(
-            [_row(by_file[name], record["frames"], options.trigger) for name, record in made.items()]
-        )
-        shards = [] if options.format == FILES else write_shards(options.format, rows, kinds, step, out, inside)
-        texts = {"README.md": _card(["shard-*"])} if shards else _beside_clips(rows)
-        editable = [] if shards else [_as_exported(row, by_file[row["file_name"]], library) for row in rows]
-        with edits.replacing(editable):
-            if not shards:
-                write_text(out / METADATA, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
-                step.journal.add({METADATA: {"rows": len(rows)}})
-            own = OwnFiles(cutter.work / TEXTS)
-            own.write({out / name: text for name, text in texts.items()}, removes_others=True)
-            _remove_others(step, out, {*made, *(shards or [METADATA])})
-        return Exported(len(rows), left_out, cutter.trouble())
+        where = folder.catalog.conditions(options.where, (*MEASURES, *SOURCE_MEASURES))
+        captions = [caption for caption in folder.catalog.captions() if caption.rows]
+        videos = cutter.videos(captions)
+        candidates = _choose(captions, videos, where, cutter, library, options)
+
+        clips = _cut(candidates, cutter, options)
+        summary, notes = _summary(candidates), advice_on(candidates, options.shape)
+        if not kept(candidates):
+            why = cutter.trouble() or " ".join(notes) or "Loosen --where, or see --keep."
+            raise UserError(f"{out} stays as it was, since it would have {summary} {why}")
+
+        usage = _write_metadata(candidates, clips, library, edits, out, options)
+        write_report(out, summary, candidates, cutter.run, library.frame_store(config))
+        notes += filter(None, [usage, f"{out / REPORT} shows what was kept, and what was left out."])
+        return Exported(summary, notes, cutter.trouble())
 
 
-def _as_exported(row: Row, example: Example, library: Library) -> ExportedRow:
-    video = example.clip.video.id
-    return ExportedRow(row, video, str(library.folder.catalog.content_of(video)), example.sentence)
+def _choose(
+    captions: Sequence[Caption],
+    videos: Mapping[str, Video],
+    where: Sequence[Condition],
+    cutter: Cutter,
+    library: Library,
+    options: ExportOptions,
+) -> list[Candidate]:
+    """Measure, select and plan. A set of an earlier release keeps its clips, and the measures that chose them."""
+    shape = options.shape
+
+    def select_with(known: Mapping[str, Mapping[Span, Shot]]) -> list[Candidate]:
+        given = [_given_measures(caption, known.get(caption.id, {})) for caption in captions]
+        measured = list(_with_measures(given, videos, cutter))
+        return select(measured, videos, where, options.keeps, library.withheld, shape)
+
+    earlier = EarlierClips(cutter.out, shape.sides, shape.rate)
+    if not earlier or shape.frames or shape.bucket_multiple:
+        return select_with({})
+
+    def earlier_clip(candidate: Candidate) -> tuple[ClipSpec, str] | None:
+        return earlier.find(_path_in_set(candidate, options), candidate.video, candidate.sentence.span)
+
+    known = {caption.id: earlier.measures(caption, videos[caption.id]) for caption in captions}
+    for candidate in kept(select_with(known)):
+        if not earlier_clip(candidate):  # it has to be cut, which takes today's measures
+            known[candidate.video.id].pop(candidate.sentence.span, None)
+    candidates = select_with(known)
+    for candidate in kept(candidates):
+        candidate.spec, candidate.earlier_digest = earlier_clip(candidate) or (candidate.spec, "")
+    return candidates
 
 
-def _row(example: Example, frames: int, trigger: str) -> Row:
-    clip, text = example.clip, ", ".join(filter(None, [trigger.strip(" ,"), example.sentence.text]))
-    row = {"file_name": f"{example.name}.mp4", "caption": text, "provenance": example.provenance}
-    own: Row = row | {"source": clip.video.id, "source_start": clip.start, "source_end": clip.end, "frames": frames}
-    taken = {*own, *TAKEN_NAMES}
-    return own | {f"your {name}" if name.lower() in taken else name: fact for name, fact in example.facts.items()}
+def _given_measures(caption: Caption, shots: Mapping[Span, Shot]) -> Caption:
+    return caption.with_measures(list(shots.values()), list(shots))
 
 
-def _uniform(rows: Sequence[Row]) -> tuple[list[Row], dict[str, type]]:
-    """With every column in every row, and one type in each column."""
-    kinds: dict[str, type] = {}
-    for name, kind in ((name, type(value)) for row in rows for name, value in row.items()):
-        kinds[name] = max(kinds.get(name, kind), kind, key=[int, float, str].index)
+def _with_measures(captions: Sequence[Caption], videos: Mapping[str, Video], cutter: Cutter) -> Iterator[Caption]:
+    """Measure the sentences that weren't cut as shots, were retimed, or lack some of today's measures.
 
-    def cell(value: object, kind: type) -> object:
-        return None if value is None else encoded(str(value)).decode() if kind is str else kind(value)
-
-    return [{name: cell(row.get(name), kind) for name, kind in kinds.items()} for row in rows], kinds
-
-
-def _beside_clips(rows: Sequence[Row]) -> dict[str, str]:
-    return {
-        **{row["file_name"].removesuffix("mp4") + "txt": f"{row['caption']}\n" for row in rows},
-        "README.md": _card(["*.mp4", METADATA]),
-        "pipeline.yaml": f"videos: .\nannotations: {METADATA}\n",
-    }
-
-
-def _card(patterns: Sequence[str]) -> str:
-    """Without it, `datasets` would take the clips' texts for the data, and a name with "test" for a split."""
-    header = yaml.safe_dump({"configs": [{"config_name": "default", "data_files": list(patterns)}]})
-    return f"---\n{header}---\n\nVideo clips with captions. Each row's `provenance` says who wrote its caption.\n"
+    A video that can't be measured is left out.
+    """
+    lacking = {}
+    for caption in captions:
+        measured = {(seen.start, seen.end) for seen in caption.observations if are_complete(dict(seen.measures))}
+        spans = {sentence.span for sentence in caption.rows} - measured
+        if spans:
+            lacking[videos[caption.id]] = spans
+    shots = cutter.measure(lacking)
+    for caption in captions:
+        if caption.id in shots:
+            yield _given_measures(caption, shots[caption.id])
+        elif videos[caption.id] not in lacking:
+            yield caption
 
 
-def _remove_others(step: ClipFolder, out: Path, wanted: Collection[str]) -> None:
-    gone = [name for name, record in step.journal.records.items() if record and name not in wanted]
+def _cut(candidates: Sequence[Candidate], cutter: Cutter, options: ExportOptions) -> ClipFolder:
+    """Cut the clips that are kept, and leave out those that fail."""
+    by_file = {_path_in_set(each, options): each for each in kept(candidates)}
+    clips = cutter.cut(
+        Clip(file, each.video, each.spec, each.earlier_digest) for file, each in by_file.items() if each.spec
+    )
+    for file in by_file.keys() - clips.made.keys():
+        by_file[file].reason = NOT_CUT
+    return clips
+
+
+def _path_in_set(candidate: Candidate, options: ExportOptions) -> str:
+    return _clips_folder(options) + _file_name(candidate, options)
+
+
+def _clips_folder(options: ExportOptions) -> str:
+    """Return where the clips lie in the dataset. Shards keep theirs too, so that a change encodes only its own."""
+    return "" if options.format == FILES else f"{WORK}/clips/"
+
+
+def _file_name(candidate: Candidate, options: ExportOptions) -> str:
+    if candidate.spec and options.trainer and options.trainer.has_a_folder_for_each_size:
+        return f"{Size(candidate.spec.width, candidate.spec.height)}/{candidate.name}.mp4"
+    return f"{candidate.name}.mp4"
+
+
+def _summary(candidates: Sequence[Candidate]) -> str:
+    left_out = Counter(candidate.reason for candidate in candidates if candidate.reason)
+    reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.most_common())
+    return f"{len(kept(candidates))} clips; left out: {reasons or 'none'}."
+
+
+def _write_metadata(
+    candidates: Sequence[Candidate],
+    clips: ClipFolder,
+    library: Library,
+    edits: DatasetEdits,
+    out: Path,
+    options: ExportOptions,
+) -> str:
+    """Write all but the clips, and remove what no longer belongs. Returns how to give the set to its trainer."""
+    chosen = sorted(kept(candidates), key=lambda each: (each.video.id, each.sentence.span))
+    splits = assign_splits(candidates)
+    rows, types = with_uniform_columns(
+        [row_of(each, _file_name(each, options), splits[each.video.id], options.trigger) for each in chosen]
+    )
+    for_trainer = options.trainer.files(out.absolute(), rows) if options.trainer else TrainerFiles({}, "")
+    if options.format == FILES:
+        listed = [METADATA]
+        clip_pattern = "*/*.mp4" if "/" in rows[0]["file_name"] else "*.mp4"
+        texts = files_beside_clips(rows) | for_trainer.texts
+        texts["README.md"] = dataset_card([clip_pattern, METADATA], for_trainer.usage)
+        editable = [_as_exported(row, each, library) for row, each in zip(rows, chosen, strict=True)]
+    else:
+        listed = write_shards(options.format, rows, types, clips, out, _clips_folder(options))
+        texts, editable = {"README.md": dataset_card(["shard-*"])}, []
+    with edits.replacing(editable):
+        if options.format == FILES:
+            write_text(out / METADATA, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+            clips.journal.add({METADATA: {"rows": len(rows)}})
+        OwnFiles(out / WORK / TEXTS).write({out / name: text for name, text in texts.items()}, removes_others=True)
+        _remove_others(clips, out, {*clips.made, *listed})
+    return for_trainer.usage
+
+
+def _as_exported(row: Row, candidate: Candidate, library: Library) -> ExportedRow:
+    video = candidate.video.id
+    return ExportedRow(row, video, str(library.folder.catalog.content_of(video)), candidate.sentence)
+
+
+def _remove_others(clips: ClipFolder, out: Path, wanted: Collection[str]) -> None:
+    """Remove the clips and shards that earlier exports wrote, and that are no longer wanted."""
+    gone = [name for name, record in clips.journal.records.items() if record and name not in wanted]
     inside = [name for name in gone if (out / name).resolve().is_relative_to(out.resolve())]
-    step.set_aside_edited(inside)
+    clips.set_aside_edited(inside)
     for name in inside:
         (out / name).unlink(missing_ok=True)
-    step.journal.add({name: {} for name in gone})
+    for folder in {(out / name).parent for name in inside}:
+        with suppress(OSError):  # it still holds something
+            folder.rmdir()
+    clips.journal.add({name: {} for name in gone})

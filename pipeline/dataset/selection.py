@@ -1,46 +1,38 @@
 """Which of a folder's sentences go into a training set, and why the others don't."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-from videoprose.pipeline.dataset.clips import Clip
-from videoprose.pipeline.dataset.cutter import Cutter
+from videoprose.extract.video import ClipSpec
+from videoprose.models.measures import Measures, are_complete
+from videoprose.models.text.prose import is_cut_off
+from videoprose.pipeline.dataset.clips import clip_name
+from videoprose.pipeline.dataset.shapes import Shape, footage_of, plan_clips
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.ops.shots import ShotTask, shots_in, shots_op
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.conditions import Condition
-from videoprose.pipeline.outputs.facts import Facts, duplicate_groups, facts_of, measures_of
+from videoprose.pipeline.outputs.facts import Facts, duplicate_groups, facts_of, is_measure, measures_of
 
-SPOILING, MOST_SPOILED = ("black", "frozen"), 0.5  # the share of a segment
+BLACK, FROZEN, DUPLICATES, CUT_OFF = "black", "frozen", "duplicates", "cut-off"  # as --keep names them
+REASON_CUT_OFF, PAST_THE_END = "with a cut-off caption", "past the end of their video"
+MOST_SPOILED = 0.5  # the share of a clip that may be black, or frozen
 
 
-class Example(NamedTuple):
-    clip: Clip
+@dataclass
+class Candidate:
+    """A sentence, and what becomes of it."""
+
+    video: Video
     sentence: Sentence
     provenance: str
-    facts: Facts
-    name: str  # of its files. It is its clip's, unless another sentence has the same span
-
-
-def measured(captions: Sequence[Caption], videos: Mapping[str, Video], cutter: Cutter) -> Iterator[Caption]:
-    """Sentences that weren't cut as shots, or have been retimed, are measured now."""
-    lacking = {
-        each.id: sorted({said.span for said in each.timed_sentences}) for each in captions if not each.is_measured
-    }
-    tasks = (
-        ShotTask(videos[each.id], spans=[(start - each.start, end - each.start) for start, end in lacking[each.id]])
-        for each in captions
-        if each.id in lacking
-    )
-    results = cutter.run.map(shots_op(cutter.work, cutter.deadline), tasks)
-    cutter.note(results.failures)
-    shots = {task.video.id: shots_in(record) for task, record in results.done}
-    for each in captions:
-        if each.id in shots:
-            yield each.with_measures(shots[each.id], lacking[each.id])
-        elif each.id not in lacking:
-            yield each
+    measures: Measures
+    facts: Facts  # all that a condition can name
+    name: str  # of its files. Its span gives it, and its key too if another sentence has the same span
+    duplicates: str | None  # the name of its group, if it has one
+    reason: str = ""  # why it is left out
+    is_private: bool = False  # people's review or a condition on its content left it out, so the set mustn't show it
+    spec: ClipSpec | None = None
+    earlier_digest: str = ""  # see `Clip`
 
 
 def select(
@@ -49,46 +41,77 @@ def select(
     where: Sequence[Condition],
     keeps: Collection[str],
     withheld: Callable[[Caption], Mapping[str, str]],
-) -> tuple[list[Example], Counter[str]]:
-    """Choose the examples, and count the sentences that are left out for each reason.
+    shape: Shape,
+) -> list[Candidate]:
+    """Return a candidate for each sentence, with either the plan of its clip or the reason why it is left out.
 
     `withheld` gives the reasons that come from people's review, by a sentence's key.
     """
-    duplicates = {} if "duplicates" in keeps else duplicate_groups(captions)
-    groups: dict[str, list[Example]] = {}
-    left_out = Counter[str]()
+    groups = duplicate_groups(captions)
+    candidates = []
     for caption in captions:
-        reasons = withheld(caption)
-        names = set[str]()
-        for sentence in caption.rows:
-            clip = Clip(videos[caption.id], *sentence.span)
-            name = f"{clip.name}-{sentence.key}" if clip.name in names else clip.name
-            names.add(name)
-            facts = facts_of(caption, sentence)
-            reason = reasons.get(sentence.key) or _reason_to_leave_out(
-                measures_of(caption, sentence), facts, where, keeps
-            )
-            if reason:
-                left_out[reason] += 1
-            else:
-                example = Example(clip, sentence, caption.provenance_of(sentence), facts, name)
-                groups.setdefault(duplicates.get((caption.id, sentence.key), clip.name), []).append(example)
-    examples = []
+        reviewed_out = withheld(caption)
+        for candidate in _candidates_of(caption, videos[caption.id], groups):
+            failed = [condition for condition in where if not condition.holds(candidate.facts)]
+            reasons = [reviewed_out.get(candidate.sentence.key), *_defects(candidate, keeps)]
+            reasons += (f"not {condition.text}" for condition in failed)
+            candidate.reason = next(filter(None, reasons), "")
+            candidate.is_private = bool(reasons[0]) or not all(is_measure(condition.name) for condition in failed)
+            candidates.append(candidate)
+    if DUPLICATES not in keeps:
+        _leave_out_duplicates(kept(candidates))
+    _plan(kept(candidates), shape)
+    return candidates
+
+
+def kept(candidates: Iterable[Candidate]) -> list[Candidate]:
+    return [candidate for candidate in candidates if not candidate.reason]
+
+
+def _candidates_of(caption: Caption, video: Video, groups: Mapping[tuple[str, str], str]) -> Iterable[Candidate]:
+    names = set[str]()
+    for sentence in caption.rows:
+        name = clip_name(video.id, sentence.span)
+        name = f"{name}-{sentence.key}" if name in names else name
+        names.add(name)
+        measures, facts = measures_of(caption, sentence), facts_of(caption, sentence)
+        if not are_complete(measures):
+            measures = {}
+        group = groups.get((caption.id, sentence.key))
+        yield Candidate(video, sentence, caption.provenance_of(sentence), measures, facts, name, group)
+
+
+def _defects(candidate: Candidate, keeps: Collection[str]) -> Iterable[str]:
+    """Yield what is wrong with a clip or its caption, apart from what the user has chosen to keep."""
+    if not candidate.measures:
+        yield PAST_THE_END
+    for name in (BLACK, FROZEN):
+        if name not in keeps and float(candidate.measures.get(name, 0)) >= MOST_SPOILED:
+            yield name
+    if CUT_OFF not in keeps and not candidate.sentence.is_reviewed and is_cut_off(candidate.sentence.text):
+        yield REASON_CUT_OFF
+
+
+def _leave_out_duplicates(candidates: Sequence[Candidate]) -> None:
+    """Keep one span of each group, with every sentence of that span: a reviewed one, and then the largest."""
+
+    def preference(candidate: Candidate) -> tuple[bool, float]:
+        width, height = float(candidate.measures["source_width"]), float(candidate.measures["source_height"])
+        return candidate.sentence.is_reviewed, width * height
+
+    groups: dict[str, list[Candidate]] = {}
+    for candidate in candidates:
+        if candidate.duplicates:
+            groups.setdefault(candidate.duplicates, []).append(candidate)
     for group in groups.values():
-        best = max(group, key=_worth).clip.name
-        kept = [each for each in group if each.clip.name == best]  # every sentence of that span
-        examples += kept
-        if len(kept) < len(group):
-            left_out["duplicates"] += len(group) - len(kept)
-    return examples, left_out
+        best = max(group, key=preference)
+        for candidate in group:
+            if (candidate.video.id, candidate.sentence.span) != (best.video.id, best.sentence.span):
+                candidate.reason = DUPLICATES
 
 
-def _reason_to_leave_out(measures: Facts, facts: Facts, where: Sequence[Condition], keeps: Collection[str]) -> str:
-    reasons = [name for name in SPOILING if name not in keeps and float(measures.get(name, 0)) >= MOST_SPOILED]
-    reasons += (f"not {condition.text}" for condition in where if not condition.holds(facts))
-    return reasons[0] if reasons else ""
-
-
-def _worth(example: Example) -> tuple[bool, int]:
-    info = example.clip.video.info
-    return example.sentence.is_reviewed, info.width * info.height if info else 0
+def _plan(candidates: Sequence[Candidate], shape: Shape) -> None:
+    footage = {each.name: footage_of(each.video, each.sentence.span, each.measures, shape) for each in candidates}
+    specs, reasons = plan_clips(footage, shape)
+    for candidate in candidates:
+        candidate.spec, candidate.reason = specs.get(candidate.name), reasons.get(candidate.name, "")

@@ -11,30 +11,34 @@ from typing import Any, BinaryIO
 from videoprose.common.errors import missing_extra
 from videoprose.common.files import digest, encoded, replacing_file
 from videoprose.pipeline.dataset.clips import ClipFolder
+from videoprose.pipeline.dataset.metadata import Row
 
 SHARD_BYTES = 500e6
 CLIPS_PER_ROW_GROUP = 20  # which a reader holds at once
 
-Row = dict[str, Any]  # whose `file_name` is its clip's
 Packer = Callable[[BinaryIO, Sequence[Row], Path, Mapping[str, type]], None]
 
 
 def write_shards(
-    kind: str, rows: Sequence[Row], kinds: Mapping[str, type], clips: ClipFolder, out: Path, inside: str
+    kind: str, rows: Sequence[Row], types: Mapping[str, type], clips: ClipFolder, out: Path, inside: str
 ) -> list[str]:
-    """Of the clips in `out / inside`, whose journal also notes the shards. Returns their names.
+    """Pack the clips that lie in `out / inside`, and return the shards' names. The clips' journal notes them too.
 
     A hash of its name gives a clip its shard. That shuffles them, and leaves the other shards alone when one changes.
     """
-    (suffix, pack), made = PACKERS[kind], clips.made
-    count, shards = 2 ** int(sum(each["bytes"] for each in made.values()) / SHARD_BYTES).bit_length(), defaultdict(list)
+    suffix, pack = PACKERS[kind]
+    total_bytes = sum(record["bytes"] for record in clips.made.values())
+    count = 2 ** int(total_bytes / SHARD_BYTES).bit_length()  # a power of two, so that it seldom changes
+    shards = defaultdict[str, list[Row]](list)
     for row in sorted(rows, key=lambda row: digest(row["file_name"])):
-        shards[f"shard-{int(digest(row['file_name']), 16) % count:05d}-of-{count:05d}.{suffix}"].append(row)
-    for name, some in shards.items():
-        record, path = {"made from": digest([[row, made[inside + row["file_name"]]] for row in some])}, out / name
+        number = int(digest(row["file_name"]), 16) % count
+        shards[f"shard-{number:05d}-of-{count:05d}.{suffix}"].append(row)
+    for name, members in shards.items():
+        path = out / name
+        record = {"made from": digest([[row, clips.made[inside + row["file_name"]]] for row in members])}
         if not (path.exists() and clips.journal.records.get(name) == record | {"bytes": path.stat().st_size}):
             with replacing_file(path) as file:
-                pack(file, some, out / inside, kinds)
+                pack(file, members, out / inside, types)
             clips.journal.add({name: record | {"bytes": path.stat().st_size}})
     return list(shards)
 
@@ -45,16 +49,17 @@ def pack_tar(file: BinaryIO, rows: Sequence[Row], clips: Path, _: Mapping[str, t
             clip = clips / row["file_name"]
             members = {"mp4": clip.read_bytes(), "txt": encoded(row["caption"]), "json": json.dumps(row).encode()}
             for suffix, data in members.items():
-                (member := tarfile.TarInfo(f"{clip.stem}.{suffix}")).size = len(data)
+                member = tarfile.TarInfo(f"{clip.stem}.{suffix}")
+                member.size = len(data)
                 archive.addfile(member, io.BytesIO(data))
 
 
-def pack_parquet(file: BinaryIO, rows: Sequence[Row], clips: Path, kinds: Mapping[str, type]) -> None:
-    pyarrow = arrow()
-    types = {str: pyarrow.string(), float: pyarrow.float64(), int: pyarrow.int64()}
+def pack_parquet(file: BinaryIO, rows: Sequence[Row], clips: Path, types: Mapping[str, type]) -> None:
+    pyarrow = import_pyarrow()
+    arrow_types = {str: pyarrow.string(), float: pyarrow.float64(), int: pyarrow.int64()}
     video = pyarrow.struct({"bytes": pyarrow.binary(), "path": pyarrow.string()})
     features = {"huggingface": json.dumps({"info": {"features": {"video": {"_type": "Video"}}}})}
-    schema = pyarrow.schema({"video": video} | {name: types[kind] for name, kind in kinds.items()}, features)
+    schema = pyarrow.schema({"video": video} | {name: arrow_types[kind] for name, kind in types.items()}, features)
     with pyarrow.parquet.ParquetWriter(file, schema, compression="none") as writer:
         for first in range(0, len(rows), CLIPS_PER_ROW_GROUP):
             group = [
@@ -64,7 +69,7 @@ def pack_parquet(file: BinaryIO, rows: Sequence[Row], clips: Path, kinds: Mappin
             writer.write_table(pyarrow.Table.from_pylist(group, schema))
 
 
-def arrow() -> Any:
+def import_pyarrow() -> Any:
     with missing_extra("parquet"):
         import pyarrow.parquet
     return pyarrow

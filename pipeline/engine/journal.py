@@ -29,10 +29,10 @@ class Journal:
         self._lines += len(records)
         self.records |= records
 
-    def keep_only(self, keys: Iterable[str]) -> None:
-        """Drop the lines that no longer matter, once they are most of the file."""
+    def keep_only(self, keys: Iterable[str], at_once: bool = False) -> None:
+        """Drop the lines that no longer matter: `at_once`, or else when they are most of the file."""
         kept = {key: self.records[key] for key in keys if key in self.records}
-        if self._lines > 2 * len(kept) + 1000:
+        if self._lines > (len(kept) if at_once else 2 * len(kept) + 1000):
             write_text(self.path, _lines(kept))
             self.records, self._lines = kept, len(kept)
 

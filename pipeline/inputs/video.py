@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from videoprose.common.errors import VideoError, unreadable_video
 from videoprose.common.files import content_digest, digest
-from videoprose.extract.video import Cue, VideoInfo
+from videoprose.common.spans import Cue
+from videoprose.extract.video import VideoInfo
 from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.rows import Event

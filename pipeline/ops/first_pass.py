@@ -11,7 +11,7 @@ from typing import NamedTuple
 from videoprose.common.errors import VideoError
 from videoprose.extract.extractor import Alongside
 from videoprose.extract.settings import Stream
-from videoprose.models.signals import THUMBNAIL_SIDE
+from videoprose.models.frame_statistics import THUMBNAIL_SIDE
 from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.run import Run

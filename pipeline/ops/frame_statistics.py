@@ -9,7 +9,8 @@ import numpy as np
 
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import Pixels
-from videoprose.models.signals import CONTEXT_SECONDS, LUMA, THUMBNAIL_SIDE, Signals, sampling
+from videoprose.models.frame_statistics import CONTEXT_SECONDS, THUMBNAIL_SIDE, FrameStatistics, sampling
+from videoprose.models.series import LUMA
 from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.op import Needs, Op
@@ -29,7 +30,7 @@ def measure_frames(run: Run, corpus: Corpus, videos: Iterable[Video]) -> set[str
 
 
 def stored_statistics(run: Run, corpus: Corpus, video: Video) -> bytes:
-    """Return a video's statistics as `Signals.from_bytes` takes them, or nothing if they haven't been computed."""
+    """Return the bytes of a video's `FrameStatistics`, or nothing if they haven't been computed."""
     records = run.journal(corpus.folder / JOURNAL).records
     parts = [records.get(part.key, {}).get("signals") for part in parts_of(video)]
     return b"" if None in parts else b"".join(base64.b64decode(str(part)) for part in parts)
@@ -76,7 +77,7 @@ class ThumbnailCollector:
         self._grey.append((pixels @ LUMA).astype(np.uint8))
 
     def record(self) -> Record:
-        statistics = Signals.of(np.stack(self._grey), self._step)[self._without_margin]
+        statistics = FrameStatistics.of(np.stack(self._grey), self._step)[self._without_margin]
         return {"signals": base64.b64encode(statistics.to_bytes()).decode()}
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from videoprose.common.files import digest
 from videoprose.extract.imported import side_by_side
 from videoprose.extract.sampling import middles, sample_times
-from videoprose.models.segmentation import LONGEST_SECONDS, Segmenter, is_unbroken
+from videoprose.models.frame_statistics import FrameStatistics
+from videoprose.models.segmentation import LONGEST_SECONDS, Segmenter, is_continuous
 from videoprose.models.settings import PretrainedSettings
-from videoprose.models.signals import Signals
 from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.op import Needs, Op
@@ -76,10 +76,10 @@ def evenly_sampled(video: Video, start: float, end: float, settings: PretrainedS
 
 def _segments(run: Run, corpus: Corpus, video: Video, spans: Sequence[Any]) -> Iterator[Segment]:
     data = stored_statistics(run, corpus, video) if len(spans) > 1 else b""
-    statistics, (_, step) = Signals.from_bytes(data), sampling_of(video)
+    statistics, (_, step) = FrameStatistics.from_bytes(data), sampling_of(video)
     last_end = None
     for start, end, frames in spans:
-        continues_shot = bool(data) and start == last_end and is_unbroken(statistics, round(start / step))
+        continues_shot = bool(data) and start == last_end and is_continuous(statistics, round(start / step))
         yield Segment(video, start, end, tuple(frames), follows_on=continues_shot)
         last_end = end
 
@@ -93,7 +93,7 @@ def _cut(
     vectors = side_by_side([each / np.linalg.norm(each, axis=1, keepdims=True).clip(min=1e-6) for each in streams])
     recipe = features.recipes[0]
     times = sample_times(video.duration or 0, recipe.rate, recipe.count)
-    segmenter = Segmenter(Signals.from_bytes(statistics), step, vectors, times)
+    segmenter = Segmenter(FrameStatistics.from_bytes(statistics), step, vectors, times)
 
     spans, frames, warning = segmenter.segments(settings.event_price, longest), _frames_per_segment(settings), None
     most = settings.max_frames // frames if settings.max_frames else len(spans)

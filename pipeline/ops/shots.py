@@ -1,21 +1,17 @@
 """Shot detection: one pass over every frame, which finds a video's shots, or takes given spans, and measures each."""
 
 import math
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from videoprose.common.files import digest
+from videoprose.common.spans import Span
 from videoprose.extract.decoder_process import DecoderProcess
-from videoprose.extract.video import Pixels
-from videoprose.models.measures import FrameMeasures, sharpness, shrinking
-from videoprose.models.shots import BLEND_SECONDS, SIDE, Series, Span, Transitions, pieces
+from videoprose.extract.video import VideoInfo
+from videoprose.models.video_scan import VideoScan, scan_video
 from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.op import Needs, Op
@@ -25,19 +21,19 @@ from videoprose.pipeline.inputs.video import Shot, Video
 from videoprose.pipeline.ops.processing import one_by_one, segment_op
 from videoprose.pipeline.ops.user_tables import spans_by_video
 
-VERSION = 1  # raised when the same inputs would give other shots or measures
-SMALL_SIDE, SHARP_SIDE = 48, 256
-SHARP_SECONDS = 1  # between the frames whose sharpness is taken
-BLOCK = 1000  # frames that are held at once
+# It keeps its name when detection improves, since other shots would have to be captioned and reviewed again.
+JOURNAL = "shots/1.jsonl"
+MARGIN_SECONDS = 5  # decoded on either side of a given span, to tell the frame rate from rounded times
+LONGEST_GAP_SECONDS = 30  # between given spans, that is decoded rather than sought over
 
 
 class ShotTask(NamedTuple):
     video: Video
-    lengths: tuple[float, float] = (0, 0)  # of shots, in seconds
-    spans: Sequence[tuple[float, float]] | None = None  # from the first frame
+    lengths: tuple[float, float] = (0, 0)  # the shortest and the longest shot, in seconds
+    spans: Sequence[Span] | None = None  # in place of shots: in order, in seconds from the first frame
 
     @classmethod
-    def of_spans(cls, video: Video, spans: Iterable[tuple[float, float]]) -> "ShotTask":
+    def of_spans(cls, video: Video, spans: Iterable[Span]) -> "ShotTask":
         """`spans` are on a player's clock."""
         clock = video.info.start if video.info else 0
         return cls(video.unlabelled(), spans=sorted({(start - clock, end - clock) for start, end in spans}))
@@ -56,7 +52,7 @@ def detect_shots(run: Run, corpus: Corpus) -> Corpus:
         tasks = [ShotTask.of_spans(video, spans[video.id]) for video in corpus.videos if video.id in spans]
     else:
         tasks = [ShotTask(video.unlabelled(), settings.lengths) for video in corpus.videos]
-    results = run.map(shots_op(corpus.folder, corpus.config.features.decode_deadline), tasks)
+    results = run.map(shots_op("shots", corpus.folder / JOURNAL, corpus.config.features.decode_deadline), tasks)
     shots = {task.video.id: shots_in(record) for task, record in results.done}
     return replace(
         corpus,
@@ -66,10 +62,10 @@ def detect_shots(run: Run, corpus: Corpus) -> Corpus:
     )
 
 
-def shots_op(folder: Path, deadline: float) -> Op[ShotTask]:
+def shots_op(label: str, journal: Path, deadline: float) -> Op[ShotTask]:
     return segment_op(
-        "shots",
-        folder / f"shots/{VERSION}.jsonl",
+        label,
+        journal,
         one_by_one(find_shots, deadline),
         key=lambda task: digest([task.video.fingerprint, task.lengths, task.spans]),
         needs=Needs(ray_above=600),
@@ -80,73 +76,54 @@ def shots_op(folder: Path, deadline: float) -> Op[ShotTask]:
 
 
 def shots_in(record: Record) -> list[Shot]:
+    """Return a record's shots. Given spans have one each, in order, except the last ones if the video ends first."""
     return [Shot(*shot) for shot in record["shots"]]
 
 
 def find_shots(deadline: float, worker: Worker, task: ShotTask) -> Record:
     if task.spans is not None and not task.spans:
         return {"shots": [], "too short": 0, "warning": "has no span to describe"}
+    decoder = worker.load(DecoderProcess, deadline)
     with task.video.opened() as (path, info):
-        step, stride = info.step, max(1, round(SHARP_SECONDS / info.step))
-        wanted = [
-            (at, side) for at in range(info.frames) for side in (SMALL_SIDE, SHARP_SIDE)[: 1 + (at % stride == 0)]
-        ]
-        times, sides = [info.middle_of(at) for at, _ in wanted], [side for _, side in wanted]
-        with closing(worker.load(DecoderProcess, deadline).frames(path, info, times, sides)) as frames:
-            sharp: list[float] = []
-            transitions, measures = _scanned(_thumbnails(zip(frames, sides, strict=True), sharp), step)
-    if task.spans is None:
-        shortest, longest = (
-            max(1, math.ceil(task.lengths[0] / step - 1e-3)),
-            max(1, int(task.lengths[1] / step + 1e-3)),
-        )
-        cut = [pieces(shot, shortest, longest) for shot in transitions.shots(step)]
-    else:
-        cut = [[span] for each in task.spans if (span := info.frames_between(*each))[0] < info.frames]
-    shots, sharp_frames = [], range(0, info.frames, stride)
-    for span in (span for some in cut for span in some):
-        found, signature = measures.of_span(span, step)
-        first, end = (bisect_left(sharp_frames, edge) for edge in span)
-        found["sharpness"] = round(float(np.median(sharp[first:end] or sharp[first - 1 : first])))
-        shots.append(Shot(*_seconds(span, step, info.duration), found, signature))
-    return {"shots": shots, "too short": cut.count([]), "warning": _warning(task, len(cut), len(shots))}
+        if task.spans is None:
+            return _cut_into_shots(_scan(decoder, path, info, 0, math.inf), *task.lengths)
+        inside = [span for span in task.spans if span[0] < info.duration - min(info.step, 0.04) / 2]
+        shots = []
+        for spans in _passes(inside, info):
+            start, end = spans[0][0] - MARGIN_SECONDS, max(end for _, end in spans) + MARGIN_SECONDS
+            scan = _scan(decoder, path, info, max(0, start), end)
+            shots += [_measured(scan, span) for span in spans]
+    outside = len(task.spans) - len(inside)
+    warning = f"ends before {outside} of its spans begin, so those are left out" if outside else None
+    return {"shots": shots, "too short": 0, "warning": warning}
 
 
-def _thumbnails(frames: Iterable[tuple[Pixels, int]], sharp: list[float]) -> Iterator[Pixels]:
-    """The small frames. The sharpness of the others is added to `sharp`."""
-    for frame, side in frames:
-        if side == SMALL_SIDE:
-            yield frame
-        else:
-            sharp.append(sharpness(frame))
+def _scan(decoder: DecoderProcess, path: Path, info: VideoInfo, start: float, end: float) -> VideoScan:
+    with closing(decoder.thumbnails(path, info, start, end)) as thumbnails:
+        return scan_video(thumbnails, min(end, info.duration), info.step)
 
 
-def _scanned(frames: Iterator[Pixels], step: float) -> tuple[Transitions, FrameMeasures]:
-    """A block at a time, with as much on either side as a frame's values depend on."""
-    margin, parts = 2 * round(BLEND_SECONDS[-1] / step) + 2, []
-    held, done = np.empty((0, SIDE, SIDE, 3), np.float32), 0
-    while True:
-        new = list(islice(frames, count := max(BLOCK, 4 * margin)))
-        held = np.concatenate([held, _squares(np.stack(new))]) if new else held
-        own = slice(done, -margin if len(new) == count else None)
-        parts.append([each[own].copy() for each in (*Transitions.of(held, step), *FrameMeasures.of(held))])
-        if len(new) < count:
-            series, first = list(map(np.concatenate, zip(*parts, strict=True))), len(Transitions._fields)
-            return Transitions(*series[:first]), FrameMeasures(*series[first:])
-        held, done = held[-2 * margin :], margin
+def _cut_into_shots(scan: VideoScan, shortest: float, longest: float) -> Record:
+    parts = [scan.split(shot, shortest, longest) for shot in scan.shots()]
+    shots = [_measured(scan, span) for of_shot in parts for span in of_shot]
+    warning = None if shots else f"has no shot of {shortest:g} s or more, so it gets no sentence"
+    return {"shots": shots, "too short": parts.count([]), "warning": warning}
 
 
-def _squares(frames: Pixels) -> Series:
-    count, height, width, _ = frames.shape
-    rows = shrinking(height, SIDE) @ frames.reshape(count, height, -1).astype(np.float32)
-    return (rows @ np.kron(shrinking(width, SIDE).T, np.eye(3, dtype=np.float32))).reshape(count, SIDE, SIDE, 3)
+def _measured(scan: VideoScan, span: Span) -> Shot:
+    start, end = scan.snap(span)
+    return Shot(round(start, 6), round(end, 6), *scan.measure((start, end)))
 
 
-def _seconds(span: Span, step: float, duration: float) -> tuple[float, float]:
-    return round(span[0] * step, 6), min(round(span[1] * step, 6), duration)
-
-
-def _warning(task: ShotTask, spans: int, kept: int) -> str | None:
-    if task.spans is not None and spans < len(task.spans):
-        return f"ends before {len(task.spans) - spans} of its spans begin, so those are left out"
-    return None if kept else f"has no shot of {task.lengths[0]:g} s or more, so it gets no sentence"
+def _passes(spans: Sequence[Span], info: VideoInfo) -> Iterator[list[Span]]:
+    """Group the spans that are near enough to share a pass over the video."""
+    group: list[Span] = []
+    reached = 0.0
+    for start, end in spans:
+        if group and info.seekable and start > reached + LONGEST_GAP_SECONDS:
+            yield group
+            group = []
+        group.append((start, end))
+        reached = max(reached, end)
+    if group:
+        yield group

@@ -53,7 +53,7 @@ def _embed(store: StreamStore, weights: Path | None, worker: Worker, task: tuple
     encoder = worker.load(_load_encoder, store.recipe.backbone, weights)
     times = sample_times(video.info.duration, store.recipe.rate, store.recipe.count)
     with one_torch_thread():
-        vectors = encoder.rows(transcript.cues, times + video.info.start)
+        vectors = encoder.features(transcript.cues, times + video.info.start)
     store.write(video.fingerprint, Features(vectors, times))
     return {}
 

@@ -3,7 +3,7 @@
 import base64
 import io
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,9 +28,12 @@ class Strip(NamedTuple):
 
     video: Video
     positions: list[float]  # ascending shares of its duration
+    reaches: Mapping[float, float] = {}  # by position, the seconds that its frame may be from it, if there is a limit
 
 
-def make_thumbnails(run: Run, journal: Path, store: FrameStore, strips: Iterable[Strip]) -> dict[str, dict[float, str]]:
+def make_thumbnails(
+    run: Run, journal: Path, store: FrameStore, strips: Iterable[Strip], keeps_no_others: bool = False
+) -> dict[str, dict[float, str]]:
     """Return the thumbnails by video id and position. A video that can't be read has none."""
     chosen = ChosenFrames(store)
 
@@ -59,15 +62,19 @@ def make_thumbnails(run: Run, journal: Path, store: FrameStore, strips: Iterable
     thumbnails: dict[str, dict[float, str]] = {}
     for strip, record in run.map(op, (strip for strip in strips if op.key(strip) not in gone)).done:
         thumbnails.setdefault(strip.video.id, {}).update(zip(strip.positions, record["pictures"], strict=True))
-    run.journal(journal).keep_only(map(op.key, strips))
+    run.journal(journal).keep_only(map(op.key, strips), at_once=keeps_no_others)
     return thumbnails
 
 
 def _times(strip: Strip, chosen: ChosenFrames) -> tuple[float, ...]:
     """Where a model was shown frames, take the nearest of those, since the frame store has them."""
     shown: Sequence[float] = chosen.between(strip.video, 0, math.inf)
-    times = [position * (strip.video.duration or 0) for position in strip.positions]
-    return tuple(min(shown, key=lambda each: abs(each - time), default=time) for time in times)
+    times = []
+    for position in strip.positions:
+        time = position * (strip.video.duration or 0)
+        nearest = min(shown, key=lambda each: abs(each - time), default=time)
+        times.append(nearest if abs(nearest - time) <= strip.reaches.get(position, math.inf) else time)
+    return tuple(times)
 
 
 def _encode_frames(store: FrameStore, worker: Worker, segment: Segment) -> Record:

@@ -237,11 +237,6 @@ class Caption:
         observation = self._observation_by_span.get(sentence.span)
         return bool(observation and observation.signature)
 
-    @property
-    def is_measured(self) -> bool:
-        observations = (self._observation_by_span.get(each.span) for each in self.timed_sentences)
-        return all(each and each.measures for each in observations)
-
     @cached_property
     def paragraph(self) -> str:
         """A person's if there is one. A model's draft holds until any of the words that it was made from change."""

@@ -22,7 +22,7 @@ from videoprose.pipeline.outputs.caption import SENTENCES, Caption, Sentence, as
 from videoprose.pipeline.outputs.conditions import Condition, Field, check_values_occur, parse_conditions
 from videoprose.pipeline.outputs.database import JournalIndex, as_blob, as_text
 from videoprose.pipeline.outputs.edits import CELL, PREDICTED, REVIEW, TEXT, Edit, EditedSpan, apply_edits, fold
-from videoprose.pipeline.outputs.facts import DUPLICATES, OF_EVERY_SENTENCE, field_type, is_computed
+from videoprose.pipeline.outputs.facts import DUPLICATES, OF_EVERY_SENTENCE, SOURCE_MEASURES, field_type, is_computed
 from videoprose.pipeline.outputs.merge import Change, CurrentState, Merge
 from videoprose.pipeline.outputs.moment_index import MomentIndex
 
@@ -250,6 +250,8 @@ class Catalog(JournalIndex):
     def conditions(self, texts: Iterable[str], also_known: Iterable[str] = ()) -> list[Condition]:
         """Parse the texts of `--where` by this folder's fields. Raises UsageError for one that can't be meant."""
         names = [*OF_EVERY_SENTENCE, *also_known, *self.moments.observed_columns()]
+        if DUPLICATES in names:  # then the folder has measures
+            names += SOURCE_MEASURES
         fields = {name: Field(field_type(name)) for name in names if name != DUPLICATES}
         for name in self.own_columns():
             fields[f"your {name}" if name in OF_EVERY_SENTENCE else name] = Field(TEXT_TYPE, is_users=True)

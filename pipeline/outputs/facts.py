@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from videoprose.common.files import digest
-from videoprose.models.duplicates import groups
-from videoprose.models.measures import CAMERAS
+from videoprose.models.camera import CAMERAS
+from videoprose.models.duplicates import group_duplicates
 from videoprose.models.pretrained.questions import is_yes_or_no
 from videoprose.pipeline.inputs.values import (
     NO,
@@ -23,7 +23,9 @@ from videoprose.pipeline.inputs.values import (
 )
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 
-MEASURES = ("motion", "sharpness", "black", "frozen", "camera")
+MEASURES = ("motion", "sharpness", "black", "frozen", "camera")  # which are columns of the table
+SOURCE_MEASURES = ("source_width", "source_height", "source_fps")  # which only conditions name
+OTHER_MEASURES = ("camera_direction", "crop")
 DUPLICATES, PROBABILITY = "duplicates", " probability"
 OF_EVERY_SENTENCE = ("length", "confidence", "checked")
 # A field that is listed here, and that `facts_of` gives, can be named in `--where`.
@@ -33,6 +35,7 @@ FIELD_TYPES: dict[str, FieldType] = {
     "checked": REVIEW,
     "motion": NUMBER,
     "sharpness": NUMBER,
+    **dict.fromkeys(SOURCE_MEASURES, NUMBER),
     "black": SHARE,
     "frozen": SHARE,
     "camera": Choice(dict.fromkeys(CAMERAS, ())),
@@ -58,9 +61,14 @@ def field_type(name: str) -> FieldType:
     return YES_OR_NO if is_yes_or_no(name) and not offers_a_choice else TEXT
 
 
+def is_measure(name: str) -> bool:
+    """Whether a field tells only of a clip's technical quality, and nothing of what it shows."""
+    return name in (*MEASURES, *SOURCE_MEASURES, *OTHER_MEASURES, "length", "confidence")
+
+
 def is_computed(name: str) -> bool:
     """Whether a field is measured, and so can't be edited."""
-    return name in (*MEASURES, DUPLICATES, "length", "confidence") or name.endswith(PROBABILITY)
+    return is_measure(name) or name == DUPLICATES or name.endswith(PROBABILITY)
 
 
 def with_typed_value(sentence: Sentence, name: str, text: str, is_question: bool) -> Sentence:
@@ -166,7 +174,7 @@ def duplicate_groups(captions: Iterable[Caption]) -> dict[tuple[str, str], str]:
                     members.append((caption.id, sentence.key))
                     yield observations[0].signature
 
-    firsts = groups(signatures())  # for each member, the number of its group's first
+    firsts = group_duplicates(signatures())  # for each member, the number of its group's first
     shared = {first for number, first in enumerate(firsts) if first != number}
     return {
         member: f"g{digest(members[first])[:8]}"

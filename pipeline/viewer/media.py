@@ -11,8 +11,10 @@ import numpy as np
 from PIL import Image
 
 from videoprose.common.errors import UserError
+from videoprose.extract.colour import YuvScaler
 from videoprose.extract.decoder_process import DecoderProcess
-from videoprose.extract.encoding import Encoding, encode
+from videoprose.extract.encoding import Encoding, VideoWriter
+from videoprose.extract.sound import Sound
 from videoprose.extract.video import SAMPLE_RATE, Pixels, VideoInfo
 from videoprose.pipeline.inputs.source import file_signature
 
@@ -49,11 +51,13 @@ class Media:
                 raise UserError("The video has no such piece.")
             count = max(1, round(PIECE_RATE * min(PIECE_SECONDS, info.duration - start)))
             frames = self._frames(path, info, [start + at / PIECE_RATE for at in range(count)])
-            samples, clock = np.zeros(count * SAMPLE_RATE // PIECE_RATE, np.int16), info.start + start
-            heard = next(self._decoder.sounds(path, info, clock, clock + PIECE_SECONDS), samples)[: len(samples)]
-            samples[: len(heard)] = heard
-        buffer = io.BytesIO()
-        encode(buffer, ENCODERS[kind], frames, Fraction(PIECE_RATE), samples)
+            clock = info.start + start
+            heard = next(self._decoder.sounds(path, info, clock, clock + PIECE_SECONDS), np.zeros(0, np.int16))
+        sound = Sound(SAMPLE_RATE, 1, [(0, heard[:, None] / 2**15)])
+        buffer, scaler = io.BytesIO(), YuvScaler(*info.decoded_size(SHORT_SIDE))
+        with VideoWriter(buffer, ENCODERS[kind], Fraction(PIECE_RATE), sound) as writer:
+            for pixels in frames:
+                writer.add(scaler.from_rgb(pixels))
         return buffer.getvalue()
 
     def close(self) -> None:

@@ -7,18 +7,18 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 from support.scenes import BLACK, RATE, WHITE, WIDTH, backdrop, scene, with_visitor
 
-from videoprose.models.scenes import priced_edges
+from videoprose.models.frame_statistics import FrameStatistics
+from videoprose.models.scenes import penalised_edges
 from videoprose.models.segmentation import Segmenter
-from videoprose.models.signals import Signals
 
 
 def segmenter_of(frames):
     """A row's features are its mean colour's departure from grey."""
     frames = np.array(frames)
-    signals = Signals.of(frames.mean(3).astype(np.uint8), 1 / RATE)
+    signals = FrameStatistics.of(frames.mean(3).astype(np.uint8), 1 / RATE)
     colours = frames[RATE // 2 :: RATE].mean((1, 2))
     return Segmenter(
-        Signals.from_bytes(signals.to_bytes()),
+        FrameStatistics.from_bytes(signals.to_bytes()),
         1 / RATE,
         colours - colours.mean(1, keepdims=True),
         np.arange(len(colours)) + 0.5,
@@ -26,7 +26,7 @@ def segmenter_of(frames):
 
 
 def seconds(frames):
-    return [(start / RATE, end / RATE) for start, end in segmenter_of(frames).segments(price=1.5)]
+    return [(start / RATE, end / RATE) for start, end in segmenter_of(frames).segments(penalty=1.5)]
 
 
 @given(st.integers(0, 999), st.integers(1, 8), st.integers(1, 8))
@@ -40,7 +40,7 @@ def test_the_linear_cutter_finds_the_best_of_all_cuts(seed, count, longest):
         return sum(np.square(directions[a:b].sum(0)).sum() / (b - a) - 0.7 for a, b in pairwise(edges))
 
     every = ([0, *inner, count] for size in range(count) for inner in combinations(range(1, count), size))
-    assert merit(priced_edges(rows, 0.7, longest)) == pytest.approx(max(map(merit, every)), abs=1e-4)
+    assert merit(penalised_edges(rows, 0.7, longest)) == pytest.approx(max(map(merit, every)), abs=1e-4)
 
 
 def test_scenes_are_cut_to_the_frame_and_one_that_recurs_is_kept():
@@ -57,7 +57,7 @@ def test_no_flashed_or_fading_frame_is_shown():
     frames = [(backdrop(1) * share).astype(np.uint8) for share in np.linspace(0, 1, 6)[:-1]] + scene(1, 8)
     frames[15], frames[35] = WHITE, frames[35] // 4 + 190
     segmenter = segmenter_of(frames)
-    (span,) = segmenter.segments(price=1.5)
+    (span,) = segmenter.segments(penalty=1.5)
     assert not {frame for count in range(1, 30) for frame in segmenter.frames(span, count)} & {0, 1, 2, 3, 4, 15, 35}
 
 
@@ -84,7 +84,7 @@ def test_one_picture_is_one_segment_however_long_and_action_is_told_every_minute
 
 def test_a_cap_merges_neighbours_and_keeps_the_whole():
     segmenter = segmenter_of(scene(1, 8) + scene(2, 8) + scene(1, 8) + scene(2, 8))
-    merged = segmenter.merged(segmenter.segments(price=1.5), 2)
+    merged = segmenter.merged(segmenter.segments(penalty=1.5), 2)
     assert (len(merged), merged[0][0], merged[0][1], merged[1][1]) == (2, 0, merged[1][0], 32 * RATE)
 
 
@@ -142,6 +142,6 @@ def test_each_slide_is_a_segment(paper, ink, fade):
     frames = np.repeat(slides, 12 * RATE, 0)
     faded = [frames[max(0, at - fade + 1) : at + 1].mean(0).astype(np.uint8) for at in range(len(frames))]
     segmenter = Segmenter(
-        Signals.of(np.array(faded)[..., 0], 1 / RATE), 1 / RATE, np.ones((36, 2)), np.arange(36) + 0.5
+        FrameStatistics.of(np.array(faded)[..., 0], 1 / RATE), 1 / RATE, np.ones((36, 2)), np.arange(36) + 0.5
     )
     np.testing.assert_allclose(np.divide(segmenter.segments(1.5), RATE), [(0, 12), (12, 24), (24, 36)], atol=0.61)

@@ -125,13 +125,13 @@ def test_where_all_videos_are_as_long_the_plan_goes_by_what_they_show():
 def test_scenes_are_cut_where_the_features_change(lengths):
     truth = np.repeat(np.arange(len(lengths)), lengths)
     scenes = Scenes(np.eye(8)[truth] + np.random.default_rng(0).normal(0, 0.05, (len(truth), 8)))
-    assert scenes.of_each_row(len(lengths)).tolist() == truth.tolist()
+    assert scenes.of_each_vector(len(lengths)).tolist() == truth.tolist()
     assert scenes.natural_counts((1.0, 1000.0), most=20) == [len(lengths), 1]
 
 
 def test_a_video_in_which_nothing_changes_is_cut_evenly():
-    assert Scenes(np.ones((6, 4))).of_each_row(3).tolist() == [0, 0, 1, 1, 2, 2]
-    assert Scenes(np.zeros((2, 4))).of_each_row(4).tolist() == [0, 2]
+    assert Scenes(np.ones((6, 4))).of_each_vector(3).tolist() == [0, 0, 1, 1, 2, 2]
+    assert Scenes(np.zeros((2, 4))).of_each_vector(4).tolist() == [0, 2]
 
 
 def test_each_sentence_is_led_by_the_anchors_of_its_own_event():

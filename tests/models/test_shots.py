@@ -2,29 +2,24 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
-from support.footage import BLACK, RATE, dissolve, scene
+from support.footage import BLACK, RATE, dissolve, noisy, pan_along, scan, scene, with_ball, with_bars
 from support.videos import picture
 
-from videoprose.models.duplicates import GRID, PARTS, groups, signature
-from videoprose.models.shots import pieces
-from videoprose.pipeline.ops import shots as shots_op
+from videoprose.models import video_scan
+from videoprose.models.shots import split_shot
 
 
-def scanned(frames):
-    return shots_op._scanned((np.array(Image.fromarray(each).reduce(2)) for each in frames), 1 / RATE)
-
-
-def shots(frames):
-    return [each for each in scanned(frames)[0].shots(1 / RATE) if each[1] - each[0] > 2]
+def shots(frames, rate=RATE, times=None):
+    """As ranges of frame numbers, without those of a frame or two."""
+    found = [(round(start * rate), round(end * rate)) for start, end in scan(frames, rate, times).shots()]
+    return [(start, end) for start, end in found if end - start > 2]
 
 
 def test_cuts_are_found_to_the_frame_and_neither_a_quick_pan_nor_a_flash_is_one():
     flashed = scene(2, 40)
     flashed[20] = flashed[20] // 2 + 127
-    assert shots([*scene(0, 31), *scene(1, 50, pan=5), *flashed, *scene(3, 6), *scene(4, 30)]) == [
-        (0, 31), (31, 81), (81, 121), (121, 127), (127, 157)
-    ]  # fmt: skip
+    frames = [*scene(0, 31), *scene(1, 50, pan=5), *flashed, *scene(3, 6), *scene(4, 30)]
+    assert shots(frames) == [(0, 31), (31, 81), (81, 121), (121, 127), (127, 157)]
 
 
 @pytest.mark.parametrize("length", [6, 20, 50])
@@ -41,48 +36,59 @@ def test_no_shot_holds_a_dissolve_or_a_fade_and_little_else_is_lost(length, thro
 
 @pytest.mark.parametrize("moves", [{"pan": 0.2}, {"pan": 1}, {"tilt": 0.5}, {"zoom": 0.2}])
 def test_a_slow_camera_is_no_dissolve(moves):
-    assert shots(scene(2, 150, **moves)) == [(0, 150)]
+    assert shots(scene(2, 100, **moves)) == [(0, 100)]
+
+
+@pytest.mark.parametrize(("rate", "seconds"), [(15, 0.8), (25, 0.8), (25, 0.3), (60, 0.5)])
+def test_a_calm_camera_that_turns_by_its_own_width_makes_no_cut(rate, seconds):
+    turned = np.clip((np.arange(3 * rate) / rate - 1.2) / seconds, 0, 1)
+    assert shots(pan_along(160 * (0.5 - 0.5 * np.cos(np.pi * turned))), rate) == [(0, 3 * rate)]
+
+
+@pytest.mark.parametrize(("ground", "ball"), [(235, 35), (20, 230)])
+@pytest.mark.parametrize(("radius", "speed"), [(4, 1), (7, 1), (14, 0.5), (25, 2)])
+def test_a_ball_on_a_plain_ground_is_no_dissolve(ground, ball, radius, speed):
+    frames = [with_ball(BLACK + ground, (15 + speed * at, 25 + at / 2), radius, ball) for at in range(60)]
+    assert shots(frames) == [(0, 60)]
+
+
+@pytest.mark.parametrize(("gain", "length"), [(0.5, 18), (0.4, 1), (1.6, 8), (1.8, 1)])
+def test_a_change_of_exposure_as_something_passes_trims_nothing(gain, length):
+    gains = np.interp(range(75), [30, 30 + length], [1, gain])
+    frames = [with_ball(each, (3 * at - 30, 80), 22, 200) for at, each in enumerate(scene(1, 75, ball=False))]
+    assert shots([(each * by).clip(0, 255).astype(np.uint8) for each, by in zip(frames, gains, strict=True)]) == [
+        (0, 75)
+    ]
+
+
+def test_a_cut_is_found_between_bars_in_the_dark_and_under_noise():
+    frames = [*scene(0, 30), *scene(1, 30)]
+    for spoiled in ([with_bars(each, 54, 0) for each in frames], [each // 7 for each in frames], noisy(frames)):
+        assert shots(spoiled) == [(0, 30), (30, 60)]
 
 
 def test_a_counter_that_is_burnt_in_is_no_cut():
     assert shots([picture(number) for number in range(70)]) == [(0, 70)]
 
 
+def test_a_dropout_ends_a_shot_but_a_pause_in_a_screen_recording_does_not():
+    numbers = [*range(30), *range(60, 90)]
+    frames, times = scene(0, 90, pan=1), np.array(numbers) / RATE
+    assert shots([frames[number] for number in numbers], times=times) == [(0, 30), (60, 90)]
+    assert shots(scene(0, 60), times=times) == [(0, 90)]
+
+
 def test_blocks_give_what_the_whole_would(monkeypatch):
-    frames = [*scene(0, 240), *dissolve(scene(0, 240)[-1], scene(1, 1)[0]), *scene(1, 236), *scene(2, 100)]
-    whole = scanned(frames)
-    monkeypatch.setattr(shots_op, "BLOCK", 1)
-    for ours, theirs in zip(scanned(frames), whole, strict=True):
-        assert all(np.allclose(a, b, atol=1e-3) for a, b in zip(ours, theirs, strict=True))
+    frames = [*scene(0, 110), *dissolve(scene(0, 110)[-1], scene(1, 1)[0]), *scene(1, 60, pan=1), *scene(2, 30)]
+    whole = scan(frames, 10)
+    monkeypatch.setattr(video_scan, "BLOCK_FRAMES", 1)
+    in_blocks = scan(frames, 10)
+    assert list(in_blocks.shots()) == list(whole.shots())
+    assert list(map(in_blocks.measure, whole.shots())) == list(map(whole.measure, whole.shots()))
 
 
 @given(st.integers(1, 500), st.integers(1, 50), st.integers(0, 50))
-def test_pieces_fit_their_limits_and_keep_all_that_can_be_kept(length, shortest, more):
-    found = pieces((7, 7 + length), shortest, shortest + more)
+def test_the_parts_of_a_shot_fit_their_limits_and_keep_all_that_can_be_kept(length, shortest, more):
+    found = split_shot(length, shortest, shortest + more)
     assert all(shortest <= end - start <= shortest + more for start, end in found)
     assert sum(end - start for start, end in found) == min(length, length // shortest * (shortest + more))
-
-
-@pytest.mark.parametrize(
-    ("moves", "camera"),
-    [({}, "still"), ({"pan": 1}, "pan"), ({"pan": 4}, "pan"), ({"tilt": 1}, "tilt"), ({"zoom": 0.4}, "zoom")],
-)
-def test_the_cameras_movement_is_told_from_its_subjects(moves, camera):
-    measures = scanned(scene(5, 60, **moves))[1].of_span((0, 60), 1 / RATE)[0]
-    assert (measures["camera"], measures["frozen"], measures["black"], measures["motion"] > 0) == (camera, 0, 0, True)
-
-
-def test_black_and_frozen_are_shares_and_slow_footage_is_not_frozen():
-    moving = scene(0, 50)
-    measures = scanned(moving + moving[-1:] * 50 + [BLACK] * 50 + [each for each in moving[::5] for _ in range(5)])[1]
-    found = [measures.of_span(span, 1 / RATE)[0] for span in ((0, 100), (100, 150), (150, 200))]
-    assert [(round(each["frozen"], 1), each["black"]) for each in found] == [(0.5, 0), (1, 1), (0, 0)]
-
-
-def test_noisy_copies_are_grouped_and_one_place_at_other_times_is_not():
-    random = np.random.default_rng(0)
-    place = random.integers(60, 200, (GRID, GRID))
-    stretches = place + random.normal(0, 2, (200, PARTS, GRID, GRID))
-    copies = stretches[:50] + random.normal(1, 0.4, (50, PARTS, GRID, GRID))
-    found = groups(signature(each.round().astype(np.uint8)) for each in (*stretches, *copies))
-    assert (found, groups([])) == ([*range(200), *range(50)], [])

@@ -56,7 +56,7 @@ def test_each_shot_has_its_own_row_with_its_measures_and_needs_no_features(shot)
 
 def test_export_leaves_out_what_is_useless_says_why_and_cuts_to_the_frame(shot):
     result = shot.pipeline(*EXPORT)
-    assert result.out == "dataset has 3 clips; left out: 1 black, 1 frozen, 1 duplicates.\n", result.err
+    assert result.out == "dataset has 3 clips; left out: 1 duplicates, 1 black, 1 frozen.\n", result.err
     source = np.array(read(shot / "footage/day.one/film.mp4"), int)
     assert [(row["source"], row["source_start"], row["source_end"]) for row in rows(shot)] == [
         ("day.one/film", *each) for each in SPANS[:3]
@@ -94,6 +94,7 @@ def test_export_again_writes_only_what_changed_and_spares_what_is_not_its_own(sh
         f"{first}.txt",
         f"{second}.txt",
         "metadata.jsonl",
+        "report.html",
     }
     assert [(shot / f"dataset/{name}.txt").read_text() for name in (second, third)] == [
         "A white ball crosses.\n",
@@ -115,7 +116,7 @@ def test_a_clip_that_was_edited_in_place_is_kept_aside(shot, flags):
     assert (result.status, kept.read_bytes(), kept.name in result.err) == (0, b"graded by hand", True)
 
 
-@pytest.mark.parametrize(("size", "shape"), [("60", (60, 80, 3)), ("64x64", (64, 64, 3)), ("320X160", (160, 320, 3))])
+@pytest.mark.parametrize(("size", "shape"), [("60", (60, 80, 3)), ("64x64", (64, 64, 3)), ("128X64", (64, 128, 3))])
 def test_size_rate_and_trigger(shot, size, shape):
     assert shot.pipeline(*EXPORT, "--size", size, "--fps", "8", "--trigger", "sks").status == 0
     clip = read(shot / "dataset" / (row := rows(shot)[0])["file_name"])
@@ -129,11 +130,16 @@ def test_shards_change_only_where_a_clip_does(shot, monkeypatch):
     )
     before, sheet = stamps(shot / "dataset"), Sheet(shot / "captions/captions.csv")
     names = [name for path in (shot / "dataset").glob("*.tar") for name in tarfile.open(path).getnames()]  # noqa: SIM115
-    assert (len(names), {name.rpartition(".")[2] for name in before}, len(before) > 3) == (18, {"tar", "md"}, True)
+    assert (len(names), {name.rpartition(".")[2] for name in before}, len(before) > 3) == (
+        18,
+        {"tar", "md", "html"},
+        True,
+    )
     sheet.rows[1]["caption"] = "A white ball crosses."
     sheet.save()
     assert shot.pipeline(*EXPORT, "--format", "webdataset", "--keep", "all").status == 0
-    assert len(before.items() - stamps(shot / "dataset").items()) == 1
+    changed = before.items() - stamps(shot / "dataset").items()
+    assert sorted(name.rpartition(".")[2] for name, _ in changed) == ["html", "tar"]
 
 
 LOAD = """

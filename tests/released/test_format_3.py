@@ -1,6 +1,7 @@
 """What only the third release stored: answers, shots, a catalog with every kind of correction, and datasets."""
 
 import json
+import re
 
 import openai
 import pytest
@@ -9,6 +10,7 @@ from support.projects import read_lines
 from support.releases import results, unpack, worked_on
 
 from videoprose.common.devices import Hardware
+from videoprose.extract.probe import probe
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.search.index import SearchIndex
 
@@ -143,12 +145,11 @@ def test_every_kind_of_correction_is_kept(released, server, served_by, through):
 @pytest.mark.parametrize("kind", ["files", "parquet", "webdataset"])
 def test_a_dataset_is_exported_again_with_nothing_cut_and_keeps_what_its_user_changed(released, kind):
     dataset = released / f"dataset_{kind}"
-    before = modified_times(dataset)
+    before = {path: path.stat().st_mtime_ns for path in dataset.rglob("*.mp4")}
     result = released.pipeline("export", "asked_served", "--out", dataset, "--format", kind, "--size", "64")
-    assert (worked_on(result), "has 6 clips" in result.out) == (set(), True)
-    after = modified_times(dataset)
-    assert after.keys() == before.keys()
-    assert {name for name in before if before[name] != after[name]} <= {"metadata.jsonl"}
+    assert (worked_on(result), "has 6 clips" in result.out) == ({"thumbnails"}, True)  # for the report, which is new
+    assert "6 clips are as an earlier release cut them" in result.err
+    assert (len(before), {path: path.stat().st_mtime_ns for path in dataset.rglob("*.mp4")}) == (6, before)
     if kind == "files":
         for path in (dataset / "film_00000000-00002000.txt", released / "asked_served/captions.csv"):
             assert "edited in the dataset" in path.read_text()
@@ -161,6 +162,24 @@ def test_an_edit_to_a_released_datasets_metadata_is_taken_in(released):
     assert dataset.read("film_00004000-00006000.txt") == "A ball rolls.\n"
     (corrected,) = CaptionFolder(released / "asked_served").corrections()
     assert [each.is_reviewed for each in corrected.timed_sentences] == [True, False, True, False, False, False]
+
+
+def test_a_dataset_is_described_truly_without_its_videos(released):
+    (released / "footage").rename(released / "away")
+    assert released.pipeline("export", "asked_served", "--out", "dataset_files", "--size", "64").status == 0
+    rows = read_lines(released / "dataset_files/metadata.jsonl")
+    clips = [probe(released / "dataset_files" / row["file_name"]) for row in rows]
+    assert [(row["clip_width"], row["clip_height"], row["frames"], row["fps"]) for row in rows] == [
+        (clip.width, clip.height, clip.frames, round(1 / clip.step, 3)) for clip in clips
+    ]
+
+
+@pytest.mark.parametrize(("flags", "left"), [(("--size", "64"), "5 clips"), (("--size", "48"), "")])
+def test_a_clip_that_is_deleted_or_asked_for_otherwise_is_measured_and_cut_anew(released, flags, left):
+    (released / "dataset_files/film_00004000-00006000.mp4").unlink()
+    result = released.pipeline("export", "asked_served", "--out", "dataset_files", *flags)
+    assert (worked_on(result), "has 6 clips" in result.out) == ({"measures", "clips", "thumbnails"}, True)
+    assert "".join(re.findall(r"(\d clips) are as an earlier", result.err)) == left
 
 
 def test_the_clips_of_a_search_are_not_cut_again(released):

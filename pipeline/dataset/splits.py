@@ -1,0 +1,68 @@
+"""Train, validation and test splits in which no video, and no copy of one, is on two sides."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from videoprose.common.files import digest
+from videoprose.pipeline.dataset.selection import BLACK, Candidate, kept
+
+HELD_OUT_SHARE = 0.1  # of the videos, for each of validation and test
+LARGEST_HELD_OUT = 1 / 3  # a video with a greater share of the clips is trained on
+
+
+def assign_splits(candidates: Sequence[Candidate]) -> dict[str, str]:
+    """Return the split of each video that has a clip in the set.
+
+    A hash of its name decides, so that it stays as the set grows. In a small set, validation and then test are given
+    a video if one can be spared.
+    """
+    leaders = _group_copies(candidates)
+    sizes = Counter(leaders[each.video.id] for each in kept(candidates))
+    splits = {}
+    for leader, size in sizes.items():
+        draw = int(digest(leader)[:8], 16) / 16**8
+        may_be_held_out = draw < 2 * HELD_OUT_SHARE and size <= LARGEST_HELD_OUT * sizes.total()
+        splits[leader] = "train" if not may_be_held_out else "val" if draw < HELD_OUT_SHARE else "test"
+    smallest_first = sorted(sizes, key=lambda leader: (sizes[leader], digest(leader)))
+    if splits and "train" not in splits.values():
+        splits[smallest_first[-1]] = "train"
+    for split in ("val", "test"):
+        counts = Counter(splits.values())
+        spare = [leader for leader in smallest_first if counts[splits[leader]] > 1]
+        if split not in counts and spare:
+            splits[spare[0]] = split
+    return {each.video.id: splits[leaders[each.video.id]] for each in kept(candidates)}
+
+
+def _group_copies(candidates: Sequence[Candidate]) -> Mapping[str, str]:
+    """Return, for each video, the first of the videos that must share its split.
+
+    Two videos must if the set has duplicates from both, or if most of one is a copy of the other. A title sequence
+    that they share, and that the set has once, doesn't count.
+    """
+    leaders = {each.video.id: each.video.id for each in candidates}
+
+    def leader_of(video: str) -> str:
+        while leaders[video] != video:
+            leaders[video] = leaders[leaders[video]]
+            video = leaders[video]
+        return video
+
+    def join(video: str, other: str) -> None:
+        first, second = sorted((leader_of(video), leader_of(other)))
+        leaders[second] = first
+
+    groups = defaultdict[str, list[Candidate]](list)
+    for each in candidates:
+        if each.duplicates and each.reason != BLACK:
+            groups[each.duplicates].append(each)
+    lengths, shared = Counter(each.video.id for each in candidates), Counter[tuple[str, str]]()
+    for first, *others in groups.values():
+        in_the_set = kept([first, *others])
+        for each in in_the_set[1:]:
+            join(in_the_set[0].video.id, each.video.id)
+        shared.update((first.video.id, each.video.id) for each in others)
+    for (video, other), count in shared.items():
+        if 2 * count > min(lengths[video], lengths[other]):
+            join(video, other)
+    return {video: leader_of(video) for video in leaders}
