@@ -16,7 +16,12 @@ from videoprose.pipeline.engine.worker import Worker
 from videoprose.pipeline.inputs.video import ScreenText, Segment
 from videoprose.pipeline.ops.processing import Frames, segment_op, with_frames
 
-VERSION = 1  # raised when the same frames would give other words
+# It keeps its name when reading improves, since a model that is told other words would have to caption again.
+JOURNAL = "screen_text/1.jsonl"
+UNREADABLE = (
+    "shows text that can't be read: it is too blurred, or in another script than Latin, Chinese or Japanese, "
+    "such as Cyrillic or Arabic"
+)
 FRAMES = 4  # of a segment whose model is shown none
 SAME_TEXT = 0.97  # one page is read a little differently from frame to frame
 
@@ -27,7 +32,7 @@ def read_screen_text(run: Run, corpus: Corpus) -> Corpus:
         return corpus
     op = segment_op(
         "screen text",
-        corpus.folder / f"screen_text/{VERSION}.jsonl",
+        corpus.folder / JOURNAL,
         with_frames(corpus.frame_store, read_frames),
         needs=Needs("ocr", chunk_size=8, ray_above=40),
         fields=frozenset({"pages"}),
@@ -43,7 +48,12 @@ def read_screen_text(run: Run, corpus: Corpus) -> Corpus:
 
 def read_frames(worker: Worker, _: Sequence[Segment], frames: Sequence[Frames]) -> list[Record]:
     reader = worker.load(ScreenReader, worker.device.threads)
-    return [{"pages": [reader.read(frame) for frame in of_segment]} for of_segment in frames]
+    records: list[Record] = []
+    for of_segment in frames:
+        pages = [reader.read(frame) for frame in of_segment]
+        warning = UNREADABLE if any(page.has_unreadable_text for page in pages) else None
+        records.append({"pages": [(page.text, page.is_title_card) for page in pages], "warning": warning})
+    return records
 
 
 def _timed(segment: Segment, pages: Sequence[tuple[str, bool]]) -> list[ScreenText]:

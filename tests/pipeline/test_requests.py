@@ -249,10 +249,10 @@ def test_a_long_video_gets_chapters_that_follow_corrections_and_an_edited_file_i
 def test_a_slide_is_read_once_whatever_its_clock_shows_and_the_runtime_reports_to_nobody(monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
     reader, reads = ScreenReader(1), []
-    engine, reader._engine = reader._engine, lambda frame: reads.append(1) or engine(frame)
+    recognise, reader._recognise = reader._recognise, lambda frame: reads.append(1) or recognise(frame)
     frames = [slide("Keeping bees", "Queens and swarms", clock=f"10:42:{at}") for at in (17, 28, 50)]
     pages = [reader.read(each) for each in (*frames, slide("Harvest", clock="10:43:00"))]
-    assert pages == [("Keeping bees\nQueens and swarms", False)] * 3 + [("Harvest", True)]
+    assert pages == [("Keeping bees\nQueens and swarms", False, False)] * 3 + [("Harvest", True, False)]
     assert (len(reads), os.environ["ORT_DISABLE_TELEMETRY"]) == (2, "1")
 
 
