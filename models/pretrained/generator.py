@@ -105,7 +105,7 @@ class CaptionGenerator:
             choices = map(Choice, map(self._marked, distinct.values()), scores)
             return sorted(choices, key=lambda choice: -(choice.confidence or 0))
         best = self.judged(answers, evidence)[: 1 if self._takes_hints else None]  # a published model's others invent
-        whole = {caption: answer.text for caption, answer in distinct.items()}
+        whole = {caption: self._marked(answer) for caption, answer in distinct.items()}
         return [Choice(whole.get(each.sentence, each.sentence), each.confidence) for each in best]
 
     def judged(self, answers: Sequence[Completion], evidence: Evidence) -> list[Candidate]:
@@ -155,8 +155,12 @@ class CaptionGenerator:
         return candidates
 
     def _marked(self, answer: Completion) -> str:
-        """An answer that is given whole shows where the limit of tokens cut it."""
-        return answer.text if answer.is_finished or self.part != "all" else f"{answer.text.rstrip()}…"
+        """Return an answer's text, with a mark at its end if the limit of tokens cut it inside its caption."""
+        text = answer.text.rstrip()
+        if answer.is_finished or self.part == "all, as a sentence":
+            return answer.text
+        has_a_whole_sentence = self.part != "all" and (PARTS[self.part](text)[1] or text.endswith("."))
+        return answer.text if has_a_whole_sentence else f"{text}…"
 
 
 @dataclass(frozen=True)
