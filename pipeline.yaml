@@ -32,6 +32,10 @@
 # max_failure_share: 0.5
 ## For `caption` to ask of each segment. They join those that the folder has. --ask adds one.
 # questions: []
+## What `caption` writes for each segment. detailed is a paragraph: subject, action, setting and camera.
+# describe: sentence
+## Columns for `caption` to fill in, such as mood, "light: day|night" or "people: number". --fields sets them.
+# fields: []
 ## A line that `caption` tells the model about every video, such as names or the place.
 # context: null
 ## The same for each video: a table with its name and any other columns. --context sets either.

@@ -40,6 +40,7 @@ _PLAIN_REFUSAL = re.compile(
 _UNWANTED = re.compile(
     r"unsupported|not (support|permitted|allowed)|deprecated|unrecognized|unknown (param|field)", re.I
 )
+_NO_SCHEMAS = re.compile(r"response.?format|json.?schema|structured output", re.I)
 _OUT_OF_TOKENS = re.compile(r"output limit was reached|higher max_tokens", re.I)  # as a thinking model's probe may be
 _TAKES_NO_IMAGES = re.compile(r"mmproj|image.{0,30}not support|not (support|a).{0,20}(image|multi.?modal|vision)", re.I)
 _WRONG_VALUE = re.compile(r"(unsupported|invalid).value|supported values", re.I)  # which only its user can choose
@@ -163,8 +164,12 @@ class ServedModel(Model):
                 raise self._hopeless(error) from None
 
     def generate(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Completion]]:
+        options: dict[str, Any] = {"max_tokens": sampling.max_tokens}
+        if sampling.json_schema:
+            schema = {"name": "answer", "strict": True, "schema": json.loads(sampling.json_schema)}
+            options["response_format"] = {"type": "json_schema", "json_schema": schema}
         return [
-            [self._answer(each, max_tokens=sampling.max_tokens, temperature=heat) for heat in sampling.temperatures]
+            [self._answer(each, **options, temperature=heat) for heat in sampling.temperatures]
             for each in conversations
         ]
 
@@ -272,6 +277,8 @@ def _unwanted_in(error: Any, fields: Collection[str]) -> str | None:
     """Servers refuse probabilities in many words, and under several statuses."""
     if error.status_code in (400, 403, 422, 501) and re.search("log.?prob", error.message, re.I):
         return next((name for name in ("top_logprobs", "logprobs") if name in fields), None)
+    if error.status_code in (400, 422, 501) and "response_format" in fields and _NO_SCHEMAS.search(error.message):
+        return "response_format"
     if error.status_code not in (400, 422) or not _UNWANTED.search(f"{error.code} {error.message}"):
         return None
     names = [error.param] if error.param in fields else re.findall(r"\w+", error.message)

@@ -161,7 +161,7 @@ class CaptionEstimate:
             hours = workload.seconds_with_sound / 3600
             lines.append(f"That includes writing down the speech in {hours:,.2f} hours of sound.")
         if isinstance(backend, ServedBackend):
-            requests = backend.requests_per_caption + len(config.questions)
+            requests = backend.requests_per_caption + len(config.questions) + _further_requests(self.family)
             sends_speech = config.speech.in_prompt or (config.hears_speech and config.paragraphs.drafted is not False)
             what = f"{requests * shown:,} frames" + (" and the speech" if sends_speech else "")
             lines.append(
@@ -190,6 +190,14 @@ def estimate_captioning(config: CommonSettings, bundle: Path | None, addresses: 
     return CaptionEstimate(family, workload, len(done), rates, seconds)
 
 
+def _further_requests(family: Family) -> int:
+    """Count what --describe and --fields ask of the model for each segment."""
+    config = family.config
+    if family.backend is None or family.backend.is_small:
+        return 0
+    return int(config.describe == "detailed") + int(bool(config.fields))
+
+
 def _rates_journal() -> Journal:
     return Journal(user_cache_path("videoprose") / "rates.jsonl")
 
@@ -201,6 +209,8 @@ def _rate_keys(family: Family) -> tuple[str, str]:
     recipes = [recipe.key for recipe in config.features.recipes()]
     of_videos = [recipes, config.hears_speech, config.segments.are_given]
     of_segments = [family.caption_key(), family.segment_key(), len(config.questions), config.screen_text.read]
+    if _further_requests(family):
+        of_segments.append(_further_requests(family))
     return digest([machine, of_videos]), digest([machine, of_segments])
 
 

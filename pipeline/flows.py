@@ -14,7 +14,9 @@ from videoprose.pipeline.families import load_family
 from videoprose.pipeline.families.base import Family
 from videoprose.pipeline.families.vision_language import resolve_precision
 from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.ops.descriptions import describe_in_detail
 from videoprose.pipeline.ops.features import extract_features
+from videoprose.pipeline.ops.fields import fill_fields
 from videoprose.pipeline.ops.first_pass import first_pass
 from videoprose.pipeline.ops.ocr import read_screen_text
 from videoprose.pipeline.ops.paragraphs import draft_paragraphs
@@ -60,6 +62,8 @@ def caption_flow(
         stage.depends_on(captions_stage.inputs(family, corpus))
         captions = family.caption(run, corpus, journals)
         captions = answer_questions(run, corpus, family.backend, journals, captions)
+        captions = fill_fields(run, corpus, family.backend, journals, captions)
+        captions = describe_in_detail(run, corpus, family.backend, journals, captions)
         captions = draft_paragraphs(run, corpus, family.backend, journals, captions)
         stage.finish(lambda: captions_stage.summarize(stage, corpus))
         if folder and publishes:

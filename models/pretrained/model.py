@@ -21,6 +21,7 @@ class Sampling:
     max_tokens: int
     temperatures: tuple[float, ...] = (0.0,)  # an answer is written at each; 0 takes the likeliest token every time
     should_stop: Callable[[str], bool] | None = None  # of an answer so far, at which a local model stops
+    json_schema: str | None = None  # which a server that can makes each answer obey
 
 
 class Completion(NamedTuple):

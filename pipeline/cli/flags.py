@@ -4,6 +4,7 @@ import os
 import re
 from argparse import Namespace
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
@@ -37,6 +38,7 @@ SHARED_FLAGS = {
     "endpoint": "served.endpoint",
     "read_text": "screen_text.read",
     "language": "language",
+    "describe": "describe",
 }
 
 
@@ -141,6 +143,8 @@ def _request_flags(options: Namespace) -> Layer:
     if asked := getattr(options, "ask", None):
         lines = (read_lines(Path(each)) if _is_file(each) else [each] for each in asked)
         named["questions"] = [line for some in lines for line in some]
+    if getattr(options, "fields", None):
+        named["fields"] = [field for text in options.fields for field in _fields_in(text)]
     if (context := getattr(options, "context", None)) is not None:
         is_table = _is_file(context)
         named |= {"context": None if is_table else context, "context_table": Path(context) if is_table else None}
@@ -148,6 +152,20 @@ def _request_flags(options: Namespace) -> Layer:
         named |= {"segments.shots": options.shots, "segments.table": options.segments}
     build_config(named)  # what is past a limit is refused before any model is looked for
     return named
+
+
+def _fields_in(text: str) -> list[str]:
+    """Read a value of --fields: a file with a field on each line, or fields between commas."""
+    if _is_file(text):
+        return read_lines(Path(text))
+    fields = [field.strip() for field in text.split(",") if field.strip()]
+    for field, following in pairwise(fields):
+        if ":" in field and ":" not in following and not re.search(r"\||:\s*number$", field, re.IGNORECASE):
+            raise UsageError(
+                f"In --fields, {following!r:.60} could be a field, or more about {field!r:.60}. Put | between choices, "
+                "give each field a --fields of its own, or list them in a file, where a line may have commas."
+            )
+    return fields
 
 
 def _is_file(text: str) -> bool:

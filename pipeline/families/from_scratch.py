@@ -113,7 +113,10 @@ SFG = ModelType(
     "writes a paragraph for an untrimmed video",
     "sfg",
     SFGSettings,
-    ignores=("train.processes", "*.in_prompt", "grounding.*", "questions", "context*", "language", "paragraphs.*"),
+    ignores=(
+        *("train.processes", "*.in_prompt", "grounding.*", "paragraphs.*"),
+        *("questions", "describe", "fields", "context*", "language"),
+    ),
     needs_triplets=True,
     training_gigabytes=3.0,
 )

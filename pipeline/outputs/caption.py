@@ -181,8 +181,12 @@ class Caption:
         return self._with_observations(found, "measures", "signature") if found else self
 
     def with_answers(self, answers: Mapping[Segment, Sequence[QuestionResult]]) -> Self:
-        """Return it with the model's answers for these segments."""
-        found = [Observation(*self._span_of(segment), tuple(results)) for segment, results in answers.items()]
+        """Return it with the model's answers for these segments, after any that it has."""
+        found = []
+        for segment, results in answers.items():
+            span = self._span_of(segment)
+            earlier = self._observation_by_span.get(span, Observation(*span)).answers
+            found.append(Observation(*span, (*earlier, *results)))
         return self._with_observations(found, "answers") if found else self
 
     def with_draft(self, paragraph: str) -> Self:

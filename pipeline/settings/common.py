@@ -17,6 +17,7 @@ from videoprose.pipeline.inputs.source import USERS_CACHE, Cache
 from videoprose.pipeline.inputs.sources import is_url, source_at
 from videoprose.pipeline.settings.requests import (
     Context,
+    Fields,
     Language,
     ParagraphSettings,
     Questions,
@@ -26,7 +27,10 @@ from videoprose.pipeline.settings.requests import (
 
 FRAME_GIGABYTES = 5
 NAMED = "named"
-ONLY_FOR_CAPTION = ("questions", "context", "context_table", "language", "segments", "screen_text", "paragraphs")
+ONLY_FOR_CAPTION = (
+    *("questions", "describe", "fields", "context", "context_table", "language"),
+    *("segments", "screen_text", "paragraphs"),
+)
 
 
 def results_folder(out: Path, name: str | None) -> Path:
@@ -111,6 +115,10 @@ class CommonSettings(Settings):
     """Stop early once clearly more than this share of the videos fails. 1 never stops."""
     questions: Questions = ()
     """For `caption` to ask of each segment. They join those that the folder has. --ask adds one."""
+    describe: Literal["sentence", "detailed"] = "sentence"
+    """What `caption` writes for each segment. detailed is a paragraph: subject, action, setting and camera."""
+    fields: Fields = ()
+    """Columns for `caption` to fill in, such as mood, "light: day|night" or "people: number". --fields sets them."""
     context: Context = None
     """A line that `caption` tells the model about every video, such as names or the place."""
     context_table: Path | None = None

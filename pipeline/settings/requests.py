@@ -7,9 +7,11 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, model_validator
 
 from videoprose.common.settings import Settings
+from videoprose.models.fields import UserField
 from videoprose.models.pretrained.prompt_context import MAX_CONTEXT_CHARACTERS
 
 MOST_QUESTIONS, LONGEST_QUESTION = 50, 300
+MOST_FIELDS = 30
 LONGEST_SHOT = 600  # seconds
 
 
@@ -22,6 +24,13 @@ def _questions(given: tuple[str, ...]) -> tuple[str, ...]:
     if any(len(each) > LONGEST_QUESTION for each in questions.values()):
         raise ValueError(f"a question may have at most {LONGEST_QUESTION} characters")
     return tuple(questions.values())
+
+
+def _fields(given: tuple[str, ...]) -> tuple[str, ...]:
+    names = [UserField.parse(each).name.casefold() for each in given]
+    if len(names) > MOST_FIELDS or len(set(names)) < len(names):
+        raise ValueError(f"there may be up to {MOST_FIELDS} fields, each with a name of its own")
+    return tuple(" ".join(each.split()) for each in given)
 
 
 def _context(text: str | None) -> str | None:
@@ -44,6 +53,7 @@ def _language(given: str | None) -> str | None:
 
 
 Questions = Annotated[tuple[str, ...], AfterValidator(_questions)]
+Fields = Annotated[tuple[str, ...], AfterValidator(_fields)]
 Context = Annotated[str | None, AfterValidator(_context)]
 Language = Annotated[str | None, AfterValidator(_language)]
 

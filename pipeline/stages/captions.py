@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from videoprose.common.errors import UserError
+from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import content_digest, digest, text_digest, write_text
 from videoprose.common.settings import flatten
 from videoprose.pipeline.corpus import Corpus
@@ -14,12 +14,17 @@ from videoprose.pipeline.engine.stage import FAILURES, Stage, StageRun
 from videoprose.pipeline.families.base import BUNDLE, Family
 from videoprose.pipeline.inputs.frames import ChosenFrames
 from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.ops.fields import check_fields
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.writers import RESULTS, results
 
 
 def check(stage: Stage, family: Family) -> None:
+    if family.backend:
+        check_fields(family.config.fields, family.backend)
+    if family.config.describe == "detailed" and family.backend and family.backend.has_own_prompt:
+        raise UsageError("--describe detailed would replace the answers to your own prompt. Drop one of the two.")
     names = flatten({family.model_type.group: family.settings.model_dump(include={"model", "endpoint"})})
     family.check("captions", is_first_use=not all(stage.has_run_with(*name) for name in names.items()))
 
@@ -30,6 +35,8 @@ def inputs(family: Family, corpus: Corpus) -> dict[str, Any]:
     if_any = {
         "the speech": transcripts and digest([transcripts, config.speech.in_prompt]),
         "questions": list(config.questions),
+        "describe": config.describe if config.describe == "detailed" else None,
+        "fields": list(config.fields),
         "language": config.language,
         "segments.shots": config.segments.shots,
         "the context": corpus.contexts and digest(corpus.contexts),
