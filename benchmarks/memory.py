@@ -22,7 +22,8 @@ def main() -> None:
     peaks = []
     with tempfile.TemporaryDirectory() as folder:
         for times in (1, 10):
-            ffmpeg("-stream_loop", times - 1, "-i", sys.argv[1], "-c", "copy", video := Path(folder, f"{times}.mp4"))
+            video = Path(folder, f"{times}.mp4")
+            ffmpeg("-stream_loop", times - 1, "-i", sys.argv[1], "-c", "copy", video)
             peaks.append(peak_bytes(video, sys.argv[2:]) / 2**20)
     print(f"Once {peaks[0]:.0f} MiB, ten times {peaks[1]:.0f} MiB: {peaks[1] / peaks[0]:.2f}×")
 

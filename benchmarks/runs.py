@@ -22,7 +22,8 @@ from videoprose.pipeline.stages.raw_videos import list_videos, probe_new_videos
 
 def settings_of(results: Path) -> Config:
     """Of a run's --out, or of a named run's folder in it."""
-    migrations.on_opening(out := shared_folder(results))
+    out = shared_folder(results)
+    migrations.on_opening(out)
     last, name = LastRun.read(results), None if out == results else results.name
     chosen = {"out": out, "name": name, "served.endpoint": last.endpoint}
     return build_config(last.in_file, last.settings, last.inputs, chosen)

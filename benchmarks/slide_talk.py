@@ -31,7 +31,8 @@ MINUTES, SECTION_SECONDS, RATE = 30, 8, 22_050
 
 
 def slide(title: str, points: list[str]) -> Image.Image:
-    draw = ImageDraw.Draw(image := Image.new("RGB", (1280, 720), "white"))
+    image = Image.new("RGB", (1280, 720), "white")
+    draw = ImageDraw.Draw(image)
     draw.rectangle((0, 680, 1280, 720), "navy")
     if not points:
         draw.text((640, 340), title, "navy", ImageFont.load_default(72), "mm")
@@ -64,7 +65,8 @@ def make_talk(folder: Path, seed: int) -> list[tuple[str, float, float, bool]]:
                 ["espeak-ng", "-s", "140", "--stdout", words], check=True, capture_output=True
             ).stdout[44:]
             voice.writeframes((bytes(2 * RATE) + spoken + bytes(2 * RATE * seconds))[: 2 * RATE * seconds])
-            truth.append((title, now, now := now + seconds, not points))
+            truth.append((title, now, now + seconds, not points))
+            now += seconds
     (folder / "slides.txt").write_text(f"{listing}file {len(slides) - 1}.png\n")
     clock = r"fps=5,drawtext=text='%{pts\:gmtime\:36000\:%T}':x=1150:y=690:fontsize=24:fontcolor=white,format=yuv420p"
     inputs = ["-f", "concat", "-i", "slides.txt", "-i", "voice.wav", "-t", str(now)]
@@ -81,7 +83,8 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="a new one")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    (folder := options.folder).mkdir(parents=True)
+    folder = options.folder
+    folder.mkdir(parents=True)
     truth = make_talk(folder, options.seed)
     command = [sys.executable, "-m", "videoprose.pipeline", "caption", folder / "talk.mp4", "--executor", "local"]
     plain = cost_of([*command, "--out", folder / "plain"]).cpu_seconds

@@ -77,7 +77,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=SpeechSettings().model)
     parser.add_argument("--project", type=Path, help="only write videos for `pipeline run` to this folder")
-    if (options := parser.parse_args()).project:
+    options = parser.parse_args()
+    if options.project:
         return write_project(options.project)
     transcriber = Transcriber(folder_of(options.model, "speech.model"), None, torch.device("cpu"))
     torch.set_num_threads(1)

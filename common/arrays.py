@@ -22,6 +22,7 @@ def read_array(path: Path) -> NDArray[Any] | None:
 
 
 def keep_array(path: Path, array: NDArray[Any]) -> None:
-    np.save(buffer := io.BytesIO(), array, allow_pickle=False)
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
     with suppress(UserError):
         write_bytes(path, buffer.getvalue())

@@ -28,9 +28,9 @@ def write_bytes(path: Path, data: bytes, original: Path | None = None) -> None:
 
 @contextmanager
 def replacing_file(path: Path, original: Path | None = None) -> Iterator[BinaryIO]:
-    """It takes the place of `path` in one step, so that a kill or a full disk leaves the old file.
+    """Open a temporary file that then replaces `path` atomically, so that a kill or a full disk leaves the old file.
 
-    Whoever could read the old one can read the new, and nobody else. A copy has those readers from its `original`.
+    The new file gets the permissions of the old one, or of `original` if it is a copy.
     """
     scratch = _scratch_name(path)
     try:
@@ -132,12 +132,12 @@ def read_json_lines(path: Path) -> list[Any]:
 
 
 def digest(value: object) -> str:
-    """A short name for any JSON value."""
+    """Return a short hash of any JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def text_digest(text: str) -> str:
-    """The `content_digest` of the file that `write_text` would make."""
+    """Return the `content_digest` of the file that `write_text` would make."""
     return bytes_digest(encoded(text))
 
 
@@ -146,7 +146,7 @@ def bytes_digest(data: bytes) -> str:
 
 
 def content_digest(path: Path) -> str:
-    """A name for the bytes of a file, or of the visible files directly inside a folder."""
+    """Return a hash of a file, or of the visible files directly inside a folder."""
     if path.is_dir():
         files = (file for file in path.iterdir() if file.is_file() and not file.name.startswith("."))
         return digest({file.name: content_digest(file) for file in files})

@@ -7,8 +7,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
 def keep_freed_memory() -> None:
-    """For the rest of the process. glibc hands large blocks back at once, and the next layer's tensors fault their
-    pages in again, which takes a quarter of the time of a training step on a CPU.
+    """Stop glibc from returning freed memory to the system, for the rest of the process.
+
+    Otherwise each layer's tensors fault their pages in again, which takes a quarter of a training step on a CPU.
     """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

@@ -45,7 +45,7 @@ class Captioner:
     def __init__(
         self, model: str | None, settings: Layer, settings_file: Path | None = None, keeps_models: bool = True
     ) -> None:
-        """The settings are completed by those of the folder that it writes to, and are checked then."""
+        """Keep the settings. Each call merges them with those that its folder remembers, and checks the result."""
         self._settings, self._settings_file = settings, settings_file
         given = (read_config_file(settings_file) if settings_file else {}) | settings
         self._model = read_model(model, given)

@@ -34,7 +34,7 @@ def check_stages(stages: Sequence[Stage], family: Family) -> None:
 
 
 def check_cluster(executor: Executor, config: CommonSettings, inputs: Collection[str | Path], work: Path) -> None:
-    """On a cluster, check that every node sees the inputs and the models, and can write to the work folder."""
+    """Check that every node of a cluster sees the inputs and the models, and can write to the work folder."""
     models = [Path(name) for key, name in flatten(config.model_dump()).items() if key in READ_BY_WORKERS and name]
     weights = filter(None, map(config.features.weights_of, config.features.backbones))
     local_inputs = [Path(each) for each in inputs if not is_url(each)]

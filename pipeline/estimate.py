@@ -81,7 +81,7 @@ class Workload:
         return self.total(video.info.duration for video in self.sample if video.info and video.info.has_sound)
 
     def frames(self, config: CommonSettings) -> float:
-        """How many the backbones see."""
+        """Return how many frames the backbones will be shown."""
         rate, count = config.features.rate, config.features.count
         return self.total(len(sample_times(video.duration or 0, rate, count)) for video in self.sample)
 

@@ -47,7 +47,7 @@ class Captioned(NamedTuple):
 def caption_flow(
     run: Run, family: Family, listed: Sequence[Video], folder: CaptionFolder | None = None, prune: bool = False
 ) -> Captioned:
-    """`pipeline caption`. Without a `folder` to publish them to, the captions are only returned."""
+    """Do the work of `pipeline caption`. Without a `folder` to publish them to, the captions are only returned."""
     publishes = folder is not None and not run.is_status
 
     with run.stage("raw_videos") as stage:
@@ -76,7 +76,11 @@ def caption_flow(
 
 
 def run_flow(run: Run, family: Family, annotate: Callable[[], Annotated]) -> None:
-    """`pipeline run`. `annotate` reads the annotations, which a run that starts at a later stage may not have."""
+    """Do the work of `pipeline run`.
+
+    `annotate` reads the annotations. It is called only if they are needed, since a run that starts at a later stage may
+    not have them.
+    """
     config = family.config
 
     with run.stage("raw_videos") as stage:
@@ -104,7 +108,7 @@ def run_flow(run: Run, family: Family, annotate: Callable[[], Annotated]) -> Non
 
 
 def prepare_corpus(run: Run, stage: StageRun, family: Family, videos: Sequence[Video]) -> Corpus:
-    """The features stage of both flows: all that is worked out from the videos before they are captioned.
+    """Work out everything that is needed before captioning. This is the features stage of both flows.
 
     An operation that the settings don't ask for returns the corpus as it is.
     """

@@ -87,7 +87,7 @@ def _record_trial(work: Path, family: Family, captions: Sequence[Caption], estim
 
 
 def _write_page(run: Run, family: Family, sample: Captioned, trials: Sequence[dict[str, Any]], work: Path) -> None:
-    """The page has a row for each sentence of the latest trial, with what each trial said of that stretch."""
+    """Write a page with a row for each sentence of the latest trial, and what every trial said of the same span."""
     config, videos = family.config, {video.id: video for video in sample.videos}
     sentences = [
         (caption, sentence, list(middles(*stretch, FRAMES_PER_ROW)))

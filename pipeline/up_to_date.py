@@ -55,7 +55,10 @@ class FileSignatures:
     """Make it before the stages run, so that an input which changes meanwhile is noticed."""
 
     def __init__(self, folder: Path, config: Config, addresses: Sequence[str | Path], is_quick: bool = False) -> None:
-        """With `is_quick`, the folders' signatures stand for those of a great many videos. It can't `record`."""
+        """Read the signatures of the settings' files and of the videos.
+
+        With `is_quick`, a large source is judged by its folders' signatures alone, and `record` can't be used.
+        """
         self._folder, self._store, self._sources = folder, config.features.store, list(map(source_at, addresses))
         # A bucket would have to be listed twice, and a pattern names no folder.
         self._usable = not config.imported_features and not any(each.is_remote for each in self._sources)

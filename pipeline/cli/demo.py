@@ -51,13 +51,13 @@ ACTIONS: dict[str, Painter] = {
 }
 
 
-class Event(NamedTuple):
+class ScriptedEvent(NamedTuple):
     colour: str
     action: str
 
 
 def write_demo(folder: Path) -> None:
-    """The same files every time. Those that exist are kept, so a finished demo stays finished."""
+    """Write the demo's videos, captions and settings. Files that exist are kept, so a finished demo stays finished."""
     settings = folder / "pipeline.yaml"
     ours = settings.exists() and read_text(settings).startswith(SETTINGS.partition(".")[0])
     if not ours and any((folder / name).exists() for name in ("pipeline.yaml", "captions.csv", "raw_videos")):
@@ -80,25 +80,25 @@ def write_demo(folder: Path) -> None:
     write_text(folder / "new_videos" / "truth.txt", truth)
 
 
-def _videos(rng: random.Random) -> Iterator[tuple[str, str, tuple[Event, ...]]]:
-    """No two videos have the same events, so a held-out paragraph can't be recalled from training."""
-    used: set[tuple[Event, ...]] = set()
+def _videos(rng: random.Random) -> Iterator[tuple[str, str, tuple[ScriptedEvent, ...]]]:
+    """Yield each video's name, split and events. No two have the same events, so a model can't score by recall."""
+    used: set[tuple[ScriptedEvent, ...]] = set()
     for split, count in VIDEO_COUNTS.items():
         for number in range(count):
-            events: tuple[Event, ...] = ()
+            events: tuple[ScriptedEvent, ...] = ()
             while not events or events in used:
                 actions = rng.sample(list(ACTIONS), (2, 4, 3, 2)[number % 4])
-                events = tuple(Event(rng.choice(list(COLOURS)), action) for action in actions)
+                events = tuple(ScriptedEvent(rng.choice(list(COLOURS)), action) for action in actions)
             used.add(events)
             yield f"{split}_{number:02d}", split, events
 
 
-def _paragraph(events: tuple[Event, ...]) -> str:
+def _paragraph(events: tuple[ScriptedEvent, ...]) -> str:
     openings = ["A", *["Then a"] * (len(events) - 1)]
     return " ".join(f"{start} {event.colour} {event.action}." for start, event in zip(openings, events, strict=True))
 
 
-def _frames(events: tuple[Event, ...], rng: random.Random) -> Iterator[Image.Image]:
+def _frames(events: tuple[ScriptedEvent, ...], rng: random.Random) -> Iterator[Image.Image]:
     count = EVENT_SECONDS * FRAME_RATE
     for event in events:
         background, lead = (rng.randint(200, 245),) * 3, rng.uniform(-0.1, 0.1)
@@ -109,7 +109,8 @@ def _frames(events: tuple[Event, ...], rng: random.Random) -> Iterator[Image.Ima
 
 
 def encoded(frames: Iterable[Image.Image], size: tuple[int, int]) -> bytes:
-    with av.open(buffer := io.BytesIO(), "w", format="mp4") as container:
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", format="mp4") as container:
         stream = container.add_stream("libx264", FRAME_RATE, {"preset": "veryfast", "threads": "1"})
         stream.width, stream.height = size
         for image in frames:

@@ -85,7 +85,7 @@ def _trial(job: CaptionJob) -> Iterator[tuple[str, str]]:
 
 
 def _draw_clips(folder: Path) -> Path:
-    """Each a little unlike the others, so that none finds its work done."""
+    """Write the test clips. They differ slightly, so that none is answered from another's cache."""
     for number in range(CLIPS):
         write_bytes(
             folder / f"{number}.mp4", encoded((_street(100 + 9 * number + 16 * at) for at in range(24)), CLIP_SIZE)
@@ -94,7 +94,8 @@ def _draw_clips(folder: Path) -> Path:
 
 
 def _street(car: int) -> Image.Image:
-    draw = ImageDraw.Draw(image := Image.new("RGB", CLIP_SIZE, "skyblue"))
+    image = Image.new("RGB", CLIP_SIZE, "skyblue")
+    draw = ImageDraw.Draw(image)
     draw.circle((1100, 110), 70, "gold")
     draw.rectangle((0, 400, 1280, 720), "forestgreen")
     draw.rectangle((0, 500, 1280, 680), "dimgray")

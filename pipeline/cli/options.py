@@ -24,7 +24,7 @@ def add_where_flag(parser: ArgumentParser) -> None:
 
 
 def add_folder_flags(parser: ArgumentParser, retries: str | None = None) -> None:
-    """Of a command that opens the videos of a folder of captions."""
+    """Add the flags of a command that opens the videos of a folder of captions."""
     parser.add_argument(
         "--videos", action="append", default=[], metavar="PATH", help="where they are, if they have moved"
     )

@@ -22,11 +22,11 @@ LISTED_METRICS = ("CIDEr", "BLEU-4", "METEOR", "R@4", "SODA_c", "Factuality")
 # Parts of a key that only tie the stages together, or that change nothing but the report.
 _NOT_SETTINGS = ("the stage's version", "the model", "the captions", "the corrections", "report.")
 
-Mark = dict[str, Any]
+Marker = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Run:
+class KeptRun:
     """A trained model, with the captions that were made with it and their scores."""
 
     settings: dict[str, Any]  # and digests of its data
@@ -42,25 +42,26 @@ class Run:
         return _read_metrics(self.folder / METRICS) if (self.folder / METRICS).exists() else None
 
 
-def find_runs(out: Path) -> list[Run]:
-    """The oldest first."""
-    captioned, scored = _kept(out / "05_captions"), _kept(out / "06_evaluate")
+def find_runs(out: Path) -> list[KeptRun]:
+    """Return the finished runs of an output folder, the oldest first."""
+    captioned, scored = _markers_of_runs(out / "05_captions"), _markers_of_runs(out / "06_evaluate")
     named = {each.name: _published(each) for each in sorted(out.glob(f"{NAMED}/*"))}
     found = []
-    for folder, trained in _kept(out / "04_train").items():
+    for folder, trained in _markers_of_runs(out / "04_train").items():
         chains = list(_chains(folder, captioned, scored)) or [(folder, [])]
-        for last, marks in chains:
-            inputs = {key: value for mark in (trained, *marks) for key, value in mark["inputs"].items()}
+        for last, markers in chains:
+            inputs = {key: value for marker in (trained, *markers) for key, value in marker["inputs"].items()}
             settings = {key: value for key, value in inputs.items() if not key.startswith(_NOT_SETTINGS)}
-            own = [mark["inputs"] for mark in (trained, *marks)]
+            own = [marker["inputs"] for marker in (trained, *markers)]
             names = [name for name, published in named.items() if published[: len(own)] == own]
-            found.append(Run(settings, last, folder / BUNDLE, names))
+            found.append(KeptRun(settings, last, folder / BUNDLE, names))
     found.sort(key=lambda run: (run.folder / MARKER).stat().st_mtime_ns)
     return list({run.name: run for run in found}.values())
 
 
 def print_runs(options: Namespace) -> None:
-    if not (found := find_runs(options.out)):
+    found = find_runs(options.out)
+    if not found:
         raise UserError(f"{options.out} holds no finished run. Start one with `pipeline run`, or name another --out.")
     differing = _differing(found)
     rows: list[dict[str, Any]] = [
@@ -80,12 +81,15 @@ def print_runs(options: Namespace) -> None:
     metrics = [name for name in LISTED_METRICS if any((row["scores"] or {}).get(name) is not None for row in rows)]
     labels = [" ".join(run.names) or run.name for run in found]
     width = max(map(len, labels))
-    print(f"{'run':{width}}" + "".join(f"{name:>11}" for name in metrics) + "  settings that differ" * bool(differing))
+    header = f"{'run':{width}}" + "".join(f"{name:>11}" for name in metrics)
+    print(f"{header}  settings that differ" if differing else header)
     for label, row in zip(labels, rows, strict=True):
         scores = [(row["scores"] or {}).get(name) for name in metrics]
         cells = "".join(f"{'-':>11}" if value is None else f"{value:11.2f}" for value in scores)
         settings = [_shown(key, value) for key, value in row["settings"].items()]
-        print(f"{label:{width}}{cells}  {', '.join(settings + ['not scored'] * (not row['scores']))}".rstrip())
+        if not row["scores"]:
+            settings.append("not scored")
+        print(f"{label:{width}}{cells}  {', '.join(settings)}".rstrip())
 
 
 def print_comparison(options: Namespace) -> None:
@@ -112,8 +116,9 @@ def score_file(path: Path, options: Namespace, named_as_references: bool = False
 
 
 def _scores_of(name: str, options: Namespace) -> tuple[dict[str, Any], str | None]:
-    """With the digest of their references, where that was kept."""
-    path = named if name and (named := options.out / NAMED / name).is_dir() else Path(name)
+    """Return the scores of a run or a file, and the digest of their references where that was kept."""
+    named = options.out / NAMED / name
+    path = named if name and named.is_dir() else Path(name)
     if path.is_file() and path.name != METRICS:
         if not options.references:
             raise UsageError(f"{path} is taken for predictions, so it needs --references FILE.")
@@ -137,18 +142,22 @@ def _read_metrics(path: Path) -> dict[str, Any]:
     return dict(metrics)
 
 
-def _published(results: Path) -> list[Mark | None]:
+def _published(results: Path) -> list[Marker | None]:
     return [(read_marker(results / stage) or {}).get("inputs") for stage in ("04_train", "05_captions", "06_evaluate")]
 
 
-def _kept(stage: Path) -> dict[Path, Mark]:
-    return {folder: mark for folder in sorted(stage.glob("runs/*")) if (mark := read_marker(folder))}
+def _markers_of_runs(stage: Path) -> dict[Path, Marker]:
+    markers = {folder: read_marker(folder) for folder in sorted(stage.glob("runs/*"))}
+    return {folder: marker for folder, marker in markers.items() if marker}
 
 
 def _chains(
-    trained: Path, captioned: Mapping[Path, Mark], scored: Mapping[Path, Mark]
-) -> Iterator[tuple[Path, list[Mark]]]:
-    """Scores name their model and their captions' digest, which two models' captions may share."""
+    trained: Path, captioned: Mapping[Path, Marker], scored: Mapping[Path, Marker]
+) -> Iterator[tuple[Path, list[Marker]]]:
+    """Yield each scoring of a trained model: its folder, and the markers of its captions and its scores.
+
+    The weights are compared too, because two models can write the same captions.
+    """
     weights = None
     with suppress(UserError):
         weights = Bundle.read(trained / BUNDLE).weights_checksum
@@ -159,8 +168,8 @@ def _chains(
                 yield folder, [captions, scores]
 
 
-def _differing(found: Sequence[Run]) -> list[str]:
-    """That one family has settings which another lacks is no difference worth listing."""
+def _differing(found: Sequence[KeptRun]) -> list[str]:
+    """Return the settings that differ between runs. One that only some families have is compared within those."""
 
     def differs(key: str) -> bool:
         families = {run.settings.get("model") for run in found if key in run.settings}

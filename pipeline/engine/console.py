@@ -35,7 +35,7 @@ def show_messages() -> None:
 
 
 def progress(label: str, total: int, done: int, unit: str) -> "tqdm[NoReturn]":
-    """A bar with a rate and the time left. It shows where messages do, so a program that imports us stays quiet."""
+    """Return a progress bar. It is hidden when messages are, so a program that imports videoprose stays quiet."""
     terminal = sys.stderr.isatty()
     return tqdm(
         desc=label,

@@ -131,7 +131,11 @@ class Run:
 
     @contextmanager
     def stage(self, name: str) -> Iterator[StageRun]:
-        """The block of a stage. Code that uses what the block computes belongs in it, or in a later stage's."""
+        """Enter a stage, for a `with` block.
+
+        The block ends early if the stage can't be completed, so code that uses its results belongs in it or in a later
+        stage's block.
+        """
         stage = self._enter(self.stage_named(name))
         self._current = self.entered[name] = stage
         try:
@@ -150,7 +154,7 @@ class Run:
         return next(stage for stage in self.stages if stage.name == name)
 
     def states(self) -> dict[str, State]:
-        """Where each stage stands, once the flow has ended."""
+        """Return the state of each stage, once the flow has ended."""
         states: dict[str, State] = {}
         for stage in self.stages:
             waits_for = [need for need in stage.needs if states[need].kind != "done"]
@@ -258,7 +262,7 @@ class Run:
             write_json(self._forcing_record, {command: [*forced, stage.stage.name]})
 
     def _invalidate_if_forced(self, journal: Journal, keys: Iterable[str]) -> None:
-        """In a stage that is being redone, mark each result as missing, once."""
+        """Mark each result as missing if its stage is being redone with --force. A resumed run doesn't repeat this."""
         stage = self._current
         if not (stage and stage.computes and self.tracks_stages):
             return

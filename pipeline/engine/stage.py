@@ -95,7 +95,7 @@ class StageRun:
             self.warnings[name] = f"{earlier}; {reason}"
 
     def finish(self, write: Callable[[], str], is_intact: Callable[[], bool] = lambda: True) -> None:
-        """Unless the stage is up to date, call `write`, which writes its outputs and returns a summary of them.
+        """Complete the stage. Unless it is up to date, `write` is called to write its outputs and return a summary.
 
         `is_intact` is a further test of outputs that have the right inputs and checksums.
         """
@@ -115,7 +115,7 @@ class StageRun:
             log.info("%s: %s (%s)", self.stage.name, outcome, marker["summary"])
 
     def damaged_output(self) -> str | None:
-        """The first output that is not as its marker has it. That also notices a kill before the marker."""
+        """Return the first output whose checksum differs from the marker's, as after damage or a kill."""
         expected = (read_marker(self.home) or {"outputs": {}})["outputs"]
         return next((name for name, found in self._output_digests().items() if found != expected.get(name)), None)
 
@@ -143,7 +143,8 @@ class StageRun:
         write_bytes(self.home / INVALIDATED, b"")
 
     def invalidated(self) -> Journal | None:
-        """While it is being redone, the journal of what has been invalidated so far, so that nothing is twice."""
+        """Return the journal of results that --force has invalidated so far, or None if the stage is not being redone.
+        """
         return Journal(self.home / INVALIDATED) if (self.home / INVALIDATED).exists() else None
 
     def note_interruption(self) -> None:

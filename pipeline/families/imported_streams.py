@@ -34,10 +34,12 @@ def check_streams(folder: Path, reader: FeatureReader, videos: Sequence[Video]) 
     if reader.file_names != names and sorted(reader.file_names) == sorted(names):
         raise misfit("these are in another order")
     normalise = bundle.load_model(folder, torch.device("cpu")).normalise
-    whole = (rows for each in sample if (rows := side_by_side(list(each.values()))).shape[1] == sum(widths))
+    joined = (side_by_side(list(each.values())) for each in sample)
+    whole = (rows for rows in joined if rows.shape[1] == sum(widths))
     squares = torch.stack([normalise(torch.from_numpy(rows)).square().mean(0) for rows in whole])
     for name, stream in zip(reader.file_names, squares.split(widths, 1), strict=True):
-        if not 1 / MOST_SPREAD < (spread := stream.mean().sqrt()) < MOST_SPREAD:
+        spread = stream.mean().sqrt()
+        if not 1 / MOST_SPREAD < spread < MOST_SPREAD:
             raise misfit(f"the numbers in {name} lie {spread:.2g} times as far from the mean as they did then")
 
 

@@ -38,7 +38,7 @@ def results_folder(out: Path, name: str | None) -> Path:
 
 
 def shared_folder(results: Path) -> Path:
-    """The --out of the run that published these results, which has its videos, its features and its lock."""
+    """Return the --out folder of the run that published these results. It has the videos, the features and the lock."""
     here = results.resolve()
     return here.parents[1] if here.parent.name == NAMED and (here.parents[1] / "01_raw_videos").is_dir() else results
 
@@ -165,7 +165,7 @@ class CommonSettings(Settings):
         return Cache(self.cache.gigabytes * 1e9, self.cache.folder and self.cache.folder.absolute())
 
     def frame_store(self, work: Path) -> FrameStore:
-        """A folder that is to show no pictures holds none."""
+        """Return the cache of decoded frames. With thumbnails turned off, it stores no pictures by default."""
         usual, chosen = FRAME_GIGABYTES if self.report.thumbnails else 0, self.cache.frame_gigabytes
         gigabytes = usual if chosen is None else chosen
         return FrameStore(work.absolute() / FOLDER, gigabytes * 1e9, self.features.decode_deadline)

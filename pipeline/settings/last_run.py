@@ -38,7 +38,7 @@ class LastRun:
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        """As if each setting that is not at its default had been a flag."""
+        """Return the record of a run with these settings, as if each that is not at its default had been a flag."""
         settings = {key: value for key, value in chosen_in(config).items() if key not in INPUT_KEYS}
         return cls(settings, config.endpoint, inputs=inputs_of(config))
 
@@ -67,8 +67,9 @@ class LastRun:
 
     @classmethod
     def of_name(cls, out: Path, name: str | None) -> Self:
-        """A new name takes only inputs: those of the folder's unnamed run, or else of its latest."""
-        if ((own := results_folder(out, name)) / FILE).exists():
+        """Return what a named run remembers. A new name takes only the inputs of the unnamed run, or of the latest."""
+        own = results_folder(out, name)
+        if (own / FILE).exists():
             return cls.read(own)
         records = list(out.glob(FILE)) or sorted(
             out.glob(f"{NAMED}/*/{FILE}"), key=lambda path: path.stat().st_mtime_ns
@@ -104,7 +105,7 @@ def lasting(layer: Mapping[str, Any]) -> Layer:
 
 
 def chosen_in(config: Config, *supplied: Layer) -> Layer:
-    """Its model, and the settings that neither that model's defaults nor these layers account for."""
+    """Return the model, and the settings that come neither from its defaults nor from the supplied layers."""
     model = {"model": config.model}
     usual = flatten(build_config(*supplied, model).model_dump())
     return {key: value for key, value in flatten(config.model_dump()).items() if value != usual[key]} | model
@@ -115,14 +116,14 @@ def inputs_of(config: Config) -> Layer:
 
 
 def portable(layer: Layer, folder: Path) -> dict[str, Any]:
-    """With paths relative to the folder, which moves with the project."""
+    """Return the settings with paths made relative to the folder, so that the project can be moved."""
 
     def relative(value: Any) -> Any:
         if isinstance(value, tuple | list):
             return [relative(item) for item in value]
         return os.path.relpath(value.resolve(), folder.resolve()) if isinstance(value, Path) else value
 
-    paths = {key: Path(name) for key in NAME_OR_PATH if (name := layer.get(key)) and Path(name).exists()}
+    paths = {key: Path(layer[key]) for key in NAME_OR_PATH if layer.get(key) and Path(layer[key]).exists()}
     return {key: relative(value) for key, value in (lasting(layer) | paths).items()}
 
 

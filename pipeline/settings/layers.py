@@ -167,8 +167,10 @@ def _convert(key: str, value: Any, base: Path) -> Any:
         raise UsageError(f"{key} is empty. Give it a path, or leave it out.")
     if kind is Path or Path in get_args(kind):
         return base / _home(value)
-    if key in NAME_OR_PATH and (path := base / _home(value)).exists():
-        return str(path.absolute())
+    if key in NAME_OR_PATH:
+        path = base / _home(value)
+        if path.exists():
+            return str(path.absolute())
     return value
 
 

@@ -85,7 +85,7 @@ def _same_file(first: Path | None, second: Path | None) -> bool:
 
 
 def _without_foreign_key(in_file: Layer, flags: Layer) -> Layer:
-    """A file's `served.key_variable` is only for the file's own server."""
+    """Drop the file's `served.key_variable` if a flag names another server, which must not be sent that key."""
     endpoint = flags.get("served.endpoint")
     if endpoint and not same_origin(endpoint, in_file.get("served.endpoint") or ""):
         return {key: value for key, value in in_file.items() if key != "served.key_variable"}

@@ -54,7 +54,7 @@ def check_use(config: Config, named: Collection[str], in_file: Collection[str], 
 
 
 def _by_group(idle: Collection[str], every: Collection[str]) -> str:
-    """A group stands for its settings where there are several, and all are idle."""
+    """List the unused settings for a message, with `group.*` where a whole group of several is unused."""
 
     def name(key: str) -> str:
         members = [each for each in every if each.partition(".")[0] == key.partition(".")[0]]

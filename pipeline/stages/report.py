@@ -113,7 +113,7 @@ def _of_earlier_commands(
 
 
 def _without_buckets(videos: Mapping[str, Video]) -> dict[str, Video]:
-    """A bucket that this command doesn't name is not contacted."""
+    """Return the videos without their remote sources, so that no bucket is contacted unless the command names it."""
     return {
         name: replace(video, source=None) if video.source and video.source.is_remote else video
         for name, video in videos.items()

@@ -58,7 +58,7 @@ def _inputs(run: Run, family: Family, corpus: Corpus, videos: Sequence[Video]) -
 
 
 def _drop_checkpoint_if_forced(stage: StageRun) -> None:
-    """Once, so that a forced run which was interrupted carries on from its new checkpoint."""
+    """Delete the checkpoint for --force, only once, so that an interrupted run resumes from its new checkpoint."""
     invalidated = stage.invalidated()
     if stage.computes and invalidated and CHECKPOINT not in invalidated.records:
         for name in (CHECKPOINT, LOG):

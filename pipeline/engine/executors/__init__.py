@@ -68,7 +68,7 @@ class Executor:
             self._unload()
 
     def check_nodes(self, reads: Sequence[Path], writes: Sequence[Path]) -> None:
-        """On a cluster, fail now if a node can't see what its workers will read, or can't write where they will."""
+        """Fail now if a cluster's node can't see what its workers will read, or can't write where they will."""
         if self._config.ray_address:
             self._connect()
             from videoprose.pipeline.engine.executors.ray_nodes import check_nodes
@@ -116,7 +116,7 @@ class Executor:
             yield from self._local_pool.map(process, needs, chunks, device, stopping)
 
     def started_at(self) -> float:
-        """When the last operation began, moved on by the time that this process then spent loading models."""
+        """Return when the last operation began, plus the time that this process then spent loading models."""
         return self._began + self._local_pool.loading_seconds()
 
     def _uses_ray(self, needs: Needs, chunks: int, size: float, device: str) -> bool:

@@ -44,7 +44,7 @@ class LocalPool:
             raise
 
     def loading_seconds(self) -> float:
-        """The time that its models have taken to load. Workers load theirs side by side."""
+        """Return the time spent loading models. Workers load theirs at the same time, so only the slowest counts."""
         own = max((worker.own.loading_seconds for worker in self._workers), default=0)
         return self._shared_models.loading_seconds + own
 

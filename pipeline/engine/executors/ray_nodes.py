@@ -49,7 +49,7 @@ def check_nodes(reads: Sequence[Path], writes: Sequence[Path]) -> None:
 
 
 def hardware_of_a_node(with_gpu: bool) -> Hardware:
-    """A GPU's node may offer no cores."""
+    """Return the hardware of one of the cluster's nodes. A GPU node is asked for no cores, as it may offer none."""
     ask: Any = ray.remote(_hardware).options(num_cpus=int(not with_gpu), num_gpus=0.01 * with_gpu)
     hardware: Hardware = ray.get(ask.remote("auto" if with_gpu else "cpu"))
     return hardware

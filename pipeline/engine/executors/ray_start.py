@@ -40,7 +40,7 @@ LOOPBACK_ONLY = {
 
 @contextmanager
 def local_ray() -> Iterator[None]:
-    """A Ray that the calling program has already started, or attached to, is used as it is and left running."""
+    """Run Ray on this machine for a `with` block. If the calling program has one running, that is used instead."""
     if _is_running():
         yield
         return
@@ -72,7 +72,7 @@ def object_store_bytes(cores: int, memory: int, shared_memory: int) -> int:
 
 
 def _free_memory() -> tuple[int, int]:
-    """In all, within a container's limit, and of shared memory."""
+    """Return the free bytes of memory, within a container's limit, and the free bytes of shared memory."""
     from ray._private.utils import estimate_available_memory
 
     return estimate_available_memory(), shutil.disk_usage(SHARED_MEMORY).free if SHARED_MEMORY.is_dir() else 0
@@ -80,7 +80,7 @@ def _free_memory() -> tuple[int, int]:
 
 @contextmanager
 def loopback_only() -> Iterator[None]:
-    """The environment in which to start Ray. All but HOME stays set afterwards, since Ray goes on reading it."""
+    """Set the environment that keeps Ray on loopback. All but HOME stays set afterwards, since Ray reads it again."""
     os.environ.update(LOOPBACK_ONLY)  # Ray reads some of these on import
     # In the environment, since workers have another HOME than the one in which Ray would write its token.
     os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
@@ -108,7 +108,7 @@ def _launcher_home() -> "tempfile.TemporaryDirectory[str]":
 
 @contextmanager
 def attached_ray(address: str) -> Iterator[None]:
-    """The user's own cluster, whose settings are left alone."""
+    """Connect to the user's own cluster for a `with` block, without changing its settings."""
     if _is_running():
         yield
         return
