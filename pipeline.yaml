@@ -154,8 +154,10 @@ train:
   # weight_averaging: 1.0
   ## Each time a video is seen, up to this share of its rows is left out.
   # temporal_dropout: 0.3
-  ## Use bfloat16 on GPUs that have it.
+  ## Use bfloat16 on GPUs that have it, and with fast_cpu on such CPUs.
   # mixed_precision: true
+  ## Train SFG or SGN faster on a CPU, with bfloat16, cheaper dropout and less padding. A seed gives another model.
+  # fast_cpu: false
   ## On a CPU, the same seed gives the same model.
   # seed: 0
   ## A validation split with more videos than this is decoded by beam, since consensus is slow.
@@ -178,6 +180,8 @@ train:
     # length_penalty: 1.0
     ## No run of this many words, and no sentence, is written twice. 0 allows repeats.
     # block_ngrams: 4
+    ## No sentence ends on a word such as "the" or is cut short, and consensus prefers those that have a verb.
+    # whole_sentences: true
     ## The longest caption that is written.
     # max_words: 100
 
@@ -194,6 +198,8 @@ captions:
   # length_penalty: 1.0
   ## No run of this many words, and no sentence, is written twice. 0 allows repeats.
   # block_ngrams: 4
+  ## No sentence ends on a word such as "the" or is cut short, and consensus prefers those that have a verb.
+  # whole_sentences: true
   ## The longest caption that is written.
   # max_words: 100
 
@@ -228,8 +234,14 @@ sfg:
   # clip_size: 2
   ## Anchors of video-level grouping. 0 turns it off, with both contrastive losses and anchor attention.
   # anchors: 6
-  ## How an anchor scores frames: by their likeness to it and their salience, or by free queries and keys.
+  ## How an anchor scores frames: by similarity and salience, by learned queries and keys, or by Eq. 6's product.
   # selector: likeness
+  ## In training, an anchor takes one frame, or Eq. 7's weighted sum of all. In inference it always takes one.
+  # selection: hard
+  ## What stands for a clip: its anchor plus the selected frame, or that frame alone, as §3.2 describes it.
+  # clip_output: sum
+  ## Frames keep their positions under train.temporal_dropout. With false they are renumbered, and close the gaps.
+  # keep_positions: false
   ## What anchors start from in training. Inference always uses frames.
   # anchor_start: frames
   ## Which frames start the anchors.
@@ -238,6 +250,8 @@ sfg:
   # block_order: clip_first
   ## How a word's view of the anchors joins its view of the frames.
   # fusion: concat
+  ## Use the word embedding as the output layer too. The contrastive losses then move that layer as well.
+  # tied_output: true
   ## λ1, the weight of the intra-contrastive loss.
   # intra_weight: 0.3
   ## λ2, the weight of the inter-contrastive loss.
@@ -274,12 +288,16 @@ sgn:
   # group_by: phrases
   ## How words join into phrases. With projections, the paper's queries and keys, only one phrase survives.
   # phrase_attention: likeness
+  ## With likeness, the scale of the cosine between two words. Lower values give phrases of more words.
+  # phrase_sharpness: 3.0
   ## Drop phrases that resemble another (Algorithm 1).
   # suppress: true
   ## τ: two phrases whose word attentions overlap by more resemble each other.
   # similarity_threshold: 0.2
   ## λ, the weight of the contrastive attention loss.
   # contrastive_weight: 0.16
+  ## Whose words a negative video avoids: those of the caption being learned, or of all of its video's captions.
+  # negatives: caption
 
 served:
   ## An OpenAI-compatible server, such as http://localhost:8000/v1. Frames are sent to it. --endpoint sets it.

@@ -27,9 +27,9 @@ DRAWS = 50
 def measure(model: SFG, rows: Rows, event: NDArray[np.intp], rng: np.random.Generator) -> dict[str, float]:
     """`event` is the number of each row's true event."""
     video = Videos.stack([rows], model.device)
-    features = model.normalise(video.rows)
-    encoding = model.encoder(features, video.real)
-    kept = encoding.frames.rows[0].numpy()
+    features = model.normalise(video.features)
+    encoding = model.encoder(features, video.mask)
+    kept = encoding.frames.indices[0].numpy()
     directions = torch.nn.functional.normalize(features[0], dim=1).numpy()
     typical = (directions * np.stack([directions[event == each].mean(0) for each in event])).sum(1)
     rank = np.array(
@@ -45,7 +45,7 @@ def measure(model: SFG, rows: Rows, event: NDArray[np.intp], rng: np.random.Gene
     found = {"events with a kept frame": events_among(kept), "typicality of kept frames": rank[kept].mean()}
     if encoding.anchors is None:
         return found
-    starts, picks = encoding.anchors.rows[0].numpy(), encoding.picks[-1][0].numpy()
+    starts, picks = encoding.anchors.indices[0].numpy(), encoding.picks[-1][0].numpy()
     return found | {
         "events with an anchor's start": events_among(starts),
         "events with a last pick": events_among(picks),

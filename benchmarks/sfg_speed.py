@@ -22,13 +22,13 @@ WORDS, ROWS, WIDTHS, VOCABULARY = 60, 100, [512, 512], 5000
 
 
 def decode(model: SFG, encoded: DecodingState, cached: bool) -> Tensor:
-    state = DecodingState(encoded.fixed, {})
-    words = torch.full((len(state.fixed["frames.real"]), 1), START)
+    state = DecodingState(encoded.static, {})
+    words = torch.full((len(state.static["frames.mask"]), 1), START)
     for _ in range(WORDS):
         if cached:
             logits = model.step(state, words)
         else:
-            logits = model.logits(model.decoder(DecodingState(state.fixed, {}), words, model.embed(words))[:, -1])
+            logits = model.logits(model.decoder(DecodingState(state.static, {}), words, model.embed(words))[:, -1])
         words = torch.cat([words, logits.argmax(1, keepdim=True)], 1)
     return words
 

@@ -37,7 +37,7 @@ def paper_sized(rows: Rows) -> Rows:
 
 class Workload:
     def __init__(self, inputs: dict[str, object]) -> None:
-        preset = read_preset("msrvtt-paper")
+        preset = read_preset("msrvtt-paper") | {"sgn.dropout": 0.3}  # as it was timed beside the authors' code
         self.config = config = build_config(preset, checked_layer(inputs, "flags"))
         project.run(config, last="triplets")
         corpus = with_triplets(corpus_of(reading(config), load_family(config)), config.out / "03_triplets")

@@ -1,10 +1,12 @@
-"""What a captioner is given."""
+"""The inputs of a captioner: padded videos for inference, and batches of videos and captions for training."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -14,19 +16,26 @@ from videoprose.models.text.vocabulary import PAD, START
 
 @dataclass(frozen=True)
 class Videos:
-    rows: Tensor  # [videos, time, features]
-    real: Tensor  # [videos, time], False on padding
+    features: Tensor  # [videos, frames, width]
+    mask: Tensor  # [videos, frames], False on padding
+    positions: Tensor | None = None  # [videos, frames], each frame's index before any were dropped; None if none were
 
     @classmethod
-    def stack(cls, videos: Sequence[Rows], device: torch.device) -> Self:
-        rows = pad_sequence([torch.from_numpy(video) for video in videos], batch_first=True)
-        real = torch.arange(rows.shape[1]) < torch.tensor([[len(video)] for video in videos])
-        return cls(rows.to(device), real.to(device))
+    def stack(
+        cls, videos: Sequence[Rows], device: torch.device, positions: Sequence[NDArray[np.int64]] | None = None
+    ) -> Self:
+        """Pad the videos to the length of the longest, and move them to the device."""
+        features = pad_sequence([torch.from_numpy(video) for video in videos], batch_first=True)
+        mask = torch.arange(features.shape[1]) < torch.tensor([[len(video)] for video in videos])
+        if positions is None:
+            return cls(features.to(device), mask.to(device))
+        padded_positions = pad_sequence([torch.from_numpy(each) for each in positions], batch_first=True)
+        return cls(features.to(device), mask.to(device), padded_positions.to(device))
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Training pairs. Inference takes `Videos` alone, so it has no way to see a reference."""
+    """Pairs of a video and a caption, for training. Inference takes `Videos` alone, so it can't see a reference."""
 
     videos: Videos
     video_numbers: Tensor  # [pairs], equal where two captions describe one video
@@ -35,9 +44,11 @@ class Batch:
     negatives: Videos | None = None
 
     @property
-    def real_words(self) -> Tensor:
+    def word_mask(self) -> Tensor:
+        """[pairs, length], False on padding."""
         return self.words != PAD
 
     @property
     def previous_words(self) -> Tensor:
+        """The decoder's inputs under teacher forcing: START, and then every word but the last."""
         return torch.nn.functional.pad(self.words[:, :-1], (1, 0), value=START)

@@ -1,4 +1,4 @@
-"""A trained captioner as a folder that is enough alone: model.json, weights.safetensors and decoding.json."""
+"""A trained captioner as a self-contained folder: model.json, weights.safetensors and decoding.json."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
     from videoprose.models.caption_model import CaptionModel
 
 DESCRIPTION, WEIGHTS, DECODING = "model.json", "weights.safetensors", "decoding.json"
-WAY_OUT = "Copy the whole bundle again, or train again with --force."
+REMEDY = "Copy the whole bundle again, or train again with --force."
 
 
 def write_decoding(folder: Path, settings: DecodingSettings) -> None:
-    """A file of its own, since it changes without retraining."""
+    """Write decoding.json, unless it already says this. It is a separate file, since it changes without training."""
     with suppress(UserError, TypeError, ValueError):  # missing or damaged
         if DecodingSettings(**read_json(folder / DECODING)) == settings:
             return
@@ -30,6 +30,7 @@ def write_decoding(folder: Path, settings: DecodingSettings) -> None:
 
 
 def read_decoding(folder: Path) -> dict[str, Any]:
+    """Return the decoding settings that the bundle has, if any."""
     return dict(read_json(folder / DECODING)) if (folder / DECODING).exists() else {}
 
 
@@ -48,6 +49,7 @@ class Bundle:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """Read model.json, with the settings that an earlier format lacks filled in."""
         if not (folder / DESCRIPTION).is_file():
             raise UserError(
                 f"{folder} is not a model bundle: it has no {DESCRIPTION}. "
@@ -70,19 +72,21 @@ class Bundle:
         write_json(folder / DESCRIPTION, {"format_version": FORMAT_VERSION, **vars(self)})
 
     def load_weights(self, folder: Path) -> "dict[str, torch.Tensor]":
+        """Read the weights, and check that they belong to this description."""
         from videoprose.models.tensor_files import DamagedFileError, checksum, load_tensors
 
         try:
             weights, note = load_tensors(folder / WEIGHTS)
         except DamagedFileError as error:
-            raise UserError(f"{error} {WAY_OUT}") from error
+            raise UserError(f"{error} {REMEDY}") from error
         if checksum(weights) != self.weights_checksum:
-            raise UserError(f"{folder / WEIGHTS} belongs to another model. {WAY_OUT}")
+            raise UserError(f"{folder / WEIGHTS} belongs to another model. {REMEDY}")
         if note and note["description"] != self._digest():
-            raise UserError(f"{folder / DESCRIPTION} is damaged (it has changed since training). {WAY_OUT}")
+            raise UserError(f"{folder / DESCRIPTION} is damaged (it has changed since training). {REMEDY}")
         return weights
 
     def load_model(self, folder: Path, device: "torch.device") -> "CaptionModel":
+        """Build the SFG or SGN with its weights, ready for inference."""
         from videoprose.models.registry import build_model
         from videoprose.models.text.vocabulary import Vocabulary
 
@@ -92,16 +96,16 @@ class Bundle:
             model.load_state_dict(weights)
         except (KeyError, ValueError, RuntimeError) as error:
             raise UserError(
-                f"{folder / DESCRIPTION} doesn't fit its weights ({first_line(error)}). {WAY_OUT}"
+                f"{folder / DESCRIPTION} doesn't fit its weights ({first_line(error)}). {REMEDY}"
             ) from error
         return model.to(device).eval()
 
     def _digest(self) -> str:
-        """Of all that decides its captions. A path to local weights may be edited."""
+        """Digest everything that decides the captions. Paths to local backbones are left out, so they may be edited."""
         return digest([self.model, self.settings, self.stream_widths, self.recipes, self.vocabulary])
 
 
 def damaged_description(folder: Path, error: ValidationError) -> UserError:
     problem = error.errors()[0]
     cause = f"{'.'.join(map(str, problem['loc']))}: {problem['msg'].lower()}"
-    return UserError(f"{folder / DESCRIPTION} is damaged ({cause}). {WAY_OUT}")
+    return UserError(f"{folder / DESCRIPTION} is damaged ({cause}). {REMEDY}")

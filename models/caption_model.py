@@ -1,9 +1,9 @@
-"""What training and search need of a captioner."""
+"""The interface of a captioner that is trained from scratch, as training and decoding use it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -19,29 +19,32 @@ from videoprose.models.text.sentence import Length
 
 @dataclass(frozen=True)
 class Prediction:
-    logits: Tensor  # [real words of the batch in row order, vocabulary]
+    logits: Tensor  # [words of the batch without padding, vocabulary]
     auxiliary_loss: Tensor  # already weighted
     measures: dict[str, Tensor] = field(default_factory=dict)  # for the training log
 
 
 @dataclass
 class DecodingState:
-    """Tensors with one row per hypothesis. A video's hypotheses all share the values in `fixed`."""
+    """What a decoder carries from one word to the next. Every tensor has one row for each hypothesis."""
 
-    fixed: dict[str, Tensor]
-    moving: dict[str, Tensor]
+    static: dict[str, Tensor]  # computed once from the video, and equal for all of its hypotheses
+    incremental: dict[str, Tensor]  # updated at every word, such as an LSTM's state or cached keys and values
 
-    def keep(self, rows: Tensor) -> None:
-        self.fixed = {name: value[rows] for name, value in self.fixed.items()}
-        self.follow(rows)
+    def select(self, hypotheses: Tensor) -> None:
+        """Keep these hypotheses, given by their indices or by a mask."""
+        self.static = {name: value[hypotheses] for name, value in self.static.items()}
+        self.reorder(hypotheses)
 
-    def branched(self, parents: Tensor) -> "DecodingState":
-        """Hypotheses of one video, which then need no copy of its values."""
-        fixed = {name: value[:1].expand(len(parents), *value.shape[1:]) for name, value in self.fixed.items()}
-        return DecodingState(fixed, {name: value.index_select(0, parents) for name, value in self.moving.items()})
+    def reorder(self, parents: Tensor) -> None:
+        """Make each hypothesis continue from its parent, which is a hypothesis of the same video."""
+        self.incremental = {name: value[parents] for name, value in self.incremental.items()}
 
-    def follow(self, parents: Tensor) -> None:
-        self.moving = {name: value[parents] for name, value in self.moving.items()}
+    def branch(self, parents: Tensor) -> "DecodingState":
+        """Return a new state that continues from `parents`. All are of one video, so `static` isn't copied."""
+        static = {name: value[:1].expand(len(parents), *value.shape[1:]) for name, value in self.static.items()}
+        incremental = {name: value.index_select(0, parents) for name, value in self.incremental.items()}
+        return DecodingState(static, incremental)
 
 
 class CaptionModel(nn.Module, ABC):
@@ -49,7 +52,8 @@ class CaptionModel(nn.Module, ABC):
     rarity: Tensor  # each word's inverse document frequency, for consensus decoding
     ngrams: Tensor  # of its training captions, likewise (text/ngrams.py)
     roles: Tensor  # of each word in a sentence, for the rules of decoding (text/grammar.py)
-    needs_negatives = False
+    # Whose words a negative video must not share: one caption's, or all of its video's. None draws no negatives.
+    negatives_avoid: Literal["caption", "video"] | None = None
 
     def __init__(self, stream_widths: Sequence[int], vocabulary_size: int, max_frames: int) -> None:
         super().__init__()
@@ -60,7 +64,7 @@ class CaptionModel(nn.Module, ABC):
         self.max_frames = max_frames
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
-        """There may be any number of n-grams."""
+        """Load the weights, after sizing the n-gram buffer and padding the buffers that an earlier format lacks."""
         self.ngrams = self.ngrams.new_zeros(len(state_dict.get(f"{prefix}ngrams", ())))
         for name, buffer in self.named_buffers():
             if name in ZERO_PADDED:
@@ -81,18 +85,19 @@ class CaptionModel(nn.Module, ABC):
         """Predict every word from the true words before it."""
 
     @abstractmethod
-    def start(self, videos: Videos) -> DecodingState: ...
+    def start(self, videos: Videos) -> DecodingState:
+        """Encode the videos, and return the decoder's state before the first word."""
 
     @abstractmethod
     def step(self, state: DecodingState, words: Tensor) -> Tensor:
         """Advance `state` over `words` [hypotheses, length], which open with START. Returns the next word's logits."""
 
     def planned_length(self, state: DecodingState) -> Length | None:
-        """Of the caption of one video, if the model has a view on that before it writes."""
+        """Return the expected length of one video's caption, if the model estimates that before it writes."""
         return None
 
     def explain(self, video: Videos, words: Tensor, spelled: Sequence[str]) -> tuple[Rows | None, Insight]:
-        """For one video and its caption: each sentence's share [sentences, rows] of each row, and what to report.
+        """Return each sentence's share of the attention on each frame [sentences, frames], and what to report.
 
         `words` [1, length] open with START, and `spelled` are the others as text. Without shares, sentences are timed
         by where the features change.

@@ -1,9 +1,9 @@
-"""What a captioner can tell of how it came to a caption. It is plain JSON, and importing this loads no torch.
+"""What a captioner looked at to write a caption, as plain JSON for the report. Importing this loads no torch.
 
-VideoRegistry in a video are shares of its length, from 0 to 1, since imported features have no times.
+Positions in a video are fractions of its length, from 0 to 1, since imported features have no times.
 """
 
-from typing import Any, TypedDict
+from typing import TypedDict
 
 Stretch = tuple[float, float]
 
@@ -12,7 +12,7 @@ GROUPS_PER_WORD = 2
 
 class Anchor(TypedDict):
     start: float  # the frame that it started from
-    picks: list[float]  # the frame that it absorbed in each block
+    picks: list[float]  # the frame that it picked in each block
 
 
 class SemanticGroup(TypedDict):
@@ -28,15 +28,15 @@ class WordChoice(TypedDict):
     groups: list[SemanticGroup]  # the heaviest few
 
 
-def word_choice(word: str, *columns: list[Any]) -> WordChoice:
-    """`columns` are the weights, the words and the frames of all the groups."""
-    heaviest = sorted(zip(*columns, strict=True), reverse=True)[:GROUPS_PER_WORD]
-    groups = [SemanticGroup(weight=weight, words=words, frames=frames) for weight, words, frames in heaviest]
+def word_choice(word: str, weights: list[int], words: list[list[int]], frames: list[list[int]]) -> WordChoice:
+    """Keep the heaviest of the semantic groups behind a word. The three lists have an entry for each group."""
+    heaviest = sorted(zip(weights, words, frames, strict=True), reverse=True)[:GROUPS_PER_WORD]
+    groups = [SemanticGroup(weight=group[0], words=group[1], frames=group[2]) for group in heaviest]
     return WordChoice(word=word, groups=groups)
 
 
 class Insight(TypedDict, total=False):
-    rows: int  # that the model was given
+    rows: int  # how many frames the model was given
     kept: list[float]  # SFG: the frames left after clip-level grouping
     anchors: list[Anchor]  # SFG
     steps: list[WordChoice]  # SGN

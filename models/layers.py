@@ -1,4 +1,4 @@
-"""The small parts that both captioners use."""
+"""Layers that both SFG and SGN use."""
 
 from collections.abc import Callable, Sequence
 
@@ -22,11 +22,12 @@ class FeatureNorm(nn.Module):
         self._adopted = False
 
     def adopt(self, other: "FeatureNorm") -> None:
-        """For good: weights that were learned behind `other` would misread any new fit."""
+        """Copy `other`'s statistics, and ignore later calls of `fit`: weights trained behind `other` depend on them."""
         self.load_state_dict(other.state_dict())
         self._adopted = True
 
     def fit(self, rows_of: Callable[[int], Rows], count: int) -> None:
+        """Estimate the statistics from `count` videos, each of which weighs the same."""
         if self._adopted:
             return
         moments = torch.zeros(2, len(self.mean), dtype=torch.float64)
@@ -42,6 +43,7 @@ class FeatureNorm(nn.Module):
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
+    """The transformer's sinusoidal encoding of each position: [..., width]."""
     frequencies = 10_000 ** -torch.linspace(0, 1, width // 2, device=positions.device)
     angles = positions.unsqueeze(-1) * frequencies
     return torch.cat([angles.sin(), angles.cos()], -1)

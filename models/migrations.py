@@ -1,4 +1,4 @@
-"""Models that an earlier format holds. Importing this loads no torch."""
+"""What is needed to open the bundles and checkpoints of earlier formats. Importing this loads no torch."""
 
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,12 @@ ZERO_PADDED = ("ngrams", "roles", "decoder.plan.count_weights")
 
 
 def as_in_format(version: int | None, model: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings under which today's code computes what a model of that format computed."""
     return settings | AS_IN_FORMAT_1.get(model, {}) if version == 1 else settings
 
 
 def model_format(checkpoint: Path) -> int:
-    """The bundle format of the release that began a run, whose mathematics it keeps to the end."""
+    """Return the bundle format of the release that began a run. The run keeps that format's model to the end."""
     from videoprose.models.tensor_files import DamagedFileError, load_tensors
 
     try:

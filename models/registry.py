@@ -18,5 +18,6 @@ MODELS: dict[str, tuple[type[Settings], Callable[[Any, Sequence[int], int], Capt
 def build_model(
     name: str, settings: dict[str, Any], stream_widths: Sequence[int], vocabulary_size: int
 ) -> CaptionModel:
+    """Build an untrained captioner by its name."""
     settings_type, model_type = MODELS[name]
     return model_type(settings_type.model_validate(settings), stream_widths, vocabulary_size)

@@ -42,8 +42,14 @@ class SFGSettings(Settings):
     """Clip-level grouping keeps one frame in this many. 1 turns it off."""
     anchors: int = Field(6, ge=0)
     """Anchors of video-level grouping. 0 turns it off, with both contrastive losses and anchor attention."""
-    selector: Literal["likeness", "projections"] = "likeness"
-    """How an anchor scores frames: by their likeness to it and their salience, or by free queries and keys."""
+    selector: Literal["likeness", "projections", "product"] = "likeness"
+    """How an anchor scores frames: by similarity and salience, by learned queries and keys, or by Eq. 6's product."""
+    selection: Literal["hard", "soft"] = "hard"
+    """In training, an anchor takes one frame, or Eq. 7's weighted sum of all. In inference it always takes one."""
+    clip_output: Literal["sum", "frame"] = "sum"
+    """What stands for a clip: its anchor plus the selected frame, or that frame alone, as §3.2 describes it."""
+    keep_positions: bool = False
+    """Frames keep their positions under train.temporal_dropout. With false they are renumbered, and close the gaps."""
     anchor_start: Literal["frames", "triplets", "mixed"] = "frames"
     """What anchors start from in training. Inference always uses frames."""
     anchor_spacing: Literal["even", "random"] = "even"
@@ -52,6 +58,8 @@ class SFGSettings(Settings):
     """Whether the last block groups clips before or after its other parts (Fig. 5, a and b)."""
     fusion: Literal["none", "add", "concat"] = "concat"
     """How a word's view of the anchors joins its view of the frames."""
+    tied_output: bool = True
+    """Use the word embedding as the output layer too. The contrastive losses then move that layer as well."""
     intra_weight: float = Field(0.3, ge=0)
     """λ1, the weight of the intra-contrastive loss."""
     inter_weight: float = Field(0.5, ge=0)
@@ -97,12 +105,16 @@ class SGNSettings(Settings):
     """What frames are grouped around. With none the decoder attends to frames, as in the TA baseline."""
     phrase_attention: Literal["likeness", "projections"] = "likeness"
     """How words join into phrases. With projections, the paper's queries and keys, only one phrase survives."""
+    phrase_sharpness: float = Field(3.0, ge=0)
+    """With likeness, the scale of the cosine between two words. Lower values give phrases of more words."""
     suppress: bool = True
     """Drop phrases that resemble another (Algorithm 1)."""
     similarity_threshold: float = Field(0.2, ge=0)
     """τ: two phrases whose word attentions overlap by more resemble each other."""
     contrastive_weight: float = Field(0.16, ge=0)
     """λ, the weight of the contrastive attention loss."""
+    negatives: Literal["caption", "video"] = "caption"
+    """Whose words a negative video avoids: those of the caption being learned, or of all of its video's captions."""
 
 
 class PretrainedSettings(Settings):
@@ -154,6 +166,8 @@ class DecodingSettings(Settings):
     """α: beams are ranked by log-probability over ((5 + length) / 6) ** α."""
     block_ngrams: int = Field(4, ge=0)
     """No run of this many words, and no sentence, is written twice. 0 allows repeats."""
+    whole_sentences: bool = True
+    """No sentence ends on a word such as "the" or is cut short, and consensus prefers those that have a verb."""
     max_words: int = Field(100, ge=1, le=2000)
     """The longest caption that is written."""
 
@@ -193,7 +207,9 @@ class TrainSettings(Settings):
     temporal_dropout: float = Field(0.3, ge=0, lt=1)
     """Each time a video is seen, up to this share of its rows is left out."""
     mixed_precision: bool = True
-    """Use bfloat16 on GPUs that have it."""
+    """Use bfloat16 on GPUs that have it, and with fast_cpu on such CPUs."""
+    fast_cpu: bool = False
+    """Train SFG or SGN faster on a CPU, with bfloat16, cheaper dropout and less padding. A seed gives another model."""
     seed: int = Field(0, ge=0, lt=2**32)
     """On a CPU, the same seed gives the same model."""
     consensus_validation_videos: int = Field(100, ge=0)

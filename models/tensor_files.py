@@ -21,6 +21,7 @@ class DamagedFileError(UserError):
 
 
 def checksum(tensors: dict[str, Tensor]) -> str:
+    """Hash the tensors' names and values."""
     hasher = hashlib.sha256()
     for name in sorted(tensors):
         hasher.update(name.encode())
@@ -29,12 +30,14 @@ def checksum(tensors: dict[str, Tensor]) -> str:
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], note: dict[str, Any] | None = None) -> None:
+    """Write the tensors and the note atomically."""
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
     header = {"format_version": FORMAT_VERSION, "checksum": checksum(tensors), "note": note}
     write_bytes(path, safetensors.torch.save(tensors, {"videoprose": json.dumps(header)}))
 
 
 def load_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
+    """Return the tensors and the note. Raises DamagedFileError if the file is missing or fails its checksum."""
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})["videoprose"])

@@ -11,10 +11,10 @@ from videoprose.models.text.vocabulary import END, PAD, START
 
 
 def beam_search(model: CaptionModel, videos: Videos, settings: DecodingSettings, rules: Rules) -> list[list[int]]:
-    """Each video's best words. A finished hypothesis stays in the beam, and a video leaves when all of its have."""
-    count, width, device = len(videos.rows), settings.beam_width, videos.rows.device
+    """Return each video's best caption. A finished hypothesis stays in the beam until its video's have all ended."""
+    count, width, device = len(videos.features), settings.beam_width, videos.features.device
     state = model.start(videos)
-    state.keep(torch.arange(count, device=device).repeat_interleave(width))
+    state.select(torch.arange(count, device=device).repeat_interleave(width))
     searching = torch.arange(count, device=device)
     words = torch.full((count * width, 1), START, device=device)
     totals = torch.full((count, width), -torch.inf, device=device)
@@ -29,7 +29,7 @@ def beam_search(model: CaptionModel, videos: Videos, settings: DecodingSettings,
         scores[ended] = -torch.inf
         scores[ended, PAD] = 0
 
-        scores, choices = scores.topk(min(width, scores.shape[1]))  # no hypothesis has more heirs than this
+        scores, choices = scores.topk(min(width, scores.shape[1]))  # no hypothesis needs more continuations
         candidates = (totals.view(-1, 1) + scores).view(len(searching), -1)
         lengths = (words[:, 1:] != PAD).sum(1, keepdim=True) + (choices != PAD)
         penalties = ((5 + lengths.view_as(candidates)) / 6) ** settings.length_penalty
@@ -38,16 +38,16 @@ def beam_search(model: CaptionModel, videos: Videos, settings: DecodingSettings,
         parents = (chosen // choices.shape[1] + width * torch.arange(len(searching), device=device)[:, None]).flatten()
         words = torch.cat([words[parents], choices.view_as(candidates).gather(1, chosen).view(-1, 1)], 1)
         if width > 1:
-            state.follow(parents)
+            state.reorder(parents)
 
         done = (_has_ended(words).view_as(totals) | totals.isinf()).all(1) | (length == settings.max_words)
         if done.any():
             best.update(zip(searching[done].tolist(), words[::width][done, 1:].tolist(), strict=True))
             if done.all():
                 break
-            going = (~done).repeat_interleave(width)
-            searching, totals, words = searching[~done], totals[~done], words[going]
-            state.keep(going)
+            unfinished = (~done).repeat_interleave(width)
+            searching, totals, words = searching[~done], totals[~done], words[unfinished]
+            state.select(unfinished)
     return [[word for word in best[video] if word != PAD] for video in range(count)]
 
 

@@ -68,7 +68,7 @@ def _sample_sentences(
     count, device = settings.consensus_samples, model.device
     sampling = torch.arange(count, device=device)
     branch = torch.zeros_like(sampling)  # samples that agree so far share one
-    state, words = state.branched(branch[:1]), torch.tensor([prefix], device=device)
+    state, words = state.branch(branch[:1]), torch.tensor([prefix], device=device)
     sentences: dict[int, list[int]] = {}
     while True:
         scores = model.step(state, words).float()
@@ -86,7 +86,7 @@ def _sample_sentences(
             return [sentences[number] for number in range(count)]
         size = scores.shape[1]
         sampling, (grown, branch) = sampling[~done], (branch * size + drawn[:, 0])[~done].unique(return_inverse=True)
-        state, words = state.branched(grown // size), torch.cat([words[grown // size], grown[:, None] % size], 1)
+        state, words = state.branch(grown // size), torch.cat([words[grown // size], grown[:, None] % size], 1)
 
 
 def _draw(scores: Tensor, uniform: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The one way from features to sentences, for validation and for captioning alike."""
+"""From features to sentences. Validation and captioning both go through here."""
 
 from collections.abc import Iterable
 
@@ -18,9 +18,9 @@ from videoprose.models.text.vocabulary import END, STOP, Vocabulary
 def describe(
     model: CaptionModel, vocabulary: Vocabulary, videos: Iterable[Rows], settings: DecodingSettings
 ) -> list[list[str]]:
-    """The sentences of each video."""
+    """Caption each video with the search that `settings` names, and return its sentences."""
     model.eval()
-    rules = Rules(vocabulary, model.roles, settings.block_ngrams)
+    rules = Rules(vocabulary, model.roles, settings.block_ngrams, settings.whole_sentences)
     inputs = [thinned(rows, model.max_frames) for rows in videos]
     if settings.search == "consensus":
         found = [consensus_search(model, Videos.stack([rows], model.device), settings, rules) for rows in inputs]
@@ -29,7 +29,7 @@ def describe(
     captions = []
     for words in found:
         sentences = vocabulary.decode(words)
-        if words[-1] not in (END, STOP) and len(sentences) > 1:
+        if settings.whole_sentences and words[-1] not in (END, STOP) and len(sentences) > 1:
             sentences.pop()  # max_words cut it short
         captions.append(list(dict.fromkeys(sentences)) if settings.block_ngrams else sentences)
     return captions

@@ -13,24 +13,27 @@ from videoprose.models.scenes import Scenes
 from videoprose.models.text.sentence import Sentence
 from videoprose.models.text.vocabulary import START, Vocabulary
 
-ATTENTION_WEIGHT = 0.25  # against the likeness of a stretch's frames; chosen on validation
+ATTENTION_WEIGHT = 0.25  # against the similarity of a span's frames; chosen on validation
 
 
 @torch.inference_mode()
 def explain(
     model: CaptionModel, vocabulary: Vocabulary, rows: Rows, sentences: Sequence[str]
 ) -> tuple[list[Stretch], Insight]:
-    """The stretches run in order and cover the video. Each holds frames that are alike, and that its sentence read."""
+    """Return each sentence's time span, as fractions of the video, and what the report shows of the model.
+
+    The spans run in order and cover the video. Each holds frames that are similar, and that its sentence attended to.
+    """
     if not sentences:
         return [], {}
     video = Videos.stack([thinned(rows, model.max_frames)], model.device)
     numbers = vocabulary.encode([Sentence(tuple(text.removesuffix(".").split())) for text in sentences])[:-1]
     words = torch.tensor([[START, *numbers]], device=model.device)
     shares, insight = model.eval().explain(video, words, [vocabulary.tokens[number] for number in numbers])
-    count, length = len(sentences), video.rows.shape[1]
+    count, length = len(sentences), video.features.shape[1]
     if count >= length:
         edges = [sentence / count for sentence in range(count + 1)]
     else:
-        scenes = Scenes(model.normalise(video.rows[0]).cpu().numpy())
-        edges = [row / length for row in scenes.edges(count, None if shares is None else ATTENTION_WEIGHT * shares)]
+        scenes = Scenes(model.normalise(video.features[0]).cpu().numpy())
+        edges = [frame / length for frame in scenes.edges(count, None if shares is None else ATTENTION_WEIGHT * shares)]
     return list(pairwise(round(edge, 6) for edge in edges)), {"rows": length, **insight}

@@ -4,9 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
+from videoprose.models.fast_cpu import Dropout, Linear
+
 
 def attend(queries: Tensor, memory: Tensor, heads: int, mask: Tensor | None = None, causal: bool = False) -> Tensor:
-    """`memory` holds keys and values side by side. `mask` is boolean, or is added to the scores."""
+    """Multi-head attention. `memory` holds keys and values side by side. `mask` is boolean, or added to the scores."""
     split = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (queries, *memory.chunk(2, -1)))
     query, key, value = split  # [batch, heads, length, width / heads]
     attended = scaled_dot_product_attention(query, key, value, attn_mask=mask, is_causal=causal)
@@ -14,7 +16,7 @@ def attend(queries: Tensor, memory: Tensor, heads: int, mask: Tensor | None = No
 
 
 def attention_weights(queries: Tensor, memory: Tensor, heads: int, bias: Tensor) -> Tensor:
-    """What `attend` weighs the values by, averaged over the heads."""
+    """Return the weights that `attend` gives the values, averaged over the heads."""
     query, key = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (queries, memory.chunk(2, -1)[0]))
     return (query @ key.mT / query.shape[-1] ** 0.5 + bias).softmax(-1).mean(1)
 
@@ -24,16 +26,16 @@ class SelfAttention(nn.Module):
         super().__init__()
         self.heads = heads
         self.norm = nn.LayerNorm(width)
-        self.query = nn.Linear(width, width)
-        self.key_value = nn.Linear(width, 2 * width)
-        self.out = nn.Sequential(nn.Linear(width, width), nn.Dropout(dropout))
+        self.query = Linear(width, width)
+        self.key_value = Linear(width, 2 * width)
+        self.out = nn.Sequential(Linear(width, width), Dropout(dropout))
 
-    def forward(self, x: Tensor, real: Tensor) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         normed = self.norm(x)
-        return x + self.out(attend(self.query(normed), self.key_value(normed), self.heads, real[:, None, None]))
+        return x + self.out(attend(self.query(normed), self.key_value(normed), self.heads, mask[:, None, None]))
 
     def causal(self, x: Tensor, cache: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Either whole captions, or one more word after those in `cache`. Also returns the new cache."""
+        """Attend causally over whole captions, or from one new word to those in `cache`. Also returns the new cache."""
         normed = self.norm(x)
         memory = self.key_value(normed) if cache is None else torch.cat([cache, self.key_value(normed)], 1)
         return x + self.out(attend(self.query(normed), memory, self.heads, causal=cache is None)), memory
@@ -44,10 +46,10 @@ class FeedForward(nn.Module):
         super().__init__()
         self.layers = nn.Sequential(
             nn.LayerNorm(width),
-            nn.Linear(width, 2 * width),
+            Linear(width, 2 * width),
             nn.ReLU(),
-            nn.Linear(2 * width, width),
-            nn.Dropout(dropout),
+            Linear(2 * width, width),
+            Dropout(dropout),
         )
 
     def forward(self, x: Tensor) -> Tensor:

@@ -4,11 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from videoprose.models.caption_model import DecodingState
+from videoprose.models.fast_cpu import Dropout, Linear
 from videoprose.models.layers import sinusoids
 from videoprose.models.settings import SFGSettings
 from videoprose.models.sfg.attention import FeedForward, SelfAttention, attend, attention_weights
 from videoprose.models.sfg.encoder import Encoding
-from videoprose.models.sfg.leads import LeadingAnchors
+from videoprose.models.sfg.leading_anchors import LeadingAnchors
 from videoprose.models.sfg.plan import SentencePlan
 from videoprose.models.text.vocabulary import START, STOP
 
@@ -20,23 +21,27 @@ class Layer(nn.Module):
         self.heads = settings.heads
         self.concat = settings.fusion == "concat"
         self.attention = SelfAttention(width, settings.heads, settings.dropout)
-        self.query = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
-        self.key_value = nn.ModuleDict({source: nn.Linear(width, 2 * width) for source in sources})
+        self.query = nn.Sequential(nn.LayerNorm(width), Linear(width, width))
+        self.key_value = nn.ModuleDict({source: Linear(width, 2 * width) for source in sources})
         self.fuse = nn.Sequential(
-            nn.Linear(width * len(sources) if self.concat else width, width), nn.Dropout(settings.dropout)
+            Linear(width * len(sources) if self.concat else width, width), Dropout(settings.dropout)
         )
         self.feed_forward = FeedForward(width, settings.dropout)
 
     def forward(
-        self, x: Tensor, views: list[tuple[Tensor, Tensor]], cache: Tensor | None, watched: list[list[Tensor]] | None
+        self,
+        x: Tensor,
+        memories: list[tuple[Tensor, Tensor]],
+        cache: Tensor | None,
+        attention_log: list[list[Tensor]] | None,
     ) -> tuple[Tensor, Tensor]:
-        """`views` has the keys and values of each source, with the bias on its attention scores."""
+        """Apply the layer. `memories` has each source's keys and values, with the bias on its attention scores."""
         x, cache = self.attention.causal(x, cache)
         query = self.query(x)
-        if watched is not None:
-            watched.append([attention_weights(query, memory, self.heads, bias) for memory, bias in views])
-        seen = [attend(query, memory, self.heads, bias.to(query.dtype)) for memory, bias in views]
-        x = x + self.fuse(torch.cat(seen, -1) if self.concat else sum(seen))
+        if attention_log is not None:
+            attention_log.append([attention_weights(query, memory, self.heads, bias) for memory, bias in memories])
+        attended = [attend(query, memory, self.heads, bias.to(query.dtype)) for memory, bias in memories]
+        x = x + self.fuse(torch.cat(attended, -1) if self.concat else sum(attended))
         return self.feed_forward(x), cache
 
 
@@ -47,51 +52,55 @@ class Decoder(nn.Module):
         self.sources = ["frames", "anchors"] if settings.anchors and settings.fusion != "none" else ["frames"]
         self.plan = SentencePlan(settings.width, settings.heads, feature_width) if settings.sentence_plan else None
         self.leads = LeadingAnchors(settings.width, settings.anchors) if settings.leading_anchors else None
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
         self.layers = nn.ModuleList(Layer(settings, self.sources) for _ in range(settings.decoder_layers))
         self.norm = nn.LayerNorm(settings.width)
 
-    def start(self, encoding: Encoding, features: Tensor, real: Tensor, counts: Tensor | None = None) -> DecodingState:
-        """Lay out the plan, and project the video's keys and values once for all words."""
-        fixed = {}
+    def start(self, encoding: Encoding, features: Tensor, mask: Tensor, counts: Tensor | None = None) -> DecodingState:
+        """Prepare the sentence plan, and project the video's keys and values once for all words."""
+        static = {}
         if self.plan is not None:
-            fixed["lengths"], scenes = self.plan.lay_out(features, real, counts)
-            fixed |= {f"{each}.scene": scenes.gather(1, getattr(encoding, each).rows) for each in self.sources}
+            static["lengths"], scenes = self.plan.prepare(features, mask, counts)
+            for source in self.sources:
+                static[f"{source}.scene"] = scenes.gather(1, getattr(encoding, source).indices)
         if self.leads is not None and encoding.anchors is not None:
-            fixed["counts"], fixed["leads"] = self.leads.lay_out(encoding.anchors, features, real, counts)
+            static["counts"], static["leads"] = self.leads.prepare(encoding.anchors, features, mask, counts)
         for source in self.sources:
             frames = getattr(encoding, source)
-            fixed[f"{source}.real"] = frames.real
+            static[f"{source}.mask"] = frames.mask
             for number, layer in enumerate(self.layers):
                 assert isinstance(layer, Layer)
-                fixed[f"{source}.{number}"] = layer.key_value[source](frames.values)
-        return DecodingState(fixed, moving={})
+                static[f"{source}.{number}"] = layer.key_value[source](frames.values)
+        return DecodingState(static, incremental={})
 
     def forward(
-        self, state: DecodingState, words: Tensor, embedded: Tensor, watched: list[list[Tensor]] | None = None
+        self, state: DecodingState, words: Tensor, embedded: Tensor, attention_log: list[list[Tensor]] | None = None
     ) -> Tensor:
-        """`embedded` holds all of `words`, or only the last where `state` has cached the others.
+        """Decode `embedded`, which holds all of `words`, or only the last where `state` has cached the others.
 
-        Each layer adds to `watched`, if it is given, its attention to each source.
+        If `attention_log` is given, each layer appends its attention weights for each source.
         """
         new = slice(-embedded.shape[1], None)
         positions = torch.arange(words.shape[1], device=words.device).expand_as(words)
         biases = {
-            source: torch.where(state.fixed[f"{source}.real"], 0.0, -1e9)[:, None, None] for source in self.sources
+            source: torch.where(state.static[f"{source}.mask"], 0.0, -1e9)[:, None, None] for source in self.sources
         }
         sentence = (words == STOP).cumsum(1)[:, new]
         if self.plan is not None or self.leads is not None:
             # Words are counted from the start of their own sentence, so every sentence teaches every other.
-            positions = positions - (positions * ((words == STOP) | (words == START))).cummax(1).values
+            opens_sentence = (words == STOP) | (words == START)
+            positions = positions - positions.where(opens_sentence, 0).cummax(1).values
         if self.leads is not None:
-            embedded = embedded + self.leads.embed(sentence, state.fixed["counts"], state.fixed["leads"])
+            embedded = embedded + self.leads.embed(sentence, state.static["counts"], state.static["leads"])
         if self.plan is not None:
-            embedded = embedded + self.plan.embed(sentence, state.fixed["lengths"][:, 0].long())
+            embedded = embedded + self.plan.embed(sentence, state.static["lengths"][:, 0].long())
             for source in self.sources:
-                steer = self.plan.attention_bias(sentence, state.fixed[f"{source}.scene"])
-                biases[source] = biases[source] + steer
+                scene_bias = self.plan.attention_bias(sentence, state.static[f"{source}.scene"])
+                biases[source] = biases[source] + scene_bias
         x = self.dropout(embedded + sinusoids(positions[:, new], self.width))
         for number, layer in enumerate(self.layers):
-            views = [(state.fixed[f"{source}.{number}"], biases[source]) for source in self.sources]
-            x, state.moving[f"words.{number}"] = layer(x, views, state.moving.get(f"words.{number}"), watched)
+            memories = [(state.static[f"{source}.{number}"], biases[source]) for source in self.sources]
+            x, state.incremental[f"words.{number}"] = layer(
+                x, memories, state.incremental.get(f"words.{number}"), attention_log
+            )
         return self.norm(x)

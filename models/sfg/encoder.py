@@ -7,52 +7,45 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from videoprose.models.fast_cpu import Dropout, Linear
 from videoprose.models.layers import sinusoids
 from videoprose.models.settings import SFGSettings
 from videoprose.models.sfg.attention import FeedForward, SelfAttention
-from videoprose.models.sfg.grouping import (
-    ClipGrouping,
-    Frames,
-    Grouping,
-    HardGrouping,
-    LikenessGrouping,
-    SalientGrouping,
-)
-
-SELECTORS: dict[str, tuple[type[HardGrouping], type[HardGrouping]]] = {
-    "likeness": (SalientGrouping, LikenessGrouping),
-    "projections": (Grouping, Grouping),
-}
+from videoprose.models.sfg.grouping import SELECTORS, ClipGrouping, Frames
 
 
 @dataclass(frozen=True)
 class Triplets:
     values: Tensor  # [videos, sentences, width]
-    real: Tensor  # [videos, sentences]
+    mask: Tensor  # [videos, sentences]
 
 
 @dataclass(frozen=True)
 class Encoding:
     frames: Frames
-    anchors: Frames | None  # their rows are those of the frames that they started from
-    unpicked: Frames | None  # what the last video-level grouping saw; real only where no anchor picked
-    picks: list[Tensor]  # for each block, the row [videos, anchors] that each anchor picked
-    measures: dict[str, Tensor]
+    anchors: Frames | None  # their indices are those of the frames that they started from
+    unpicked: Frames | None  # the input of the last video-level grouping, with the picked frames masked out
+    picks: list[Tensor]  # for each block, the input frame [videos, anchors] that each anchor picked
+    measures: dict[str, Tensor]  # for the training log
 
 
 class Block(nn.Module):
     def __init__(self, settings: SFGSettings) -> None:
         super().__init__()
         in_clips, in_video = SELECTORS[settings.selector]
-        self.clip = ClipGrouping(settings.width, settings.clip_size, in_clips) if settings.clip_size > 1 else None
-        self.video = in_video(settings.width) if settings.anchors else None
+        self.clip = None
+        if settings.clip_size > 1:
+            self.clip = ClipGrouping(
+                in_clips(settings.width, settings.selection), settings.clip_size, settings.clip_output
+            )
+        self.video = in_video(settings.width, settings.selection) if settings.anchors else None
         self.attention = SelfAttention(settings.width, settings.heads, settings.dropout)
         self.feed_forward = FeedForward(settings.width, settings.dropout)
         self.norm = nn.LayerNorm(settings.width)
 
     def transform(self, frames: Frames) -> Frames:
-        """Eq. 1 and 5."""
-        return replace(frames, values=self.norm(self.feed_forward(self.attention(frames.values, frames.real))))
+        """Apply the transformer layer (Eq. 1 and 5)."""
+        return replace(frames, values=self.norm(self.feed_forward(self.attention(frames.values, frames.mask))))
 
 
 class Encoder(nn.Module):
@@ -60,18 +53,22 @@ class Encoder(nn.Module):
         super().__init__()
         self.settings = settings
         self.project = nn.Sequential(
-            nn.Dropout(settings.feature_dropout),
-            nn.Linear(sum(stream_widths), settings.width),
+            Dropout(settings.feature_dropout),
+            Linear(sum(stream_widths), settings.width),
             nn.LayerNorm(settings.width),
         )
         self.blocks = nn.ModuleList(Block(settings) for _ in range(settings.encoder_blocks))
         # A frame's position says how many seconds have gone. An anchor's slot says how much of the video is left.
-        has_slots = settings.anchors and settings.selector == "likeness"
+        has_slots = settings.anchors > 0 and settings.selector == "likeness"
         self.slots = nn.Parameter(0.5 * torch.randn(settings.anchors, settings.width)) if has_slots else None
 
-    def forward(self, features: Tensor, real: Tensor, triplets: Triplets | None = None) -> Encoding:
-        rows = torch.arange(real.shape[1], device=real.device)
-        frames = Frames(self.project(features) + sinusoids(rows, self.settings.width), real, rows.expand_as(real))
+    def forward(
+        self, features: Tensor, mask: Tensor, triplets: Triplets | None = None, positions: Tensor | None = None
+    ) -> Encoding:
+        """Encode the videos. `triplets` and `positions` (see `Videos`) are given only in training."""
+        indices = torch.arange(mask.shape[1], device=mask.device)
+        position_codes = self._position_codes(indices if positions is None else positions)
+        frames = Frames(self.project(features) + position_codes, mask, indices.expand_as(mask))
         anchors = unpicked = None
         picks: list[Tensor] = []
         measures: dict[str, Tensor] = {}
@@ -81,34 +78,41 @@ class Encoder(nn.Module):
             if block.clip is not None and not clip_last:
                 frames, measures[f"clip_{number}_self_picks"] = block.clip(frames)
             if block.video is not None:
-                anchors = anchors or self._start_anchors(frames, triplets)
-                values, picked = block.video(anchors.values, frames.values, frames.real)  # Eq. 4
+                if anchors is None:
+                    anchors = self._start_anchors(frames, triplets)
+                values, picked = block.video(anchors.values, frames.values, frames.mask)  # Eq. 4
                 anchors = replace(anchors, values=values)
-                unpicked = replace(frames, real=frames.real.scatter(1, picked, False))
-                picks.append(frames.rows.gather(1, picked))
+                unpicked = replace(frames, mask=frames.mask.scatter(1, picked, False))
+                picks.append(frames.indices.gather(1, picked))
                 if number == 1:  # later, the frames that the anchors started from are gone
-                    measures["anchor_self_picks"] = (picks[0] == anchors.rows).float().mean()
+                    measures["anchor_self_picks"] = (picks[0] == anchors.indices).float().mean()
             frames = block.transform(frames)
             if block.clip is not None and clip_last:
                 frames, measures[f"clip_{number}_self_picks"] = block.clip(frames)
         return Encoding(frames, anchors, unpicked, picks, measures)
 
+    def _position_codes(self, positions: Tensor) -> Tensor:
+        """Look up the sinusoids, which is quicker than computing them for every video of a batch."""
+        every_position = torch.arange(int(positions.max()) + 1, device=positions.device)
+        return sinusoids(every_position, self.settings.width)[positions]
+
     def _start_anchors(self, frames: Frames, triplets: Triplets | None) -> Frames:
+        """Make the video-level anchors from frames or, in training and if the settings say so, from triplets."""
         count, start = self.settings.anchors, self.settings.anchor_start
-        lengths = frames.real.sum(1, keepdim=True)
+        lengths = frames.mask.sum(1, keepdim=True)
         starts = (self._anchor_positions(lengths) * lengths).long()
         values = frames.values.take_along_dim(starts.unsqueeze(-1), 1)
         if self.training and triplets is not None and start != "frames":
-            spare = count - triplets.real.shape[1]  # a negative padding cuts
-            filled = pad(triplets.real, (0, spare))
+            spare = count - triplets.mask.shape[1]  # a negative padding cuts
+            filled = pad(triplets.mask, (0, spare))
             if start == "mixed":
                 filled = filled & (torch.rand_like(lengths.float()) < 0.5)
             values = torch.where(filled.unsqueeze(-1), pad(triplets.values, (0, 0, 0, spare)), values)
         values = values if self.slots is None else values + self.slots
-        return Frames(values, torch.ones_like(starts, dtype=torch.bool), frames.rows.gather(1, starts))
+        return Frames(values, torch.ones_like(starts, dtype=torch.bool), frames.indices.gather(1, starts))
 
     def _anchor_positions(self, lengths: Tensor) -> Tensor:
-        """Ascending, in [0, 1)."""
+        """Return where the anchors start, as ascending fractions of each video's length."""
         count = self.settings.anchors
         if self.settings.anchor_spacing == "even":
             return (torch.arange(count, device=lengths.device) + 0.5) / count

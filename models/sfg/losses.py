@@ -5,8 +5,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
 
-def unit_mean(values: Tensor, real: Tensor) -> Tensor:
-    return normalize((values.float() * real.unsqueeze(-1)).sum(1), dim=-1)
+def unit_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """Average each video's unmasked vectors, and scale the mean to unit length."""
+    return normalize((values.float() * mask.unsqueeze(-1)).sum(1), dim=-1)
 
 
 def intra_loss(anchors: Tensor, triplets: Tensor, video_numbers: Tensor, temperature: float) -> Tensor:

@@ -24,6 +24,17 @@ def parse_captions(nlp: Language, captions: Iterable[str]) -> Iterator[Paragraph
         yield [_sentence(span) for span in document.sents if WORD.search(span.text)]
 
 
+def locate_triplets(nlp: Language, texts: Iterable[str]) -> Iterator[list[tuple[int, int, str]]]:
+    """Yield the words of each text's triplets, as their start and end in the text, and their role."""
+    for document in nlp.pipe(texts, batch_size=128):
+        words = []
+        for span in document.sents:
+            subject, verb, object_ = _triplet(span.root)
+            for role, tokens in (("subject", [subject]), ("verb", verb), ("object", [object_])):
+                words += [(token.idx, token.idx + len(token), role) for token in tokens if token is not None]
+        yield words
+
+
 def _sentence(span: Span) -> Sentence:
     matches = list(WORD.finditer(span.text))
 

@@ -1,12 +1,14 @@
 """Starting values for the word embedding, from a GloVe file or a pretrained text encoder."""
 
 import logging
+from functools import lru_cache
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
 from videoprose.common.errors import UserError, first_line
+from videoprose.common.files import content_digest
 from videoprose.common.hub import folder_of
 from videoprose.models.text.vocabulary import Vocabulary
 
@@ -15,7 +17,10 @@ log = logging.getLogger(__name__)
 
 @torch.no_grad()
 def start_from(source: str, embedding: nn.Embedding, vocabulary: Vocabulary) -> None:
-    """Wider vectors are reduced by PCA, narrower ones fill the first columns, and other words keep their noise."""
+    """Fill the embedding with pretrained vectors.
+
+    Wider vectors are reduced by PCA, narrower ones fill the first columns, and other words keep their noise.
+    """
     words = [word.lower() for word in vocabulary.words]
     found = read_glove(Path(source), set(words)) if Path(source).is_file() else _encode(source, words)
     if len(found) < 2:
@@ -32,7 +37,7 @@ def start_from(source: str, embedding: nn.Embedding, vocabulary: Vocabulary) -> 
 
 
 def read_glove(path: Path, wanted: set[str]) -> dict[str, Tensor]:
-    """Streams the file, which may hold gigabytes, and parses only the wanted lines."""
+    """Read the wanted words' vectors. The file may hold gigabytes, so only their lines are parsed."""
     spellings = {word.encode(): word for word in wanted}
     found: dict[str, Tensor] = {}
     width = 0
@@ -58,16 +63,22 @@ def read_glove(path: Path, wanted: set[str]) -> dict[str, Tensor]:
 
 
 def _encode(name: str, words: list[str]) -> dict[str, Tensor]:
+    """Run a text encoder on each word alone."""
+    folder = folder_of(name, "train.word_vectors")
+    return _encode_with(name, folder, content_digest(folder), tuple(words))
+
+
+@lru_cache(1)  # the runs of an ablation share their vocabulary
+def _encode_with(name: str, folder: Path, _contents: str, words: tuple[str, ...]) -> dict[str, Tensor]:
     from transformers import AutoModel, AutoTokenizer
     from transformers.utils.logging import disable_progress_bar
 
     disable_progress_bar()
-    folder = folder_of(name, "train.word_vectors")
     vectors: list[Tensor] = []
     try:
         tokenizer, encoder = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder).float()
         for start in range(0, len(words), 256):
-            pieces = tokenizer(words[start : start + 256], padding=True, return_tensors="pt")
+            pieces = tokenizer(list(words[start : start + 256]), padding=True, return_tensors="pt")
             real = pieces["attention_mask"].unsqueeze(-1)
             vectors.extend((encoder(**pieces).last_hidden_state * real).sum(1) / real.sum(1))
     except (OSError, ValueError, TypeError, AttributeError) as error:

@@ -1,4 +1,4 @@
-"""Starting from a trained captioner, whose vocabulary the new one extends."""
+"""Warm start: initialising a captioner from a trained one, whose vocabulary the new one extends."""
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ RIDGE = 0.1  # as a share of the mean square of a word vector's column
 
 @torch.no_grad()
 def inherit(model: CaptionModel, earlier: CaptionModel) -> None:
-    """They differ only in their vocabularies, and `model`'s begins with `earlier`'s."""
+    """Copy `earlier`'s weights and statistics into `model`, whose vocabulary begins with `earlier`'s."""
     vectors = model.embedding.weight.clone()
     for parameter, learned in zip(model.parameters(), earlier.parameters(), strict=True):
         parameter.copy_(learned if learned.shape == parameter.shape else _with_new_words(learned, vectors))
@@ -21,7 +21,10 @@ def inherit(model: CaptionModel, earlier: CaptionModel) -> None:
 
 
 def _with_new_words(learned: Tensor, vectors: Tensor) -> Tensor:
-    """A new word gets the row that its vector predicts, so that "puppy" starts out where "dog" has got to."""
+    """Extend a parameter that has a row for each word.
+
+    A new word's row is predicted from its pretrained vector by ridge regression, so "puppy" starts near "dog".
+    """
     known, new = (pad(part, (0, 1), value=1.0) for part in vectors.split([len(learned), len(vectors) - len(learned)]))
     gram = known.T @ known
     ridge = RIDGE * gram.diagonal()[:-1].mean() * torch.eye(len(gram), device=gram.device)

@@ -6,6 +6,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from videoprose.common.devices import Hardware
 from videoprose.common.errors import UserError
+from videoprose.common.memory import keep_freed_memory
 from videoprose.models.batch import Batch
 from videoprose.models.caption_model import CaptionModel
+from videoprose.models.fast_cpu import fast_layers
 from videoprose.models.migrations import model_format
 from videoprose.models.settings import TrainSettings
 from videoprose.models.tensor_files import DamagedFileError, load_tensors, save_tensors
@@ -43,16 +47,17 @@ class Trainer:
         self.stopping = EarlyStopping()
         self.history: list[dict[str, Any]] = []
         self.last_step: dict[str, float] = {}  # its loss and other measures
+        self._uses_bfloat16 = settings.mixed_precision and Hardware.of(model.device.type).has_bfloat16
 
     @property
     def finished(self) -> bool:
         done, settings = len(self.history), self.settings
         # While the learning rate is high, scores wander however large the validation split is.
-        given_up = 0 < settings.patience <= self.stopping.epochs_behind and 2 * done >= settings.epochs
-        return done >= settings.epochs or given_up
+        stopped_early = 0 < settings.patience <= self.stopping.epochs_behind and 2 * done >= settings.epochs
+        return done >= settings.epochs or stopped_early
 
     def resume(self) -> bool:
-        """Returns whether there was a good checkpoint to carry on from. If not, call `start`."""
+        """Load the checkpoint, and return whether there was a good one. If not, call `start`."""
         if self.checkpoint.exists():
             try:
                 self._restore()
@@ -60,16 +65,19 @@ class Trainer:
                 log.warning("%s Training starts again from the first epoch.", error)
         return bool(self.history)
 
-    def start(self, earlier_rarity: Tensor | None = None) -> None:
+    def start(self, earlier_idf: Tensor | None = None) -> None:
+        """Fit the model's statistics of the features and of the captions, before the first epoch."""
         self.model.calibrate(self.data.rows, self.data.lengths)
-        self.model.rarity.copy_(self.data.word_rarity(earlier_rarity))
+        self.model.rarity.copy_(self.data.word_idf(earlier_idf))
         self.model.roles |= self.data.roles.to(self.model.device)
-        written = ngrams.commonest(pair.words for pair in self.data.pairs).to(self.model.device)
-        self.model.ngrams = torch.cat([self.model.ngrams, written]).unique()
+        seen = ngrams.commonest(pair.words for pair in self.data.pairs).to(self.model.device)
+        self.model.ngrams = torch.cat([self.model.ngrams, seen]).unique()
         self.averaged.load_state_dict(self.model.state_dict())
 
     def epochs(self, on_step: Callable[[], object] = lambda: None) -> Iterator[dict[str, Any]]:
         """Train until finished, yielding each epoch's log record once its checkpoint is safe."""
+        if self.model.device.type == "cpu":
+            keep_freed_memory()
         while not self.finished:
             started, epoch = time.monotonic(), len(self.history) + 1
             record: dict[str, Any] = {"epoch": epoch, **self._train_epoch(epoch, on_step)}
@@ -96,11 +104,11 @@ class Trainer:
         return {name: round(total / steps, 4) for name, total in sums.items()}
 
     def step(self, batch: Batch, step: int) -> dict[str, Tensor]:
-        settings, device = self.settings, self.model.device
-        half = settings.mixed_precision and device.type == "cuda" and torch.cuda.is_bf16_supported(False)
-        with torch.autocast(device.type, torch.bfloat16, enabled=half):
+        """Take one optimiser step, and return its loss and other measures."""
+        settings = self.settings
+        with self._forward_context():
             prediction = self.model(batch)
-            targets = batch.words[batch.real_words]
+            targets = batch.words[batch.word_mask]
             word_loss = cross_entropy(prediction.logits, targets, label_smoothing=settings.label_smoothing)
             loss = word_loss + prediction.auxiliary_loss
         self.optimizer.zero_grad()
@@ -119,19 +127,28 @@ class Trainer:
         self._update_average(step)
         return {"loss": loss, "word_loss": word_loss, **prediction.measures}
 
+    def _forward_context(self) -> AbstractContextManager[object]:
+        """Choose the arithmetic of the forward pass: autocast on a GPU, and the fast layers on a CPU if asked for."""
+        device = self.model.device.type
+        if device == "cpu" and self.settings.fast_cpu:
+            return fast_layers(self._uses_bfloat16)
+        return torch.autocast(device, torch.bfloat16, enabled=self._uses_bfloat16 and device == "cuda")
+
     def _learning_rate(self, step: int) -> float:
+        """A linear warm-up, times a cosine decay."""
         total = self.settings.epochs * self.data.steps_per_epoch
-        rising = min(1, (step + 1) / max(1, self.settings.warmup * total))
-        return self.settings.learning_rate * rising * (1 + math.cos(math.pi * step / total)) / 2
+        warmup = min(1, (step + 1) / max(1, self.settings.warmup * total))
+        return self.settings.learning_rate * warmup * (1 + math.cos(math.pi * step / total)) / 2
 
     @torch.no_grad()
     def _update_average(self, step: int) -> None:
+        """Update the exponential moving average of the weights."""
         if self.averaged is self.model:
             return
         half_life = self.settings.weight_averaging * self.data.steps_per_epoch
-        kept = min(0.5 ** (1 / half_life), step / (step + 9))  # at first, forget the random start quickly
+        decay = min(0.5 ** (1 / half_life), step / (step + 9))  # at first, forget the random start quickly
         for average, current in zip(self.averaged.parameters(), self.model.parameters(), strict=True):
-            average.lerp_(current, 1 - kept)
+            average.lerp_(current, 1 - decay)
 
     def _networks(self) -> torch.nn.ModuleDict:
         return torch.nn.ModuleDict({"model": self.model, "averaged": self.averaged, "best": self.best})

@@ -111,8 +111,9 @@ class VisionLanguage(Family):
 
 
 _UNUSED_IN_FINE_TUNING = """min_steps_per_epoch patience optimizer max_words word_vectors label_smoothing
-    weight_averaging temporal_dropout mixed_precision validation.search validation.fluency validation.beam_width
-    validation.length_penalty validation.block_ngrams validation.max_words"""
+    weight_averaging temporal_dropout mixed_precision fast_cpu validation.search validation.fluency
+    validation.beam_width validation.length_penalty validation.block_ngrams validation.whole_sentences
+    validation.max_words"""
 
 LOCAL = ModelType(
     VisionLanguage,

@@ -189,6 +189,13 @@ def test_a_model_that_wants_broken_prose_does_not_get_it(chain, search):
     assert all(re.fullmatch(r"[A-Z][a-z ]*\.", each) and not each.endswith(" the.") for each in sentences)
 
 
+def test_without_whole_sentences_the_search_writes_what_the_model_wants():
+    assert caption(following(6, 8, 13, END), search="beam", whole_sentences=False) == ["Man runs the."]
+    cut_short = {"search": "beam", "max_words": 4}
+    assert caption(following(6, 8, STOP, 7, 9, END), **cut_short) == ["Man runs."]
+    assert caption(following(6, 8, STOP, 7, 9, END), **cut_short, whole_sentences=False) == ["Man runs.", "Dog."]
+
+
 @both_searches
 @pytest.mark.parametrize("name", ["sfg", "sgn"])
 def test_captions_keep_within_max_words(name, search):

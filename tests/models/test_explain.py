@@ -43,8 +43,8 @@ def test_where_nothing_changes_attention_places_the_cut(cut):
 def test_the_weights_that_are_watched_are_those_that_attention_uses():
     torch.manual_seed(0)
     queries, memory, bias = torch.randn(2, 3, 4), torch.randn(2, 5, 8), torch.randn(2, 1, 3, 5)
-    watched = attention_weights(queries, memory, 1, bias) @ memory[..., 4:]
-    torch.testing.assert_close(watched, attend(queries, memory, 1, bias))
+    attention_log = attention_weights(queries, memory, 1, bias) @ memory[..., 4:]
+    torch.testing.assert_close(attention_log, attend(queries, memory, 1, bias))
 
 
 @torch.inference_mode()

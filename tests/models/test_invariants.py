@@ -21,7 +21,7 @@ pytestmark = pytest.mark.parametrize(("name", "variant"), VARIANTS, ids=str)
 def test_a_training_step_gives_finite_gradients(name, variant):
     model, batch = toy_model(name, **variant).train(), toy_batch()
     prediction = model(batch)
-    (cross_entropy(prediction.logits, batch.words[batch.real_words]) + prediction.auxiliary_loss).backward()
+    (cross_entropy(prediction.logits, batch.words[batch.word_mask]) + prediction.auxiliary_loss).backward()
     unused = ["triplet_projection.weight", "triplet_projection.bias"] if variant.get("anchors") == 0 else []
     gradients = {name: parameter.grad for name, parameter in model.named_parameters()}
     assert all(gradient.isfinite().all() for gradient in gradients.values() if gradient is not None)
@@ -38,9 +38,9 @@ def test_batch_neighbours_change_no_caption(name, variant, search, beam_width):
 
 def test_whatever_the_padding_holds_changes_nothing(name, variant):
     model, batch = toy_model(name, **variant), toy_batch()
-    rows = torch.cat([batch.videos.rows, torch.zeros(4, 5, 8)], 1)
-    real = torch.cat([batch.videos.real, torch.zeros(4, 5, dtype=torch.bool)], 1)
-    noisy = Videos(rows.where(real[..., None], 50 * torch.randn_like(rows)), real)
+    rows = torch.cat([batch.videos.features, torch.zeros(4, 5, 8)], 1)
+    mask = torch.cat([batch.videos.mask, torch.zeros(4, 5, dtype=torch.bool)], 1)
+    noisy = Videos(rows.where(mask[..., None], 50 * torch.randn_like(rows)), mask)
     torch.testing.assert_close(model(replace(batch, videos=noisy)).logits, model(batch).logits)
     settings, rules = DecodingSettings(max_words=12), Rules(VOCABULARY, model.roles, 4)
     assert beam_search(model, noisy, settings, rules) == beam_search(model, batch.videos, settings, rules)

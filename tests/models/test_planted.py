@@ -60,12 +60,12 @@ def encodings(tmp_path_factory):
     checkpoint = tmp_path_factory.mktemp("sfg") / "checkpoint"
     model = trained("sfg", settings, lambda nouns: [Sentence((noun,), (noun,)) for noun in nouns], checkpoint).best
     videos = [(video, Videos.stack([video.rows], CPU)) for video in planted(100, seed=2)]
-    return [(video, model.eval().encoder(model.normalise(each.rows), each.real)) for video, each in videos]
+    return [(video, model.eval().encoder(model.normalise(each.features), each.mask)) for video, each in videos]
 
 
 @pytest.mark.slow
 def test_clip_grouping_keeps_the_informative_frame_where_chance_keeps_half(encodings):
-    assert np.mean([video.informative[encoding.frames.rows[0]].mean() for video, encoding in encodings]) > 0.85
+    assert np.mean([video.informative[encoding.frames.indices[0]].mean() for video, encoding in encodings]) > 0.85
 
 
 @pytest.mark.slow

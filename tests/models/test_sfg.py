@@ -11,15 +11,15 @@ from torch.nn.functional import normalize
 
 from videoprose.models.batch import Videos
 from videoprose.models.scenes import Scenes
-from videoprose.models.sfg.grouping import ClipGrouping, Frames, Grouping
-from videoprose.models.sfg.leads import LeadingAnchors
+from videoprose.models.sfg.grouping import ClipGrouping, Frames, ProductGrouping, ProjectedGrouping, SalientGrouping
+from videoprose.models.sfg.leading_anchors import LeadingAnchors
 from videoprose.models.sfg.losses import inter_loss, intra_loss
 from videoprose.models.text.sentence import Length
 
 
 def test_an_anchor_absorbs_the_one_real_frame_that_scores_highest():
     torch.manual_seed(0)
-    grouping, anchors, frames = Grouping(8).eval(), torch.randn(3, 8), torch.randn(6, 8)
+    grouping, anchors, frames = ProjectedGrouping(8).eval(), torch.randn(3, 8), torch.randn(6, 8)
     grouped, picked = grouping(anchors, frames, torch.arange(6) < 4)
     best = (grouping.query(anchors) @ grouping.key(frames[:4]).T).argmax(1)
     assert picked.tolist() == best.tolist()
@@ -28,7 +28,7 @@ def test_an_anchor_absorbs_the_one_real_frame_that_scores_highest():
 
 def test_the_choice_is_hard_and_noisy_in_training_yet_passes_gradients():
     torch.manual_seed(0)
-    grouping, anchors, frames = Grouping(8).train(), torch.randn(1, 8).expand(50, 8), torch.randn(6, 8)
+    grouping, anchors, frames = ProjectedGrouping(8).train(), torch.randn(1, 8).expand(50, 8), torch.randn(6, 8)
     grouped, picked = grouping(anchors, frames, torch.ones(6, dtype=torch.bool))
     torch.testing.assert_close(grouped, grouping.norm(anchors + frames[picked]))
     assert len(picked.unique()) > 1
@@ -41,10 +41,54 @@ def test_the_choice_is_hard_and_noisy_in_training_yet_passes_gradients():
 def test_each_clip_keeps_one_of_its_own_real_frames(size, training):
     lengths = torch.tensor([1, 2, 7, 11])
     frames = Frames(torch.randn(4, 11, 8), torch.arange(11) < lengths[:, None], torch.arange(11).expand(4, 11))
-    kept, _ = ClipGrouping(8, size).train(training)(frames)
-    for rows, real, length in zip(kept.rows, kept.real, lengths, strict=True):
-        assert (rows[real] // size).tolist() == list(range(math.ceil(length / size)))
-        assert rows[real].max() < length
+    kept, _ = ClipGrouping(ProjectedGrouping(8), size, "sum").train(training)(frames)
+    for rows, mask, length in zip(kept.indices, kept.mask, lengths, strict=True):
+        assert (rows[mask] // size).tolist() == list(range(math.ceil(length / size)))
+        assert rows[mask].max() < length
+
+
+def test_the_printed_selector_is_equation_7_in_training_and_equation_6_in_inference():
+    torch.manual_seed(0)
+    grouping, mask = ProductGrouping(8, "soft"), torch.ones(6, dtype=torch.bool)
+    anchors, frames = 0.3 * torch.randn(3, 8), torch.randn(6, 8)
+    torch.manual_seed(1)
+    gumbel_noise = -torch.empty(3, 6).exponential_().log()
+    torch.manual_seed(1)
+    trained, _ = grouping.train()(anchors, frames, mask)
+    torch.testing.assert_close(
+        trained, grouping.norm(anchors + (anchors @ frames.T + gumbel_noise).softmax(1) @ frames)
+    )
+    inferred, _ = grouping.eval()(anchors, frames, mask)
+    torch.testing.assert_close(inferred, grouping.norm(anchors + frames[(anchors @ frames.T).argmax(1)]))
+
+
+@pytest.mark.parametrize("block", [SalientGrouping, ProductGrouping])
+@pytest.mark.parametrize("training", [False, True])
+def test_a_clip_gives_one_whole_frame_and_each_position_as_often_in_training_as_in_inference(block, training):
+    torch.manual_seed(0)
+    frames = Frames(torch.randn(20, 100, 32), torch.ones(20, 100, dtype=torch.bool), torch.arange(100).expand(20, 100))
+    clip = ClipGrouping(block(32), 2, "frame").train(training)
+    kept, _ = clip(frames)
+    torch.testing.assert_close(
+        kept.values, clip.grouping.norm(frames.values.take_along_dim(kept.indices[..., None], 1))
+    )
+    assert (kept.indices % 2).float().mean() == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_the_contrastive_losses_move_the_word_classifier_only_if_it_is_tied(tied):
+    model, outputs = toy_model("sfg", tied_output=tied), torch.randn(3, 16)
+    before = model.logits(outputs)
+    model(toy_batch()).auxiliary_loss.backward()
+    torch.optim.SGD(model.parameters(), lr=1).step()
+    assert torch.equal(model.logits(outputs), before) != tied
+
+
+@pytest.mark.parametrize("keep", [False, True])
+def test_frames_keep_their_positions_only_when_asked(keep):
+    model, batch = toy_model("sfg", keep_positions=keep), toy_batch()
+    with_gaps = replace(batch.videos, positions=2 * torch.arange(21).expand(4, 21))
+    assert torch.equal(model(replace(batch, videos=with_gaps)).logits, model(batch).logits) != keep
 
 
 def test_intra_loss_is_infonce_both_ways_without_negatives_from_the_same_video():
@@ -89,10 +133,10 @@ def test_triplets_start_the_anchors_only_in_training_and_only_when_asked(start, 
 def test_the_second_block_order_groups_the_video_before_the_last_halving():
     videos = Videos.stack(random_videos([16]), CPU)
     first, last = (
-        toy_model("sfg", block_order=o).encoder(videos.rows, videos.real) for o in ("clip_first", "clip_last")
+        toy_model("sfg", block_order=o).encoder(videos.features, videos.mask) for o in ("clip_first", "clip_last")
     )
-    assert (first.unpicked.rows.shape[1], first.frames.rows.shape[1]) == (4, 4)
-    assert (last.unpicked.rows.shape[1], last.frames.rows.shape[1]) == (8, 4)
+    assert (first.unpicked.indices.shape[1], first.frames.indices.shape[1]) == (4, 4)
+    assert (last.unpicked.indices.shape[1], last.frames.indices.shape[1]) == (8, 4)
 
 
 @pytest.mark.parametrize(("fusion", "reaches_words"), [("none", False), ("add", True), ("concat", True)])
@@ -109,8 +153,8 @@ def test_the_plan_gives_longer_videos_more_sentences_within_the_range_it_was_tra
         random_videos([10, 20, 30, 40] * 5).__getitem__, [Length(count, 9 * count) for count in (1, 2, 3, 4)] * 5
     )
     state = model.start(Videos.stack(random_videos([1, 20, 31, 300], seed=1), CPU))
-    assert state.fixed["lengths"][:, 0].tolist() == [1, 2, 3, 4]
-    assert state.fixed["lengths"][1:3, 1].tolist() == pytest.approx([18, 27], abs=2)
+    assert state.static["lengths"][:, 0].tolist() == [1, 2, 3, 4]
+    assert state.static["lengths"][1:3, 1].tolist() == pytest.approx([18, 27], abs=2)
 
 
 def test_where_all_videos_are_as_long_the_plan_goes_by_what_they_show():
@@ -137,11 +181,11 @@ def test_a_video_in_which_nothing_changes_is_cut_evenly():
 def test_each_sentence_is_led_by_the_anchors_of_its_own_event():
     leads, event = LeadingAnchors(width=2, anchors=6), torch.tensor([0, 0, 0, 1, 2, 2])
     leads.project, leads.remaining.weight.data = torch.nn.Identity(), torch.zeros(3, 2)
-    real, rows = torch.ones(1, 6, dtype=torch.bool), torch.arange(6)[None]
-    anchors = Frames(rows[..., None].float().expand(1, 6, 2), real, rows)
+    mask, rows = torch.ones(1, 6, dtype=torch.bool), torch.arange(6)[None]
+    anchors = Frames(rows[..., None].float().expand(1, 6, 2), mask, rows)
 
     def led_by(count):
-        counts, runs = leads.lay_out(anchors, torch.eye(3)[event][None], real, torch.tensor([count]))
+        counts, runs = leads.prepare(anchors, torch.eye(3)[event][None], mask, torch.tensor([count]))
         return leads.embed(torch.arange(count)[None], counts, runs)[0, :, 0].tolist()
 
     assert (led_by(3), led_by(1)) == ([1, 3, 4.5], [2.5])

@@ -22,7 +22,7 @@ def test_fast_equals_literal_in_logits_loss_and_gradients(variant, seed):
 
     logits, contrastive = [], []
     for row, caption in enumerate(CAPTIONS):
-        rows, negative = (videos.rows[row, videos.real[row]] for videos in (batch.videos, batch.negatives))
+        rows, negative = (videos.features[row, videos.mask[row]] for videos in (batch.videos, batch.negatives))
         caption_logits, caption_contrastive = literal_sgn.caption_step_by_step(model, rows, negative, caption)
         logits.append(caption_logits)
         contrastive += caption_contrastive
@@ -30,7 +30,7 @@ def test_fast_equals_literal_in_logits_loss_and_gradients(variant, seed):
 
     torch.testing.assert_close(fast.logits, torch.cat(logits))
     torch.testing.assert_close(fast.auxiliary_loss, auxiliary)
-    targets, parameters = batch.words[batch.real_words], list(model.parameters())
+    targets, parameters = batch.words[batch.word_mask], list(model.parameters())
     torch.testing.assert_close(
         torch.autograd.grad(cross_entropy(fast.logits, targets) + fast.auxiliary_loss, parameters),
         torch.autograd.grad(cross_entropy(torch.cat(logits), targets) + auxiliary, parameters),
@@ -66,9 +66,22 @@ def test_a_negative_shares_only_stopwords_or_else_the_fewest_words():
     assert {sampler.draw(0, [man, dog, cat], rng) for _ in range(40)} == {2}
 
 
+def test_a_negative_can_avoid_the_words_of_all_of_a_videos_captions():
+    man, dog, cat = range(3)
+    sampler = NegativeSampler([(0, [man]), (0, [dog]), (1, [dog]), (2, [cat])], 3, stopwords=set())
+    rng = np.random.default_rng(0)
+    assert {sampler.draw(0, [man], rng) for _ in range(40)} == {1, 2}
+    assert {sampler.draw(0, None, rng) for _ in range(40)} == {2}
+
+
+def test_a_lower_sharpness_gives_a_word_less_of_its_own_phrase():
+    sharp, blunt = (toy_model("sgn", phrase_sharpness=value)(toy_batch()) for value in (3, 0))
+    assert blunt.measures["own_attention"] < sharp.measures["own_attention"]
+
+
 @pytest.mark.parametrize("scale", [1, 5, 50], ids=["ordinary", "saturated", "past the exponential's range"])
-def test_pair_scores_in_pieces_equal_the_formula_in_value_and_gradients(scale, monkeypatch):
-    monkeypatch.setattr(pair_scores, "NUMBERS_PER_PIECE", 3 * 5 * 7)
+def test_pair_scores_in_chunks_equal_the_formula_in_value_and_gradients(scale, monkeypatch):
+    monkeypatch.setattr(pair_scores, "VALUES_PER_CHUNK", 3 * 5 * 7)
     torch.manual_seed(0)
     inputs = [
         (size * torch.randn(*shape)).requires_grad_()

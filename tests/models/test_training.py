@@ -9,7 +9,7 @@ from videoprose.models.settings import DecodingSettings, TrainSettings
 from videoprose.models.tensor_files import checksum, load_tensors
 from videoprose.models.text.sentence import Sentence
 from videoprose.models.training import data as data_module
-from videoprose.models.training.data import TrainingData, shortened
+from videoprose.models.training.data import TrainingData, truncated
 from videoprose.models.training.stopping import EarlyStopping
 from videoprose.models.training.trainer import Trainer
 
@@ -47,13 +47,23 @@ def test_a_model_learns_to_tell_its_videos_apart(name, tmp_path):
         assert [" ".join(sentences) for sentences in captions] == TEXTS
 
 
-@pytest.mark.parametrize(("name", "optimizer"), [("sfg", "adamw"), ("sgn", "adamax")])
-def test_resumed_equals_uninterrupted(name, optimizer, tmp_path):
+@pytest.mark.parametrize(("name", "settings"), [("sfg", {}), ("sgn", {"optimizer": "adamax", "fast_cpu": True})])
+def test_resumed_equals_uninterrupted(name, settings, tmp_path):
     for _ in range(2):
-        next(trainer_for(tmp_path / "broken", name, optimizer=optimizer).epochs())
-    resumed = trainer_for(tmp_path / "broken", name, optimizer=optimizer)
+        next(trainer_for(tmp_path / "broken", name, **settings).epochs())
+    resumed = trainer_for(tmp_path / "broken", name, **settings)
     assert len(resumed.history) == 2
-    assert trained(resumed) == trained(trainer_for(tmp_path / "whole", name, optimizer=optimizer))
+    assert trained(resumed) == trained(trainer_for(tmp_path / "whole", name, **settings))
+
+
+def test_a_batch_says_where_each_frame_was_before_temporal_dropout(tmp_path):
+    data = trainer_for(tmp_path / "checkpoint", temporal_dropout=0.9).data
+    batch = next(data.epoch(np.random.default_rng(0)))
+    videos = batch.videos
+    assert videos.mask.sum() < sum(map(len, VIDEOS))
+    for row, number in enumerate(batch.video_numbers):
+        kept = videos.mask[row]
+        assert np.array_equal(videos.features[row, kept], VIDEOS[number][videos.positions[row, kept].numpy()])
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[:-9] + b"\x01" * 9])
@@ -118,4 +128,4 @@ def test_rows_that_do_not_fit_in_memory_are_read_again_to_the_same_effect(tmp_pa
 
 @pytest.mark.parametrize(("most", "lengths"), [(9, [3, 6]), (8, [3]), (2, [2])])
 def test_long_captions_are_cut_at_a_sentence_end_where_possible(most, lengths):
-    assert [len(sentence.words) for sentence in shortened(parsed(TEXTS[0]), most)] == lengths
+    assert [len(sentence.words) for sentence in truncated(parsed(TEXTS[0]), most)] == lengths

@@ -81,9 +81,11 @@ def test_a_wrong_table_is_refused_before_any_work(text, flags, message, fresh):
 def test_the_papers_tables_fit_their_presets_and_no_two_rows_are_one(preset):
     settings = read_preset(preset)
     assert settings["model"] in TABLES
-    configs = list(map(build_config, read_table(settings["model"]).trials(settings, {}, {}, seeds=1).values()))
+    table = read_table(settings["model"])
+    configs = list(map(build_config, table.trials(settings, {}, {}, seeds=1).values()))
     distinct = {config.model_dump_json(exclude={"name"}) for config in configs}
-    assert len(configs) - len(distinct) == (settings.get("sfg.anchor_start") == "triplets")
+    already_set = [row for row in table.rows.values() if row and row.items() <= (settings | table.shared).items()]
+    assert len(configs) - len(distinct) == len(already_set)
 
 
 def scored(*ciders, protocol="paragraph"):

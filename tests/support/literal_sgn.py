@@ -3,7 +3,7 @@
 import torch
 
 from videoprose.models.layers import sinusoids
-from videoprose.models.sgn.phrases import DISTANCE, LIKENESS
+from videoprose.models.sgn.phrases import DISTANCE_PENALTY
 from videoprose.models.text.vocabulary import START
 
 
@@ -19,7 +19,9 @@ def phrase_encoder(encoder, words, positions):
     queries = encoder.query(x)
     if encoder.key is None:
         distances = torch.tensor([[abs(mine - theirs) for theirs in positions] for mine in positions])
-        scores = LIKENESS * torch.cosine_similarity(queries[:, None], queries, -1) - DISTANCE * distances
+        scores = (
+            encoder.sharpness * torch.cosine_similarity(queries[:, None], queries, -1) - DISTANCE_PENALTY * distances
+        )
     else:
         scores = queries @ encoder.key(x).T / encoder.key.out_features**0.5
     attention = scores.softmax(1)

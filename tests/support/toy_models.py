@@ -44,6 +44,8 @@ SFG_VARIANTS = [
     {"sentence_plan": False, "leading_anchors": True},
     {"sentence_plan": False, "leading_anchors": True, "anchors": 1},
     {"selector": "projections"},
+    {"selector": "product", "selection": "soft", "clip_output": "frame", "tied_output": False},
+    {"clip_output": "frame", "keep_positions": True},
 ]
 # Table 2's four rows, then Table 3, and format 1's phrases.
 SGN_VARIANTS = [

@@ -1,16 +1,22 @@
-# As the paper has it, with none of our additions but the selector. GloVe has to be downloaded by hand.
+# As the paper prints it, with none of our additions. GloVe has to be downloaded by hand.
 sfg:
+  selector: product
+  selection: soft
+  clip_output: frame
   anchor_start: triplets
   intra_weight: 1
   inter_weight: 0.5
+  tied_output: false
   feature_dropout: 0
   sentence_plan: false
 train:
+  min_steps_per_epoch: 1
   patience: 0
   batch_size: 32
   max_words: 60
   word_vectors: glove.6B.300d.txt
   weight_averaging: 0
   temporal_dropout: 0
-  validation: {search: beam, beam_width: 1, block_ngrams: 0, max_words: 60}
-captions: {search: beam, beam_width: 1, block_ngrams: 0, max_words: 60}
+  mixed_precision: false
+  validation: {search: beam, beam_width: 1, block_ngrams: 0, whole_sentences: false, max_words: 60}
+captions: {search: beam, beam_width: 1, block_ngrams: 0, whole_sentences: false, max_words: 60}

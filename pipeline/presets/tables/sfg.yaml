@@ -1,7 +1,13 @@
 # The SFG paper's Table 3, and then its row 8 as Tables 4 to 6, Fig. 5 and §3.2 vary it, and with our additions.
-# Decoding is the paper's: greedy, with repeats allowed. Every row trains for the whole schedule.
+# The anchor count, the loss weights and the decoding are the paper's: greedy, with repeats allowed. No frames are
+# dropped, and every row trains for the whole schedule.
 settings:
   model: sfg
+  sfg.anchors: 10
+  sfg.intra_weight: 1
+  sfg.clip_output: frame
+  sfg.tied_output: false
+  train.temporal_dropout: 0
   sfg.sentence_plan: false
   train.patience: 0
   train.validation: {search: beam, block_ngrams: 0}
@@ -18,9 +24,12 @@ rows:
   "random anchors": {sfg.anchor_spacing: random}
   "clips of three": {sfg.clip_size: 3}
   "eight anchors": {sfg.anchors: 8}
+  "clips of three, eight anchors": {sfg.clip_size: 3, sfg.anchors: 8}
   "no anchor attention": {sfg.fusion: none}
   "added anchors": {sfg.fusion: add}
   "clips last": {sfg.block_order: clip_last}
   "triplet anchors": {sfg.anchor_start: triplets}
+  "soft selection": {sfg.selection: soft}
+  "printed selector": {sfg.selector: product, sfg.selection: soft}
   "lead: row 8 with leading anchors": {sfg.leading_anchors: true}
   "plan: row 8 with the sentence plan": {sfg.sentence_plan: true}
