@@ -206,6 +206,8 @@ captions:
 evaluate:
   ## paragraph scores letters only, as SFG's tables do. coco uses the PTB tokenizer, as SGN's do, and needs Java.
   # protocol: paragraph
+  ## false leaves out METEOR and the timed scores of words, which are slow.
+  # meteor: true
   ## For Factuality, whose weights were fitted to this one: its name, or a folder. null leaves that score out.
   # text_encoder: sentence-transformers/all-MiniLM-L6-v2
 

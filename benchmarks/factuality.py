@@ -17,7 +17,7 @@ from spacy.lang.en.stop_words import STOP_WORDS
 from spacy.tokens import Doc
 
 from videoprose.common.files import read_json
-from videoprose.eval.factuality import UNSUPPORTED_BELOW, WEIGHTS, judge_named
+from videoprose.eval.factuality import UNSUPPORTED_BELOW, WEIGHTS, load_scorer
 from videoprose.eval.protocols import letters_only
 from videoprose.eval.scoring import bootstrap_interval
 from videoprose.eval.settings import EvaluateSettings
@@ -41,16 +41,18 @@ def marked_words(sentence: str) -> list[tuple[str, bool]]:
 
 
 def judged(videos: list[dict[str, Any]]) -> Iterator[list[Paragraph]]:
-    judge, nlp = judge_named(str(EvaluateSettings().text_encoder)), spacy_model.load("en_core_web_sm")
+    scorer, nlp = load_scorer(str(EvaluateSettings().text_encoder)), spacy_model.load("en_core_web_sm")
     alone: dict[str, torch.Tensor] = {}
     for video in videos:
         theirs = {word for text in video["references"] for word in letters_only(text)} - STOP_WORDS
         systems = [[words for text in each if (words := marked_words(text))] for each in video["systems"].values()]
         new = sorted((theirs | {word for each in systems for words in each for word, _ in words}) - alone.keys())
-        alone |= zip(new, (each.whole for each in judge.read([(word,) for word in new])), strict=True)
+        alone |= zip(new, (each.sentence for each in scorer.embed([(word,) for word in new])), strict=True)
         their_vectors, paragraphs = torch.stack([alone[word] for word in theirs]), []
         for sentences in filter(None, systems):
-            found, cues = judge.cues([" ".join(word for word, _ in each) for each in sentences], video["references"])
+            found, cues = scorer.features(
+                [" ".join(word for word, _ in each) for each in sentences], video["references"]
+            )
             content = {word for word, _ in found}
             parsed = nlp.pipe(Doc(nlp.vocab, [word for word, _ in each]) for each in sentences)
             marks = [mark for each in sentences for mark in each]

@@ -19,7 +19,7 @@ INSTALL_HINT = "install Java (apt install default-jre-headless, or brew install 
 
 
 class JavaUnavailableError(Exception):
-    pass
+    """A Java program can't be run, or is turned off. The message says why a score is missing."""
 
 
 def _java() -> list[str]:
@@ -47,7 +47,8 @@ def ptb_tokenize(texts: Sequence[str]) -> list[list[str]]:
 class Meteor:
     """One METEOR process for any number of questions, since it takes seconds to start. It starts at the first."""
 
-    def __init__(self) -> None:
+    def __init__(self, enabled: bool = True) -> None:
+        self._enabled = enabled
         self._open = ExitStack()
 
     def __enter__(self) -> Self:
@@ -58,6 +59,9 @@ class Meteor:
             self._open.close()
 
     def statistics(self, prediction: str, references: Sequence[str]) -> str:
+        """Return the counts of one prediction's matches, as `scores` takes them."""
+        if not self._enabled:
+            raise JavaUnavailableError("evaluate.meteor is false")
         return self._ask(["SCORE", *references, prediction])[0]
 
     def scores(self, statistics: Sequence[str]) -> tuple[float, list[float]]:

@@ -15,6 +15,7 @@ from videoprose.common.errors import UserError, examples
 from videoprose.eval import java, pooled
 from videoprose.eval.cider import Cider
 from videoprose.eval.diversity import diversity, repetition
+from videoprose.eval.embedding_cache import trim_cache
 from videoprose.eval.protocols import (
     BY_CHARACTER,
     PROTOCOLS,
@@ -80,7 +81,12 @@ class Result:
 
 
 def score(
-    predictions: Texts, references: Texts, protocol: str, timed: Timed | None = None, text_encoder: str | None = None
+    predictions: Texts,
+    references: Texts,
+    protocol: str,
+    timed: Timed | None = None,
+    text_encoder: str | None = None,
+    with_meteor: bool = True,
 ) -> Result:
     """Every video of `references` is scored. Predictions for other videos are not looked at."""
     videos = sorted(references)
@@ -96,7 +102,7 @@ def score(
         spaced = list(map(space_characters, texts)) if by_character else texts
         return [" ".join(words) for words in PROTOCOLS[protocol](spaced)]
 
-    with java.Meteor() as meteor:
+    with java.Meteor(enabled=with_meteor) as meteor:
         try:
             tokenized = _tokenize(videos, predictions, references, partial(tokenize, protocol))
             _add_overlap(result, videos, *tokenized, meteor)
@@ -176,21 +182,22 @@ def _add_overlap(result: Result, videos: list[str], ours: Texts, theirs: Texts, 
 
 
 def _add_factuality(result: Result, predictions: Texts, references: Texts, text_encoder: str) -> None:
-    from videoprose.eval.factuality import UNSUPPORTED_BELOW, judge_named
+    from videoprose.eval.factuality import UNSUPPORTED_BELOW, load_scorer
 
     try:
-        judge = judge_named(text_encoder)
+        scorer = load_scorer(text_encoder)
     except UserError as error:  # the papers' metrics need no model
         result.unavailable[FACTUALITY] = " ".join(str(error).split()).removesuffix(".")
         return
     supports = {}
     for video, sentences in predictions.items():
-        if words := judge.words(sentences, references[video]):
+        if words := scorer.score_words(sentences, references[video]):
             supports[video] = sum(word.support for word in words) / len(words)
         if weak := [word for word in words if word.support < UNSUPPORTED_BELOW]:
             result.unsupported[video] = [
                 [each.text for each in weak if each.sentence == at] for at in range(len(sentences))
             ]
+    trim_cache()
     if supports:
         result.add(FACTUALITY, sum(supports.values()) / len(supports), list(supports), list(supports.values()))
     else:

@@ -10,6 +10,8 @@ from videoprose.common.settings import Settings
 class EvaluateSettings(Settings):
     protocol: Literal["paragraph", "coco"] = "paragraph"
     """paragraph scores letters only, as SFG's tables do. coco uses the PTB tokenizer, as SGN's do, and needs Java."""
+    meteor: bool = True
+    """false leaves out METEOR and the timed scores of words, which are slow."""
     text_encoder: str | None = "sentence-transformers/all-MiniLM-L6-v2"
     """For Factuality, whose weights were fitted to this one: its name, or a folder. null leaves that score out."""
 

@@ -11,6 +11,7 @@ from support.decoders import reused_decoders
 from support.projects import make_project
 
 from videoprose.common.hub import folder_of
+from videoprose.eval import embedding_cache
 from videoprose.eval.java import Meteor
 from videoprose.pipeline.backends import image_text
 from videoprose.pipeline.settings.common import GroundingSettings
@@ -36,6 +37,11 @@ def toy_grounding(tmp_path_factory):
         patch.setattr(image_text, "folder_of", lambda name, key: toy() if name == usual else folder_of(name, key))
         patch.setattr(image_text, "user_cache_path", lambda _: tmp_path_factory.getbasetemp())
         yield
+
+
+@pytest.fixture(autouse=True)
+def own_embedding_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setattr(embedding_cache, "user_cache_path", lambda _: tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture(autouse=True)

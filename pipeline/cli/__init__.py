@@ -160,7 +160,7 @@ def _add_scoring_flags(parser: argparse.ArgumentParser, required: bool) -> None:
     )
     _add_splits_flag(parser)
     parser.add_argument("--protocol", type=str.lower, choices=("coco", "paragraph"), default="paragraph")
-    add_set_flag(parser, "encoding, columns.* or evaluate.text_encoder")
+    add_set_flag(parser, "encoding, columns.*, evaluate.meteor or evaluate.text_encoder")
 
 
 def _add_splits_flag(parser: argparse.ArgumentParser) -> None:

@@ -112,7 +112,8 @@ def score_file(path: Path, options: Namespace, named_as_references: bool = False
     config = build_config(parse_assignments(options.set))
     splits = [Path(each) for each in options.splits or ()]
     predictions, references, timed = pair_up(path, options.references, named_as_references, config.reading, splits)
-    return score(predictions, references, options.protocol, timed, config.evaluate.text_encoder).to_json()
+    settings = config.evaluate
+    return score(predictions, references, options.protocol, timed, settings.text_encoder, settings.meteor).to_json()
 
 
 def _scores_of(name: str, options: Namespace) -> tuple[dict[str, Any], str | None]:

@@ -83,7 +83,7 @@ def _score(captions: Sequence[Caption], videos: Sequence[Video], settings: Evalu
     }
     references = {video.id: video.captions for video in videos}
     timed = Timed(events, {video.id: video.events for video in videos if video.events})
-    return score(predictions, references, settings.protocol, timed, settings.text_encoder).to_json()
+    return score(predictions, references, settings.protocol, timed, settings.text_encoder, settings.meteor).to_json()
 
 
 def _can_score_more(metrics: Mapping[str, Any], settings: EvaluateSettings) -> bool:

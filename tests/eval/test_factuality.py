@@ -5,6 +5,7 @@ import pytest
 from support.projects import pipeline
 
 from videoprose.common import hub
+from videoprose.eval import embedding_cache
 from videoprose.eval.scoring import score
 from videoprose.eval.settings import EvaluateSettings
 
@@ -40,6 +41,15 @@ def test_a_videos_score_depends_on_no_other_and_silence_earns_nothing():
             both.per_video["kitchen"]["Factuality"], abs=1e-3
         )
         assert found.per_video["garage"].get("Factuality", 0) < 50
+
+
+@pytest.mark.slow
+def test_a_second_evaluation_embeds_no_reference_and_gives_the_same_scores(tmp_path, monkeypatch):
+    monkeypatch.setattr(embedding_cache, "cache_folder", lambda: tmp_path)
+    first = score(FALSE, REFERENCES, "paragraph", text_encoder=ENCODER)
+    embed_references = "videoprose.eval.factuality.FactualityScorer._embed_references"
+    monkeypatch.setattr(embed_references, lambda *_: pytest.fail("The references were embedded again."))
+    assert score(FALSE, REFERENCES, "paragraph", text_encoder=ENCODER) == first
 
 
 @pytest.mark.slow

@@ -86,6 +86,11 @@ def test_without_java_only_what_needs_it_is_unavailable(without_java):
     assert "or use the paragraph protocol" in coco.unavailable["CIDEr"]
 
 
+def test_meteor_can_be_left_out_and_the_result_says_why():
+    result = score(REFERENCES, REFERENCES, "paragraph", with_meteor=False)
+    assert result.unavailable == {"METEOR": "evaluate.meteor is false"}
+
+
 def test_a_java_that_fails_is_quoted(tmp_path, monkeypatch):
     (tmp_path / "java").write_text("#!/bin/sh\necho Unable to locate a runtime >&2; exit 1")
     (tmp_path / "java").chmod(0o755)
