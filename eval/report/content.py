@@ -5,10 +5,21 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 STRIP = [(number + 0.5) / 8 for number in range(8)]  # places in a video are shares of its length
 SHARE_KEPT_FOR_THE_WORST = 0.25
+OPEN_REFERENCES = 2  # a card folds the others away
+
+TripletWord = tuple[int, int, str]  # its start and end in the text, and "subject", "verb" or "object"
+
+
+class Piece(NamedTuple):
+    """A word of a sentence, or the text between two words."""
+
+    text: str
+    is_unsupported: bool = False
+    role: str = ""  # in the sentence's triplet
 
 
 @dataclass(frozen=True)
@@ -27,12 +38,25 @@ class Card:
     factuality: float | None = None
     unsupported: Sequence[Sequence[str]] = ()  # the words of each sentence that the references don't bear out
     paragraph: str = ""  # or a long video's summary; empty where it is just the sentences
+    triplets: Mapping[str, Sequence[TripletWord]] = field(default_factory=dict)  # by the text that they are in
 
-    def pieces(self, sentence: int) -> list[tuple[str, bool]]:
-        """Of its text, each with whether it is an unsupported word."""
-        weak = self.unsupported[sentence] if sentence < len(self.unsupported) else ()
-        pieces = re.split(r"([^\W\d_]+)", self.sentences[sentence][0]) if weak else [self.sentences[sentence][0]]
-        return [(piece, piece.lower() in weak) for piece in pieces]
+    @property
+    def open_references(self) -> Sequence[str]:
+        return self.references[:OPEN_REFERENCES]
+
+    def pieces(self, text: str, sentence: int | None = None) -> list[Piece]:
+        """Split a reference, or the text of the sentence with that index, into the pieces that are marked alike."""
+        unsupported: Sequence[str] = ()
+        if sentence is not None and sentence < len(self.unsupported):
+            unsupported = self.unsupported[sentence]
+        triplet_words = self.triplets.get(text, ())
+        if not (unsupported or triplet_words):
+            return [Piece(text)]
+        pieces = []
+        for match in re.finditer(r"[^\W\d_]+|[\W\d_]+", text):
+            roles = (role for start, end, role in triplet_words if start <= match.start() < end)
+            pieces.append(Piece(match[0], match[0].lower() in unsupported, next(roles, "")))
+        return pieces
 
     @cached_property
     def insight(self) -> dict[str, Any]:

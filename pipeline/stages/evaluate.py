@@ -17,6 +17,7 @@ from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.outputs.caption import SPEECH, Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.report_page import scored_card
+from videoprose.pipeline.outputs.triplet_marks import with_triplets
 from videoprose.pipeline.outputs.writers import REPORT, RESULTS
 from videoprose.pipeline.settings.keys import keyed
 from videoprose.pipeline.stages.captions import HeldOut
@@ -106,6 +107,9 @@ def _report(
     for video in held_out.videos:
         caption = replace(corrected.get(video.id, Caption(video.id)), insight=insights.get(video.id, "{}"))
         cards.append(scored_card(caption, video.captions, metrics))
+    config = held_out.corpus.config
+    if config.model == "sfg":
+        cards = with_triplets(cards, config.report.videos, config.triplets.spacy_model)
     trained = run.entered["train"].home
     training = re.sub(rf"(?i)^{re.escape(author)}, ", "", (read_marker(trained) or {})["summary"])
     return content.Report(

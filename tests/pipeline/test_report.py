@@ -15,6 +15,7 @@ from support.projects import SPLITS
 
 from videoprose.eval.report.content import Card, Report, sample
 from videoprose.eval.report.page import render, reworded
+from videoprose.pipeline.outputs.triplet_marks import with_triplets
 
 MARKUP = '</script><img src=x onerror="document.title=1">{{ 7 * 7 }} &amp; \'"'
 
@@ -57,6 +58,7 @@ def test_the_report_of_a_run(finished, browser, without_java):
     assert "bad is not a video that can be opened" in find(".troubles")[0].text
 
     card = find("article")[0]
+    assert "wall" in [word.text for word in find(".sentence mark", card)]
     assert [picture.get_property("naturalHeight") for picture in find(".strip img", card)] == [90] * 8
     assert [len(find(part, card)) for part in (".anchors .start", ".singled-out img")] == [2, 2]
     (light,), (strip,) = find(".light", card), find(".strip", card)
@@ -117,6 +119,25 @@ def test_names_captions_and_reasons_stay_text(browser, tmp_path):
     ):
         assert find(part)[0].text == MARKUP
     assert shown(find) == [MARKUP]
+
+
+def test_triplets_are_highlighted_in_the_models_sentences_and_the_open_references():
+    references = ["The guitar is taken by a man & a boy. He picks up a hat.", "People dance.", "A dog barks."]
+    card = Card("a", [("A man is riding a horse.", (0, 1))], references=references, unsupported=[["horse"]])
+    page = render(Report("sfg", with_triplets([card], 200, "en_core_web_sm"), {}, {}, {}))
+    article = page[page.index("<article") :]
+    assert [f"{role}: {word}" for role, word in re.findall(r'<mark class="(\w+)">(.*?)</mark>', article)] == [
+        *("subject: man", "verb: riding", "object: <u>horse</u>"),
+        *("object: guitar", "verb: taken", "subject: man", "subject: He", "verb: picks", "verb: up", "object: hat"),
+        *("subject: People", "verb: dance"),
+    ]
+    assert "&amp; a boy" in article
+
+
+def test_without_the_parser_a_report_only_lacks_its_highlights(tmp_path, caplog):
+    cards = [Card("a", [("A man is riding a horse.", (0, 1))])]
+    assert with_triplets(cards, 200, str(tmp_path)) == cards
+    assert "no triplets" in caplog.text
 
 
 def test_of_ten_thousand_videos_a_stated_sample_holds_the_best_and_all_the_worst():

@@ -43,7 +43,9 @@ def test_raw_videos_in_and_scored_paragraphs_out(fresh):
     flags = ("--references", "captions.csv", "--set", "evaluate.text_encoder=null", "--json")
     again = fresh.pipeline("evaluate", "artifacts/05_captions/captions.json", *flags)
     assert json.loads(again.out) == metrics
-    assert paragraph("red") in (fresh / "artifacts/06_evaluate/report.html").read_text()
+    report = (fresh / "artifacts/06_evaluate/report.html").read_text()
+    assert '<mark class="subject">shadow</mark>' in report
+    assert paragraph("red") in re.sub("</?mark.*?>", "", report)
     assert [line["split"] for line in read_lines(fresh / "artifacts/01_raw_videos/manifest.jsonl")] == SPLITS
     assert {"validation_cider", "intra_loss", "anchor_self_picks"} < read_lines(fresh / "artifacts/04_train/log.jsonl")[
         0
