@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
-from videoprose.pipeline.cli import export, search, view
+from videoprose.pipeline.cli import export, redact, search, view
 from videoprose.pipeline.cli.options import add_execution_flags, add_set_flag
 from videoprose.pipeline.presets import PRESETS, TABLES
 from videoprose.pipeline.stages import STAGE_NAMES
@@ -122,6 +122,7 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--json", action="store_true", help="print JSON")
 
     export.add_flags(command("export", export.SUMMARY))
+    redact.add_flags(command("redact", redact.SUMMARY))
 
     init = command("init", "write a commented pipeline.yaml")
     init.add_argument("--preset", type=str.lower, choices=PRESETS, metavar="NAME", help="one of: %(choices)s")

@@ -33,7 +33,7 @@ class Journal:
         """Drop the lines that no longer matter: `at_once`, or else when they are most of the file."""
         kept = {key: self.records[key] for key in keys if key in self.records}
         if self._lines > (len(kept) if at_once else 2 * len(kept) + 1000):
-            write_text(self.path, _lines(kept))
+            write_text(self.path, as_lines(kept))
             self.records, self._lines = kept, len(kept)
 
 
@@ -56,7 +56,7 @@ def append(path: Path, records: Mapping[str, Record], is_precious: bool = False)
         with path.open("a+b") as file:
             file.seek(max(0, file.tell() - 1))
             is_torn = file.read(1) not in (b"", b"\n")
-            file.write((b"\n" if is_torn else b"") + _lines(records).encode())
+            file.write((b"\n" if is_torn else b"") + as_lines(records).encode())
             if is_precious:
                 file.flush()
                 os.fsync(file.fileno())
@@ -64,7 +64,7 @@ def append(path: Path, records: Mapping[str, Record], is_precious: bool = False)
         raise cannot_write(path, error) from error
 
 
-def _lines(records: Mapping[str, Record]) -> str:
+def as_lines(records: Mapping[str, Record]) -> str:
     """Return a line of JSON for each record, whose last field is a checksum of the text before it."""
     lines = []
     for key, record in records.items():

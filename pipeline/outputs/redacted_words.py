@@ -33,7 +33,7 @@ class RedactedWord(NamedTuple):
 
     @classmethod
     def of(cls, phrase: str, replacement: str) -> "RedactedWord":
-        tokens, salt = [_folded(each) for each in _TOKEN.findall(phrase)], secrets.token_hex(8)
+        tokens, salt = tokens_of(phrase), secrets.token_hex(8)
         return cls(salt, _digest(salt, tokens), len(tokens), replacement)
 
 
@@ -52,6 +52,12 @@ class RedactedWords:
 
     def records(self) -> dict[tuple[str, str], Record]:
         return {(REDACTED, each.digest): each._asdict() for each in self._words}
+
+    def has(self, phrase: str) -> bool:
+        return any(_digest(each.salt, tokens_of(phrase)) == each.digest for each in self._words)
+
+    def is_in(self, text: str) -> bool:
+        return any(any(_occurrences(each, text)) for each in self._words)
 
     def removed_from(self, text: str) -> str:
         for word in self._words:
@@ -91,6 +97,11 @@ class RedactedWords:
         return cleaned.with_draft(clean(caption.draft[1])) if caption.draft and has_current_draft else cleaned
 
 
+def tokens_of(text: str) -> list[str]:
+    """Split a text into its words, in lower case and without accents."""
+    return [_folded(each) for each in _TOKEN.findall(text)]
+
+
 def _occurrences(word: RedactedWord, text: str) -> Iterator[tuple[int, int]]:
     """Yield where the word starts and ends, each time that it occurs."""
     found = list(_TOKEN.finditer(text))
@@ -106,7 +117,7 @@ def _occurrences(word: RedactedWord, text: str) -> Iterator[tuple[int, int]]:
 
 
 def _is_unbroken(phrase: Sequence[regex.Match], text: str) -> bool:
-    """Or two cells of a table, which end and start with the parts of a name, would become one."""
+    """Whether only spaces or hyphens part the words. A match across two cells of a table would join the cells."""
     return all(_GAP.fullmatch(text, first.end(), second.start()) for first, second in pairwise(phrase))
 
 

@@ -1,0 +1,41 @@
+"""`pipeline redact`. Its flags are declared here too, so this file imports nothing heavy until the command runs."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+SUMMARY = "remove a name or other words from a folder of captions, its history included"
+STILL_THERE = 3  # the exit status
+
+
+def add_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("words", nargs="+", metavar="WORD", help='a word, or a phrase in quotes, such as "Ann Lee"')
+    parser.add_argument(
+        "--out", type=Path, default=Path("captions"), metavar="DIR", help="of caption or run; default: captions"
+    )
+    parser.add_argument(
+        "--with", dest="replacement", default="[removed]", metavar="TEXT", help="what to put there; default: [removed]"
+    )
+
+
+def redact(options: Namespace) -> int:
+    from videoprose.common.errors import UsageError, examples
+    from videoprose.pipeline import redaction
+    from videoprose.pipeline.engine.console import log
+    from videoprose.pipeline.search.index import SearchIndex
+    from videoprose.pipeline.search.library import holds_captions
+
+    for word in options.words:
+        if len(word) < 200 and holds_captions(Path(word)):
+            raise UsageError(f"{word} is a folder of captions, and no word to remove. Name it with --out {word}.")
+    library = SearchIndex(options.out).library  # opening the index deletes an earlier release's table of words
+    cleared, still_holding = redaction.redact(library, options.words, options.replacement)
+    if cleared or still_holding:
+        print(f"Removed from {cleared} files in {options.out}. Pictures are unchanged. Export any dataset again.")
+    else:
+        print(f"No file in {options.out} has that as a whole word. It will be kept out of later captions.")
+    if still_holding:
+        log.warning(
+            "%d files still have it, in a video's name, a path, your own text or a word of their format: %s",
+            *(len(still_holding), examples(still_holding, 10)),
+        )
+    return STILL_THERE if still_holding else 0
