@@ -15,6 +15,7 @@ MAX_SIDE = 8192
 MAX_PIXELS = MAX_SIDE * MAX_SIDE
 MAX_HOURS = 48
 NO_FRAME = "has no frame that can be decoded; get the file again"
+ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 # Formats that hold their own pixels. FFmpeg also reads playlists, whatever the file's name, and opens what they list.
 FORMATS = "mov,matroska,avi,mpegts,mpeg,mpegvideo,flv,asf,gif,ogg,mxf,dv,rm,yuv4mpegpipe,ivf,nut,wtv,h264,hevc,m4v,dhav"
@@ -81,11 +82,24 @@ def check_duration(seconds: float) -> None:
         raise VideoError(f"lasts {seconds / 3600:,.0f} hours, past the limit of {MAX_HOURS}; cut it into parts")
 
 
+def _decoder_for(stream: av.VideoStream) -> av.VideoCodecContext:
+    """Return a stream's own decoder, or libvpx for a WebM with an alpha layer, which FFmpeg's own leave out."""
+    own = stream.codec_context
+    has_alpha = any(key.lower() == "alpha_mode" and value == "1" for key, value in stream.metadata.items())
+    if not (has_alpha and own.name in ALPHA_DECODERS):
+        return own
+    decoder = av.VideoCodecContext.create(ALPHA_DECODERS[own.name], "r")
+    assert isinstance(decoder, av.VideoCodecContext)
+    decoder.thread_count, decoder.options = 1, {"max_pixels": str(2 * MAX_PIXELS)}
+    return decoder
+
+
 class Damage:
     """Reads packets and frames past damage, and counts the places that had to be skipped."""
 
     def __init__(self) -> None:
         self.places = 0
+        self._decoder: tuple[av.VideoStream, av.VideoCodecContext] | None = None
 
     def packets(self, container: InputContainer, *streams: av.VideoStream) -> Iterator["av.Packet[Any]"]:
         try:
@@ -100,8 +114,10 @@ class Damage:
         yield from self.decode(stream, None)
 
     def decode(self, stream: av.VideoStream, packet: "av.Packet[av.VideoStream] | None") -> list[av.VideoFrame]:
+        if self._decoder is None or self._decoder[0] is not stream:
+            self._decoder = stream, _decoder_for(stream)
         try:
-            frames = stream.codec_context.decode(packet)
+            frames = self._decoder[1].decode(packet)
         except av.FFmpegError:
             self.places += 1
             return []

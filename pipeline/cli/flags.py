@@ -140,13 +140,14 @@ def _project_flags(options: Namespace, in_file: Layer) -> Layer:
 def _request_flags(options: Namespace) -> Layer:
     """Of two ways to say one thing, each takes the place of the other."""
     named: Layer = {}
-    if asked := getattr(options, "ask", None):
+    asked, context = getattr(options, "ask", None), getattr(options, "context", None)
+    if asked:
         lines = (read_lines(Path(each)) if _is_file(each) else [each] for each in asked)
         named["questions"] = [line for some in lines for line in some]
     if getattr(options, "fields", None):
         named["fields"] = [field for text in options.fields for field in _fields_in(text)]
-    if (context := getattr(options, "context", None)) is not None:
-        is_table = _is_file(context)
+    if context is not None:
+        is_table = _names_a_table(context)
         named |= {"context": None if is_table else context, "context_table": Path(context) if is_table else None}
     if getattr(options, "shots", None) or getattr(options, "segments", None):
         named |= {"segments.shots": options.shots, "segments.table": options.segments}
@@ -169,8 +170,18 @@ def _fields_in(text: str) -> list[str]:
 
 
 def _is_file(text: str) -> bool:
-    """Or was meant to be one: a mistyped name must not be told to the model."""
+    """Whether a text names a file, or was meant to: a mistyped name must not be told to the model."""
     return os.path.isfile(text) or bool(re.fullmatch(r"[^?]*\.(csv|tsv|txt|xlsx?|ods)", text, re.I))  # noqa: PTH113 - any length
+
+
+def _names_a_table(context: str) -> bool:
+    """Tell a table's path from words that end in a file's name, such as "Editing budget.xlsx"."""
+    if not _is_file(context):
+        return False
+    if os.path.isfile(context) or " " not in context or "/" in context:  # noqa: PTH113 - any length
+        return True
+    log.warning("There is no file named %r, so the model is told those words.", context)
+    return False
 
 
 def _shared_flags(options: Namespace) -> Layer:

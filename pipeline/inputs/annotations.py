@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from videoprose.common.errors import UserError, examples
-from videoprose.common.video_names import is_passed_over, strip_video_extension
+from videoprose.common.video_names import CLIPS_WORK_FOLDER, WORK_FOLDER, is_passed_over, strip_video_extension
 from videoprose.pipeline.inputs.addresses import is_address, names_a_video
 from videoprose.pipeline.inputs.documents import AS_USUAL, Reading, decoded_text, read_document
 from videoprose.pipeline.inputs.formats import read_rows
@@ -90,8 +90,13 @@ def _language(name: str | None) -> str | None:
 
 
 def _files_in(folder: Path) -> list[Path]:
+    """List the files below a folder, but for those in a subfolder of captions or clips that we wrote."""
     found = []
     for parent, folders, names in os.walk(folder):
+        if Path(parent) != folder and not {WORK_FOLDER, CLIPS_WORK_FOLDER}.isdisjoint(folders):
+            log.info("%s holds captions that videoprose wrote, so it is passed over. Name it to use them.", parent)
+            folders.clear()
+            continue
         folders[:] = [name for name in folders if not is_passed_over(name)]
         found += [Path(parent, name) for name in names if not is_passed_over(name)]
     return sorted(found)
@@ -134,7 +139,8 @@ def _files_beside(folder: Path) -> Callable[[str], str | None]:
 
 def _placed(annotations: Iterable[Annotation], find: Callable[[str], str | None]) -> Iterator[Annotation]:
     for each in annotations:
-        yield each._replace(path=path) if (path := find(each.video)) else each
+        path = find(each.video)
+        yield each._replace(path=path) if path else each
 
 
 def clean(rows: Iterable[Row], path: Path, default_split: str | None = None) -> Iterator[Annotation]:
@@ -183,6 +189,7 @@ def _split(split: object, where: str) -> str | None:
 def split_in_path(path: Path) -> str | None:
     """In the file's name, or else the nearest folder's. val_1 and val_2 are both val; two splits count as none."""
     for name in (path.stem, *reversed(path.parent.parts)):
-        if named := {SPLIT_NAMES[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_NAMES}:
+        named = {SPLIT_NAMES[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_NAMES}
+        if named:
             return named.pop() if len(named) == 1 else None
     return None

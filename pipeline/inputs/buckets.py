@@ -91,8 +91,10 @@ class Bucket(Source):
         local = self.cache.folder / (PREFIX + digest([self.address(name), _signature(details)]))
         local.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(local.with_name(f".{local.name[-2:]}.lock")):  # another worker may be fetching it
-            while (file := _held(local)) is None:
+            file = _held(local)
+            while file is None:
                 self._download(path, local, details["size"])
+                file = _held(local)
         with file:
             yield local
 
@@ -102,7 +104,7 @@ class Bucket(Source):
         def fetch() -> None:
             # Opened by its exact name: `get` would take brackets and stars for a pattern.
             with self._files.open(path, "rb", block_size=BLOCK_BYTES) as remote, partial.open("r+b") as file:
-                while block := remote.read(BLOCK_BYTES):
+                for block in iter(lambda: remote.read(BLOCK_BYTES), b""):
                     try:
                         file.write(block)
                     except OSError as error:
@@ -128,7 +130,8 @@ class Bucket(Source):
             except UserError:
                 raise
             except Exception as error:  # each file system has its own, and those of its HTTP library
-                if refused := refusal(error):
+                refused = refusal(error)
+                if refused:
                     raise refused from error
                 if time.monotonic() > deadline:
                     raise self._out_of_reach(error) from error

@@ -92,7 +92,8 @@ def say_columns(source: object, header: Sequence[str], columns: Mapping[str, int
 
 
 def how_to_choose(missing: Sequence[str], chosen: Mapping[str, str]) -> str:
-    if wrong := [f"columns.{role} is {chosen[role]!r}" for role in missing if role in chosen]:
+    wrong = [f"columns.{role} is {chosen[role]!r}" for role in missing if role in chosen]
+    if wrong:
         return f"{' and '.join(wrong)}, which isn't there. Correct that setting."
     return f"Name the columns with {' '.join(f'--set columns.{role}=NAME' for role in missing)}."
 

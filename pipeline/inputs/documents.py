@@ -86,12 +86,14 @@ def _parse(text: str, path: Path) -> Any:
                 raise UserError(f"{path} has the key {key!r} twice in one object, with different values. Keep one.")
         return merged
 
-    decoder, values, at = json.JSONDecoder(object_pairs_hook=without_twins, strict=False), [], 0
+    decoder, values = json.JSONDecoder(object_pairs_hook=without_twins, strict=False), []
     gap = re.compile(r"\S")
     try:
-        while start := gap.search(text, at):
-            value, at = decoder.raw_decode(text, start.start())
+        start = gap.search(text)
+        while start:
+            value, end = decoder.raw_decode(text, start.start())
             values.append(value)
+            start = gap.search(text, end)
     except json.JSONDecodeError as error:
         raise UserError(
             f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "

@@ -162,7 +162,8 @@ def read_rows(document: Document) -> tuple[list[Row], bool]:
 
 def _text_rows(document: Document) -> Iterable[Row]:
     path = document.path
-    if path.suffix.lower() not in SUBTITLE_SUFFIXES and (tables := find_tables(document, ["video", "caption"])):
+    tables = {} if path.suffix.lower() in SUBTITLE_SUFFIXES else find_tables(document, ["video", "caption"])
+    if tables:
         rows: list[Row] = []
         for sheet, table in tables.items():
             split = SPLIT_NAMES.get(sheet.strip().lower()) if len(tables) > 1 else None
@@ -176,7 +177,8 @@ def find_tables(document: Document, needed: list[str]) -> dict[str, Table]:
     tables = {}
     for sheet, text in (document.sheets or {"": document.text}).items():
         source = f"{document.path}, sheet {sheet!r}" if len(document.sheets) > 1 else str(document.path)
-        if table := find_table(text, source, needed, document.columns):
+        table = find_table(text, source, needed, document.columns)
+        if table:
             tables[sheet] = table
     return tables
 

@@ -61,7 +61,8 @@ class FrameStore:
     def add(self, video: Video, time: float, frame: Pixels) -> Pixels:
         """Returns what `read` will, so that a hit and a miss give the same pixels."""
         image = Image.fromarray(frame)
-        image.save(buffer := io.BytesIO(), **EXACT if image.width * image.height <= MOST_EXACT_PIXELS else LOSSY)
+        buffer = io.BytesIO()
+        image.save(buffer, **EXACT if image.width * image.height <= MOST_EXACT_PIXELS else LOSSY)
         data, path = buffer.getvalue(), self.path(video, time)
         if self.bytes:
             with suppress(UserError):  # a cache that can't be written costs only time
@@ -76,7 +77,8 @@ class FrameStore:
         room = share * self.bytes
         for path in sorted(self.folder.glob("*/*/*"), key=lambda path: (path.suffix != EMBEDDING, path)):
             with suppress(OSError):  # another process is trimming too
-                if (room := room - path.stat().st_size) < 0:
+                room -= path.stat().st_size
+                if room < 0:
                     path.unlink()
                     path.parent.rmdir()
 
@@ -98,7 +100,8 @@ class ChosenFrames:
             for video, some in segments.items()
         }
         known = self._journal.records
-        if new := {name: record for name, record in times.items() if record != known.get(name, {"times": []})}:
+        new = {name: record for name, record in times.items() if record != known.get(name, {"times": []})}
+        if new:
             self._journal.add(new)
 
     def between(self, video: Video, start: float, end: float) -> list[float]:
@@ -117,8 +120,10 @@ class FrameReader:
         self._store, self._decoder = store, DecoderProcess(store.deadline)
 
     def frames(self, video: Video, times: Sequence[float]) -> list[Pixels]:
-        found = {time: frame for time in set(times) if (frame := self._store.read(video, time)) is not None}
-        if lacking := sorted(set(times) - found.keys()):
+        stored = {time: self._store.read(video, time) for time in set(times)}
+        found = {time: frame for time, frame in stored.items() if frame is not None}
+        lacking = sorted(set(times) - found.keys())
+        if lacking:
             with video.opened() as file, closing(self._decoder.frames(*file, lacking, self._store.side)) as frames:
                 for frame, time in zip(frames, lacking, strict=True):
                     found[time] = self._store.add(video, time, frame)

@@ -51,7 +51,8 @@ class IdIndex:
         below_folder = f"/{tidy}".rpartition(f"/{self._folder}/")[2].lstrip("/") if self._folder else tidy
         for loosen in _LOOSENINGS:
             for by_ending in (False, True) if by_file_name else (False,):
-                if video := self._look_up(name, [tidy, below_folder], loosen, by_ending):
+                video = self._look_up(name, [tidy, below_folder], loosen, by_ending)
+                if video:
                     return video
         if is_address(name):
             return self._find_address(name, _endings(tidy)) if by_file_name else None
@@ -61,9 +62,11 @@ class IdIndex:
     def _find_address(self, address: str, endings: list[str]) -> str | None:
         """By as much of its end as is a path here. A file that was fetched or uploaded may lie in any folder."""
         for loosen in _LOOSENINGS:
-            if video := self._look_up(address, endings, loosen, False):
+            video = self._look_up(address, endings, loosen, False)
+            if video:
                 return video
-        if uploaded := uploaded_name(address):
+        uploaded = uploaded_name(address)
+        if uploaded:
             return self.find(uploaded) or self._look_up(address, [_tidy(uploaded)], as_uploaded, True)
         return self._look_up(address, endings, strip_video_extension, True) if path_in(address) != address else None
 

@@ -29,7 +29,8 @@ def match_imported(
         return {name: next(filter(None, names_of(name)), None) for name in wanted}
 
     for name in dict.fromkeys(each.video for each in settle_names(annotations, match_any, quiet=True)):
-        if any(names := names_of(name)):
+        names = names_of(name)
+        if any(names):
             ids.setdefault(names, strip_video_extension(name))
     videos = {video: tuple(name or video for name in names) for names, video in ids.items()}
     claimed = {names[0] for names in ids}

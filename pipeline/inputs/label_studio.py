@@ -62,7 +62,8 @@ def references(row: Row, source: str) -> Iterator[Row]:
             raise UserError(f"{source}: a region of {row.video!r} is malformed ({error}). Export it again.") from error
         in_frames = any("ranges" in region for region in regions if isinstance(region, dict))  # which give only order
         yield row._replace(caption=paragraph.caption, events=() if in_frames else paragraph.events)
-    if (whole := [text for region in regions if not _span(region) for text in _texts(region)]) or not timed:
+    whole = [text for region in regions if not _span(region) for text in _texts(region)]
+    if whole or not timed:
         yield row._replace(caption=whole)
 
 

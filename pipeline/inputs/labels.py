@@ -44,7 +44,8 @@ def settle_labels(
         by_name = {name: ends[video] for name, video in matches.items() if video and video in ends}
         annotations, labels.notes = fit_times(annotations, by_name)
     for each in annotations:
-        if each.caption and (video := matches[each.video]) is not None:
+        video = matches[each.video]
+        if each.caption and video is not None:
             labels.captions.setdefault(video, []).append(each.caption)
             if each.events:
                 labels.events.setdefault(video, []).append(each.events)
@@ -66,10 +67,12 @@ def settle_labels(
         "held-out videos that --splits moves into train": released,
     }
     labels.mismatches |= {kind: names for kind, names in surprises.items() if names}
-    if unlisted := [video for video in stated.keys() - placed.keys() if stated[video] <= overrides.listed]:
+    unlisted = [video for video in stated.keys() - placed.keys() if stated[video] <= overrides.listed]
+    if unlisted:
         labels.notes.append(f"{len(unlisted)} videos are in none of the lists, and are left out.")
     for video in labels.captions:
-        if len(splits := given.get(video, set())) > 1:
+        splits = given.get(video, set())
+        if len(splits) > 1:
             labels.mismatches["videos in two splits, kept in the held-out one"].append(video)
         if splits:
             labels.splits[video] = min(splits, key=PRECEDENCE.index)
@@ -94,7 +97,8 @@ def matched_splits(splits: Splits, match: Matcher, videos: Collection[str]) -> t
     matches = match(each.video for each in rows)
     if rows and not any(matches.values()):
         raise nothing_matches("splits file", matches, "videos", videos)
-    if lost := min(splits.listed - {each.split for each in rows if matches[each.video]}, default=None):
+    lost = min(splits.listed - {each.split for each in rows if matches[each.video]}, default=None)
+    if lost:
         raise nothing_matches(f"{lost} list", [each.video for each in rows if each.split == lost], "videos", videos)
     return given_splits(rows, matches), [name for name, video in matches.items() if video is None]
 
@@ -102,7 +106,8 @@ def matched_splits(splits: Splits, match: Matcher, videos: Collection[str]) -> t
 def given_splits(annotations: Sequence[Annotation], matches: Mapping[str, str | None]) -> dict[str, set[str]]:
     given = defaultdict(set)
     for each in annotations:
-        if each.split and (video := matches[each.video]) is not None:
+        video = matches[each.video]
+        if each.split and video is not None:
             given[video].add(each.split)
     return given
 

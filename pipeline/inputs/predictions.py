@@ -61,9 +61,11 @@ def pair_up(
         is_wanted = names[each.video] in placed or not overrides.listed  # lists say which videos to score
         if each.caption and is_wanted and not (overrides.rows and splits.get(names[each.video]) == LEFT_OUT):
             references[names[each.video]].append(each)
-    if not (matched := given.keys() & references.keys()):
+    matched = given.keys() & references.keys()
+    if not matched:
         raise nothing_matches("predictions", given, "references", references)
-    if strays := [video for video in given if video not in matched]:
+    strays = [video for video in given if video not in matched]
+    if strays:
         log.warning("%d predictions have no reference and are not scored: %s", len(strays), examples(strays))
     covered = {splits.get(video) for video in matched}
     scored = {video: found for video, found in references.items() if splits.get(video) in covered}
@@ -91,7 +93,8 @@ def read_predictions(path: Path, reading: Reading = AS_USUAL) -> dict[str, Predi
         if row.caption is None and row.split:  # MSR-VTT lists its videos apart from their captions
             continue
         annotations = list(clean([row], path))
-        if (video := annotations[0].video) in predictions:
+        video = annotations[0].video
+        if video in predictions:
             raise UserError(f"{path} has more than one prediction for {video!r}. Keep one for each video.")
         said = [annotation for annotation in annotations if annotation.caption]
         predictions[video] = Prediction([str(each.caption) for each in said], said[0].events if said else ())
@@ -121,15 +124,18 @@ def _results(results: Mapping[str, Any], path: Path) -> list[Row]:
             "in the file's order, which lowers its scores. Sort them by their start if that is not meant.",
             *(path, len(unsorted), examples(unsorted)),
         )
-    if corrected := [video for video, said in results.items() if any(each.get("author") == PERSON for each in said)]:
+    corrected = [video for video, said in results.items() if any(each.get("author") == PERSON for each in said)]
+    if corrected:
         log.warning("A person has corrected %d of these predictions, so the scores are not a model's.", len(corrected))
     return rows
 
 
 def _times(given: Mapping[str, Prediction], references: Mapping[str, Sequence[Annotation]]) -> Timed:
-    timed = {video: events for video, found in references.items() if (events := [e.events for e in found if e.events])}
+    events_of = {video: [each.events for each in found if each.events] for video, found in references.items()}
+    timed = {video: events for video, events in events_of.items() if events}
     predictions = {video: given[video].events for video in timed if video in given and given[video].sentences}
-    if untimed := [video for video, events in predictions.items() if not events]:
+    untimed = [video for video, events in predictions.items() if not events]
+    if untimed:
         if len(untimed) < len(predictions):
             log.warning("No timed scores, since %d predictions lack times: %s", len(untimed), examples(untimed))
         return Timed({}, {})

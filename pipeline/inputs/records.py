@@ -47,7 +47,8 @@ def json_records(records: Sequence[Mapping[str, Any]], source: str, chosen: Mapp
     sample = [[record.get(key) for key in header] for record in records[:SAMPLE_ROWS]]
     hints = label_studio.column_hints(header, sample) | dict(chosen)
     columns = choose_columns(header, sample, hints)
-    if missing := [role for role in ("video", "caption", *chosen) if role not in columns]:
+    missing = [role for role in ("video", "caption", *chosen) if role not in columns]
+    if missing:
         raise UserError(
             f"{source} has no field for the {' and the '.join(dict.fromkeys(missing))}; it has {examples(header, 10)}. "
             + how_to_choose(list(dict.fromkeys(missing)), chosen)
@@ -69,11 +70,11 @@ def rows_of(records: Records) -> list[Row]:
         rows = [
             row for line, cells in records.cells for row in label_studio.references(_row(line, cells), records.source)
         ]
-    elif most_spans := _most_spans(records):
+    elif _most_spans(records):
         say_columns(records.source, records.header, records.columns, records.chosen)
         times = (cells.get(role, "") for _, cells in records.cells for role in ("start", "end"))
         table = TimedTable(records.source, records.is_sheet and any(map(_TIME_CELL.fullmatch, times)))
-        timed = _paragraphs(records) if most_spans > 1 else _lone_events(records)
+        timed = _paragraphs(records) if _most_spans(records) > 1 else _lone_events(records)
         return [row._replace(timed_by=table) if row.events else row for row in timed]
     else:
         rows = [_row(line, cells) for line, cells in records.cells]

@@ -34,7 +34,8 @@ def _is_denied(error: Exception) -> bool:
 
 def _answer(error: BaseException) -> tuple[int, str] | None:
     """The HTTP status, and S3's name for the error: of botocore, aiohttp or gcsfs."""
-    if isinstance(response := getattr(error, "response", None), dict) and "ResponseMetadata" in response:
+    response = getattr(error, "response", None)
+    if isinstance(response, dict) and "ResponseMetadata" in response:
         return response["ResponseMetadata"].get("HTTPStatusCode", 0), response.get("Error", {}).get("Code", "")
     status = getattr(error, "status", None) or getattr(error, "code", None)
     return (status, "") if isinstance(status, int) else None

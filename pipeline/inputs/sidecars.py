@@ -3,6 +3,7 @@
 import html
 import os
 import re
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,8 +15,8 @@ from videoprose.pipeline.inputs.rows import Event, Row, ends_a_sentence, timed_r
 SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa")
 SIDECAR_SUFFIXES = (*SUBTITLE_SUFFIXES, ".txt")
 
-# As in walk.en.srt and walk.en.sdh.srt. Alone, hi is Hindi; after a language, it is for the hearing impaired.
-_TAGS = re.compile(r"(\.(?!sdh\b|cc\b)(?P<language>[a-z]{2,3}(?:[-_][A-Za-z]{2,4})?))?(?i:\.(?:sdh|cc|hi|default))*$")
+_FLAGS = ("sdh", "cc", "default")  # as in walk.en.sdh.srt
+_LANGUAGE_CODE = re.compile(r"[a-z]{2,3}(?:[-_][A-Za-z]{2,4})?")
 _WORD_TIME = re.compile(r"<[\d:.]+>")
 _SENTENCE_START = re.compile(r"(an?|the) |[A-Z][a-z]*,? [a-z]|[^\x00-\u2e7f]\S*$")
 
@@ -44,13 +45,38 @@ def sidecar_row(path: Path, text: str, folder: Path | None = None) -> Row:
 
 
 def _tags_of(path: Path) -> tuple[str, str | None]:
-    """What follows the video's name in the file's, and the language among that."""
-    own = strip_video_extension(path.stem) != path.stem or _has_video_beside(path)
-    if own or not (found := _TAGS.search(path.stem)):
-        return "", None
-    if found["language"] in VIDEO_EXTENSIONS:  # walk.mov.sdh.srt
-        return found[0].removeprefix(found[1]), None
-    return found[0], found["language"]
+    """Return what follows the video's name in the file's, and the language among that.
+
+    Tags are flags and one language, in any order. They end where the rest of the name is a video's.
+    """
+    name, language = path.stem, None
+    while strip_video_extension(name) == name and not _has_video_beside(path.with_name(name + path.suffix)):
+        rest, _, tag = name.rpartition(".")
+        if not rest:
+            break
+        if tag.lower() not in _FLAGS:
+            code = _language_of(tag)
+            # Alone, hi is Hindi. After a language, it is for the hearing impaired.
+            if code is None or language not in (None, "hi"):
+                break
+            language = code
+        name = rest
+    return path.stem.removeprefix(name), language
+
+
+def _language_of(tag: str) -> str | None:
+    """Return the language that a tag gives, by its code or by its English name."""
+    if _LANGUAGE_CODE.fullmatch(tag) or tag == "HI":
+        return tag.replace("HI", "hi")
+    return _language_codes().get(tag.partition("(")[0].strip().casefold())
+
+
+@cache
+def _language_codes() -> dict[str, str]:
+    """Map names to codes, for languages with two-letter codes. The names of some others are everyday words."""
+    from babel import Locale
+
+    return {name.casefold(): code for code, name in Locale("en").languages.items() if len(code) == 2}
 
 
 def read_cues(path: Path, text: str) -> list[Event]:

@@ -79,7 +79,7 @@ class Folder(Source):
 
     def names(self) -> Iterator[str]:
         files = (prefix + name for _, prefix, names in self.walk(report_own_clips) for name in names)
-        return videos_among(files, self.root)
+        return videos_among(files, self.root, is_local=True)
 
     def walk(self, on_own_clips: Callable[[str], None] = lambda _: None) -> Iterator[tuple[str, str, list[str]]]:
         """Yield each folder, its prefix and its files. It follows links, but enters a folder once, by its real name.

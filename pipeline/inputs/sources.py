@@ -30,4 +30,4 @@ SOURCES: list[Callable[[str, Cache], Source | None]] = [_bucket, _folder]
 
 
 def source_at(address: str | Path, cache: Cache = USERS_CACHE) -> Source:
-    return next(source for opener in SOURCES if (source := opener(str(address), cache)))
+    return next(filter(None, (opener(str(address), cache) for opener in SOURCES)))

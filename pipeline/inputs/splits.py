@@ -32,12 +32,14 @@ def read_splits(paths: Sequence[Path], reading: Reading = AS_USUAL) -> Splits:
     listed: set[str] = set()
     for path in paths:
         document = read_document(path, replace(reading, columns={}))
-        if found := _by_split(document):
-            listed |= {str(row.split) for row in found}
-        elif not (found := list(_rows(document))):
+        in_lists = _by_split(document)
+        listed |= {str(row.split) for row in in_lists}
+        found = in_lists or list(_rows(document))
+        if not found:
             raise UserError(f"{path} names no videos. Add them, or leave the file out.")
-        elif not any(row.split for row in found):
-            listed.add(split := _split_of_list(path))
+        if not any(row.split for row in found):
+            split = _split_of_list(path)
+            listed.add(split)
             found = [row._replace(split=split) for row in found]
         rows += clean(found, path)
     return Splits(rows, frozenset(listed))
@@ -49,7 +51,8 @@ def _by_split(document: Document) -> list[Row]:
     lists = {key: videos for key, videos in data.items() if key.lower() in SPLIT_NAMES}
     if not all(isinstance(videos, list) for videos in lists.values()):
         raise UserError(f"{document.path} needs a list of ids under each of {', '.join(lists)}.")
-    if lists and (others := [key for key in data if key not in lists]):
+    others = [key for key in data if key not in lists]
+    if lists and others:
         log.warning("%s: %s name no split, and are passed over.", document.path, examples(others))
     return [Row(video, None, SPLIT_NAMES[key.lower()]) for key, videos in lists.items() for video in videos]
 
@@ -64,7 +67,8 @@ def _rows(document: Document) -> Iterable[Row]:
         if "video" in columns and "caption" not in columns:
             keys = {role: list(data[0])[places[0]] for role, places in columns.items()}
             return (Row(each.get(keys["video"]), None, each.get(keys.get("split"))) for each in data)
-    if data is None and (tables := find_tables(document, ["video", "split"])):
+    tables = find_tables(document, ["video", "split"]) if data is None else {}
+    if tables:
         return (
             Row(cells["video"], None, cells["split"], line, other_name=cells.get(OTHER_NAME) or None)
             for table in tables.values()
@@ -75,13 +79,15 @@ def _rows(document: Document) -> Iterable[Row]:
     lines = [[cell.strip(' "') for cell in re.split("[,;\t]", line)] for line in document.text.split("\n")]
     if any(cell.lower() in SPLIT_NAMES for _, *others in lines for cell in others):
         raise _no_header(document.path)
-    if tables := find_tables(document, ["video"]):
+    tables = find_tables(document, ["video"])
+    if tables:
         return (Row(cells["video"], None, None, line) for table in tables.values() for line, cells in table.rows())
     return (Row(video, None) for video, *_ in lines if video and not video.startswith("#"))
 
 
 def _split_of_list(path: Path) -> str:
-    if (split := split_in_path(Path(path.name))) is None:
+    split = split_in_path(Path(path.name))
+    if split is None:
         raise _no_header(path, ", or put one of train, val and test in the name of a list")
     return split
 

@@ -59,7 +59,8 @@ class Table:
             row = self._by_role(cells)
             if any(row.values()) and [cell.lstrip("\ufeff") for cell in cells] != self.header:  # joined files repeat it
                 has_short_rows |= len(cells) < width
-                if (is_likely := self._looks_cut(typed, cells[:width])) is not None:
+                is_likely = self._looks_cut(typed, cells[:width])
+                if is_likely is not None:
                     cut.append((line, typed.strip(), is_likely))
                 yield line, row
         self._refuse_cuts([(line, typed) for line, typed, is_likely in cut if is_likely or has_short_rows])
@@ -90,7 +91,8 @@ class Table:
             yield line, self.lines[line - 1], cells
 
     def _refuse_swallowed_rows(self, line: int, cells: Sequence[str]) -> None:
-        if (last := line + sum(cell.count("\n") for cell in cells)) > line and self._swallows_a_row(cells):
+        last = line + sum(cell.count("\n") for cell in cells)
+        if last > line and self._swallows_a_row(cells):
             raise UserError(
                 f"{self.source}, line {line}: a quoted cell runs on to line {last}, over what looks like another "
                 "row. Close the quote, or if it is one cell, put it on one line."
@@ -141,7 +143,8 @@ def find_table(text: str, source: str, needed: Sequence[str], chosen: Mapping[st
             sample.extend(csv.reader(body, delimiter=delimiter, skipinitialspace=True))
         columns = choose_columns(header, sample, label_studio.column_hints(header, sample) | dict(chosen))
         if columns.keys() >= {*needed, *chosen}:
-            if twice := [role for role, places in find_columns(header, chosen).items() if len(places) > 1]:
+            twice = [role for role, places in find_columns(header, chosen).items() if len(places) > 1]
+            if twice:
                 raise UserError(f"{source}, line {number}: two columns are named {twice[0]}. Rename or remove one.")
             return Table(source, lines, number, delimiter, header, columns)
     return None

@@ -35,7 +35,8 @@ def fit_times(annotations: Sequence[Annotation], ends: Mapping[str, float]) -> t
 
 def _means_minutes(table: TimedTable, measured: Measured) -> bool:
     """A spreadsheet stores 1:05 and 1:05:00 alike."""
-    if overrunning := [(each, end) for each, end in measured if _overruns(each, end)]:
+    overrunning = [(each, end) for each, end in measured if _overruns(each, end)]
+    if overrunning:
         mended = sum(not _overruns(_in_minutes(each), end) for each, end in overrunning)
         return 2 * mended > len(overrunning)
     times = [time for each, _ in measured for event in each.events for time in event[:2]]
@@ -48,8 +49,12 @@ def _means_minutes(table: TimedTable, measured: Measured) -> bool:
 
 
 def _overruns(annotation: Annotation, end: float) -> bool:
-    """By more than people's rounding."""
-    return max(event.end for event in annotation.events) > 1.1 * end + 1
+    return is_past_the_end(max(event.end for event in annotation.events), end)
+
+
+def is_past_the_end(time: float, end: float) -> bool:
+    """Whether a time lies after a video's end by more than people's rounding."""
+    return time > 1.1 * end + 1
 
 
 def _in_minutes(annotation: Annotation) -> Annotation:

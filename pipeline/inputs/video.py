@@ -102,7 +102,8 @@ class Segment:
 
     def share_of_video(self, share: float) -> float:
         """Convert a position in the segment, from 0 to 1, to a position in the whole video."""
-        if self.is_whole or not (duration := self.video.duration):
+        duration = self.video.duration
+        if self.is_whole or not duration:
             return share
         return round((self.start + share * ((self.end or duration) - self.start)) / duration, 9)
 

@@ -12,6 +12,7 @@ from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.inputs.id_index import IdIndex
+from videoprose.pipeline.inputs.timing import is_past_the_end
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.inputs.video_tables import read_contexts, read_spans
 from videoprose.pipeline.outputs.video_registry import VideoRegistry
@@ -44,9 +45,37 @@ def spans_by_video(run: Run, corpus: Corpus) -> dict[str, list[Span]]:
         _refuse(run, corpus, path, "segments.table")
     _report(run, corpus, path, rows, owners, "keep the captions that they have, if any")
     spans = defaultdict[str, list[Span]](list)
-    for name, video in owners.items():
-        spans[video] += rows[name]
+    for name, owner in owners.items():
+        spans[owner] += rows[name]
+    for video in corpus.videos:
+        problem = _overrun(video, spans.get(video.id, ()))
+        if problem and _is_whole_command(run):
+            raise UserError(f"{path} {problem}")
+        if problem:
+            del spans[video.id]
     return dict(spans)
+
+
+def _overrun(video: Video, spans: Collection[Span]) -> str | None:
+    """Explain a span that runs far past its video's end. Cut short, a time in another unit would give all of it."""
+    if not (spans and video.info):
+        return None
+    last = video.info.start + video.info.duration
+    overrunning = sorted(span for span in spans if is_past_the_end(span[1], last))
+    # A stray one that begins after the end takes no footage, and is left out with a warning.
+    if all(start >= last for start, _ in overrunning) and 2 * len(overrunning) < len(spans):
+        return None
+    start, end = overrunning[0]
+    if all(time % 60 == 0 for span in spans for time in span) and not is_past_the_end(end / 60, last):
+        way_out = "A spreadsheet saves 0:04 as 00:04:00, which is four minutes. Write the times in seconds"
+    elif not is_past_the_end(end / 1000, last):
+        way_out = "If the times are milliseconds, name the columns start_ms and end_ms. Otherwise write them in seconds"
+    else:
+        way_out = "Write the times in seconds"
+    return (
+        f"gives {video.id!r} a span from {start:.10g} to {end:.10g} s, but that video ends at {last:.1f} s. "
+        f"{way_out}, or remove that row."
+    )
 
 
 def _known_videos(corpus: Corpus) -> list[Video]:

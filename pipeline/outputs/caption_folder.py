@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from videoprose.common.errors import UsageError, UserError, examples
 from videoprose.common.files import write_json
+from videoprose.common.video_names import WORK_FOLDER as WORK_FOLDER
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.stage import FAILURES, WARNINGS
 from videoprose.pipeline.inputs.video import Video
@@ -42,7 +43,6 @@ from videoprose.pipeline.outputs.redacted_words import RedactedWords
 from videoprose.pipeline.outputs.video_registry import VideoRegistry
 from videoprose.pipeline.outputs.writers import REPORT, TABLE, WRITERS
 
-WORK_FOLDER = ".videoprose"
 CAPTIONS_STAGE, EVALUATE_STAGE = "05_captions", "06_evaluate"  # of a run
 # How we know our own among the files that are never read back.
 OPENINGS = {REPORT: rb".*<title>[^<]*videoprose", **dict.fromkeys([FAILURES, WARNINGS, CONFLICTS], rb'\{"id": ')}
