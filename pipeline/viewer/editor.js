@@ -7,12 +7,15 @@ export const saved = new EventTarget();
 export let caption = null;
 let chosen = null; // the key of the sentence that the buttons and keys act on
 const undoable = [];
+const CUE_LABELS = { speech: "Said", screen_text: "On screen" };
 
 const rows = () => [...find("#sentences").children];
 const current = () => caption?.sentences.find(({ key }) => key === chosen);
 // A player may land a moment before the time that it was sent to.
 const sentenceAt = (time) => caption.span && caption.sentences.findLast(({ start, end }) => start <= time + 0.01 && time <= end);
 const fields = () => [...(find(".editor form")?.elements ?? [])].filter((field) => field.matches("input, textarea"));
+const editable = ({ sentences, answers, paragraph, speech, screen_text }) => [sentences, answers, paragraph, speech, screen_text];
+const cuesDuring = (sentence, track) => caption[track].filter(({ start, end }) => sentence.start <= (start + end) / 2 && (start + end) / 2 < sentence.end);
 export const isEditing = () => fields().some((field) => field.value !== field.defaultValue);
 export const mayDropEdit = () => !isEditing() || confirm("Drop the edit that you haven't saved?");
 
@@ -29,7 +32,7 @@ export async function open(video, { key, time } = {}) {
 
 export async function refresh() {
   const answer = caption && (await newest("refresh", "caption", { video: caption.video }));
-  const isNews = answer && answer.video === caption?.video && !same([answer.sentences, answer.answers, answer.paragraph], [caption.sentences, caption.answers, caption.paragraph]);
+  const isNews = answer && answer.video === caption?.video && !same(editable(answer), editable(caption));
   if (isNews && !find(".editor, #conflicts .unsaved")) show(answer);
 }
 
@@ -59,13 +62,13 @@ function chapterButton([title, start]) {
 
 function sentenceRow(said) {
   const row = copy("sentence");
-  const during = (cues) => cues.filter(({ start, end }) => said.start <= (start + end) / 2 && (start + end) / 2 < said.end).map(({ text }) => text);
+  const during = (track) => cuesDuring(said, track).map(({ text }) => text);
   const answers = Object.entries(caption.answers[said.key] ?? {}).map(([question, [answer, yes]]) => `${question} ${answer}${yes === null ? "" : ` (${percent(yes)} yes)`}`);
   row.dataset.key = said.key;
   find(".when", row).textContent = caption.span ? span(said.start, said.end) : "";
   find(".text", row).textContent = said.text;
-  say(find("q", row), during(caption.speech).join(" "));
-  say(find(".shown", row), during(caption.screen_text).map((words) => `On screen: ${words.replaceAll("\n", " · ")}`).join("\n"));
+  say(find("q", row), during("speech").join(" "));
+  say(find(".shown", row), during("screen_text").map((words) => `On screen: ${words.replaceAll("\n", " · ")}`).join("\n"));
   say(find(".answers", row), answers.join("\n"));
   find(".figure", row).textContent = said.rejected ? "rejected" : said.author === "person" ? "corrected" : said.checked ? "confirmed" : percent(said.confidence);
   find(".jump", row).onclick = () => (choose(said), jump(said.start));
@@ -81,21 +84,24 @@ function choose(said) {
   for (const button of document.querySelectorAll("[data-action]")) {
     const { action } = button.dataset;
     const needsPlayer = action === "start" || action === "end";
-    button.disabled = action === "undo" ? !undoable.length : action !== "add" && (!said || (needsPlayer && player.hidden));
+    button.disabled = action === "undo" ? !undoable.length : !["add", "paragraph"].includes(action) && (!said || (needsPlayer && player.hidden));
   }
 }
 
 // The choice stays put while the video plays on, or a key would act on another sentence than was meant.
 function light() {
   const playing = player.hidden ? null : sentenceAt(now());
-  for (const row of rows()) row.ariaCurrent = row.dataset.key === playing?.key;
+  for (const row of rows()) row.ariaCurrent = Boolean(playing) && row.dataset.key === playing.key;
 }
+
+// Undoing the first edit of a paragraph removes that edit, so that the paragraph follows the sentences again.
+const isAutomaticParagraph = ({ track, old }) => track === "paragraph" && old.author !== "person";
 
 async function save(edits, { video } = caption, isUndo = false) {
   const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(edits) };
   try {
     const answer = await ask("corrections", { video }, options);
-    const undo = answer.changed.map((change) => ({ ...change, old: change.new, new: change.old }));
+    const undo = answer.changed.map((change) => ({ ...change, old: change.new, new: isAutomaticParagraph(change) ? null : change.old }));
     if (!isUndo && undo.length) undoable.push({ video, edits: undo });
     say(find("#refusal"), "");
     if (video === caption?.video) show(withChanges(answer.changed));
@@ -137,9 +143,9 @@ function standingConflict([track, ...keys]) {
 
 async function showConflict(edits) {
   show(await ask("caption", { video: caption.video }));
-  const theirs = ({ key }) => caption.sentences.find((each) => each.key === key);
+  const theirs = ({ track = "sentences", old }) => old && [caption[track]].flat().find((each) => each.key === old.key);
   const words = (sentences) => sentences.filter(Boolean).map((each) => `${each.text} (${span(each.start, each.end)})`).join(" ") || "(deleted)";
-  const rebased = edits.map((edit) => ({ ...edit, old: edit.old && theirs(edit.old) }));
+  const rebased = edits.map((edit) => ({ ...edit, old: theirs(edit) }));
   const box = conflict(
     "This sentence was changed elsewhere meanwhile, so your change is not saved yet.",
     ["Keep theirs", words(rebased.map((edit) => edit.old)), () => show(caption)],
@@ -163,13 +169,68 @@ function brokenInTheMiddle(text) {
   return at ? `${text.slice(0, at)}\n${text.slice(at + 1)}` : text;
 }
 
-function edit(old, splits = false) {
-  if (!mayDropEdit()) return;
+function newEditor() {
   show(caption);
   player.pause();
   const editor = copy("editor");
   const form = find("form", editor);
-  const { text, start, end, cancel } = form.elements;
+  form.onkeydown = (event) => {
+    if (event.isComposing) return;
+    if (event.key === "Escape") show(caption);
+    if (event.key === "Enter" && event.target.matches("textarea") && !event.shiftKey) {
+      event.preventDefault();
+      form.requestSubmit();
+    }
+  };
+  form.elements.cancel.onclick = () => show(caption);
+  return [editor, form];
+}
+
+function addField(form, label, value) {
+  const row = copy("field");
+  find("span", row).textContent = label;
+  find("textarea", row).defaultValue = value;
+  find(".fields", form).append(row);
+  return find("textarea", row);
+}
+
+const isChanged = ({ field }) => field.value !== field.defaultValue;
+
+// Adds a field for each answer and each of a person's own columns. Returns a function that gives the row's cells.
+function addCellFields(form, sentence) {
+  const answers = Object.entries(caption.answers[sentence.key] ?? {}).map(([question, [answer]]) => [question, answer]);
+  const columns = caption.sentences.flatMap(({ cells }) => cells.map(([name]) => [name, ""]));
+  const cells = [...new Map([...columns, ...answers, ...sentence.cells])].map(([name, value]) => ({ name, field: addField(form, name, value) }));
+  return () => [...new Map([...sentence.cells, ...cells.filter(isChanged).map(({ name, field }) => [name, field.value])])];
+}
+
+// Adds a field for each cue of speech and of on-screen text. Returns a function that gives their changes.
+function addCueFields(form, sentence) {
+  const cues = Object.entries(CUE_LABELS).flatMap(([track, label]) => cuesDuring(sentence, track).map((old) => ({ track, old, field: addField(form, label, old.text) })));
+  return () => cues.filter(isChanged).map(({ track, old, field }) => ({ track, old, new: field.value.trim() ? { ...old, text: field.value } : null }));
+}
+
+function editParagraph() {
+  if (!mayDropEdit()) return;
+  const [editor, form] = newEditor();
+  const [old, { text }] = [caption.paragraph, form.elements];
+  Object.assign(text, { defaultValue: old.text, required: false, ariaLabel: "Paragraph" });
+  for (const time of form.querySelectorAll(".times input")) time.disabled = true;
+  find(".times", editor).hidden = true;
+  find(".actions .aside", editor).textContent = "Empty it to get the automatic paragraph back.";
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    save([{ track: "paragraph", old, new: { ...old, text: text.value } }]);
+  };
+  find("#sentences").prepend(editor);
+  text.focus();
+}
+
+function edit(old, splits = false) {
+  if (!mayDropEdit()) return;
+  const [editor, form] = newEditor();
+  const { text, start, end } = form.elements;
+  const [cells, cueChanges] = old ? [addCellFields(form, old), addCueFields(form, old)] : [() => [], () => []];
   const from = player.hidden ? (caption.span?.[0] ?? 0) : now();
   text.defaultValue = old?.text ?? "";
   start.defaultValue = clock(old?.start ?? from, 3);
@@ -181,20 +242,11 @@ function edit(old, splits = false) {
     const lines = old?.text.includes("\n") && !splits ? [text.value] : text.value.split("\n").filter((line) => line.trim());
     try {
       const [first = { text: "" }, ...rest] = split(lines, seconds(start.value), seconds(end.value));
-      save([{ old, new: { ...old, ...first } }, ...rest.map((each) => ({ new: each }))]);
+      save([{ old, new: { ...old, ...first, cells: cells() } }, ...rest.map((each) => ({ new: each })), ...cueChanges()]);
     } catch (error) {
       say(find(".error", editor), error.message);
     }
   };
-  form.onkeydown = (event) => {
-    if (event.isComposing) return;
-    if (event.key === "Escape") show(caption);
-    if (event.key === "Enter" && event.target === text && !event.shiftKey) {
-      event.preventDefault();
-      form.requestSubmit();
-    }
-  };
-  cancel.onclick = () => show(caption);
   for (const button of form.querySelectorAll("[data-now]")) {
     button.disabled = player.hidden;
     button.onclick = () => (form.elements[button.dataset.now].value = clock(now(), 3));
@@ -218,6 +270,7 @@ export const actions = {
   edit: () => current() && edit(current()),
   split: () => current() && edit(current(), true),
   add: () => edit(null),
+  paragraph: editParagraph,
   delete: () => change(null),
   start: () => player.hidden || change({ start: now() }),
   end: () => player.hidden || change({ end: now() }),

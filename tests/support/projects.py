@@ -82,6 +82,7 @@ def still_running(processes):
 def heed_ctrl_c():
     """Tests started in the background ignore it, and would pass that on."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @dataclass

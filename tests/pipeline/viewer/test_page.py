@@ -110,6 +110,32 @@ def test_a_paragraph_chapters_and_answers_show_as_text_and_answers_filter(browse
     assert (len(page.all("#items li")), browser.get_log("browser")) == (1, [])
 
 
+def test_answers_cues_and_the_paragraph_are_edited_and_undone(browser, viewer, folder):
+    seen = (Observation(0, 9, (("Is it Ann?", "no", 0.1), ("Who?", "Ann.", None))),)
+    cues = {"speech": (("I am Ann.", 1.0, 2.0),), "screen_text": (ScreenText("Ann\nFarmer", 3, 4),)}
+    CaptionFolder(folder.out).write([Caption("farm", duration=9, observations=seen, **cues).with_sentences(["A cow."])])
+    page = Page(browser, viewer.address)
+    page["#items button"].click()
+    page.shows("#title", "farm")
+    page.press("e")
+    page.shows(".fields span", "Is it Ann?", "Who?", "Said", "On screen")
+    for place, text in enumerate(["yse", "A farmer.", "I am here.", Keys.DELETE], 1):
+        page.type(f".fields label:nth-child({place}) textarea", text)
+    page.press(Keys.ENTER)
+    assert "'yse' is not yes, no or unsure" in page[".editor .error"].text
+    page.type(".fields textarea", "TRUE", Keys.ENTER)
+    page.shows("#sentences q, #sentences .answers", "I am here.", "Is it Ann? yes\nWho? A farmer.")
+    page.press("g")
+    page.type(".editor textarea", "A farmer and a cow.", Keys.ENTER)
+    page.shows("#paragraph", "A farmer and a cow.")
+    edited = CaptionFolder(folder.out).captions()["farm"]
+    assert (edited.screen_text, edited.written_paragraph) == ((), "A farmer and a cow.")
+    page.press("u", "u")
+    page.shows("#sentences q", "I am Ann.")
+    undone = CaptionFolder(folder.out).captions()["farm"]
+    assert (undone.screen_text, undone.written_paragraph, undone.rows[0].cells) == (cues["screen_text"], "", ())
+
+
 def test_back_and_reload_return_to_the_query_the_hits_and_the_video(browser, viewer):
     page = Page(browser, viewer.address)
     page.type("#search input", "red shadow", Keys.ENTER)

@@ -18,8 +18,11 @@ from support.viewers import Client, stored
 
 from videoprose.pipeline.engine.runner import only_run_in
 from videoprose.pipeline.outputs.catalog import Catalog
+from videoprose.pipeline.search.index import SearchIndex
+from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.viewer.media import Media
 from videoprose.pipeline.viewer.server import application
+from videoprose.pipeline.viewer.session import Session
 
 DOOR = {"text": "A door opens.", "start": 0, "end": 2}
 EDIT = {"old": DOOR, "new": DOOR | {"text": "Ingeborg enters."}}
@@ -112,7 +115,16 @@ def test_an_edit_does_not_read_the_folder_again(viewer, monkeypatch):
     assert viewer.json("/api/search?q=ingeborg")["items"][0]["video"] == "hall"
 
 
-def test_the_command_listens_on_loopback_and_leaves_its_edits_in_the_files(folder):
+def test_an_edit_that_a_killed_viewer_saved_reaches_the_files_after_a_restart(viewer, folder):
+    assert viewer.correct(EDIT).status == 200
+    names = ("captions.csv", "captions.json", "subtitles/hall.vtt")
+    assert not any("Ingeborg" in (folder.out / name).read_text() for name in names)  # as a kill leaves them
+    Session(SearchIndex(folder.out), Config()).write_edits()
+    assert all("Ingeborg" in (folder.out / name).read_text() for name in names)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, pytest.param(signal.SIGHUP, marks=pytest.mark.slow)])
+def test_the_command_listens_on_loopback_and_leaves_its_edits_in_the_files(folder, ending):
     with Project(folder.root).running("view", "--port", "0", "--no-index") as process:
         (listener,) = wait_for(
             lambda: [c for c in psutil.Process(process.pid).net_connections() if c.status == "LISTEN"]
@@ -120,7 +132,7 @@ def test_the_command_listens_on_loopback_and_leaves_its_edits_in_the_files(folde
         assert listener.laddr.ip == "127.0.0.1"
         address = wait_for(lambda: re.search(r"http://\S+", (folder.root / "stdout.txt").read_text()))[0]
         assert Client(address).correct(EDIT).status == 200
-        process.send_signal(signal.SIGINT)
+        process.send_signal(ending)
         assert process.wait(60) == 0
     for name in ("captions.csv", "captions.json", "subtitles/hall.vtt"):
         assert "Ingeborg enters." in (folder.out / name).read_text()
