@@ -21,7 +21,7 @@ def path_in(address: str) -> str:
 
 
 def uploaded_name(address: str) -> str | None:
-    """The file's name as `as_uploaded` left it, without the random start that Label Studio adds."""
+    """Return an uploaded file's name, without the random prefix that Label Studio adds."""
     found = _UPLOAD.fullmatch(address)
     return unquote(found[1]) if found else None
 

@@ -70,7 +70,7 @@ def read_annotations(paths: Sequence[Path], reading: Reading = AS_USUAL) -> list
 
 
 def _in_one_language(annotations: list[Annotation], paths: Sequence[Path]) -> list[Annotation]:
-    """English, which is also what a caption is taken for if it doesn't say; or else the only one that there is."""
+    """Keep the English captions, or those of the only language. A caption that names none counts as English."""
     counts = Counter(each.language or ENGLISH for each in annotations if each.caption)
     if len(counts) == 1:
         return annotations
@@ -84,7 +84,7 @@ def _in_one_language(annotations: list[Annotation], paths: Sequence[Path]) -> li
 
 
 def _language(name: str | None) -> str | None:
-    """Without its region, as in en-GB or English (US)."""
+    """Normalize a language's name or code, and drop its region, as in en-GB or English (US)."""
     word = name and re.split(r"[-_ (]", name.strip().lower())[0]
     return None if word in UNSTATED else ENGLISH if word in NAMES_OF_ENGLISH else word
 
@@ -103,7 +103,10 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _read_sidecars(folder: Path, files: Sequence[Path], encoding: str) -> list[Annotation]:
-    """The same words in a video's .srt, .vtt and .txt are one reference, which keeps its times."""
+    """Read the files that are named after videos.
+
+    The same words in a video's .srt, .vtt and .txt are one reference, which keeps its times.
+    """
     sidecars = [file for suffix in SIDECAR_SUFFIXES for file in files if file.suffix.lower() == suffix]
     if not sidecars:
         raise UserError(
@@ -118,7 +121,7 @@ def _read_sidecars(folder: Path, files: Sequence[Path], encoding: str) -> list[A
 
 
 def _files_beside(folder: Path) -> Callable[[str], str | None]:
-    """Finds the video file that a name means if it is counted from `folder`."""
+    """Return a function that finds the video file for a name relative to `folder`."""
 
     @cache
     def videos_in(parent: str) -> set[str]:
@@ -187,7 +190,7 @@ def _split(split: object, where: str) -> str | None:
 
 
 def split_in_path(path: Path) -> str | None:
-    """In the file's name, or else the nearest folder's. val_1 and val_2 are both val; two splits count as none."""
+    """Find a split in the file's name, or else the nearest folder's. val_1 is val, and two splits count as none."""
     for name in (path.stem, *reversed(path.parent.parts)):
         named = {SPLIT_NAMES[word] for word in re.findall("[a-z]+", name.lower()) if word in SPLIT_NAMES}
         if named:

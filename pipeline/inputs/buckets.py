@@ -122,7 +122,7 @@ class Bucket(Source):
             partial.unlink(missing_ok=True)
 
     def _patiently(self, request: Callable[[], Answer]) -> Answer:
-        """The client retries for a few seconds by itself. This also outlasts a server's restart."""
+        """Retry a request for longer than the client does, so as to outlast a server's restart."""
         deadline, pause = time.monotonic() + PATIENCE_SECONDS, 1.0
         while True:
             try:
@@ -192,7 +192,7 @@ def _has_s3_credentials() -> bool:
 
 @contextmanager
 def _unless_refused() -> Iterator[None]:
-    """What is wrong with one object is found, and told, when it is fetched."""
+    """Ignore a refusal of one object, which is reported when that object is fetched."""
     try:
         yield
     except Exception as error:
@@ -217,7 +217,7 @@ def _held(path: Path) -> BinaryIO | None:
 
 
 def _make_room(cache: Cache, size: int) -> None:
-    """The oldest go first, but none that is in use. Counting them is slow, so a tenth is kept free between counts."""
+    """Evict the oldest copies that are not in use. Counting them is slow, so a tenth is kept free."""
     is_first = cache.folder not in _since_eviction
     _since_eviction[cache.folder] += size
     if not is_first and _since_eviction[cache.folder] < cache.bytes / 100:

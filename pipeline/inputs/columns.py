@@ -43,7 +43,7 @@ def plain_name(name: str) -> str:
 
 
 def find_columns(header: Sequence[str], chosen: Mapping[str, str] | None = None) -> dict[str, list[int]]:
-    """Where each role's column stands, by the header alone. One that was `chosen` by name has no stand-in."""
+    """Find each role's columns by the header alone. One that was `chosen` by name has no fallback."""
     plain = list(map(plain_name, header))
     wanted = {role: plain_name(name) for role, name in (chosen or {}).items()}
     free = [name for name in plain if name not in wanted.values()]
@@ -56,7 +56,7 @@ def find_columns(header: Sequence[str], chosen: Mapping[str, str] | None = None)
 
 
 def choose_columns(header: Sequence[str], rows: Sequence[Sequence[Any]], chosen: Mapping[str, str]) -> dict[str, int]:
-    """Like `find_columns`, but the first `rows` show which column names files, and which merely counts."""
+    """Pick each role's column. The first `rows` show which column names files, and which is only a counter."""
     columns = {role: places[0] for role, places in find_columns(header, chosen).items()}
     if "video" in chosen:
         return columns
@@ -80,7 +80,7 @@ def choose_columns(header: Sequence[str], rows: Sequence[Sequence[Any]], chosen:
 
 
 def say_columns(source: object, header: Sequence[str], columns: Mapping[str, int], chosen: Mapping[str, str]) -> None:
-    """One line for each table. It is a warning where another column might have been meant."""
+    """Log which columns are used, as a warning where another might have been meant."""
     roles = [role for role in columns if role != OTHER_NAME]
     line = f"{source}: " + ", ".join(f"{role} from {header[columns[role]].strip()!r}" for role in roles)
     unused = {plain_name(name): name.strip() for at, name in enumerate(header) if at not in columns.values()}

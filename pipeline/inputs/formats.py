@@ -51,7 +51,7 @@ def _results(data: Any) -> Iterator[Row]:
 
 
 def _coco(data: Any) -> Iterator[dict[str, Any]]:
-    """The annotations give an id, and the list of images or videos may say which file that is."""
+    """Yield COCO's annotations, each with the file that the list of images or videos gives for its id."""
     known = data.get("videos") or data.get("images") or ()
     files = {each["id"]: each["file_name"] for each in known if _names_a_file(each)}
     for each in listed(data["annotations"]):
@@ -64,7 +64,7 @@ def _names_a_file(image: Any) -> bool:
 
 
 def _conversations(data: Any) -> Iterator[dict[str, Any]]:
-    """The first answer is the caption. Later turns ask about details."""
+    """Yield each conversation's first answer as its caption. Later turns ask about details."""
     for record in listed(data):
         turns = record.get("conversations") or record.get("messages") or []
         said = [(turn.get("from") or turn["role"], part) for turn in turns for part in _parts(turn)]
@@ -139,7 +139,7 @@ JSON_FORMATS = (
 
 
 def read_rows(document: Document) -> tuple[list[Row], bool]:
-    """The rows, and whether files of this format carry their split in their name."""
+    """Return a document's rows, and whether files of its format carry their split in their name."""
     if document.json is None:
         return list(_text_rows(document)), False
     for candidate in JSON_FORMATS:
@@ -173,7 +173,7 @@ def _text_rows(document: Document) -> Iterable[Row]:
 
 
 def find_tables(document: Document, needed: list[str]) -> dict[str, Table]:
-    """By sheet, of which text has one without a name."""
+    """Find the tables that have these columns, by sheet. A text file is one sheet without a name."""
     tables = {}
     for sheet, text in (document.sheets or {"": document.text}).items():
         source = f"{document.path}, sheet {sheet!r}" if len(document.sheets) > 1 else str(document.path)

@@ -59,7 +59,7 @@ class FrameStore:
         return None
 
     def add(self, video: Video, time: float, frame: Pixels) -> Pixels:
-        """Returns what `read` will, so that a hit and a miss give the same pixels."""
+        """Store a frame. Returns what `read` will, so that a hit and a miss give the same pixels."""
         image = Image.fromarray(frame)
         buffer = io.BytesIO()
         image.save(buffer, **EXACT if image.width * image.height <= MOST_EXACT_PIXELS else LOSSY)
@@ -73,7 +73,7 @@ class FrameStore:
         return _pixels(data)
 
     def trim(self, share: float = 1) -> None:
-        """To this share of its size. Embeddings go last, since they are small and dear."""
+        """Shrink the store to this share of its size. Embeddings go last, since they are small and costly."""
         room = share * self.bytes
         for path in sorted(self.folder.glob("*/*/*"), key=lambda path: (path.suffix != EMBEDDING, path)):
             with suppress(OSError):  # another process is trimming too
@@ -130,7 +130,7 @@ class FrameReader:
         return [found[time] for time in times]
 
     def of_each(self, segments: Sequence[Segment]) -> list[list[Pixels] | VideoError]:
-        """Neighbours from one video share a pass over it."""
+        """Return each segment's frames, or its video's error. Neighbours from one video share a pass over it."""
         found: list[list[Pixels] | VideoError] = []
         for video, group in groupby(segments, lambda segment: segment.video):
             some = list(group)

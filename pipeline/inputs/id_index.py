@@ -10,7 +10,10 @@ from videoprose.pipeline.inputs.addresses import as_uploaded, is_address, path_i
 
 
 def _tidy(name: str) -> str:
-    """macOS stores accents decomposed, Windows writes backslashes, and we spell out bytes that aren't UTF-8."""
+    """Normalize a path's spelling.
+
+    macOS stores accents decomposed, Windows writes backslashes, and we spell out bytes that aren't UTF-8.
+    """
     spelt = name.encode(errors="backslashreplace").decode()
     return unicodedata.normalize("NFC", spelt).replace("\\", "/").removeprefix("./")
 
@@ -33,7 +36,10 @@ class IdIndex:
         self._tables: dict[tuple[object, bool], dict[str, list[str]]] = {}
 
     def match(self, names: Iterable[str]) -> dict[str, str | None]:
-        """Where one row says "sub/x", a row that says "x" means another video, which is missing."""
+        """Find each name's video, or None.
+
+        Where one row says "sub/x", a row that says "x" means another video, which is missing.
+        """
         by_path = {name: self.find(name, by_file_name=False) for name in dict.fromkeys(names)}
         claimed = set(by_path.values())
         by_name = {name: self.find(name) for name, video in by_path.items() if video is None}
@@ -60,7 +66,7 @@ class IdIndex:
         return tidy[2:] if tidy.startswith("v_") and tidy[2:] in self._files else None
 
     def _find_address(self, address: str, endings: list[str]) -> str | None:
-        """By as much of its end as is a path here. A file that was fetched or uploaded may lie in any folder."""
+        """Match an address by its longest suffix. A file that was fetched or uploaded may lie in any folder."""
         for loosen in _LOOSENINGS:
             video = self._look_up(address, endings, loosen, False)
             if video:
@@ -79,7 +85,7 @@ class IdIndex:
         return found[0] if found else None
 
     def _table(self, loosen: Callable[[str], str], by_ending: bool) -> dict[str, list[str]]:
-        """The ids by whole path or by any end of it. Made on first use, since most names are found in the first."""
+        """Index the ids by whole path or by every suffix. It is built lazily, since most names match exactly."""
         if (loosen, by_ending) not in self._tables:
             table = self._tables[loosen, by_ending] = defaultdict(list)
             for video, file in self._files.items():
@@ -90,6 +96,6 @@ class IdIndex:
 
 
 def _endings(path: str) -> list[str]:
-    """From the whole path down to the file's name."""
+    """List a path's suffixes, from the whole path down to the file's name."""
     parts = path.split("/")
     return ["/".join(parts[at:]) for at in range(len(parts))]

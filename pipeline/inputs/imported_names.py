@@ -10,7 +10,7 @@ from videoprose.pipeline.inputs.naming import Matcher, settle_names
 
 
 def names_in_each(streams: list[ImportedStream]) -> dict[str, tuple[str, ...]]:
-    """Where there are no annotations, a video's id is the first stream's spelling."""
+    """Map ids to each stream's names, where there are no annotations. An id is the first stream's spelling."""
     names = (name for stream in streams for name in stream.ids)
     return dict(sorted(match_imported(streams, [Annotation(name, None, None) for name in names])[0].items()))
 
@@ -18,7 +18,7 @@ def names_in_each(streams: list[ImportedStream]) -> dict[str, tuple[str, ...]]:
 def match_imported(
     streams: list[ImportedStream], annotations: list[Annotation]
 ) -> tuple[dict[str, tuple[str, ...]], Matcher]:
-    """What each stream calls each video. A video's id is the annotations' spelling, which other scorers expect."""
+    """Map ids to each stream's names. An id is the annotations' spelling, which other scorers expect."""
     indexes = [IdIndex({name: name for name in stream.ids}) for stream in streams]
     ids: dict[tuple[str | None, ...], str] = {}
 

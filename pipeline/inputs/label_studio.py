@@ -39,7 +39,7 @@ def flattened(tasks: Any) -> Iterator[dict[str, Any]]:
 
 
 def column_hints(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> dict[str, str]:
-    """Its users name the text box what they like. Where the name says nothing, it is the one with the most words."""
+    """Guess an export's columns. Users name the text box freely, so failing a name it is the wordiest column."""
     if not is_export(header) or "caption" in find_columns(header):
         return {}
 
@@ -52,7 +52,7 @@ def column_hints(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> dict[s
 
 
 def references(row: Row, source: str) -> Iterator[Row]:
-    """Each text about the whole video is a reference, and those about its regions make one together."""
+    """Yield a reference for each text about the whole video, and one for those about its regions together."""
     regions = [region for cell in row.caption for region in _regions(cell)]
     timed = [(text, _span(region)) for region in regions if _span(region) for text in _texts(region)]
     if timed:

@@ -36,7 +36,10 @@ def settle_labels(
     draw_splits: bool,
     ends: Mapping[str, float] | None = None,
 ) -> Labels:
-    """`ends` has the time at which each video ends, once they have been probed."""
+    """Match the annotations to the videos, and decide each video's split.
+
+    `ends` has the time at which each video ends, once they have been probed.
+    """
     labels = Labels()
     annotations = settle_names(annotations, match)
     matches = match(each.video for each in annotations)
@@ -92,7 +95,7 @@ def nothing_matches(ours: str, our_names: Collection[str], theirs: str, their_na
 
 
 def matched_splits(splits: Splits, match: Matcher, videos: Collection[str]) -> tuple[dict[str, set[str]], list[str]]:
-    """By video, and the names that match none."""
+    """Return the splits that `--splits` gives each video, and its names that match no video."""
     rows = settle_names(splits.rows, match)
     matches = match(each.video for each in rows)
     if rows and not any(matches.values()):
@@ -150,13 +153,13 @@ def _fill_splits(labels: Labels, draw_splits: bool, has_splits_file: bool, has_v
 
 
 def _drawn(video: str) -> str:
-    """It depends on the id alone, so adding videos reshuffles nothing."""
+    """Draw a video's split from its id alone, so that adding videos reshuffles nothing."""
     position = int(digest(video)[:8], 16) / 16**8
     return "val" if position < DRAWN_SHARES["val"] else "test" if position > 1 - DRAWN_SHARES["test"] else "train"
 
 
 def leaking_copies(splits: Mapping[str, str], fingerprints: Mapping[str, str]) -> list[str]:
-    """The videos that have the same content as one in a split which is held further out."""
+    """List the videos that have the same content as one in a split which is held further out."""
     held_out: dict[str, str] = {}
     for video, content in fingerprints.items():
         held_out[content] = min(held_out.get(content, splits[video]), splits[video], key=PRECEDENCE.index)

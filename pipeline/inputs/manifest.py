@@ -28,7 +28,10 @@ def manifest_records(videos: Iterable[Video]) -> list[dict[str, Any]]:
 
 
 def read_manifest(path: Path, most: int | None = None, source: Source | None = None) -> list[Video]:
-    """It holds no address, so that a project can move: `source` is where its files lie now."""
+    """Read a manifest's videos.
+
+    It holds no address, so that a project can move: `source` is where its files lie now.
+    """
     videos = []
     for number, line in enumerate(read_text(path).split("\n", most or -1)[:-1], 1):
         try:

@@ -17,7 +17,7 @@ def settle_names(annotations: Sequence[Annotation], match: Matcher, quiet: bool 
 
 
 def _by_place(annotations: Sequence[Annotation], match: Matcher) -> Sequence[Annotation]:
-    """A name means the file beside its table. It stays as it was written where that comes to the same."""
+    """Resolve each name to the file beside its table, unless the name as written matches the same video."""
     placed = {(each.video, each.path) for each in annotations if each.path}
     by_path = match(path for _, path in placed) if placed else {}
     if not any(by_path.values()):

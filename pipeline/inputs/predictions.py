@@ -82,7 +82,7 @@ def pair_up(
 
 
 def read_predictions(path: Path, reading: Reading = AS_USUAL) -> dict[str, Prediction]:
-    """From ActivityNet's results layout, or any annotation format with one row or one timed paragraph a video."""
+    """Read ActivityNet's results layout, or any annotation format with one row or timed paragraph a video."""
     document = read_document(path, reading)
     if isinstance(document.json, dict) and isinstance(document.json.get("results"), dict):
         rows = _results(document.json["results"], path)

@@ -57,7 +57,10 @@ def json_records(records: Sequence[Mapping[str, Any]], source: str, chosen: Mapp
 
     @cache  # most records have the same keys
     def fields(keys: tuple[str, ...]) -> dict[str, str]:
-        """Files that were joined may spell their fields in several ways."""
+        """Map each role to the key that a record has for it.
+
+        Files that were joined may spell their fields in several ways.
+        """
         own = {role: keys[places[0]] for role, places in find_columns(keys, hints).items()}
         return own | {role: header[at] for role, at in columns.items() if role in firm or header[at] in keys}
 
@@ -122,7 +125,10 @@ def _texts(cell: Any) -> list[Any]:
 
 
 def _items(cell: Any) -> list[Any]:
-    """pandas and `datasets` write a list into one cell as Python prints it."""
+    """Parse a cell that may hold a list.
+
+    pandas and `datasets` write a list into one cell as Python prints it.
+    """
     if isinstance(cell, str) and cell.startswith("[") and cell.endswith("]"):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return listed(ast.literal_eval(_NUMPY_GAP.sub(",", cell)))
@@ -130,7 +136,7 @@ def _items(cell: Any) -> list[Any]:
 
 
 def _most_spans(records: Records) -> int:
-    """That any one video has."""
+    """Return the largest number of spans that any one video has."""
     if not records.columns.keys() & {"start", "span"}:
         return 0
     spans: dict[str, set[object]] = defaultdict(set)
@@ -146,7 +152,7 @@ def _most_spans(records: Records) -> int:
 
 
 def _lone_events(records: Records) -> Iterator[Row]:
-    """Each video has one span, so each caption is a reference of its own."""
+    """Yield each caption as a reference of its own, for a table in which every video has one span."""
     unit = _unit(records)
     for line, cells in records.cells:
         row, spans = _row(line, cells), []
@@ -158,7 +164,10 @@ def _lone_events(records: Records) -> Iterator[Row]:
 
 
 def _paragraphs(records: Records) -> Iterator[Row]:
-    """A second sentence for the same span belongs to a second reference, as does another annotator's."""
+    """Join each video's timed rows into paragraphs.
+
+    A second sentence for the same span belongs to a second reference, as does another annotator's.
+    """
     references: dict[object, list[tuple[Row, str, Span]]] = defaultdict(list)
     told: Counter[object] = Counter()
     for number, (line, cells) in enumerate(records.cells):
@@ -191,7 +200,7 @@ def _spans_of(row: Row, cells: Cells, records: Records) -> list[Span]:
 
 
 def _unit(records: Records) -> str:
-    """The name of the column of starts, which may end in one."""
+    """Return the name of the column of starts, which may end in a unit."""
     return plain_name(records.header[records.columns["start"]]) if "start" in records.columns else ""
 
 

@@ -10,7 +10,10 @@ PASSING_CODES = ("RequestTimeout", "KMS.ThrottlingException", "ThrottlingExcepti
 
 
 def refusal(error: Exception) -> VideoError | None:
-    """None if it is worth asking again. The HTTP status decides, since fsspec reports any as a missing file."""
+    """Return the error for a request that was refused for good.
+
+    None if it is worth asking again. The HTTP status decides, since fsspec reports any as a missing file.
+    """
     status, code = next(filter(None, map(_answer, _chain(error))), (0, ""))
     is_cut_off = any(isinstance(each, OSError) and not isinstance(each, FileNotFoundError) for each in _chain(error))
     if status >= HTTPStatus.INTERNAL_SERVER_ERROR or status in PASSING_STATUSES or code in PASSING_CODES:
@@ -33,7 +36,7 @@ def _is_denied(error: Exception) -> bool:
 
 
 def _answer(error: BaseException) -> tuple[int, str] | None:
-    """The HTTP status, and S3's name for the error: of botocore, aiohttp or gcsfs."""
+    """Return the HTTP status and S3's error code, from an error of botocore, aiohttp or gcsfs."""
     response = getattr(error, "response", None)
     if isinstance(response, dict) and "ResponseMetadata" in response:
         return response["ResponseMetadata"].get("HTTPStatusCode", 0), response.get("Error", {}).get("Code", "")

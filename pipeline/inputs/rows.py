@@ -40,7 +40,7 @@ def ends_a_sentence(text: str) -> bool:
 
 
 def timed_row(video: Any, sentences: Sequence[str], spans: Sequence[Any] | None) -> Row:
-    """One paragraph, in time order if every sentence has its start and end."""
+    """Build one paragraph's row, in time order if every sentence has its start and end."""
     if not spans or not all(spans):
         return Row(video, " ".join(filter(None, map(_with_full_stop, sentences))))
     events = []

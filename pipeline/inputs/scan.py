@@ -20,7 +20,10 @@ log = logging.getLogger(__name__)
 
 
 def find_videos(addresses: Sequence[str | Path], cache: Cache = USERS_CACHE) -> dict[str, Video]:
-    """By id: the path inside its folder, or a named file's stem. The extension stays only where two would collide."""
+    """Find the videos at these addresses.
+
+    By id: the path inside its folder, or a named file's stem. The extension stays only where two would collide.
+    """
     found: dict[str, tuple[Source, str]] = {}  # by address
     folders: dict[str, Source] = {}  # files of one folder share its listing
     for address in _outside_system_folders(addresses):
@@ -55,7 +58,7 @@ def find_videos(addresses: Sequence[str | Path], cache: Cache = USERS_CACHE) -> 
 
 
 def read_list(path: Path) -> list[str]:
-    """A path or an address on each line. Paths are relative to the list."""
+    """Read a path or an address from each line. Paths are relative to the list."""
     lines = (line.strip() for line in read_text(path).split("\n"))
     named = [line[1:-1] if line[0] == line[-1] == '"' else line for line in lines if line and not line.startswith("#")]
     if not named:
@@ -64,7 +67,7 @@ def read_list(path: Path) -> list[str]:
 
 
 def _outside_system_folders(addresses: Sequence[str | Path]) -> Sequence[str | Path]:
-    """`share/*` names a share's bin too. Someone who names nothing else means it."""
+    """Drop the system folders that a pattern such as `share/*` names, unless nothing else is named."""
     inside = dict.fromkeys(each for each in addresses if SYSTEM_FOLDERS & set(str(each).lower().split("/")))
     if not inside or inside.keys() == set(addresses):
         return addresses

@@ -22,7 +22,10 @@ _SENTENCE_START = re.compile(r"(an?|the) |[A-Z][a-z]*,? [a-z]|[^\x00-\u2e7f]\S*$
 
 
 def is_sidecar(path: Path, text: str) -> bool:
-    """A .txt may also be MSVD's list, whose lines start with an id where these start with a sentence."""
+    """Whether a file holds the captions of one video.
+
+    A .txt may also be MSVD's list, whose lines start with an id where these start with a sentence.
+    """
     if path.suffix.lower() != ".txt":
         return path.suffix.lower() in SUBTITLE_SUFFIXES
     if strip_video_extension(path.stem) != path.stem or _has_video_beside(path):
@@ -33,7 +36,7 @@ def is_sidecar(path: Path, text: str) -> bool:
 
 
 def sidecar_row(path: Path, text: str, folder: Path | None = None) -> Row:
-    """The video's name is the file's, inside `folder` if one is given."""
+    """Read a sidecar as a row. The video's name is the file's, relative to `folder` if one is given."""
     tags, language = _tags_of(path)
     name = path.relative_to(folder or path.parent).with_suffix("").as_posix().removesuffix(tags)
     if path.suffix.lower() == ".txt":
@@ -80,7 +83,7 @@ def _language_codes() -> dict[str, str]:
 
 
 def read_cues(path: Path, text: str) -> list[Event]:
-    """In the file's order, as plain text on one line."""
+    """Parse subtitles into cues, in the file's order, each as plain text on one line."""
     import pysubs2
 
     kind = path.suffix.lower()[1:]
@@ -102,7 +105,7 @@ def read_cues(path: Path, text: str) -> list[Event]:
 
 
 def _check_times(path: Path, text: str, cues: int) -> None:
-    """A line of times that isn't understood would become part of the cue before it."""
+    """Refuse a line of times that can't be parsed, since it would become part of the cue before it."""
     from pysubs2.formats import SubripFormat, WebVTTFormat
 
     times = (WebVTTFormat if path.suffix.lower() == ".vtt" else SubripFormat).TIMESTAMP
@@ -116,7 +119,7 @@ def _check_times(path: Path, text: str, cues: int) -> None:
 
 
 def _whole_sentences(cues: list[Event]) -> list[Event]:
-    """Subtitles break a long sentence over several cues. Where nothing has a full stop, each cue is a sentence."""
+    """Join the cues that one sentence was broken over. Where nothing has a full stop, each cue is a sentence."""
     has_stops = any(ends_a_sentence(cue.sentence) for cue in cues)
     events: list[Event] = []
     for cue in sorted(cues, key=lambda cue: cue.start):

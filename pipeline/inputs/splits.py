@@ -23,7 +23,7 @@ class Splits(NamedTuple):
     listed: frozenset[str] = frozenset()  # a list is the whole of its split, where a table only moves videos
 
     def over(self, stated: Mapping[str, set[str]], own: Mapping[str, set[str]]) -> dict[str, set[str]]:
-        """Each video's splits, given those that the annotations have `stated` and those of its `own` rows."""
+        """Return each video's splits, given those that the annotations have `stated` and those of its `own` rows."""
         return {video: splits - self.listed or {LEFT_OUT} for video, splits in stated.items()} | dict(own)
 
 
@@ -46,7 +46,7 @@ def read_splits(paths: Sequence[Path], reading: Reading = AS_USUAL) -> Splits:
 
 
 def _by_split(document: Document) -> list[Row]:
-    """Of JSON that has a list under each split's name."""
+    """Return the rows of JSON that has a list under each split's name, or none for any other file."""
     data = document.json if isinstance(document.json, dict) else {}
     lists = {key: videos for key, videos in data.items() if key.lower() in SPLIT_NAMES}
     if not all(isinstance(videos, list) for videos in lists.values()):
@@ -58,7 +58,7 @@ def _by_split(document: Document) -> list[Row]:
 
 
 def _rows(document: Document) -> Iterable[Row]:
-    """Each with its split, if the file has those."""
+    """Return a row for each video that a file names, with its split if the file has those."""
     data = document.json
     if isinstance(data, list) and not any(isinstance(each, dict) for each in data):
         return (Row(video, None) for video in data)

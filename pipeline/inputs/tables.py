@@ -43,7 +43,7 @@ class Table:
     columns: dict[str, int]  # by role
 
     def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
-        """Each row's line, and its cells by role."""
+        """Yield each row's line number, and its cells by role."""
         width = max(at for at, cell in enumerate(self.header) if cell.strip()) + 1
         cut: list[tuple[int, str, bool]] = []
         has_short_rows = False
@@ -74,7 +74,7 @@ class Table:
         }
 
     def split(self) -> Iterator[tuple[int, str, list[str]]]:
-        """Each row's line, that line's text, and the cells."""
+        """Yield each row's line number, that line's text, and the cells."""
         body = islice(self.lines, self.header_line, None)
         reader = csv.reader(body, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         while True:
@@ -99,7 +99,10 @@ class Table:
             )
 
     def _swallows_a_row(self, cells: Sequence[str]) -> bool:
-        """A later stray quote closes one that was left open, and the file is valid CSV."""
+        """Whether a quoted cell holds what looks like another row.
+
+        A later stray quote closes one that was left open, and the file is valid CSV.
+        """
         video, last = self.columns.get("video", 0), max(self.columns.get(role, 0) for role in ("video", "caption"))
         for text in (text for cell in cells for text in cell.split("\n")[1:]):
             parts = text.split(self.delimiter)
@@ -153,7 +156,7 @@ def find_table(text: str, source: str, needed: Sequence[str], chosen: Mapping[st
 def _possible_headers(
     lines: Sequence[str], roles: set[str], chosen: Mapping[str, str]
 ) -> Iterator[tuple[int, str, list[str]]]:
-    """A line that names the columns, or failing that, the one above the first that names a video file."""
+    """Yield the lines that name the columns, and then the line above the first that names a video file."""
     top = [
         (number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
         for number, line in enumerate(lines[:HEADER_WITHIN_LINES], 1)

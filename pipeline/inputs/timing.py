@@ -11,7 +11,10 @@ Measured = list[tuple[Annotation, float]]  # each with the time at which its vid
 
 
 def fit_times(annotations: Sequence[Annotation], ends: Mapping[str, float]) -> tuple[list[Annotation], list[str]]:
-    """With notes on what was made of them. `ends` has each video's, by the name that the annotations give it."""
+    """Check the times against the videos' lengths. Returns the annotations as they were meant.
+
+    With notes on what was made of them. `ends` has each video's, by the name that the annotations give it.
+    """
     tables: dict[TimedTable, Measured] = defaultdict(list)
     for each in annotations:
         if each.timed_by and each.events and each.video in ends:
@@ -34,7 +37,7 @@ def fit_times(annotations: Sequence[Annotation], ends: Mapping[str, float]) -> t
 
 
 def _means_minutes(table: TimedTable, measured: Measured) -> bool:
-    """A spreadsheet stores 1:05 and 1:05:00 alike."""
+    """Whether a workbook's times mean minutes and seconds. A spreadsheet stores 1:05 and 1:05:00 alike."""
     overrunning = [(each, end) for each, end in measured if _overruns(each, end)]
     if overrunning:
         mended = sum(not _overruns(_in_minutes(each), end) for each, end in overrunning)

@@ -43,7 +43,7 @@ class Video:
         return self.source.address(self.file)
 
     def unlabelled(self) -> "Video":
-        """As workers get it: nothing that describes a video can see a reference."""
+        """Return the video as workers get it, so that nothing which describes it can see a reference."""
         return Video(self.id, self.fingerprint, None, (), self.file, self.info, self.imported_as, source=self.source)
 
     def file_signature(self) -> str:
@@ -51,7 +51,7 @@ class Video:
 
     @contextmanager
     def opened(self) -> Iterator[tuple[Path, VideoInfo]]:
-        """A local file, checked first: work filed under the wrong fingerprint would mislead every run that finds it."""
+        """Give a local file, once it is known to be unchanged. Work under a wrong fingerprint would mislead."""
         if not (self.source and self.file and self.info):
             raise VideoError("is out of reach")
         with self.source.local_path(self.file) as path:
@@ -63,7 +63,10 @@ class Video:
         return {"failure": str(error), "stamp": self.file_signature()}
 
     def still_fails(self, failure: Record) -> bool:
-        """The same content may have been out of reach, or half-copied, when it failed."""
+        """Whether a stored failure still applies.
+
+        The same content may have been out of reach, or half-copied, when it failed.
+        """
         return "stamp" not in failure or self.file_signature() in (failure["stamp"], UNREADABLE)
 
 
@@ -130,7 +133,10 @@ class Shot(NamedTuple):
 
 
 def content_of(fingerprint: str) -> str:
-    """A fingerprint has an addition after a + where the work that was done under the plain one is wrong."""
+    """Return a fingerprint without its suffix.
+
+    A fingerprint has an addition after a + where the work that was done under the plain one is wrong.
+    """
     return fingerprint.partition("+")[0]
 
 

@@ -13,7 +13,7 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def read_sheets(path: Path, most_bytes: int) -> dict[str, str]:
-    """The visible sheets that hold anything, by name."""
+    """Return the text of each visible sheet that holds anything, by name."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     try:

@@ -19,7 +19,10 @@ DEFAULTS = {"event_price": 1.5, "max_frames": 16, "frames_per_event": 2, "max_to
 
 
 def migrate(family: Family, work: Path) -> None:
-    """It didn't keep its settings, so this takes a command that names the same. Those with a prompt were cut short."""
+    """Move the first release's captions to today's journals.
+
+    It didn't keep its settings, so this takes a command that names the same. Those with a prompt were cut short.
+    """
     backend = family.backend
     if not ((work / "events").is_dir() and isinstance(backend, LocalBackend) and family.bundle is None):
         return

@@ -80,7 +80,10 @@ def _migrate_settings(folder: Path, captions: Path, of_run: bool) -> LastRun:
 
 
 def _of_run(config: Config, folder: Path) -> LastRun:
-    """It isn't known which settings were flags, so any that a file gives now wins."""
+    """Rebuild a run's remembered settings.
+
+    It isn't known which settings were flags, so any that a file gives now wins.
+    """
     last, usual = LastRun.of(config), last_run.portable(default_paths(folder.resolve().parent), folder)
     given = last_run.portable(last.inputs, folder)
     chosen = {key: last.inputs[key] for key in INPUT_KEYS if given[key] and given[key] != usual.get(key)}
@@ -96,7 +99,10 @@ def _of_captions(config: Config, whole: LastRun, work: Path) -> LastRun:
 
 
 def _note_places(exports: CaptionFolder, last: LastRun) -> None:
-    """A video that can't be found is placed where there is none, which keeps a namesake from taking its id."""
+    """Record where each video lies.
+
+    A video that can't be found is placed where there is none, which keeps a namesake from taking its id.
+    """
     nowhere, listed = source_at(exports.work), exports.captions().values()
     videos = {
         each.id: Video(each.id, each.fingerprint or "", file=each.file or each.id, source=nowhere) for each in listed
@@ -108,7 +114,10 @@ def _note_places(exports: CaptionFolder, last: LastRun) -> None:
 
 
 def _of_first_captions(exports: CaptionFolder) -> LastRun:
-    """It kept no settings, and no record of where the videos were, so only its model and its progress can be told."""
+    """Rebuild the record of a caption folder of the first release.
+
+    It kept no settings, and no record of where the videos were, so only its model and its progress can be told.
+    """
     work, model = exports.work, next((each.model for each in exports.captions().values()), "")
     probed = {record.get("fingerprint") for record in Journal(work / PROBES).records.values()} - {None}
 
@@ -133,7 +142,10 @@ def _usual_revision(settings: old_keys.Settings) -> str | None:
 
 
 def _revision_used(settings: old_keys.Settings, folder: Path, captions: Path) -> str | None:
-    """A hub model's name meant whatever the cache had, where it now means the pinned commit."""
+    """Find the model revision that wrote the captions.
+
+    A hub model's name meant whatever the cache had, where it now means the pinned commit.
+    """
     usual = _usual_revision(settings)
     if settings["revision"] or Path(settings["model"]).is_dir():
         return usual
@@ -165,7 +177,7 @@ def _complete_key(settings: dict[str, Any], captions: Path) -> None:
 
 
 def _forget_telemetry(features: Path) -> None:
-    """A drone's readings were taken for speech."""
+    """Mark for redoing the transcripts in which a drone's readings were taken for speech."""
     for journal in map(Journal, features.glob("speech/*.jsonl")):
         cues = {key: [cue[0] for cue in record.get("cues", ())] for key, record in journal.records.items()}
         wrong = {key: REDO for key, texts in cues.items() if is_telemetry(texts)}

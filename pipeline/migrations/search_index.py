@@ -38,7 +38,7 @@ def migrate(folder: Path, target: Path) -> None:
 
 
 def _in_format_2(batch: Any, width: int) -> bytes:
-    """A row of format 2 is a segment's key as a number, and its vector in half floats."""
+    """Encode rows in format 2: a segment's key as a number, and its vector in half floats."""
     rows = np.empty(len(batch), [("key", "<u8"), ("vector", "<f2", (width,))])
     rows["key"] = [int(key, 16) for key in batch["picture"].to_pylist()]
     rows["vector"] = batch["vector"].flatten().to_numpy().reshape(-1, width)

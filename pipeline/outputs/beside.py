@@ -26,7 +26,10 @@ class BesideFiles:
         self._catalog, self._journal = catalog, catalog.path.with_name(JOURNAL)
 
     def write(self, videos: Iterable[Video], kind: str) -> None:
-        """Where two videos differ only in their extensions, their files keep those."""
+        """Write a file of this kind beside each video.
+
+        Where two videos differ only in their extensions, their files keep those.
+        """
         paths, texts = {each.id: each.address for each in videos}, {}
         stems = Counter(map(strip_video_extension, paths.values()))
         with self._catalog.connected():

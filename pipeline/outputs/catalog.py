@@ -370,7 +370,7 @@ class Catalog(JournalIndex):
         self.make_due(video)
 
     def _toggle_in_edition(self, version: str) -> None:
-        """The edition is the exclusive or of the versions, which SQLite has no operator for."""
+        """Add or remove a version. The edition is their exclusive or, which SQLite has no operator for."""
         self.rows("UPDATE edition SET digest = (digest | ?1) - (digest & ?1)", int(version, 16))
 
     def _mark_changed(self, video: str) -> None:

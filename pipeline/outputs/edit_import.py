@@ -54,7 +54,7 @@ class EditImport:
         self.lacking: list[str] = []  # rows whose earlier changes, in this same file, it lacks
 
     def read(self, text: str, video: str) -> None:
-        """`video` is whose file it is, unless it holds every video."""
+        """Parse the file, and find its changes. `video` is whose file it is, unless it holds every video."""
         folder = self._name.partition("/")[0]
         if self._name == TABLE:
             self._read_table(read_back.read_table(text, self._name))

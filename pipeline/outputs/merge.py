@@ -104,7 +104,7 @@ class Merge:
         return span.key
 
     def _change_paragraph(self, old: str, new: str) -> str:
-        """A video has room for one paragraph, so the later of two wins. An empty one gives the automatic one back."""
+        """Set the paragraph. The later of two wins, and an empty one gives the automatic one back."""
         span = self._edited_span(PARAGRAPH, PARAGRAPH) or EditedSpan(PARAGRAPH, (0, 0), PARAGRAPH)
         if span.values.get(TEXT, old) not in (old, new):
             self._warn(f"the paragraph was also rewritten elsewhere, and this one gave way: {span.values[TEXT]!r}")

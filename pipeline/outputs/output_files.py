@@ -224,7 +224,7 @@ class OutputFiles:
         return [name for name in unwritten if name not in known]
 
     def _write_whole_file(self, name: str, extra: ExtraColumns) -> bool:
-        """Returns whether the file is now as it should be."""
+        """Write one file that holds every video. Returns whether it is now as it should be."""
         catalog, path = self._catalog, self._path / name
         signature, found, known = (
             file_signature(path),

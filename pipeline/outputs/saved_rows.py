@@ -108,7 +108,7 @@ def _with_answers(row: SavedRow, new: Sentence, old: Sentence, caption: Caption)
 
 
 def _is_same_value(cell: str, value: float | str | None) -> bool:
-    """A spreadsheet may have rounded a number."""
+    """Whether a cell still holds this value, which a spreadsheet may have rounded."""
     if value is None or isinstance(value, str):
         return cell.strip().casefold() == str(value).casefold()
     try:

@@ -46,7 +46,7 @@ def embed(
 
 
 def as_shown(moment: Segment, chosen: ChosenFrames) -> Segment:
-    """With frames that the captioner was shown, if any lie in it: the store has those."""
+    """Return a moment with the frames that the captioner was shown, if any lie in it. The store has those."""
     shown, count = chosen.between(moment.video, moment.start, moment.end or 0), len(moment.frame_times)
     if not shown:
         return moment

@@ -59,7 +59,7 @@ class Cosines:
         return self._at(np.flatnonzero(np.isin(self._keys, _numbers(keys))))
 
     def best(self, count: int) -> Iterator[dict[str, float]]:
-        """So many at a time, from the highest down."""
+        """Yield the scores in batches of `count`, from the highest down."""
         order = np.argsort(-self._values)
         return (self._at(order[first : first + count]) for first in range(0, len(order), count))
 

@@ -35,7 +35,7 @@ class Media:
         self._probe = lru_cache(1000)(lambda path, _signature: self._decoder.probe(path))
 
     def still(self, path: Path, seconds: float) -> bytes:
-        """A JPEG of the frame so long after the first."""
+        """Return a JPEG of the frame at this many seconds after the first."""
         with self._turn:
             info = self._probe(path, file_signature(path))
             (pixels,) = self._frames(path, info, [min(max(seconds, 0), info.duration)])
@@ -44,7 +44,10 @@ class Media:
         return buffer.getvalue()
 
     def piece(self, path: Path, number: int, kind: str) -> bytes:
-        """A file of its own, with times from 0. It always has sound, since a player's tracks can't change."""
+        """Convert one piece of a video for the browser.
+
+        A file of its own, with times from 0. It always has sound, since a player's tracks can't change.
+        """
         with self._turn:
             info, start = self._probe(path, file_signature(path)), number * PIECE_SECONDS
             if kind not in ENCODERS or not 0 <= start < info.duration:

@@ -160,7 +160,7 @@ def application(session: Session, token: str) -> Starlette:
 
 @contextmanager
 def serving(session: Session, port: int | None = None) -> Iterator[str]:
-    """Serves on another thread, and yields the page's address."""
+    """Serve on another thread, and give the page's address."""
     token = secrets.token_urlsafe()
     with _listen(port) as listener:
         settings = uvicorn.Config(
@@ -187,7 +187,7 @@ def _listen(port: int | None) -> socket.socket:
 
 
 def _text(request: Request, name: str) -> str:
-    """An id may come from a file name that isn't UTF-8."""
+    """Return a query parameter. An id may come from a file name that isn't UTF-8."""
     return dict(parse_qsl(request.scope["query_string"].decode("latin-1"), errors="surrogateescape")).get(name, "")
 
 

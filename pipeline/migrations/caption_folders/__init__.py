@@ -31,13 +31,16 @@ from videoprose.pipeline.outputs.output_files import OutputFiles
 
 
 def is_needed(path: Path, work: Path, of_run: bool) -> bool:
-    """Also true for a table of format 2 that was left open during the upgrade, and has been saved since."""
+    """Whether a folder is in an older format.
+
+    Also true for a table of format 2 that was left open during the upgrade, and has been saved since.
+    """
     is_ours = (work / PUBLISHED).exists() or (of_run and (path / MARK).exists())
     return (work / WRITTEN).exists() or _has_old_catalog(work) or (is_ours and has_paragraphs(path / TABLE))
 
 
 def migrate(path: Path, catalog: Catalog, files: OutputFiles, of_run: bool) -> None:
-    """The caller holds the folder's lock, and writes `FORMAT_FILE` afterwards."""
+    """Convert a folder. The caller holds its lock, and writes `FORMAT_FILE` afterwards."""
     work = catalog.path.parent
     work.mkdir(exist_ok=True)
     has_old_catalog, old_edition = _has_old_catalog(work), third_format.edition(work)

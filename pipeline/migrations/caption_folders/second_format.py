@@ -90,7 +90,10 @@ def _caption(record: Record, predicted: Sequence[Sentence] = ()) -> Caption:
 
 
 def _correction(record: Record, clock: float) -> WholeCorrection:
-    """Its times counted from the first frame, and its cells and provenance were those of the whole video."""
+    """Convert a correction of format 2.
+
+    Its times counted from the first frame, and its cells and provenance were those of the whole video.
+    """
     predicted = _keyed((Sentence(*each).shifted(clock) for each in record["model_said"]), (), clock, {})
     cells = record["columns"] | {NOTE: record["provenance"]}
     corrected = _keyed((Sentence(*each).shifted(clock) for each in record["sentences"]), predicted, clock, cells)

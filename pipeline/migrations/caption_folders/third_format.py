@@ -47,7 +47,7 @@ def _correction(record: Record) -> WholeCorrection:
 
 
 def _exported_corrections(catalog: Catalog) -> Iterator[tuple[str, WholeCorrection]]:
-    """The version that was last exported is a second copy of a correction, in case its journal is damaged."""
+    """Yield the corrections that the last exported versions hold, in case their own journal is damaged."""
     for shown in catalog.exported_captions():
         model = catalog.predicted(shown.id) if shown.revision else None
         if model and model.content == shown.content:

@@ -84,7 +84,10 @@ def _speech_edits(model: Caption, speech: Sequence[Cue]) -> Iterator[Edit]:
 
 
 def _with_parsed_answers(sentence: Sentence, model: Caption) -> Sentence:
-    """An answer was stored as it was typed, such as TRUE. One that its type doesn't know stays so."""
+    """Parse a sentence's typed answers.
+
+    An answer was stored as it was typed, such as TRUE. One that its type doesn't know stays so.
+    """
     questions = columns_of(model) if sentence.cells else set()
     for name, cell in sentence.cells:
         if name in questions and name.endswith("?"):
