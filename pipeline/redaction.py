@@ -29,7 +29,7 @@ TEXT_SUFFIXES = (".json", ".jsonl", ".html", ".csv", ".srt", ".vtt", ".txt")
 IDENTIFIERS = frozenset(
     ["id", "video", "key", "file", "root", "now", "fingerprint", "info", "stamp", "part", "language", "shots"]
 )
-WORDED_SETTINGS = ("context", "questions", "prompt")  # the others are paths, names and numbers
+WORDED_SETTINGS = ("context", "questions", "fields", "prompt")  # the others are paths, names and numbers
 _ENCODED_DATA = re.compile(r"[\w+/=:;,-]{200,}", re.ASCII)
 _PLAIN_WORDS = re.compile(r"[\w\[(*][^\"\\<>&,;|\t\n]*")  # which need no escape in a table, JSON or subtitles
 
@@ -170,6 +170,8 @@ class Scrubber:
         """Scrub every text in a JSON value, but for identifiers and encoded data."""
         if key in IDENTIFIERS:
             return value
+        if key == "cells" and isinstance(value, dict):  # the user named these, so none is an identifier
+            return {self._scrubbed(name): self._scrubbed(each) for name, each in value.items()}
         if isinstance(value, dict):
             # A key with a space in it is a question or a person's column, and none of our own.
             return {

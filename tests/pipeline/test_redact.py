@@ -124,10 +124,10 @@ def test_what_cannot_be_meant_is_refused_and_changes_nothing(folder, arguments, 
 
 
 def test_stored_answers_trials_and_files_beside_the_videos_lose_it_and_nothing_is_asked_again(fresh, server):
-    server.answer = lambda *_: said(f"{NAME} waves.")
+    server.answer = lambda _, body: said(json.dumps({"id": NAME}) if "response_format" in body else f"{NAME} waves.")
     (fresh / "one").mkdir()
     shutil.copy(fresh / "raw_videos/v00.mp4", fresh / "one")
-    command = ("caption", "one", *server.flags, "--shots", "0-9", "--ask", WHO)
+    command = ("caption", "one", *server.flags, "--shots", "0-9", "--ask", WHO, "--fields", "id")
     export = ("export", "captions", "--out", "dataset", "--keep", "all", "--executor", "local")
     for arguments in ((*command, "--sample", "1"), (*command, "--beside"), export):
         assert fresh.pipeline(*arguments).status == 0
