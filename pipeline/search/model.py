@@ -28,7 +28,14 @@ def embed_text(name: str, text: str) -> NDArray[np.float32]:
 
 @lru_cache(1)
 def _text_encoder(name: str, _revision: str) -> Callable[[str], NDArray[np.float32]]:
-    from videoprose.models.text_video import TextEncoder
+    from videoprose.models import siglip_text
 
-    encoder = TextEncoder(image_text.model_folder(name))
+    folder = image_text.model_folder(name)
+    encoder: Callable[[list[str]], NDArray[np.float32]]
+    if siglip_text.is_supported(folder):
+        encoder = siglip_text.SiglipTextEncoder(folder)
+    else:
+        from videoprose.models.text_video import TextEncoder
+
+        encoder = TextEncoder(folder)
     return lru_cache(100)(lambda text: encoder([text])[0])  # the viewer asks again for each page
