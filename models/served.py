@@ -45,6 +45,11 @@ _OUT_OF_TOKENS = re.compile(r"output limit was reached|higher max_tokens", re.I)
 _TAKES_NO_IMAGES = re.compile(r"mmproj|image.{0,30}not support|not (support|a).{0,20}(image|multi.?modal|vision)", re.I)
 _WRONG_VALUE = re.compile(r"(unsupported|invalid).value|supported values", re.I)  # which only its user can choose
 _FLAGGED = re.compile(r"flagged|moderation|content.{0,10}(policy|filter)", re.I)
+_BAD_KEY = re.compile(  # which Gemini reports as a 400
+    r"api.?key.{0,10}(not valid|invalid|expired)|(valid|incorrect) api.?key|invalid auth", re.I
+)
+_PAST_THE_CONTEXT = re.compile(r"exceeds? the (available )?context|maximum context length|maximum model length", re.I)
+_MORE_CONTEXT = "send fewer or smaller frames, or raise llama.cpp's --ctx-size or vLLM's --max-model-len"
 _TOO_MANY_IMAGES = re.compile(
     r"at most \d+ image|image.{0,40}(limit|exceed)|too many images|only .{0,20}one image", re.I
 )
@@ -92,13 +97,12 @@ class ServedSettings(Settings):
     @field_validator("fields")
     @classmethod
     def _is_object(cls, text: str | None) -> str | None:
-        """In one spelling, since it enters a key."""
+        """Return the JSON in one spelling, since it enters a cache key."""
         if text is None:
             return None
         with suppress(ValueError):
-            if isinstance(fields := json.loads(text), dict) and fields.keys().isdisjoint(
-                ["model", "messages", "stream"]
-            ):
+            fields = json.loads(text)
+            if isinstance(fields, dict) and fields.keys().isdisjoint(["model", "messages", "stream"]):
                 return json.dumps(fields, sort_keys=True)
         raise ValueError('it should be a JSON object such as {"top_p": 0.9}, without model, messages or stream')
 
@@ -152,7 +156,7 @@ class ServedModel(Model):
         self._dropped: list[str] = []
 
     def check(self) -> None:
-        """With pictures, since a server may list a model that it has loaded without its vision tower."""
+        """Send a trial request. It has pictures, since a server may have loaded a model without its vision tower."""
         frames = [np.zeros((64, 64, 3), np.uint8)] * self._settings.frames_per_event
         try:
             if _choice_in(self._ask(Conversation("Say OK.", frames), retries=1, max_tokens=PROBE_TOKENS)) is None:
@@ -174,7 +178,7 @@ class ServedModel(Model):
         ]
 
     def score(self, conversations: Sequence[Conversation], answers: Sequence[Sequence[str]]) -> list[list[float]]:
-        """Servers tell only the likeliest first tokens, which is enough for answers of one word."""
+        """Score one-word answers by the likeliest first tokens, which are all that servers report."""
         scores = []
         for conversation, some in zip(conversations, answers, strict=True):
             reply = self._reply(conversation, max_tokens=PROBE_TOKENS, temperature=0, logprobs=True, top_logprobs=20)
@@ -184,7 +188,7 @@ class ServedModel(Model):
         return scores
 
     def account(self) -> dict[str, Any]:
-        """The tokens read and written since the last account, and the fields that the server would not take."""
+        """Return the tokens read and written since the last call, and the fields that the server would not take."""
         tokens, self._tokens = self._tokens, [0, 0]
         return {"tokens": tokens, **({"dropped": list(self._dropped)} if self._dropped else {})}
 
@@ -192,7 +196,7 @@ class ServedModel(Model):
         self._client.close()
 
     def _keep_secrets(self, request: Any) -> None:
-        """The client fills headers from the OPENAI_ variables, which were set for another host."""
+        """Remove the headers that the client fills from the OPENAI_ variables, which were set for another host."""
         for name in set(request.headers) - PLAIN_HEADERS:
             del request.headers[name]
         if self._key and same_origin(str(request.url), str(self._settings.endpoint)):  # it may be a redirect
@@ -203,7 +207,7 @@ class ServedModel(Model):
         return reply if isinstance(reply, Completion) else _read(reply, self._settings)
 
     def _reply(self, conversation: Conversation, **options: Any) -> Any:
-        """The server's, or else an `Completion` with the problem."""
+        """Return the server's reply, or else a `Completion` with the problem."""
         openai = self._openai
         try:
             reply = self._ask(conversation, self._settings.retries, **options)
@@ -211,9 +215,13 @@ class ServedModel(Model):
             return Completion(problem=f"got no answer within {self._settings.timeout:g} s; raise served.timeout")
         except openai.APIStatusError as error:
             is_flagged = error.status_code == 403 and _FLAGGED.search(error.message)  # of this input alone
-            if (error.status_code in (401, 402, 403, 404) and not is_flagged) or _TOO_MANY_IMAGES.search(error.message):
+            is_for_all = error.status_code in (402, 403, 404) and not is_flagged
+            if is_for_all or _refuses_key(error) or _TOO_MANY_IMAGES.search(error.message):
                 raise self._hopeless(error) from None
-            return Completion(problem=f"was turned down by the server ({self._without_key(error)}); try --retry-failed")
+            way_out = "try --retry-failed"
+            if _PAST_THE_CONTEXT.search(error.message):
+                way_out = f"{_MORE_CONTEXT}, and then {way_out}"
+            return Completion(problem=f"was turned down by the server ({self._without_key(error)}); {way_out}")
         except openai.APIConnectionError as error:
             raise self._hopeless(error) from None
         except ValueError:
@@ -227,7 +235,8 @@ class ServedModel(Model):
         pictures = [{"type": "image_url", "image_url": {"url": address}} for address in addresses]
         messages = [{"role": "user", "content": [*pictures, {"type": "text", "text": conversation.text}]}]
         create = self._client.with_options(max_retries=retries).chat.completions.create
-        options |= (own := json.loads(self._settings.fields or "{}"))
+        own = json.loads(self._settings.fields or "{}")
+        options |= own
         while True:
             if "max_tokens" in self._dropped:  # reasoning models have another name for it
                 options.setdefault("max_completion_tokens", options["max_tokens"])
@@ -235,6 +244,7 @@ class ServedModel(Model):
             try:
                 return create(model=self._settings.model, messages=messages, extra_body=fields)
             except self._openai.APIStatusError as error:
+                _add_cause(error)
                 name = _unwanted_in(error, fields)
                 if name is None or (name in own and _WRONG_VALUE.search(f"{error.code} {error.message}")):
                     raise
@@ -242,7 +252,7 @@ class ServedModel(Model):
 
     def _hopeless(self, error: Any) -> UserError:
         settings = self._settings
-        if getattr(error, "status_code", None) == 401:  # whose message may quote part of the key
+        if _refuses_key(error):  # whose message may quote part of the key
             if self._key_variable:
                 return UserError(f"{settings.endpoint} refuses the key. Put the right one in {self._key_variable}.")
             return UserError(
@@ -252,6 +262,8 @@ class ServedModel(Model):
         way_out = "Check --model, and that the server is running at --endpoint, which usually ends in /v1."
         if _TOO_MANY_IMAGES.search(str(error)):
             way_out = "Lower served.frames_per_event, or start vLLM with a higher --limit-mm-per-prompt."
+        elif _PAST_THE_CONTEXT.search(str(error)):
+            way_out = f"To fit its context, {_MORE_CONTEXT}."
         elif _WRONG_VALUE.search(str(error)):
             way_out = "Change served.fields."
         elif _TAKES_NO_IMAGES.search(str(error)):
@@ -266,15 +278,28 @@ class ServedModel(Model):
 
 
 def _set_status(response: Any) -> None:
-    """A gateway that has begun its answer can report an error only in the body."""
+    """Give a status to an error in a reply's body, where a gateway that has begun its answer must put it."""
     with suppress(ValueError, AttributeError):
-        if response.status_code == 200 and (problem := json.loads(response.read()).get("error")):
+        problem = json.loads(response.read()).get("error") if response.status_code == 200 else None
+        if problem:
             code = str(problem.get("code")) if isinstance(problem, dict) else ""
             response.status_code = int(code) if re.fullmatch(r"[45]\d\d", code) else 502
 
 
+def _add_cause(error: Any) -> None:
+    """Put the body into an error's message, which the client does only for OpenAI's form. Gemini's is a list."""
+    if error.body and error.message == f"Error code: {error.status_code}":
+        error.message += f" - {error.body}"
+        error.args = (error.message,)
+
+
+def _refuses_key(error: Any) -> bool:
+    status = getattr(error, "status_code", None)
+    return status == 401 or (status in (400, 403) and bool(_BAD_KEY.search(error.message)))
+
+
 def _unwanted_in(error: Any, fields: Collection[str]) -> str | None:
-    """Servers refuse probabilities in many words, and under several statuses."""
+    """Return the field that an error refuses, if any. Servers refuse probabilities under several statuses."""
     if error.status_code in (400, 403, 422, 501) and re.search("log.?prob", error.message, re.I):
         return next((name for name in ("top_logprobs", "logprobs") if name in fields), None)
     if error.status_code in (400, 422, 501) and "response_format" in fields and _NO_SCHEMAS.search(error.message):
@@ -295,7 +320,8 @@ def _tokens_in(reply: Any) -> list[Any]:
 
 def _read(reply: Any, settings: ServedSettings) -> Completion:
     message, ending = (getattr(_choice_in(reply), name, None) for name in ("message", "finish_reason"))
-    text = content if isinstance(content := getattr(message, "content", None), str) else ""
+    content = getattr(message, "content", None)
+    text = content if isinstance(content, str) else ""
     caption, refusal = settings.generator.caption(text), _REFUSAL if settings.prompt == PROMPT else _PLAIN_REFUSAL
     if ending == "length":
         return Completion(
@@ -313,5 +339,6 @@ def _read(reply: Any, settings: ServedSettings) -> Completion:
 def _data_address(frame: Pixels, short_side: int) -> str:
     picture, scale = Image.fromarray(frame), short_side / min(frame.shape[:2])
     picture.thumbnail((scale * picture.width, scale * picture.height))  # which never enlarges
-    picture.save(buffer := io.BytesIO(), "jpeg", quality=JPEG_QUALITY)
+    buffer = io.BytesIO()
+    picture.save(buffer, "jpeg", quality=JPEG_QUALITY)
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -88,12 +88,12 @@ def _draw_clips(folder: Path) -> Path:
     """Write the test clips. They differ slightly, so that none is answered from another's cache."""
     for number in range(CLIPS):
         write_bytes(
-            folder / f"{number}.mp4", encoded((_street(100 + 9 * number + 16 * at) for at in range(24)), CLIP_SIZE)
+            folder / f"{number}.mp4", encoded((draw_street(100 + 9 * number + 16 * at) for at in range(24)), CLIP_SIZE)
         )
     return folder
 
 
-def _street(car: int) -> Image.Image:
+def draw_street(car: int) -> Image.Image:
     image = Image.new("RGB", CLIP_SIZE, "skyblue")
     draw = ImageDraw.Draw(image)
     draw.circle((1100, 110), 70, "gold")

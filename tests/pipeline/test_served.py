@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -97,6 +98,17 @@ def test_a_wrong_key_name_or_address_stops_before_any_video_is_read(fresh, serve
     assert "no default address" in fresh.pipeline(*CAPTION, *FOUR, "--model", "served").err
 
 
+@pytest.mark.parametrize("message", ["API key not valid. Please pass a valid API key.", "API key expired."])
+def test_a_key_that_is_refused_with_a_400_is_named_as_the_cause_whenever_that_happens(fresh, server, message):
+    refusal = 400, [{"error": {"code": 400, "message": message, "status": "INVALID_ARGUMENT"}}], {}  # as Gemini's
+    server.answer = lambda *_: refusal
+    for probed in (server.answer, server.probed):
+        server.probed = probed
+        result = fresh.pipeline(*CAPTION, *FOUR, *server.flags, *ONE_AT_A_TIME)
+        assert (result.status, "refuses the key" in result.err, "--model" in result.err) == (1, True, False), result.err
+    assert len(server.requests) == 1
+
+
 def test_a_limit_on_images_stops_at_once_and_a_reasoning_models_options_are_followed(fresh, server):
     def answer(number, body):
         if len(body["messages"][0]["content"]) > 2:
@@ -162,6 +174,19 @@ def test_against_transformers_serve(fresh, real_data, tmp_path, monkeypatch):
         process.kill()
         process.wait()
     assert (result.status, "cucumber" in result.out, "Tokens used" in result.err) == (0, True, True), result
+
+
+@pytest.mark.slow
+def test_against_llama_cpp_and_ollama():
+    """Servers may contact their makers, so these tests run in a network namespace that has only loopback."""
+    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    if not all(map(shutil.which, ("llama-server", "ollama", "unshare", "ip"))):
+        pytest.skip("llama.cpp, Ollama or iproute2 is not installed")
+    if subprocess.run([*isolated, "true"]).returncode:
+        pytest.skip("this user can't make a network namespace")
+    model_folder(PretrainedSettings().model, "pretrained.model")
+    tests = [sys.executable, "-m", "pytest", "-q", Path(__file__).with_name("real_servers.py")]
+    assert subprocess.run([*isolated, *tests]).returncode == 0
 
 
 @pytest.mark.parametrize(
