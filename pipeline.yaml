@@ -332,12 +332,14 @@ served:
   # retries: 6
 
 pretrained:
-  ## small, medium, large, a hub name or a folder. Left out, a new folder on a GPU takes the largest that fits.
+  ## small, medium, large, a hub name or a folder. Left out, a new folder takes the largest that suits the machine.
   # model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
   ## What it is asked about each event. An answer to your own is kept whole, and to this one as a sentence.
   # prompt: Provide a one-sentence caption for the provided image.
-  ## Frames that it is shown of each event.
+  ## Frames that it is shown of each event. Left out, Qwen gets two for every 64 visual_tokens, and at most 16.
   # frames_per_event: 4
+  ## An event's frames are scaled down to cost Qwen and its like so many tokens. Left out it is 256; null is all.
+  # visual_tokens: null
   ## The most frames that it is shown of one video, which merges events to fit. null is as many as they need.
   # max_frames: null
   ## How much a cut must part unlike frames, in seconds times their unlikeness. Lower gives more events.
@@ -348,9 +350,9 @@ pretrained:
   # tiles: true
   ## SmolVLM is shown so many frames tiled into each picture, and its cost is by the picture.
   # frames_per_picture: 4
-  ## Sentences written to choose one. 1 turns the choosing off. null is 9, 48 when fine-tuned, 1 for your prompt.
+  ## Sentences written to choose one. null is 9, 48 if tuned, 1 for your prompt. Left out, all but SmolVLM write 1.
   # samples: null
-  ## int8 is for the vision tower alone. auto is that for SmolVLM on x86, bfloat16 on a GPU, or else float32.
+  ## On x86, mixed is bfloat16 for linear layers alone, and int8 is for the tower alone. auto suits the device.
   # precision: auto
   ## The commit of a hub model. null is the pinned one, or that in the cache, or the latest. A bundle has its own.
   # revision: null

@@ -1,11 +1,15 @@
 """Where tensors are computed."""
 
+import gc
 import logging
 import re
+import sys
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from videoprose.common.errors import UsageError, first_line
@@ -16,6 +20,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 WAY_OUT = "Update the driver, or install a PyTorch that was built for this one and this card"
+CONTAINER_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
+TIMING_SECONDS = 0.2  # two of the periods over which a container's share of the CPU is enforced
 
 
 class Hardware(NamedTuple):
@@ -27,22 +33,61 @@ class Hardware(NamedTuple):
 
     @classmethod
     def of(cls, device: str) -> Self:
-        import psutil
         import torch
 
         from videoprose.common.int8 import has_int8_kernels
 
-        if (kind := choose_device(device).type) == "cuda":
+        kind = choose_device(device).type
+        if kind == "cuda":
             card = torch.cuda.get_device_properties()
             return cls(kind, card.name, card.total_memory / 2**30, torch.cuda.is_bf16_supported(False), False)
-        cpu, memory = torch.cpu.get_capabilities(), psutil.virtual_memory().total / 2**30
-        return cls(
-            kind, cpu.get("cpu_name", ""), memory, bool(cpu.get("avx512_bf16")), kind == "cpu" and has_int8_kernels()
-        )
+        cpu = torch.cpu.get_capabilities()
+        name = cpu.get("cpu_name") or "CPU"
+        if kind == "mps":
+            return cls(kind, name, _machine_gigabytes(), torch.backends.mps.is_macos_or_newer(14, 0), False)
+        # The fast kernels are oneDNN's, which PyTorch for macOS lacks.
+        has_instructions = any(cpu.get(each) for each in ("avx512_bf16", "amx_bf16", "bf16"))
+        has_bfloat16 = has_instructions and torch.backends.mkldnn.is_available()
+        return cls(kind, name, _machine_gigabytes(), has_bfloat16, has_int8_kernels())
+
+
+def _machine_gigabytes() -> float:
+    """Return the machine's memory, or a container's limit where that is lower."""
+    import psutil
+
+    limit = CONTAINER_MEMORY_LIMIT.read_text().strip() if CONTAINER_MEMORY_LIMIT.exists() else "max"
+    total = psutil.virtual_memory().total
+    return (min(total, int(limit)) if limit.isdigit() else total) / 2**30
+
+
+@cache
+def measure_gigaflops(device: str) -> float:
+    """Time float32 matrix products, on the clock and with all of PyTorch's threads."""
+    import torch
+
+    matrix = torch.ones(1024, 1024, device=choose_device(device))
+
+    def multiply() -> None:
+        (matrix @ matrix)[0, 0].item()  # reading the result waits for a GPU
+
+    multiply()  # which starts the threads
+    products, started = 0, time.perf_counter()
+    while time.perf_counter() - started < TIMING_SECONDS:
+        multiply()
+        products += 1
+    return products * 2 * len(matrix) ** 3 / (time.perf_counter() - started) / 1e9
+
+
+def free_gpu_memory() -> None:
+    """Hand back what PyTorch has cached for tensors that are gone. No other process can use it until then."""
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """cuBLAS, the driver and a CPU allocate apart from PyTorch's allocator, and have errors of their own."""
+    """Tell whether memory ran out. cuBLAS, the driver and a CPU each have an error of their own for it."""
     signs = ("ALLOC_FAILED", "out of memory", "can't allocate memory")
     return type(error).__name__ == "OutOfMemoryError" or any(sign in str(error) for sign in signs)
 
@@ -69,12 +114,11 @@ def choose_device(name: str) -> "torch.device":
 
 
 def _too_old() -> str | None:
-    """PyTorch calls a card available even where it has no kernels for it."""
+    """Say why the card is too old, if it is. PyTorch calls a card available even where it has no kernels for it."""
     import torch
 
-    built_for = [
-        int(found[1]) for arch in torch.cuda.get_arch_list() if (found := re.match(r"(?:sm|compute)_(\d+)", arch))
-    ]
+    matches = (re.match(r"(?:sm|compute)_(\d+)", arch) for arch in torch.cuda.get_arch_list())
+    built_for = [int(match[1]) for match in matches if match]
     try:
         major, minor = torch.cuda.get_device_capability()
     except RuntimeError as error:
@@ -91,7 +135,7 @@ def _warn_once(obstacle: str) -> None:
 
 @contextmanager
 def one_torch_thread() -> Iterator[None]:
-    """Sums are rounded differently on different numbers of threads. On one, every executor gets the same bits."""
+    """Compute on one thread, so that every executor rounds its sums alike."""
     import torch
 
     before = torch.get_num_threads()

@@ -22,6 +22,9 @@ PINNED = {
     "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
 }
 
+# For every `from_pretrained` of a model. On CUDA, transformers would otherwise fetch unpinned kernels and run them.
+NO_REMOTE_CODE: dict[str, Any] = {"weights_only": True, "trust_remote_code": False, "use_kernels": False}
+
 # Files are fetched by name, since a mirror may serve them and no listing. A model has only some of these.
 _PROCESSORS = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
 _TOKENIZERS = (
@@ -54,12 +57,13 @@ def folder_of(name_or_folder: str, setting: str, revision: str | None = None) ->
 
 
 def model_folder(name: str, setting: str, revision: str | None = None) -> Path:
-    """The folder that holds a hub model. The hub is contacted only if the model is not whole in its cache yet."""
+    """Return a hub model's folder. The hub is contacted only if the model is not whole in its cache yet."""
     revision = revision or PINNED.get(name)
     try:
         return cached_folder(name, revision) or _download(name, revision)
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
-        command = f"hf download {name}{f' --revision {revision}' * bool(revision)} --local-dir FOLDER"
+        at_revision = f" --revision {revision}" if revision else ""
+        command = f"hf download {name}{at_revision} --local-dir FOLDER"
         raise UserError(
             f"Can't download the model {name!r}: {first_line(error)}\nCheck the name, or get it on another machine "
             f"with `{command}` and pass --set {setting}=FOLDER."
@@ -67,7 +71,7 @@ def model_folder(name: str, setting: str, revision: str | None = None) -> Path:
 
 
 def cached_folder(name: str, revision: str | None = None) -> Path | None:
-    """None unless the model is whole in the hub's cache."""
+    """Return a hub model's folder if the model is whole in the cache."""
     from huggingface_hub import snapshot_download
 
     with suppress(OSError, ValueError):
@@ -79,10 +83,11 @@ def cached_folder(name: str, revision: str | None = None) -> Path | None:
 
 
 def known_revision(name: str | None) -> str | None:
-    """The commit that a hub model's name means: the pinned one, or that in the local cache. It contacts nothing."""
+    """Return the commit that a hub model's name means: the pinned one, or that in the cache. It contacts nothing."""
     if name is None or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name) or Path(name).exists():
         return None
-    if (repository := name if "/" in name else f"timm/{name}") in PINNED:
+    repository = name if "/" in name else f"timm/{name}"
+    if repository in PINNED:
         return PINNED[repository]
     reference = _in_cache(repository) / "refs/main"
     return reference.read_text().strip() if reference.is_file() else None
@@ -103,17 +108,18 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def portable_name(name_or_path: str | None) -> str | None:
-    """A model's name as it is, and a local file or folder by its content."""
+    """Return a model's name as it is, and the digest of a local file or folder."""
     is_local = name_or_path is not None and Path(name_or_path).exists()
     return content_digest(Path(str(name_or_path))) if is_local else name_or_path
 
 
 def _download(name: str, revision: str | None) -> Path:
-    """The weights come last, so that a model which has them has everything."""
+    """Fetch a model's files. The weights come last, so that a model which has them has everything."""
     folder = _fetch(name, "config.json", revision).parent
     for file in _SMALL_FILES:
         _fetch_if_there(name, file, revision)
-    if (weights := next(filter(None, (_fetch_if_there(name, file, revision) for file in _WEIGHTS)), None)) is None:
+    weights = next(filter(None, (_fetch_if_there(name, file, revision) for file in _WEIGHTS)), None)
+    if weights is None:
         raise FileNotFoundError(f"it has neither {' nor '.join(_WEIGHTS[::2])}")
     for shard in _shards(weights):
         _fetch(name, shard, revision)
@@ -150,7 +156,7 @@ def _has_weights(folder: Path) -> bool:
 
 
 def _has_preprocessing(folder: Path) -> bool:
-    """Other programs fetch the files in any order, and may have been stopped."""
+    """Tell whether it has its processor and tokenizer. Other programs fetch in any order, and may be stopped."""
     config = json.loads((folder / "config.json").read_bytes()).keys()
     has_processor, has_tokenizer = (
         any(_is_whole(folder / file) for file in kind) for kind in (_PROCESSORS, _TOKENIZERS)

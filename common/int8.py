@@ -4,8 +4,8 @@ Weights have a scale for each output channel, and activations one for each token
 token, and a row's result doesn't depend on what else is in the batch.
 """
 
-import copy
 import math
+from functools import cache
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ def has_int8_kernels() -> bool:
 
 
 def largest_weight() -> int:
-    """Without VNNI, pairs of products are summed in 16 bits, which weights of 8 bits would overflow."""
+    """Return the weights' range. Without VNNI, pairs of products are summed in 16 bits, which 8 bits would overflow."""
     capabilities = torch.cpu.get_capabilities()
     return 127 if capabilities.get("avx512_vnni") or capabilities.get("avx_vnni") else 63
 
@@ -28,15 +28,16 @@ def largest_weight() -> int:
 class Int8Linear(nn.Module):
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        weight = linear.weight.detach().float()
-        self._scales = weight.abs().amax(1).clamp(min=1e-12) / largest_weight()
+        weight = self._rotated(linear.weight.detach().float())
+        self._scales = _largest_in_each(weight) / largest_weight()
         self._zero_points = torch.zeros(len(weight), dtype=torch.long)
-        self._packed = torch.ops.onednn.qlinear_prepack((weight / self._scales[:, None]).round().to(torch.int8), None)
+        levels = (weight / self._scales[:, None]).round_().to(torch.int16).to(torch.int8)
+        self._packed = torch.ops.onednn.qlinear_prepack(levels, None)
         self._bias = None if linear.bias is None else linear.bias.detach().float()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        rows = inputs.reshape(-1, inputs.shape[-1]).float()
-        steps = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=1e-12) / 127
+        rows = self._rotated(inputs.reshape(-1, inputs.shape[-1]).float())
+        steps = _largest_in_each(rows)[:, None] / 127
         # A cast rounds down. Torch vectorises these two, and not the direct one.
         levels = (rows / steps).add_(_ZERO_POINT + 0.5).to(torch.int16).to(torch.uint8)
         outputs: Tensor = torch.ops.onednn.qlinear_pointwise(
@@ -48,31 +49,31 @@ class Int8Linear(nn.Module):
             outputs.add_(self._bias)
         return outputs.view(*inputs.shape[:-1], -1).to(inputs.dtype)
 
+    def _rotated(self, rows: Tensor) -> Tensor:
+        return rows
+
 
 class RotatedInt8Linear(Int8Linear):
-    """Inputs and weights are turned alike, which keeps their product, and spreads an outlier over a block."""
+    """Inputs and weights are rotated alike, which keeps their product, and spreads an outlier over a block."""
 
-    def __init__(self, linear: nn.Linear) -> None:
-        rotation = _rotation(math.gcd(linear.in_features, _BLOCK))
-        turned = copy.deepcopy(linear).float()
-        turned.weight.data = _turned(turned.weight.data, rotation)
-        super().__init__(turned)
-        self._rotation = rotation
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return super().forward(_turned(inputs, self._rotation))
+    def _rotated(self, rows: Tensor) -> Tensor:
+        rotation = _rotation(math.gcd(rows.shape[1], _BLOCK))
+        return (rows.reshape(-1, len(rotation)) @ rotation).view(rows.shape)
 
 
+def _largest_in_each(rows: Tensor) -> Tensor:
+    """Return each row's largest magnitude, without the copy that `abs` would make."""
+    return torch.maximum(rows.amax(1), -rows.amin(1)).clamp_(min=1e-12)
+
+
+@cache
+@torch.inference_mode(False)  # since it outlives the call that first wants it
 def _rotation(size: int) -> Tensor:
-    """Hadamard's, after fixed random signs, without which the inputs' mean would gather in one channel."""
+    """Return a Hadamard matrix with fixed random signs, without which the inputs' mean would gather in one channel."""
     hadamard = torch.ones(1, 1)
     while len(hadamard) < size:
         hadamard = torch.kron(torch.tensor([[1.0, 1], [1, -1]]), hadamard) / math.sqrt(2)
     return hadamard * torch.from_numpy(np.random.RandomState(0).choice([-1, 1], (size, 1)))
-
-
-def _turned(rows: Tensor, rotation: Tensor) -> Tensor:
-    return (rows.reshape(-1, len(rotation)) @ rotation).view(rows.shape)
 
 
 def quantise(module: nn.Module, layer: type[Int8Linear] = Int8Linear) -> None:

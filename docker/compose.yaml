@@ -91,6 +91,8 @@ services:
     command:
       - ${MODEL:-Qwen/Qwen3.5-9B}
       - --max-model-len=16384
+      # Each sequence of a hybrid model holds a block of recurrent state. With too few for the default, vLLM won't start.
+      - --max-num-seqs=${VLLM_MAX_NUM_SEQS:-16}
       - '--limit-mm-per-prompt={"image": 16}'
       - '--default-chat-template-kwargs={"enable_thinking": false}'
     environment:

@@ -14,7 +14,7 @@ from torch.nn.functional import normalize, one_hot
 
 from videoprose.common.errors import UserError, first_line
 from videoprose.common.files import content_digest
-from videoprose.common.hub import folder_of
+from videoprose.common.hub import NO_REMOTE_CODE, folder_of
 from videoprose.eval.embedding_cache import Embeddings, cached_embeddings
 from videoprose.eval.protocols import sentences_in
 
@@ -46,7 +46,7 @@ class FactualityScorer:
         transformers.logging.disable_progress_bar()
         try:
             self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
-            self._network = transformers.AutoModel.from_pretrained(folder, weights_only=True).float()
+            self._network = transformers.AutoModel.from_pretrained(folder, **NO_REMOTE_CODE).float()
             self.embed([("video",)])
         except Exception as error:  # each file format has errors of its own
             raise UserError(f"Can't load {folder} as a text encoder: {first_line(error)}") from error

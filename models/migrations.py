@@ -8,6 +8,8 @@ FORMAT_VERSION = 3  # of bundles
 AS_IN_FORMAT_1 = {"sfg": {"selector": "projections"}, "sgn": {"phrase_attention": "projections"}}
 # Tensors that later formats added or lengthened. Zeros in what an earlier one lacks change none of its captions.
 ZERO_PADDED = ("ngrams", "roles", "decoder.plan.count_weights")
+# What every pretrained model had before their defaults came to depend on the model. A bundle or a folder keeps these.
+EARLIER_PRETRAINED_DEFAULTS = {"frames_per_event": 4, "visual_tokens": None, "samples": None}
 
 
 def as_in_format(version: int | None, model: str, settings: dict[str, Any]) -> dict[str, Any]:

@@ -119,11 +119,13 @@ class SGNSettings(Settings):
 
 class PretrainedSettings(Settings):
     model: str = SIZES["small"]
-    """small, medium, large, a hub name or a folder. Left out, a new folder on a GPU takes the largest that fits."""
+    """small, medium, large, a hub name or a folder. Left out, a new folder takes the largest that suits the machine."""
     prompt: str = Field(PICTURE_PROMPT, min_length=1, max_length=10_000)
     """What it is asked about each event. An answer to your own is kept whole, and to this one as a sentence."""
     frames_per_event: int = Field(4, ge=1, le=64)
-    """Frames that it is shown of each event."""
+    """Frames that it is shown of each event. Left out, Qwen gets two for every 64 visual_tokens, and at most 16."""
+    visual_tokens: int | None = Field(None, ge=16, le=100_000)
+    """An event's frames are scaled down to cost Qwen and its like so many tokens. Left out it is 256; null is all."""
     max_frames: int | None = Field(None, ge=1)
     """The most frames that it is shown of one video, which merges events to fit. null is as many as they need."""
     event_price: float = Field(1.5, gt=0)
@@ -135,9 +137,9 @@ class PretrainedSettings(Settings):
     frames_per_picture: int = Field(4, ge=1, le=16)
     """SmolVLM is shown so many frames tiled into each picture, and its cost is by the picture."""
     samples: int | None = Field(None, ge=1, le=2000)
-    """Sentences written to choose one. 1 turns the choosing off. null is 9, 48 when fine-tuned, 1 for your prompt."""
-    precision: Literal["auto", "float32", "bfloat16", "int8"] = "auto"
-    """int8 is for the vision tower alone. auto is that for SmolVLM on x86, bfloat16 on a GPU, or else float32."""
+    """Sentences written to choose one. null is 9, 48 if tuned, 1 for your prompt. Left out, all but SmolVLM write 1."""
+    precision: Literal["auto", "float32", "bfloat16", "mixed", "int8"] = "auto"
+    """On x86, mixed is bfloat16 for linear layers alone, and int8 is for the tower alone. auto suits the device."""
     revision: str | None = None
     """The commit of a hub model. null is the pinned one, or that in the cache, or the latest. A bundle has its own."""
     clip_seconds: float | None = Field(None, ge=0)

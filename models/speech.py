@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from videoprose.common.errors import UsageError, UserError, first_line, missing_extra
+from videoprose.common.hub import NO_REMOTE_CODE
 from videoprose.common.spans import Cue
 
 SAMPLE_RATE = 16_000
@@ -101,7 +102,7 @@ class Transcriber:
         dtype = torch.float16 if self._device.type == "cuda" else torch.float32
         try:
             model, report = loader.from_pretrained(
-                self._folder, dtype=dtype, weights_only=True, output_loading_info=True
+                self._folder, dtype=dtype, output_loading_info=True, **NO_REMOTE_CODE
             )
             if report["missing_keys"]:
                 raise ValueError("it lacks some of Whisper's tensors")
@@ -118,7 +119,7 @@ class TextEncoder:
 
         transformers.logging.disable_progress_bar()
         self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder)
-        self._network = transformers.AutoModel.from_pretrained(folder, weights_only=True).float()
+        self._network = transformers.AutoModel.from_pretrained(folder, **NO_REMOTE_CODE).float()
 
     @torch.inference_mode()
     def features(self, cues: Sequence[Cue], times: NDArray[np.float64]) -> NDArray[np.float16]:

@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 
 from videoprose.common.arrays import Vectors
 from videoprose.common.errors import UserError, first_line
+from videoprose.common.hub import NO_REMOTE_CODE
 from videoprose.common.int8 import Int8Linear, RotatedInt8Linear, quantise
 
 
@@ -58,7 +59,7 @@ def _load(folder: Path, preprocessor: Any) -> tuple[Any, Any]:
     transformers.logging.disable_progress_bar()
     try:
         network, report = transformers.AutoModel.from_pretrained(
-            folder, dtype=torch.float32, output_loading_info=True, weights_only=True, trust_remote_code=False
+            folder, dtype=torch.float32, output_loading_info=True, **NO_REMOTE_CODE
         )
         if not (hasattr(network, "get_text_features") and hasattr(network, "get_image_features")):
             raise ValueError(f"it is a {network.config.model_type} model, which doesn't embed both text and pictures")

@@ -1,3 +1,3 @@
-from videoprose.pipeline.cli import main
+from videoprose.pipeline.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

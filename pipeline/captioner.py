@@ -133,7 +133,7 @@ class Captioner:
         self, paths: AnyPath | Iterable[AnyPath], out: AnyPath | None = None, reset: bool = False
     ) -> CaptionEstimate:
         """Return how much `caption` would have to do, and about how long it would take. It loads no model."""
-        choice = self._choose(None if out is None else Path(out), reset)
+        choice = self._choose(None if out is None else Path(out), reset, is_dry_run=True)
         choice.check_inputs(())
         config = choice.config.model_copy(update={"out": Path(out or self._scratch)})
         return estimate_captioning(config, choice.bundle, [os.fspath(path) for path in _as_list(paths)])
@@ -204,10 +204,12 @@ class Captioner:
                 addresses.append(str(_save(video, self._scratch / "videos", number)))
         return addresses
 
-    def _choose(self, out: Path | None, reset: bool = False) -> ModelChoice:
+    def _choose(self, out: Path | None, reset: bool = False, is_dry_run: bool = False) -> ModelChoice:
         if out is not None:
             migrations.on_opening(out / WORK_FOLDER)
-        return choose_for_folder(self._model, self._settings, self._settings_file, out, reset, self._executor)
+        return choose_for_folder(
+            self._model, self._settings, self._settings_file, out, reset, self._executor, is_dry_run
+        )
 
     def _check(self, choice: ModelChoice) -> None:
         """Check a model's files once, since a bundle's folder may be gone by the next call."""

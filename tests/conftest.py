@@ -14,6 +14,7 @@ from videoprose.common.hub import folder_of
 from videoprose.eval import embedding_cache
 from videoprose.eval.java import Meteor
 from videoprose.pipeline.backends import image_text
+from videoprose.pipeline.engine import executors
 from videoprose.pipeline.settings.common import GroundingSettings
 
 settings.register_profile(
@@ -36,6 +37,14 @@ def toy_grounding(tmp_path_factory):
         usual = GroundingSettings().model
         patch.setattr(image_text, "folder_of", lambda name, key: toy() if name == usual else folder_of(name, key))
         patch.setattr(image_text, "user_cache_path", lambda _: tmp_path_factory.getbasetemp())
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def slow_machine():
+    """So that the default model is the small one on any CPU."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(executors, "measure_gigaflops", lambda _: 100)
         yield
 
 

@@ -43,6 +43,7 @@ def test_what_the_install_script_runs(target, decord, tmp_path):
     calls = subprocess.check_output([ROOT / "docker/install.sh", target], env=environment, text=True)
     assert "spacy download en_core_web_sm" in calls
     assert ("whl/cpu" in calls, "uninstall -y decord" in calls) == (target == "cpu", decord == "no")
+    assert ("[all,cuda]" in calls) == (target == "cuda")
 
 
 @pytest.mark.parametrize("name", sorted(SERVICES.keys() - {"vllm"}))
@@ -62,6 +63,10 @@ def test_vllm_publishes_nothing_shares_its_key_and_gets_no_other():
     assert (server["profiles"], server.keys() & {"ports", "network_mode", "privileged"}) == (["vllm"], set())
     assert {name for name in server["environment"] if "KEY" in name or "AWS" in name} == {"VLLM_API_KEY"}
     assert [head[name] for name in ("VLLM_API_KEY", "AWS_SECRET_ACCESS_KEY", "AWS_ENDPOINT_URL")] == [None] * 3
+
+
+def test_vllm_starts_with_few_enough_sequences_for_a_hybrid_model_on_one_card():
+    assert "--max-num-seqs=${VLLM_MAX_NUM_SEQS:-16}" in SERVICES["vllm"]["command"]
 
 
 def has_compose():

@@ -35,6 +35,7 @@ def test_adapters_trained_on_gpus_caption_on_a_cpu(fresh, tmp_path, family, proc
     settings = (
         f"pretrained.model={save_narrator(tmp_path / 'tiny', family)}",
         "device=cuda",
+        "pretrained.samples=9",
         f"train.processes={processes}",
     )
     assert (
@@ -78,5 +79,6 @@ def test_batches_shrink_to_the_memory_that_is_left(tmp_path):
 def test_in_float32_a_gpu_that_workers_feed_writes_what_a_cpu_does(fresh, family, executor):
     command = ("caption", "raw_videos", "--config", "pipeline.yaml", "--model", save_narrator(fresh / "tiny", family))
     exact = ("--set=pretrained.precision=float32", "--set=pretrained.max_tokens=4", "--executor", executor)
+    exact += ("--set=pretrained.samples=9",)  # a toy's one answer may have no words
     cpu, gpu = (fresh.pipeline(*command, *exact, "--out", each, f"--set=device={each}").out for each in ("cpu", "cuda"))
     assert len(set(cpu.splitlines()) & set(gpu.splitlines())) >= 9

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from videoprose.common.hub import model_folder
+from videoprose.common.hub import NO_REMOTE_CODE, model_folder
 from videoprose.extract.backbones.base import Backbone
 from videoprose.extract.sampling import SampledFrames
 
@@ -25,7 +25,7 @@ class _HubModel(Backbone):
             raise ValueError("this backbone loads from a folder that holds config.json, not from one file")
         self.processor = transformers.AutoImageProcessor.from_pretrained(weights)
         self.network, report = transformers.AutoModel.from_pretrained(
-            weights, output_loading_info=True, weights_only=True, trust_remote_code=False
+            weights, output_loading_info=True, **NO_REMOTE_CODE
         )
         self.network.float()
         # transformers fills what a checkpoint lacks with noise. A classifier lacks only the pooler, which we skip.

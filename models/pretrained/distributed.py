@@ -44,7 +44,8 @@ def _in_processes(tuning: LoraJob, processes: int) -> Iterator[TrainerState]:
             while not ended:
                 ended = team.join(0.1)
                 while not news.empty():
-                    if isinstance(item := news.get(), UserError):
+                    item = news.get()
+                    if isinstance(item, UserError):
                         raise item
                     yield item
         finally:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
@@ -17,9 +18,14 @@ from videoprose.models.pretrained.prompt_encoder import ModelInputs, Tokens
 # Not cuDNN's, which makes a new plan for every new shape. Each token of an answer brings one.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
+_Tip = tuple[int, int, NDArray[np.bool_]]  # a branch's prompt, its length since then, and what its last token sees
 
-def read(module: Any, batch: ModelInputs, forks: bool) -> tuple[Tensor, "Branches"]:
-    """The logits that follow each prompt, and the prompts as branches. `forks` says whether any will have several."""
+
+def prefill(module: Any, batch: ModelInputs, forks: bool) -> tuple[Tensor, "Branches"]:
+    """Run the model on the prompts. Return the logits after each, and the prompts as branches to grow answers from.
+
+    `forks` says whether any prompt will have several answers.
+    """
     # `generate` knows how each architecture looks at pictures and numbers its positions. The loop is ours.
     plain = {"do_sample": False, "num_beams": 1, "use_cache": True, "cache_implementation": "dynamic"}
     tokens, prepared = module.generate(
@@ -53,7 +59,7 @@ class Branches(ABC):
 
 
 class _Rows(Branches):
-    """A row of the batch for each, as in beam search. It suits any layer, and copies the cache at every fork."""
+    """A row of the batch for each branch, as in beam search. It suits any layer, and copies the cache at every fork."""
 
     def grow(self, parents: Sequence[int], tokens: Sequence[Tokens]) -> Tensor:
         device = self._mask.device
@@ -71,15 +77,15 @@ class _Rows(Branches):
 
 
 class _Trees(Branches):
-    """All of a prompt's lie in its own row, where a mask lets each token see only its ancestors. Nothing is copied."""
+    """Tree attention: a prompt's branches share its row, where a mask lets each token see only its ancestors."""
 
     def __init__(self, module: Any, cache: Any, mask: Tensor, last_positions: Tensor) -> None:
         super().__init__(module, cache, mask, last_positions)
-        # Each branch's prompt, its length since then, and what its last token sees.
         self._tips = [(prompt, 0, seen) for prompt, seen in enumerate(mask.bool().cpu().numpy())]
 
     def grow(self, parents: Sequence[int], tokens: Sequence[Tokens]) -> Tensor:
-        tips, widths, places = [self._tips[parent] for parent in parents], Counter[int](), []
+        tips = self._without_finished_prompts([self._tips[parent] for parent in parents])
+        widths, places = Counter[int](), []
         for (prompt, _, _), some in zip(tips, tokens, strict=True):
             places.append(widths[prompt] + np.arange(len(some)))
             widths[prompt] += len(some)
@@ -97,8 +103,19 @@ class _Trees(Branches):
         rows = np.repeat([prompt for prompt, _, _ in tips], list(map(len, tokens)))
         return self._run(new, mask, self._last_positions + further)[rows.tolist(), np.concatenate(places).tolist()]
 
+    def _without_finished_prompts(self, tips: list[_Tip]) -> list[_Tip]:
+        """Drop the rows that no branch grows from, or the batch would cost in full until its longest answer ends."""
+        live = sorted({prompt for prompt, _, _ in tips})
+        if len(live) == len(self._mask):
+            return tips
+        rows = torch.tensor(live, device=self._mask.device)
+        self._cache.reorder_cache(rows)
+        self._mask, self._last_positions = self._mask[rows], self._last_positions[..., rows, :]
+        return [(live.index(prompt), length, seen) for prompt, length, seen in tips]
+
 
 def _logits(module: Any, **inputs: Any) -> Tensor:
+    """Call the transformers model. Every forward pass goes through here."""
     with sdpa_kernel(_ATTENTION_KERNELS):
         logits: Tensor = module(**inputs).logits
     return logits

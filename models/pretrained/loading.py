@@ -1,4 +1,4 @@
-"""A vision-language model's files, read by transformers, with errors that say what to do."""
+"""Loading a vision-language model with transformers, with errors that say what to do."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -15,14 +15,16 @@ from torch import Tensor
 from videoprose.common.devices import Hardware, is_out_of_memory
 from videoprose.common.errors import UsageError, UserError, first_line
 from videoprose.common.files import read_json
-from videoprose.common.hub import weight_files
+from videoprose.common.hub import NO_REMOTE_CODE, weight_files
 from videoprose.common.memory import keep_freed_memory
+from videoprose.common.packed_linear import PackedLinear, pack_in_bfloat16
 from videoprose.models.pretrained.adapters import merge_adapters
-from videoprose.models.pretrained.base_model import base_folder, is_smolvlm, precision_on, takes_tiles
+from videoprose.models.pretrained.base_model import base_folder, is_smolvlm, takes_tiles
 from videoprose.models.pretrained.model import Conversation
+from videoprose.models.pretrained.precision import precision_on
 from videoprose.models.pretrained.prompt_encoder import PromptEncoder
 from videoprose.models.pretrained.runner import ModelRunner
-from videoprose.models.pretrained.vision_encoder import StoredTower, quantise_tower
+from videoprose.models.pretrained.vision_encoder import StoredTower, convert_tower
 from videoprose.models.settings import PretrainedSettings
 
 _ANOTHER = "--model takes small, medium, large, a bundle, or an image-text-to-text model with a chat template."
@@ -30,8 +32,9 @@ _SERVE_IT = "Serve it with another program, such as vLLM, and pass --endpoint UR
 
 
 def check_model(settings: PretrainedSettings) -> None:
-    """All that can be found wrong without loading the weights, which is quick enough to do before any video is read."""
-    load_processor(folder := base_folder(settings), settings.model)
+    """Make every check that needs no weights loaded, which is quick enough to do before any video is read."""
+    folder = base_folder(settings)
+    load_processor(folder, settings.model)
     try:
         if not weight_files(folder):
             raise ValueError("it has no weights")
@@ -51,33 +54,46 @@ def check_model(settings: PretrainedSettings) -> None:
 
 def load_prompt_encoder(settings: PretrainedSettings) -> PromptEncoder:
     processor = load_processor(base_folder(settings), settings.model)
-    return PromptEncoder(processor, settings.frames_per_picture if takes_tiles(settings) else None, _dtype(settings))
+    frames_per_picture = settings.frames_per_picture if takes_tiles(settings) else None
+    return PromptEncoder(processor, frames_per_picture, _dtype(settings), settings.visual_tokens)
 
 
 def load_runner(
-    settings: PretrainedSettings, device: torch.device, store: Path | None = None, adapters: Mapping[str, Tensor] = {}
+    settings: PretrainedSettings,
+    device: torch.device,
+    token_cache: Path | None = None,
+    adapters: Mapping[str, Tensor] = {},
+    trains: bool = False,
 ) -> ModelRunner:
-    """`store` begins the name of a folder for this model's tokens alone. It is used on a CPU."""
+    """Load the model, with each of its parts in the precision that suits the device.
+
+    `token_cache` begins the name of a folder for the vision tower's output, which is kept on a CPU.
+    """
     precision = precision_on(Hardware.of(device.type), settings)
-    module = load_module(settings := settings.model_copy(update={"precision": precision}), _dtype(settings), device)
+    settings = settings.model_copy(update={"precision": precision})
+    module = load_module(settings, _dtype(settings), device)
     merge_adapters(module, adapters)
-    if precision == "int8":
-        quantise_tower(module)
-    if device.type == "cpu" and takes_tiles(settings):
-        module.model.get_image_features = StoredTower(module.model, store, precision)
     keep_freed_memory()
+    convert_tower(module, precision)
+    if precision == "mixed" and not trains:  # adapters need plain layers, which training runs under autocast
+        pack_in_bfloat16(module.get_decoder(), output_dtype=torch.float32)
+        # Logits in bfloat16 would tie, and blur the odds of yes against no.
+        module.set_output_embeddings(PackedLinear(module.get_output_embeddings(), torch.float32, torch.float32))
+    if device.type == "cpu" and takes_tiles(settings):
+        module.model.get_image_features = StoredTower(module.model, token_cache, precision)
     return ModelRunner(module, load_prompt_encoder(settings))
 
 
 def load_module(settings: PretrainedSettings, dtype: torch.dtype | str, device: torch.device) -> Any:
     _quieten()
     loader: Any = transformers.AutoModelForImageTextToText
-    folder, safely = base_folder(settings), {"weights_only": True, "trust_remote_code": False}
+    folder = base_folder(settings)
     try:
         module, report = loader.from_pretrained(
-            folder, dtype=dtype, device_map=device, output_loading_info=True, **safely
+            folder, dtype=dtype, device_map=device, output_loading_info=True, **NO_REMOTE_CODE
         )
-        if missing := sorted(report["missing_keys"]):  # transformers would fill them with noise
+        missing = sorted(report["missing_keys"])
+        if missing:  # transformers would fill them with noise
             raise ValueError(f"it lacks {len(missing)} of the model's tensors, such as {missing[0]}")
     except Exception as error:  # each format of weights has its own errors
         if is_out_of_memory(error):
@@ -96,7 +112,8 @@ def load_processor(folder: Path, name: str) -> Any:
 
     _quieten()
     described = read_json(folder / "config.json")
-    if (kind := described.get("model_type")) not in transformers.CONFIG_MAPPING:
+    kind = described.get("model_type")
+    if kind not in transformers.CONFIG_MAPPING:
         if "auto_map" in described:
             raise refusal("it needs code of its own, which is never run here", f"{_SERVE_IT} {_ANOTHER}")
         raise refusal(f"this transformers knows no {kind} model", f"Upgrade transformers. {_ANOTHER}")
@@ -111,7 +128,8 @@ def load_processor(folder: Path, name: str) -> Any:
         raise refusal("it has no chat template", f"Choose its instruction-tuned version. {_ANOTHER}")
     if config.is_encoder_decoder:
         raise refusal("it has an encoder for text, and only decoders are run here", f"{_SERVE_IT} {_ANOTHER}")
-    if hasattr(pictures := processor.image_processor, "do_image_splitting"):
+    pictures = processor.image_processor
+    if hasattr(pictures, "do_image_splitting"):
         pictures.do_image_splitting = False  # or each frame costs a dozen tiles
     if is_smolvlm(folder):
         pictures.size = pictures.max_image_size  # or a picture is enlarged first

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from videoprose.common.batching import Batcher, Request
+from videoprose.common.devices import free_gpu_memory
 from videoprose.common.errors import UserError, first_line
 from videoprose.models.pretrained.model import Completion, Conversation, Model, Sampling
 from videoprose.models.pretrained.prompt_encoder import ModelInputs, PromptEncoder, Tokens
@@ -77,6 +78,7 @@ def batcher_for(runner: ModelRunner) -> Batcher:
     """Return a batcher that runs the runner, with a capacity that suits its device."""
     device, capacity = runner.module.device, CAPACITY_ON_A_CPU
     if device.type == "cuda":
+        free_gpu_memory()  # or what loading and training have cached would count as used
         free_bytes, _ = torch.cuda.mem_get_info(device)
         capacity = math.ceil(CAPACITY_PER_GIGABYTE * free_bytes / 2**30)
     return Batcher(partial(_run, runner), capacity, _explained)
@@ -98,8 +100,8 @@ def _explained(error: Exception, _: Request) -> Exception:
     if not isinstance(error, RuntimeError | ValueError | IndexError):
         return error
     explained = UserError(
-        f"The model failed on a segment: {first_line(error)}\nLower pretrained.frames_per_event or "
-        "pretrained.samples, shorten pretrained.prompt, or choose a smaller --model."
+        f"The model failed on a segment: {first_line(error)}\nLower pretrained.visual_tokens, "
+        "pretrained.frames_per_event or pretrained.samples, shorten pretrained.prompt, or choose a smaller --model."
     )
     explained.__cause__ = error
     return explained

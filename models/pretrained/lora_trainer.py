@@ -99,7 +99,7 @@ class LoraTrainer:
 
     def __init__(self, tuning: LoraJob) -> None:
         self._tuning, self._accelerator = tuning, Accelerator(cpu=tuning.device == "cpu", mixed_precision="no")
-        self._runner = load_runner(tuning.pretrained, self._accelerator.device, tuning.token_store)
+        self._runner = load_runner(tuning.pretrained, self._accelerator.device, tuning.token_store, trains=True)
         torch.manual_seed(tuning.settings.seed)
         add_adapters(self._runner.module, tuning.pretrained.rank)
         self._adapters = adapter_parameters(self._runner.module)
@@ -123,7 +123,8 @@ class LoraTrainer:
             progress.loss += progress.last_loss
             progress.steps += 1
             progress.seconds += time.monotonic() - started
-            if ends_epoch := progress.steps % tuning.steps_per_epoch == 0:
+            ends_epoch = progress.steps % tuning.steps_per_epoch == 0
+            if ends_epoch:
                 self._end_epoch()
             if ends_epoch or time.monotonic() - saved > CHECKPOINT_SECONDS:
                 self._save()
@@ -173,7 +174,8 @@ class LoraTrainer:
             except RuntimeError as error:
                 if not is_out_of_memory(error):
                     raise
-                if (tried := min(self._at_once, len(lessons))) == 1:
+                tried = min(self._at_once, len(lessons))
+                if tried == 1:
                     raise UserError(
                         f"One segment is too much for the device's memory: {first_line(error)}\nLower "
                         "pretrained.sentences_per_segment or pretrained.frames_per_event, or choose a smaller --model."
@@ -215,7 +217,8 @@ class LoraTrainer:
                 for answers in generator.generate(
                     model, list(map(tuning.conversation, mine[at : at + VALIDATED_AT_ONCE]))
                 ):
-                    said.append(generator.caption(ranked[0].text) if (ranked := generator.ranked(answers)) else "")
+                    ranked = generator.ranked(answers)
+                    said.append(generator.caption(ranked[0].text) if ranked else "")
         return round(tuning.score(gather_object(said)[: len(tuning.validation)]), 3)
 
     def _save(self) -> None:

@@ -1,6 +1,8 @@
 """A conversation as tensors, by the model's own processor and chat template. This is the CPU's share of the work."""
 
 import copy
+import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +12,9 @@ from PIL import Image
 from torch import Tensor
 from transformers.video_utils import VideoMetadata
 
+from videoprose.common.arrays import Pixels
 from videoprose.models.pretrained.model import Conversation
-from videoprose.models.pretrained.pictures import tile_frames
+from videoprose.models.pretrained.pictures import shrink_frames, tile_frames
 
 ModelInputs = dict[str, Tensor]  # a batch of one, up to where the answer begins
 Tokens = tuple[int, ...]
@@ -21,8 +24,14 @@ _ANSWER = "\N{OBJECT REPLACEMENT CHARACTER}"
 
 
 class PromptEncoder:
-    def __init__(self, processor: Any, frames_per_picture: int | None, dtype: torch.dtype) -> None:
-        """With `frames_per_picture`, frames are tiled. Otherwise they are a video, if the model takes one."""
+    def __init__(
+        self, processor: Any, frames_per_picture: int | None, dtype: torch.dtype, visual_tokens: int | None = None
+    ) -> None:
+        """With `frames_per_picture`, frames are tiled. Otherwise they are a video, if the model takes one.
+
+        `visual_tokens` is the budget for a conversation's frames, where a model's tokens grow with the pixels.
+        """
+        self._visual_tokens = visual_tokens
         self._processor, self._frames_per_picture, self._dtype = processor, frames_per_picture, dtype
         self._takes_video = hasattr(processor, "video_processor")
         asked = self._template(Conversation("?"), tokenize=False)
@@ -52,7 +61,7 @@ class PromptEncoder:
 
     @cached_property
     def _plain_tokenizer(self) -> Any:
-        """To which what looks like a special token is text. A copy, since threads share the other."""
+        """A copy of the tokenizer that reads special tokens as plain text. Threads share the original."""
         tokenizer = copy.deepcopy(self._processor.tokenizer)
         tokenizer.split_special_tokens = True
         return tokenizer
@@ -72,7 +81,7 @@ class PromptEncoder:
         )
 
     def _shown(self, conversation: Conversation) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-        """The frames as parts of a message, and what the processor must be told of them."""
+        """Return the frames as parts of a message, and what the processor must be told of them."""
         frames = conversation.frames
         if self._frames_per_picture:
             side = self._processor.image_processor.max_image_size["longest_edge"]
@@ -86,5 +95,15 @@ class PromptEncoder:
                 frames_indices=[round(time * TICKS_PER_SECOND) for time in conversation.times],
             )
             processing = {"video_metadata": [metadata], "do_sample_frames": False}
-            return [{"type": "video", "video": np.stack(frames)}], processing
-        return [{"type": "image", "image": Image.fromarray(frame)} for frame in frames], {}
+            return [{"type": "video", "video": np.stack(self._within_budget(frames, is_video=True))}], processing
+        pictures = self._within_budget(frames, is_video=False)
+        return [{"type": "image", "image": Image.fromarray(picture)} for picture in pictures], {}
+
+    def _within_budget(self, frames: Sequence[Pixels], is_video: bool) -> Sequence[Pixels]:
+        """Scale frames down to the token budget. A processor without a `merge_size` gives each a fixed size anyway."""
+        processor = self._processor.video_processor if is_video else self._processor.image_processor
+        if not (frames and self._visual_tokens and getattr(processor, "merge_size", None)):
+            return frames
+        frames_per_step = getattr(processor, "temporal_patch_size", 1) if is_video else 1
+        steps = math.ceil(len(frames) / frames_per_step)
+        return shrink_frames(frames, max(1, self._visual_tokens // steps), processor.patch_size * processor.merge_size)

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from videoprose.models.pretrained.kv_cache import read
+from videoprose.models.pretrained.kv_cache import prefill
 from videoprose.models.pretrained.model import Completion, Sampling
 from videoprose.models.pretrained.prompt_encoder import ModelInputs, PromptEncoder, Tokens
 from videoprose.models.pretrained.vision_encoder import StoredTower
@@ -21,7 +21,7 @@ CHOICES = 64  # a token is drawn from among this many of the likeliest
 
 
 def shapes_of(prompt: ModelInputs) -> tuple[object, ...]:
-    """Prompts can share a batch where these are the same."""
+    """Return the shapes that prompts must have in common to share a batch."""
     return tuple((name, () if _is_by_token(prompt, name) else each.shape[1:]) for name, each in prompt.items())
 
 
@@ -57,9 +57,9 @@ class ModelRunner:
 
     @torch.no_grad()
     def generate(self, prompts: Sequence[ModelInputs], sampling: Sampling) -> list[list[Completion]]:
-        """Each prompt has the same random draws, so that its neighbours in the batch change nothing."""
+        """Decode an answer at each temperature. A prompt has the same random draws in any batch."""
         drafts = [list(map(_Draft, sampling.temperatures)) for _ in prompts]
-        logits, branches = read(self.module, self._joined(prompts), forks=len(sampling.temperatures) > 1)
+        logits, branches = prefill(self.module, self._joined(prompts), forks=len(sampling.temperatures) > 1)
         random = np.random.default_rng(0)
         rows: dict[tuple[int, Tokens], int] = {(number, ()): number for number in range(len(prompts))}
         for length in range(1, sampling.max_tokens + 1):
@@ -83,10 +83,10 @@ class ModelRunner:
         return [list(map(self._answer, some)) for some in drafts]
 
     def likelihoods(self, prompts: Sequence[ModelInputs], answers: Sequence[Sequence[Tokens]]) -> list[Tensor]:
-        """The log-likelihood of each answer to each prompt, with a gradient where the module has adapters."""
+        """Return the log-likelihood of each answer to each prompt, with a gradient where the module has adapters."""
         owners = [number for number, some in enumerate(answers) for _ in some]
         every = [each for some in answers for each in some]
-        first, branches = read(self.module, self._joined(prompts), forks=len(every) > len(prompts))
+        first, branches = prefill(self.module, self._joined(prompts), forks=len(every) > len(prompts))
         logits = first[owners]
         if any(each[1:] for each in every):  # yes and no need no further pass
             later = zip(logits, branches.grow(owners, every).split(list(map(len, every))), strict=True)
@@ -106,7 +106,7 @@ class ModelRunner:
         return Completion(self.prompt_encoder.decode(words), tuple(draft.log_probabilities), draft.is_finished)
 
     def _joined(self, prompts: Sequence[ModelInputs]) -> ModelInputs:
-        """Padded on the left, so that they end together."""
+        """Join prompts into a batch, padded on the left so that they end together."""
         batch = {}
         for name in prompts[0]:
             parts = [prompt[name].to(self.module.device) for prompt in prompts]

@@ -12,6 +12,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from videoprose.common.arrays import keep_array, read_array
 from videoprose.common.int8 import RotatedInt8Linear, quantise
+from videoprose.common.packed_linear import pack_in_bfloat16
 
 _QUERIES_AT_ONCE = 256
 _MOST_RECENT = 64
@@ -20,7 +21,7 @@ _MOST_RECENT = 64
 def _blocked_attention(
     _: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: None, scaling: float, **__: Any
 ) -> tuple[Tensor, None]:
-    """In bfloat16, and in blocks that stay in the CPU's cache. It takes two thirds of the time of torch's own."""
+    """Attend in bfloat16, in blocks that stay in the CPU's cache. It takes two thirds of the time of torch's own."""
     pictures, heads, patches, width = queries.shape
     output = queries.new_empty(pictures, patches, heads, width)
     queries, keys, values = (
@@ -37,11 +38,17 @@ def _blocked_attention(
 transformers.AttentionInterface.register("videoprose_blocks", _blocked_attention)
 
 
-def quantise_tower(module: Any) -> None:
-    """Of any architecture. The language model stays as it is, since int8 there changes most of its sentences."""
-    if (tower := module.get_encoder("image")) not in (module, module.base_model):
-        for blocks in [each for each in tower.modules() if isinstance(each, torch.nn.ModuleList)]:
-            quantise(blocks, RotatedInt8Linear)  # not its first layer, whose weights some models read
+def convert_tower(module: Any, precision: str) -> None:
+    """Replace the linear layers of a float32 model's vision tower, if the precision is `int8` or `mixed`."""
+    tower = module.get_encoder("image")
+    if precision not in ("int8", "mixed") or tower in (module, module.base_model):
+        return
+    # Only in its blocks, since some models read the weights of its first layer.
+    for blocks in [each for each in tower.modules() if isinstance(each, torch.nn.ModuleList)]:
+        if precision == "int8":
+            quantise(blocks, RotatedInt8Linear)
+        else:
+            pack_in_bfloat16(blocks, output_dtype=torch.bfloat16)
 
 
 class StoredTower:
@@ -54,7 +61,7 @@ class StoredTower:
         self._encode, self._precision = model.get_image_features, precision
         self.folder = folder  # to whose name the precision is added
         self._recent: dict[str, Tensor] = {}  # a picture is asked about with hints and without
-        if precision == "int8" and torch.cpu.get_capabilities().get("avx512_bf16"):
+        if precision in ("int8", "mixed") and torch.cpu.get_capabilities().get("avx512_bf16"):
             model.vision_model.config._attn_implementation = "videoprose_blocks"
 
     def __call__(self, pixel_values: Tensor, pixel_attention_mask: Tensor | None = None, **_: Any) -> Any:
@@ -63,10 +70,11 @@ class StoredTower:
         return BaseModelOutputWithPooling(pooler_output=tokens)
 
     def _tokens(self, picture: Tensor) -> Tensor:
-        """One picture is work enough for a CPU, and more would only spill its cache."""
+        """Encode one picture, unless its tokens are kept. A batch of them would only spill the CPU's cache."""
         name = hashlib.sha256(picture.float().numpy().tobytes()).hexdigest()[:32]
         path = self.folder and Path(f"{self.folder}-{self._precision}", name[:2], f"{name[2:]}.npy")
-        if (kept := read_array(path) if path else None) is not None:
+        kept = read_array(path) if path else None
+        if kept is not None:
             return torch.from_numpy(kept)
         if name not in self._recent:
             with torch.no_grad(), torch.autocast("cpu", enabled=False):

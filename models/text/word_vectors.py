@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from videoprose.common.errors import UserError, first_line
 from videoprose.common.files import content_digest
-from videoprose.common.hub import folder_of
+from videoprose.common.hub import NO_REMOTE_CODE, folder_of
 from videoprose.models.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -76,7 +76,8 @@ def _encode_with(name: str, folder: Path, _contents: str, words: tuple[str, ...]
     disable_progress_bar()
     vectors: list[Tensor] = []
     try:
-        tokenizer, encoder = AutoTokenizer.from_pretrained(folder), AutoModel.from_pretrained(folder).float()
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+        encoder = AutoModel.from_pretrained(folder, **NO_REMOTE_CODE).float()
         for start in range(0, len(words), 256):
             pieces = tokenizer(list(words[start : start + 256]), padding=True, return_tensors="pt")
             real = pieces["attention_mask"].unsqueeze(-1)

@@ -79,11 +79,6 @@ class Backend(ABC):
         """Return all that decides its answer to a given prompt."""
 
 
-def has_small_name(model: str) -> bool:
-    """Tell SmolVLM by its name, since a finished folder opens without the model's files."""
-    return "smolvlm" in model.lower()
-
-
 def only_english(model: str, language: str) -> UsageError:
     return UsageError(
         f"{model} writes only English. For {language}, pass --model medium or large, or a served model with "

@@ -13,12 +13,12 @@ from videoprose.common.errors import UsageError
 from videoprose.common.files import digest
 from videoprose.common.hub import folder_digest, known_revision, weight_files
 from videoprose.models.bundle import Bundle
-from videoprose.models.pretrained.base_model import base_folder, check_revision, is_smolvlm
+from videoprose.models.pretrained.base_model import base_folder, check_revision, is_small, is_smolvlm
 from videoprose.models.pretrained.generator import CaptionGenerator
 from videoprose.models.pretrained.model import Model
 from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
 from videoprose.pipeline.backends import image_text
-from videoprose.pipeline.backends.base import Backend, has_small_name, only_english
+from videoprose.pipeline.backends.base import Backend, only_english
 from videoprose.pipeline.engine.op import Item, Needs, Op
 from videoprose.pipeline.engine.worker import Device, Worker
 from videoprose.pipeline.inputs.frames import FrameStore
@@ -42,7 +42,7 @@ class LocalBackend(Backend):
     def __init__(self, settings: PretrainedSettings, config: CommonSettings, bundle: Path | None) -> None:
         folder = Path(settings.model)
         self.name = folder.name if folder.is_dir() else settings.model
-        self.is_small = is_smolvlm(folder) if (folder / "config.json").is_file() else has_small_name(self.name)
+        self.is_small = is_small(settings.model)
         self._as_given = self.segmentation = settings
         self.max_tokens = settings.max_tokens
         self.image_text_model, self._image_text_key = config.grounding.model, image_text.cache_key(config)
@@ -127,7 +127,7 @@ class LocalBackend(Backend):
         own = self.settings.model_dump(include=GENERATION_SETTINGS) | self.identity()
         if self.has_own_prompt:
             own["answers"] = "whole"
-        own |= self.settings.model_dump(include={"tiles"}, exclude_defaults=True)
+        own |= self.settings.model_dump(include={"tiles", "visual_tokens"}, exclude_defaults=True)
         return {"the model": self._checksum, "pretrained": own, **self._image_text_key}
 
     def caption_journal_name(self) -> str:
@@ -135,7 +135,8 @@ class LocalBackend(Backend):
         return f"{digest(self.caption_key() | {'the model': self.adapters and self.adapters.checksum})}.jsonl"
 
     def answer_key(self) -> dict[str, Any]:
-        return self.identity() | self.settings.model_dump(include={"precision", "tiles", "frames_per_picture"})
+        key = self.identity() | self.settings.model_dump(include={"precision", "tiles", "frames_per_picture"})
+        return key | self.settings.model_dump(include={"visual_tokens"}, exclude_defaults=True)
 
     def bundle_settings(self) -> dict[str, Any]:
         return self.settings.model_dump()

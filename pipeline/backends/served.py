@@ -13,7 +13,7 @@ from videoprose.models.pretrained.generator import CaptionGenerator
 from videoprose.models.served import PROMPT, Key, ServedModel, ServedSettings
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline.backends import image_text
-from videoprose.pipeline.backends.base import Backend, has_small_name, only_english
+from videoprose.pipeline.backends.base import Backend, only_english
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.op import Item, Needs, Op, Process
@@ -28,7 +28,7 @@ REQUEST_SETTINGS = {"model", "prompt", "frame_size"}
 class ServedBackend(Backend):
     def __init__(self, settings: ServedSettings, config: CommonSettings) -> None:
         self.settings, self._key = settings, Key.of(settings)
-        self.name, self.is_small = str(settings.model), has_small_name(str(settings.model))
+        self.name, self.is_small = str(settings.model), "smolvlm" in str(settings.model).lower()
         self.author, self.requests_per_caption = self.name, settings.samples
         self.max_tokens, self.has_own_prompt = settings.max_tokens, settings.prompt != PROMPT
         self.segmentation = PretrainedSettings(**settings.model_dump(include=SEGMENTATION_SETTINGS))

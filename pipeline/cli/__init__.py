@@ -1,6 +1,7 @@
 """The `pipeline` command: its flags, and how errors become an exit status."""
 
 import argparse
+import gc
 import io
 import os
 import signal
@@ -15,6 +16,19 @@ from videoprose.pipeline.presets import PRESETS, TABLES
 from videoprose.pipeline.stages import STAGE_NAMES
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+ALLOCATIONS_PER_COLLECTION = 200_000  # Python's own is 700
+
+
+def program() -> int:
+    """Run `main` as the whole of a process, with less time in the garbage collector.
+
+    Importing torch and transformers makes about a million objects that never become garbage. The collector would go
+    through them again and again, and several times more on the way out.
+    """
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

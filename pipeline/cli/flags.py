@@ -44,7 +44,7 @@ SHARED_FLAGS = {
 
 def project_config(options: Namespace) -> tuple[Config, LastRun]:
     """Return the settings of `run` or `status`, and what their folder is to remember of them."""
-    from videoprose.pipeline.settings.model_choice import first_choice
+    from videoprose.pipeline.settings.default_model import default_model
 
     named, out, name = _flags_and_folder(options)
     last = LastRun() if options.reset else LastRun.of_name(out, name)
@@ -68,7 +68,7 @@ def project_config(options: Namespace) -> tuple[Config, LastRun]:
     config = build_config(defaults, chosen)
     if options.command == "run":
         with Executor(config) as executor:
-            suited = first_choice(config, last, executor, trains=True)
+            suited = default_model(config, last, executor, trains=True, is_dry_run=options.dry_run)
         flags, chosen = flags | suited, chosen | suited
         config = build_config(defaults, chosen)
     if not config.has_inputs and chosen.keys().isdisjoint(INPUT_KEYS):

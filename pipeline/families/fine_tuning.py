@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
-from videoprose.common.devices import choose_device
+from videoprose.common.devices import Hardware, choose_device, free_gpu_memory
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import replacing_folder
 from videoprose.eval.cider import Cider
@@ -22,6 +22,7 @@ from videoprose.models.pretrained.generator import CaptionGenerator
 from videoprose.models.pretrained.loading import load_module, load_processor
 from videoprose.models.pretrained.lora_trainer import LoraJob, best_adapters
 from videoprose.models.pretrained.model import Conversation, TrainingExample
+from videoprose.models.pretrained.precision import warn_of_slow_kernels
 from videoprose.pipeline.backends.local import LocalBackend
 from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.console import log
@@ -51,6 +52,7 @@ def fine_tune(run: Run, family: Family, corpus: Corpus, folder: Path) -> str:
     aligned = align_sentences(run, corpus, segments.untimed, backend, backend.caption_journal_name())
     examples = weigh_sentences(run, corpus, segments.timed | aligned)
     run.executor.release()  # training runs on this machine, and wants its memory and its cores
+    warn_of_slow_kernels(Hardware.of(family.config.device), backend.settings)
     return train_adapters(family, backend, examples, corpus, folder)
 
 
@@ -62,6 +64,7 @@ def train_adapters(
     with closing(FrameReader(training_frame_store(corpus))) as reader:
         tuning = _tuning(family, backend, examples, idf, corpus, reader, folder / CHECKPOINT)
         _train(tuning, folder)
+    free_gpu_memory()  # a Ray worker may be the next to load the model
     adapters, ended = best_adapters(tuning.checkpoint)
     weights, ngrams = bundled(adapters, idf)
     write_bundle(family, corpus, folder, weights, settings=tuning.pretrained.model_dump(), vocabulary=ngrams)
@@ -80,6 +83,8 @@ def export_merged(backend: LocalBackend, out: Path) -> str:
         module.save_pretrained(folder)
         load_processor(base_folder(settings), settings.model).save_pretrained(folder)
     how = "as a video if it takes one"
+    if settings.visual_tokens:
+        how += f", scaled down to {settings.visual_tokens} visual tokens"
     if takes_tiles(settings):
         how = f"tiled {settings.frames_per_picture} to a square picture"
     prompt = CaptionGenerator.of(settings).prompt
@@ -103,9 +108,9 @@ def _tuning(
         log.warning("CIDEr needs two validation videos, and there are %d. The last epoch will be kept.", len(videos))
         videos = []
     held_out = [corpus.segments_of(video) for video in videos]
-    few = len(videos) <= settings.consensus_validation_videos
+    uses_consensus = backend.is_small and len(videos) <= settings.consensus_validation_videos
     generator = replace(
-        CaptionGenerator.of(pretrained, idf), samples=settings.validation.consensus_samples if few else 1
+        CaptionGenerator.of(pretrained, idf), samples=settings.validation.consensus_samples if uses_consensus else 1
     )
     return LoraJob(
         pretrained=pretrained,

@@ -2,16 +2,16 @@
 
 import copy
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from videoprose.common.devices import Hardware
 from videoprose.common.errors import UsageError
 from videoprose.common.files import digest, write_json_lines
 from videoprose.models.bundle import DESCRIPTION
-from videoprose.models.pretrained.base_model import check_room, largest_size, precision_on
+from videoprose.models.pretrained.base_model import with_model_defaults
+from videoprose.models.pretrained.precision import can_run, check_memory, precision_on, warn_of_slow_kernels
 from videoprose.models.served import ServedSettings
 from videoprose.models.settings import SIZES, PretrainedSettings
 from videoprose.pipeline.backends import image_text
@@ -43,6 +43,7 @@ class VisionLanguage(Family):
         if isinstance(self.settings, ServedSettings):
             self.backend = ServedBackend(self.settings, config)
         else:
+            self.settings = with_model_defaults(self.settings)
             if config.language and self.settings.samples is None:  # the model that chooses among them reads English
                 self.settings = self.settings.model_copy(update={"samples": 1})
             self.backend = LocalBackend(self.settings, config, bundle)
@@ -155,23 +156,11 @@ def settings_for_model(name: str, chosen: Mapping[str, Any]) -> dict[str, Any] |
     return {"pretrained.model": known, "model": "vlm"} if known else None
 
 
-def default_model(settings: PretrainedSettings, hardware: Callable[[], Hardware], trains: bool) -> dict[str, Any]:
-    """Return the setting for the model that suits this machine, unless the user has named one."""
-    if "model" in settings.model_fields_set or settings.revision:
-        return {}
-    found = hardware()
-    size = largest_size(found, trains)
-    why = f"the largest that fits the {found.name}" if found.kind == "cuda" else "the default without a CUDA GPU"
-    others = " or ".join(each for each in SIZES if each != size)
-    log.info("Using the %s model, %s: %s. --model takes %s, or any hub name.", size, SIZES[size], why, others)
-    return {"pretrained.model": SIZES[size]}
-
-
 def resolve_precision(run: Run, family: Family, corpus: Corpus, folder: Path, journals: Path) -> Family:
     """Return the family with the precision that `auto` stands for, which its cache keys then hold.
 
-    `folder` records it. It is resolved anew only when there is something to caption, so that captions which were
-    finished on a GPU stay valid on any machine.
+    `folder` records it, and keeps it on any device that can run it, unless the command is forced. It is looked at only
+    when there is something to caption, so that captions which were finished on a GPU stay valid on any machine.
     """
     if not isinstance(family.backend, LocalBackend):
         return family
@@ -182,16 +171,19 @@ def resolve_precision(run: Run, family: Family, corpus: Corpus, folder: Path, jo
     backend = before
     if run.executor and run.computes and (pending or run.force_id):
         hardware = run.executor.hardware()
-        check_room(hardware, family.settings)
+        check_memory(hardware, family.settings)
+        warn_of_slow_kernels(hardware, family.settings)
         precision, earlier = precision_on(hardware, family.settings), names.last(name).get("precision")
+        if earlier and not run.force_id and can_run(hardware, family.settings, earlier):
+            precision = earlier
         names.record(name, precision=precision)
         backend = family.backend.with_settings(precision=precision)
         lost = len(run.pending(captioning_op(corpus, backend, journals), segments)) - len(pending)
-        if earlier and lost > 0:
+        if earlier and lost > 0 and not run.force_id:
             log.warning(
-                "Here auto means %s, so %d finished segments are written anew. To keep them, stop and add "
-                "--set pretrained.precision=%s.",
-                *(precision, lost, earlier),
+                "This device can't run the folder's precision, %s, so %d finished segments are written anew in %s. "
+                "To keep them, stop, and carry on where they were written or name only the new videos.",
+                *(earlier, lost, precision),
             )
     resolved = copy.copy(family)
     resolved.backend = backend

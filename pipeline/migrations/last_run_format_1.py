@@ -55,7 +55,7 @@ def migrate(folder: Path) -> None:
     _drop_telemetry(exports)
     for copy in (folder if of_run else folder.parent).glob(".cache/videoprose-cached-*"):  # of a bucket's videos
         copy.unlink()
-    last.write(folder)
+    last.with_earlier_defaults().write(folder)
 
 
 def _migrate_settings(folder: Path, captions: Path, of_run: bool) -> LastRun:

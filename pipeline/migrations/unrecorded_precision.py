@@ -4,7 +4,7 @@ from pathlib import Path
 
 from videoprose.common.files import digest
 from videoprose.common.hub import cached_folder
-from videoprose.models.pretrained.base_model import precision_on
+from videoprose.models.pretrained.precision import precision_on
 from videoprose.pipeline.backends.local import LocalBackend
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.journal import Journal

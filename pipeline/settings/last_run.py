@@ -2,19 +2,22 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 from videoprose.common.errors import UsageError, check_format_version
 from videoprose.common.files import read_json, write_json
 from videoprose.common.settings import flatten
+from videoprose.models.migrations import EARLIER_PRETRAINED_DEFAULTS
+from videoprose.models.pretrained.base_model import is_small
+from videoprose.models.settings import SIZES
 from videoprose.pipeline.inputs.sources import is_url
 from videoprose.pipeline.settings.common import NAMED, results_folder
 from videoprose.pipeline.settings.layers import NAME_OR_PATH, Layer, build_config, checked_layer
 from videoprose.pipeline.settings.tree import FIELDS, Config
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 FILE = "last_run.json"
 INPUT_KEYS = ("videos", "imported_features", "annotations", "splits")
 # These say where work runs and what it may contact, so they hold only for the command that names them.
@@ -55,7 +58,7 @@ class LastRun:
                 key: _normal(value) for key, value in checked_layer(lasting(known), str(folder / FILE), here).items()
             }
 
-        return cls(
+        last = cls(
             layer("settings"),
             record.get("endpoint"),
             _normal(here / record["file"]) if record.get("file") else None,
@@ -64,6 +67,7 @@ class LastRun:
             [each if is_url(each) else os.path.normpath(here / each) for each in record.get("videos", ())],
             record.get("states", {}),
         )
+        return last.with_earlier_defaults() if record["format_version"] < 3 else last
 
     @classmethod
     def of_name(cls, out: Path, name: str | None) -> Self:
@@ -75,6 +79,15 @@ class LastRun:
             out.glob(f"{NAMED}/*/{FILE}"), key=lambda path: path.stat().st_mtime_ns
         )
         return cls.read(records[-1].parent).of_inputs() if records else cls()
+
+    def with_earlier_defaults(self) -> Self:
+        """Spell out the defaults that a model other than SmolVLM had in formats 1 and 2, which keeps its work."""
+        chosen = self.in_file | self.settings
+        model: str = chosen.get("pretrained.model", "small")
+        if is_small(SIZES.get(model.lower(), model)):
+            return self
+        earlier = flatten(EARLIER_PRETRAINED_DEFAULTS, "pretrained.")
+        return replace(self, settings=self.settings | {key: earlier[key] for key in earlier if key not in chosen})
 
     def of_inputs(self) -> Self:
         return type(self)({key: self.settings[key] for key in INPUT_KEYS if key in self.settings}, inputs=self.inputs)

@@ -13,14 +13,16 @@ from videoprose.common.settings import flatten, nest
 from videoprose.extract.imported import ImportedStream
 from videoprose.extract.settings import PUBLISHED, STREAMS, Recipe, recipe_differences
 from videoprose.models.bundle import DECODING, DESCRIPTION, WEIGHTS, Bundle, damaged_description, read_decoding
+from videoprose.models.migrations import EARLIER_PRETRAINED_DEFAULTS
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.families import MODEL_TYPES, UNTRAINED_DEFAULT, load_family
 from videoprose.pipeline.families.base import BUNDLE
-from videoprose.pipeline.families.vision_language import default_model, settings_for_model
+from videoprose.pipeline.families.vision_language import settings_for_model
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.imported_names import names_in_each
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
+from videoprose.pipeline.settings.default_model import default_model
 from videoprose.pipeline.settings.last_run import LastRun, lasting
 from videoprose.pipeline.settings.layers import Layer, build_config, checked_layer
 from videoprose.pipeline.settings.remembered import announce, recall
@@ -106,7 +108,13 @@ def read_model(model: str | None, chosen: Layer) -> TrainedModel | Layer:
 
 
 def choose_for_folder(
-    model: TrainedModel | Layer, flags: Layer, file: Path | None, out: Path | None, reset: bool, executor: Executor
+    model: TrainedModel | Layer,
+    flags: Layer,
+    file: Path | None,
+    out: Path | None,
+    reset: bool,
+    executor: Executor,
+    is_dry_run: bool = False,
 ) -> ModelChoice:
     """Return the model and the settings of a `caption` command, with whatever its folder `out` remembers."""
     work = None if out is None or reset else out / WORK_FOLDER
@@ -135,10 +143,10 @@ def choose_for_folder(
         _refuse_if_served(config, last, naming)
     if not trained and MODEL_TYPES[config.model].needs_bundle:
         raise UsageError(f"This folder was captioned by {config.model}. Name its bundle with --model, or pass --reset.")
-    if not trained:
-        chosen |= first_choice(config, last, executor, trains=False)
-        config = build_config(in_file, chosen)
     check_use(config, flags, in_file, trains=False)
+    if not trained:
+        chosen |= default_model(config, last, executor, trains=False, is_dry_run=is_dry_run)
+        config = build_config(in_file, chosen)
     if out is not None:
         kept_model = naming if not model and last.settings else {}
         announce(config, last, recalled | kept_model, {*chosen, *in_file}, out, trains=False)
@@ -156,13 +164,6 @@ def as_last_used(out: Path) -> ModelChoice:
 
 def for_bundle(trained: TrainedModel, flags: Layer) -> ModelChoice:
     return ModelChoice(_for_bundle(trained, flags), trained, LastRun())
-
-
-def first_choice(config: Config, last: LastRun, executor: Executor, trains: bool) -> Layer:
-    """Return the setting for the local model that suits this machine. A folder that has used one keeps it."""
-    if config.model != "vlm" or (last.in_file | last.settings).get("model") == "vlm":
-        return {}
-    return default_model(load_family(config).settings, executor.hardware, trains and config.train.epochs > 0)
 
 
 def _bundle_copy(work: Path) -> TrainedModel | None:
@@ -208,6 +209,8 @@ def _as_trained(bundle: Bundle) -> Layer:
     own: dict[str, object] = {"model": bundle.model}
     if bundle.model in MODEL_TYPES:  # otherwise validation names the fault
         own[MODEL_TYPES[bundle.model].group] = bundle.settings
+    if bundle.model == "vlm":
+        own["pretrained"] = EARLIER_PRETRAINED_DEFAULTS | bundle.settings
     recipes = [Recipe(**recipe) for recipe in bundle.recipes]
     if not recipes:
         return flatten(own)

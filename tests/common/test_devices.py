@@ -48,3 +48,15 @@ def test_an_old_card_or_driver_means_the_cpu_with_one_warning(machine, cause, mo
     assert [cause in message for message in warned] == [True]
     with pytest.raises(UsageError, match=cause):
         choose_device("cuda")
+
+
+def test_a_containers_limit_counts_as_the_machines_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(devices, "CONTAINER_MEMORY_LIMIT", tmp_path / "memory.max")
+    whole = devices.Hardware.of("cpu").gigabytes
+    for limit, gigabytes in (("max", whole), (2**29, 0.5), (2**60, whole)):
+        (tmp_path / "memory.max").write_text(f"{limit}\n")
+        assert devices.Hardware.of("cpu").gigabytes == gigabytes
+
+
+def test_the_speed_is_measured_once():
+    assert 0 < devices.measure_gigaflops("cpu") == devices.measure_gigaflops("cpu")

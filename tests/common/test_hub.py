@@ -1,8 +1,10 @@
 """Against a mirror on loopback that serves files, and no listing."""
 
+import ast
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -121,3 +123,17 @@ def test_every_default_model_is_fetched_at_its_pinned_commit(monkeypatch, tmp_pa
         hub.model_folder(name, "")
     assert asked == list(map(hub.known_revision, names))
     assert {len(revision) for revision in asked} == {40}
+
+
+def test_every_model_is_loaded_without_remote_code_or_kernels():
+    calls = [
+        ast.unparse(node)
+        for package in ("common", "extract", "models", "eval", "pipeline")
+        for path in (Path(__file__).parents[2] / package).rglob("*.py")
+        if "from_pretrained" in path.read_text()
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "from_pretrained"
+    ]
+    of_models = [call for call in calls if not re.search("tokenizer|processor|config", call.split("(")[0], re.I)]
+    assert of_models
+    assert [call for call in of_models if "**NO_REMOTE_CODE" not in call] == []

@@ -1,15 +1,17 @@
 """The one way of running a model, on each architecture, against plain transformers."""
 
 import copy
+import logging
 import math
 import threading
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from support.narrators import FAMILIES, save_narrator
+from support.narrators import FAMILIES, qwen_processor, save_narrator
 from tokenizers import decoders
 
 from videoprose.common.batching import Batcher, Request
@@ -17,12 +19,13 @@ from videoprose.common.devices import Hardware
 from videoprose.common.errors import UserError
 from videoprose.models.pretrained import local
 from videoprose.models.pretrained.adapters import adapter_parameters, add_adapters
-from videoprose.models.pretrained.base_model import largest_size, precision_on
+from videoprose.models.pretrained.base_model import with_model_defaults
 from videoprose.models.pretrained.consensus import DocumentFrequency
 from videoprose.models.pretrained.generator import LEAD_IN, VIDEO_PROMPT, CaptionGenerator
-from videoprose.models.pretrained.loading import load_processor, load_runner
+from videoprose.models.pretrained.loading import load_processor, load_prompt_encoder, load_runner
 from videoprose.models.pretrained.local import LocalModel, batcher_for
 from videoprose.models.pretrained.model import Conversation, Sampling
+from videoprose.models.pretrained.precision import can_run, precision_on, warn_of_slow_kernels
 from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.models.pretrained.prompt_encoder import PromptEncoder
 from videoprose.models.settings import PICTURE_PROMPT, PretrainedSettings
@@ -76,7 +79,7 @@ def test_a_batch_says_what_generate_says_of_each_alone(settings):
     answers = [each for (each,) in model_of(settings).generate(CONVERSATIONS, Sampling(8))]
     for conversation, answer in zip(CONVERSATIONS, answers, strict=True):
         prompt = runner.prompt_encoder.prompt(conversation)
-        options = {"do_sample": False, "max_new_tokens": 8, "eos_token_id": runner.prompt_encoder.end}
+        options = {"do_sample": False, "max_new_tokens": 8, "eos_token_id": sorted(runner._ends)}
         tokens = runner.module.generate(**prompt, **options)[0, prompt["input_ids"].shape[1] :].tolist()
         assert answer.text == runner.prompt_encoder.decode(tokens)
         expected = plain_likelihood(runner, conversation, tokens).item()
@@ -124,10 +127,10 @@ def test_gradients_are_those_of_a_plain_pass_and_merged_adapters_score_alike(set
     assert merged != pytest.approx(np.ravel(before), abs=0.05)
 
 
-@pytest.mark.parametrize("precision", ["int8", "bfloat16"])
+@pytest.mark.parametrize("precision", ["int8", "mixed", "bfloat16"])
 def test_another_precision_is_near_float32(settings, precision):
-    if precision == "int8" and not Hardware.of("cpu").has_int8:
-        pytest.skip("this CPU has no int8 kernels")
+    if precision != "bfloat16" and not can_run(Hardware.of("cpu"), settings, precision):
+        pytest.skip("this CPU has no kernels for it")
     exact, rough = (
         np.ravel(model_of(settings.model_copy(update={"precision": each})).score(CONVERSATIONS[:2], [SENTENCES] * 2))
         for each in ("float32", precision)
@@ -156,7 +159,7 @@ def test_an_answer_ends_as_its_template_does_and_special_tokens_in_it_stay_text(
 
 def test_where_a_template_ends_an_answer_with_a_space_it_ends_as_a_text_does(folders):
     processor = copy.deepcopy(load_processor(Path(folders["gemma3"]), "tiny"))
-    processor.chat_template = processor.chat_template.replace("<end_of_turn>\\n", " ")
+    processor.chat_template = processor.chat_template.replace("<end_of_turn>\n", " ")
     processor.tokenizer.backend_tokenizer.decoder = decoders.Metaspace("Ġ")  # as SentencePiece drops a first space
     assert PromptEncoder(processor, None, torch.float32).end == processor.tokenizer.eos_token_id
 
@@ -199,19 +202,80 @@ def gpu(gigabytes, has_bfloat16=True):
     return Hardware("cuda", "a card", gigabytes, has_bfloat16, False)
 
 
-def test_the_size_and_the_precision_suit_the_hardware(folders):
-    x86, arm = Hardware("cpu", "", 512, True, True), Hardware("cpu", "", 512, False, False)
-    machines = [x86, gpu(5.8), gpu(7.6), gpu(10.7, False), gpu(14.6, False), gpu(23.5), gpu(79.1)]
-    assert "".join(largest_size(each, trains=False)[0] for each in machines) == "ssmsmll"
-    assert "".join(largest_size(each, trains=True)[0] for each in machines) == "sssssml"
-    small, other = (PretrainedSettings(model=folders[each]) for each in ("smolvlm", "qwen3_5"))
-    assert [precision_on(each, small) for each in (x86, arm, gpu(8), gpu(8, False))] == [
-        "int8",
-        "float32",
-        "bfloat16",
-        "float32",
-    ]
-    assert precision_on(x86, other) == "float32"
+def test_the_precision_suits_the_hardware(folders):
+    x86, older_x86 = Hardware("cpu", "", 512, True, True), Hardware("cpu", "", 512, False, True)
+    arm, apple = Hardware("cpu", "", 512, False, False), Hardware("mps", "", 16, True, False)
+    machines = (x86, older_x86, arm, apple, gpu(8), gpu(8, False))
+    small, other = (
+        " ".join(precision_on(each, PretrainedSettings(model=folders[family])) for each in machines)
+        for family in ("smolvlm", "qwen3_5")
+    )
+    assert small == "mixed int8 float32 bfloat16 bfloat16 float32"
+    assert other == "bfloat16 float32 float32 bfloat16 bfloat16 float32"
+    with pytest.raises(UserError, match="x86 CPUs that have bfloat16"):
+        precision_on(older_x86, PretrainedSettings(precision="mixed"))
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "expected"),
+    [
+        ("small", {}, (None, None, 4)),
+        ("medium", {}, (1, 256, 8)),
+        ("medium", {"visual_tokens": 512}, (1, 512, 16)),
+        ("medium", {"visual_tokens": 2048}, (1, 2048, 16)),
+        ("medium", {"visual_tokens": None, "samples": 9}, (9, None, 4)),
+        ("large", {"frames_per_event": 4, "samples": None}, (None, 256, 4)),
+        ("google/gemma-3-4b-it", {}, (1, 256, 4)),
+    ],
+)
+def test_the_defaults_depend_on_the_model_and_give_way_to_the_users(model, given, expected):
+    settings = with_model_defaults(PretrainedSettings(model=model, **given))
+    assert (settings.samples, settings.visual_tokens, settings.frames_per_event) == expected
+
+
+@pytest.mark.parametrize(
+    ("count", "height", "width", "budget", "tokens"),
+    [
+        (4, 512, 910, None, 896),  # the processor alone scales nothing down
+        (8, 512, 910, 256, 240),
+        (8, 910, 512, 256, 240),
+        (7, 512, 683, 256, 252),
+        (16, 512, 910, 2048, 2016),
+        (1, 512, 910, 256, 252),
+        (8, 64, 96, 256, 24),
+    ],
+)
+def test_a_segments_frames_keep_to_the_token_budget(folders, count, height, width, budget, tokens):
+    prompt_encoder = load_prompt_encoder(PretrainedSettings(model=folders["qwen3_5"], visual_tokens=budget))
+    shown = Conversation("What?", [np.zeros((height, width, 3), np.uint8)] * count, range(count))
+    assert prompt_encoder.prompt(shown)["mm_token_type_ids"].count_nonzero() == tokens
+
+
+@pytest.mark.parametrize("template", ["qwen3_5_think", "qwen3_5_nothink"])
+def test_neither_of_qwens_templates_is_left_to_think(template):
+    prompt_encoder = PromptEncoder(qwen_processor(template), None, torch.float32)
+    asked = prompt_encoder.decode(prompt_encoder.prompt(CONVERSATIONS[0])["input_ids"][0].tolist())
+    assert asked.endswith("What happens?\nassistant\n<think>\n\n</think>\n\n")
+    assert prompt_encoder.decode(prompt_encoder.encode("A dog.")) == "A dog."
+
+
+def test_no_kernel_is_fetched_and_a_gpu_is_told_of_the_slow_ones(folders, monkeypatch, caplog):
+    hybrid, plain = (PretrainedSettings(model=folders[each]) for each in ("qwen3_5", "qwen3_vl"))
+    assert not load_runner(hybrid, CPU).module.use_kernels
+    monkeypatch.setattr("videoprose.models.pretrained.precision.find_spec", lambda _: None)
+    monkeypatch.setattr("videoprose.models.pretrained.precision.log", logging.getLogger("of the test"))
+    for hardware, settings in ((Hardware.of("cpu"), hybrid), (gpu(8), plain), (gpu(8), hybrid), (gpu(8), hybrid)):
+        warn_of_slow_kernels(hardware, settings)
+    assert [f"{hybrid.model} runs" in each and '".[cuda]"' in each for each in caplog.messages] == [True]
+
+
+def test_a_gpus_batches_are_sized_once_its_cache_is_emptied(monkeypatch):
+    free = [2**30]
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: free.append(10 * 2**30))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free[-1], None))
+    runner = SimpleNamespace(module=SimpleNamespace(device=torch.device("cuda")))
+    assert batcher_for(runner).capacity == 10 * local.CAPACITY_PER_GIGABYTE
 
 
 def ask(batches, *numbers, kind=None):

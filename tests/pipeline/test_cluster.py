@@ -107,7 +107,7 @@ def test_a_cluster_tells_its_hardware_though_its_gpu_has_no_cores(monkeypatch, t
             "from videoprose.pipeline.settings.layers import build_config\n"
             "from videoprose.pipeline.flows import Executor\n"
             f"with Executor(build_config(dict(ray_address='{nodes.address}', device='{device}'))) as executor:\n"
-            "    print(executor.hardware().gigabytes > 0)"
+            "    print(executor.hardware().gigabytes * executor.gigaflops() > 0)"
         )
         assert "True" in subprocess.check_output([sys.executable, "-P", "-c", asking], text=True, timeout=120)
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -245,3 +246,17 @@ def test_adapters_refuse_another_base_model(tuned):
     assert tuned.pipeline(*command).status == 0
     (other / "generation_config.json").write_text("{}")
     assert "is not the model that these adapters were trained on" in tuned.pipeline(*command).err
+
+
+def test_the_gpus_cache_is_emptied_once_the_trained_model_is_gone(fresh, flags, monkeypatch):
+    def load_runner(*arguments, real=lora_trainer.load_runner, **options):
+        runner = real(*arguments, **options)
+        trained.append(weakref.ref(runner.module))
+        monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
+        return runner
+
+    trained, alive_when_emptied = [], []
+    monkeypatch.setattr(lora_trainer, "load_runner", load_runner)
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: alive_when_emptied.append(trained[0]() is not None))
+    assert fresh.pipeline(*flags, "--set=train.epochs=1", "--to", "train").status == 0
+    assert alive_when_emptied[-1:] == [False]

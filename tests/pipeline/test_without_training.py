@@ -17,6 +17,7 @@ from videoprose.models.settings import SIZES
 from videoprose.models.text_video import FrameEncoder
 from videoprose.pipeline import Captioner
 from videoprose.pipeline.backends import local as local_backend
+from videoprose.pipeline.engine import executors
 
 BRIEF = ("--config", "pipeline.yaml", "--set", "pretrained.max_tokens=5", "--set", "pretrained.frames_per_event=1")
 UNCHECKED = "--set=pretrained.samples=1"
@@ -96,11 +97,12 @@ def test_any_architecture_gives_a_video_the_same_caption_alone_and_takes_samples
         save_narrator(fresh / "tiny", family),
         *BRIEF[:2],
         "--set=pretrained.max_tokens=12",
+        "--set=pretrained.precision=float32",  # a toy's near ties don't survive bfloat16
     )
 
     def said(out, *arguments):
         result = fresh.pipeline(*command, "--out", out, *arguments)
-        assert result.status == 0, result.err
+        assert result.status in (0, 3), result.err  # a toy's one answer may have no words
         return json.loads((fresh / out / "captions.json").read_text())["results"]["v04"][0]
 
     together, alone = (
@@ -111,7 +113,8 @@ def test_any_architecture_gives_a_video_the_same_caption_alone_and_takes_samples
         alone["sentence"],
         pytest.approx(alone["confidence"], abs=0.01),
     )
-    assert said("one", "raw_videos/v04.mp4", UNCHECKED)["confidence"] != alone["confidence"]
+    other_way = UNCHECKED if family == "smolvlm" else "--set=pretrained.samples=9"
+    assert said("one", "raw_videos/v04.mp4", other_way)["confidence"] != alone["confidence"]
 
 
 def test_search_embeds_no_frame_that_captioning_did_and_one_sample_needs_no_second_model(fresh, narrator, monkeypatch):
@@ -124,12 +127,13 @@ def test_search_embeds_no_frame_that_captioning_did_and_one_sample_needs_no_seco
     assert len(embedded) == 8
 
 
-def on(monkeypatch, kind, gigabytes=16, has_bfloat16=False, has_int8=False):
+def on(monkeypatch, kind, gigabytes=16, has_bfloat16=False, has_int8=False, gigaflops=100):
+    monkeypatch.setattr(executors, "measure_gigaflops", lambda _: gigaflops)
     monkeypatch.setattr(Hardware, "of", lambda _: Hardware(kind, "test card", gigabytes, has_bfloat16, has_int8))
 
 
 @pytest.mark.parametrize("command", [("caption", "raw_videos/v00.mp4"), ("run", "--model", "vlm", "--to", "captions")])
-def test_a_gpu_takes_the_largest_model_that_fits_and_a_folder_keeps_it(fresh, narrator, monkeypatch, command):
+def test_a_machine_takes_the_largest_model_that_suits_it_and_a_folder_keeps_it(fresh, narrator, monkeypatch, command):
     for size in SIZES:
         monkeypatch.setitem(SIZES, size, str(shutil.copytree(narrator, fresh / size.upper())))
 
@@ -145,12 +149,52 @@ def test_a_gpu_takes_the_largest_model_that_fits_and_a_folder_keeps_it(fresh, na
 
     on(monkeypatch, "cuda", 16)
     size, told = author()
-    assert (size, "the largest that fits the test card. --model takes small or large" in told) == ("medium", True)
+    assert (size, "and the test card has 16. --model takes small or large" in told) == ("medium", True)
     on(monkeypatch, "cuda", 80)
     assert (author()[0], author("--model", "Small")[0], author()[0]) == ("medium", "small", "small")
     assert author("--reset")[0] == "large"
     on(monkeypatch, "cpu", 512)
     assert (author()[0], author("--reset")[0]) == ("large", "small")
+    on(monkeypatch, "cpu", 32, gigaflops=800)
+    assert author("--reset")[0] == "medium"
+
+
+@pytest.mark.parametrize("command", [("caption", "raw_videos/v00.mp4"), ("run", "--model", "vlm", "--to", "train")])
+def test_small_stands_in_for_a_default_that_cannot_be_downloaded(fresh, narrator, monkeypatch, command):
+    def unreachable(name, *_, **__):
+        fetched.append(name)
+        raise OSError("no route")
+
+    fetched, command = [], (*command, *BRIEF, *(["--set=train.epochs=0"] if command[0] == "run" else []))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
+    monkeypatch.setitem(SIZES, "small", str(narrator))
+    monkeypatch.setitem(SIZES, "medium", "maker/medium")
+    on(monkeypatch, "cuda", 16)
+    assert ("maker/medium, a 4.5 GB download" in fresh.pipeline(*command, "--dry-run").err, fetched) == (True, [])
+    result = fresh.pipeline(*command)
+    assert (result.status, "no route\nUsing the small model" in result.err) == (0, True), result.err
+    assert (fresh.pipeline(*command).status, fetched) == (0, ["maker/medium"])
+
+
+def test_a_strong_model_answers_once_about_eight_frames_unless_its_folder_is_from_before_that(fresh, monkeypatch):
+    def generate(_, conversations, sampling):
+        asked.extend((len(each.frames), len(sampling.temperatures)) for each in conversations)
+        return [[Completion("A wall.")] * len(sampling.temperatures) for _ in conversations]
+
+    def caption(*flags):
+        asked.clear()
+        assert fresh.pipeline("caption", "raw_videos/v00.mp4", *BRIEF[:2], *flags).status == 0
+        return list(asked)
+
+    asked, model = [], ("--model", save_narrator(fresh / "tiny", "qwen3_5"))
+    monkeypatch.setattr(LocalModel, "generate", generate)
+    earlier = {"pretrained.frames_per_event": 4, "pretrained.visual_tokens": "null", "pretrained.samples": "null"}
+    assert caption(*model, *(f"--set={key}={value}" for key, value in earlier.items())) == [(4, 6), (4, 3)]
+    path = fresh / "captions/.videoprose/last_run.json"
+    settings = {key: value for key, value in json.loads(path.read_text())["settings"].items() if key not in earlier}
+    spoil(path.parent, path.name, format_version=2, settings=settings)
+    assert (caption(), caption(*model)) == ([], [])
+    assert caption(*model, "--reset", "--set=grounding.model=no/such-model") == [(8, 1)]
 
 
 def test_captions_are_kept_by_the_precision_that_auto_came_to(fresh, narrator, monkeypatch):
@@ -171,9 +215,11 @@ def test_captions_are_kept_by_the_precision_that_auto_came_to(fresh, narrator, m
     assert {state.split()[0] for state in fresh.status("--out", "captions").values()} == {"done"}
     assert "float32" in (fresh / "captions/.videoprose/captions/stage.json").read_text()
     on(monkeypatch, "cpu", has_int8=True)
-    assert written(4) == 2
+    assert written(4) == 1  # the folder keeps a precision that the machine can run
+    assert written(4, "--force") == 4
+    assert "int8" in (fresh / "captions/.videoprose/captions/stage.json").read_text()
     on(monkeypatch, "cuda", has_bfloat16=True)
-    assert written(5, "--set=pretrained.precision=float32") == 2
+    assert written(5, "--set=pretrained.precision=float32") == 5
     assert (written(5, "--set=pretrained.precision=auto"), written(5, "--set=pretrained.precision=bfloat16")) == (5, 0)
 
 

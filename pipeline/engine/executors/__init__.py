@@ -1,15 +1,14 @@
 """Where work runs: in this process, or on Ray. Operations say what to do, and never know which of the two does it."""
 
 import gc
-import sys
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
-from videoprose.common.devices import Hardware, choose_device
+from videoprose.common.devices import Hardware, choose_device, free_gpu_memory, measure_gigaflops
 from videoprose.common.errors import UsageError
 from videoprose.pipeline.engine.executors.in_process import LocalPool
 from videoprose.pipeline.engine.executors.ray_start import attached_ray, local_ray
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from videoprose.pipeline.engine.executors.ray_pool import RayPool
 
 Chunks = Sequence[Sequence[Any]]
+Finding = TypeVar("Finding")
 
 
 class ExecutionSettings(Protocol):
@@ -85,13 +85,12 @@ class Executor:
         return has_gpus()
 
     def hardware(self) -> Hardware:
-        """Describe what such an operation would run on. On a cluster, a node is asked."""
-        if not self._config.ray_address:
-            return Hardware.of(self._config.device)
-        self._connect()
-        from videoprose.pipeline.engine.executors.ray_nodes import hardware_of_a_node
+        """Describe what such an operation would run on."""
+        return self._ask_device(Hardware.of)
 
-        return hardware_of_a_node(self.has_gpu())
+    def gigaflops(self) -> float:
+        """Measure how fast that multiplies matrices."""
+        return self._ask_device(measure_gigaflops)
 
     def map(
         self, process: Process, needs: Needs, chunks: Chunks, size: float, stopping: Event | None = None
@@ -118,6 +117,15 @@ class Executor:
     def started_at(self) -> float:
         """Return when the last operation began, plus the time that this process then spent loading models."""
         return self._began + self._local_pool.loading_seconds()
+
+    def _ask_device(self, question: Callable[[str], Finding]) -> Finding:
+        """Return `question(device)`. On a cluster, a node is asked."""
+        if not self._config.ray_address:
+            return question(self._config.device)
+        self._connect()
+        from videoprose.pipeline.engine.executors.ray_nodes import ask_a_node
+
+        return ask_a_node(question, self.has_gpu())
 
     def _uses_ray(self, needs: Needs, chunks: int, size: float, device: str) -> bool:
         if device == "mps":  # Ray can't place work on it
@@ -157,7 +165,8 @@ class Executor:
 
     def _unload_local(self) -> None:
         if self._local_pool.close():
-            _free_gpu_memory()
+            gc.collect()
+        free_gpu_memory()  # training leaves a cache too, though it loads its model outside the pool
 
     def _stop_ray_workers(self) -> None:
         if self._ray_pool:
@@ -167,11 +176,3 @@ class Executor:
     def _connect(self) -> None:
         address = self._config.ray_address
         self._ray.enter_context(attached_ray(address) if address else local_ray())
-
-
-def _free_gpu_memory() -> None:
-    """Hand back what PyTorch has cached for models that are gone, since another process may want the GPU next."""
-    gc.collect()
-    torch = sys.modules.get("torch")
-    if torch and torch.cuda.is_initialized():
-        torch.cuda.empty_cache()

@@ -3,21 +3,23 @@
 import glob
 import os
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import psutil
 import ray
 from ray.exceptions import GetTimeoutError, NodeDiedError, RayError, TaskUnschedulableError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from videoprose.common.devices import Hardware
 from videoprose.common.errors import UserError
+from videoprose.pipeline.engine.worker import usable_cores
 
 ANSWER_SECONDS = 120
 MOST_PATHS_CHECKED = 20
+Finding = TypeVar("Finding")
 
 
 def check_nodes(reads: Sequence[Path], writes: Sequence[Path]) -> None:
@@ -48,15 +50,19 @@ def check_nodes(reads: Sequence[Path], writes: Sequence[Path]) -> None:
         )
 
 
-def hardware_of_a_node(with_gpu: bool) -> Hardware:
-    """Return the hardware of one of the cluster's nodes. A GPU node is asked for no cores, as it may offer none."""
-    ask: Any = ray.remote(_hardware).options(num_cpus=int(not with_gpu), num_gpus=0.01 * with_gpu)
-    hardware: Hardware = ray.get(ask.remote("auto" if with_gpu else "cpu"))
-    return hardware
+def ask_a_node(question: Callable[[str], Finding], with_gpu: bool) -> Finding:
+    """Return `question(device)`, as a node answers it. A GPU node is asked for no cores, as it may offer none."""
+    ask: Any = ray.remote(max_calls=1)(_answer).options(num_cpus=int(not with_gpu), num_gpus=0.01 * with_gpu)
+    finding: Finding = ray.get(ask.remote(question, "auto" if with_gpu else "cpu"))
+    return finding
 
 
-def _hardware(device: str) -> Hardware:
-    return Hardware.of(device)
+def _answer(question: Callable[[str], Finding], device: str) -> Finding:
+    """Runs on the node, with all of its cores. Ray would give a task one thread."""
+    import torch
+
+    torch.set_num_threads(min(usable_cores(), psutil.cpu_count(logical=False) or 1))
+    return question(device)
 
 
 def _a_file_in(path: Path) -> Path | None:
