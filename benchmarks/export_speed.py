@@ -7,46 +7,55 @@ their imports and our report, and without the captioning.
 
 import argparse
 import os
-import statistics
+import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from footage import joined
 from shots import cut
-from timing import cost_of
 
 from videoprose.extract.clips import X264_OPTIONS
 from videoprose.extract.probe import probe
 
 
-def ours(video: Path, work: Path) -> float:
-    cutting = [sys.executable, __file__, video, "--cut-into", work / "captions"]
+def ours(video: Path, work: Path) -> list[list[object]]:
     export = ["export", work / "captions", "--out", work / "clips", "--keep", "all", "--keep-bars"]
-    exporting = [sys.executable, "-m", "videoprose.pipeline", *export, "--executor", "local"]
-    return cost_of(cutting).cpu_seconds + cost_of(exporting).cpu_seconds
+    return [
+        [sys.executable, __file__, video, "--cut-into", work / "captions"],
+        [sys.executable, "-m", "videoprose.pipeline", *export, "--executor", "local"],
+    ]
 
 
-def peer(command: Path, video: Path, work: Path) -> float:
+def peer(command: Path, video: Path, work: Path) -> list[list[object]]:
     detect = ["-m", "3s", "--drop-short-scenes", "detect-adaptive"]
     split = ["split-video", "--rate-factor", X264_OPTIONS["crf"], "--preset", X264_OPTIONS["preset"]]
-    return cost_of([command, "-q", "-i", video, "-o", work / "clips", *detect, *split]).cpu_seconds
+    return [[command, "-q", "-i", video, "-o", work / "clips", *detect, *split]]
 
 
-def compare(video: Path, command: Path, rounds: int) -> None:
-    seconds: dict[str, list[float]] = {"ours": [], "peer": []}
-    exported = {}
-    for _ in range(rounds):  # they take turns, so that a busy moment falls on both
-        for name in seconds:
-            with tempfile.TemporaryDirectory() as folder:
-                work = Path(folder)
-                seconds[name].append(ours(video, work) if name == "ours" else peer(command, video, work))
-                exported[name] = sum(probe(clip).duration for clip in work.glob("clips/*.mp4"))
-    medians = {name: statistics.median(times) for name, times in seconds.items()}
-    for name, times in seconds.items():
-        spread = f"{min(times):.1f} to {max(times):.1f}"
-        print(f"{video.stem}, {name}: {medians[name]:.1f} CPU-seconds ({spread}), for {exported[name]:.1f} s of clips")
-    print(f"{video.stem}: {medians['ours'] / medians['peer']:.2f} times the peer's", flush=True)
+def cpu_seconds_of(commands: list[list[object]]) -> float:
+    """Run commands one after another, and return the CPU time of them and their children."""
+    seconds = 0.0
+    for command in commands:
+        process = subprocess.Popen(list(map(str, command)), stdout=sys.stderr)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"{command[0]} failed")
+        seconds += usage.ru_utime + usage.ru_stime
+    return seconds
+
+
+def compare(video: Path, command: Path) -> None:
+    """Run both sides at once, on one core, so that whatever else the machine is doing slows them alike."""
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as threads:
+        work = Path(folder)
+        commands = {"ours": ours(video, work / "ours"), "peer": peer(command, video, work / "peer")}
+        seconds = dict(zip(commands, threads.map(cpu_seconds_of, commands.values()), strict=True))
+        for name in commands:
+            exported = sum(probe(clip).duration for clip in work.glob(f"{name}/clips/*.mp4"))
+            print(f"{video.stem}, {name}: {seconds[name]:.1f} CPU-seconds, for {exported:.1f} s of clips")
+    print(f"{video.stem}: {seconds['ours'] / seconds['peer']:.2f} times the peer's", flush=True)
 
 
 def main() -> None:
@@ -63,11 +72,10 @@ def main() -> None:
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     for height in (720, 1080):
         video = options.footage / f"{height}p.mp4"
-        compare(
-            video if video.exists() else joined(options.clips, video, height, with_sound=True),
-            options.peer,
-            options.rounds,
-        )
+        if not video.exists():
+            joined(options.clips, video, height, with_sound=True)
+        for _ in range(options.rounds):
+            compare(video, options.peer)
 
 
 if __name__ == "__main__":

@@ -54,9 +54,12 @@ def _passes(clips: Sequence[tuple[ClipSpec, Path]], info: VideoInfo) -> list[lis
 
 
 def _moments_around(spec: ClipSpec) -> Times:
-    """Return times that fall on every frame of the clip, and on its neighbours, so that none of them is skipped."""
+    """Return times that fall on every frame of the clip, and on the next, so that none of them is skipped.
+
+    The frame before is left out. A shot often starts with a key frame, and then nothing earlier has to be decoded.
+    """
     step = 1 / float(spec.source_rate)
-    return np.arange(max(0, spec.start - step), spec.end + step, step / 2)
+    return np.arange(spec.start, spec.end + step, step / 2)
 
 
 def _write_clip(

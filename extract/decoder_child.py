@@ -4,6 +4,8 @@ import os
 import queue
 import sys
 import threading
+import time
+from collections.abc import Iterable
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -19,6 +21,7 @@ from videoprose.extract.thumbnails import read_thumbnails
 # Jobs with one reply, and jobs with any number of replies and then StopIteration.
 SINGLE_JOBS: dict[str, Any] = {"probe": probe, "sound": read_sound, "subtitles": read_subtitles}
 STREAMED_JOBS: dict[str, Any] = {"thumbnails": read_thumbnails, "clips": write_clips}
+BATCH_SECONDS = 0.2
 
 
 def serve(connection: Connection) -> None:
@@ -40,8 +43,7 @@ def serve(connection: Connection) -> None:
             if job in SINGLE_JOBS:
                 connection.send(SINGLE_JOBS[job](*arguments))
             elif job in STREAMED_JOBS:
-                for reply in STREAMED_JOBS[job](*arguments):
-                    connection.send(reply)
+                _send_in_batches(connection, STREAMED_JOBS[job](*arguments))
                 connection.send(StopIteration())
             else:
                 path, info, times, size = arguments
@@ -53,6 +55,24 @@ def serve(connection: Connection) -> None:
             connection.send(error)
         except Exception as error:  # whatever a damaged file provokes costs that file alone
             connection.send(VideoError(f"can't be decoded ({first_line(error)}); convert it to H.264"))
+
+
+def _send_in_batches(connection: Connection, replies: Iterable[object]) -> None:
+    """Send lists of replies, since waking the parent for every frame takes a tenth as long as decoding it.
+
+    A reply of None is left out. The list is sent all the same, as a sign of life.
+    """
+    batch: list[object] = []
+    last_sent = time.monotonic()
+    try:
+        for reply in replies:
+            if reply is not None:
+                batch.append(reply)
+            if time.monotonic() - last_sent > BATCH_SECONDS:
+                connection.send(batch)
+                batch, last_sent = [], time.monotonic()
+    finally:  # what was finished before an error counts
+        connection.send(batch)
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ class DecoderProcess:
             connection.close()
 
     def _stream(self, job: str, path: Path, extra_deadlines: float, *arguments: object) -> Generator[Any, None, None]:
-        """Yield the replies to a job that has many. A reply of None only shows that the child is alive."""
+        """Yield the replies to a job that has many. They come in lists, and an empty one is a sign of life."""
         extra_deadlines += _size(path) / BYTES_PER_DEADLINE
         self._send(job, path.absolute(), *arguments)
         try:
@@ -92,8 +92,7 @@ class DecoderProcess:
                 reply = self._receive(extra_deadlines)
                 if isinstance(reply, StopIteration):
                     return
-                if reply is not None:
-                    yield reply
+                yield from reply
         except GeneratorExit:
             self.close()  # it is still sending replies that nobody will read
             raise

@@ -7,7 +7,7 @@ levels, from 0 to 255.
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import NamedTuple, Self
 
@@ -91,7 +91,8 @@ def _find_cuts(images: Series, frames: Series, block_changes: Series, step: floa
     is_wide = (block_changes > BLOCK_CHANGE).sum(1) >= FEWEST_BLOCKS  # not just a subtitle, a logo or a counter
     stands_out = (change > JUMP_CHANGE) | (dissimilarity > LEAST_DISSIMILARITY)
 
-    mismatch = cache(lambda number: _patch_mismatch(images[number - 1], images[number]))
+    patches = lru_cache(16)(lambda number: _patches(images[number]))
+    mismatch = cache(lambda number: _patch_mismatch(patches(number - 1), patches(number)))
     reach = max(2, round(NEIGHBOUR_SECONDS / step))
     is_cut = np.zeros(len(frames), bool)
     for at in np.flatnonzero(is_new & is_wide & stands_out & ~is_relit).tolist():
@@ -119,12 +120,11 @@ def _starts_a_scene(dissimilarity: float, mismatch: float, usual_mismatch: float
     return float(np.dot(CUT_WEIGHTS, features)) > CUT_SCORE
 
 
-def _patch_mismatch(first: Series, second: Series) -> float:
-    """Return how badly the patches of each frame match any place in the other, from 0 to 1.
+def _patch_mismatch(first_patches: Series, second_patches: Series) -> float:
+    """Return how badly the `_patches` of each frame match any place in the other, from 0 to 1.
 
     Neither movement nor a change of light raises it much.
     """
-    first_patches, second_patches = _patches(first), _patches(second)
     stride, size = PATCH_SIDE // 2, first_patches.shape[-1]
     mismatches = []
     for own, other in ((first_patches, second_patches), (second_patches, first_patches)):
@@ -138,7 +138,8 @@ def _patch_mismatch(first: Series, second: Series) -> float:
 def _patches(image: Series) -> Series:
     """Return the patch at each place [rows, columns, values], with a mean of 0 and a length of up to 1."""
     windows = sliding_window_view(image, (PATCH_SIDE, PATCH_SIDE), (0, 1))
-    patterns = (windows - windows.mean((3, 4), keepdims=True)).reshape(*windows.shape[:2], -1)
+    channels = windows.reshape(*windows.shape[:3], -1)
+    patterns = (channels - channels.mean(3, keepdims=True)).reshape(*windows.shape[:2], -1)
     # A plain patch stays short, and so counts for little.
     lengths = np.sqrt(np.square(patterns).sum(2, keepdims=True) + patterns.shape[2] * BLOCK_CHANGE**2)
     return np.asarray(patterns / lengths)
@@ -196,7 +197,9 @@ def _find_blends(images: Series, frames: Series, step: float) -> Series:
         contrasts = contrast[max(0, start - 2) : end + 2]
         is_fade = contrasts.min() < FADED * contrasts.max()
         before, after = images[max(0, start - 1)], images[min(end, len(images) - 1)]
-        is_dissolve = is_mix_of_scenes[start:end].any() or _patch_mismatch(before, after) > OTHER_SCENE
+        is_dissolve = (
+            is_mix_of_scenes[start:end].any() or _patch_mismatch(_patches(before), _patches(after)) > OTHER_SCENE
+        )
         is_blend[start:end] = is_fade or is_dissolve  # otherwise the same scene only grew brighter or darker
     return is_blend
 
