@@ -19,6 +19,7 @@ CELL, CELL_CHANGE = 8, 12  # pixels a side, and levels of grey
 CARD_WORDS, CARD_HEIGHT, CARD_PLAINNESS = 8, 0.05, 0.6
 # What is surely a line of text: its detection's score, its height in pixels, and its width in heights.
 SURE_SCORE, SURE_HEIGHT, SURE_LENGTH = 0.7, 16, 2.0
+LONG_LINE = 4.5  # one of so many heights needs no such score, which Thai's stacked marks lower
 FEWEST_CHARACTERS = 0.6  # for each height of a line's width. Letters that the model lacks are left out in silence
 
 # Such as "CAM 2  2024-05-06 Mon 10:42:07 PM".
@@ -87,7 +88,8 @@ class ScreenReader:
         garbled = set()
         for crop, sureness, text, score in zip(crops, detected.scores, recognised.txts, recognised.scores, strict=True):
             height, width = crop.shape[:2]
-            is_surely_text = sureness >= SURE_SCORE and height >= SURE_HEIGHT and width >= SURE_LENGTH * height
+            shortest = SURE_LENGTH if sureness >= SURE_SCORE else LONG_LINE
+            is_surely_text = height >= SURE_HEIGHT and width >= shortest * height
             has_holes = len("".join(text.split())) < FEWEST_CHARACTERS * width / height
             if is_surely_text and (score < LEAST_SCORE or has_holes or _GREEK_WORD.search(text)):
                 garbled.add(text)

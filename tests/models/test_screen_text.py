@@ -8,6 +8,7 @@ from videoprose.models.reading_order import Line, in_reading_order
 from videoprose.models.screen_text import ScreenReader
 
 DEJAVU = Path("/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf")  # which has Cyrillic, Greek, Hebrew and Arabic
+NOTO = Path("/usr/share/fonts/truetype/noto")
 
 
 def page(layout):
@@ -54,3 +55,13 @@ def test_a_script_that_cannot_be_read_is_reported_and_not_garbled(reader, foreig
         ImageDraw.Draw(image).text((40, top), text, "black", ImageFont.truetype(DEJAVU, 30))
     found = reader.read(np.array(image))
     assert (found.text, found.has_unreadable_text) == ("Opening hours", bool(foreign))
+
+
+@pytest.mark.parametrize(("script", "text"), [("Thai", "ห้องขายตั๋วเปิดถึงตอนเย็น"), ("Devanagari", "टिकट घर शाम तक खुला है")])
+def test_a_script_with_stacked_marks_is_reported(reader, script, text):
+    font = NOTO / f"NotoSans{script}-Regular.ttf"
+    if not font.exists():
+        pytest.skip(f"needs {font.name}")
+    image = Image.new("RGB", (640, 320), "white")
+    ImageDraw.Draw(image).text((40, 120), text, "black", ImageFont.truetype(font, 30))
+    assert reader.read(np.array(image)) == ("", False, True)
