@@ -9,6 +9,7 @@ from pathlib import Path
 from videoprose.common.files import digest
 from videoprose.common.spans import Span
 from videoprose.models.descriptions import MORE_TOKENS, camera_sentence, description_prompt, paragraph_in, with_camera
+from videoprose.models.measures import are_complete
 from videoprose.models.pretrained.model import Conversation, Model, Sampling
 from videoprose.models.text.prose import is_cut_off
 from videoprose.pipeline.backends.base import Backend
@@ -50,16 +51,20 @@ def describe_in_detail(
 
 
 def _camera_sentences(run: Run, corpus: Corpus, captions: Sequence[Caption]) -> dict[str, BySpan]:
-    """Say how the camera moves during each sentence, by video. Those that weren't cut as shots are measured now."""
-    if corpus.shots is None:
-        spans = {caption.id: sorted({sentence.span for sentence in caption.timed_sentences}) for caption in captions}
-        tasks = [ShotTask.of_spans(video, spans[video.id]) for video in corpus.videos if spans.get(video.id)]
-        op = shots_op("measures", corpus.folder / SHOTS_JOURNAL, corpus.config.features.decode_deadline)
-        shots = {task.video.id: shots_in(record) for task, record in run.map(op, tasks).done}
-        captions = [caption.with_measures(shots.get(caption.id, ()), spans[caption.id]) for caption in captions]
+    """Say how the camera moves during each sentence, by video. Spans that lack today's measures are measured now."""
+    lacking = {
+        caption.id: sorted(
+            {each.span for each in caption.timed_sentences if not are_complete(measures_of(caption, each))}
+        )
+        for caption in captions
+    }
+    tasks = [ShotTask.of_spans(video, lacking[video.id]) for video in corpus.videos if lacking.get(video.id)]
+    op = shots_op("measures", corpus.folder / SHOTS_JOURNAL, corpus.config.features.decode_deadline)
+    shots = {task.video.id: shots_in(record) for task, record in run.map(op, tasks).done}
+    measured = (caption.with_measures(shots.get(caption.id, ()), lacking[caption.id]) for caption in captions)
     return {
         caption.id: {each.span: camera_sentence(measures_of(caption, each)) for each in caption.timed_sentences}
-        for caption in captions
+        for caption in measured
     }
 
 
