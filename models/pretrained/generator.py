@@ -1,4 +1,4 @@
-"""From a segment's frames to its sentence, with any model: write several, and keep the one that is best borne out.
+"""From a segment's frames to its sentence, with any model: write several answers, and keep the best supported.
 
 Importing this loads no torch.
 """
@@ -25,20 +25,21 @@ from videoprose.models.text.prose import (
 )
 
 VIDEO_PROMPT = "Say what happens in this video, in one short sentence."  # in place of the default, for untiled frames
-# The answer is begun for it. Or it takes one man in four frames for four men, or describes the grid.
+# The model's answer is made to start so. Otherwise it takes one man in four frames for four men, or describes the grid.
 LEAD_IN = "Four frames of a video of"
-CANDIDATE_TEMPERATURE, PUBLISHED_TEMPERATURE = 0.6, 0.7  # candidates must read well; voters, at 1, need only be typical
-PUBLISHED_SAMPLES, TUNED_SAMPLES = 9, 48
+UNTUNED_SAMPLES, UNTUNED_TEMPERATURE = 9, 0.7  # for a model as it was published
+# For a fine-tuned model. Its candidates must read well; its voters, at a temperature of 1, need only be typical.
+TUNED_SAMPLES, TUNED_TEMPERATURE = 48, 0.6
 MOST_CHECKED = 6  # against the frames, since each costs a pass of the text tower
 
 
 def _begun_clause(text: str) -> tuple[str, str]:
-    """After `LEAD_IN` comes a phrase, and not a sentence."""
+    """Split off the main clause, and give it a verb, since what follows `LEAD_IN` is only a phrase."""
     clause, rest = main_clause(text)
     return with_verb(clause), rest
 
 
-# What may be kept of an answer, by name. Each gives that, and what follows it.
+# The ways to trim an answer to its caption. Each returns the caption and the rest. Journals store these names.
 PARTS: dict[str, Callable[[str], tuple[str, str]]] = {
     "all": lambda text: (whole_answer(text), ""),
     "all, as a sentence": lambda text: (as_sentence(whole_answer(text)), ""),
@@ -50,31 +51,37 @@ PARTS: dict[str, Callable[[str], tuple[str, str]]] = {
 
 @dataclass(frozen=True)
 class CaptionGenerator:
+    """Asks a model for `samples` answers about a segment, and chooses its caption among them.
+
+    Some answers are candidates for the caption. Voters are answers that the candidates are compared with, as in minimum
+    Bayes risk decoding: a word that few voters have is likely to be invented.
+    """
+
     prompt: str
-    part: str  # of an answer, which is its caption
+    part: str  # the part of an answer that is its caption, as a key of `PARTS`
     max_tokens: int
     samples: int = 1
     answer_prefix: str = ""
-    idf: DocumentFrequency | None = None
+    idf: DocumentFrequency | None = None  # of the captions that the model was fine-tuned on; None if it wasn't
 
     @classmethod
     def of(cls, settings: PretrainedSettings, idf: DocumentFrequency | None = None) -> "CaptionGenerator":
-        """`idf` is of the captions that it was tuned on. Without any, it is chatty and must be cut short."""
-        is_ours, is_tiled = settings.prompt == PICTURE_PROMPT, takes_tiles(settings)
-        prompt = VIDEO_PROMPT if is_ours and not is_tiled else settings.prompt
-        writer = cls(prompt, "all", settings.max_tokens, settings.samples or 1)  # a user's own prompt does as it says
+        """Return the generator for these settings. An untuned model rambles, so its answers are trimmed."""
+        is_default_prompt, is_tiled = settings.prompt == PICTURE_PROMPT, takes_tiles(settings)
+        prompt = VIDEO_PROMPT if is_default_prompt and not is_tiled else settings.prompt
+        generator = cls(prompt, "all", settings.max_tokens, settings.samples or 1)
         if idf is not None:
-            return replace(writer, part="all, as a sentence", samples=settings.samples or TUNED_SAMPLES, idf=idf)
-        if not is_ours:
-            return writer
-        writer = replace(writer, part="first sentence", samples=settings.samples or PUBLISHED_SAMPLES)
+            return replace(generator, part="all, as a sentence", samples=settings.samples or TUNED_SAMPLES, idf=idf)
+        if not is_default_prompt:
+            return generator  # the answer to a user's own prompt is kept whole
+        generator = replace(generator, part="first sentence", samples=settings.samples or UNTUNED_SAMPLES)
         if is_tiled and settings.frames_per_event == settings.frames_per_picture == 4:
-            return replace(writer, part="main clause, with a verb", answer_prefix=LEAD_IN)
-        return replace(writer, part="main clause") if is_tiled else writer
+            return replace(generator, part="main clause, with a verb", answer_prefix=LEAD_IN)
+        return replace(generator, part="main clause") if is_tiled else generator
 
     @property
     def is_grounded(self) -> bool:
-        """An answer to a user's own prompt may be no description, and then the frames can't judge it."""
+        """Whether answers are checked against the frames. One to a user's own prompt may be no description at all."""
         return self.samples > 1 and self.part != "all"
 
     def conversation(self, frames: Sequence[Pixels], times: Sequence[float], context: PromptContext) -> Conversation:
@@ -83,76 +90,96 @@ class CaptionGenerator:
     def generate(
         self, model: Model, conversations: Sequence[Conversation], evidence: Sequence[Evidence] = ()
     ) -> list[list[Completion]]:
-        """For each, the candidates and then the voters; and last, for a published model, candidates with hints."""
-        count, warm = self._candidates, [CANDIDATE_TEMPERATURE] * (self._candidates - 1)
+        """Return the answers to each conversation, in the order that `_candidates_and_voters` expects."""
+        count = self._candidate_count
         if not self._takes_hints:
-            return self._answers(model, conversations, warm + [1.0] * (self.samples - count))
+            temperatures = [TUNED_TEMPERATURE] * (count - 1) + [1.0] * (self.samples - count)
+            return self._sample(model, conversations, temperatures)
         hinted = [
             replace(each, text=f"Hints: {', '.join(seen.hints)}.\n{each.text}")
             for each, seen in zip(conversations, evidence, strict=True)
         ]
-        plain = self._answers(model, conversations, [PUBLISHED_TEMPERATURE] * (self.samples - count - 1))
-        with_hints = self._answers(model, hinted, [PUBLISHED_TEMPERATURE] * (count - 1))
+        plain = self._sample(model, conversations, [UNTUNED_TEMPERATURE] * (self.samples - count - 1))
+        with_hints = self._sample(model, hinted, [UNTUNED_TEMPERATURE] * (count - 1))
         return [some + more for some, more in zip(plain, with_hints, strict=True)]
 
-    def ranked(self, answers: Sequence[Completion], evidence: Evidence | None = None) -> list[Choice]:
-        """What may be said, with the best first. There is nothing if the model says nothing."""
-        distinct = self._distinct(answers)
+    def choose(self, answers: Sequence[Completion], evidence: Evidence | None = None) -> list[Choice]:
+        """Return the texts that may serve as the caption, the best first, or none if the model wrote no words.
+
+        Each is a whole answer, unless a phrase was dropped from it for lack of support.
+        """
+        distinct = self._distinct_candidates(answers)
         if evidence is None:
             scores: Sequence[float | None] = [_probability(each) for each in distinct.values()]
             if self.samples > 1:
-                scores = [each.agreement for each in self._polled(answers)]
+                scores = [each.agreement for each in self._with_agreement(answers)]
             choices = map(Choice, map(self._marked, distinct.values()), scores)
             return sorted(choices, key=lambda choice: -(choice.confidence or 0))
-        best = self.judged(answers, evidence)[: 1 if self._takes_hints else None]  # a published model's others invent
+        best = self._scored_against_frames(answers, evidence)
+        if self._takes_hints:
+            best = best[:1]  # without fine-tuning, the runners-up invent too much to be offered
         whole = {caption: self._marked(answer) for caption, answer in distinct.items()}
         return [Choice(whole.get(each.sentence, each.sentence), each.confidence) for each in best]
-
-    def judged(self, answers: Sequence[Completion], evidence: Evidence) -> list[Candidate]:
-        checked = sorted(self._polled(answers), key=lambda each: -each.agreement)[:MOST_CHECKED]
-        supports = evidence.supports([each.sentence for each in checked])
-        checked = [each._replace(support=support) for each, support in zip(checked, supports, strict=True)]
-        checked.sort(key=lambda each: -each.merit)
-        return [each.without_guesses(evidence) for each in checked[:1]] + checked[1:]
 
     def caption(self, answer: str) -> str:
         return PARTS[self.part](answer)[0]
 
     @property
     def _takes_hints(self) -> bool:
-        """A tuned model has learned one prompt."""
-        return self.is_grounded and self.idf is None
+        """Whether some prompts name the concepts that SigLIP sees. A fine-tuned model knows only its one prompt."""
+        is_tuned = self.idf is not None
+        return self.is_grounded and not is_tuned
 
     @property
-    def _candidates(self) -> int:
+    def _candidate_count(self) -> int:
         return max(1, self.samples // 3)
 
-    def _answers(self, model: Model, asked: Sequence[Conversation], warm: Sequence[float]) -> list[list[Completion]]:
-        """The likeliest, and then one at each of these temperatures."""
-        should_stop = None if self.part.startswith("all") else _HasMore(self.part)
-        return model.generate(asked, Sampling(self.max_tokens, (0.0, *warm), should_stop))
+    def _sample(
+        self, model: Model, conversations: Sequence[Conversation], temperatures: Sequence[float]
+    ) -> list[list[Completion]]:
+        """Return a greedy answer to each conversation, and then one at each of these temperatures."""
+        should_stop = None if self.part.startswith("all") else _CaptionIsComplete(self.part)
+        return model.generate(conversations, Sampling(self.max_tokens, (0.0, *temperatures), should_stop))
 
-    def _distinct(self, answers: Sequence[Completion]) -> dict[str, Completion]:
-        """The candidates, by their captions."""
-        count = self._candidates
-        candidates = [*answers[:count], *(answers[-count:] if self._takes_hints else ())]
+    def _candidates_and_voters(
+        self, answers: Sequence[Completion]
+    ) -> tuple[Sequence[Completion], Sequence[Completion]]:
+        count = self._candidate_count
+        if not self._takes_hints:
+            return answers[:count], answers[count:]
+        # Answers with hints have no vote, since a wrong hint misleads them all alike.
+        plain, hinted = answers[:-count], answers[-count:]
+        return [*answers[:count], *hinted], plain
+
+    def _distinct_candidates(self, answers: Sequence[Completion]) -> dict[str, Completion]:
+        """Return the candidates by their captions. Those that were cut off count only if all were."""
+        candidates, _ = self._candidates_and_voters(answers)
         distinct: dict[str, Completion] = {}
         for answer in [each for each in candidates if each.is_finished] or candidates:
-            if caption := self.caption(answer.text):
+            caption = self.caption(answer.text)
+            if caption:
                 distinct.setdefault(caption, answer)
         return distinct
 
-    def _polled(self, answers: Sequence[Completion]) -> list[Candidate]:
-        """Answers with hints have no vote, since a wrong hint misleads them all alike."""
-        voters = answers[: -self._candidates] if self._takes_hints else answers[self._candidates :]
+    def _with_agreement(self, answers: Sequence[Completion]) -> list[Candidate]:
+        """Return each candidate with how well it agrees with the voters, other than itself."""
+        _, voters = self._candidates_and_voters(answers)
         votes, candidates = [self.caption(each.text) for each in voters], []
-        for caption, answer in self._distinct(answers).items():
+        for caption, answer in self._distinct_candidates(answers).items():
             others = [vote for vote, voter in zip(votes, voters, strict=True) if voter is not answer]
             (agreement,) = agreements([caption], others, self.idf or DocumentFrequency.unknown())
             candidates.append(
                 Candidate(caption, others, agreement, fmean(answer.log_probabilities or [USUAL_LIKELIHOOD]))
             )
         return candidates
+
+    def _scored_against_frames(self, answers: Sequence[Completion], evidence: Evidence) -> list[Candidate]:
+        """Rank the candidates by their agreement and SigLIP's support. The best may lose an unsupported phrase."""
+        checked = sorted(self._with_agreement(answers), key=lambda each: -each.agreement)[:MOST_CHECKED]
+        supports = evidence.supports([each.sentence for each in checked])
+        checked = [each._replace(support=support) for each, support in zip(checked, supports, strict=True)]
+        checked.sort(key=lambda each: -each.score)
+        return [each.without_unsupported_phrase(evidence) for each in checked[:1]] + checked[1:]
 
     def _marked(self, answer: Completion) -> str:
         """Return an answer's text, with a mark at its end if the limit of tokens cut it inside its caption."""
@@ -164,8 +191,11 @@ class CaptionGenerator:
 
 
 @dataclass(frozen=True)
-class _HasMore:
-    """Unlike a partial, it equals its copy from another process, so that their requests share a batch."""
+class _CaptionIsComplete:
+    """Stops an answer once it goes on past its caption.
+
+    Unlike a partial, it equals its copy from another process, so that their requests can share a batch.
+    """
 
     part: str
 

@@ -40,7 +40,7 @@ def prefill(module: Any, batch: ModelInputs, forks: bool) -> tuple[Tensor, "Bran
 
 
 class Branches(ABC):
-    """Runs of tokens that the model has read."""
+    """The answers that are being written, as sequences of tokens in the model's key-value cache."""
 
     def __init__(self, module: Any, cache: Any, mask: Tensor, last_positions: Tensor) -> None:
         """`last_positions` are [prompts, 1], perhaps behind an axis for time and space."""
@@ -48,9 +48,9 @@ class Branches(ABC):
 
     @abstractmethod
     def grow(self, parents: Sequence[int], tokens: Sequence[Tokens]) -> Tensor:
-        """The branches become these parents, each with its tokens after it. Returns the logits after every token.
+        """Replace the branches by these parents, each extended by its tokens. Return the logits after every token.
 
-        Tokens of different lengths must be the last.
+        After a call whose runs of tokens differ in length, the branches can't be grown again.
         """
 
     def _run(self, tokens: Tensor, mask: Tensor, positions: Tensor) -> Tensor:
@@ -115,7 +115,7 @@ class _Trees(Branches):
 
 
 def _logits(module: Any, **inputs: Any) -> Tensor:
-    """Call the transformers model. Every forward pass goes through here."""
+    """Run the transformers model's decoder. The vision encoder runs earlier, in `prefill`'s call to `generate`."""
     with sdpa_kernel(_ATTENTION_KERNELS):
         logits: Tensor = module(**inputs).logits
     return logits

@@ -38,7 +38,7 @@ class LocalModel(Model):
         submit: Callable[[Sequence[Request]], Future[list[Any]]],
         token_cache: Path | None = None,
     ) -> None:
-        """`submit` leads to a runner's `batcher_for`. `token_cache` is where that may keep the frames' tokens."""
+        """`submit` sends requests to the model's batcher. `token_cache` is a folder for the vision encoder's output."""
         self._prompt_encoder, self._submit, self._token_cache = prompt_encoder, submit, token_cache
 
     def generate(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Completion]]:

@@ -217,7 +217,7 @@ class LoraTrainer:
                 for answers in generator.generate(
                     model, list(map(tuning.conversation, mine[at : at + VALIDATED_AT_ONCE]))
                 ):
-                    ranked = generator.ranked(answers)
+                    ranked = generator.choose(answers)
                     said.append(generator.caption(ranked[0].text) if ranked else "")
         return round(tuning.score(gather_object(said)[: len(tuning.validation)]), 3)
 

@@ -143,7 +143,7 @@ class StageRun:
         write_bytes(self.home / INVALIDATED, b"")
 
     def invalidated(self) -> Journal | None:
-        """Return the journal of results that --force has invalidated so far, or None if the stage is not being redone."""
+        """Return the journal of what --force has invalidated so far, or None unless the stage is being redone."""
         return Journal(self.home / INVALIDATED) if (self.home / INVALIDATED).exists() else None
 
     def note_interruption(self) -> None:

@@ -16,7 +16,7 @@ from videoprose.pipeline.outputs.caption import AS_WRITTEN, BUILT, Caption
 Described = Sequence[tuple[Segment, Record]]
 
 
-def caption_key(segment: Segment) -> str:
+def record_key(segment: Segment) -> str:
     """Return the cache key of a segment's sentences, which depend on what the model is told too."""
     return digest([segment.key, *segment.context.key]) if any(segment.context) else segment.key
 

@@ -20,7 +20,7 @@ from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.engine.worker import Worker
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.video import Segment, Video
-from videoprose.pipeline.ops.assembly import Described, assemble, caption_key, insight_of
+from videoprose.pipeline.ops.assembly import Described, assemble, insight_of, record_key
 from videoprose.pipeline.ops.processing import Frames, segment_op, with_frames
 from videoprose.pipeline.outputs.caption import AS_WRITTEN, BUILT, COUNTED, Caption
 
@@ -39,13 +39,13 @@ def captioning_op(corpus: Corpus, backend: Backend, journals: Path) -> Op[Segmen
     def show_examples(record: Record) -> None:
         """So that a poor prompt is noticed before hours have gone by."""
         if "sentences" in record and next(finished) < EXAMPLES_SHOWN:
-            log.info("For example: %s", _candidates(record)[0].text)
+            log.info("For example: %s", _choices_in(record)[0].text)
 
     op = segment_op(
         "captions",
         journals / backend.caption_journal_name(),
         with_frames(store, write_sentences, backend, store),
-        key=caption_key,
+        key=record_key,
         fields=frozenset({"sentences"}),
         on_record=show_examples,
     )
@@ -71,8 +71,8 @@ def conversation_about(segment: Segment, frames: Frames, generator: CaptionGener
 
 
 def _record(generator: CaptionGenerator, answers: Sequence[Completion], evidence: Evidence | None) -> Record:
-    """Keep the model's whole answers, and the name of the part of them that is the caption."""
-    ranked = generator.ranked(answers, evidence)
+    """Return the journal's record: the chosen answers, untrimmed, and the name of the part that is their caption."""
+    ranked = generator.choose(answers, evidence)
     if not ranked:
         way_out = "try another prompt" if answers[0].is_finished else "if it thinks first, raise pretrained.max_tokens"
         return {"failure": answers[0].problem or f"got no words from the model; {way_out}"}
@@ -80,7 +80,7 @@ def _record(generator: CaptionGenerator, answers: Sequence[Completion], evidence
     return {"sentences": [ranked[0].text], "choices": kept, "part": generator.part}
 
 
-def _candidates(record: Record) -> list[Choice]:
+def _choices_in(record: Record) -> list[Choice]:
     """Return a record's captions, the best first."""
     caption_in = PARTS[record.get("part", "all")]
     answers = record.get("choices") or [(text, None) for text in record["sentences"]]
@@ -90,7 +90,7 @@ def _candidates(record: Record) -> list[Choice]:
 def _join(corpus: Corpus, backend: Backend, video: Video, described: Described) -> Caption:
     """Neighbouring events that have the same sentence become one. Shots stay apart."""
     events = [
-        (_candidates(record), (segment.share_of_video(0), segment.share_of_video(1))) for segment, record in described
+        (_choices_in(record), (segment.share_of_video(0), segment.share_of_video(1))) for segment, record in described
     ]
     if corpus.shots is None:
         chosen = joined_events(events)

@@ -20,7 +20,7 @@ from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.engine.worker import Worker
 from videoprose.pipeline.inputs.feature_reader import FeatureReader
 from videoprose.pipeline.inputs.video import Segment, Video
-from videoprose.pipeline.ops.assembly import Described, assemble, caption_key, join_sentences
+from videoprose.pipeline.ops.assembly import Described, assemble, join_sentences, record_key
 from videoprose.pipeline.ops.processing import segment_op
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.settings.keys import keyed
@@ -66,7 +66,7 @@ def decode_captions(run: Run, corpus: Corpus, bundle: Path, journals: Path, styl
         partial(
             decode, _Weights(bundle.absolute(), description.weights_checksum), _SegmentFeatures(features), settings
         ),
-        key=caption_key,
+        key=record_key,
         needs=Needs("captioner", gpu="per worker", chunk_size=chunk_size, ray_above=ray_above),
         fields=frozenset({"sentences"}),
     )

@@ -74,7 +74,7 @@ def build_manifest(run: Run, stage: StageRun, config: CommonSettings, annotate: 
 
 
 def _accept_as_it_is(stage: StageRun) -> None:
-    """Count an intact manifest as done though its inputs are missing, so that later stages can run on another machine."""
+    """Count an intact manifest as done without its inputs, so that later stages can run on another machine."""
     if read_marker(stage.folder) is None:
         stage.give_up(State("not started"))
     if stage.damaged_output() == MANIFEST:

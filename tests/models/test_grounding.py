@@ -23,7 +23,7 @@ def seeing(*words):
 
 
 def best(evidence, plain, hinted):
-    (choice,) = WRITER.ranked([Completion(text) for text in (*(plain * 6)[:6], *(hinted * 3)[:3])], evidence)
+    (choice,) = WRITER.choose([Completion(text) for text in (*(plain * 6)[:6], *(hinted * 3)[:3])], evidence)
     return choice
 
 

@@ -9,7 +9,8 @@ def add_brightness(run, corpus, captions):
     op = segment_op("brightness", corpus.folder / "brightness.jsonl", with_frames(corpus.frame_store, measure))
     answers = {caption.id: {} for caption in captions}
     for segment, record in run.map(op, corpus.all_segments()).done:
-        answers[segment.video.id][segment] = [("Is it bright?", "yes" if record["mean"] > 200 else "no", None)]
+        answer, probability = "yes" if record["mean"] > 200 else "no", None
+        answers[segment.video.id][segment] = [("Is it bright?", answer, probability)]
     return [caption.with_answers(answers[caption.id]) for caption in captions]
 
 
