@@ -98,7 +98,7 @@ class Captioner:
         work unless it has `force`. Without `out`, a video may also be given as bytes or as an open file.
         `prune` removes the folder's other videos, and `reset` forgets its settings. `features` take the place of
         videos, with a path for each stream. `beside` is "srt", "vtt" or "txt", for a file next to each video.
-        With `limit`, only so many captions are returned beside the failures, which saves reading a large folder.
+        With `limit`, it returns the failures and at most that many captions, which saves reading a large folder.
         """
         with self._lock, self._job(paths, out, reset, features) as job:
             if beside and (beside not in KINDS or out is None or not job.addresses or any(map(is_url, job.addresses))):

@@ -1,4 +1,4 @@
-"""The two flows, `caption_flow` and `run_flow`: everything that the two commands do, from top to bottom.
+"""The two flows, `caption_flow` and `run_flow`: the stages of the two commands, from top to bottom.
 
 `run.map` returns what an operation's journal holds, after computing the rest, so a flow is simply called again to
 resume. The same functions serve `status`, trials and dry runs: see `Run`.

@@ -33,7 +33,7 @@ TUNED_SAMPLES, TUNED_TEMPERATURE = 48, 0.6
 MOST_CHECKED = 6  # against the frames, since each costs a pass of the text tower
 
 
-def _begun_clause(text: str) -> tuple[str, str]:
+def _clause_with_verb(text: str) -> tuple[str, str]:
     """Split off the main clause, and give it a verb, since what follows `LEAD_IN` is only a phrase."""
     clause, rest = main_clause(text)
     return with_verb(clause), rest
@@ -45,7 +45,7 @@ PARTS: dict[str, Callable[[str], tuple[str, str]]] = {
     "all, as a sentence": lambda text: (as_sentence(whole_answer(text)), ""),
     "first sentence": first_sentence,
     "main clause": main_clause,
-    "main clause, with a verb": _begun_clause,
+    "main clause, with a verb": _clause_with_verb,
 }
 
 
@@ -113,12 +113,12 @@ class CaptionGenerator:
             scores: Sequence[float | None] = [_probability(each) for each in distinct.values()]
             if self.samples > 1:
                 scores = [each.agreement for each in self._with_agreement(answers)]
-            choices = map(Choice, map(self._marked, distinct.values()), scores)
+            choices = map(Choice, map(self._with_ellipsis_if_cut, distinct.values()), scores)
             return sorted(choices, key=lambda choice: -(choice.confidence or 0))
         best = self._scored_against_frames(answers, evidence)
         if self._takes_hints:
             best = best[:1]  # without fine-tuning, the runners-up invent too much to be offered
-        whole = {caption: self._marked(answer) for caption, answer in distinct.items()}
+        whole = {caption: self._with_ellipsis_if_cut(answer) for caption, answer in distinct.items()}
         return [Choice(whole.get(each.sentence, each.sentence), each.confidence) for each in best]
 
     def caption(self, answer: str) -> str:
@@ -181,7 +181,7 @@ class CaptionGenerator:
         checked.sort(key=lambda each: -each.score)
         return [each.without_unsupported_phrase(evidence) for each in checked[:1]] + checked[1:]
 
-    def _marked(self, answer: Completion) -> str:
+    def _with_ellipsis_if_cut(self, answer: Completion) -> str:
         """Return an answer's text, with a mark at its end if the limit of tokens cut it inside its caption."""
         text = answer.text.rstrip()
         if answer.is_finished or self.part == "all, as a sentence":

@@ -18,7 +18,7 @@ from videoprose.models.pretrained.prompt_encoder import ModelInputs, Tokens
 # Not cuDNN's, which makes a new plan for every new shape. Each token of an answer brings one.
 _ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
-_Tip = tuple[int, int, NDArray[np.bool_]]  # a branch's prompt, its length since then, and what its last token sees
+_Tip = tuple[int, int, NDArray[np.bool_]]  # a branch's prompt, its tokens after the prompt, and its last attention mask
 
 
 def prefill(module: Any, batch: ModelInputs, forks: bool) -> tuple[Tensor, "Branches"]:
@@ -26,7 +26,8 @@ def prefill(module: Any, batch: ModelInputs, forks: bool) -> tuple[Tensor, "Bran
 
     `forks` says whether any prompt will have several answers.
     """
-    # `generate` knows how each architecture looks at pictures and numbers its positions. The loop is ours.
+    # `generate` knows how each architecture encodes pictures and numbers its positions. This `custom_generate` makes it
+    # return those prepared inputs without decoding anything, since the decoding loop is ours.
     plain = {"do_sample": False, "num_beams": 1, "use_cache": True, "cache_implementation": "dynamic"}
     tokens, prepared = module.generate(
         **batch, **plain, max_new_tokens=1, custom_generate=lambda _, input_ids, **prepared: (input_ids, prepared)
@@ -43,7 +44,7 @@ class Branches(ABC):
     """The answers that are being written, as sequences of tokens in the model's key-value cache."""
 
     def __init__(self, module: Any, cache: Any, mask: Tensor, last_positions: Tensor) -> None:
-        """`last_positions` are [prompts, 1], perhaps behind an axis for time and space."""
+        """`last_positions` are [prompts, 1], or [axes, prompts, 1] where positions have axes for time and space."""
         self._module, self._cache, self._mask, self._last_positions = module, cache, mask, last_positions
 
     @abstractmethod

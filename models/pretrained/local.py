@@ -23,7 +23,7 @@ CAPACITY_PER_GIGABYTE = 16  # of a GPU's memory that the weights have left free
 ANSWERS_PER_REQUEST = 32
 
 
-class _Kind(NamedTuple):
+class _BatchKey(NamedTuple):
     """What the requests of one batch have in common."""
 
     sampling: Sampling | None  # None where given answers are scored
@@ -51,7 +51,7 @@ class LocalModel(Model):
                     Completion(problem=f"has frames that the model refuses ({first_line(error)})")
                 ] * count
             else:
-                requests[number] = Request(self._kind(prompt, sampling), PROMPT_COST + count, (prompt, ()))
+                requests[number] = Request(self._batch_key(prompt, sampling), PROMPT_COST + count, (prompt, ()))
         answers |= zip(requests, self._submit(list(requests.values())).result(), strict=True)
         return [answers[number] for number in range(len(conversations))]
 
@@ -64,14 +64,14 @@ class LocalModel(Model):
                     map(self._prompt_encoder.encode, own_answers[first : first + ANSWERS_PER_REQUEST])
                 )
                 owners.append(number)
-                requests.append(Request(self._kind(prompt, None), PROMPT_COST + len(tokens), (prompt, tokens)))
+                requests.append(Request(self._batch_key(prompt, None), PROMPT_COST + len(tokens), (prompt, tokens)))
         scores: list[list[float]] = [[] for _ in conversations]
         for number, some_scores in zip(owners, self._submit(requests).result(), strict=True):
             scores[number] += some_scores
         return scores
 
-    def _kind(self, prompt: ModelInputs, sampling: Sampling | None) -> _Kind:
-        return _Kind(sampling, shapes_of(prompt), self._token_cache)
+    def _batch_key(self, prompt: ModelInputs, sampling: Sampling | None) -> _BatchKey:
+        return _BatchKey(sampling, shapes_of(prompt), self._token_cache)
 
 
 def batcher_for(runner: ModelRunner) -> Batcher:
@@ -87,7 +87,7 @@ def batcher_for(runner: ModelRunner) -> Batcher:
 @torch.no_grad()
 def _run(runner: ModelRunner, requests: Sequence[Request]) -> Sequence[Any]:
     kind = requests[0].kind
-    assert isinstance(kind, _Kind)
+    assert isinstance(kind, _BatchKey)
     prompts, answers = zip(*(request.content for request in requests), strict=True)
     with runner.caching_tokens_in(kind.token_cache):
         if kind.sampling:

@@ -17,7 +17,7 @@ from videoprose.models.pretrained.model import Completion, Sampling
 from videoprose.models.pretrained.prompt_encoder import ModelInputs, PromptEncoder, Tokens
 from videoprose.models.pretrained.vision_encoder import StoredTower
 
-CHOICES = 64  # a token is drawn from among this many of the likeliest
+TOP_K = 64  # a token is drawn from among this many of the likeliest
 
 
 def shapes_of(prompt: ModelInputs) -> tuple[object, ...]:
@@ -44,7 +44,7 @@ class ModelRunner:
 
     @contextmanager
     def caching_tokens_in(self, folder: Path | None) -> Iterator[None]:
-        """Meanwhile, keep the frames' tokens under this name, if one is given and its vision tower keeps any."""
+        """Cache the vision encoder's output in this folder during a `with` block, if the model supports that."""
         tower = getattr(self.module.base_model, "get_image_features", None)
         if folder is None or not isinstance(tower, StoredTower):
             yield
@@ -63,7 +63,7 @@ class ModelRunner:
         random = np.random.default_rng(0)
         rows: dict[tuple[int, Tokens], int] = {(number, ()): number for number in range(len(prompts))}
         for length in range(1, sampling.max_tokens + 1):
-            likeliest = logits.log_softmax(1, dtype=torch.float32).topk(min(CHOICES, logits.shape[1]))
+            likeliest = logits.log_softmax(1, dtype=torch.float32).topk(min(TOP_K, logits.shape[1]))
             scores, choices = (each.cpu().numpy() for each in likeliest)
             noises, parents = random.gumbel(size=(len(sampling.temperatures), scores.shape[1])), {}
             for number, some in enumerate(drafts):

@@ -32,7 +32,7 @@ SEGMENTATION_SETTINGS = {"event_price", "max_frames", "frames_per_event", "clip_
 
 @dataclass(frozen=True)
 class Adapters:
-    """Those of a fine-tuned bundle. A copy of the bundle has the same ones, so a worker needn't load it again."""
+    """A fine-tuned bundle's LoRA adapters. A copy's compare equal, so a worker needn't load them again."""
 
     bundle: Path = field(compare=False)
     checksum: str
