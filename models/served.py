@@ -24,6 +24,8 @@ from videoprose.models.pretrained.model import Completion, Conversation, Model, 
 
 JPEG_QUALITY = 85
 PROBE_TOKENS = 16  # the fewest that some servers allow
+# About the most that the trial request costs if each of its pictures is replaced by a placeholder.
+PROBE_TEXT_TOKENS, PLACEHOLDER_TOKENS = 60, 10
 PROMPT = "These frames are from one scene of a video, in order. Say what happens in one short sentence."
 OPENAI = "https://api.openai.com/v1"
 PLAIN_HEADERS = {"accept", "accept-encoding", "connection", "content-length", "content-type", "host", "user-agent"}
@@ -159,8 +161,13 @@ class ServedModel(Model):
         """Send a trial request. It has pictures, since a server may have loaded a model without its vision tower."""
         frames = [np.zeros((64, 64, 3), np.uint8)] * self._settings.frames_per_event
         try:
-            if _choice_in(self._ask(Conversation("Say OK.", frames), retries=1, max_tokens=PROBE_TOKENS)) is None:
+            reply = self._ask(Conversation("Say OK.", frames), retries=1, max_tokens=PROBE_TOKENS)
+            if _choice_in(reply) is None:
                 raise ValueError("its reply is not a chat completion")
+            tokens_read = getattr(getattr(reply, "usage", None), "prompt_tokens", None)
+            read_little = tokens_read and tokens_read < PROBE_TEXT_TOKENS + PLACEHOLDER_TOKENS * len(frames)
+            if read_little and self._is_blind():
+                raise ValueError("it answers alike whatever it is shown, so images are not supported")
         except (self._openai.RateLimitError, self._openai.APITimeoutError):  # it is there, and busy
             pass
         except (self._openai.OpenAIError, ValueError) as error:
@@ -194,6 +201,15 @@ class ServedModel(Model):
 
     def close(self) -> None:
         self._client.close()
+
+    def _is_blind(self) -> bool:
+        """Tell whether red and blue get one answer. Ollama drops a text model's pictures without an error."""
+        answers = []
+        for colour in ((255, 0, 0), (0, 0, 255)):
+            shown = Conversation("What colour is this picture?", [np.full((64, 64, 3), colour, np.uint8)])
+            reply = self._ask(shown, retries=1, max_tokens=3 * PROBE_TOKENS, temperature=0)
+            answers.append(getattr(getattr(_choice_in(reply), "message", None), "content", None))
+        return bool(answers[0]) and answers[0] == answers[1]
 
     def _keep_secrets(self, request: Any) -> None:
         """Remove the headers that the client fills from the OPENAI_ variables, which were set for another host."""

@@ -2,11 +2,11 @@
 
 import json
 import os
-import socket
 import subprocess
 import urllib.request
 from contextlib import contextmanager, suppress
 
+import psutil
 import pytest
 from support.gguf_files import save_gguf
 from support.projects import read_lines, wait_for
@@ -23,7 +23,7 @@ OLLAMA_TEMPLATE = 'TEMPLATE """<|im_start|>User:{{ .Prompt }}<end_of_utterance>\
 
 @pytest.fixture(scope="module")
 def gguf(tmp_path_factory):
-    assert [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))] == []
+    assert [name for name, each in psutil.net_if_stats().items() if each.isup] == ["lo"]
     paths = save_gguf(tmp_path_factory.mktemp("gguf"))
     yield paths
     for path in paths:
@@ -52,10 +52,10 @@ def serving(command, health, **options):
 
 
 def llama_cpp(model, *flags):
-    # conda-forge's build is fast only where it calls BLAS, which its flash attention doesn't.
+    # conda-forge's build is fast only in BLAS, which its flash attention and by default its vision tower don't call.
     quick = ("--threads", 1, "--ctx-size", 512, "--parallel", 1, "--no-warmup", "--flash-attn", "off")
     command = ["llama-server", "--model", model, "--host", "127.0.0.1", "--port", 8080, *quick, *flags]
-    return serving(command, "http://127.0.0.1:8080/health")
+    return serving(command, "http://127.0.0.1:8080/health", env=os.environ | {"MTMD_BACKEND_DEVICE": "BLAS"})
 
 
 def check_captions_and_questions(project, *flags):
@@ -63,10 +63,9 @@ def check_captions_and_questions(project, *flags):
     result = project.pipeline(*CAPTION, *flags, *asking, f"--set=served.prompt={PICTURE_PROMPT}")
     assert (result.status, "Tokens used" in result.err) == (0, True), result.err
     (sentence,) = json.loads((project / "captions/captions.json").read_text())["results"]["car"]
-    print(sentence)
     assert "car" in sentence["sentence"]
     assert 0 < sentence["confidence"] < 1
-    assert "Is there a car?" in sentence["answers"]
+    assert 0 <= sentence["answers"]["Is there a car?"]["probability"] <= 1
 
     result = project.pipeline(*CAPTION, *flags, "--set=served.prompt=Describe it.", "--set=served.max_tokens=1")
     assert result.status != 0

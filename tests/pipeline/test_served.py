@@ -348,6 +348,16 @@ def test_a_model_is_tried_with_pictures_once_before_any_video_is_read(fresh, ser
     ]
 
 
+def test_a_model_whose_pictures_are_dropped_is_refused_but_not_one_whose_pictures_go_uncounted(fresh, server):
+    status, reply, headers = said("OK")
+    server.probed = lambda _: (status, reply | {"usage": {"prompt_tokens": 40}}, headers)
+    server.answer = lambda *_: said("It is green.")
+    result = fresh.pipeline(*CAPTION, FOUR[0], *server.flags)
+    assert (result.status, "Choose a model that takes pictures" in result.err) == (1, True)
+    server.answer = lambda _, body: said(f"It is {hash(str(body))}.")
+    assert fresh.pipeline(*CAPTION, FOUR[0], *server.flags).status == 0
+
+
 def with_odds(text, odds):
     status, reply, headers = said(text)
     likeliest = [{"token": token, "logprob": math.log(share)} for token, share in odds.items()]

@@ -61,13 +61,13 @@ def _add_tokenizer(writer, source):
 
 
 def _save_projector(path, config, tensors):
+    """At half the resolution, and without further tiles. conda-forge's llama.cpp is built for the oldest x86 CPUs."""
     vision, layers = config["vision_config"], 12
     writer = gguf.GGUFWriter(path, "clip")
     writer.add_type(gguf.GGUFType.MMPROJ)
     writer.add_clip_has_vision_encoder(True)
     writer.add_clip_projector_type(gguf.VisionProjectorType.IDEFICS3)
-    writer.add_vision_image_size(vision["image_size"])
-    writer.add_vision_preproc_image_size(vision["image_size"])  # or each frame costs a dozen tiles
+    writer.add_vision_image_size(vision["image_size"] // 2)
     writer.add_vision_patch_size(vision["patch_size"])
     writer.add_vision_embedding_length(vision["hidden_size"])
     writer.add_vision_feed_forward_length(4 * vision["hidden_size"])
@@ -81,6 +81,9 @@ def _save_projector(path, config, tensors):
     writer.add_vision_projection_dim(config["text_config"]["hidden_size"])
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, layers)
     for name, tensor in tensors.items():
+        if "position_embedding" in name:
+            side = vision["image_size"] // vision["patch_size"]
+            tensor = tensor.reshape(side, side, -1)[::2, ::2].reshape(side * side // 4, -1)
         if name.startswith((VISION, CONNECTOR)):
             writer.add_tensor(names.get_name(name, [".weight", ".bias"]), tensor)
     _write(writer)
