@@ -9,10 +9,12 @@ from videoprose.models.insight import Stretch
 SMALL_WORDS = frozenset(re.findall(r"\w+", "a an the is are and of in on at with to his her their its some while"))
 # Some chat templates open the block themselves, so that the answer holds only its end. GLM puts its answer in a box.
 _MARKUP = re.compile(r"^.*</think(?:ing)?>|^\s*<think(?:ing)?>.*|<\|(?:begin|end)_of_box\|>", re.DOTALL)
-# "Sure!", "Okay, here's a caption:", "Option 1:", a list's marker, "The image shows".
+# "Sure!", "Okay, here's a caption:", "Option 1:", a list's marker, "The image shows". "Here is" is one only before
+# a colon or a word for the answer itself.
 _PREAMBLE = re.compile(
     r"^(?:\s+|(?:sure|certainly|of course|okay|ok|alright|absolutely)(?:[!,.]|$)"
-    r"|(?:here(?:['’]s| is| are)|let['’]s|let me|i['’]ll|i will) [^.:!\n]*(?:[.:!\n]|$)"
+    r"|here(?:['’]s| is| are) [^.:!\n]*(?::|\b(?:caption|description|sentence|answer|option)s?\b[^.:!\n]*(?:[.:!\n]|$))"
+    r"|(?:let['’]s|let me|i['’]ll|i will) [^.:!\n]*(?:[.:!\n]|$)"
     r"|(?:(?:short |video )?caption|description|answer|option \d[^.:\n]*):|\d+[.)]\s|[-#*>]+\s|<answer>"
     r"|in (?:the|this) (?:video|image|picture|scene)s?(?:,| (?=an? |we ))|(?:we|i) can see "
     r"|(?:the|this) (?:video|image|picture|scene)s? (?:show(?:case)?s?|depicts?|features?|captures?) )+",
@@ -38,7 +40,7 @@ class Choice(NamedTuple):
 
 
 def split_sentences(paragraph: str) -> list[str]:
-    """As people write captions, which may have no capitals."""
+    """Split a paragraph as people write captions, which may have no capitals."""
     sentences: list[str] = []
     for piece in re.split(r"(?<=[.!?])\s+|(?<=[.!?][\"”')])\s+|(?<=。)", paragraph):
         if sentences and _NOT_AN_END.search(sentences[-1]):
@@ -49,11 +51,13 @@ def split_sentences(paragraph: str) -> list[str]:
 
 
 def first_sentence(text: str) -> tuple[str, str]:
-    """It, without a preamble and with a capital and a stop; and what follows it."""
+    """Return an answer's first sentence, without a preamble and with a capital and a stop, and what follows it."""
     text, rest = _PREAMBLE.sub("", _MARKUP.sub("", text).replace("**", "").replace("</answer>", "")), ""
-    if end := _END.search(text):
+    end = _END.search(text)
+    if end:
         text, rest = text[: end.end()], text[end.end() :]
-    return as_sentence(quoted[1] if (quoted := _QUOTED.fullmatch(text.strip())) else text), rest
+    quoted = _QUOTED.fullmatch(text.strip())
+    return as_sentence(quoted[1] if quoted else text), rest
 
 
 def whole_answer(text: str) -> str:
@@ -73,7 +77,7 @@ def is_cut_off(caption: str) -> bool:
 
 
 def main_clause(text: str) -> tuple[str, str]:
-    """As `first_sentence`, without what trails after the main clause, which is where a small model invents most."""
+    """Like `first_sentence`, but cut after the main clause, since a small model invents most in what trails it."""
     sentence, rest = first_sentence(text)
     trailing = _TRAILING.search(sentence)
     if trailing and len(sentence[: trailing.start()].split()) >= 4:
@@ -82,7 +86,7 @@ def main_clause(text: str) -> tuple[str, str]:
 
 
 def as_sentence(text: str) -> str:
-    """With a capital and a stop; or nothing, if it has no letter."""
+    """Give the text a capital and a stop. Returns nothing if it has no letter."""
     text = " ".join(text.split()).rstrip(",;: ")
     if not any(map(str.isalpha, text)):
         return ""
@@ -90,12 +94,12 @@ def as_sentence(text: str) -> str:
 
 
 def as_answer(sentence: str) -> str:
-    """What the model is taught to say. Its end token does the work of a full stop."""
+    """Return a sentence as the model is taught to say it. Its end token does the work of a full stop."""
     return as_sentence(sentence).removesuffix(".")
 
 
 def joined_events(events: Iterable[tuple[Sequence[Choice], Stretch]]) -> list[tuple[Choice, Stretch]]:
-    """Each event's best sentence that repeats no four words of the last few, if it has one.
+    """Choose each event's best sentence that repeats no four words of the last few, if it has one.
 
     An event that says just what the one before it did, with no gap between them, makes that one last longer.
     """
@@ -116,7 +120,7 @@ def _phrases(sentence: str) -> set[tuple[str, ...]]:
 
 
 def wording(sentence: str) -> list[str]:
-    """Any other difference may be one of meaning: a "not", a preposition, or who does it to whom."""
+    """Return the words by which two sentences are compared: all but an opening article, in their order."""
     words = sentence.casefold().rstrip(".。").split()
     return words[1:] if words[1:] and words[0] in ("a", "an", "the") else words
 
