@@ -34,7 +34,7 @@
 # questions: []
 ## What `caption` writes for each segment. detailed is a paragraph: subject, action, setting and camera.
 # describe: sentence
-## Columns for `caption` to fill in, such as mood, "light: day|night" or "people: number". --fields sets them.
+## Columns for `caption` to fill in, such as mood, "light: day|night" or "guests: number". --fields sets them.
 # fields: []
 ## A line that `caption` tells the model about every video, such as names or the place.
 # context: null
@@ -54,6 +54,16 @@ screen_text:
   # read: false
   ## Tell a vision-language model those of each segment.
   # in_prompt: true
+
+objects:
+  ## Count people, vehicles and animals. null does so on a still camera, or for a question. --objects sets it.
+  # detect: null
+  ## An object detector that transformers loads and that has COCO's labels, by hub name or folder.
+  # model: facebook/detr-resnet-50
+  ## The shorter side of the frames that it is shown. A larger one finds smaller objects, and takes longer.
+  # side: 336
+  ## A file that names areas of a still camera's picture, for the time spent in each. --zones sets it.
+  # zones: null
 
 paragraphs:
   ## Have the model write each paragraph, at one more request a video. null is true, except for SmolVLM.

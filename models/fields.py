@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from videoprose.models.pretrained.prompt_context import as_text
-from videoprose.models.pretrained.questions import is_yes_or_no
+from videoprose.models.pretrained.question_forms import form_of
 from videoprose.models.text.prose import whole_answer
 
 UNSURE, YES_OR_NO = "unsure", ("yes", "no")
@@ -27,11 +27,11 @@ class UserField(NamedTuple):
         if not re.fullmatch(r"[^\W\d_][\w -]*", name) or len(name) > LONGEST_NAME or len(text) > LONGEST_FIELD:
             raise ValueError(
                 f"{text!r:.60} should be a name of up to {LONGEST_NAME} letters, and after any colon what to write, "
-                f'such as "light: day|night" or "people: number", in up to {LONGEST_FIELD} characters'
+                f'such as "light: day|night" or "guests: number", in up to {LONGEST_FIELD} characters'
             )
         if "|" in rest:
             return cls(name, choices=tuple(dict.fromkeys(filter(None, map(str.strip, rest.split("|"))))))
-        if is_yes_or_no(name):  # such as "has text"
+        if form_of(name).kind == "yes or no":  # such as "has text"
             return cls(name, choices=YES_OR_NO)
         return cls(name, is_number=True) if rest.casefold() == "number" else cls(name, hint=rest)
 

@@ -80,13 +80,9 @@ class Segmenter:
 
     def _without_idle_time(self, stretch: FrameRange) -> Iterator[FrameRange]:
         """Yield the events of each shot that has idle time, and the stretches between such shots whole."""
-        first, end = stretch
-        jump = self._statistics.jump[first:end]
-        nearby = np.maximum(np.pad(jump, (2, 0))[:-2], np.pad(jump, (0, 2))[2:])
-        cuts = first + np.flatnonzero((jump > CUT_JUMP) & (jump > 2 * nearby))
+        start, end = stretch
         long_seconds = min(STILL_SHOT_SECONDS, 0.8 * self._seconds((0, len(self._statistics))))
-        start = first
-        for shot in pairwise(sorted({first, *cuts.tolist(), end})):
+        for shot in shots_in(self._statistics, stretch):
             events = self._events(shot) if self._seconds(shot) > long_seconds else []
             if events:
                 if start < shot[0]:
@@ -158,10 +154,13 @@ class Segmenter:
         return round((stretch[1] - stretch[0]) * self._step, 3)
 
 
-def is_continuous(statistics: FrameStatistics, at: int) -> bool:
-    """Say whether the picture carries on through this sample: with no cut, no fade and no new slide."""
-    near = statistics[max(0, at - 2) : at + 3]
-    return bool(not near.unusable.any() and near.jump.max() < min(CUT_JUMP, SLIDE_JUMP + 3 * np.median(near.jump)))
+def shots_in(statistics: FrameStatistics, stretch: FrameRange) -> list[FrameRange]:
+    """Divide a stretch wherever much of the picture changes at once."""
+    first, end = stretch
+    jump = statistics.jump[first:end]
+    nearby = np.maximum(np.pad(jump, (2, 0))[:-2], np.pad(jump, (0, 2))[2:])
+    cuts = first + np.flatnonzero((jump > CUT_JUMP) & (jump > 2 * nearby))
+    return list(pairwise(sorted({first, *cuts.tolist(), end})))
 
 
 def _gaps_between(ranges: list[FrameRange], within: FrameRange) -> Iterator[FrameRange]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from videoprose.models.objects.findings import VideoObjects
 from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.models.text.sentence import Paragraph
 from videoprose.models.text.vocabulary import Vocabulary
@@ -29,6 +30,7 @@ class Corpus:
     too_short_shots: int = 0
     segments: Mapping[str, Sequence[Segment]] = field(default_factory=dict)  # a video that isn't here is one segment
     screen_texts: Mapping[str, tuple[ScreenText, ...]] = field(default_factory=dict)
+    objects: Mapping[str, VideoObjects] = field(default_factory=dict)  # of the videos that the detector looked at
     contexts: Mapping[str, str] = field(default_factory=dict)  # what the user says of each video
 
     # For training SFG and SGN.

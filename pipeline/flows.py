@@ -18,6 +18,7 @@ from videoprose.pipeline.ops.descriptions import describe_in_detail
 from videoprose.pipeline.ops.features import extract_features
 from videoprose.pipeline.ops.fields import fill_fields
 from videoprose.pipeline.ops.first_pass import first_pass
+from videoprose.pipeline.ops.objects import detect_objects
 from videoprose.pipeline.ops.ocr import read_screen_text
 from videoprose.pipeline.ops.paragraphs import draft_paragraphs
 from videoprose.pipeline.ops.questions import answer_questions
@@ -117,6 +118,7 @@ def prepare_corpus(run: Run, stage: StageRun, family: Family, videos: Sequence[V
     corpus = analyse_videos(run, corpus, family)
     corpus = detect_shots(run, corpus)
     corpus = family.segment(run, corpus)
+    corpus = detect_objects(run, corpus, family.backend)
     corpus = read_screen_text(run, corpus)
     corpus = add_contexts(run, corpus)
     corpus = corpus.without(stage.failures)

@@ -8,6 +8,7 @@ from platformdirs import user_cache_path
 from support.archives import save_siglip
 from support.chat_server import KEY, chat_server
 from support.decoders import reused_decoders
+from support.objects import dark_blocks
 from support.projects import make_project
 
 from videoprose.common.hub import folder_of
@@ -15,6 +16,7 @@ from videoprose.eval import embedding_cache
 from videoprose.eval.java import Meteor
 from videoprose.pipeline.backends import image_text
 from videoprose.pipeline.engine import executors
+from videoprose.pipeline.ops import objects
 from videoprose.pipeline.settings.common import GroundingSettings
 
 settings.register_profile(
@@ -58,6 +60,14 @@ def real_grounding_for_real_videos(request, monkeypatch):
     if "real_data" in request.fixturenames:
         monkeypatch.setattr(image_text, "folder_of", folder_of)
         monkeypatch.setattr(image_text, "user_cache_path", user_cache_path)
+
+
+@pytest.fixture(autouse=True)
+def toy_detector(request, monkeypatch):
+    """In place of the default detector, except for real videos."""
+    if "real_data" not in request.fixturenames:
+        monkeypatch.setattr(objects, "folder_of", lambda name, _: Path(name))
+        monkeypatch.setattr(objects, "load_detector", lambda *_: dark_blocks)
 
 
 @pytest.fixture(scope="session")

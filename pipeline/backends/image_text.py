@@ -67,7 +67,12 @@ class ImageTextModel:
         self._batcher = worker.load_shared(load_batcher, name)
 
     def embed_segment(self, segment: Segment, frames: Callable[[], Sequence[Pixels]]) -> Vectors:
-        """Return the mean of its frames' embeddings. `frames` is called only if the store lacks one of those."""
+        """Return the mean of its frames' embeddings."""
+        mean: Vectors = self.embed_frames(segment, frames).mean(0)
+        return mean / np.linalg.norm(mean)
+
+    def embed_frames(self, segment: Segment, frames: Callable[[], Sequence[Pixels]]) -> Vectors:
+        """Return an embedding of each of its frames. `frames` is called only if the store lacks one of those."""
         paths = [self._store.embedding_path(segment.video, time, self._revision) for time in segment.frame_times]
         vectors = [vector for vector in map(read_array, paths) if vector is not None]
         if len(vectors) < len(paths):
@@ -75,17 +80,16 @@ class ImageTextModel:
             if self._store.bytes:
                 for path, vector in zip(paths, vectors, strict=True):
                     keep_array(path, vector)
-        mean: Vectors = np.mean(vectors, 0, dtype=np.float32)
-        return mean / np.linalg.norm(mean)
+        return np.array(vectors, np.float32)
 
     def evidence(self, segment: Segment, frames: Sequence[Pixels]) -> Evidence:
-        return Evidence(self.embed_segment(segment, lambda: frames), self._concept_vectors(), self.embed)
+        return Evidence(self.embed_segment(segment, lambda: frames), self.concept_vectors(), self.embed)
 
     def embed(self, frames_or_texts: Sequence[Any]) -> Vectors:
         requests = [Request(isinstance(each, str), 1, each) for each in frames_or_texts]
         return np.stack(self._batcher.submit(requests).result())
 
-    def _concept_vectors(self) -> Vectors:
+    def concept_vectors(self) -> Vectors:
         path = user_cache_path("videoprose") / "concepts" / f"{digest([self._revision, concepts()])}.npy"
         if self._revision not in _concepts_in_memory:
             with ExitStack() as stack:

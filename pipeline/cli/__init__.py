@@ -147,7 +147,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_request_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("what to write, which --out remembers")
-    question = 'a question for each segment, such as "Does a person fall?", or a file with one on each line; repeatable'
+    question = 'a question for each segment, such as "Is there a car?", or a file with one on each line; repeatable'
     group.add_argument("--ask", action="append", default=[], metavar="QUESTION", help=question)
     group.add_argument(
         "--describe",
@@ -158,6 +158,8 @@ def _add_request_flags(parser: argparse.ArgumentParser) -> None:
     fields = 'columns to fill in, such as "mood, light: day|night", or a file with one on each line; repeatable'
     group.add_argument("--fields", action="append", default=[], metavar="NAMES", help=fields)
     group.add_argument("--read-text", action="store_true", help="also read slides, signs and titles")
+    group.add_argument("--objects", action="store_true", help="count people, vehicles and animals in every video")
+    group.add_argument("--zones", type=Path, metavar="FILE", help="areas of a still camera's picture, to time stays in")
     group.add_argument(
         "--context", metavar="TEXT", help="a line to tell the model, or a table with a row for each video"
     )

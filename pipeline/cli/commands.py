@@ -20,7 +20,6 @@ from videoprose.pipeline.stages import STAGE_NAMES
 
 if TYPE_CHECKING:
     from videoprose.pipeline.captioner import Captioner
-    from videoprose.pipeline.outputs.caption import Caption
 
 DONE, SOME_VIDEOS_FAILED = 0, 3
 RETRY_HINT = "A failed video is tried again when its file changes, or with --retry-failed."
@@ -83,6 +82,7 @@ def status(options: Namespace) -> int:
 
 def caption(options: Namespace) -> int:
     from videoprose.pipeline.captioner import Captioner
+    from videoprose.pipeline.cli.printing import print_answers, print_captions
     from videoprose.pipeline.outputs.writers import REPORT
     from videoprose.pipeline.up_to_date import FIRST_VIDEOS
 
@@ -103,8 +103,9 @@ def caption(options: Namespace) -> int:
     older = sum(each.older for each in captions)
     if older:
         log.warning("%d of them keep the caption that they had, which is marked as older.", older)
-    if not _print_captions(captions):
+    if not print_captions(captions):
         raise UserError(f"None of the videos could be captioned; see {failures}.")
+    print_answers(options.out)
     formats = "JSON and CSV" if options.features else "JSON, CSV and subtitles"
     log.info("The folder %s has all its captions as %s. See %s", options.out, formats, options.out / REPORT)
     return SOME_VIDEOS_FAILED if some_failed else DONE
@@ -125,6 +126,7 @@ def _videos_named(options: Namespace) -> list[str]:
 
 
 def _try_sample(captioner: "Captioner", paths: list[str], options: Namespace) -> int:
+    from videoprose.pipeline.cli.printing import print_captions
     from videoprose.pipeline.engine.failures import commonest_reasons
     from videoprose.pipeline.trials import PAGE
 
@@ -138,7 +140,7 @@ def _try_sample(captioner: "Captioner", paths: list[str], options: Namespace) ->
     failures = {each.id: each.failure for each in trial.captions if each.failure}
     if failures:
         log.warning("%d of the sample's videos failed. %s\n%s", len(failures), RETRY_HINT, commonest_reasons(failures))
-    if not _print_captions(trial.captions):
+    if not print_captions(trial.captions):
         raise UserError("None of the sample's videos could be captioned.")
     print(trial.estimate)
     log.info(
@@ -147,17 +149,6 @@ def _try_sample(captioner: "Captioner", paths: list[str], options: Namespace) ->
         options.out / PAGE,
     )
     return SOME_VIDEOS_FAILED if failures else DONE
-
-
-def _print_captions(captions: Iterable["Caption"]) -> bool:
-    """Print those that were written now. Returns whether there are any."""
-    from videoprose.pipeline.outputs.outline import outline_of
-
-    written = [each for each in captions if (each.sentences or each.failure is None) and not each.older]
-    for each in written:
-        outline = outline_of(each)
-        print(f"{each.id}: {outline.summary if outline else each.paragraph}")
-    return bool(written)
 
 
 def doctor(options: Namespace) -> int:

@@ -37,6 +37,8 @@ SHARED_FLAGS = {
     "speech": "speech.transcribe",
     "endpoint": "served.endpoint",
     "read_text": "screen_text.read",
+    "objects": "objects.detect",
+    "zones": "objects.zones",
     "language": "language",
     "describe": "describe",
 }

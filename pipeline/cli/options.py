@@ -19,7 +19,7 @@ def add_execution_flags(parser: ArgumentParser, retries: str | None = "the video
 
 
 def add_where_flag(parser: ArgumentParser) -> None:
-    where = 'only where this holds, such as "Does a person fall?=yes", "length>=4" or checked; repeatable'
+    where = 'only where this holds, such as "Is there a car?=yes", "people>=2" or checked; repeatable'
     parser.add_argument("--where", action="append", default=[], metavar="CONDITION", help=where)
 
 

@@ -51,7 +51,10 @@ def search(options: Namespace) -> int:
         if options.by != "words" and query.strip() and not options.no_index:
             index.update_pictures(config, options.retry_failed)
         found = index.search(query, options.top, options.by, options.where)
-    if not (hits := [hit for hit in found if options.weak or not hit.is_weak]):
+    hits = [hit for hit in found if options.weak or not hit.is_weak]
+    if 0 < len(hits) < len(found):
+        log.info("%d moments that match less well are left out. --weak shows them.", len(found) - len(hits))
+    elif not hits:
         none = "Nothing is found where that holds." if options.where else "No caption has any of these words."
         log.info("Nothing matches well. --weak shows the nearest." if found else none)
     if options.json:

@@ -67,6 +67,18 @@ class Number(FieldType):
         return number
 
 
+class Count(FieldType):
+    """A whole number, or unsure."""
+
+    def parse(self, text: str) -> Value:
+        if normalized(text) in (UNSURE, *_UNSURE):
+            return UNSURE
+        number = Number(lowest=0).parse(text)
+        if not number.is_integer():
+            raise ValueError(f"{text.strip()!r:.60} is not a whole number")
+        return int(number)
+
+
 class Seconds(Number):
     """Such as 65.5, 4s or 1:05.5."""
 
@@ -90,10 +102,11 @@ _YES = (
     *("wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "истина"),
 )
 _NO = ("n", "0", "false", "nein", "non", "nee", "não", "нет", "否", "☐", "falsch", "faux", "falso", "onwaar", "ложь")
+_UNSURE = ("?", "maybe", "not sure", "unknown")
 
-TEXT, NUMBER, SECONDS = Text(), Number(), Seconds()
+TEXT, NUMBER, COUNT, SECONDS = Text(), Number(), Count(), Seconds()
 SHARE = Number(0, 1)
-YES_OR_NO = Choice({YES: _YES, NO: _NO, UNSURE: ("?", "maybe", "not sure", "unknown")})
+YES_OR_NO = Choice({YES: _YES, NO: _NO, UNSURE: _UNSURE})
 # Of the column `checked`. "No" says that nobody has looked yet; "rejected" that somebody has, and wants the row out.
 REVIEW = Choice(
     {

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from videoprose.common.errors import VideoError, unreadable_video
 from videoprose.common.files import content_digest, digest
-from videoprose.common.spans import Cue
+from videoprose.common.spans import Cue, Span
 from videoprose.extract.video import VideoInfo
 from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.pipeline.engine.journal import Record
@@ -79,7 +79,10 @@ class Segment:
     end: float | None = None  # None is the video's own
     frame_times: tuple[float, ...] = ()  # of the frames that a model is shown
     context: PromptContext = PromptContext()  # noqa: RUF009 - it is immutable
-    follows_on: bool = field(default=False, compare=False)  # from the segment before, inside one shot
+
+    @property
+    def span(self) -> Span:
+        return self.start, self.end or self.video.duration or 0
 
     @property
     def is_whole(self) -> bool:

@@ -11,7 +11,7 @@ from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.op import Results
 from videoprose.pipeline.inputs.video import Segment, Video
-from videoprose.pipeline.outputs.caption import AS_WRITTEN, BUILT, Caption
+from videoprose.pipeline.outputs.caption import AS_WRITTEN, Caption
 
 Described = Sequence[tuple[Segment, Record]]
 
@@ -24,13 +24,14 @@ def record_key(segment: Segment) -> str:
 def assemble(corpus: Corpus, results: Results[Segment], join: Callable[[Video, Described], Caption]) -> list[Caption]:
     """Return the caption of each video that has nothing left to do, and did not fail throughout.
 
-    `join` makes a video's sentences of its records. Its speech, on-screen text and measures are added here.
+    `join` makes a video's sentences of its records. Its speech, on-screen text, objects and measures are added here.
     """
     described = defaultdict(list)
     for segment, record in results.done:
         described[segment.video.id].append((segment, record))
     left_out = results.unfinished | (results.failures.keys() - described.keys())
-    return [_completed(corpus, join(video, described[video.id])) for video in corpus.videos if video.id not in left_out]
+    videos = (video for video in corpus.videos if video.id not in left_out)
+    return [_completed(corpus, video, join(video, described[video.id])) for video in videos]
 
 
 def join_sentences(author: str, video: Video, described: Described) -> Caption:
@@ -63,16 +64,14 @@ def insight_of(video: Video, described: Described) -> str:
     return json.dumps({"seen": seen})
 
 
-def _completed(corpus: Corpus, caption: Caption) -> Caption:
-    video = caption.id
-    if video in corpus.transcripts:
-        transcript = corpus.transcripts[video]
+def _completed(corpus: Corpus, video: Video, caption: Caption) -> Caption:
+    if video.id in corpus.transcripts:
+        transcript = corpus.transcripts[video.id]
         caption = replace(caption, speech=transcript.cues, language=transcript.language)
     if corpus.screen_texts:
-        caption = replace(caption, screen_text=corpus.screen_texts.get(video, ()))
-    if len(caption.timed_sentences) < 2:
+        caption = replace(caption, screen_text=corpus.screen_texts.get(video.id, ()))
+    if video.id in corpus.objects:
+        caption = caption.with_objects(corpus.objects[video.id], [each.span for each in corpus.segments_of(video)])
+    if len(caption.timed_sentences) < 2 and not caption.is_told_from_tracks:
         caption = replace(caption, style=AS_WRITTEN)
-    elif caption.style == BUILT:
-        continuing = (segment for segment in corpus.segments.get(video, ()) if segment.follows_on)
-        caption = replace(caption, unbroken=tuple(caption.clock(segment.share_of_video(0)) for segment in continuing))
-    return caption.with_measures((corpus.shots or {}).get(video, ()))
+    return caption.with_measures((corpus.shots or {}).get(video.id, ()))

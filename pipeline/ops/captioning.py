@@ -22,7 +22,7 @@ from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.video import Segment, Video
 from videoprose.pipeline.ops.assembly import Described, assemble, insight_of, record_key
 from videoprose.pipeline.ops.processing import Frames, segment_op, with_frames
-from videoprose.pipeline.outputs.caption import AS_WRITTEN, BUILT, COUNTED, Caption
+from videoprose.pipeline.outputs.caption import AS_WRITTEN, BUILT, UNLINKED, Caption
 
 EXAMPLES_SHOWN = 3
 MOST_CANDIDATES_KEPT = 8
@@ -99,7 +99,7 @@ def _join(corpus: Corpus, backend: Backend, video: Video, described: Described) 
     if backend.has_own_prompt:
         style = AS_WRITTEN
     else:
-        style = COUNTED if corpus.config.language else BUILT
+        style = UNLINKED if corpus.config.language else BUILT
     blank = replace(Caption.for_video(video, backend.author, insight_of(video, described)), style=style)
     return blank.with_sentences(
         [sentence.text for sentence, _ in chosen],

@@ -125,4 +125,4 @@ def _detailed(caption: Caption, paragraphs: BySpan, cameras: BySpan | None) -> C
         text = paragraphs.get(sentence.span, sentence.text)
         texts.append(text if cameras is None or is_cut_off(text) else with_camera(text, cameras[sentence.span]))
         confidences.append(None if sentence.span in paragraphs else sentence.confidence)  # nothing checks a paragraph
-    return replace(caption, style=AS_WRITTEN, unbroken=()).with_sentences(texts, caption.stretches, confidences)
+    return replace(caption, style=AS_WRITTEN).with_sentences(texts, caption.stretches, confidences)

@@ -19,7 +19,7 @@ from videoprose.pipeline.engine.worker import Worker
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.outputs.caption import BUILT, Caption
 
-VERSION = 1  # raised when the same inputs would give other drafts
+VERSION = 2  # raised when the same inputs would give other drafts
 
 _load_parser = lru_cache(1)(spacy_model.load)  # one for all the threads that wait on a server
 
@@ -73,13 +73,14 @@ def draft(
 
 
 def _needs_draft(caption: Caption) -> bool:
-    return caption.style == BUILT and len(caption.sentences) <= MAX_SENTENCES and len(set(caption.sentences)) > 1
+    if caption.style != BUILT or caption.is_told_from_tracks:
+        return False
+    return len(caption.sentences) <= MAX_SENTENCES and len(set(caption.sentences)) > 1
 
 
 def _notes(caption: Caption, context: str) -> ParagraphPrompt:
     return ParagraphPrompt(
         [(each.text, each.start, each.end) for each in caption.timed_sentences],
-        [each.start in caption.unbroken for each in caption.timed_sentences],
         caption.speech or (),
         [(each.text, each.start, each.end) for each in caption.screen_text or ()],
         context,

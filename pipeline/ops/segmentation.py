@@ -1,8 +1,7 @@
 """Temporal segmentation: cutting videos into events, each with the frames that a model is to be shown."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from videoprose.common.files import digest
 from videoprose.extract.imported import side_by_side
 from videoprose.extract.sampling import middles, sample_times
 from videoprose.models.frame_statistics import FrameStatistics
-from videoprose.models.segmentation import LONGEST_SECONDS, Segmenter, is_continuous
+from videoprose.models.segmentation import LONGEST_SECONDS, Segmenter
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.journal import Record
@@ -48,7 +47,10 @@ def cut_into_events(
     uncut = {video.fingerprint for video in run.pending(op, videos)}
     unreadable = measure_frames(run, corpus, (video for video in videos if video.fingerprint in uncut))
     results = run.map(op, (video for video in videos if video.id not in unreadable))
-    return {video.id: list(_segments(run, corpus, video, record["segments"])) for video, record in results.done}
+    return {
+        video.id: [Segment(video, start, end, tuple(frames)) for start, end, frames in record["segments"]]
+        for video, record in results.done
+    }
 
 
 def cut_unless_clips(
@@ -72,16 +74,6 @@ def is_clip(video: Video, settings: PretrainedSettings) -> bool:
 
 def evenly_sampled(video: Video, start: float, end: float, settings: PretrainedSettings) -> Segment:
     return Segment(video.unlabelled(), start, end, middles(start, end, _frames_per_segment(settings)))
-
-
-def _segments(run: Run, corpus: Corpus, video: Video, spans: Sequence[Any]) -> Iterator[Segment]:
-    data = stored_statistics(run, corpus, video) if len(spans) > 1 else b""
-    statistics, (_, step) = FrameStatistics.from_bytes(data), sampling_of(video)
-    last_end = None
-    for start, end, frames in spans:
-        continues_shot = bool(data) and start == last_end and is_continuous(statistics, round(start / step))
-        yield Segment(video, start, end, tuple(frames), follows_on=continues_shot)
-        last_end = end
 
 
 def _cut(

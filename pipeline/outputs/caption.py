@@ -9,7 +9,10 @@ from typing import Any, NamedTuple, Self
 from videoprose.common.files import digest
 from videoprose.common.spans import Cue, Span
 from videoprose.models.insight import Stretch
-from videoprose.models.text.paragraphs import PAUSE_SECONDS, Event, built_paragraph, counted_paragraph
+from videoprose.models.objects.findings import VideoObjects
+from videoprose.models.objects.tracking import TrackSummary
+from videoprose.models.text.paragraphs import PAUSE_SECONDS, built_paragraph, plain_paragraph
+from videoprose.models.text.visits import NOTHING_HAPPENS, visits_of, visits_paragraph
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.inputs.tables import CHECKED, CORRECTED, MODEL_LABELLED
@@ -18,7 +21,7 @@ from videoprose.pipeline.inputs.video import ScreenText, Segment, Shot, Video, c
 
 OLDER = "; older: a later run failed on this video"  # ends the provenance of such a caption
 
-AS_WRITTEN, BUILT, COUNTED = "", "built", "counted"  # how sentences become a paragraph: see `Caption.paragraph`
+AS_WRITTEN, BUILT, UNLINKED = "", "built", "counted"  # how sentences become a paragraph: see `Caption.paragraph`
 # The tracks: the parts of a caption that a person can edit.
 SENTENCES, SPEECH, SCREEN_TEXT, PARAGRAPH = "sentences", "speech", "screen_text", "paragraph"
 
@@ -80,13 +83,18 @@ class Sentence(NamedTuple):
 
 
 class Observation(NamedTuple):
-    """A segment's answers and measures. They are kept by time, and so hold for whichever sentences cover it."""
+    """A segment's answers, measures and counts. They are kept by time, and hold for whichever sentences cover it."""
 
     start: float
     end: float
     answers: tuple[QuestionResult, ...] = ()
     measures: tuple[tuple[str, float | str], ...] = ()
     signature: str = ""  # by which duplicates are found. Only clips, of --shots or --segments, have one
+    objects: tuple[tuple[str, float], ...] = ()  # how many of each group, and the seconds in each zone
+
+    def record(self) -> tuple[Any, ...]:
+        """Return it as it is stored. `objects` is left off where it is empty, which keeps versions' digests stable."""
+        return tuple(self) if self.objects else self[:-1]
 
 
 class Conflict(NamedTuple):
@@ -115,7 +123,7 @@ class Caption:
     screen_text: tuple[ScreenText, ...] | None = None
     observations: tuple[Observation, ...] = ()
     style: str = AS_WRITTEN
-    unbroken: tuple[float, ...] = ()  # the times at which one sentence gives way to the next inside a shot
+    object_tracks: tuple[TrackSummary, ...] | None = None  # of people, vehicles and animals, on a still camera
     draft: tuple[str, str] | None = None  # a digest of the words that a model made a paragraph of, and that paragraph
     pictures: str = ""  # a digest of the video's pictures alone, which a remux doesn't change
     older: bool = False  # it is kept from before a run that failed on the video
@@ -149,7 +157,7 @@ class Caption:
     @classmethod
     def from_record(cls, record: Record) -> Self:
         values = {name: as_tuples(value) for name, value in record.items() if name in _STORED}
-        for name, kind in (("timed_sentences", Sentence), ("screen_text", ScreenText), ("observations", Observation)):
+        for name, kind in _ROW_TYPES.items():
             if name in values:
                 values[name] = tuple(kind(*each) for each in values[name])
         return cls(**values)
@@ -159,6 +167,8 @@ class Caption:
         record = {name: getattr(self, name) for name, default in _STORED.items() if getattr(self, name) != default}
         if self.timed_sentences:
             record["timed_sentences"] = [each.record() for each in self.timed_sentences]
+        if self.observations:
+            record["observations"] = [each.record() for each in self.observations]
         return record
 
     def with_sentences(
@@ -188,6 +198,11 @@ class Caption:
             earlier = self._observation_by_span.get(span, Observation(*span)).answers
             found.append(Observation(*span, (*earlier, *results)))
         return self._with_observations(found, "answers") if found else self
+
+    def with_objects(self, objects: VideoObjects, segments: Sequence[Span]) -> Self:
+        """Return it with the video's tracks and these segments' counts. Their times are from the first frame."""
+        found = [Observation(*self._on_clock(span), objects=tuple(objects.fields(span).items())) for span in segments]
+        return replace(self._with_observations(found, "objects"), object_tracks=objects.summaries(self.start))
 
     def with_draft(self, paragraph: str) -> Self:
         """Return it with the paragraph that a model wrote from its sentences."""
@@ -221,7 +236,7 @@ class Caption:
         return tuple(by_key.values())
 
     def observed(self, sentence: Sentence, part: str) -> list[Observation]:
-        """Return the observations of a sentence's span that have this `part`, "answers" or "measures".
+        """Return the observations of a sentence's span that have this `part`: "answers", "measures" or "objects".
 
         The one that overlaps it most comes first. Any other counts if half of it lies inside the sentence.
         """
@@ -248,16 +263,23 @@ class Caption:
             return self.written_paragraph
         if self.draft and self.draft[0] == self._words_digest:
             return self.draft[1]
-        if self.style == COUNTED:
-            return counted_paragraph(self.sentences)
-        if self.style != BUILT:
-            return self.text
-        events, previous_end, unbroken = [], self.end, set(self.unbroken)
-        for each in self.timed_sentences:
-            follows_on = each.start == previous_end and previous_end in unbroken
-            events.append(Event(each.text, follows_on, each.start > previous_end + PAUSE_SECONDS, each.is_reviewed))
-            previous_end = each.end
-        return built_paragraph(events)
+        cues = [each.cue for each in self.timed_sentences]
+        if self.is_told_from_tracks:
+            if not (cues or self.observations):
+                return NOTHING_HAPPENS
+            return visits_paragraph(self.object_tracks or (), cues, (self.start, self.end))
+        if self.style == BUILT:
+            return built_paragraph(cues)
+        return plain_paragraph(cues) if self.style == UNLINKED else self.text
+
+    @property
+    def is_told_from_tracks(self) -> bool:
+        """Whether it is of a still camera at which someone comes or goes, or that has idle time."""
+        if self.object_tracks is None or self.style != BUILT:
+            return False
+        described_seconds = sum(each.end - each.start for each in self.observations)
+        has_idle_time = described_seconds < self.end - self.start - PAUSE_SECONDS
+        return has_idle_time or bool(visits_of(self.object_tracks, (self.start, self.end)))
 
     @property
     def content(self) -> str:
@@ -311,10 +333,14 @@ class Caption:
 
     @cached_property
     def _observed_parts(self) -> set[str]:
-        return {part for each in self.observations for part in ("answers", "measures") if getattr(each, part)}
+        parts = ("answers", "measures", "objects")
+        return {part for each in self.observations for part in parts if getattr(each, part)}
 
     def _span_of(self, segment: Segment | Shot) -> Span:
-        start, end = (round(time / (self.duration or 1), 9) for time in (segment.start, segment.end or 0))
+        return self._on_clock((segment.start, segment.end or 0))
+
+    def _on_clock(self, span: Span) -> Span:
+        start, end = (round(time / (self.duration or 1), 9) for time in span)
         return self.clock(start), self.clock(end)
 
     def _with_observations(self, found: Iterable[Observation], *names: str) -> Self:
@@ -326,6 +352,12 @@ class Caption:
         return replace(self, observations=tuple(by_span[span] for span in sorted(by_span)))
 
 
+_ROW_TYPES = {
+    "timed_sentences": Sentence,
+    "screen_text": ScreenText,
+    "observations": Observation,
+    "object_tracks": TrackSummary,
+}
 _STORED = {each.name: each.default for each in fields(Caption) if each.metadata.get("stored", True)}
 
 

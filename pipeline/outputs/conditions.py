@@ -6,7 +6,18 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from videoprose.common.errors import UsageError, examples
-from videoprose.pipeline.inputs.values import NUMBER, TEXT, YES, YES_OR_NO, FieldType, Number, Value, normalized
+from videoprose.pipeline.inputs.values import (
+    COUNT,
+    NUMBER,
+    TEXT,
+    UNSURE,
+    YES,
+    YES_OR_NO,
+    FieldType,
+    Number,
+    Value,
+    normalized,
+)
 from videoprose.pipeline.outputs.facts import PROBABILITY, Facts
 
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
@@ -46,6 +57,8 @@ class Condition(NamedTuple):
             value = _comparable(self.type.parse(str(fact)))
         except ValueError:  # such as a note in a column of numbers
             return self.comparison == "!=" and self.if_absent is not None
+        if self.type is COUNT and value == UNSURE != self.value:
+            return False  # it may be that number, or another
         return COMPARISONS[self.comparison](value, self.value)
 
 
@@ -137,7 +150,7 @@ class _Parser:
         field_type = self._fields[name].type
         if isinstance(field_type, Number):
             return name, field_type
-        if field_type is TEXT:
+        if field_type in (TEXT, COUNT):
             return name, NUMBER
         raise ValueError(f"{name} has no numbers or probabilities here, so compare it with = or !=")
 

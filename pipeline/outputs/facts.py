@@ -1,4 +1,4 @@
-"""A sentence's fields beside its words and times: its answers, its measures and people's cells, and their types."""
+"""A sentence's fields beside its words and times: its answers, measures and counts, people's cells, and their types."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -6,8 +6,11 @@ from typing import NamedTuple
 from videoprose.common.files import digest
 from videoprose.models.camera import CAMERAS
 from videoprose.models.duplicates import group_duplicates
-from videoprose.models.pretrained.questions import is_yes_or_no
+from videoprose.models.objects.detections import GROUPS
+from videoprose.models.objects.findings import SECONDS_IN
+from videoprose.models.pretrained.question_forms import form_of
 from videoprose.pipeline.inputs.values import (
+    COUNT,
     NO,
     NUMBER,
     REJECTED,
@@ -15,6 +18,7 @@ from videoprose.pipeline.inputs.values import (
     SECONDS,
     SHARE,
     TEXT,
+    UNSURE,
     YES,
     YES_OR_NO,
     Choice,
@@ -39,6 +43,7 @@ FIELD_TYPES: dict[str, FieldType] = {
     "black": SHARE,
     "frozen": SHARE,
     "camera": Choice(dict.fromkeys(CAMERAS, ())),
+    **dict.fromkeys(GROUPS, NUMBER),
 }
 
 Facts = dict[str, Value]
@@ -55,10 +60,16 @@ def field_type(name: str) -> FieldType:
     """Return the type of one of our own fields, a question's answers or their probabilities."""
     if name in FIELD_TYPES:
         return FIELD_TYPES[name]
+    if is_object_field(name):
+        return SECONDS
     if name.endswith(PROBABILITY):
         return SHARE
-    offers_a_choice = " or " in name.casefold().replace("yes or no", "")
-    return YES_OR_NO if is_yes_or_no(name) and not offers_a_choice else TEXT
+    return {"yes or no": YES_OR_NO, "count": COUNT}.get(form_of(name).kind, TEXT)
+
+
+def is_object_field(name: str) -> bool:
+    """Whether a field is the detector's: a count, or the seconds in a zone."""
+    return name in GROUPS or (name.startswith(SECONDS_IN) and not name.endswith("?"))
 
 
 def is_measure(name: str) -> bool:
@@ -68,7 +79,7 @@ def is_measure(name: str) -> bool:
 
 def is_computed(name: str) -> bool:
     """Whether a field is measured, and so can't be edited."""
-    return is_measure(name) or name == DUPLICATES or name.endswith(PROBABILITY)
+    return is_measure(name) or is_object_field(name) or name == DUPLICATES or name.endswith(PROBABILITY)
 
 
 def with_typed_value(sentence: Sentence, name: str, text: str, is_question: bool) -> Sentence:
@@ -89,10 +100,15 @@ def with_typed_value(sentence: Sentence, name: str, text: str, is_question: bool
 
 
 def predicted_answers(caption: Caption, sentence: Sentence) -> dict[str, ShownAnswer]:
-    """Return the model's answers, by question. A sentence that covers several segments takes the likeliest yes."""
+    """Return the model's answers, by question.
 
-    def rank(answer: ShownAnswer) -> tuple[bool, float]:
-        return answer.text == YES, answer.probability or 0
+    A sentence that covers several segments takes the likeliest yes, or the highest count. It is a no only if all are.
+    """
+
+    def rank(answer: ShownAnswer) -> tuple[float, float]:
+        if answer.text.isdecimal() and int(answer.text):
+            return int(answer.text), 0
+        return {NO: -1, "0": -1, UNSURE: 0}.get(answer.text, 1), answer.probability or 0
 
     found: dict[str, ShownAnswer] = {}
     for observation in caption.observed(sentence, "answers"):
@@ -117,6 +133,16 @@ def measures_of(caption: Caption, sentence: Sentence) -> Facts:
     return dict(observations[0].measures) if observations else {}
 
 
+def objects_of(caption: Caption, sentence: Sentence) -> dict[str, float]:
+    """Return the most people, vehicles and animals at once in a sentence's span, and its seconds in each zone."""
+    found: dict[str, float] = {}
+    for observation in caption.observed(sentence, "objects"):
+        for name, value in observation.objects:
+            before = found.get(name, 0)
+            found[name] = max(before, value) if name in GROUPS else round(before + value, 1)
+    return found
+
+
 def answer_cells(answers: Mapping[str, ShownAnswer]) -> Facts:
     """Return the answers as the table's cells: one for each, and one for its probability."""
     cells: Facts = {}
@@ -129,7 +155,8 @@ def answer_cells(answers: Mapping[str, ShownAnswer]) -> Facts:
 
 def facts_of(caption: Caption, sentence: Sentence) -> Facts:
     """Return every field of a sentence that a condition can name."""
-    facts = measures_of(caption, sentence) | answer_cells(predicted_answers(caption, sentence))
+    facts = measures_of(caption, sentence) | objects_of(caption, sentence)
+    facts |= answer_cells(predicted_answers(caption, sentence))
     if caption.duration is not None:
         facts["length"] = round(sentence.end - sentence.start, 3)
     return with_edited_facts(facts, sentence)
@@ -155,6 +182,7 @@ def columns_of(caption: Caption) -> set[str]:
     for observation in caption.observations:
         if observation.measures:
             names.update(MEASURES, [DUPLICATES])
+        names.update(name for name, _ in observation.objects)
         for question, _, probability in observation.answers:
             names.add(question)
             if probability is not None:

@@ -2,10 +2,15 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+import sqlite3
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
 
 from videoprose.common.files import encoded
 from videoprose.eval.protocols import space_characters
+from videoprose.models.objects.detections import GROUPS
 from videoprose.pipeline.inputs.values import NO
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.conditions import Condition
@@ -17,20 +22,23 @@ from videoprose.pipeline.outputs.facts import (
     Facts,
     columns_of,
     facts_of,
+    is_object_field,
     with_edited_facts,
 )
 from videoprose.pipeline.outputs.moments import Moment, moments_of
 
 NO_CONFIDENCE = 2  # which comes after every other in the order of review
+TOUCHING_SECONDS = 0.01  # spans that overlap by less only touch
+TOKENIZER = "porter unicode61 categories 'L* N* M* Co'"
 
 # `picture` is the key of a moment's embedding. `review_order` is the confidence of a sentence that is left to review.
-SCHEMA = """
+SCHEMA = f"""
     CREATE TABLE moments (id INTEGER PRIMARY KEY, video, key, picture, review_order, moment, facts);
     CREATE INDEX of_video ON moments (video, key);
     CREATE INDEX of_picture ON moments (picture) WHERE picture IS NOT NULL;
     CREATE INDEX to_review ON moments (review_order) WHERE review_order IS NOT NULL;
     CREATE TABLE observed (video, name, PRIMARY KEY (video, name)) WITHOUT ROWID;
-    CREATE VIRTUAL TABLE words USING fts5 (text, tokenize = "porter unicode61 categories 'L* N* M* Co'")
+    CREATE VIRTUAL TABLE words USING fts5 (text, tokenize = "{TOKENIZER}")
 """
 
 _Row = tuple[str | None, str | None, float | None, str, str | None]  # of `moments`, from `key` on
@@ -46,9 +54,10 @@ class MomentIndex:
         return Moment.from_record(json.loads(found[0][0])).sentence if found else None
 
     def observed_columns(self) -> list[str]:
-        """List the columns that any video adds to the table: the measures, and then the questions."""
+        """List the columns that any video adds to the table: the measures, the objects, and then the questions."""
         names = {as_text(name) for (name,) in self._database.rows("SELECT DISTINCT name FROM observed")}
-        measures = [name for name in (*MEASURES, DUPLICATES) if name in names]
+        measures = [name for name in (*MEASURES, DUPLICATES, *GROUPS) if name in names]
+        measures += sorted(filter(is_object_field, names.difference(measures)))
         return measures + sorted(names.difference(measures))
 
     def has_column(self, video: str, name: str) -> bool:
@@ -71,6 +80,24 @@ class MomentIndex:
             for number, facts in self.facts()
             if all(each.holds(facts) for each in conditions)
         }
+
+    def cues_within(self, moments: Collection[int]) -> set[int]:
+        """Find the moments of speech or on-screen text alone that overlap any of these moments."""
+        columns = "id, video, json_extract(moment, '$[0][0]'), json_extract(moment, '$[0][1]')"
+        among = "id IN (SELECT value FROM json_each(?))"
+        spans = defaultdict(list)
+        for _, video, start, end in self._database.rows(
+            f"SELECT {columns} FROM moments WHERE {among} ORDER BY 3", json.dumps([*moments])
+        ):
+            spans[video].append((start, end))
+        found = set()
+        for video, own in spans.items():
+            cues = self._database.rows(f"SELECT {columns} FROM moments WHERE video = ? AND key IS NULL", video)
+            for number, _, start, end in cues:
+                begun = bisect_left(own, end - TOUCHING_SECONDS, key=lambda span: span[0])
+                if begun and own[begun - 1][1] > start + TOUCHING_SECONDS:
+                    found.add(number)
+        return found
 
     def replace_video(self, video: str, caption: Caption | None) -> None:
         """Index a video's caption in place of its last. Only the rows that differ are written."""
@@ -106,6 +133,18 @@ class MomentIndex:
 def searchable(text: str) -> str:
     """Prepare text for the word index, with spaces between the characters of scripts that have none."""
     return space_characters(encoded(text).decode())
+
+
+def matched_words(words: Sequence[str], texts: Sequence[str]) -> list[int]:
+    """Return how many of these words each text has, by the same stemming as the word index."""
+    counts = [0] * len(texts)
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute(f'CREATE VIRTUAL TABLE texts USING fts5 (text, tokenize = "{TOKENIZER}")')
+        database.executemany("INSERT INTO texts (rowid, text) VALUES (?, ?)", enumerate(map(searchable, texts)))
+        for word in words:
+            for (number,) in database.execute("SELECT rowid FROM texts WHERE texts MATCH ?", [f'"{word}"']):
+                counts[number] += 1
+    return counts
 
 
 def _row(moment: Moment, caption: Caption) -> _Row:

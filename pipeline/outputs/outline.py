@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from videoprose.models.text.chapters import LONG_SECONDS, Chapter, chapters, gist
-from videoprose.models.text.paragraphs import Event, built_paragraph
+from videoprose.models.text.chapters import LONG_SECONDS, Chapter, chapters, gist, unusual
+from videoprose.models.text.paragraphs import built_paragraph
+from videoprose.models.text.visits import overview
 from videoprose.pipeline.outputs.caption import BUILT, Caption
 
 
@@ -32,6 +33,9 @@ def outline_of(caption: Caption) -> Outline | None:
     is_a_talk = sum(len(text) for text, _, _ in speech) > 2 * len(caption.text)
     quotes = gist(parts, speech) if is_a_talk else []
     if quotes:
-        return Outline(parts, " … ".join(f'"{each}"' for each in quotes))
-    typical = gist(parts, sentences)
-    return Outline(parts, built_paragraph(list(map(Event, typical))) if caption.style == BUILT else " ".join(typical))
+        return Outline(parts, " … ".join(f'"{text}"' for text, _, _ in quotes))
+    chosen = gist(parts, sentences, first=unusual(sentences))
+    if caption.style != BUILT:
+        return Outline(parts, " ".join(text for text, _, _ in chosen))
+    visits = overview(caption.object_tracks or (), (caption.start, caption.end))
+    return Outline(parts, f"{visits} {built_paragraph(chosen)}".strip())

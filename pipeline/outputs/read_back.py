@@ -21,7 +21,7 @@ NOTE = "provenance note"  # the column for what a person writes in place of our 
 _TIME = r"(?:(\d+):)?(\d+):(\d+)[.,](\d+)"
 _TIMES = re.compile(rf"\s*{_TIME}\s*-->\s*{_TIME}.*")
 _STYLING = re.compile(r"</?(?:[ibu]|font|c|v|lang|ruby|rt)\b[^>]*>|\{\\[^}]*\}", re.I)
-_READ_FROM_JSON = ("sentence", "timestamp", "checked", "answers", "measures", "author")
+_READ_FROM_JSON = ("sentence", "timestamp", "checked", "answers", "measures", "objects", "author")
 
 Cells = Mapping[str, str]  # of a table's row, by column
 NO_CELLS: Cells = MappingProxyType({})
@@ -202,7 +202,8 @@ def _parse_time(row: Cells, name: str) -> float | None:
 
 def _json_sentence(entry: Mapping[str, Any]) -> SavedRow:
     computed = {name: str(value) for name, value in entry.items() if name not in _READ_FROM_JSON}
-    computed |= {name: str(value) for name, value in entry.get("measures", {}).items()}
+    for part in ("measures", "objects"):
+        computed |= {name: str(value) for name, value in entry.get(part, {}).items()}
     answers = {}
     for question, answer in entry.get("answers", {}).items():
         text = answer["answer"] if isinstance(answer, dict) else answer

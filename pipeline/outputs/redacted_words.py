@@ -76,8 +76,15 @@ class RedactedWords:
             return caption
         clean = self.removed_from
         observations = (
-            each._replace(answers=tuple((clean(question), clean(text), odds) for question, text, odds in each.answers))
+            each._replace(
+                answers=tuple((clean(question), clean(text), odds) for question, text, odds in each.answers),
+                objects=tuple((clean(name), value) for name, value in each.objects),
+            )
             for each in caption.observations
+        )
+        object_tracks = (
+            each._replace(zones=tuple((clean(name), seconds) for name, seconds in each.zones))
+            for each in caption.object_tracks or ()
         )
         sentences = (
             each._replace(text=clean(each.text), cells=tuple((clean(name), clean(cell)) for name, cell in each.cells))
@@ -90,6 +97,7 @@ class RedactedWords:
             screen_text=caption.screen_text
             and tuple(cue._replace(text=clean(cue.text)) for cue in caption.screen_text),
             observations=tuple(observations),
+            object_tracks=caption.object_tracks and tuple(object_tracks),
             written_paragraph=clean(caption.written_paragraph),
             draft=None,
         )

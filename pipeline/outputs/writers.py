@@ -8,10 +8,19 @@ from itertools import chain
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from videoprose.models.objects.tracking import TrackSummary
 from videoprose.pipeline.inputs.tables import MODEL_LABELLED, table_lines
 from videoprose.pipeline.inputs.values import NO
 from videoprose.pipeline.outputs.caption import SCREEN_TEXT, SPEECH, Caption, Sentence
-from videoprose.pipeline.outputs.facts import DUPLICATES, MEASURES, answer_cells, corrected_answers, measures_of
+from videoprose.pipeline.outputs.facts import (
+    DUPLICATES,
+    MEASURES,
+    answer_cells,
+    corrected_answers,
+    is_object_field,
+    measures_of,
+    objects_of,
+)
 from videoprose.pipeline.outputs.outline import outline_of
 
 RESULTS, TABLE, PARAGRAPHS, REPORT = "captions.json", "captions.csv", "paragraphs.csv", "report.html"
@@ -35,7 +44,8 @@ class ExtraColumns(NamedTuple):
 
     def heading(self, name: str) -> str:
         """Return the heading of an observed column."""
-        return MEASURED + name if name in self.own and name in (*MEASURES, DUPLICATES) else name
+        is_measured = name in (*MEASURES, DUPLICATES) or is_object_field(name)
+        return MEASURED + name if is_measured and name in self.own else name
 
 
 def results(captions: Iterable[Caption], extra: ExtraColumns | None = None) -> Iterator[str]:
@@ -103,10 +113,23 @@ def _video_entries(caption: Caption, with_prose: bool) -> dict[str, object]:
     for name, cues in ((SPEECH, caption.speech), (SCREEN_TEXT, caption.screen_text)):
         if cues is not None:
             entries[name] = [{"text": cue[0], "timestamp": cue[1:3]} for cue in cues]
+    if caption.object_tracks is not None:
+        entries["tracks"] = list(map(_json_track, caption.object_tracks))
     if with_prose:
         entries["paragraphs"] = caption.paragraph
         entries |= outline_entries(caption)
     return entries
+
+
+def _json_track(track: TrackSummary) -> dict[str, object]:
+    entry: dict[str, object] = {
+        "label": track.label,
+        "timestamp": [track.start, track.end],
+        "seconds": round(track.end - track.start, 1),
+        "from": track.entry_side,
+        "to": track.exit_side,
+    }
+    return entry | {"zones": dict(track.zones)} if track.zones else entry
 
 
 def _members(members: Mapping[str, object], indent: str) -> str:
@@ -130,6 +153,7 @@ def _json_sentence(caption: Caption, sentence: Sentence) -> dict[str, object]:
         "checked": sentence.checked or None,
         "answers": answers or None,
         "measures": measures_of(caption, sentence) or None,
+        "objects": objects_of(caption, sentence) or None,
     }
     timestamp = None if caption.duration is None else caption.timestamp_of(sentence)
     given = {name: value for name, value in optional.items() if value is not None}
@@ -141,7 +165,7 @@ def _table_rows(caption: Caption, extra: ExtraColumns) -> Iterator[dict[str, str
     video = row_name(caption)
     for sentence in caption.rows:
         measures = measures_of(caption, sentence) | {DUPLICATES: extra.duplicates.get((caption.id, sentence.key), "")}
-        row = {extra.heading(name): value for name, value in measures.items()}
+        row = {extra.heading(name): value for name, value in (measures | objects_of(caption, sentence)).items()}
         row |= answer_cells(corrected_answers(caption, sentence)) | dict(sentence.cells)
         if caption.duration is not None:
             row |= {"start": sentence.start, "end": sentence.end}

@@ -75,15 +75,16 @@ class SearchIndex:
         only = self._catalog.moments.meeting(self._catalog.conditions(where)) if where else None
         if only is not None and not query.strip():
             return ranking.best(self._catalog, dict(nlargest(top, only.items(), key=itemgetter(1))), top)
+        among = only and {*only, *self._catalog.moments.cues_within(only)}
         if by == "words" or not self.has_pictures():
             if by == "pictures":
                 raise UserError(f"No pictures of {self.library.path} are indexed. Search --by words.")
-            return ranking.by_words(self._catalog, query, top, only)
+            return ranking.by_words(self._catalog, query, top, among)
         cosines = self.pictures.cosines(embed_text(self.model, encoded(query).decode()))
-        floor = FLOORS.get(self.model, -1)
+        floor = -1 if ranking.names_only_people(query) else FLOORS.get(self.model, -1)
         if by == "pictures":
             return ranking.by_pictures(self._catalog, cosines, top, floor, only)
-        return ranking.by_both(self._catalog, query, cosines, top, floor, only)
+        return ranking.by_both(self._catalog, query, cosines, top, floor, among)
 
     def has_pictures(self) -> bool:
         return any(self._pictures_folder.glob("pictures-*")) and len(self.pictures) > 0  # the first needs no model

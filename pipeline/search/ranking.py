@@ -5,14 +5,17 @@ let a caption that shares one common word count for as much as the very picture 
 """
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from statistics import median
 
 import regex  # type: ignore[import-untyped]
 
+from videoprose.common.spans import Cue
 from videoprose.pipeline.outputs.catalog import Catalog
 from videoprose.pipeline.outputs.database import as_text
-from videoprose.pipeline.outputs.moment_index import searchable
+from videoprose.pipeline.outputs.moment_index import matched_words, searchable
 from videoprose.pipeline.outputs.moments import Moment
 from videoprose.pipeline.search import Hit
 from videoprose.pipeline.search.pictures import Cosines
@@ -27,6 +30,10 @@ _FUNCTION_WORD = regex.compile(
     "an?|and|are|as|at|be|being|by|for|from|his|her|in|into|is|its?|of|on|or|some|that|the|their|there|this|to"
     "|was|were|while|with"
 )
+_OF_PEOPLE = regex.compile(
+    "(?:wo)?m[ae]n|people|child(?:ren)?|lad(?:y|ies)|(?:person|boy|girl|guy|kid|adult|human)s?|(?:some|any)(?:one|body)"
+    "|one|two|three|four|several|many|group|young|old"
+)
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 Scores = dict[int, float]  # by a moment's number in the catalog
@@ -34,7 +41,8 @@ Only = Collection[int] | None  # the moments that may be found, unless all may
 
 
 def by_words(catalog: Catalog, query: str, top: int, only: Only = None) -> list[Hit]:
-    return best(catalog, _bm25(catalog, query, "OR", max(top, CANDIDATES), only), top)
+    hits = best(catalog, _bm25(catalog, query, "OR", max(top, CANDIDATES), only), top)
+    return _at_spoken_words(catalog, query, hits)
 
 
 def by_pictures(catalog: Catalog, cosines: Cosines, top: int, floor: float, only: Only = None) -> list[Hit]:
@@ -60,13 +68,48 @@ def by_both(catalog: Catalog, query: str, cosines: Cosines, top: int, floor: flo
         return alike.get(moment, unseen) + WORD_WEIGHT * bm25.get(moment, 0) + bonus
 
     weak = {moment for moment, cosine in alike.items() if cosine < floor and moment not in with_every_word}
-    return best(catalog, {moment: score(moment) for moment in {*alike, *bm25}}, top, weak)
+    hits = best(catalog, {moment: score(moment) for moment in {*alike, *bm25}}, top, weak)
+    return _at_spoken_words(catalog, query, hits)
+
+
+def names_only_people(query: str) -> bool:
+    """Whether a query is such as "a man". Its cosine is low even with a picture of one, so no floor applies to it."""
+    return all(map(_OF_PEOPLE.fullmatch, _words_of(query)))
+
+
+def _at_spoken_words(catalog: Catalog, query: str, hits: Sequence[Hit]) -> list[Hit]:
+    """Give each hit that was found by what is said the times at which that is said, in place of its sentence's."""
+    words = _words_of(query)
+
+    @lru_cache(8)
+    def speech_of(video: str) -> Sequence[Cue]:
+        caption = catalog.corrected(video)
+        return (caption and caption.speech) or ()
+
+    def moved(hit: Hit) -> Hit:
+        if not (hit.speech and hit.timestamp):
+            return hit
+        in_sentence, in_speech = matched_words(words, [hit.sentence, hit.speech])
+        if in_speech <= in_sentence:
+            return hit
+        start, end = hit.timestamp
+        cues = [cue for cue in speech_of(hit.video) if start <= (cue[1] + cue[2]) / 2 < end]
+        if not cues:
+            return hit
+        counts = matched_words(words, [text for text, _, _ in cues])
+        return replace(hit, timestamp=cues[counts.index(max(counts))][1:])
+
+    return list(map(moved, hits))
+
+
+def _words_of(query: str) -> list[str]:
+    words = dict.fromkeys(regex.findall(r"[\p{L}\p{N}\p{M}]+", searchable(query).lower()))
+    return [word for word in words if not _FUNCTION_WORD.fullmatch(word)]
 
 
 def _bm25(catalog: Catalog, query: str, operator: str, count: int, only: Only, also: Collection[int] = ()) -> Scores:
     """Return the BM25 scores of the best moments, and of those among `also` that match."""
-    words = dict.fromkeys(regex.findall(r"[\p{L}\p{N}\p{M}]+", searchable(query).lower()))
-    match = f" {operator} ".join(f'"{word}"' for word in words if not _FUNCTION_WORD.fullmatch(word))
+    match = f" {operator} ".join(f'"{word}"' for word in _words_of(query))
     if not match:
         return {}
     # The + has it test each match against the list, and not search once for each of the list.

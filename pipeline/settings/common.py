@@ -19,6 +19,7 @@ from videoprose.pipeline.settings.requests import (
     Context,
     Fields,
     Language,
+    ObjectSettings,
     ParagraphSettings,
     Questions,
     ScreenTextSettings,
@@ -29,7 +30,7 @@ FRAME_GIGABYTES = 5
 NAMED = "named"
 ONLY_FOR_CAPTION = (
     *("questions", "describe", "fields", "context", "context_table", "language"),
-    *("segments", "screen_text", "paragraphs"),
+    *("segments", "screen_text", "objects", "paragraphs"),
 )
 
 
@@ -118,7 +119,7 @@ class CommonSettings(Settings):
     describe: Literal["sentence", "detailed"] = "sentence"
     """What `caption` writes for each segment. detailed is a paragraph: subject, action, setting and camera."""
     fields: Fields = ()
-    """Columns for `caption` to fill in, such as mood, "light: day|night" or "people: number". --fields sets them."""
+    """Columns for `caption` to fill in, such as mood, "light: day|night" or "guests: number". --fields sets them."""
     context: Context = None
     """A line that `caption` tells the model about every video, such as names or the place."""
     context_table: Path | None = None
@@ -127,6 +128,7 @@ class CommonSettings(Settings):
     """In which `caption` writes, such as de. null is English."""
     segments: SegmentSettings = SegmentSettings()
     screen_text: ScreenTextSettings = ScreenTextSettings()
+    objects: ObjectSettings = ObjectSettings()
     paragraphs: ParagraphSettings = ParagraphSettings()
     cache: CacheSettings = CacheSettings()
     columns: ColumnSettings = ColumnSettings()

@@ -27,6 +27,7 @@ NAME_OR_PATH = (
     "pretrained.model",
     "speech.model",
     "grounding.model",
+    "objects.model",
     "evaluate.text_encoder",
 )
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from videoprose.common.settings import Settings
 from videoprose.models.fields import UserField
@@ -63,6 +63,23 @@ class ScreenTextSettings(Settings):
     """Read the words that the frames show: slides, signs and titles. --read-text sets it."""
     in_prompt: bool = True
     """Tell a vision-language model those of each segment."""
+
+
+class ObjectSettings(Settings):
+    detect: bool | None = None
+    """Count people, vehicles and animals. null does so on a still camera, or for a question. --objects sets it."""
+    model: str = "facebook/detr-resnet-50"
+    """An object detector that transformers loads and that has COCO's labels, by hub name or folder."""
+    side: int = Field(336, ge=32, le=512)
+    """The shorter side of the frames that it is shown. A larger one finds smaller objects, and takes longer."""
+    zones: Path | None = None
+    """A file that names areas of a still camera's picture, for the time spent in each. --zones sets it."""
+
+    @model_validator(mode="after")
+    def _zones_need_detection(self) -> Self:
+        if self.zones and self.detect is False:
+            raise ValueError("zones need the detector, so set objects.detect=true or objects.zones=null")
+        return self
 
 
 class ParagraphSettings(Settings):

@@ -14,6 +14,7 @@ from videoprose.pipeline.engine.stage import FAILURES, Stage, StageRun
 from videoprose.pipeline.families.base import BUNDLE, Family
 from videoprose.pipeline.inputs.frames import ChosenFrames
 from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.ops import objects, questions
 from videoprose.pipeline.ops.fields import check_fields
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
@@ -37,6 +38,8 @@ def inputs(family: Family, corpus: Corpus) -> dict[str, Any]:
         "questions": list(config.questions),
         "describe": config.describe if config.describe == "detailed" else None,
         "fields": list(config.fields),
+        "the way of answering": config.questions and questions.VERSION,
+        "the objects": corpus.objects and digest([objects.detector_key(config), [*corpus.objects], _zones(corpus)]),
         "language": config.language,
         "segments.shots": config.segments.shots,
         "the context": corpus.contexts and digest(corpus.contexts),
@@ -49,6 +52,11 @@ def inputs(family: Family, corpus: Corpus) -> dict[str, Any]:
         "the videos": digest([[video.id, video.fingerprint] for video in corpus.videos]),
         **{name: value for name, value in if_any.items() if value},
     }
+
+
+def _zones(corpus: Corpus) -> str | None:
+    path = corpus.config.objects.zones
+    return content_digest(path) if path else None
 
 
 def summarize(stage: StageRun, corpus: Corpus) -> str:

@@ -17,6 +17,8 @@ from videoprose.pipeline.families.base import Family
 from videoprose.pipeline.inputs.sources import source_at
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.inputs.video_tables import read_contexts, read_spans
+from videoprose.pipeline.inputs.zones import read_zones
+from videoprose.pipeline.ops import objects
 from videoprose.pipeline.ops.features import Extraction, download_backbones
 from videoprose.pipeline.ops.speech import load_transcriber
 from videoprose.pipeline.recipes import Recipes
@@ -30,6 +32,13 @@ def check(stage: Stage, family: Family) -> None:
         raise UsageError("Speech is heard in videos, so it needs --videos in place of --features.")
     if config.imported_features and (config.screen_text.read or config.segments.are_given):
         raise UsageError("--read-text, --shots and --segments look at frames, so they need videos and no --features.")
+    if config.objects.zones:
+        read_zones(config.objects.zones, config.encoding)
+    if objects.is_asked_for(config, family.backend):
+        if config.imported_features:
+            raise UsageError("--objects and --zones look at frames, so they need videos and no --features.")
+        if not stage.has_run_with("the detector", objects.detector_key(config)):
+            objects.check_detector(config)
     if config.context_table:
         read_contexts(config.context_table, config.reading)
     if config.segments.table:
@@ -68,6 +77,7 @@ def inputs(family: Family, corpus: Corpus) -> dict[str, Any]:
         "the speech settings": corpus.recipes.transcriber,
         "segments.shots": config.segments.shots,
         "screen_text.read": config.screen_text.read,
+        "the detector": objects.detector_key(config) if objects.is_asked_for(config, family.backend) else None,
         "the spans": digest(spans) if spans else None,
     }
     return {

@@ -9,12 +9,14 @@ from functools import lru_cache
 from typing import Any, NoReturn
 
 from videoprose.common.errors import UserError
+from videoprose.models.objects.detections import GROUPS
 from videoprose.models.text.chapters import LONG_SECONDS
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.source import UNREADABLE, Source
+from videoprose.pipeline.inputs.values import COUNT, YES_OR_NO
 from videoprose.pipeline.outputs.caption import PARAGRAPH, SCREEN_TEXT, SENTENCES, SPEECH, Caption
 from videoprose.pipeline.outputs.database import as_blob, as_text
-from videoprose.pipeline.outputs.facts import DUPLICATES, corrected_answers, is_computed
+from videoprose.pipeline.outputs.facts import DUPLICATES, corrected_answers, field_type, is_computed
 from videoprose.pipeline.outputs.merge import Change
 from videoprose.pipeline.outputs.moments import Moment
 from videoprose.pipeline.outputs.outline import outline_of
@@ -242,7 +244,9 @@ class Session:
 def _suggested_filters(columns: Sequence[str]) -> list[str]:
     questions = [each for each in columns if not is_computed(each)]
     usual = ["camera=still", "camera=pan", "motion>0.1", "black<0.5", "frozen<0.5"] if DUPLICATES in columns else []
-    return [f"{each}={answer}" for each in questions for answer in ("yes", "no")] + usual
+    answers = {YES_OR_NO: ("=yes", "=unsure", "=no"), COUNT: ("=0", ">=1", ">=2")}
+    of_questions = [each + answer for each in questions for answer in answers.get(field_type(each), ())]
+    return of_questions + [f"{each}>=1" for each in GROUPS if each in columns] + usual
 
 
 def _paged(total: int, page: int, items_from: Callable[[int], Iterable[Json]]) -> Json:

@@ -1,87 +1,83 @@
 import re
+from itertools import groupby
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from videoprose.eval.diversity import repetition
+from videoprose.models.objects.tracking import TrackSummary
 from videoprose.models.pretrained.consensus import words_of
 from videoprose.models.pretrained.model import Completion
 from videoprose.models.pretrained.paragraph_prompt import ParagraphPrompt
 from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.models.text import spacy_model
-from videoprose.models.text.chapters import chapters, gist
-from videoprose.models.text.paragraphs import Event, built_paragraph, counted_paragraph
+from videoprose.models.text.chapters import chapters, gist, unusual
+from videoprose.models.text.paragraphs import built_paragraph, plain_paragraph
+from videoprose.models.text.visits import visits_paragraph
 
-POURS, SITS, STANDS = "A hand is taking a bottle.", "A man is sitting on a chair.", "A man is standing up."
-
-
-def told(*events):
-    return built_paragraph([Event(each) if isinstance(each, str) else each for each in events])
+SITS, STANDS = "A man is sitting on a chair.", "A man is standing up."
 
 
-def test_repeats_are_counted_and_order_shows():
-    assert told(*[POURS] * 7) == "A hand is taking a bottle, seven times."
-    assert told(SITS, Event(POURS, after_pause=True), SITS, "A dog in a garden.") == (
-        "A man is sitting on a chair, twice. Later, a hand is taking a bottle. A dog in a garden."
+def in_a_row(*texts, gap=0):
+    return [(text, at * (5 + gap), at * (5 + gap) + 5) for at, text in enumerate(texts)]
+
+
+def test_one_long_shot_that_was_cut_in_three_is_said_once_and_not_counted():
+    assert built_paragraph(in_a_row(SITS, SITS, SITS)) == SITS
+    assert plain_paragraph(in_a_row("Ein Hund rennt.", "Ein Hund rennt.", "Es regnet.")) == "Ein Hund rennt. Es regnet."
+
+
+def test_events_keep_their_order_even_where_one_comes_back():
+    on, off = "The light is on.", "The light is off."
+    assert built_paragraph(in_a_row(on, off, on)) == f"{on} Then the light is off. {on}"
+    assert built_paragraph(in_a_row(on, off, gap=9)) == f"{on} Later, the light is off."
+
+
+def test_two_men_stay_two_and_a_reverse_is_not_swallowed():
+    assert built_paragraph(in_a_row(SITS, STANDS)) == f"{SITS} Then a man is standing up."
+    gives, takes = "A man hands a box to a woman.", "A woman hands a box to a man."
+    assert built_paragraph(in_a_row(gives, takes)) == f"{gives} Then a woman hands a box to a man."
+
+
+SUBJECTS, DOINGS = ("A man is", "Ingeborg is", "Two dogs are"), ("walking", "sitting", "eating cake")
+PLACES = ("", " in a room", " in front of a wall")
+
+
+@given(st.lists(st.tuples(*map(st.sampled_from, (SUBJECTS, DOINGS, PLACES))), min_size=1, max_size=6))
+def test_a_paragraph_is_its_sentences_word_for_word_with_links(parts):
+    texts = [f"{subject} {doing}{place}." for subject, doing, place in parts]
+    paragraph = built_paragraph(in_a_row(*texts))
+    assert words_of(paragraph.replace("Then ", "")) == words_of(" ".join(text for text, _ in groupby(texts)))
+    assert "ingeborg" not in paragraph
+
+
+def test_a_still_cameras_paragraph_takes_who_and_when_from_the_tracks():
+    tracks = [
+        TrackSummary("person", 6, 19, "left", "right"),
+        TrackSummary("person", 62, 90),
+        TrackSummary("car", 0, 90),
+    ]
+    sentences = [(SITS, 6, 12), (SITS, 12, 19), ("A door is opening.", 30, 33), (SITS, 61, 90)]
+    assert visits_paragraph(tracks, sentences, (0, 90)) == (
+        "There are two visits, by one person each. One vehicle is there throughout. "
+        f"At 0:06, one person comes in from the left, and leaves by the right at 0:19. {SITS} "
+        "At 0:30, a door is opening. "
+        f"At 1:02, one person comes into view, and is still there at the end. {SITS}"
     )
-    assert counted_paragraph(["Ein Hund rennt."] * 2 + ["Es regnet."]) == "Ein Hund rennt. (×2) Es regnet."
 
 
-@pytest.mark.parametrize(
-    ("events", "ending"),
-    [
-        ([SITS, Event(STANDS, follows_on=True)], "Then he is standing up."),
-        ([SITS, STANDS], "Then a man is standing up."),
-        (["A woman is sitting.", Event(STANDS, follows_on=True)], "Then a man is standing up."),
-        (["A man in a hat is sitting.", Event(STANDS, follows_on=True)], "Then a man is standing up."),
-        ([SITS, POURS, SITS, Event("A hand is waving.", follows_on=True)], "bottle. A hand is waving."),
-        (["A dog is running.", Event("A dog is jumping.", follows_on=True)], "Then the dog is jumping."),
-        (["Two men are running.", Event("Two men are jumping.", follows_on=True)], "Then they are jumping."),
-    ],
-)
-def test_a_subject_becomes_a_pronoun_only_inside_one_shot_and_if_it_is_the_same(events, ending):
-    assert told(*events).endswith(ending)
-
-
-def test_a_sentence_that_would_repeat_four_words_says_less():
-    assert told(
-        "A screen showing a map of a screen showing a map.",
-        "A man and a woman in a room.",
-        "A woman in a hat is singing.",
-    ) == ("A screen showing a map of a screen. Then a man and a woman in a room. A woman is singing.")
-
-
-def test_what_sets_a_sentence_apart_is_not_dropped_for_the_sake_of_variety():
-    walks, armed = "A man is walking down a street.", "A man is walking down a street with a gun."
-    assert told(walks, armed) == f"{walks} Then a man does the same with a gun."
-    assert told(walks, POURS, armed).endswith("down a street with a gun.")
-
-
-def test_names_and_a_persons_words_stay_whole():
-    own = "A man is sitting on a chair in Oslo."
-    assert told(SITS, Event(own, True, is_fixed=True), "Ingeborg waves.") == f"{SITS} Then a{own[1:]} Ingeborg waves."
-
-
-SUBJECTS, DOINGS = ("A man is", "A woman is", "Two dogs are"), ("walking", "sitting", "eating cake")
-PLACES = ("", " in a room", " in front of a wall", " on a beach")
-
-
-@given(st.lists(st.tuples(*map(st.sampled_from, (SUBJECTS, DOINGS, PLACES)), st.booleans()), min_size=1, max_size=4))
-def test_a_paragraph_adds_only_small_words_and_repeats_far_less(parts):
-    events = [Event(f"{subject} {doing}{place}.", follows) for subject, doing, place, follows in parts]
-    words, given_words = words_of(told(*events)), words_of(" ".join(each.text for each in events))
-    small = "then next he she they there we see does do the same before twice three four times"
-    assert set(words) <= {*given_words, *small.split()}
-    assert repetition([told(*events)]) <= repetition([" ".join(each.text for each in events)]) / 2
-    assert all(subject.split()[1] in words for subject, *_ in parts)
+def test_tracks_that_overlap_are_one_visit_which_counts_only_those_seen_at_once():
+    tracks = [TrackSummary("person", start, end) for start, end in ((5, 30), (8, 12), (15, 20))]
+    assert visits_paragraph(tracks, [], (0, 60)) == "From 0:05 to 0:30, up to two people can be seen at once."
 
 
 @pytest.mark.parametrize(
     ("draft", "stands"),
     [
-        ("A man sits on chairs twice, and then says that 12 apples cost two euros.", True),
-        ("In the video a man sits on a chair. He counts twelve apples.", True),
+        ("A man sits on chairs, and says that 12 apples cost a euro.", True),
+        ("In the video a man sits on a chair, while a voice counts twelve apples.", True),
+        ("A man sits on a chair twice.", False),
+        ("A man sits on a chair, and then he sits again.", False),
         ("A man sits on a chair in a kitchen.", False),
         ("A man sits on a chair five times.", False),
         ("A man sits on a chair in 1999.", False),
@@ -89,8 +85,8 @@ def test_a_paragraph_adds_only_small_words_and_repeats_far_less(parts):
         ("Sure!", False),
     ],
 )
-def test_a_draft_that_brings_in_a_noun_or_a_number_is_dropped(draft, stands, nlp):
-    notes = ParagraphPrompt([(SITS, 0, 5), (SITS, 9, 15)], [False, False], [("12 apples for a euro", 1, 2)])
+def test_a_draft_that_brings_in_a_noun_a_number_or_a_link_between_events_is_dropped(draft, stands, nlp):
+    notes = ParagraphPrompt([(SITS, 0, 5), (SITS, 9, 15)], [("12 apples for a euro", 1, 2)])
     assert notes.paragraph_in(Completion(draft), nlp) == draft * stands
 
 
@@ -111,9 +107,22 @@ def test_an_hour_is_cut_where_its_topic_changes_and_reads_in_a_minute():
     parts = chapters((0, 3600), sentences, [], [], [])
     assert [each.start for each in parts] == list(range(0, 3600, 600))
     assert all(each.title.startswith(topic) for each, topic in zip(parts, topics, strict=True))
-    assert len(" ".join([*gist(parts, sentences), *(each.title for each in parts)]).split()) < 200
+    assert (
+        len(" ".join([*(text for text, _, _ in gist(parts, sentences)), *(each.title for each in parts)]).split()) < 200
+    )
 
 
 def test_title_cards_start_and_name_the_chapters():
     cards = [("Soil", 2, 8), ("Bees\nPart two", 300, 308), ("Bees again", 304, 308), ("Thanks", 895, 900)]
     assert chapters((0, 900), [("A slide.", 0, 900)], [], cards, cards) == [("Soil", 0, 300), ("Bees", 300, 900)]
+
+
+@pytest.mark.parametrize("place", [0, 17, 47])
+@pytest.mark.parametrize("event", ["A man collapses and lies motionless on the floor.", "A man falls."])
+def test_one_unusual_event_in_a_routine_is_in_the_summary_and_names_a_chapter(event, place):
+    routine = ["A man is walking in a corridor.", "A woman is pushing a trolley.", "Two people are talking at a desk."]
+    sentences = [(event if at == place else routine[at // 4 % 3], 15 * at, 15 * at + 15) for at in range(48)]
+    parts = chapters((0, 720), sentences, [], [], [])
+    assert (event.removesuffix("."), 15 * place, 15 * place + 15) in parts
+    summary = [text for text, _, _ in gist(parts, sentences, unusual(sentences))]
+    assert (event in summary, len(summary) > 1) == (True, True)

@@ -11,7 +11,7 @@ from support.projects import read_lines
 
 CAPTION = ("caption", "footage", "--executor", "local", "--set=paragraphs.drafted=false")
 SHOTS = (*CAPTION, "--shots", "1-5")
-FIELDS = ("--fields", "mood, light: day|night", "--fields", "people: number")
+FIELDS = ("--fields", "mood, light: day|night", "--fields", "guests: number")
 PARAGRAPH = "The video shows a red ball on a lawn. It rolls. The camera tilts up."
 
 
@@ -21,7 +21,7 @@ def prompt_of(body):
 
 def answer(_, body):
     if "JSON object" in prompt_of(body):
-        return said(json.dumps({"mood": "calm", "light": "day", "people": 2}))
+        return said(json.dumps({"mood": "calm", "light": "day", "guests": 2}))
     return said(PARAGRAPH if "one paragraph" in prompt_of(body) else "A ball rolls.")
 
 
@@ -81,14 +81,14 @@ def test_the_small_model_is_asked_for_no_paragraph_and_no_fields(project, server
 
 def test_fields_become_columns_beside_answers_and_reach_conditions_and_the_dataset(project, server):
     assert project.pipeline(*SHOTS, *server.flags, *FIELDS, "--ask", "What rolls?").status == 0
-    assert column(project, "mood", "light", "people", "What rolls?") == [["calm", "day", "2", "A ball rolls."]] * 2
+    assert column(project, "mood", "light", "guests", "What rolls?") == [["calm", "day", "2", "A ball rolls."]] * 2
     schemas = [body["response_format"]["json_schema"] for _, body in server.requests if "response_format" in body]
-    assert [each["schema"]["required"] for each in schemas] == [["mood", "light", "people"]] * 2
+    assert [each["schema"]["required"] for each in schemas] == [["mood", "light", "guests"]] * 2
 
     sheet = Sheet(project / "captions/captions.csv")
-    sheet.rows[0]["people"] = "unsure"
+    sheet.rows[0]["guests"] = "unsure"
     sheet.save()
-    export = ("export", "captions", "--out", "dataset", "--executor", "local", "--where", "people>1 and light=day")
+    export = ("export", "captions", "--out", "dataset", "--executor", "local", "--where", "guests>1 and light=day")
     assert project.pipeline(*export).status == 0
     assert [(row["mood"], row["camera"]) for row in read_lines(project / "dataset/metadata.jsonl")] == [("calm", "pan")]
 
@@ -98,7 +98,7 @@ def test_a_server_without_schemas_is_asked_without_and_an_invalid_answer_once_mo
         if "response_format" in body:
             return refused(400, "This response_format type is unavailable now")
         is_first_try = "JSON object" in prompt_of(body) and "and not one of day, night" not in prompt_of(body)
-        return said('{"mood": "calm", "light": "dusk", "people": 2}') if is_first_try else answer(number, body)
+        return said('{"mood": "calm", "light": "dusk", "guests": 2}') if is_first_try else answer(number, body)
 
     server.answer = without_schemas
     result = project.pipeline(*SHOTS, *server.flags, *FIELDS)

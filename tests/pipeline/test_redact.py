@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 from support.chat_server import said
@@ -9,6 +10,7 @@ from support.folders import Folder, caption, cut
 from support.projects import pipeline
 from support.releases import unpack
 
+from videoprose.models.objects.tracking import TrackSummary
 from videoprose.pipeline import redaction
 from videoprose.pipeline.inputs.video import ScreenText
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
@@ -24,7 +26,10 @@ def holding(word, *folders):
 
 def with_the_name_in_every_field():
     cues = {"speech": ((f"I am {NAME}.", 1.0, 2.0),), "screen_text": (ScreenText(f"Dr\n{NAME.upper()}", 0.0, 4.0),)}
-    return cut("a", [(0, 4), (4, 8)], answers=[(WHO, f"{NAME}.", None)], **cues)
+    tracks = (TrackSummary("person", 0, 8, zones=((f"{NAME}'s desk", 8),)),)
+    written = cut("a", [(0, 4), (4, 8)], answers=[(WHO, f"{NAME}.", None)], object_tracks=tracks, **cues)
+    in_zone = ((f"seconds in {NAME}'s desk", 4),)
+    return replace(written, observations=tuple(each._replace(objects=in_zone) for each in written.observations))
 
 
 @pytest.fixture

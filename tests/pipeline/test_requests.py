@@ -12,8 +12,6 @@ from support.footage import scene, slide, write
 from support.narrators import save_narrator
 
 from videoprose.common.errors import UserError
-from videoprose.models.pretrained.prompt_context import PromptContext
-from videoprose.models.pretrained.questions import BLANK, Answerer, Question
 from videoprose.models.screen_text import ScreenReader
 from videoprose.pipeline.inputs.source import Folder as Source
 from videoprose.pipeline.outputs.caption import BUILT
@@ -107,17 +105,6 @@ def test_a_question_that_fails_costs_no_sentence(fresh, server):
     assert (result.status, written(fresh)["paragraphs"]) == (3, {"v00": "A red wall."})
 
 
-def test_a_model_that_always_leans_to_no_is_judged_against_blank_frames():
-    class Leaning:
-        def score(self, conversations, _):
-            return [[-3 + each.frames[0].mean() / 128, -9, -0.1, -9] for each in conversations]
-
-    questions = [Question(FALL, [frame], [1], PromptContext()) for frame in (BLANK // 2, BLANK | 240)]
-    assert [each.answer for each in Answerer(9, calibrates=True).answer(Leaning(), questions)] == ["no", "yes"]
-    questions = [each._replace(frames=[BLANK | 240]) for each in questions]
-    assert [each.answer for each in Answerer(9, calibrates=False).answer(Leaning(), questions)] == ["no", "no"]
-
-
 def test_the_local_model_answers_and_is_refused_a_language_that_it_lacks(fresh):
     model = ("--model", save_narrator(fresh / "tiny"), "--set=pretrained.samples=1", "--set=pretrained.max_tokens=4")
     refusal = fresh.pipeline(*CAPTION, TWO[0], *model, "--language", "de")
@@ -128,7 +115,7 @@ def test_the_local_model_answers_and_is_refused_a_language_that_it_lacks(fresh):
     )
     assert fresh.pipeline(*CAPTION, TWO[0], *model, "--ask", FALL, "--ask", "Who", "--language", "EN").status == 0
     answers = written(fresh)["results"]["v00"][0]["answers"]
-    assert (0 <= answers[FALL]["probability"] <= 1, list(answers["Who?"])) == (True, ["answer"])
+    assert (0 <= answers[FALL]["probability"] <= 1, answers["Who?"]) == (True, {"answer": "unsure"})
 
 
 @pytest.mark.parametrize(

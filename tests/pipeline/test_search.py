@@ -16,6 +16,7 @@ from support.projects import pipeline
 from videoprose.models.text_video import FrameEncoder
 from videoprose.pipeline import Captioner
 from videoprose.pipeline.engine.runner import only_run_in
+from videoprose.pipeline.inputs.video import ScreenText
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.catalog import Catalog
@@ -105,7 +106,7 @@ def test_each_moment_has_its_own_frames(indexed):
 
 def test_speech_is_found_and_shown(indexed):
     lines = pipeline("search", "zanzibar", cwd=indexed.root).out.splitlines()
-    assert lines[0].split()[:3] == ["sea", "0:02.0", "0:04.0"]
+    assert lines[0].split()[:3] == ["sea", "0:02.2", "0:03.5"]
     assert lines[0].endswith(MARKUP)
     assert lines[1].strip() == 'said: "Welcome to Zanzibar"'
 
@@ -294,4 +295,18 @@ def test_what_is_not_there_matches_nothing_well_unless_it_is_said(indexed, monke
         [],
         6,
     )
-    assert [hit["timestamp"] for hit in find(indexed, "zanzibar")] == [[2, 4]]
+    assert [hit["timestamp"] for hit in find(indexed, "zanzibar")] == [[2.2, 3.5]]
+    assert len(find(indexed, "a man")) == 6  # whose cosine is always low
+
+
+def test_a_spoken_word_is_found_at_its_own_time_and_a_condition_keeps_text_on_screen(tmp_path):
+    speech = (("Good morning.", 0.5, 2), ("The bees are swarming.", 13, 15))
+    screen_text = (ScreenText("Harvest", 3, 6), ScreenText("Harvest again", 20, 24))
+    caption = Caption("a", duration=32, speech=speech, screen_text=screen_text)
+    CaptionFolder(tmp_path).write([caption.with_sentences(["A man talks.", "A slide."], confidences=[0.9, 0.2])])
+
+    def times(query, *where):
+        return [hit.timestamp for hit in index.SearchIndex(tmp_path).search(query, by="words", where=where)]
+
+    assert (times("swarm"), times("man")) == ([(13, 15)], [(0, 16)])
+    assert (times("harvest", "confidence>0.5"), times("harvest", "confidence<0.5")) == ([(3, 6)], [(20, 24)])

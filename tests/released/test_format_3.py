@@ -5,6 +5,7 @@ import re
 
 import openai
 import pytest
+from support.chat_server import said
 from support.folders import Folder
 from support.projects import read_lines
 from support.releases import results, unpack, worked_on
@@ -54,7 +55,6 @@ def modified_times(folder):
         ("served", ["raw_videos/v08.mp4", "raw_videos/v09.mp4"]),
         ("prompted", ["raw_videos/v08.mp4", "raw_videos/v09.mp4"]),
         ("spoken", ["tracks"]),
-        ("asked_served", ["footage"]),
         ("own_spans", ["footage/film.mp4"]),
     ],
 )
@@ -65,15 +65,17 @@ def test_a_served_folder_is_done_and_asks_nothing_again(released, server, served
     assert (document(released / folder), server.requests, server.probes) == (before, [], [])
 
 
-def test_a_served_folder_asks_only_a_new_question(released, server, served_by):
-    before = results(released / "asked_served")
-    result = released.pipeline("caption", "footage", *served_by("asked_served"), "--ask", "Who is there?")
-    assert worked_on(result) == {"questions"}
+def without_answers(folder):
+    return {video: [each | {"answers": None} for each in sentences] for video, sentences in results(folder).items()}
+
+
+def test_a_served_folder_is_asked_only_its_questions_and_drafts_again(released, server, served_by):
+    before, command = without_answers(released / "asked_served"), ("caption", "footage", *served_by("asked_served"))
+    assert worked_on(released.pipeline(*command)) == {"questions", "paragraphs"}
+    assert without_answers(released / "asked_served") == before
+    server.requests.clear()
+    assert worked_on(released.pipeline(*command, "--ask", "Who is there?")) == {"questions"}
     assert all("Who is there?" in str(body) for _, body in server.requests)
-    after = results(released / "asked_served")
-    for sentence in (sentence for sentences in after.values() for sentence in sentences):
-        del sentence["answers"]["Who is there?"]
-    assert after == before
 
 
 def test_a_served_run_is_done(released, server, served_by):
@@ -81,12 +83,17 @@ def test_a_served_run_is_done(released, server, served_by):
     assert ("Nothing had changed" in result.err, server.requests) == (True, [])
 
 
-def test_the_default_models_answers_shots_and_text_are_not_made_again(released):
-    before = document(released / "asked_pretrained")
-    assert [list(sentence["answers"]) for sentence in before["results"]["talk"]] == [list(QUESTIONS)] * 2
-    assert {state.split()[0] for state in released.status("--out", "asked_pretrained").values()} == {"done"}
-    assert worked_on(released.pipeline("caption", "footage/talk.mp4", "--out", "asked_pretrained")) == set()
-    assert document(released / "asked_pretrained") == before
+@pytest.mark.slow
+def test_the_default_models_answers_are_made_again_but_not_its_sentences_shots_or_text(released):
+    folder = released / "asked_pretrained"
+    before, text = without_answers(folder), document(folder)["screen_text"]
+    result = released.pipeline("caption", "footage/talk.mp4", "--out", "asked_pretrained")
+    assert (worked_on(result), without_answers(folder), document(folder)["screen_text"]) == (
+        {"questions"},
+        before,
+        text,
+    )
+    assert [list(sentence["answers"]) for sentence in results(folder)["talk"]] == [list(QUESTIONS)] * 2
 
 
 def test_a_fine_tuning_is_done_on_any_machine(released, monkeypatch):
@@ -115,7 +122,8 @@ def test_an_index_opens_with_its_pictures(released):
 def test_every_kind_of_correction_is_kept(released, server, served_by, through):
     folder = Folder(released / "edited")
     if through == "the command":
-        assert worked_on(released.pipeline("caption", "reviewed", *served_by("edited"))) == set()
+        server.answer = lambda *_: said("unsure")
+        assert worked_on(released.pipeline("caption", "reviewed", *served_by("edited"))) == {"questions", "paragraphs"}
     else:
         if through == "a program without the catalog":
             (folder.path / ".videoprose/catalog.sqlite").unlink()
@@ -124,6 +132,12 @@ def test_every_kind_of_correction_is_kept(released, server, served_by, through):
     # These two edits were saved, and no command of that release had read them.
     shown = (released / "edited.json").read_text()
     expected = json.loads(shown.replace("A bird flies", "A swift flies").replace("Scene 10", "The last scene 10"))
+    if through == "the command":  # which asks anew whatever no person has typed
+        catalog = CaptionFolder(folder.path).catalog
+        typed = {each.text: dict(each.cells) for video in catalog.videos() for each in catalog.corrected(video).rows}
+        assert any(cells.keys() & set(QUESTIONS) for cells in typed.values())
+        for row in expected:
+            row |= {name: "unsure" for name in QUESTIONS if row[name] and name not in typed[row["caption"]]}
     columns = ("video", "start", "end", "caption", "checked", "consent", "provenance note", *QUESTIONS)
     assert [[row[name] for name in columns] for row in folder.sheet().rows] == [
         [row[name] for name in columns] for row in expected
@@ -139,7 +153,7 @@ def test_every_kind_of_correction_is_kept(released, server, served_by, through):
         ["My own words.", "Scene 4 has a rival wording."],
         ["Words for the earlier content."],
     ]
-    assert server.requests == []
+    assert bool(server.requests) == (through == "the command")
 
 
 @pytest.mark.parametrize("kind", ["files", "parquet", "webdataset"])

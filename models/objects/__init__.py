@@ -1,0 +1,1 @@
+"""Object detection, and tracking on a still camera. Only `detector` imports torch."""

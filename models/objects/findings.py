@@ -1,0 +1,79 @@
+"""What detection and tracking have found in a video, by segment."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from videoprose.common.spans import Span
+from videoprose.models.objects import detections
+from videoprose.models.objects.detections import DOUBTFUL_SCORE, GROUPS, Frames
+from videoprose.models.objects.tracking import Position, Track, TrackSummary, most_at_once
+from videoprose.models.objects.zones import Zone
+
+SECONDS_IN = "seconds in "  # with a zone's name, this names a field
+# A count isn't exact in a crowd, if a lower threshold would add several, or if it is 0 beside a likely detection.
+MOST_COUNTED, MOST_DOUBTFUL, LIKELY_SCORE = 10, 2, 0.75
+
+
+class Sighting(NamedTuple):
+    """The detector's evidence of one kind of object in one segment."""
+
+    score: float  # for there being any
+    number: int  # the most at once
+    is_exact: bool  # whether that number stands up to another threshold
+
+
+class SegmentObjects(NamedTuple):
+    frames: Frames
+    positions: Sequence[Position] | None = None  # of the tracks that cross it. None if the camera isn't still
+
+    def count(self, labels: Collection[str]) -> int:
+        if self.positions is None:
+            return detections.count(self.frames, labels)
+        return most_at_once((each.start, each.end) for each in self.positions if each.detection.label in labels)
+
+    def sighting(self, labels: Collection[str]) -> Sighting:
+        number = self.count(labels)
+        with_doubtful = detections.count(self.frames, labels, DOUBTFUL_SCORE)
+        score = detections.highest_score(self.frames, labels)
+        is_crowd = number > MOST_COUNTED or with_doubtful - number > MOST_DOUBTFUL
+        return Sighting(score, number, is_exact=not is_crowd and (number > 0 or score < LIKELY_SCORE))
+
+
+class VideoObjects(NamedTuple):
+    segments: Mapping[Span, SegmentObjects]  # by their seconds from the first frame
+    tracks: Sequence[Track] | None = None  # None if the camera isn't still
+    zones: Sequence[Zone] = ()  # in shares of the picture
+
+    @classmethod
+    def tracked(cls, frames: Mapping[Span, Frames], tracks: Sequence[Track], zones: Sequence[Zone]) -> "VideoObjects":
+        """Give each segment its part of the tracks. The segments must be in order."""
+        spans = list(frames)
+        starts, ends = [start for start, _ in spans], [end for _, end in spans]
+        positions: dict[Span, list[Position]] = {span: [] for span in spans}
+        for track in tracks:
+            label = track.label
+            for start, end, detection in track.positions:
+                for span in spans[bisect_right(ends, start) : bisect_left(starts, end)]:
+                    positions[span].append(Position(start, end, detection._replace(label=label)))
+        return cls({span: SegmentObjects(frames[span], positions[span]) for span in spans}, tracks, zones)
+
+    def fields(self, span: Span) -> dict[str, float]:
+        """Return a segment's counts, and the seconds for which each zone is occupied."""
+        segment = self.segments[span]
+        fields: dict[str, float] = {group: segment.count(labels) for group, labels in GROUPS.items()}
+        for zone in self.zones:
+            fields[SECONDS_IN + zone.name] = zone.occupied_seconds(segment.positions or (), span)
+        return fields
+
+    def summaries(self, clock: float) -> tuple[TrackSummary, ...] | None:
+        """Summarise the tracks, on a player's clock that shows `clock` at the first frame."""
+        if self.tracks is None:
+            return None
+        summaries = []
+        for track in self.tracks:
+            span = track.start, track.end
+            zones = tuple((zone.name, zone.occupied_seconds(track.positions, span)) for zone in self.zones)
+            start, end = (round(clock + time, 3) for time in span)
+            summaries.append(TrackSummary(track.label, start, end, track.entry_side, track.exit_side, zones))
+        return tuple(summaries)

@@ -1,0 +1,89 @@
+import math
+
+import pytest
+
+from videoprose.models.pretrained.model import Completion
+from videoprose.models.pretrained.question_forms import form_of
+from videoprose.models.pretrained.questions import Answer
+
+
+@pytest.mark.parametrize(
+    ("question", "phrases", "labels"),
+    [
+        ("Is there a person?", ["a person"], [("person",)]),
+        ("IS ANYONE THERE", ["anyone"], [("person",)]),
+        ("Are there any cars in the video?", ["cars"], [("car",)]),
+        ("Can you see a dog?", ["a dog"], [("dog",)]),
+        ("Is a bus visible, yes or no?", ["a bus"], [("bus",)]),
+        ("Is there a cat or a dog?", ["a cat", "a dog"], [("cat",), ("dog",)]),
+        ("Is there a red car?", ["a red car"], []),
+        ("Is there a person on the roof?", ["a person on the roof"], []),
+        ("Does anyone trip or fall?", ["anyone trip or fall"], []),
+        ("Is it raining or not?", ["raining"], []),
+    ],
+)
+def test_the_detector_is_asked_only_whether_a_thing_is_there(question, phrases, labels):
+    form = form_of(question)
+    assert (form.kind, [claim.phrase for claim in form.claims], form.detected) == ("yes or no", phrases, labels)
+
+
+@pytest.mark.parametrize(
+    ("question", "options", "second_claim"),
+    [
+        ("Is it indoors or outdoors?", ("indoors", "outdoors"), "Is it outdoors?"),
+        ("Which is it, day or night?", ("day", "night"), "Is it night?"),
+        ("Is the door open or closed?", ("open", "closed"), "Is the door closed?"),
+        ("Is it a video game or a film?", ("a video game", "a film"), "Is it a film?"),
+        ("Is this a cartoon or real footage?", ("a cartoon", "real footage"), "Is this real footage?"),
+        ("Is the car red, green, or blue?", ("red", "green", "blue"), "Is the car green?"),
+        ("Is the man in a kitchen or in a garden?", ("in a kitchen", "in a garden"), "Is the man in a garden?"),
+        ("Is it day or is it night?", ("day", "night"), "Is it night?"),
+        ("Day or night?", ("day", "night"), "Is it night?"),
+    ],
+)
+def test_a_choice_has_its_options(question, options, second_claim):
+    form = form_of(question)
+    assert (form.kind, form.options, form.claims[1].question) == ("choice", options, second_claim)
+
+
+@pytest.mark.parametrize(
+    ("question", "kind", "labels", "count_range"),
+    [
+        ("How many people are there?", "count", ("person",), None),
+        ("how many cars can you see in this scene", "count", ("car",), None),
+        ("How many people are wearing a hat?", "count", (), None),
+        ("How many bottles are there?", "count", (), None),
+        ("Is there more than one person?", "yes or no", ("person",), (2, math.inf)),
+        ("Are there 3 or more people?", "yes or no", ("person",), (3, math.inf)),
+        ("Are there two dogs?", "yes or no", ("dog",), (2, 2)),
+        ("What colour is the car?", "open", (), None),
+        ("Why does he run or hide?", "open", (), None),
+    ],
+)
+def test_only_what_the_detector_knows_is_counted(question, kind, labels, count_range):
+    form = form_of(question)
+    assert (form.kind, form.labels, form.count_range) == (kind, labels, count_range)
+
+
+@pytest.mark.parametrize(
+    ("question", "written", "answer"),
+    [
+        ("How many people?", "There are **three** people.", "3"),
+        ("How many people?", "1,200", "1200"),
+        ("How many people?", "There are no people.", "0"),
+        ("How many people?", "No one.", "0"),
+        ("How many people?", "Two or three.", "unsure"),
+        ("How many people?", "Twenty-two.", "unsure"),
+        ("How many people?", "At least 10.", "unsure"),
+        ("How many people?", "A crowd.", "unsure"),
+        ("Is it indoors or outdoors?", "It is Outdoors.", "outdoors"),
+        ("Is it indoors or outdoors?", "Yes.", "unsure"),
+        ("Is it indoors or outdoors?", "Indoors and outdoors.", "unsure"),
+        ("Is it a cat or a dog?", "Dog", "a dog"),
+        ("Is it a car or a race car?", "A race car.", "a race car"),
+        ("Is there a dog?", "**No**, a cat.", "no"),
+        ("Is there a dog?", "Nothing can be made out.", "unsure"),
+    ],
+)
+def test_a_written_answer_is_of_the_kind_that_was_asked_for_or_unsure(question, written, answer):
+    assert Answer.from_completion(Completion(written), form_of(question)).text == answer
