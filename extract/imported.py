@@ -81,7 +81,7 @@ def _matching_files(pattern: Path) -> dict[str, Path]:
     # "{id}" may stand in a folder's name too. A star doesn't match names that start with a dot, such as "._x.npy".
     paths = sorted(glob.glob("*".join(map(glob.escape, parts))))  # noqa: PTH207
     expression = re.compile(re.escape(parts[0]) + "(.+)" + r"\1".join(map(re.escape, parts[1:])), re.DOTALL)
-    files = {match[1]: Path(path) for path in paths if (match := expression.fullmatch(path))}
+    files = {match[1]: Path(match[0]) for match in map(expression.fullmatch, paths) if match}
     if pattern.name == "{id}.npy":
         _refuse_stream_suffixes(files, pattern.parent)
     return files

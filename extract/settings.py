@@ -100,7 +100,7 @@ class FeatureSettings(_StreamSettings, Settings):
 
     @property
     def backbones(self) -> dict[Stream, str]:
-        return {stream: backbone for stream in STREAMS if (backbone := getattr(self, stream)) is not None}
+        return {stream: getattr(self, stream) for stream in STREAMS if getattr(self, stream) is not None}
 
     def weights_of(self, stream: Stream) -> Path | None:
         path: Path | None = getattr(self, f"{stream}_weights")

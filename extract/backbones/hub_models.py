@@ -30,7 +30,8 @@ class _HubModel(Backbone):
         self.network.float()
         # transformers fills what a checkpoint lacks with noise. A classifier lacks only the pooler, which we skip.
         self.has_pooler = not report["missing_keys"]
-        if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
+        if missing:
             raise ValueError(f"it lacks {len(missing)} of the model's tensors, such as {missing[0]}")
         if hasattr(self.network, "text_model"):
             del self.network.text_model
