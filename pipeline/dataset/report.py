@@ -62,14 +62,18 @@ def _sample(candidates: Sequence[Candidate], most: int) -> list[Candidate]:
 
 
 def _pictures(candidates: Sequence[Candidate], out: Path, run: Run, frames: FrameStore) -> dict[str, str]:
-    """Return, by name, a frame from the middle half of each candidate."""
+    """Return, by name, an early frame of each candidate.
+
+    It is one that the model was shown, which is stored. Or else it is the first, which is often a key frame.
+    """
     positions: dict[str, float] = {}
     reaches = defaultdict[str, dict[float, float]](dict)  # by video and position
     for each in candidates:
-        assert each.video.info
-        middle = sum(each.sentence.span) / 2 - each.video.info.start
-        positions[each.name] = min(1, middle / each.video.info.duration)
-        reaches[each.video.id][positions[each.name]] = (each.sentence.end - each.sentence.start) / 4
+        info = each.video.info
+        assert info
+        start = each.spec.start if each.spec else each.sentence.start - info.start
+        positions[each.name] = min(1, max(0, start + info.step / 2) / info.duration)
+        reaches[each.video.id][positions[each.name]] = (each.sentence.end - each.sentence.start) / 2
     videos = {each.video.id: each.video for each in candidates}
     strips = [Strip(videos[video], sorted(of_video), of_video) for video, of_video in reaches.items()]
     thumbnails = make_thumbnails(run, out / WORK / "thumbnails.jsonl", frames, strips, keeps_no_others=True)

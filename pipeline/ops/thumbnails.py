@@ -28,7 +28,7 @@ class Strip(NamedTuple):
 
     video: Video
     positions: list[float]  # ascending shares of its duration
-    reaches: Mapping[float, float] = {}  # by position, the seconds that its frame may be from it, if there is a limit
+    reaches: Mapping[float, float] = {}  # by position, the seconds by which its frame may be later, and never earlier
 
 
 def make_thumbnails(
@@ -72,8 +72,9 @@ def _times(strip: Strip, chosen: ChosenFrames) -> tuple[float, ...]:
     times = []
     for position in strip.positions:
         time = position * (strip.video.duration or 0)
-        nearest = min(shown, key=lambda each: abs(each - time), default=time)
-        times.append(nearest if abs(nearest - time) <= strip.reaches.get(position, math.inf) else time)
+        reach = strip.reaches.get(position)
+        allowed = shown if reach is None else [each for each in shown if time <= each <= time + reach]
+        times.append(min(allowed, key=lambda each: abs(each - time), default=time))
     return tuple(times)
 
 
