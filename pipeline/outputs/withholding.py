@@ -8,12 +8,11 @@ def withheld_rows(caption: Caption, shot_lengths: tuple[float, float] | None) ->
     """Return the reason for each such row, by its key. `shot_lengths` are those of the folder's `--shots`.
 
     A row that is left over from an earlier cut is kept for its edits. It is no clip of the present cut, so it has to
-    fit that cut's lengths; and if it was rejected, its footage must not come back as part of the new clips.
+    fit that cut's lengths. The footage of a rejected row must not come back as part of a clip that nobody has seen.
     """
     reasons = {}
-    left_over = [each for each in caption.rows if each.key in caption.left_over]
-    for row in left_over:
-        if shot_lengths:
+    for row in caption.rows:
+        if shot_lengths and row.key in caption.left_over:
             shortest, longest = shot_lengths
             if not shortest - SAME_SPAN_SECONDS <= row.end - row.start <= longest + SAME_SPAN_SECONDS:
                 reasons[row.key] = f"from an earlier cut and outside --shots {shortest:g}-{longest:g}"

@@ -103,6 +103,13 @@ def test_rejected_footage_is_not_exported_as_part_of_a_new_cut_until_that_is_che
     assert withheld(folder).keys() == {(0, 6), (0, 4)}
 
 
+def test_rejected_footage_is_not_exported_in_a_clip_that_overlaps_it_in_the_same_cut(folder):
+    folder.write(cut("a", [(0, 6)], as_clips=True))
+    type_in(folder, 0, {"checked": "rejected"})
+    folder.write(cut("a", [(0, 6), (2, 4), (6, 12)], as_clips=True))
+    assert withheld(folder) == {(0, 6): "rejected", (2, 4): "unchecked and overlapping a rejected sentence"}
+
+
 def test_a_remux_keeps_the_edits_and_other_pictures_do_not_get_them(folder, caplog):
     folder.write(caption("a", pictures="first"))
     folder.edit("captions.csv", "wall", "door")
