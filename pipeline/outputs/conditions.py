@@ -29,6 +29,8 @@ COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
 }
 OTHER_SPELLINGS = {"==": "=", "<>": "!=", "≠": "!=", "≥": ">=", "≤": "<="}
+# In a person's own column these match every spelling of a yes or a no. Shorter ones, such as x or 1, may be categories.
+YES_OR_NO_WORDS = ("yes", "no", "true", "false")
 
 _QUOTES = "\"'“”‘’„"
 _COMPARISON = "|".join(sorted([*COMPARISONS, *OTHER_SPELLINGS], key=len, reverse=True))
@@ -48,6 +50,11 @@ class Condition(NamedTuple):
     value: Value
     type: FieldType  # by which a sentence's own value is read
     if_absent: str | None = None  # the value of a sentence that has none. With None, no comparison holds for it
+
+    @property
+    def is_of_free_text(self) -> bool:
+        """Whether it compares words in a field that may hold any."""
+        return self.type is TEXT or (self.type is YES_OR_NO and self.if_absent is not None)
 
     def holds(self, facts: Facts) -> bool:
         fact = facts.get(self.name, self.if_absent)
@@ -70,7 +77,7 @@ def parse_conditions(texts: Iterable[str], fields: Mapping[str, Field]) -> list[
 
 def check_values_occur(conditions: Sequence[Condition], all_facts: Iterable[Facts]) -> None:
     """Refuse to look for a text that no sentence has. Free text has no list of values by which to catch a typo."""
-    unmet = {each: set[str]() for each in conditions if each.type is TEXT and each.comparison == "="}
+    unmet = {each: set[str]() for each in conditions if each.is_of_free_text and each.comparison == "="}
     for facts in all_facts:
         if not unmet:
             return
@@ -136,6 +143,8 @@ class _Parser:
                 field_type = YES_OR_NO if field_type is TEXT else field_type
             elif comparison not in ("=", "!="):
                 name, field_type = self._as_number(name)
+            elif is_users and normalized(value) in YES_OR_NO_WORDS:
+                field_type = YES_OR_NO
             elif field_type is TEXT and _is_number(value):
                 field_type = NUMBER
             return Condition(text, name, comparison, _comparable(field_type.parse(value)), field_type, if_absent)

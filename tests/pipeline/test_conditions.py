@@ -27,8 +27,8 @@ def archive(tmp_path_factory):
     ]
     folder.write(*captions)
     sheet = folder.sheet()
-    sheet.rows[1] |= {"keep": "x", "stars": "4,5"}
-    sheet.rows[2] |= {"checked": "x", "stars": "many"}
+    sheet.rows[1] |= {"keep": "x", "stars": "4,5", "consent": "N"}
+    sheet.rows[2] |= {"checked": "x", "stars": "many", "consent": "WAHR"}
     sheet.save()
     folder.write(*captions)
     return SearchIndex(folder.path)
@@ -62,6 +62,10 @@ def archive(tmp_path_factory):
         ("keep=X", "no"),
         ("keep!=x", "never yes"),
         ('keep=""', "never yes"),
+        ("keep=yes", "no"),
+        ("consent=yes", "yes"),
+        ("consent=False", "no"),
+        ("consent!=no", "never yes"),
         ("stars>4", "no"),
         ("stars=4.5", "no"),
         (f"length>=4 and {DOG}=no", "no"),
@@ -89,6 +93,7 @@ def test_a_condition_finds_what_it_says(archive, condition, videos):
         ("keep=x and lenght>4", "Can't filter by 'lenght'"),
         ("checked and", "Can't filter by"),
         ("keep=y", "It has 'x'"),
+        ("stars=yes", "'many'"),
         (f"{COLOUR}=rde", "'Red.'"),
     ],
 )
