@@ -238,7 +238,8 @@ class Caption:
     def observed(self, sentence: Sentence, part: str) -> list[Observation]:
         """Return the observations of a sentence's span that have this `part`: "answers", "measures" or "objects".
 
-        The one that overlaps it most comes first. Any other counts if half of it lies inside the sentence.
+        The one that overlaps it most comes first. Any other counts if half of it lies inside the sentence. There are
+        none unless they cover half of the sentence, since they would tell mostly of other footage.
         """
         own = self._observation_by_span.get(sentence.span)
         if own and getattr(own, part):
@@ -248,8 +249,15 @@ class Caption:
         overlaps = [
             (overlap_seconds(each[:2], sentence.span), each) for each in self.observations if getattr(each, part)
         ]
+        if 2 * sum(seconds for seconds, _ in overlaps if seconds > 0) < sentence.end - sentence.start:
+            return []
         ranked = sorted((pair for pair in overlaps if pair[0] > 0), key=lambda pair: -pair[0])
         return [each for at, (seconds, each) in enumerate(ranked) if at == 0 or 2 * seconds >= each.end - each.start]
+
+    @cached_property
+    def questions(self) -> set[str]:
+        """The questions that were asked of any of its segments."""
+        return {question for each in self.observations for question, _, _ in each.answers}
 
     def is_clip(self, sentence: Sentence) -> bool:
         """Whether the sentence's span was cut by --shots or --segments."""

@@ -120,11 +120,8 @@ def predicted_answers(caption: Caption, sentence: Sentence) -> dict[str, ShownAn
 
 def corrected_answers(caption: Caption, sentence: Sentence) -> dict[str, ShownAnswer]:
     """Return the model's answers, with those that a person typed in their place, and without those they emptied."""
-    typed = dict(sentence.cells)
-    answers = {
-        question: ShownAnswer(typed[question], None) if question in typed else answer
-        for question, answer in predicted_answers(caption, sentence).items()
-    }
+    typed = {name: ShownAnswer(cell, None) for name, cell in sentence.cells if name in caption.questions}
+    answers = predicted_answers(caption, sentence) | typed
     return {question: answer for question, answer in answers.items() if answer.text}
 
 
@@ -197,10 +194,9 @@ def duplicate_groups(captions: Iterable[Caption]) -> dict[tuple[str, str], str]:
     def signatures() -> Iterator[str]:
         for caption in captions:
             for sentence in caption.timed_sentences:
-                observations = caption.observed(sentence, "measures")
-                if observations and observations[0].signature:
+                if caption.is_clip(sentence):  # any other has only a neighbour's signature, and is no copy of it
                     members.append((caption.id, sentence.key))
-                    yield observations[0].signature
+                    yield caption.observed(sentence, "measures")[0].signature
 
     firsts = group_duplicates(signatures())  # for each member, the number of its group's first
     shared = {first for number, first in enumerate(firsts) if first != number}

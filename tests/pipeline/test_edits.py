@@ -61,6 +61,17 @@ def test_a_new_span_inherits_no_cell_and_no_answer(folder, later):
     assert found(folder, where=["consent=x"]) == found(folder, where=[DOG]) == [(0, 4)]
 
 
+def test_a_row_gets_no_answer_or_duplicate_from_a_clip_that_barely_overlaps_it(folder):
+    folder.write(cut("a", [(0, 4), (4, 8), (8, 12)], as_clips=True, answers=ANSWERS))
+    type_in(folder, 1, {"checked": "x"})
+    folder.write(cut("a", [(0, 4), (4, 8), (8, 12)], as_clips=True, answers=ANSWERS))
+    type_in(folder, 2, {DOG: "yes"})
+    folder.write(cut("a", [(0, 5)], as_clips=True, answers=ANSWERS))
+    assert (folder.cells(DOG), folder.cells("duplicates")) == (["no", "", "yes"], ["", "", ""])
+    assert found(folder, where=[f"{DOG}=no"]) == [(0, 5)]
+    assert folder.results()["a"][2]["answers"] == {DOG: {"answer": "yes"}}
+
+
 def test_a_span_that_is_cut_to_another_frame_keeps_its_edits(folder):
     folder.write(cut("a", [(0, 4)], as_clips=True))
     type_in(folder, 0, {"consent": "x"})
