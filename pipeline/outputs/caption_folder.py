@@ -26,6 +26,7 @@ from videoprose.pipeline.outputs.caption import SENTENCES, Caption, Sentence
 from videoprose.pipeline.outputs.catalog import (
     FORMAT_FILE,
     FORMAT_VERSION,
+    LACKING,
     LISTED,
     OWN,
     PLACE,
@@ -136,13 +137,7 @@ class CaptionFolder:
         self.write()
         if self.troubles():
             raise UserError(f"Stopped, since your edits can't all be taken in. {' '.join(self.troubles())}")
-        lacking, self.files.lacking = self.files.lacking, {}
-        for name, rows in lacking.items():
-            raise UserError(
-                f"Stopped, since {self.path / name} lacked edits that an earlier save of it had, to {examples(rows)}. "
-                "That may be an undo or an older copy, so they were kept. Open the table anew to undo them, or run "
-                "this command again to go on with them."
-            )
+        self._stop_once_for_possible_undos()
 
     def troubles(self) -> list[str]:
         """Return a message for each file that can't be read."""
@@ -179,6 +174,20 @@ class CaptionFolder:
         """Write subtitles or text next to these videos."""
         self.require_edits()
         BesideFiles(self.catalog).write(videos, kind)
+
+    def _stop_once_for_possible_undos(self) -> None:
+        """Raise UserError if a save lacked earlier edits, whichever command took it in. It may withdraw an approval."""
+        lacking = dict(self.catalog.every(LACKING))
+        if not lacking:
+            return
+        self.catalog.publish({(LACKING, name): {} for name in lacking})
+        files = ", ".join(str(self.path / name) for name in lacking)
+        rows = examples(row for record in lacking.values() for row in record["rows"])
+        raise UserError(
+            f"Stopped, since {files} lacked edits that an earlier save had, to {rows}. That may be an undo or an "
+            "older copy, so they were kept. Open the table anew to undo them, or run this command again to go on "
+            "with them."
+        )
 
     def _add(self, captions: Sequence[Caption], failed: Collection[str], prune: bool) -> None:
         catalog, given = self.catalog, {each.id: each for each in self._without_redacted_words(captions)}

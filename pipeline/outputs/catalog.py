@@ -38,6 +38,7 @@ LISTED = "listed"  # by video: the version of its model's caption, and its conte
 EXPORTED = "exported"  # by video: the version that its files show, and their digests
 OWN = "own"  # the columns that people added to the table, and their rows that belong to no video
 SAVED = "saved"  # by a file and a version: what the last save of that file changed in it
+LACKING = "lacking"  # by file: the rows whose earlier edits a save lacked, until a command has stopped for them
 PICTURES = "pictures"  # by the digest of a video's pictures: the first content that had them
 ALIAS = "alias"  # by a file's digest: the content that has the same pictures
 REDACTED = "redacted"  # words that must stay out of the folder

@@ -12,7 +12,7 @@ from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.tables import SPREADSHEET_ERROR
 from videoprose.pipeline.outputs import read_back
 from videoprose.pipeline.outputs.caption import PARAGRAPH, SCREEN_TEXT, SENTENCES, SPEECH, Caption
-from videoprose.pipeline.outputs.catalog import EXPORTED, LISTED, OWN, SAVED, Catalog
+from videoprose.pipeline.outputs.catalog import EXPORTED, LACKING, LISTED, OWN, SAVED, Catalog
 from videoprose.pipeline.outputs.cue_changes import Tracks, cue_changes, nearest_version, pair_cues
 from videoprose.pipeline.outputs.facts import columns_of
 from videoprose.pipeline.outputs.last_save import LastSave, saved_changes
@@ -78,6 +78,9 @@ class EditImport:
         self.lacking = [f"{each.version.id}: {row.text}" for each in self._found for row in each.last_save.lacking()]
         is_same_copy, edited = not self.lacking, []
         with self._catalog.transaction():
+            if self.lacking:
+                earlier = self._catalog.get(LACKING, self._name).get("rows", [])
+                self._catalog.publish({(LACKING, self._name): {"rows": list(dict.fromkeys(earlier + self.lacking))}})
             for version, last_save in self._found:
                 changes, content = list(last_save.new_changes(is_same_copy)), self._catalog.content_for(version)
                 merge, keys = self._catalog.merge(content, version.start, filter(None, changes))

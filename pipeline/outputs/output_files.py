@@ -64,7 +64,7 @@ class OutputFiles:
     def __init__(self, path: Path, catalog: Catalog, has_subtitles: bool) -> None:
         self._path, self._catalog, self._has_subtitles = path, catalog, has_subtitles
         self.unreadable: dict[str, Unreadable] = {}  # by name
-        self.lacking: dict[str, list[str]] = {}  # by name, the rows whose earlier edits its last save lacked
+        self.lacking: set[str] = set()  # the names of those that were saved without earlier edits, for the viewer
 
     def files(self, videos: Iterable[str] | None = None) -> Iterator[OutputFile]:
         """Yield the files of these videos, or all."""
@@ -137,7 +137,7 @@ class OutputFiles:
         videos = edits.save()
         copy = self.accept(file.name, file.video, data)
         if edits.lacking:
-            self.lacking[file.name] = edits.lacking
+            self.lacking.add(file.name)
         if edits.unapplied:
             unapplied = examples(dict.fromkeys(edits.unapplied))
             log.warning("Some changes to %s can't be applied: %s. Your file is kept as %s.", file.name, unapplied, copy)

@@ -150,6 +150,17 @@ def test_nothing_is_published_while_the_table_cannot_be_read(project, folder, sp
     assert [path.parent.name for path in project.root.rglob("*.mp4")] == ["footage"]
 
 
+def test_a_tick_that_is_taken_back_in_an_open_sheet_stops_the_export_whoever_read_it_first(project, folder):
+    sheet = folder.sheet()
+    for mark in ("yes", "no"):
+        sheet.rows[0]["checked"] = mark
+        sheet.save()
+        CaptionFolder(folder.path).write()  # as `caption`, `search` and the viewer do
+    result = project.pipeline(*EXPORT, "--where", "checked")
+    assert (result.status, "an undo or an older copy" in result.err, SENTENCES[0] in result.err) == (1, True, True)
+    assert project.pipeline(*EXPORT).status == 0
+
+
 def test_a_read_only_folder_is_exported_unless_it_has_unread_edits(project, folder, monkeypatch):
     access = os.access
     monkeypatch.setattr(
