@@ -141,7 +141,11 @@ class CaptionFolder:
 
     def troubles(self) -> list[str]:
         """Return a message for each file that can't be read."""
-        return [each.message for each in self.files.unreadable.values()]
+        workbooks = [
+            f'{path} is not read. Save it over {path.stem}.csv as "CSV UTF-8", or move it out of the folder.'
+            for path in self.files.unread_workbooks()
+        ]
+        return [each.message for each in self.files.unreadable.values()] + workbooks
 
     def write(self, captions: Sequence[Caption] = (), failed: Collection[str] = (), prune: bool = False) -> None:
         """Take in any edits, add these captions, and write the files.

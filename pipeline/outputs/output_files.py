@@ -19,6 +19,7 @@ from videoprose.common.files import (
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.source import file_signature, opened_folder
+from videoprose.pipeline.inputs.workbooks import WORKBOOK_SUFFIXES
 from videoprose.pipeline.outputs import read_back
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.catalog import EXPORTED, OWN, VERSION, WHOLE, Catalog
@@ -27,7 +28,7 @@ from videoprose.pipeline.outputs.edit_import import EditImport
 from videoprose.pipeline.outputs.facts import DUPLICATES, duplicate_groups
 from videoprose.pipeline.outputs.redacted_words import RedactedWords
 from videoprose.pipeline.outputs.subtitles import subtitle_files
-from videoprose.pipeline.outputs.writers import COLUMNS, WRITERS, ExtraColumns
+from videoprose.pipeline.outputs.writers import COLUMNS, PARAGRAPHS, TABLE, WRITERS, ExtraColumns
 
 COPIES = "edited"  # in the work folder: each file as a person saved it
 PARAGRAPHS_NOTED = 3  # of a video. A later release may build them otherwise, and must still know them for ours
@@ -90,10 +91,26 @@ class OutputFiles:
         touched = (file for file in self.files() if file_signature(self._path / file.name) != file.signature)
         return [file.name for file in touched if self._digest(file.name) not in (None, *self._known_digests(file))]
 
+    def unread_workbooks(self) -> list[Path]:
+        """List the workbooks, such as `captions.xlsx`, that were saved after their table was last taken in.
+
+        A spreadsheet urges its own format on people, who then believe that they have saved their review.
+        """
+        unread = []
+        for table in (TABLE, PARAGRAPHS):
+            workbooks = ((self._path / table).with_suffix(suffix) for suffix in (*WORKBOOK_SUFFIXES, ".numbers"))
+            for workbook in filter(Path.exists, workbooks):
+                copies = self._catalog.path.with_name(COPIES).glob(f"*/{table}")
+                if all(copy.stat().st_mtime < workbook.stat().st_mtime for copy in copies):
+                    unread.append(workbook)
+        return unread
+
     def accept(self, name: str, video: str, data: bytes) -> Path:
         """Let a file be replaced, whose edits are taken in. Returns a copy, which keeps what no output can hold."""
         found, record = bytes_digest(data), self._catalog.get(EXPORTED, video)
         copy = self._catalog.path.with_name(COPIES) / found[:16] / name
+        if read_back.encoding_of(data) == "utf-16":  # in which a redacted word wouldn't be found
+            data = data.decode("utf-16", errors="replace").encode("utf-8-sig")
         write_bytes(copy, RedactedWords.of(self._catalog).removed_from_bytes(data), original=self._path / name)
         self._catalog.publish({(EXPORTED, video): record | {"files": record.get("files", {}) | {name: [found]}}})
         self._catalog.make_due(video)

@@ -1,5 +1,6 @@
 """Parsing our outputs as people save them. A reader raises ValueError with what is wrong."""
 
+import codecs
 import csv
 import html
 import io
@@ -55,9 +56,14 @@ class SavedVideo(NamedTuple):
     outline: dict[str, Any]  # its summary and chapters, which can't be edited
 
 
+def encoding_of(data: bytes) -> str:
+    """Return the encoding of a file that starts so. A spreadsheet's "Unicode text" is UTF-16, and says that it is."""
+    return "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
 def decoded(data: bytes) -> str:
     try:
-        return data.decode("utf-8-sig")
+        return data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
         raise ValueError('it is not UTF-8; in a spreadsheet, save it as "CSV UTF-8"') from error
 

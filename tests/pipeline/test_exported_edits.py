@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 from contextlib import suppress
 from itertools import count
 
@@ -135,11 +136,11 @@ def test_an_export_that_is_killed_at_any_write_makes_no_models_words_a_persons(p
     "spoil",
     [
         lambda text: text.encode("cp1252"),
-        lambda text: text.encode("utf-16"),
+        lambda text: text.encode("utf-16")[:-1],
         lambda text: text.replace('"2.0"', "2:xx", 1).encode(),
         lambda text: text.replace('stops.",""', 'stops.","perhaps"').encode(),
     ],
-    ids=["cp1252", "utf-16", "a bad time", "an unknown mark"],
+    ids=["cp1252", "broken utf-16", "a bad time", "an unknown mark"],
 )
 @pytest.mark.parametrize("command", [EXPORT, ("search", "ball", "--by", "words", "--clips", "hits")])
 def test_nothing_is_published_while_the_table_cannot_be_read(project, folder, spoil, command):
@@ -148,6 +149,24 @@ def test_nothing_is_published_while_the_table_cannot_be_read(project, folder, sp
     result = project.pipeline(*command)
     assert (result.status, "captions.csv is left as it is" in result.err) == (1, True)
     assert [path.parent.name for path in project.root.rglob("*.mp4")] == ["footage"]
+
+
+def test_a_table_that_is_saved_as_unicode_text_is_read(project, folder):
+    table = folder.read("captions.csv")[1:].replace(",", "\t").replace("rolls", "flies")
+    (folder.path / "captions.csv").write_bytes(table.encode("utf-16"))
+    assert project.pipeline(*EXPORT).status == 0
+    assert exported(project) == ["A ball flies.", *SENTENCES[1:]]
+
+
+@pytest.mark.parametrize("name", ["captions.xlsx", "captions.ods", "paragraphs.numbers"])
+def test_a_review_that_was_saved_only_as_a_workbook_stops_the_export(project, folder, name):
+    folder.save(name, "a workbook")
+    os.utime(folder.path / name, (time.time() - 10,) * 2)
+    for _ in range(2):
+        result = project.pipeline(*EXPORT)
+        assert (result.status, name in result.err, "CSV UTF-8" in result.err) == (1, True, True)
+    folder.edit(name.split(".")[0] + ".csv", "rolls", "flies")
+    assert project.pipeline(*EXPORT).status == 0
 
 
 def test_a_tick_that_is_taken_back_in_an_open_sheet_stops_the_export_whoever_read_it_first(project, folder):
