@@ -12,10 +12,11 @@ from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import encoded, read_json, replacing_file, write_bytes, write_json
 from videoprose.pipeline.engine.journal import Record, as_lines, entries
 from videoprose.pipeline.engine.runner import only_run_in
+from videoprose.pipeline.inputs.text_lines import text_lines
 from videoprose.pipeline.outputs import report_page
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CAPTIONS_STAGE, EVALUATE_STAGE, CaptionFolder
-from videoprose.pipeline.outputs.catalog import CORRECTIONS, EDITS, OWN, PUBLISHED, SAVED, VERSION
+from videoprose.pipeline.outputs.catalog import CORRECTIONS, EDITS, LACKING, OWN, PUBLISHED, SAVED, VERSION
 from videoprose.pipeline.outputs.edits import CELL, PREDICTED, TEXT, Edit
 from videoprose.pipeline.outputs.output_files import COPIES
 from videoprose.pipeline.outputs.redacted_words import RedactedWord, RedactedWords, tokens_of
@@ -62,6 +63,7 @@ def redact(library: Library, phrases: Sequence[str], replacement: str) -> Redact
             report_page.reword(folder.report, list(folder.catalog.captions()))
         folder.write()
         still_holding = [path for path in _text_files(library) if scrubber.is_in_file(path)]
+        still_holding += filter(scrubber.is_in_file, _other_files(folder))
     return Redacted(len(set(holding) - set(still_holding)), still_holding)
 
 
@@ -77,6 +79,13 @@ def _text_files(library: Library) -> Iterator[Path]:
             if Path(parent).is_relative_to(library.folder.work):
                 folders[:] = [name for name in folders if name != ".frames" and not _is_bundle(Path(parent, name))]
             yield from (Path(parent, name) for name in names if name.endswith(TEXT_SUFFIXES))
+
+
+def _other_files(folder: CaptionFolder) -> Iterator[Path]:
+    """Yield the user's files of the kinds that we never write, such as a workbook or an editor's backup."""
+    for parent, folders, names in os.walk(folder.path):
+        folders[:] = [name for name in folders if Path(parent, name) != folder.work]
+        yield from filter(Path.is_file, (Path(parent, name) for name in names if not name.endswith(TEXT_SUFFIXES)))
 
 
 def _is_bundle(folder: Path) -> bool:
@@ -98,8 +107,10 @@ class Scrubber:
             raise UsageError(f"{replacement!r} holds a word that is to be removed. Choose another with --with.")
 
     def is_in_file(self, path: Path) -> bool:
-        with path.open("rb") as file:
-            return any(map(self._is_in_line, file))
+        if path.suffix == ".jsonl":  # a journal, which a crash may have left with a hole of zeros at any place
+            with path.open(encoding="utf-8", errors="replace") as lines:
+                return any(map(self._is_in_line, lines))
+        return any(map(self._is_in_line, text_lines(path)))
 
     def scrub_file(self, path: Path) -> None:
         """Remove the phrases from a file, unless it is no part of our work, such as the user's own notes."""
@@ -117,8 +128,7 @@ class Scrubber:
         elif path.suffix == ".json":
             write_json(path, self._scrubbed_settings(read_json(path)))
 
-    def _is_in_line(self, line: bytes) -> bool:
-        text = line.decode(errors="replace")
+    def _is_in_line(self, text: str) -> bool:
         if "\\" in text or "&" in text:
             text = html.unescape(_without_json_escapes(text))
         if text.isascii() and not any(token in text.lower() for token in self._first_tokens):  # a quick no
@@ -135,7 +145,7 @@ class Scrubber:
         """Rewrite a journal. Lines keep their order and their keys, so that finished work stays finished."""
         with path.open("rb") as old, replacing_file(path) as new:
             for line in old:
-                if not (self._is_in_line(line) and line.startswith(b"[")):
+                if not (self._is_in_line(line.decode(errors="replace")) and line.startswith(b"[")):
                     new.write(line)
                     continue
                 for key, record in entries([line]):
@@ -152,7 +162,7 @@ class Scrubber:
             return record | {"edits": [self._scrubbed_edit(Edit(*each)) for each in record["edits"]]}
         if kind == VERSION and "predicted" not in record:
             return self._words.removed_from_caption(Caption.from_record(record)).record()
-        if kind == OWN:
+        if kind in (OWN, LACKING):
             return dict(self._scrubbed(record))
         return {} if kind == SAVED else record  # the next save of that file then counts as its first
 

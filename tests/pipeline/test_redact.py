@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zipfile
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,7 @@ from support.chat_server import said
 from support.folders import Folder, caption, cut
 from support.projects import pipeline
 from support.releases import unpack
+from support.workbooks import write_workbook
 
 from videoprose.models.objects.tracking import TrackSummary
 from videoprose.pipeline import redaction
@@ -111,6 +113,31 @@ def test_what_still_has_it_is_named_and_left_as_it_is(tmp_path):
     result = pipeline("redact", NAME, "--out", tmp_path)
     assert (result.status, "notes.txt" in result.err, "captions.csv" in result.err) == (3, True, True)
     assert (folder.texts(NAME), folder.read("notes.txt")) == (["[removed] waves."], f"Call {NAME}.")
+
+
+def test_a_users_own_file_is_searched_whatever_its_kind_and_encoding(tmp_path):
+    folder = Folder(tmp_path)
+    folder.write(caption("a", ["Zoë waves."]))
+    table = folder.read("captions.csv")[1:]
+    copies = {"western.csv": "cp1252", "unicode.txt": "utf-16", "captions.csv.bak": "utf-8", "notes.md": "utf-8"}
+    for name, encoding in copies.items():
+        (tmp_path / name).write_bytes(table.encode(encoding))
+    with zipfile.ZipFile(tmp_path / "release.docx", "w", zipfile.ZIP_DEFLATED) as document:
+        document.writestr("word/document.xml", "<w:p><w:t>By</w:t></w:p><w:p><w:t>Z</w:t><w:t>oë</w:t></w:p>")
+    write_workbook(tmp_path / "consent.xlsx", {"Sheet1": [["Zoë", "yes"]]})
+    (tmp_path / "film.mp4").write_bytes(b"\0\0 zoe ")
+    result = pipeline("redact", "Zoë", "--out", tmp_path)
+    named = {path.name for path in tmp_path.iterdir() if f"{path}'" in result.err}
+    assert (result.status, named) == (3, {*copies, "release.docx", "consent.xlsx"})
+
+
+def test_the_copy_of_a_table_in_utf_16_keeps_no_redacted_word(folder):
+    sheet = folder.read("captions.csv")
+    pipeline("redact", NAME, "--out", folder.path)
+    (folder.path / "captions.csv").write_bytes(sheet.encode("utf-16"))
+    CaptionFolder(folder.path).write()
+    check_redacted(folder)
+    assert holding("\0".join(NAME), folder.path) == set()
 
 
 @pytest.mark.parametrize(
