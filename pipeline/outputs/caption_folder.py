@@ -121,10 +121,11 @@ class CaptionFolder:
                 files = [*self.files.files([WHOLE, *videos]), *islice(self.files.files(), most_others)]
                 self.catalog.with_rebuild(lambda: self.files.take_edits(dict.fromkeys(files)))
 
-    def require_edits(self) -> None:
+    def require_edits(self, read_by_caller: Collection[Path] = ()) -> None:
         """Take in every edit, and write the files. Raises UserError if an edit can't be taken in.
 
         Whatever publishes the captions calls this first, so that it never ships what a person has changed.
+        `read_by_caller` are files that it reads itself, so that a workbook among them is no trouble.
         """
         if self.is_read_only:
             edited = self.files.edited_files()
@@ -133,17 +134,21 @@ class CaptionFolder:
                     f"{self.path} is read-only, so the edits to {examples(edited)} can't be taken in. "
                     "Let it be written, or use a copy of it."
                 )
-            return
-        self.write()
-        if self.troubles():
-            raise UserError(f"Stopped, since your edits can't all be taken in. {' '.join(self.troubles())}")
-        self._stop_once_for_possible_undos()
+        else:
+            self.write()
+        troubles = self.troubles(read_by_caller)
+        if troubles:
+            raise UserError(f"Stopped, since your edits can't all be taken in. {' '.join(troubles)}")
+        if not self.is_read_only:
+            self._stop_once_for_possible_undos()
 
-    def troubles(self) -> list[str]:
+    def troubles(self, read_by_caller: Collection[Path] = ()) -> list[str]:
         """Return a message for each file that can't be read."""
+        exempt = {path.resolve() for path in read_by_caller}
         workbooks = [
             f'{path} is not read. Save it over {path.stem}.csv as "CSV UTF-8", or move it out of the folder.'
             for path in self.files.unread_workbooks()
+            if path.resolve() not in exempt
         ]
         return [each.message for each in self.files.unreadable.values()] + workbooks
 
@@ -264,12 +269,12 @@ def is_read_only(path: Path) -> bool:
     return any(each.is_dir() and not os.access(each, os.W_OK) for each in (path, path / WORK_FOLDER))
 
 
-def require_edits_in(annotations: Iterable[Path]) -> None:
+def require_edits_in(annotations: Collection[Path]) -> None:
     """Bring those annotation files up to date that are a caption folder's outputs, before they are trained on."""
     nearby = (folder for path in annotations for folder in (path.absolute(), *path.absolute().parents[:2]))
     for folder in dict.fromkeys(nearby):
         if (folder / WORK_FOLDER / PUBLISHED).is_file():
-            CaptionFolder(folder, of_run=folder.name == CAPTIONS_STAGE).require_edits()
+            CaptionFolder(folder, of_run=folder.name == CAPTIONS_STAGE).require_edits(annotations)
 
 
 def _copy_journals(work: Path, target: Path) -> Path:

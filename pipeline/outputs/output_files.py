@@ -1,6 +1,7 @@
 """A folder's files, kept as its catalog has them. None is replaced while it holds an edit that hasn't been taken in."""
 
 import hashlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
@@ -92,7 +93,7 @@ class OutputFiles:
         return [file.name for file in touched if self._digest(file.name) not in (None, *self._known_digests(file))]
 
     def unread_workbooks(self) -> list[Path]:
-        """List the workbooks, such as `captions.xlsx`, that were saved after their table was last taken in.
+        """List the workbooks, such as `captions.xlsx`, that were saved later than any edit of their table.
 
         A spreadsheet urges its own format on people, who then believe that they have saved their review.
         """
@@ -112,6 +113,9 @@ class OutputFiles:
         if read_back.encoding_of(data) == "utf-16":  # in which a redacted word wouldn't be found
             data = data.decode("utf-16", errors="replace").encode("utf-8-sig")
         write_bytes(copy, RedactedWords.of(self._catalog).removed_from_bytes(data), original=self._path / name)
+        with suppress(FileNotFoundError):  # `unread_workbooks` asks when it was saved
+            saved = (self._path / name).stat()
+            os.utime(copy, ns=(saved.st_atime_ns, saved.st_mtime_ns))
         self._catalog.publish({(EXPORTED, video): record | {"files": record.get("files", {}) | {name: [found]}}})
         self._catalog.make_due(video)
         return copy

@@ -15,7 +15,7 @@ from support.projects import Project, read_lines
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.video import fingerprint
 from videoprose.pipeline.outputs.caption import Caption, Observation
-from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
+from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder, require_edits_in
 from videoprose.pipeline.settings.last_run import LastRun
 
 EXPORT = ("export", "captions", "--out", "dataset", "--executor", "local")
@@ -160,12 +160,16 @@ def test_a_table_that_is_saved_as_unicode_text_is_read(project, folder):
 
 @pytest.mark.parametrize("name", ["captions.xlsx", "captions.ods", "paragraphs.numbers"])
 def test_a_review_that_was_saved_only_as_a_workbook_stops_the_export(project, folder, name):
+    table = name.split(".")[0] + ".csv"
+    folder.edit(table, "opens", "closes")
+    os.utime(folder.path / table, (time.time() - 20,) * 2)
     folder.save(name, "a workbook")
+    require_edits_in([folder.path / name])  # as training on the workbook itself does
     os.utime(folder.path / name, (time.time() - 10,) * 2)
     for _ in range(2):
         result = project.pipeline(*EXPORT)
         assert (result.status, name in result.err, "CSV UTF-8" in result.err) == (1, True, True)
-    folder.edit(name.split(".")[0] + ".csv", "rolls", "flies")
+    folder.edit(table, "rolls", "flies")
     assert project.pipeline(*EXPORT).status == 0
 
 
