@@ -235,6 +235,8 @@ def _save(video: Any, folder: Path, number: int) -> Path:
         if not hasattr(video, "read"):
             file.write(video)
         elif isinstance(video.read(0), bytes):
+            if hasattr(video, "seekable") and video.seekable():
+                video.seek(0)  # one that was just written or read stands at its end
             shutil.copyfileobj(video, file)
         else:
             raise UsageError(f'{path.name} is open as text. Open it with "rb".')

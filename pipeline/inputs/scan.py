@@ -24,6 +24,8 @@ def find_videos(addresses: Sequence[str | Path], cache: Cache = USERS_CACHE) -> 
 
     By id: the path inside its folder, or a named file's stem. The extension stays only where two would collide.
     """
+    if not addresses:
+        raise UserError("No video was named. Name a video, or a folder of them.")
     found: dict[str, tuple[Source, str]] = {}  # by address
     folders: dict[str, Source] = {}  # files of one folder share its listing
     for address in _outside_system_folders(addresses):

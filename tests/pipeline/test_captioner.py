@@ -8,7 +8,7 @@ import pytest
 from support.narrators import save_narrator
 from support.projects import still_running, wait_for
 
-from videoprose.common.errors import UsageError
+from videoprose.common.errors import UsageError, UserError
 from videoprose.extract import backbones
 from videoprose.models.bundle import Bundle
 from videoprose.models.pretrained import loading
@@ -102,7 +102,7 @@ def test_bytes_and_open_files_are_captioned_as_their_path_is(finished):
     captioner, path = Captioner.load(finished / MODEL), video(finished, 9)
     (expected,) = captioner.caption(path)
     with path.open("rb") as file:
-        captions = captioner.caption([path.read_bytes(), io.BytesIO(path.read_bytes()), file])
+        captions = captioner.caption([path.read_bytes(), io.BytesIO(file.read()), file])  # which is now at its end
     assert [(each.id, each.text) for each in captions] == [
         (name, expected.text) for name in ("v09", "video-1", "video-2")
     ]
@@ -113,6 +113,8 @@ def test_data_that_cannot_be_taken_is_refused_with_the_way_out(finished):
     captioner, path = Captioner.load(finished / MODEL), video(finished, 9)
     with pytest.raises(UsageError, match="Save the video and pass its path"):
         captioner.caption(path.read_bytes(), finished / "out")
+    with pytest.raises(UserError, match="No video was named"):
+        captioner.caption([])
     with path.open() as file, pytest.raises(UsageError, match='Open it with "rb"'):
         captioner.caption(file)
     with pytest.raises(UsageError, match="and not int"):
