@@ -60,11 +60,7 @@ class Reference:
 
     def exported(self):
         rows = self.rows()
-        rejected = [
-            row["times"]
-            for span, row in rows.items()
-            if row["checked"] == "rejected" and span not in {*self.cut, *self.added}
-        ]
+        rejected = [row["times"] for row in rows.values() if row["checked"] == "rejected"]
         for span, row in rows.items():
             is_reviewed = row["checked"] == "yes" or "caption" in self.typed.get(span, {})
             start, end = row["times"]
