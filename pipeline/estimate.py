@@ -20,6 +20,8 @@ from videoprose.common.errors import UserError, VideoError
 from videoprose.common.files import digest
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.sampling import sample_times
+from videoprose.models.pretrained.sizes import COSTS
+from videoprose.models.settings import SIZES
 from videoprose.pipeline.backends.served import ServedBackend
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.journal import Journal
@@ -156,7 +158,7 @@ class CaptionEstimate:
         if is_measured:
             lines.append("That is at the rate that `pipeline doctor` or --sample measured for this model.")
         elif not isinstance(backend, ServedBackend):
-            lines.append("That is a guess, for the smallest models on a CPU. `pipeline doctor --model …` measures one.")
+            lines.append("That is a guess, for the default models on a CPU. `pipeline doctor --model …` measures one.")
         if config.hears_speech:
             hours = workload.seconds_with_sound / 3600
             lines.append(f"That includes writing down the speech in {hours:,.2f} hours of sound.")
@@ -223,7 +225,11 @@ def _guess(family: Family, workload: Workload, cores: float) -> Rates:
     passes = 2 if family.backend else 1  # the frames that it is shown are decoded apart
     decoding = passes * workload.total([_decoding_seconds(workload.sample, config.features.decode_deadline)])
     per_second = (models * slowness + decoding / cores) / (workload.seconds or 1)
-    return Rates(per_second, slowness * GUESS_PER_SEGMENT.get(config.model, GUESS_PER_SEGMENT_OTHERWISE))
+    per_segment = GUESS_PER_SEGMENT.get(config.model, GUESS_PER_SEGMENT_OTHERWISE)
+    for size in ("medium", "large"):
+        if config.model == "vlm" and family.settings.model == SIZES[size]:
+            per_segment = COSTS[size].gigaflop / REFERENCE_GIGAFLOPS
+    return Rates(per_second, slowness * per_segment)
 
 
 def _decoding_seconds(videos: Sequence[Video], deadline: float) -> float:

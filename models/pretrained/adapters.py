@@ -14,7 +14,7 @@ SCALE = 2  # LoRA's α over its rank
 
 
 def add_adapters(module: Any, rank: int) -> None:
-    """They start by changing nothing, and are all that trains. They are float32 whatever the model is."""
+    """Add adapters, which start by changing nothing and are all that trains. They are float32 in any model."""
     import peft
 
     model, layers = module.base_model, {each for each in module.get_decoder().modules() if type(each) is nn.Linear}
@@ -28,14 +28,14 @@ def add_adapters(module: Any, rank: int) -> None:
 
 
 def adapter_parameters(module: Any) -> dict[str, nn.Parameter]:
-    """Under the names that peft saves them by."""
+    """Return the adapters' weights, under the names that peft saves them by."""
     named = module.base_model.named_parameters()
     return {name.replace(".default", ""): each for name, each in named if each.requires_grad}
 
 
 @torch.no_grad()
 def merge_adapters(module: Any, adapters: Mapping[str, Tensor]) -> None:
-    """Add them to a plain model's weights, after which they cost nothing."""
+    """Add adapters to a plain model's weights, after which they cost nothing."""
     for name, down in adapters.items():
         if ".lora_A" in name:
             weight = module.base_model.get_parameter(name.replace(".lora_A", ""))
@@ -43,10 +43,10 @@ def merge_adapters(module: Any, adapters: Mapping[str, Tensor]) -> None:
             weight.copy_(weight.float() + change.to(weight.device))
 
 
-def bundled(adapters: Mapping[str, Tensor], rarity: DocumentFrequency) -> tuple[dict[str, Tensor], list[str]]:
-    """A bundle's weights and its vocabulary, which here is of the captions' common n-grams."""
-    counts = torch.tensor([rarity.segments, *rarity.counts.values()], dtype=torch.int32)
-    return {name: each.half() for name, each in adapters.items()} | {"rarity": counts}, list(rarity.counts)
+def bundled(adapters: Mapping[str, Tensor], idf: DocumentFrequency) -> tuple[dict[str, Tensor], list[str]]:
+    """Return a bundle's weights and its vocabulary, which here is of the captions' common n-grams."""
+    counts = torch.tensor([idf.segments, *idf.counts.values()], dtype=torch.int32)
+    return {name: each.half() for name, each in adapters.items()} | {"rarity": counts}, list(idf.counts)
 
 
 def read_adapters(bundle: Bundle, folder: Path) -> tuple[dict[str, Tensor], DocumentFrequency]:

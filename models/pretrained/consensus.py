@@ -43,18 +43,18 @@ class DocumentFrequency:
 
     @classmethod
     def unknown(cls) -> Self:
-        """With no captions to count in, only the small words are known to be common."""
+        """Return the frequencies to use with no captions to count in: only the small words are common."""
         return cls(1000, dict.fromkeys(SMALL_WORDS, 500))
 
     def weight(self, gram: str) -> float:
         return math.log(self.segments / self.counts.get(gram, 1))
 
 
-def agreements(candidates: Sequence[str], voters: Sequence[str], rarity: DocumentFrequency) -> list[float]:
-    """Each candidate's mean similarity to the voters, from 0 to 1."""
+def agreements(candidates: Sequence[str], voters: Sequence[str], idf: DocumentFrequency) -> list[float]:
+    """Return each candidate's mean similarity to the voters, from 0 to 1."""
     holders = defaultdict(list)
     for voter in map(words_of, voters):
-        for gram, count, weight in _unit_vectors(voter, rarity):
+        for gram, count, weight in _unit_vectors(voter, idf):
             holders[gram].append((count, weight, len(voter)))
 
     def agreement(words: list[str]) -> float:
@@ -64,16 +64,17 @@ def agreements(candidates: Sequence[str], voters: Sequence[str], rarity: Documen
             * theirs
             * other
             * math.exp(-((len(words) - length) ** 2) / (2 * LENGTH_SIGMA**2))
-            for gram, count, weight in _unit_vectors(words, rarity)
+            for gram, count, weight in _unit_vectors(words, idf)
             for theirs, other, length in holders[gram]
         )
 
     return [agreement(words_of(each)) / len(ORDERS) / max(1, len(voters)) for each in candidates]
 
 
-def _unit_vectors(words: list[str], rarity: DocumentFrequency) -> Iterable[tuple[str, int, float]]:
-    """Each n-gram, its count, and a weight such that the counts of each order have unit length."""
+def _unit_vectors(words: list[str], idf: DocumentFrequency) -> Iterable[tuple[str, int, float]]:
+    """Yield each n-gram, its count, and a weight such that the counts of each order have unit length."""
     for size in ORDERS:
         counts = Counter(ngrams(words, size))
-        if norm := math.hypot(*(count * rarity.weight(gram) for gram, count in counts.items())):
-            yield from ((gram, count, rarity.weight(gram) / norm) for gram, count in counts.items())
+        norm = math.hypot(*(count * idf.weight(gram) for gram, count in counts.items()))
+        if norm:
+            yield from ((gram, count, idf.weight(gram) / norm) for gram, count in counts.items())

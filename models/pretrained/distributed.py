@@ -19,7 +19,7 @@ _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 
 def tune(tuning: LoraJob) -> Generator[TrainerState, None, None]:
-    """Yields as `LoraTrainer.run` does. The result is in the checkpoint."""
+    """Fine-tune, yielding as `LoraTrainer.run` does. The result is in the checkpoint."""
     gpus = torch.cuda.device_count() if tuning.device == "cuda" else 1
     processes = tuning.settings.processes or min(gpus, tuning.settings.batch_size)
     if tuning.device == "cuda" and processes > gpus:
@@ -61,7 +61,7 @@ def _take_part(
     rendezvous: Path,
     news: "SimpleQueue[TrainerState | UserError]",
 ) -> None:
-    """The processes meet through a file and talk over loopback, so nothing listens to the network."""
+    """Train as one of several processes. They meet through a file and talk over loopback only."""
     places = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": processes, "LOCAL_WORLD_SIZE": processes}
     os.environ.update({name: str(value) for name, value in places.items()}, OMP_NUM_THREADS=str(threads))
     os.environ.update(GLOO_SOCKET_IFNAME=_LOOPBACK, NCCL_SOCKET_IFNAME=_LOOPBACK, MASTER_ADDR="127.0.0.1")

@@ -116,7 +116,7 @@ class _Trees(Branches):
 
 
 def _logits(module: Any, **inputs: Any) -> Tensor:
-    """Run the transformers model's decoder. The vision encoder runs earlier, in `prefill`'s call to `generate`."""
+    """Call the transformers model. Every forward pass goes through here."""
     with sdpa_kernel(_ATTENTION_KERNELS):
         logits: Tensor = module(**inputs).logits
     return logits

@@ -78,7 +78,7 @@ def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def _turns(example: TrainingExample, seed: Sequence[int]) -> NDArray[np.intp]:
-    """Its sentences' numbers, shuffled. Each comes as often as its weight says, to the nearest whole."""
+    """Return its sentences' indices, shuffled. Each comes as often as its weight says, to the nearest whole."""
     random, count = np.random.default_rng(seed), len(example.sentences)
     order = random.permutation(count)
     if not example.weights:
@@ -113,7 +113,7 @@ class LoraTrainer:
         self._progress = TrainerState()
 
     def run(self) -> Iterator[TrainerState]:
-        """Yields on resuming and after each step; after an epoch's last, only once its checkpoint is safe."""
+        """Train, yielding on resuming and after each step. After an epoch's last, that is once its checkpoint is saved."""
         self._resume()
         tuning, progress, saved = self._tuning, self._progress, time.monotonic()
         yield progress
@@ -164,7 +164,7 @@ class LoraTrainer:
         return float(accelerator.reduce(loss, "sum"))
 
     def _gradients(self, lessons: Sequence[Lesson], tokens: int) -> Tensor:
-        """Of this process's share of the loss, which it returns."""
+        """Compute the gradients of this process's share of the loss, and return that share."""
         while True:
             for parameter in self._adapters.values():
                 parameter.grad = torch.zeros_like(parameter)
@@ -185,14 +185,15 @@ class LoraTrainer:
     def _backward(self, lessons: Sequence[Lesson], tokens: int) -> float:
         with self._autocast():
             likelihoods = self._runner.likelihoods(*zip(*lessons, strict=True))
-        self._accelerator.backward(loss := -torch.cat(likelihoods).sum() / tokens)
+        loss = -torch.cat(likelihoods).sum() / tokens
+        self._accelerator.backward(loss)
         return loss.item()
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self._accelerator.device.type, torch.bfloat16, enabled=self._narrows)
 
     def _end_epoch(self) -> None:
-        """A tie goes to the later epoch, as does having no validation at all."""
+        """Validate, and keep the best adapters. A tie goes to the later epoch, as does having no validation."""
         progress, started = self._progress, time.monotonic()
         score = self._validate() if self._tuning.validation else None
         if score is None or all(score >= earlier["validation_cider"] for earlier in progress.history):

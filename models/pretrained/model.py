@@ -36,11 +36,11 @@ class Model(ABC):
 
     @abstractmethod
     def generate(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Completion]]:
-        """For each conversation, an answer at each temperature."""
+        """Return for each conversation an answer at each temperature."""
 
     @abstractmethod
     def score(self, conversations: Sequence[Conversation], answers: Sequence[Sequence[str]]) -> list[list[float]]:
-        """The log-probability that it would begin with each of a conversation's answers. NaN where it can't tell."""
+        """Return the log-probability that its reply would begin with each answer, or NaN where it can't tell."""
 
     def close(self) -> None:  # noqa: B027 - a model may hold nothing
         pass

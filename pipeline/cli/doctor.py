@@ -34,6 +34,7 @@ EXTRAS = {
     "text": "rapidocr",
     "parquet": "pyarrow",
     "view": "uvicorn",
+    "cuda": "flash-linear-attention",
 }
 CLIP_SIZE = 1280, 720  # most models' cost follows it
 CLIPS = 9  # one to warm the model up, and a CPU's batch to time

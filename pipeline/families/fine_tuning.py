@@ -84,7 +84,7 @@ def export_merged(backend: LocalBackend, out: Path) -> str:
         load_processor(base_folder(settings), settings.model).save_pretrained(folder)
     how = "as a video if it takes one"
     if settings.visual_tokens:
-        how += f", scaled down to {settings.visual_tokens} visual tokens"
+        how += f", in at most {settings.visual_tokens} visual tokens if their number can be set"
     if takes_tiles(settings):
         how = f"tiled {settings.frames_per_picture} to a square picture"
     prompt = CaptionGenerator.of(settings).prompt

@@ -1,5 +1,6 @@
 """The pretrained model that a new folder gets when the user names none."""
 
+from functools import cache
 from pathlib import Path
 
 from videoprose.common.errors import UserError, first_line
@@ -27,16 +28,24 @@ def default_model(config: Config, last: LastRun, executor: Executor, trains: boo
     size, reason = choose_size(executor.hardware(), executor.gigaflops, trains and config.train.epochs > 0)
     others = " or ".join(each for each in SIZES if each != size)
     log.info("Using the %s: %s. --model takes %s, or any hub name.", _described(size), reason, others)
-    if size != "small" and not is_dry_run:
-        try:
-            folder_of(SIZES[size], "pretrained.model")
-        except UserError as error:
-            log.warning(
-                "%s\nUsing the %s instead, whose captions are worse. The folder keeps it until you pass --model %s.",
-                *(first_line(error), _described("small"), size),
-            )
-            size = "small"
+    problem = None if size == "small" or is_dry_run else _download(SIZES[size])
+    if problem:
+        log.warning(
+            "%s\nUsing the %s instead, a much weaker one. The folder keeps it until you pass --model %s.",
+            *(problem, _described("small"), size),
+        )
+        size = "small"
     return {"pretrained.model": SIZES[size]}
+
+
+@cache  # a `Captioner` without a folder chooses again on every call, and must come to the same model
+def _download(model: str) -> str | None:
+    """Download a model, and return the reason if that fails."""
+    try:
+        folder_of(model, "pretrained.model")
+    except UserError as error:
+        return first_line(error)
+    return None
 
 
 def _described(size: str) -> str:

@@ -105,7 +105,7 @@ def test_a_cluster_tells_its_hardware_though_its_gpu_has_no_cores(monkeypatch, t
     with cluster(monkeypatch, tmp_path, ONE_CPU, {"num_cpus": 0, "num_gpus": 1}) as nodes:
         asking = (
             "from videoprose.pipeline.settings.layers import build_config\n"
-            "from videoprose.pipeline.flows import Executor\n"
+            "from videoprose.pipeline.engine.executors import Executor\n"
             f"with Executor(build_config(dict(ray_address='{nodes.address}', device='{device}'))) as executor:\n"
             "    print(executor.hardware().gigabytes * executor.gigaflops() > 0)"
         )

@@ -18,6 +18,7 @@ from videoprose.models.text_video import FrameEncoder
 from videoprose.pipeline import Captioner
 from videoprose.pipeline.backends import local as local_backend
 from videoprose.pipeline.engine import executors
+from videoprose.pipeline.settings import default_model
 
 BRIEF = ("--config", "pipeline.yaml", "--set", "pretrained.max_tokens=5", "--set", "pretrained.frames_per_event=1")
 UNCHECKED = "--set=pretrained.samples=1"
@@ -169,6 +170,7 @@ def test_small_stands_in_for_a_default_that_cannot_be_downloaded(fresh, narrator
     monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
     monkeypatch.setitem(SIZES, "small", str(narrator))
     monkeypatch.setitem(SIZES, "medium", "maker/medium")
+    default_model._download.cache_clear()
     on(monkeypatch, "cuda", 16)
     assert ("maker/medium, a 4.5 GB download" in fresh.pipeline(*command, "--dry-run").err, fetched) == (True, [])
     result = fresh.pipeline(*command)

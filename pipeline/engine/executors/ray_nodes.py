@@ -52,7 +52,7 @@ def check_nodes(reads: Sequence[Path], writes: Sequence[Path]) -> None:
 
 def ask_a_node(question: Callable[[str], Finding], with_gpu: bool) -> Finding:
     """Return `question(device)`, as a node answers it. A GPU node is asked for no cores, as it may offer none."""
-    ask: Any = ray.remote(max_calls=1)(_answer).options(num_cpus=int(not with_gpu), num_gpus=0.01 * with_gpu)
+    ask: Any = ray.remote(_answer).options(num_cpus=int(not with_gpu), num_gpus=0.01 * with_gpu)
     finding: Finding = ray.get(ask.remote(question, "auto" if with_gpu else "cpu"))
     return finding
 
@@ -61,8 +61,12 @@ def _answer(question: Callable[[str], Finding], device: str) -> Finding:
     """Runs on the node, with all of its cores. Ray would give a task one thread."""
     import torch
 
+    before = torch.get_num_threads()
     torch.set_num_threads(min(usable_cores(), psutil.cpu_count(logical=False) or 1))
-    return question(device)
+    try:
+        return question(device)
+    finally:
+        torch.set_num_threads(before)  # Ray reuses this process
 
 
 def _a_file_in(path: Path) -> Path | None:
