@@ -30,6 +30,7 @@ class Hardware(NamedTuple):
     gigabytes: float  # of a GPU's own memory, or else of the machine's
     has_bfloat16: bool  # emulated, it is slower than float32
     has_int8: bool
+    threads: int | None = None  # that PyTorch uses, on a CPU: one for each core, unless OMP_NUM_THREADS is set
 
     @classmethod
     def of(cls, device: str) -> Self:
@@ -48,7 +49,7 @@ class Hardware(NamedTuple):
         # The fast kernels are oneDNN's, which PyTorch for macOS lacks.
         has_instructions = any(cpu.get(each) for each in ("avx512_bf16", "amx_bf16", "bf16"))
         has_bfloat16 = has_instructions and torch.backends.mkldnn.is_available()
-        return cls(kind, name, _machine_gigabytes(), has_bfloat16, has_int8_kernels())
+        return cls(kind, name, _machine_gigabytes(), has_bfloat16, has_int8_kernels(), torch.get_num_threads())
 
 
 def _machine_gigabytes() -> float:

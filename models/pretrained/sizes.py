@@ -6,8 +6,9 @@ from typing import NamedTuple
 from videoprose.common.devices import Hardware
 
 SECONDS_PER_SEGMENT = 5  # a default may be expected to take this long
+FEW_THREADS = 2  # however fast they are, they must decode and cut the videos too
 TRAINING_SLOWDOWN = 3  # a step's forward and backward passes, against captioning
-BFLOAT16_SPEEDUP = 2.5  # on a CPU that has it, by benchmarks/vlm_medium.py
+BFLOAT16_SPEEDUP = 2.5  # on a CPU that has it, by benchmarks/vlm_medium.py, rounded down
 CUDA_GIGABYTES = 1  # for the driver's context, and for SigLIP or a backbone
 SYSTEM_GIGABYTES = 4  # where the model shares the machine's memory: for the system, the decoders and the other models
 
@@ -17,7 +18,8 @@ class Cost(NamedTuple):
     # The peak of tensors in bfloat16, in GiB, at the default token budget. tests/models/test_sizes.py derives both.
     to_caption: float  # a batch of eight segments
     to_fine_tune: float  # one segment, with ten sentences
-    # A segment's seconds in float32, times the machine's `gigaflops`. benchmarks/vlm_medium.py measures medium's.
+    # A segment's seconds in float32, times the machine's `gigaflops`. benchmarks/vlm_medium.py measures medium's, and
+    # large's is that in proportion to their parameters.
     gigaflop: float
 
 
@@ -35,6 +37,8 @@ class Choice(NamedTuple):
 
 def choose_size(hardware: Hardware, gigaflops: Callable[[], float], trains: bool) -> Choice:
     """Return the largest size that fits in memory and is quick enough. Any CUDA GPU is taken to be quick enough."""
+    if hardware.threads is not None and hardware.threads <= FEW_THREADS:
+        return Choice("small", f"a larger one needs more than {FEW_THREADS} cores")
     reason = f"the largest of the three, and it fits the {hardware.name}"
     for size in ("large", "medium"):
         needed = gigabytes_needed(size, hardware, trains)

@@ -41,6 +41,7 @@ def cpu(gigabytes, has_bfloat16=False):
         (gpu(23.5), None, "large", "medium"),
         (gpu(39.4), None, "large", "large"),
         (cpu(64, has_bfloat16=True), 2 * 85, "small", "small"),
+        (cpu(64, has_bfloat16=True)._replace(threads=2), None, "small", "small"),
         (cpu(15.4, has_bfloat16=True), 8 * 50, "medium", "small"),
         (cpu(15.4), 8 * 65, "medium", "small"),
         (cpu(7.6, has_bfloat16=True), None, "small", "small"),  # too little memory, so its speed isn't measured
