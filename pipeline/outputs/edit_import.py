@@ -103,10 +103,16 @@ class EditImport:
             )
         return edited
 
-    def _note(self, version: Caption, changes: Sequence[Change], keys_in_file: Container[str] | None = None) -> None:
+    def _note(
+        self,
+        version: Caption,
+        changes: Sequence[Change],
+        keys_in_file: Container[str] | None = None,
+        unticked: Container[str] = (),
+    ) -> None:
         record = self._catalog.get(SAVED, self._save_name(version))
         if changes or record:
-            self._found.append(VersionChanges(version, LastSave(record, changes, keys_in_file)))
+            self._found.append(VersionChanges(version, LastSave(record, changes, keys_in_file, unticked)))
 
     def _saved_before(self, version: Caption) -> list[Change]:
         return saved_changes(self._catalog.get(SAVED, self._save_name(version)))
@@ -215,7 +221,8 @@ class EditImport:
     def _read_version(self, key: str, rows: Sequence[SavedRow]) -> None:
         version = self._version(key)
         assert version is not None
-        self._note(version, table_changes(version, rows), {row.key for row in rows})
+        unticked = {row.key for row in rows if row.is_unticked}
+        self._note(version, table_changes(version, rows), {row.key for row in rows}, unticked)
         by_key = {each.key: each for each in version.rows}
         for row in (row for row in rows if row.key in by_key):
             self.unapplied += (f"the {name} of {version.id}" for name in ignored_fields(row, by_key[row.key], version))

@@ -2,6 +2,7 @@
 
 Each save differs from the version that we wrote by all the changes so far, of which only the new ones count. A save
 that lacks an earlier change may be an undo, or another copy of the file. Nothing tells which, so it undoes nothing.
+A "no" that was typed under `checked` does tell, since the file that we wrote has an empty cell there.
 """
 
 from collections.abc import Container, Iterator, Sequence
@@ -9,7 +10,7 @@ from collections.abc import Container, Iterator, Sequence
 from videoprose.common.files import digest
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.outputs.caption import Sentence, overlap_seconds
-from videoprose.pipeline.outputs.edits import TEXT, TIMES, changed_fields
+from videoprose.pipeline.outputs.edits import REVIEW, TEXT, TIMES, changed_fields
 from videoprose.pipeline.outputs.merge import Change
 from videoprose.pipeline.outputs.saved_rows import similarity
 
@@ -19,10 +20,18 @@ LEAST_SIMILARITY = 0.5  # of an added row's words, by which it is recognised in 
 class LastSave:
     """What the last save of one file changed in one version of a caption, compared with its newest save."""
 
-    def __init__(self, record: Record, changes: Sequence[Change], keys_in_file: Container[str] | None) -> None:
-        """`changes` are the newest save's. `keys_in_file` is for a table, in which the other rows say nothing."""
-        self._changes, self._keys_in_file = changes, keys_in_file
+    def __init__(
+        self, record: Record, changes: Sequence[Change], keys_in_file: Container[str] | None, unticked: Container[str]
+    ) -> None:
+        """Compare the newest save's `changes` with the last save's record.
+
+        `keys_in_file` is for a table, whose missing rows say nothing. `unticked` has the keys of rows that say "no".
+        """
+        self._keys_in_file, self._unticked = keys_in_file, unticked
         self._earlier = saved_changes(record)
+        changed = {each.old.key for each in changes if each.old}
+        only_unticked = [old for old, _, _ in self._earlier if old and old.key in unticked and old.key not in changed]
+        self._changes = [*changes, *(Change(old, old) for old in only_unticked)]
         self._replaced = set(record.get("replaced", ()))  # digests of values that a later save wrote over
         self._predecessors = self._match()  # by the place of a change in each list
 
@@ -32,7 +41,7 @@ class LastSave:
         rows = [new for _, new, _ in self._changes if new and digest(new.text) in self._replaced]
         for at, (old, new, _) in enumerate(self._earlier):
             if at in successors:
-                is_lacking = old and _has_reverted(old, new, successors[at].new)
+                is_lacking = old and _has_reverted(old, new, successors[at].new, old.key in self._unticked)
             else:
                 is_lacking = not self._is_filtered_out(old)
             if is_lacking:
@@ -56,7 +65,7 @@ class LastSave:
         changes = [
             Change(old, new and new._replace(key=key or new.key), track)
             for (old, new, track), key in zip(self._changes, keys, strict=True)
-            if old or (new and new.text)
+            if old != new and (old or (new and new.text))
         ]
         matched = set(self._predecessors.values())
         if is_same_copy:
@@ -102,13 +111,15 @@ def saved_changes(record: Record) -> list[Change]:
     ]
 
 
-def _has_reverted(old: Sentence, earlier: Sentence | None, now: Sentence | None) -> bool:
+def _has_reverted(old: Sentence, earlier: Sentence | None, now: Sentence | None, is_unticked: bool) -> bool:
     """Whether a field that an earlier save changed is as we wrote it again."""
     if now is None:
         return False
     changed = set(changed_fields(old, earlier)) if earlier else {TEXT}
     if TEXT in changed:  # then its times may only have followed from a split or a join
         changed.discard(TIMES)
+    if is_unticked:
+        changed.discard(REVIEW)
     return not changed <= changed_fields(old, now).keys()
 
 

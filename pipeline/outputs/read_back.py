@@ -39,6 +39,7 @@ class SavedRow(NamedTuple):
     cells: Cells = NO_CELLS  # of the person's own columns
     computed: Cells = NO_CELLS  # of the fields that can't be edited
     key: str = ""
+    is_unticked: bool = False  # `checked` has a word such as "no", where we leave it empty
 
 
 class SavedTable(NamedTuple):
@@ -140,7 +141,8 @@ def parse_row(row: Cells, observed: Collection[str]) -> SavedRow:
         cells[NOTE] = provenance
     if text is not None and SPREADSHEET_ERROR.fullmatch(text):
         text = None
-    return SavedRow(text, start, end, review, answers, cells, computed, key_in(row)[0])
+    is_unticked = review == NO and bool(row["checked"].strip())
+    return SavedRow(text, start, end, review, answers, cells, computed, key_in(row)[0], is_unticked)
 
 
 def is_our_provenance(provenance: str) -> bool:

@@ -297,6 +297,16 @@ def test_an_untick_in_a_sheet_that_stayed_open_stops_the_next_export(folder):
     assert folder.cells("checked") == ["yes", ""]
 
 
+def test_a_typed_no_takes_back_a_tick_in_a_sheet_that_stayed_open(folder):
+    folder.write()
+    sheet = folder.sheet()
+    for typed, kept in [("x", "yes"), ("no", ""), ("not yet", ""), ("", ""), ("yes", "yes"), ("wrong", "rejected")]:
+        sheet.save([sheet.rows[0] | {"checked": typed}, *sheet.rows[1:]])
+        CaptionFolder(folder.path).require_edits()
+        CaptionFolder(folder.path).write()
+        assert folder.cells("checked") == [kept, ""], typed
+
+
 def test_training_takes_in_the_edits_first_and_stops_if_it_cannot(fresh):
     folder = Folder(fresh / "labels")
     folder.write(*(caption(f"v{number:02d}", duration=2) for number in range(12)))

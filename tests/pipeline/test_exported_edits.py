@@ -175,7 +175,7 @@ def test_a_review_that_was_saved_only_as_a_workbook_stops_the_export(project, fo
 
 def test_a_tick_that_is_taken_back_in_an_open_sheet_stops_the_export_whoever_read_it_first(project, folder):
     sheet = folder.sheet()
-    for mark in ("yes", "no"):
+    for mark in ("yes", ""):
         sheet.rows[0]["checked"] = mark
         sheet.save()
         CaptionFolder(folder.path).write()  # as `caption`, `search` and the viewer do
