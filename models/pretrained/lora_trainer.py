@@ -113,7 +113,7 @@ class LoraTrainer:
         self._progress = TrainerState()
 
     def run(self) -> Iterator[TrainerState]:
-        """Train, yielding on resuming and after each step. After an epoch's last, that is once its checkpoint is saved."""
+        """Train, yielding on resuming and after each step. An epoch's last yields once its checkpoint is saved."""
         self._resume()
         tuning, progress, saved = self._tuning, self._progress, time.monotonic()
         yield progress
