@@ -9,6 +9,7 @@ import transformers
 
 from videoprose.common.arrays import Pixels
 from videoprose.common.errors import UserError, first_line
+from videoprose.common.hub import NO_REMOTE_CODE
 from videoprose.models.objects.detections import GROUP_OF_LABEL, LOWEST_SCORE, Box, Detection
 
 
@@ -19,7 +20,7 @@ class Detector:
         transformers.logging.disable_progress_bar()
         try:
             network, report = transformers.AutoModelForObjectDetection.from_pretrained(
-                folder, output_loading_info=True, weights_only=True, trust_remote_code=False
+                folder, output_loading_info=True, **NO_REMOTE_CODE
             )
             if report["missing_keys"]:  # transformers would fill them with noise
                 raise ValueError(f"it lacks tensors, such as {min(report['missing_keys'])}")
