@@ -7,7 +7,7 @@ import re
 
 from videoprose.models.measures import Measures
 from videoprose.models.pretrained.model import Completion
-from videoprose.models.text.prose import first_sentence, whole_answer
+from videoprose.models.text.prose import as_sentence, first_sentence, whole_answer
 
 MORE_TOKENS = 200  # than a sentence may have
 PROMPT = (
@@ -17,11 +17,25 @@ PROMPT = (
 )
 
 _MOVEMENTS = {"still": "is still", "unsteady": "is unsteady", "pan": "pans", "tilt": "tilts", "zoom": "zooms"}
-_CAMERA_MOVEMENT = re.compile(
-    r"\bcamera (?:\w+ly |then |is |remains |stays )*"
-    r"(?:pan(?:s|ning)|tilt|zoom|track|doll|follow|mov|push|pull|sweep|shak|static|stationary|still|steady|fixed)",
+_CONJUNCTION = r"(?:as|while|and|but|before|then|with)"
+_MOVES = (
+    r"(?:\w+ly |then |is |remains |remaining |stays |staying |holds )*"
+    r"(?:pan(?:s|ning)|tilt|zoom|track|doll|follow|mov|push|pull|sweep|shak|static|stationary|still|steady|fixed)"
+)
+# The camera must be the subject of its clause, so that a man who "holds the camera steady" stays.
+_CAMERA_CLAUSE = re.compile(
+    rf"(?:^(?:an? )?|[,;] |,? (?={_CONJUNCTION} ))(?:{_CONJUNCTION} )*(?:the )?(?:handheld )?camera {_MOVES}",
     re.IGNORECASE,
 )
+# What follows such a clause and tells of the scene: "…, she runs", "… as she runs" or "… to reveal a harbour".
+_SCENE_AFTER_CLAUSE = re.compile(
+    r"(?:[,;] |,? (?:as|while) )(?=(?:he|she|they|the|an?|two|three|several) )"
+    r"| (?:across|over|along|past|on|towards?|reveal(?:ing)?|show(?:ing)?|follow(?:s|ing)|track(?:s|ing)) "
+    r"(?=(?:an?|two|three|several) )",
+    re.IGNORECASE,
+)
+# What can't stand as a sentence once the camera's clause is gone: "Meanwhile", "Throughout the shot", "As she runs".
+_OPENING_PHRASE = re.compile(r"\w*|(?:throughout|during|towards?|after|at|in|as|while|when) [^,]*", re.IGNORECASE)
 
 
 def camera_sentence(measures: Measures) -> str:
@@ -51,11 +65,22 @@ def paragraph_in(answer: Completion) -> str:
 def with_camera(paragraph: str, camera: str) -> str:
     """End an English paragraph with the measured `camera` sentence, in place of any guesses about its movement.
 
-    The first sentence stays in any case, since it names the subject.
+    If the paragraph holds nothing else, it stays as it is.
     """
-    sentences = _sentences(paragraph)
-    others = [sentence for sentence in sentences[1:] if not _CAMERA_MOVEMENT.search(sentence)]
-    return " ".join([*sentences[:1], *others, camera]).strip()
+    about_the_scene = " ".join(filter(None, map(_without_camera_movement, _sentences(paragraph))))
+    return f"{about_the_scene or paragraph} {camera}".strip()
+
+
+def _without_camera_movement(sentence: str) -> str:
+    """Return what a sentence says of the scene: what precedes its clause on the camera, or else what follows that."""
+    clause = _CAMERA_CLAUSE.search(sentence)
+    if clause is None:
+        return sentence
+    before = sentence[: clause.start()]
+    if not _OPENING_PHRASE.fullmatch(before):
+        return as_sentence(before)
+    scene = _SCENE_AFTER_CLAUSE.search(sentence, clause.start() + clause[0].lower().index("camera"))
+    return _without_camera_movement(as_sentence(sentence[scene.end() :])) if scene else ""
 
 
 def _sentences(text: str) -> list[str]:

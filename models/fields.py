@@ -31,9 +31,11 @@ class UserField(NamedTuple):
             )
         if "|" in rest:
             return cls(name, choices=tuple(dict.fromkeys(filter(None, map(str.strip, rest.split("|"))))))
+        if rest.casefold() == "number":
+            return cls(name, is_number=True)
         if form_of(name).kind == "yes or no":  # such as "has text"
             return cls(name, choices=YES_OR_NO)
-        return cls(name, is_number=True) if rest.casefold() == "number" else cls(name, hint=rest)
+        return cls(name, hint=rest)
 
     @property
     def expected(self) -> str:

@@ -102,7 +102,8 @@ def describe(max_tokens: int, model: Model, conversations: Sequence[Conversation
         if paragraph:
             records.append({"answer": answer.text, "paragraph": paragraph})
         else:
-            records.append({"failure": answer.problem or "got no paragraph; raise pretrained.max_tokens"})
+            way_out = "raise served.max_tokens or pretrained.max_tokens"
+            records.append({"failure": answer.problem or f"got no paragraph; {way_out}"})
     return records
 
 

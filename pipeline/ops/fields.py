@@ -72,5 +72,6 @@ def _validated(fields: Sequence[UserField], answer: Completion) -> Record:
     try:
         return {"answer": answer.text, "cells": read_fields(fields, answer.text)}
     except ValueError as error:
-        way_out = "describe the fields more plainly" if answer.is_finished else "raise pretrained.max_tokens"
+        more_tokens = "raise served.max_tokens or pretrained.max_tokens"
+        way_out = "describe the fields more plainly" if answer.is_finished else more_tokens
         return {"invalid": str(error), "failure": f"got no valid answer for --fields: {error}; {way_out}"}

@@ -56,3 +56,34 @@ def test_a_paragraph_has_no_lead_in_no_cut_sentence_and_only_the_measured_camera
 
 def test_nothing_is_said_of_a_camera_that_could_not_be_followed():
     assert with_camera("A dog runs.", camera_sentence({"camera": "unknown"})) == "A dog runs."
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("She walks to a café as the camera slowly pans left.", "She walks to a café."),
+        ("She waves, and the camera zooms in on her face.", "She waves."),
+        ("She pours tea, with the camera remaining static.", "She pours tea."),
+        ("As the camera pans left, she walks to a café.", "She walks to a café."),
+        ("The camera follows him as he runs down the street.", "He runs down the street."),
+        ("The camera remains still while the dog eats.", "The dog eats."),
+        ("The camera pans across a harbour at dusk.", "A harbour at dusk."),
+        ("A handheld camera follows a man in a red coat.", "A man in a red coat."),
+        ("The camera tilts up, revealing a tower, and then the camera zooms in.", "A tower."),
+        ("The camera pans in a slow arc.", ""),
+        ("Throughout the shot, the camera stays fixed.", ""),
+        ("Meanwhile, the camera moves closer.", ""),
+        ("A woman with a camera follows a dog.", "A woman with a camera follows a dog."),
+        ("A man holds the camera steady.", "A man holds the camera steady."),
+        ("She walks to the camera slowly moving her arms.", "She walks to the camera slowly moving her arms."),
+    ],
+)
+def test_a_guess_at_the_cameras_movement_goes_and_what_happens_stays(written, expected):
+    assert (
+        with_camera(f"{written} It rains.", "The camera is still.")
+        == f"{expected} It rains. The camera is still.".strip()
+    )
+
+
+def test_a_number_field_may_have_a_name_that_begins_like_a_question():
+    assert UserField.parse("can count: number").is_number
