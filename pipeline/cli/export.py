@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 SUMMARY = "cut a folder of captions into a training set, or merge a fine-tuned model for other programs"
 KEPT_ON_REQUEST = ("black", "frozen", "duplicates", "small", "cut-off")
 TRAINER_NAMES = ("musubi", "ltx", "diffusion-pipe", "finetrainers")
-FOR_CAPTIONS = ("for", "format", "where", "keep", "keep_bars", "size", "buckets", "fps", "frames", "trigger", "videos")
+FOR_CAPTIONS: tuple[str, ...] = ("for", "format", "where", "split", "keep", "videos", "trigger")
+FOR_CAPTIONS += ("keep_bars", "size", "buckets", "fps", "frames")
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -29,7 +30,7 @@ def add_flags(parser: ArgumentParser) -> None:
         "--for",
         type=str.lower,
         choices=TRAINER_NAMES,
-        help="set the frames, the rate and the buckets for this trainer, and write its config",
+        help="set the frames, the rate and the buckets for this trainer, and write its config; all but ltx as for Wan",
     )
     clips.add_argument(
         "--format",
@@ -54,6 +55,9 @@ def add_flags(parser: ArgumentParser) -> None:
     clips.add_argument("--fps", metavar="N", help="the frame rate; default: the video's")
     clips.add_argument("--frames", metavar="COUNT", help="such as 81, or 33,49,81, or a rule such as 4n+1")
     clips.add_argument("--trigger", metavar="WORD", help="put before every caption")
+    clips.add_argument(
+        "--split", type=str.lower, choices=("train", "val", "test"), help="only the clips of this split; default: all"
+    )
     add_where_flag(parser)
     add_folder_flags(parser)
 
@@ -129,4 +133,5 @@ def _export_options(options: Namespace) -> "ExportOptions":
         upscales="small" in keeps,
     )
     shape = trainer.complete(shape) if trainer else shape
-    return ExportOptions(options.format or FILES, options.where, keeps, shape, options.trigger or "", trainer)
+    trigger = options.trigger or ""
+    return ExportOptions(options.format or FILES, options.where, keeps, shape, trigger, trainer, options.split)

@@ -13,7 +13,7 @@ from videoprose.common.files import write_text
 from videoprose.common.spans import Span
 from videoprose.extract.video import ClipSpec
 from videoprose.models.measures import are_complete
-from videoprose.pipeline.dataset.advice import advice_on
+from videoprose.pipeline.dataset.advice import advice_on, note_on_splits
 from videoprose.pipeline.dataset.clips import Clip, ClipFolder
 from videoprose.pipeline.dataset.cutter import WORK, Cutter, open_cutter
 from videoprose.pipeline.dataset.edits import TEXTS, DatasetEdits, ExportedRow
@@ -26,10 +26,10 @@ from videoprose.pipeline.dataset.metadata import (
     with_uniform_columns,
 )
 from videoprose.pipeline.dataset.report import REPORT, write_report
-from videoprose.pipeline.dataset.selection import Candidate, kept, select
+from videoprose.pipeline.dataset.selection import Candidate, counted, kept, select
 from videoprose.pipeline.dataset.shapes import Shape, Size
 from videoprose.pipeline.dataset.shards import import_pyarrow, write_shards
-from videoprose.pipeline.dataset.splits import assign_splits
+from videoprose.pipeline.dataset.splits import split_clips
 from videoprose.pipeline.dataset.trainers import Trainer, TrainerFiles
 from videoprose.pipeline.inputs.video import Shot, Video
 from videoprose.pipeline.migrations.earlier_clips import EarlierClips
@@ -53,6 +53,7 @@ class ExportOptions:
     shape: Shape = field(default_factory=Shape)
     trigger: str = ""
     trainer: Trainer | None = None
+    split: str | None = None  # the only one to export
 
     def __post_init__(self) -> None:
         if len(self.trigger) > LONGEST_TRIGGER:
@@ -82,9 +83,11 @@ def export(library: Library, out: Path, options: ExportOptions, config: CommonSe
         captions = [caption for caption in folder.catalog.captions() if caption.rows]
         videos = cutter.videos(captions)
         candidates = _choose(captions, videos, where, cutter, library, options)
+        split_clips(candidates, options.split)
 
         clips = _cut(candidates, cutter, options)
         summary, notes = _summary(candidates), advice_on(candidates, options.shape)
+        notes += note_on_splits(candidates, options.split, options.trainer is not None)
         if not kept(candidates):
             why = cutter.trouble() or " ".join(notes) or "Loosen --where, or see --keep."
             raise UserError(f"{out} stays as it was, since it would have {summary} {why}")
@@ -179,8 +182,8 @@ def _file_name(candidate: Candidate, options: ExportOptions) -> str:
 
 def _summary(candidates: Sequence[Candidate]) -> str:
     left_out = Counter(candidate.reason for candidate in candidates if candidate.reason)
-    reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.most_common())
-    return f"{len(kept(candidates))} clips; left out: {reasons or 'none'}."
+    reasons = ", ".join(counted(count, reason) for reason, count in left_out.most_common())
+    return f"{counted(len(kept(candidates)), 'clips')}; left out: {reasons or 'none'}."
 
 
 def _write_metadata(
@@ -193,10 +196,7 @@ def _write_metadata(
 ) -> str:
     """Write all but the clips, and remove what no longer belongs. Returns how to give the set to its trainer."""
     chosen = sorted(kept(candidates), key=lambda each: (each.video.id, each.sentence.span))
-    splits = assign_splits(candidates)
-    rows, types = with_uniform_columns(
-        [row_of(each, _file_name(each, options), splits[each.video.id], options.trigger) for each in chosen]
-    )
+    rows, types = with_uniform_columns([row_of(each, _file_name(each, options), options.trigger) for each in chosen])
     for_trainer = options.trainer.files(out.absolute(), rows) if options.trainer else TrainerFiles({}, "")
     if options.format == FILES:
         listed = [METADATA]

@@ -20,7 +20,7 @@ RESERVED_NAMES: tuple[str, ...] = ("video", "id", "file", "subset", "start", "en
 RESERVED_NAMES += ("width", "height", "num_frames", "image")
 
 
-def row_of(candidate: Candidate, file_name: str, split: str, trigger: str) -> Row:
+def row_of(candidate: Candidate, file_name: str, trigger: str) -> Row:
     spec, sentence, info = candidate.spec, candidate.sentence, candidate.video.info
     assert spec
     assert info
@@ -31,7 +31,7 @@ def row_of(candidate: Candidate, file_name: str, split: str, trigger: str) -> Ro
         "source": candidate.video.id,
         "source_start": sentence.start,
         "source_end": sentence.end,
-        "split": split,
+        "split": candidate.split,
         "frames": spec.frames,
         "fps": round(float(spec.rate), 3),
         "clip_width": spec.width,

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from videoprose.common.box import Box
 from videoprose.common.files import digest, write_text
 from videoprose.pipeline.dataset.cutter import WORK
-from videoprose.pipeline.dataset.selection import Candidate, kept
+from videoprose.pipeline.dataset.selection import Candidate, counted, kept
 from videoprose.pipeline.dataset.shapes import Size
 from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.inputs.frames import FrameStore
@@ -51,6 +51,7 @@ def write_report(out: Path, summary: str, candidates: Sequence[Candidate], run: 
         tiles = [Tile(each, pictures.get(each.name), _shown(each)) for each in samples[reason]]
         sheets.append(Sheet(reason, len(group), sum(each.is_private for each in group), tiles))
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    environment.globals["counted"] = counted
     page = environment.get_template(REPORT).render(summary=summary, sheets=sheets, histograms=_histograms(candidates))
     write_text(out / REPORT, page)
 

@@ -15,6 +15,7 @@ from videoprose.pipeline.outputs.facts import Facts, duplicate_groups, facts_of,
 
 BLACK, FROZEN, DUPLICATES, CUT_OFF = "black", "frozen", "duplicates", "cut-off"  # as --keep names them
 REASON_CUT_OFF, PAST_THE_END = "with a cut-off caption", "past the end of their video"
+OTHER_SPLIT = "of another split"
 MOST_SPOILED = 0.5  # the share of a clip that may be black, or frozen
 
 
@@ -31,7 +32,9 @@ class Candidate:
     duplicates: str | None  # the name of its group, if it has one
     reason: str = ""  # why it is left out
     is_private: bool = False  # people's review or a condition on its content left it out, so the set mustn't show it
+    copy_of: "Candidate | None" = None  # the one that was chosen in its place, if it is left out as a duplicate
     spec: ClipSpec | None = None
+    split: str = ""
     earlier_digest: str = ""  # see `Clip`
 
 
@@ -66,6 +69,13 @@ def select(
 
 def kept(candidates: Iterable[Candidate]) -> list[Candidate]:
     return [candidate for candidate in candidates if not candidate.reason]
+
+
+def counted(count: int, plural: str) -> str:
+    """Put a count before "clips" or a reason to leave them out: "2 clips", "1 clip", "1 duplicate", "1 black"."""
+    if count == 1 and plural in ("clips", DUPLICATES):
+        return f"1 {plural.removesuffix('s')}"
+    return f"{count} {plural}"
 
 
 def _candidates_of(caption: Caption, video: Video, groups: Mapping[tuple[str, str], str]) -> Iterable[Candidate]:
@@ -107,7 +117,7 @@ def _leave_out_duplicates(candidates: Sequence[Candidate]) -> None:
         best = max(group, key=preference)
         for candidate in group:
             if (candidate.video.id, candidate.sentence.span) != (best.video.id, best.sentence.span):
-                candidate.reason = DUPLICATES
+                candidate.reason, candidate.copy_of = DUPLICATES, best
 
 
 def _plan(candidates: Sequence[Candidate], shape: Shape) -> None:

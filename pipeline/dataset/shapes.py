@@ -24,7 +24,7 @@ LEAST_KEPT = 0.8
 ASPECT_RATIOS = (1, 4 / 3, 16 / 9, 7 / 3)  # of the buckets: the longer side against the shorter
 MOST_UPSCALING = 1.02  # so that 848×478 still fills 832×480
 
-TOO_SHORT, TOO_LONG, TOO_SMALL = "too short for --frames", "too long for --frames", "too small"
+TOO_SHORT, TOO_LONG, TOO_SMALL = "too short for the frame count", "too long for the frame count", "too small"
 
 
 class Size(NamedTuple):
@@ -167,6 +167,12 @@ def shot_lengths_for(frames: int, rate: Fraction) -> str:
     """Return the value of `--shots` under which every clip fits so many frames."""
     seconds = frames / rate
     return f"{math.ceil(100 * seconds) / 100:g}-{math.floor(100 * seconds / LEAST_KEPT) / 100:g}"
+
+
+def shortest_shot_for(rule: FrameRule, rate: Fraction) -> float:
+    """Return the seconds from which every clip fits a rule such as 4n+1, which trims up to `multiple` - 1 frames."""
+    frames = max(rule.multiple + rule.remainder, round((rule.multiple - 1) / (1 - LEAST_KEPT)))
+    return math.ceil(10 * frames / rate) / 10
 
 
 def _even(box: Box) -> Box:

@@ -4,10 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from videoprose.common.files import digest
-from videoprose.pipeline.dataset.selection import BLACK, Candidate, kept
+from videoprose.pipeline.dataset.selection import BLACK, OTHER_SPLIT, Candidate, kept
 
+SPLITS = ("train", "val", "test")
 HELD_OUT_SHARE = 0.1  # of the videos, for each of validation and test
 LARGEST_HELD_OUT = 1 / 3  # a video with a greater share of the clips is trained on
+
+
+def split_clips(candidates: Sequence[Candidate], wanted: str | None) -> None:
+    """Give each clip that is kept its video's split. If only one split is `wanted`, leave out the others."""
+    splits = assign_splits(candidates)
+    for candidate in kept(candidates):
+        candidate.split = splits[candidate.video.id]
+        if wanted and candidate.split != wanted:
+            candidate.reason = OTHER_SPLIT
 
 
 def assign_splits(candidates: Sequence[Candidate]) -> dict[str, str]:

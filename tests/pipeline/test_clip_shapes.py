@@ -20,6 +20,7 @@ from videoprose.pipeline.dataset.shapes import (
     Size,
     parse_rate,
     plan_clips,
+    shortest_shot_for,
     shot_lengths_for,
 )
 from videoprose.pipeline.dataset.splits import assign_splits
@@ -108,6 +109,14 @@ def test_a_buckets_sides_are_multiples_and_its_crop_lies_inside_the_picture(pict
         assert 3 <= crop.left <= crop.left + crop.width <= 3 + width
         assert 5 <= crop.top <= crop.top + crop.height <= 5 + height
         assert crop.width / crop.height == pytest.approx(spec.width / spec.height, rel=0.1)
+
+
+@pytest.mark.parametrize("text", ["4n+1", "8n+1", "16n", "2n+9"])
+def test_every_clip_of_the_advised_length_fits_a_rule(text):
+    rule = FrameRule.parse(text)
+    shortest = round(10 * shortest_shot_for(rule, Fraction(10)))
+    plans = [plan(Shape(frames=rule), frames, Fraction(10)) for frames in range(shortest, shortest + 50)]
+    assert not any(each in (TOO_SHORT, TOO_LONG) for each in plans)
 
 
 def clip(video, duplicates=None, reason=""):

@@ -97,8 +97,32 @@ def test_flags_that_a_trainer_cannot_use_are_refused(finished, flags, cause):
 
 def test_what_does_not_fit_is_counted_with_the_way_out(captioned):
     result = captioned.pipeline(*EXPORT, "--frames", "39", "--size", "128x72")
-    assert result.out == "dataset has 1 clips; left out: 1 too long for --frames, 1 too small.\n"
-    assert ("--shots 1.56-1.95" in result.err, "--keep small" in result.err) == (True, True)
+    assert result.out == "dataset has 1 clip; left out: 1 too long for the frame count, 1 too small.\n"
+    assert ("--shots 1.56-1.95" in result.err, "the smallest from 68x120" in result.err) == (True, True)
+
+    result = captioned.pipeline(*EXPORT, "--for", "ltx", "--fps", "10")
+    assert "every clip of 3.5 s or more fits" in result.err
+
+
+def test_repeated_frames_are_counted_with_a_condition_that_leaves_them_out(captioned):
+    assert "repeated" not in captioned.pipeline(*EXPORT, "--fps", "25.1", "--split", "val").err
+    result = captioned.pipeline(*EXPORT, "--fps", "30", "--split", "val")
+    assert "Frames are repeated in 1 clip" in result.err
+    condition = re.search("--where '(.*)'", result.err)[1]
+    assert f"3 not {condition}" in captioned.pipeline(*EXPORT, "--fps", "30", "--where", condition).err
+
+
+def test_a_split_exported_alone_has_the_clips_that_it_has_in_the_whole_set(captioned):
+    result = captioned.pipeline(*EXPORT, "--for", "musubi")
+    assert "2 train, 1 val, 0 test. The trainer learns from all of them" in result.err
+    whole = rows(captioned)
+    for split in ("train", "val"):
+        assert captioned.pipeline(*EXPORT, "--for", "musubi", "--split", split).status == 0
+        expected = [(row["file_name"], split) for row in whole if row["split"] == split]
+        assert [(row["file_name"], row["split"]) for row in rows(captioned)] == expected
+        assert len(list((captioned / "dataset").rglob("*.mp4"))) == len(rows(captioned))
+    result = captioned.pipeline(*EXPORT, "--split", "test")
+    assert (result.status != 0, "2 train, 1 val, 0 test" in result.err) == (True, True)
 
 
 def test_a_cut_off_caption_is_left_out_and_fences_are_taken_off(captioned, server):

@@ -56,7 +56,8 @@ def test_each_shot_has_its_own_row_with_its_measures_and_needs_no_features(shot)
 
 def test_export_leaves_out_what_is_useless_says_why_and_cuts_to_the_frame(shot):
     result = shot.pipeline(*EXPORT)
-    assert result.out == "dataset has 3 clips; left out: 1 duplicates, 1 black, 1 frozen.\n", result.err
+    assert result.out == "dataset has 3 clips; left out: 1 duplicate, 1 black, 1 frozen.\n", result.err
+    assert (shot / "dataset/report.html").read_text().count("a copy of") == 1
     source = np.array(read(shot / "footage/day.one/film.mp4"), int)
     assert [(row["source"], row["source_start"], row["source_end"]) for row in rows(shot)] == [
         ("day.one/film", *each) for each in SPANS[:3]
