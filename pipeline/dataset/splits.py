@@ -8,7 +8,7 @@ from videoprose.pipeline.dataset.selection import BLACK, OTHER_SPLIT, Candidate,
 
 SPLITS = ("train", "val", "test")
 HELD_OUT_SHARE = 0.1  # of the videos, for each of validation and test
-LARGEST_HELD_OUT = 1 / 3  # a video with a greater share of the clips is trained on
+MOST_HELD_OUT = 0.2  # of the clips, for each. In a small set, the hash alone may draw far more
 
 
 def split_clips(candidates: Sequence[Candidate], wanted: str | None) -> None:
@@ -23,19 +23,21 @@ def split_clips(candidates: Sequence[Candidate], wanted: str | None) -> None:
 def assign_splits(candidates: Sequence[Candidate]) -> dict[str, str]:
     """Return the split of each video that has a clip in the set.
 
-    A hash of its name decides, so that it stays as the set grows. In a small set, validation and then test are given
-    a video if one can be spared.
+    A hash of its name decides, so that it stays as the set grows. In a small set, a video that would overfill
+    validation or test is trained on, and each of those that is still empty is given a video if one can be spared.
     """
     leaders = _group_copies(candidates)
     sizes = Counter(leaders[each.video.id] for each in kept(candidates))
-    splits = {}
-    for leader, size in sizes.items():
+    splits, held_out = {}, Counter[str]()
+    for leader in sorted(sizes, key=digest):
         draw = int(digest(leader)[:8], 16) / 16**8
-        may_be_held_out = draw < 2 * HELD_OUT_SHARE and size <= LARGEST_HELD_OUT * sizes.total()
-        splits[leader] = "train" if not may_be_held_out else "val" if draw < HELD_OUT_SHARE else "test"
+        split = "val" if draw < HELD_OUT_SHARE else "test"
+        if draw < 2 * HELD_OUT_SHARE and held_out[split] + sizes[leader] <= MOST_HELD_OUT * sizes.total():
+            splits[leader] = split
+            held_out[split] += sizes[leader]
+        else:
+            splits[leader] = "train"
     smallest_first = sorted(sizes, key=lambda leader: (sizes[leader], digest(leader)))
-    if splits and "train" not in splits.values():
-        splits[smallest_first[-1]] = "train"
     for split in ("val", "test"):
         counts = Counter(splits.values())
         spare = [leader for leader in smallest_first if counts[splits[leader]] > 1]

@@ -131,6 +131,17 @@ def test_every_split_gets_a_video_once_there_are_enough(videos, expected):
     assert (sorted(set(splits)), splits.count("train") >= videos * 0.7 or videos < 4) == (expected.split(), True)
 
 
+def test_a_small_set_keeps_most_of_its_clips_for_training_whatever_its_names():
+    for project in range(100):
+        splits = list(assign_splits([clip(f"{project}/v{number}") for number in range(8)]).values())
+        assert (splits.count("train"), splits.count("val"), splits.count("test")) == (6, 1, 1)
+
+
+def test_a_video_stays_in_its_split_as_a_set_grows():
+    before = assign_splits([clip(f"v{number}") for number in range(100)])
+    assert before.items() <= assign_splits([clip(f"v{number}") for number in range(300)]).items()
+
+
 def test_copies_share_a_split_but_a_title_sequence_that_is_kept_once_joins_nothing():
     clips = []
     for number in range(40):
