@@ -70,10 +70,14 @@ class VideoObjects(NamedTuple):
         """Summarise the tracks, on a player's clock that shows `clock` at the first frame."""
         if self.tracks is None:
             return None
+        first, last = min(start for start, _ in self.segments), max(end for _, end in self.segments)
         summaries = []
         for track in self.tracks:
             span = track.start, track.end
             zones = tuple((zone.name, zone.occupied_seconds(track.positions, span)) for zone in self.zones)
             start, end = (round(clock + time, 3) for time in span)
-            summaries.append(TrackSummary(track.label, start, end, track.entry_side, track.exit_side, zones))
+            # Whoever is there when the recording starts or ends wasn't seen to come or go.
+            entry_side = track.entry_side if track.start > first else None
+            exit_side = track.exit_side if track.end < last else None
+            summaries.append(TrackSummary(track.label, start, end, entry_side, exit_side, zones))
         return tuple(summaries)

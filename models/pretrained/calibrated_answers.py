@@ -43,7 +43,7 @@ WEIGHTS = {
 DECIDED = 1.5  # log-odds past which the model isn't asked
 MODEL_DENIES = -0.25  # where its evidence is below this, the pictures alone make no yes
 UNDECIDED = 0.5  # log-odds that are unsure
-NEITHER, LEAST_CHOICE = -2.5, 0.8  # the log-odds of none of a choice's options; the probability that the chosen needs
+NEITHER, LEAST_CHOICE = -2.5, 0.9  # the log-odds of none of a choice's options; the probability that the chosen needs
 OPEN_TOKENS, LEAST_TOKEN_PROBABILITY = 12, 0.5
 MOST_PHRASES_KEPT = 1000
 

@@ -169,7 +169,8 @@ def _split_before_option(first: str, second: str) -> tuple[str, str]:
 
 def _phrase(text: str) -> str:
     """Return what a question asks about: "a car" for "is there a car in the video"."""
-    return _PLACE.sub("", _OPENING.sub("", text)) or text
+    phrase = _PLACE.sub("", _OPENING.sub("", text)) or text
+    return re.sub(r"\b(?:anyone|anybody|somebody)\b", "someone", phrase)  # as captions say, which SigLIP learned from
 
 
 def _labels_of(phrase: str) -> Labels:

@@ -51,7 +51,7 @@ def test_the_pictures_and_the_model_decide_together_and_are_unsure_where_they_di
 def test_the_detector_says_whether_there_is_a_person_and_spares_the_model():
     model = Naysayer(opinion=2)
     assert answer("Is there a person?", {"a person": 5}, model, NOBODY) == "no"
-    assert (answer("Is anyone there?", {"anyone": -5}, model, TWO_PEOPLE), model.asked) == ("yes", 0)
+    assert (answer("Is anyone there?", {"someone": -5}, model, TWO_PEOPLE), model.asked) == ("yes", 0)
     assert answer("Is there a woman?", {"a woman": 5}, model, NOBODY) == "no"
     assert answer("Is there a woman?", {"a woman": 0, "a man": -2}, model, TWO_PEOPLE) == "yes"
     assert answer("Is there a person?", {"a person": 5}, model, people=None) == "unsure"
@@ -83,7 +83,7 @@ def test_a_choice_is_one_of_its_options_if_that_stands_out(indoors, outdoors, ex
 
 
 def test_a_negation_is_not_taken_for_what_it_denies():
-    assert answer("Is anyone without a helmet?", {"anyone without a helmet": 5}, Naysayer(1)) == "unsure"
+    assert answer("Is anyone without a helmet?", {"someone without a helmet": 5}, Naysayer(1)) == "unsure"
 
 
 @pytest.mark.parametrize(

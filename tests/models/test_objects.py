@@ -7,6 +7,7 @@ from support.objects import dark_blocks
 from videoprose.common.errors import UserError
 from videoprose.models.objects.detections import Box, Detection, count
 from videoprose.models.objects.detector import Detector
+from videoprose.models.objects.findings import VideoObjects
 from videoprose.models.objects.still_camera import MOST_FRAMES, detect_upright_or_lying, tracking_times
 from videoprose.models.objects.tracking import Sample, link
 from videoprose.models.objects.zones import Zone
@@ -47,6 +48,11 @@ def test_whoever_comes_after_another_has_left_is_someone_else(between):
         ("person", 0, 3, None, "left"),
         ("person", 4, 6, "left", None),
     ]
+
+
+def test_whoever_is_there_at_the_start_and_the_end_neither_came_nor_left():
+    tracks = tracks_of(*[[at(x)] for x in (0.1, 0.3, 0.5, 0.7, 0.9)])
+    assert VideoObjects.tracked({(0, 5): []}, tracks, []).summaries(10) == (("person", 10, 15, None, None, ()),)
 
 
 def test_time_in_a_zone_goes_by_the_feet_and_counts_two_people_once():

@@ -11,14 +11,14 @@ from videoprose.models.pretrained.questions import Answer
     ("question", "phrases", "labels"),
     [
         ("Is there a person?", ["a person"], [("person",)]),
-        ("IS ANYONE THERE", ["anyone"], [("person",)]),
+        ("IS ANYONE THERE", ["someone"], [("person",)]),
         ("Are there any cars in the video?", ["cars"], [("car",)]),
         ("Can you see a dog?", ["a dog"], [("dog",)]),
         ("Is a bus visible, yes or no?", ["a bus"], [("bus",)]),
         ("Is there a cat or a dog?", ["a cat", "a dog"], [("cat",), ("dog",)]),
         ("Is there a red car?", ["a red car"], []),
         ("Is there a person on the roof?", ["a person on the roof"], []),
-        ("Does anyone trip or fall?", ["anyone trip or fall"], []),
+        ("Does anyone trip or fall?", ["someone trip or fall"], []),
         ("Is it raining or not?", ["raining"], []),
     ],
 )
