@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 LOWEST_SCORE = 0.3  # of a detection that is stored
-SURE_SCORE = 0.9  # of one that is counted. Chosen on validation clips
+SURE_SCORE = 0.9  # of one that shows that an object is there
 DOUBTFUL_SCORE = 0.5  # of one that may be real
 SAME_OBJECT_IOU = 0.7  # DETR may call one thing both a car and a truck
 

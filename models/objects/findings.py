@@ -11,8 +11,10 @@ from videoprose.models.objects.tracking import Position, Track, TrackSummary, mo
 from videoprose.models.objects.zones import Zone
 
 SECONDS_IN = "seconds in "  # with a zone's name, this names a field
+# Chosen on validation clips. Without tracks, a lower score lets parts of one person be counted as others.
+COUNTED_SCORE = 0.95
 # A count isn't exact in a crowd, if a lower threshold would add several, or if it is 0 beside a likely detection.
-MOST_COUNTED, MOST_DOUBTFUL, LIKELY_SCORE = 10, 2, 0.75
+MOST_COUNTED, MOST_DOUBTFUL, LIKELY_SCORE = 10, 4, 0.75
 
 
 class Sighting(NamedTuple):
@@ -29,7 +31,8 @@ class SegmentObjects(NamedTuple):
 
     def count(self, labels: Collection[str]) -> int:
         if self.positions is None:
-            return detections.count(self.frames, labels)
+            is_there = detections.count(self.frames, labels) > 0
+            return max(1, detections.count(self.frames, labels, COUNTED_SCORE)) if is_there else 0
         return most_at_once((each.start, each.end) for each in self.positions if each.detection.label in labels)
 
     def sighting(self, labels: Collection[str]) -> Sighting:

@@ -7,7 +7,7 @@ from support.objects import dark_blocks
 from videoprose.common.errors import UserError
 from videoprose.models.objects.detections import Box, Detection, count
 from videoprose.models.objects.detector import Detector
-from videoprose.models.objects.findings import VideoObjects
+from videoprose.models.objects.findings import SegmentObjects, VideoObjects
 from videoprose.models.objects.still_camera import MOST_FRAMES, detect_upright_or_lying, tracking_times
 from videoprose.models.objects.tracking import Sample, link
 from videoprose.models.objects.zones import Zone
@@ -29,6 +29,15 @@ def told(tracks):
 def test_a_count_is_the_most_at_once_and_takes_one_thing_with_two_labels_once():
     assert count([[at(0.2)], [at(0.2), at(0.6)], [at(0.2)], []], ["person"]) == 2
     assert count([[at(0.2, "car"), at(0.2, "truck"), at(0.7, "car", 0.6)]] * 2, ["car", "truck"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("scores", "number", "is_exact"),
+    [([], 0, True), ([0.8], 0, False), ([0.92], 1, True), ([0.99, 0.92], 1, True), ([0.99, *[0.6] * 5], 1, False)],
+)
+def test_a_count_is_not_exact_beside_many_doubtful_detections(scores, number, is_exact):
+    frame = [at(0.1 + 0.15 * place, score=score) for place, score in enumerate(scores)]
+    assert SegmentObjects([frame]).sighting(["person"])[1:] == (number, is_exact)
 
 
 def test_two_who_cross_the_picture_keep_their_tracks_and_their_sides():
