@@ -45,7 +45,7 @@ def judged(videos: list[dict[str, Any]]) -> Iterator[list[Paragraph]]:
     alone: dict[str, torch.Tensor] = {}
     for video in videos:
         theirs = {word for text in video["references"] for word in letters_only(text)} - STOP_WORDS
-        systems = [[words for text in each if (words := marked_words(text))] for each in video["systems"].values()]
+        systems = [list(filter(None, map(marked_words, each))) for each in video["systems"].values()]
         new = sorted((theirs | {word for each in systems for words in each for word, _ in words}) - alone.keys())
         alone |= zip(new, (each.sentence for each in scorer.embed([(word,) for word in new])), strict=True)
         their_vectors, paragraphs = torch.stack([alone[word] for word in theirs]), []
@@ -96,7 +96,8 @@ def report(name: str, videos: list[list[Paragraph]]) -> None:
         chosen = [each for number in numbers for each in videos[number]]
         return measures(chosen, list(map(support, chosen))), measures(chosen, [each.nearest for each in chosen])
 
-    ours, plain = both(every := range(len(videos)))
+    every = range(len(videos))
+    ours, plain = both(every)
     print(f"{name}: {len(videos)} videos")
     for at, measure in enumerate(("AUC for nouns", "Pearson by paragraph")):
         low, high = bootstrap_interval(every, lambda drawn, at=at: np.subtract(*both(drawn))[at])

@@ -46,7 +46,7 @@ def measure(videos: Sequence[Video], feeders: int, batch_seconds: float, batch_s
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(in_process, "usable_cores", return_value=feeders),
-        mock.patch.object(local, "load_batcher", return_value=batcher),
+        mock.patch.object(local, "load_batched_model", return_value=batcher),
     ):
         backend = local.LocalBackend(PretrainedSettings(precision="bfloat16", samples=1), Config(), None)
         store, pool = FrameStore(Path(folder), 1e9, 60), in_process.LocalPool()

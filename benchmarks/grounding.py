@@ -46,7 +46,8 @@ def main() -> None:
         judged = np.array([(each["confidence"], 1 - invents[video, each["sentence"]]) for video, each in said])
         print(f"  AUC {area_under_curve(judged):.2f} {bootstrap_interval(judged, area_under_curve)} of {len(judged)}")
         for band in range(1, len(BANDS)):
-            if len(some := judged[np.digitize(judged[:, 0], BANDS) == band]):
+            some = judged[np.digitize(judged[:, 0], BANDS) == band]
+            if len(some):
                 print(f"  {len(some)} with a mean confidence of {some[:, 0].mean():.2f}: {some[:, 1].mean():.0%} true")
 
 

@@ -67,7 +67,8 @@ def main() -> None:
     results: dict[str, list[dict[str, float]]] = defaultdict(list)
     for folder in sorted(options.out.glob("04_train/runs/*/model")):
         bundle = Bundle.read(folder)
-        if not isinstance(model := bundle.load_model(folder, torch.device("cpu")), SFG):
+        model = bundle.load_model(folder, torch.device("cpu"))
+        if not isinstance(model, SFG):
             continue
         variant, rng = (
             ", ".join(f"{key} {getattr(model.settings, key)}" for key in VARIANT_KEYS),

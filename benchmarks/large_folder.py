@@ -49,7 +49,8 @@ def caption(number: int) -> Caption:
 
 def stage(videos: Path, out: Path, count: int) -> None:
     for number in range(count):
-        (path := videos / f"{name_of(number)}.mp4").parent.mkdir(parents=True, exist_ok=True)
+        path = videos / f"{name_of(number)}.mp4"
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
     started = time.process_time()
     with mock.patch.object(os, "fsync"):
@@ -58,7 +59,8 @@ def stage(videos: Path, out: Path, count: int) -> None:
 
 
 def note_as_finished(videos: Path, out: Path) -> None:
-    (folder := CaptionFolder(out)).write()
+    folder = CaptionFolder(out)
+    folder.write()
     for name in (REPORT, FAILURES, WARNINGS):
         (out / name).touch()
     LastRun({"model": "vlm"}, videos=[str(videos)]).write(folder.work)

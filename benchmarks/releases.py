@@ -32,7 +32,8 @@ def full_hd_videos(clips: Path, count: int, folder: Path) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     some = sorted(clips.iterdir())[:count]
     for at in range(0, len(some), 4):
-        if not (path := folder / f"{at}.mp4").exists():
+        path = folder / f"{at}.mp4"
+        if not path.exists():
             joined(some[at : at + 4], path)
     return folder
 

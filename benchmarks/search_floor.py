@@ -33,7 +33,8 @@ def main() -> None:
     parser.add_argument("out", type=Path, help="a folder of captions")
     parser.add_argument("references", type=Path, help="a table of video and caption, with other clips too")
     options = parser.parse_args()
-    (archive := SearchIndex(options.out)).update_pictures(Config(executor="local"))
+    archive = SearchIndex(options.out)
+    archive.update_pictures(Config(executor="local"))
     here, nlp = archive.library.folder.captions(), spacy_model.load("en_core_web_sm")
     rows, said = list(csv.DictReader(options.references.read_text("utf-8").splitlines())), defaultdict(list)
     for row, parsed in zip(rows, nlp.pipe(row["caption"] for row in rows), strict=True):

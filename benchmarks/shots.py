@@ -65,7 +65,8 @@ def plant(video: Path, work: Path) -> None:
     def ffmpeg(*arguments: object) -> None:
         subprocess.run(["ffmpeg", "-v", "error", "-i", video, *map(str, arguments)], check=True)
 
-    (videos := work / "planted").mkdir()
+    videos = work / "planted"
+    videos.mkdir()
     (videos / "long.mp4").symlink_to(video.absolute())
     ffmpeg("-t", COPIED_SECONDS, "-vf", "scale=trunc(iw/4)*2:-2", "-crf", 32, videos / "small.mp4")
     ffmpeg(

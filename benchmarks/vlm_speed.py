@@ -86,7 +86,8 @@ def llama_server(model: Path, projector: Path) -> Iterator[Describe]:
     fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
     def describe(video: Path) -> str:
-        picture_of(video).save(buffer := io.BytesIO(), "bmp")
+        buffer = io.BytesIO()
+        picture_of(video).save(buffer, "bmp")
         picture = {"url": f"data:image/bmp;base64,{base64.b64encode(buffer.getvalue()).decode()}"}
         content = [{"type": "image_url", "image_url": picture}, {"type": "text", "text": SETTINGS.prompt}]
         asked = {"messages": [{"role": "user", "content": content}], "temperature": 0, "max_tokens": MAX_TOKENS}

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple, Self
 
 
-class Box(NamedTuple):
+class CropBox(NamedTuple):
     left: int
     top: int
     width: int

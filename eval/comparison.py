@@ -25,11 +25,9 @@ def compare(first: Metrics, second: Metrics) -> dict[str, Any]:
     videos = sorted(first["per_video"].keys() & second["per_video"].keys())
     if not videos:
         raise UserError("The two have no video in common. Compare predictions for the same videos.")
-    differences = {
-        metric: found
-        for metric, value in first["scores"].items()
-        if None not in (value, second["scores"].get(metric)) and (found := _difference(metric, videos, first, second))
-    }
+    in_both = [metric for metric, value in first["scores"].items() if None not in (value, second["scores"].get(metric))]
+    found = {metric: _difference(metric, videos, first, second) for metric in in_both}
+    differences = {metric: difference for metric, difference in found.items() if difference}
     ranked_by = next((metric for metric in ("CIDEr", "ROUGE-L") if metric in differences), None)
     changes = {
         video: round(second["per_video"][video][ranked_by] - first["per_video"][video][ranked_by], 4)

@@ -23,7 +23,8 @@ class JavaUnavailableError(Exception):
 
 
 def _java() -> list[str]:
-    if (program := shutil.which("java")) is None:
+    program = shutil.which("java")
+    if program is None:
         raise JavaUnavailableError(f"needs Java, which is not on the PATH: {INSTALL_HINT}")
     return [program, "-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8"]
 

@@ -67,7 +67,8 @@ def _coco(texts: Sequence[str]) -> list[list[str]]:
     def stand_in(word: regex.Match[str]) -> str:
         if not (_MARK.search(word[0]) or _UNSPACED.fullmatch(word[0])):
             return word[0]
-        originals[name := f"zq{word[0].encode().hex()}"] = word[0].lower()
+        name = f"zq{word[0].encode().hex()}"
+        originals[name] = word[0].lower()
         return f" {name} "
 
     composed = (_STOPS_UNKNOWN_TO_PTB.sub(" ", unicodedata.normalize("NFC", text)) for text in texts)

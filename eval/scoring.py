@@ -120,7 +120,8 @@ def score(
         log.warning(warning)
     worded = [video for video in predicted if letters_only(" ".join(predictions[video]))]
     for metric, measure in DIVERSITY_METRICS.items():
-        if each := [measure(predictions[video]) for video in worded]:
+        each = [measure(predictions[video]) for video in worded]
+        if each:
             result.add(metric, sum(each) / len(each), worded, each)
         else:
             result.unavailable[metric] = "no prediction has a word"
@@ -146,8 +147,10 @@ def _tokenize(videos: list[str], predictions: Texts, references: Texts, tokenize
     ours, theirs = {}, {}
     for video in videos:
         ours[video] = [next(tokenized)]
-        theirs[video] = [text for _ in references[video] if (text := next(tokenized))]
-    if wordless := [video for video in videos if not theirs[video]]:
+        texts = [next(tokenized) for _ in references[video]]
+        theirs[video] = [text for text in texts if text]
+    wordless = [video for video in videos if not theirs[video]]
+    if wordless:
         raise UserError(
             f"{len(wordless)} videos have no reference with a word in it: {examples(wordless)}. "
             "Give them a caption, or leave them out."
@@ -161,7 +164,8 @@ def _add_overlap(result: Result, videos: list[str], ours: Texts, theirs: Texts, 
         bleu += (ours[video][0], theirs[video])
     for order, (overall, each) in enumerate(zip(*bleu.compute_score(option="closest"), strict=True), 1):
         result.add(f"BLEU-{order}", overall, videos, each)
-    result.add_counts("BLEU", videos, counts := list(map(pooled.bleu_counts, bleu.ctest)))
+    counts = list(map(pooled.bleu_counts, bleu.ctest))
+    result.add_counts("BLEU", videos, counts)
     if len(videos) > 1:
         result.intervals["BLEU-4"] = bootstrap_interval(counts, lambda drawn: pooled.bleu(drawn.sum(0)))
     try:
@@ -191,9 +195,11 @@ def _add_factuality(result: Result, predictions: Texts, references: Texts, text_
         return
     supports = {}
     for video, sentences in predictions.items():
-        if words := scorer.score_words(sentences, references[video]):
+        words = scorer.score_words(sentences, references[video])
+        if words:
             supports[video] = sum(word.support for word in words) / len(words)
-        if weak := [word for word in words if word.support < UNSUPPORTED_BELOW]:
+        weak = [word for word in words if word.support < UNSUPPORTED_BELOW]
+        if weak:
             result.unsupported[video] = [
                 [each.text for each in weak if each.sentence == at] for at in range(len(sentences))
             ]

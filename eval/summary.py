@@ -9,9 +9,11 @@ def summary(metrics: Mapping[str, Any]) -> str:
     width = max(map(len, metrics["scores"]), default=0) + 1
     for metric, value in metrics["scores"].items():
         text = f"unavailable: {metrics['unavailable'][metric]}" if value is None else f"{value:6.2f}"
-        if interval := metrics["intervals"].get(metric):
+        interval = metrics["intervals"].get(metric)
+        if interval:
             text += f"  (95% interval {interval[0]:.2f} to {interval[1]:.2f})"
-        if overlaps := metrics.get("by_overlap", {}).get(metric):
+        overlaps = metrics.get("by_overlap", {}).get(metric)
+        if overlaps:
             text += "  at IoU " + ", ".join(f"{threshold}: {score:.2f}" for threshold, score in overlaps.items())
         lines.append(f"  {metric:{width}}{text}")
     return "\n".join(lines)

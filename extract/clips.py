@@ -15,7 +15,7 @@ from videoprose.common.memory import keep_freed_memory
 from videoprose.extract.colour import YuvScaler, guess_missing_colours
 from videoprose.extract.container import Damage
 from videoprose.extract.decoders import WORTH_SEEKING, Playhead, timed_frames
-from videoprose.extract.encoding import Encoding, VideoWriter
+from videoprose.extract.encoding import EncoderSettings, VideoWriter
 from videoprose.extract.filters import Cropper, deinterlace
 from videoprose.extract.sampling import Times
 from videoprose.extract.sound import Sound, open_sound
@@ -32,7 +32,7 @@ def write_clips(
     The clips are in order of their start.
     """
     keep_freed_memory()  # or fetching each frame's pages anew is a fifth of the work
-    encoding = Encoding("mp4", {}, "libx264", X264_OPTIONS | {"threads": str(threads)}, "aac")
+    encoding = EncoderSettings("mp4", {}, "libx264", X264_OPTIONS | {"threads": str(threads)}, "aac")
     for group in _passes(clips, info):
         wanted = np.sort(np.concatenate([_moments_around(spec) for spec, _ in group])).tolist()
         playhead = Playhead(deinterlace(timed_frames(path, info, Damage(), wanted[0], wanted)))
@@ -63,7 +63,7 @@ def _moments_around(spec: ClipSpec) -> Times:
 
 
 def _write_clip(
-    path: Path, info: VideoInfo, playhead: Playhead, spec: ClipSpec, file: Path, encoding: Encoding
+    path: Path, info: VideoInfo, playhead: Playhead, spec: ClipSpec, file: Path, encoding: EncoderSettings
 ) -> Iterator[ClipWritten | None]:
     step = 1 / float(spec.source_rate)
     start = playhead.snap(spec.start, within=step / 2)

@@ -15,7 +15,7 @@ from videoprose.extract.sound import Sound
 BITS_PER_SAMPLE = 1.5  # of each channel of the encoded sound: 144 kbit/s for stereo at 48 kHz
 
 
-class Encoding(NamedTuple):
+class EncoderSettings(NamedTuple):
     container: str
     container_options: dict[str, str]
     picture_codec: str
@@ -29,7 +29,7 @@ class VideoWriter:
     The sound is cut, or padded with silence, to the length of the frames.
     """
 
-    def __init__(self, file: BinaryIO, encoding: Encoding, rate: Fraction, sound: Sound | None) -> None:
+    def __init__(self, file: BinaryIO, encoding: EncoderSettings, rate: Fraction, sound: Sound | None) -> None:
         self._container = av.open(file, "w", encoding.container, encoding.container_options)
         self._picture: Any = self._container.add_stream(encoding.picture_codec, rate, dict(encoding.picture_options))
         self._rate, self._sound = rate, sound

@@ -8,7 +8,7 @@ from itertools import groupby
 import av
 import av.filter
 
-from videoprose.common.box import Box
+from videoprose.common.box import CropBox
 from videoprose.extract.video import VideoInfo
 
 Filter = tuple[str, str | None]  # a name, and its options
@@ -78,10 +78,10 @@ def deinterlace(frames: Iterable[TimedFrame]) -> Iterator[TimedFrame]:
 class Cropper:
     """Sets frames upright, and crops them to a box. The box is in the pixels of `info`'s width and height."""
 
-    def __init__(self, info: VideoInfo, box: Box) -> None:
+    def __init__(self, info: VideoInfo, box: CropBox) -> None:
         self._filters: list[Filter] = [("hflip", None)] if info.mirrored else []
         self._filters += QUARTER_TURNS[info.turns]
-        if box != Box(0, 0, info.width, info.height):
+        if box != CropBox(0, 0, info.width, info.height):
             # As shares of the frame, since its stored pixels need not be square.
             width, left = (f"round(iw*{pixels}/{info.width})" for pixels in (box.width, box.left))
             height, top = (f"round(ih*{pixels}/{info.height})" for pixels in (box.height, box.top))

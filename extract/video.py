@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from videoprose.common.box import Box
+from videoprose.common.box import CropBox
 
 Pixels = NDArray[np.uint8]  # [height, width, 3], RGB
 Sizes = int | Sequence[int]  # the shorter side of frames, or of each
@@ -56,7 +56,7 @@ class ClipSpec(NamedTuple):
     source_rate: Fraction  # at which the video's frames come in this span
     rate: Fraction  # the clip's own
     frames: int
-    crop: Box  # of the upright picture, which is then scaled to the width and height
+    crop: CropBox  # of the upright picture, which is then scaled to the width and height
     width: int
     height: int
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from videoprose.common.box import Box
+from videoprose.common.box import CropBox
 from videoprose.models.series import Series
 
 LIGHTEST_BAR = 32  # levels, of 255
@@ -48,15 +48,15 @@ def black_margins(grey: Series) -> Margins | None:
     return None if top_and_bottom is None else (*left_and_right, *top_and_bottom)
 
 
-def picture_box(frames: Sequence[Margins | None], width: int, height: int) -> Box:
+def picture_box(frames: Sequence[Margins | None], width: int, height: int) -> CropBox:
     """Return the box inside the bars that these frames of one shot share. Without bars it is the whole frame."""
     known = [margins for margins in frames if margins is not None]
     if not known:
-        return Box(0, 0, width, height)
+        return CropBox(0, 0, width, height)
     left_margins, right_margins, top_margins, bottom_margins = zip(*known, strict=True)
     left, right = _bar_depths(left_margins, right_margins, width)
     top, bottom = _bar_depths(top_margins, bottom_margins, height)
-    return Box(left, top, width - left - right, height - top - bottom)
+    return CropBox(left, top, width - left - right, height - top - bottom)
 
 
 def _margins_of_rows(grey: Series, threshold: float) -> tuple[Margin, Margin] | None:

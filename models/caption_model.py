@@ -49,7 +49,7 @@ class DecodingState:
 
 class CaptionModel(nn.Module, ABC):
     embedding: nn.Embedding
-    rarity: Tensor  # each word's inverse document frequency, for consensus decoding
+    rarity: Tensor  # each word's IDF, for consensus decoding. Bundles store it under this name
     ngrams: Tensor  # of its training captions, likewise (text/ngrams.py)
     roles: Tensor  # of each word in a sentence, for the rules of decoding (text/grammar.py)
     # Whose words a negative video must not share: one caption's, or all of its video's. None draws no negatives.

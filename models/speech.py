@@ -111,7 +111,7 @@ class Transcriber:
             raise UserError(f"Can't load {self._folder}: {first_line(error)}\nspeech.model takes a Whisper.") from error
 
 
-class TextEncoder:
+class TranscriptEncoder:
     """Embeds a sentence as the mean of its tokens' states, at unit length."""
 
     def __init__(self, folder: Path) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from videoprose.common.box import Box
+from videoprose.common.box import CropBox
 from videoprose.common.frame_rates import exact_rate, nominal_rate
 from videoprose.common.spans import Span
 from videoprose.common.thumbnails import THUMBNAIL_SIDE, Thumbnail
@@ -197,15 +197,15 @@ def _scan_block(
     return FrameChanges(*(series[own] for series in changes)), samples
 
 
-def _box_of(frames: list[Series]) -> Box:
+def _box_of(frames: list[Series]) -> CropBox:
     """Return the box inside the bars of these thumbnails, without the pixels that are partly bar."""
     chosen = sorted({len(frames) * (2 * part + 1) // (2 * FRAMES_FOR_BARS) for part in range(FRAMES_FOR_BARS)})
     box = picture_box([black_margins(frames[number] @ LUMA) for number in chosen], THUMBNAIL_SIDE, THUMBNAIL_SIDE)
     across, down = int(box.width < THUMBNAIL_SIDE), int(box.height < THUMBNAIL_SIDE)
-    return Box(box.left + across, box.top + down, box.width - 2 * across, box.height - 2 * down)
+    return CropBox(box.left + across, box.top + down, box.width - 2 * across, box.height - 2 * down)
 
 
-def _resized(images: list[Series], box: Box, side: int) -> Series:
+def _resized(images: list[Series], box: CropBox, side: int) -> Series:
     """Crop grey or RGB thumbnails to a box, and resize them to [count, side, side, channels]."""
     channels = images[0].size // THUMBNAIL_SIDE**2
     rows = area_resampler(box.height, side)

@@ -43,7 +43,8 @@ class Point(NamedTuple):
 def render(report: Report) -> str:
     pages = _templates()
     style, script = (_LOADER.get_source(pages, name)[0] for name in ("report.css", "report.js"))
-    curves = {title: points for key, title in CURVES.items() if (points := _curve(report.epochs, key))}
+    curves = {title: _curve(report.epochs, key) for key, title in CURVES.items()}
+    curves = {title: points for title, points in curves.items() if points}
     return pages.get_template("report.html").render(
         report=report,
         curves=curves,
@@ -60,12 +61,15 @@ def reworded(page: str, cards: Mapping[str, Card]) -> str:
     module: Any = _templates().get_template("card.html").make_module({"strip": STRIP})
 
     def reword(article: re.Match[str]) -> str:
-        if (card := cards.get(html.unescape(article[1]))) is None:
+        card = cards.get(html.unescape(article[1]))
+        if card is None:
             return article[0]
         pictures = {float(place): source for place, source in _PICTURE.findall(article[0])}
         text, new = article[0], str(module.card(replace(card, pictures=pictures)))
         for part in _WORDED_PARTS:
-            text = (found[0] if (found := part.search(new)) else "").join(part.split(text))
+            found = part.search(new)
+            replacement = found[0] if found else ""
+            text = replacement.join(part.split(text))
         return text
 
     return _ARTICLE.sub(reword, page)

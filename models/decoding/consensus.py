@@ -33,12 +33,13 @@ Vector = dict[tuple[int, ...], float]
 
 def consensus_search(model: CaptionModel, video: Videos, settings: DecodingSettings, rules: Rules) -> list[int]:
     """One video's words. The draws are seeded afresh, so they depend on nothing else."""
-    generator, rarity = torch.Generator().manual_seed(0), model.rarity.tolist()
+    generator, idf = torch.Generator().manual_seed(0), model.rarity.tolist()
     state, words = model.start(video), [START]
     while words[-1] != END and len(words) <= settings.max_words:
         sampled = _sample_sentences(model, state, words, settings, rules, generator)
         candidates, voters = sampled[: len(sampled) // 2], sampled[len(sampled) // 2 :]
-        if not (closed := [each for each in candidates if each[-1] in (STOP, END)]):
+        closed = [each for each in candidates if each[-1] in (STOP, END)]
+        if not closed:
             return words[1:] + candidates[0]
         whole = [each for each in closed if each[:-1] and rules.is_whole(each[:-1])]
         closed = list(
@@ -47,7 +48,7 @@ def consensus_search(model: CaptionModel, video: Videos, settings: DecodingSetti
         fluencies = [(1 - settings.fluency) ** count_unseen(each, model.ngrams) for each in closed]
         aim = _length_to_aim_for(voters, words, model.planned_length(state))
         fits = [math.exp(-((len(each) - aim) ** 2) / (2 * LENGTH_SIGMA**2)) for each in closed]
-        *sentence, _ = closed[int(np.argmax(np.prod([_agreements(closed, voters, rarity), fits, fluencies], 0)))]
+        *sentence, _ = closed[int(np.argmax(np.prod([_agreements(closed, voters, idf), fits, fluencies], 0)))]
         goes_on = sum(each[-1] == STOP for each in voters) > len(voters) / 2
         for word in (*sentence, STOP if goes_on else END):
             if goes_on:
@@ -106,21 +107,21 @@ def _length_to_aim_for(voters: list[list[int]], written: list[int], planned: Len
     )
 
 
-def _agreements(candidates: list[list[int]], voters: list[list[int]], rarity: Sequence[float]) -> list[float]:
+def _agreements(candidates: list[list[int]], voters: list[list[int]], idf: Sequence[float]) -> list[float]:
     """The mean cosine of n-gram counts, in which rare words count for more, as in CIDEr."""
     pooled: Counter[tuple[int, ...]] = Counter()
     for voter in voters:
-        pooled.update(_unit_vector(voter[:-1], rarity))
-    vectors = (_unit_vector(candidate[:-1], rarity) for candidate in candidates)
+        pooled.update(_unit_vector(voter[:-1], idf))
+    vectors = (_unit_vector(candidate[:-1], idf) for candidate in candidates)
     return [sum(weight * pooled[gram] for gram, weight in vector.items()) for vector in vectors]
 
 
-def _unit_vector(words: list[int], rarity: Sequence[float]) -> Vector:
+def _unit_vector(words: list[int], idf: Sequence[float]) -> Vector:
     """Of unit length for each order. An n-gram weighs as much as its rarest word, and a repeat only dilutes."""
     vector: Vector = {}
     for size in ORDERS:
         grams = Counter(tuple(words[at : at + size]) for at in range(len(words) - size + 1))
-        weights = {gram: max(rarity[word] for word in gram) for gram in grams}
+        weights = {gram: max(idf[word] for word in gram) for gram in grams}
         norm = math.hypot(*(weights[gram] * count for gram, count in grams.items()))
         vector |= {gram: weight / norm for gram, weight in weights.items() if weight}
     return vector

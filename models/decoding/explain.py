@@ -10,7 +10,7 @@ from videoprose.models.caption_model import CaptionModel
 from videoprose.models.insight import Insight, Stretch
 from videoprose.models.rows import Rows, thinned
 from videoprose.models.scenes import Scenes
-from videoprose.models.text.sentence import Sentence
+from videoprose.models.text.sentence import ParsedSentence
 from videoprose.models.text.vocabulary import START, Vocabulary
 
 ATTENTION_WEIGHT = 0.25  # against the similarity of a span's frames; chosen on validation
@@ -27,7 +27,7 @@ def explain(
     if not sentences:
         return [], {}
     video = Videos.stack([thinned(rows, model.max_frames)], model.device)
-    numbers = vocabulary.encode([Sentence(tuple(text.removesuffix(".").split())) for text in sentences])[:-1]
+    numbers = vocabulary.encode([ParsedSentence(tuple(text.removesuffix(".").split())) for text in sentences])[:-1]
     words = torch.tensor([[START, *numbers]], device=model.device)
     shares, insight = model.eval().explain(video, words, [vocabulary.tokens[number] for number in numbers])
     count, length = len(sentences), video.features.shape[1]

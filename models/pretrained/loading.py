@@ -24,7 +24,7 @@ from videoprose.models.pretrained.model import Conversation
 from videoprose.models.pretrained.precision import precision_on
 from videoprose.models.pretrained.prompt_encoder import PromptEncoder
 from videoprose.models.pretrained.runner import ModelRunner
-from videoprose.models.pretrained.vision_encoder import StoredTower, convert_tower
+from videoprose.models.pretrained.vision_encoder import CachedVisionEncoder, convert_tower
 from videoprose.models.settings import PretrainedSettings
 
 _ANOTHER = "--model takes small, medium, large, a bundle, or an image-text-to-text model with a chat template."
@@ -61,13 +61,13 @@ def load_prompt_encoder(settings: PretrainedSettings) -> PromptEncoder:
 def load_runner(
     settings: PretrainedSettings,
     device: torch.device,
-    token_cache: Path | None = None,
+    vision_cache: Path | None = None,
     adapters: Mapping[str, Tensor] = {},
     trains: bool = False,
 ) -> ModelRunner:
     """Load the model, with each of its parts in the precision that suits the device.
 
-    `token_cache` begins the name of a folder for the vision tower's output, which is kept on a CPU.
+    `vision_cache` begins the name of a folder for the vision tower's output, which is kept on a CPU.
     """
     precision = precision_on(Hardware.of(device.type), settings)
     settings = settings.model_copy(update={"precision": precision})
@@ -80,7 +80,7 @@ def load_runner(
         # Logits in bfloat16 would tie, and blur the odds of yes against no.
         module.set_output_embeddings(PackedLinear(module.get_output_embeddings(), torch.float32, torch.float32))
     if device.type == "cpu" and takes_tiles(settings):
-        module.model.get_image_features = StoredTower(module.model, token_cache, precision)
+        module.model.get_image_features = CachedVisionEncoder(module.model, vision_cache, precision)
     return ModelRunner(module, load_prompt_encoder(settings))
 
 

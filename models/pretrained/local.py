@@ -28,7 +28,7 @@ class _BatchKey(NamedTuple):
 
     sampling: Sampling | None  # None where given answers are scored
     shapes: tuple[object, ...]
-    token_cache: Path | None
+    vision_cache: Path | None
 
 
 class LocalModel(Model):
@@ -36,10 +36,10 @@ class LocalModel(Model):
         self,
         prompt_encoder: PromptEncoder,
         submit: Callable[[Sequence[Request]], Future[list[Any]]],
-        token_cache: Path | None = None,
+        vision_cache: Path | None = None,
     ) -> None:
-        """`submit` sends requests to the model's batcher. `token_cache` is a folder for the vision encoder's output."""
-        self._prompt_encoder, self._submit, self._token_cache = prompt_encoder, submit, token_cache
+        """`submit` sends requests to the model's batcher. `vision_cache` is a folder for the frames' encodings."""
+        self._prompt_encoder, self._submit, self._vision_cache = prompt_encoder, submit, vision_cache
 
     def generate(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Completion]]:
         answers, requests, count = {}, {}, len(sampling.temperatures)
@@ -71,7 +71,7 @@ class LocalModel(Model):
         return scores
 
     def _batch_key(self, prompt: ModelInputs, sampling: Sampling | None) -> _BatchKey:
-        return _BatchKey(sampling, shapes_of(prompt), self._token_cache)
+        return _BatchKey(sampling, shapes_of(prompt), self._vision_cache)
 
 
 def batcher_for(runner: ModelRunner) -> Batcher:
@@ -89,7 +89,7 @@ def _run(runner: ModelRunner, requests: Sequence[Request]) -> Sequence[Any]:
     kind = requests[0].kind
     assert isinstance(kind, _BatchKey)
     prompts, answers = zip(*(request.content for request in requests), strict=True)
-    with runner.caching_tokens_in(kind.token_cache):
+    with runner.caching_tokens_in(kind.vision_cache):
         if kind.sampling:
             return runner.generate(prompts, kind.sampling)
         return [each.tolist() for each in runner.likelihoods(prompts, answers)]

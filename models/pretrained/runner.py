@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from videoprose.models.pretrained.kv_cache import prefill
 from videoprose.models.pretrained.model import Completion, Sampling
 from videoprose.models.pretrained.prompt_encoder import ModelInputs, PromptEncoder, Tokens
-from videoprose.models.pretrained.vision_encoder import StoredTower
+from videoprose.models.pretrained.vision_encoder import CachedVisionEncoder
 
 TOP_K = 64  # a token is drawn from among this many of the likeliest
 
@@ -46,7 +46,7 @@ class ModelRunner:
     def caching_tokens_in(self, folder: Path | None) -> Iterator[None]:
         """Cache the vision encoder's output in this folder during a `with` block, if the model supports that."""
         tower = getattr(self.module.base_model, "get_image_features", None)
-        if folder is None or not isinstance(tower, StoredTower):
+        if folder is None or not isinstance(tower, CachedVisionEncoder):
             yield
             return
         usual, tower.folder = tower.folder, folder

@@ -30,15 +30,15 @@ COSTS = {  # from the largest down. Small is the last resort, so what it needs d
 }
 
 
-class Choice(NamedTuple):
+class SizeChoice(NamedTuple):
     size: str
     reason: str
 
 
-def choose_size(hardware: Hardware, gigaflops: Callable[[], float], trains: bool) -> Choice:
+def choose_size(hardware: Hardware, gigaflops: Callable[[], float], trains: bool) -> SizeChoice:
     """Return the largest size that fits in memory and is quick enough. Any CUDA GPU is taken to be quick enough."""
     if hardware.threads is not None and hardware.threads <= FEW_THREADS:
-        return Choice("small", f"a larger one needs more than {FEW_THREADS} cores")
+        return SizeChoice("small", f"a larger one needs more than {FEW_THREADS} cores")
     reason = f"the largest of the three, and it fits the {hardware.name}"
     for size in ("large", "medium"):
         needed = gigabytes_needed(size, hardware, trains)
@@ -47,9 +47,9 @@ def choose_size(hardware: Hardware, gigaflops: Callable[[], float], trains: bool
             continue
         seconds = 0 if hardware.kind == "cuda" else expected_seconds(size, hardware, gigaflops(), trains)
         if seconds <= SECONDS_PER_SEGMENT:
-            return Choice(size, reason)
+            return SizeChoice(size, reason)
         reason = f"{size} would take about {seconds:.0f} s a segment, at this machine's speed just now"
-    return Choice("small", reason)
+    return SizeChoice("small", reason)
 
 
 def gigabytes_needed(size: str, hardware: Hardware, trains: bool) -> float:

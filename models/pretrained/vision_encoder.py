@@ -51,7 +51,7 @@ def convert_tower(module: Any, precision: str) -> None:
             pack_in_bfloat16(blocks, output_dtype=torch.bfloat16)
 
 
-class StoredTower:
+class CachedVisionEncoder:
     """Takes the place of SmolVLM's `get_image_features`, and keeps each picture's tokens under the hash of its pixels.
 
     So a picture is encoded once, whichever epoch, prompt or run shows it.

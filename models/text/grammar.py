@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from videoprose.models.text.sentence import Sentence
+from videoprose.models.text.sentence import ParsedSentence
 from videoprose.models.text.vocabulary import Vocabulary
 
 # A word's roles, as bits.
@@ -17,7 +17,7 @@ AUXILIARIES = ("am", "is", "are", "was", "were", "has", "have", "had", "do", "do
 OFTEN, RARELY, FEWEST_USES = 0.2, 0.02, 20
 
 
-def word_roles(sentences: Sequence[Sentence], vocabulary: Vocabulary) -> Tensor:
+def word_roles(sentences: Sequence[ParsedSentence], vocabulary: Vocabulary) -> Tensor:
     """Where most captions have no verb, as "red ball" hasn't, no word is finite, and so none is asked for."""
     spelled = [[word.lower() for word in each.words] for each in sentences]
     uses, last = Counter(word for words in spelled for word in words), Counter(words[-1] for words in spelled)

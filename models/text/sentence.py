@@ -9,7 +9,7 @@ WORD = re.compile(r"\d+(?:[.,:]\d+)+|\w+(?:['-]\w+)*")
 
 
 @dataclass(frozen=True, slots=True)
-class Sentence:
+class ParsedSentence:
     """Words as they were written. A part of the triplet is empty where the sentence has none."""
 
     words: tuple[str, ...]
@@ -30,7 +30,7 @@ class Sentence:
         return cls(*(tuple(text.split()) for text in (record["text"], *record["triplet"])))
 
 
-Paragraph = list[Sentence]
+Paragraph = list[ParsedSentence]
 
 
 class Length(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from spacy.language import Language
 from spacy.tokens import Span, Token
 
-from videoprose.models.text.sentence import WORD, Paragraph, Sentence
+from videoprose.models.text.sentence import WORD, Paragraph, ParsedSentence
 
 # Verbs that only introduce the action: "is seen speaking", "we see a boy jumping", "begins to play".
 FRAMING_VERBS = frozenset(
@@ -35,7 +35,7 @@ def locate_triplets(nlp: Language, texts: Iterable[str]) -> Iterator[list[tuple[
         yield words
 
 
-def _sentence(span: Span) -> Sentence:
+def _sentence(span: Span) -> ParsedSentence:
     matches = list(WORD.finditer(span.text))
 
     def words(*tokens: Token | None) -> tuple[str, ...]:
@@ -44,7 +44,7 @@ def _sentence(span: Span) -> Sentence:
         return tuple(match[0].lower() for match in matches if any(match.start() <= at < match.end() for at in offsets))
 
     subject, verb, object_ = _triplet(span.root)
-    return Sentence(tuple(match[0] for match in matches), words(subject), words(*verb), words(object_))
+    return ParsedSentence(tuple(match[0] for match in matches), words(subject), words(*verb), words(object_))
 
 
 def _triplet(root: Token) -> tuple[Token | None, list[Token], Token | None]:
@@ -52,10 +52,12 @@ def _triplet(root: Token) -> tuple[Token | None, list[Token], Token | None]:
     if verb is None:
         return _head_noun(actor), [], None
     phrase = [verb, *(child for child in verb.children if child.dep_ in ("prt", "neg"))]
-    if (agent := _child(verb, "agent")) is not None:  # "the guitar is taken by a man"
+    agent = _child(verb, "agent")
+    if agent is not None:  # "the guitar is taken by a man"
         return _head_noun(_child(agent, "pobj")), phrase, _head_noun(actor)
     target = _child(verb, "dobj", "attr", "acomp", "oprd")
-    if target is None and (preposition := _child(verb, "prep")) is not None:
+    preposition = _child(verb, "prep")
+    if target is None and preposition is not None:
         phrase.append(preposition)
         target = _child(preposition, "pobj")
     return _head_noun(actor), phrase, _head_noun(target)
@@ -65,9 +67,11 @@ def _action(root: Token) -> tuple[Token | None, Token | None]:
     """The actor, and the verb that says what happens."""
     if _is_verb(root):
         return _unframed(_child(root, "nsubj", "nsubjpass"), root)
-    if (participle := _clause_of(root)) is not None:  # "a man playing a guitar"
+    participle = _clause_of(root)
+    if participle is not None:  # "a man playing a guitar"
         return _unframed(root, participle)
-    if root.tag_ == "NNS" and root.sent[0].lower_ in ("a", "an") and (noun := _child(root, "compound")) is not None:
+    noun = _child(root, "compound")
+    if root.tag_ == "NNS" and root.sent[0].lower_ in ("a", "an") and noun is not None:
         return noun, root  # "a red ball bounces", parsed as one plural noun
     return root, None
 
@@ -75,10 +79,12 @@ def _action(root: Token) -> tuple[Token | None, Token | None]:
 def _unframed(actor: Token | None, verb: Token) -> tuple[Token | None, Token]:
     while verb.lemma_.lower() in FRAMING_VERBS:
         shown = _child(verb, "dobj", "attr")
-        if (inner := _child(verb, "xcomp", "ccomp", "advcl")) is not None and _is_verb(inner):
+        inner = _child(verb, "xcomp", "ccomp", "advcl")
+        clause = None if shown is None else _clause_of(shown)
+        if inner is not None and _is_verb(inner):
             actor, verb = _child(inner, "nsubj", "nsubjpass") or actor, inner
-        elif shown is not None and (inner := _clause_of(shown)) is not None:
-            actor, verb = shown, inner
+        elif clause is not None:
+            actor, verb = shown, clause
         else:
             break
     return actor, verb
@@ -96,7 +102,8 @@ def _clause_of(noun: Token) -> Token | None:
 def _head_noun(noun: Token | None) -> Token | None:
     while noun is not None and noun.lemma_.lower() in FRAMING_NOUNS:
         of = next((child for child in noun.children if child.lower_ == "of"), None)
-        if of is None or (inner := _child(of, "pobj")) is None:
+        inner = None if of is None else _child(of, "pobj")
+        if inner is None:
             break
         noun = inner
     return noun
@@ -105,6 +112,7 @@ def _head_noun(noun: Token | None) -> Token | None:
 def _child(token: Token, *relations: str) -> Token | None:
     """The child in the first of these relations that has one; of several, the nearest."""
     for relation in relations:
-        if children := [child for child in token.children if child.dep_ == relation]:
+        children = [child for child in token.children if child.dep_ == relation]
+        if children:
             return min(children, key=lambda child: abs(child.i - token.i))
     return None

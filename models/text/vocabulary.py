@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Self
 
-from videoprose.models.text.sentence import Paragraph, Sentence
+from videoprose.models.text.sentence import Paragraph, ParsedSentence
 
 # STOP stands between two sentences; the last one is closed by END.
 SPECIAL = ("<pad>", "<start>", "<end>", "<unknown>", "<stop>")
@@ -21,7 +21,7 @@ class Vocabulary:
         self._numbers = {token.lower(): number for number, token in enumerate(self.tokens)}
 
     @classmethod
-    def build(cls, sentences: Iterable[Sentence], min_count: int | None) -> Self:
+    def build(cls, sentences: Iterable[ParsedSentence], min_count: int | None) -> Self:
         spellings: Counter[str] = Counter()
         for sentence in sentences:
             # A capital that opens a sentence says nothing about the word.

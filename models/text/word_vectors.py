@@ -44,7 +44,8 @@ def read_glove(path: Path, wanted: set[str]) -> dict[str, Tensor]:
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             fields = line.removeprefix(b"\xef\xbb\xbf").split(maxsplit=1)
-            if len(fields) < 2 or (word := spellings.get(fields[0])) is None or word in found:
+            word = spellings.get(fields[0]) if len(fields) == 2 else None
+            if word is None or word in found:
                 continue
             values = fields[1].split()
             if (number == 1 and len(values) == 1) or len(values) > width > 0:

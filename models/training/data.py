@@ -15,7 +15,7 @@ from videoprose.models.caption_model import CaptionModel
 from videoprose.models.rows import Rows, thinned
 from videoprose.models.settings import TrainSettings
 from videoprose.models.text.grammar import word_roles
-from videoprose.models.text.sentence import Length, Paragraph, Sentence
+from videoprose.models.text.sentence import Length, Paragraph, ParsedSentence
 from videoprose.models.text.vocabulary import PAD, SPECIAL, Vocabulary
 from videoprose.models.training.negatives import NegativeSampler
 
@@ -37,7 +37,7 @@ def truncated(paragraph: Paragraph, max_words: int) -> Paragraph:
     sentence_ends = np.cumsum([len(sentence.words) for sentence in paragraph])
     fitting = int(np.searchsorted(sentence_ends, max_words, "right"))
     first = paragraph[0]
-    return paragraph[:fitting] or [Sentence(first.words[:max_words], first.subject, first.verb, first.object)]
+    return paragraph[:fitting] or [ParsedSentence(first.words[:max_words], first.subject, first.verb, first.object)]
 
 
 class TrainingData:

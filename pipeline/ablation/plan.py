@@ -22,13 +22,13 @@ LAYOUT = (
 )
 
 
-class Trial(NamedTuple):
+class AblationRun(NamedTuple):
     row: str
     seed: int
 
 
 @dataclass(frozen=True)
-class Table:
+class AblationTable:
     name: str
     shared: Layer
     rows: dict[str, Layer]
@@ -37,12 +37,13 @@ class Table:
     def only(self, wanted: Sequence[str]) -> Self:
         """In that order. A row goes by its whole name, or by what stands before its colon."""
         known = {_slug(spelling): row for row in self.rows for spelling in (_label(row), row)}
-        if unknown := [each for each in wanted if _slug(each) not in known]:
+        unknown = [each for each in wanted if _slug(each) not in known]
+        if unknown:
             raise UsageError(f"{self.name} has no row {unknown[0]!r}. It has {', '.join(map(_label, self.rows))}.")
         rows = {row: self.rows[row] for row in (known[_slug(each)] for each in wanted)}
         return replace(self, rows=rows, file_name=_slug(" ".join([self.name, *map(_label, rows)]))) if rows else self
 
-    def trials(self, under: Layer, named: Layer, in_file: Layer, seeds: int) -> dict[Trial, Layer]:
+    def trials(self, under: Layer, named: Layer, in_file: Layer, seeds: int) -> dict[AblationRun, Layer]:
         """The flags of each, which are checked before any trains. The first seed's come first."""
         if seeds < 1:
             raise UsageError(f"--seeds is {seeds}. Give at least 1.")
@@ -50,20 +51,23 @@ class Table:
         for number, (row, own) in product(range(seeds), self.rows.items()):
             flags = under | self.shared | named | own
             try:
-                check_use(config := build_config(in_file, flags), [*named, *own], (), trains=True)
+                config = build_config(in_file, flags)
+                check_use(config, [*named, *own], (), trains=True)
             except UsageError as error:
                 raise UsageError(f"In the row {row!r} of {self.name}, {error}") from error
             seed = config.train.seed + number
             name = f"{_slug(self.name)}-{_slug(_label(row))}-seed{seed}"
-            trials[Trial(row, seed)] = flags | {"train.seed": seed, "name": name}
+            trials[AblationRun(row, seed)] = flags | {"train.seed": seed, "name": name}
         return trials
 
 
-def read_table(name: str) -> Table:
-    if not (path := TABLES.get(name.lower(), Path(name))).is_file():
+def read_table(name: str) -> AblationTable:
+    path = TABLES.get(name.lower(), Path(name))
+    if not path.is_file():
         raise UsageError(f"{name} is no file. Name a table's YAML file, or one of {', '.join(TABLES)}.")
     found = [(key.lower(), node) for key, node in _mapping(read_yaml(path), path)]
-    if (keys := sorted(key for key, _ in found)) not in (["rows"], ["rows", "settings"]):
+    keys = sorted(key for key, _ in found)
+    if keys not in (["rows"], ["rows", "settings"]):
         raise UsageError(f"{path} has {', '.join(keys)}. {LAYOUT}")
     parts = dict(found)
     rows: dict[str, Layer] = {}
@@ -71,9 +75,10 @@ def read_table(name: str) -> Table:
         if not _slug(_label(row)) or _slug(_label(row)) in map(_slug, map(_label, rows)):
             raise UsageError(f"{path}: the row {row!r} needs a name that starts unlike the others, up to any colon.")
         rows[row] = layer_in(node, path)
-        if refused := rows[row].keys() & set(OF_ONE_COMMAND):
+        refused = rows[row].keys() & set(OF_ONE_COMMAND)
+        if refused:
             raise UsageError(f"{path}: the row {row!r} sets {min(refused)}, which all rows share. Remove it there.")
-    return Table(path.stem, layer_in(parts.get("settings"), path), rows, path.stem)
+    return AblationTable(path.stem, layer_in(parts.get("settings"), path), rows, path.stem)
 
 
 def _mapping(node: yaml.Node | None, path: Path) -> list[tuple[str, yaml.Node]]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from videoprose.common.files import write_text
 from videoprose.eval.scoring import bootstrap_interval
-from videoprose.pipeline.ablation.plan import Trial
+from videoprose.pipeline.ablation.plan import AblationRun
 from videoprose.pipeline.inputs.tables import table_text
 
 VALIDATION = "Validation CIDEr"
@@ -18,7 +18,7 @@ LATEX = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", "<": "$<$", ">":
 LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"} | {sign: f"{{{sign}}}" for sign in "[]*"}
 
 
-class Result(NamedTuple):
+class RunScores(NamedTuple):
     metrics: Mapping[str, Any]  # as in metrics.json
     epochs: Sequence[Mapping[str, Any]]  # as in log.jsonl
 
@@ -53,9 +53,9 @@ class Gain(NamedTuple):
 Cells = dict[str, Mean | Gain | None]  # by column
 
 
-def write_tables(results: Mapping[Trial, Result], stem: Path) -> str:
+def write_tables(results: Mapping[AblationRun, RunScores], stem: Path) -> str:
     """Returns the Markdown."""
-    by_row: dict[str, list[Result]] = {}
+    by_row: dict[str, list[RunScores]] = {}
     for trial, result in results.items():
         by_row.setdefault(trial.row, []).append(result)
     first = next(iter(by_row.values()))
@@ -68,10 +68,10 @@ def write_tables(results: Mapping[Trial, Result], stem: Path) -> str:
     return texts["md"]
 
 
-def _cells(runs: Sequence[Result], first: Sequence[Result]) -> Cells:
+def _cells(runs: Sequence[RunScores], first: Sequence[RunScores]) -> Cells:
     cells: Cells = {}
     for metric in (VALIDATION, *METRICS):
-        scores = [score for run in runs if (score := run.score(metric)) is not None]
+        scores = [score for score in (run.score(metric) for run in runs) if score is not None]
         deviation = statistics.stdev(scores) if len(scores) > 1 else None
         cells[metric] = Mean(statistics.mean(scores), deviation) if len(scores) == len(runs) else None
         if metric in PAIRED:
@@ -79,7 +79,7 @@ def _cells(runs: Sequence[Result], first: Sequence[Result]) -> Cells:
     return cells
 
 
-def _gain(metric: str, runs: Sequence[Result], first: Sequence[Result]) -> Gain | None:
+def _gain(metric: str, runs: Sequence[RunScores], first: Sequence[RunScores]) -> Gain | None:
     """None unless both were scored in the same way, on the same videos."""
     if len({(run.metrics["protocol"], *sorted(run.metrics["per_video"])) for run in (*runs, *first)}) > 1:
         return None
@@ -88,7 +88,7 @@ def _gain(metric: str, runs: Sequence[Result], first: Sequence[Result]) -> Gain 
     return Gain(statistics.mean(gains), *bootstrap_interval(gains)) if len(gains) > 1 else None
 
 
-def _by_video(metric: str, runs: Sequence[Result]) -> dict[str, float]:
+def _by_video(metric: str, runs: Sequence[RunScores]) -> dict[str, float]:
     scores = [run.metrics["per_video"] for run in runs]
     videos = [video for video in scores[0] if all(metric in each[video] for each in scores)]
     return {video: statistics.mean(each[video][metric] for each in scores) for video in videos}

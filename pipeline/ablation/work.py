@@ -9,8 +9,8 @@ from videoprose.common.errors import UserError
 from videoprose.common.files import digest, read_json_lines
 from videoprose.common.settings import flatten
 from videoprose.pipeline import driver, project
-from videoprose.pipeline.ablation.plan import Trial
-from videoprose.pipeline.ablation.tables import Result
+from videoprose.pipeline.ablation.plan import AblationRun
+from videoprose.pipeline.ablation.tables import RunScores
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.journal import Record
@@ -26,9 +26,11 @@ from videoprose.pipeline.settings.tree import Config
 AFTER_TRIPLETS = {"name", "train", "captions", "evaluate", "report", *(each.group for each in MODEL_TYPES.values())}
 
 
-def run_all(runs: Mapping[Trial, tuple[Config, LastRun]], retry_failed: bool) -> tuple[dict[Trial, Result], set[str]]:
+def run_all(
+    runs: Mapping[AblationRun, tuple[Config, LastRun]], retry_failed: bool
+) -> tuple[dict[AblationRun, RunScores], set[str]]:
     """With the videos that failed in any run."""
-    groups: dict[str, dict[Trial, Config]] = {}
+    groups: dict[str, dict[AblationRun, Config]] = {}
     for trial, (config, _) in runs.items():
         groups.setdefault(digest(config.model_dump(mode="json", exclude=AFTER_TRIPLETS)), {})[trial] = config
     results, failures = {}, set[str]()
@@ -40,7 +42,7 @@ def run_all(runs: Mapping[Trial, tuple[Config, LastRun]], retry_failed: bool) ->
             log.info("%s, seed %d: %s", *trial, config.results)
             outcome = project.run(config, retry_failed=retry_failed, asked_as=runs[trial][1])
             assert outcome.metrics is not None
-            results[trial] = Result(outcome.metrics, read_json_lines(config.results / "04_train" / LOG))
+            results[trial] = RunScores(outcome.metrics, read_json_lines(config.results / "04_train" / LOG))
             failures |= outcome.failures.keys()
     return {trial: results[trial] for trial in runs}, failures
 

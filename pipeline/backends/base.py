@@ -38,7 +38,7 @@ class Backend(ABC):
     # In the main process.
 
     @abstractmethod
-    def adapt(self, op: Op[Item], frames_of: Callable[[Item], int], requests_per_item: int = 1) -> Op[Item]:
+    def with_resources(self, op: Op[Item], frames_of: Callable[[Item], int], requests_per_item: int = 1) -> Op[Item]:
         """Give an operation that calls the model what this backend needs: resources, or an account of its costs."""
 
     @abstractmethod

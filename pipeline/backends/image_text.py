@@ -43,7 +43,7 @@ def cache_key(config: CommonSettings) -> dict[str, Any]:
     return {"grounding": portable_name(config.grounding.model)} if keyed("grounding", config.grounding) else {}
 
 
-def load_batcher(name: str, device: Device) -> Batcher:
+def load_batched_model(name: str, device: Device) -> Batcher:
     """Return a batcher that embeds frames or texts. Each tower is loaded when it is first needed."""
 
     @cache
@@ -64,7 +64,7 @@ class ImageTextModel:
 
     def __init__(self, worker: Worker, name: str, store: FrameStore) -> None:
         self._revision, self._store = revision(name), store
-        self._batcher = worker.load_shared(load_batcher, name)
+        self._batcher = worker.load_shared(load_batched_model, name)
 
     def embed_segment(self, segment: Segment, frames: Callable[[], Sequence[Pixels]]) -> Vectors:
         """Return the mean of its frames' embeddings."""

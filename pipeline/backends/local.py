@@ -71,17 +71,17 @@ class LocalBackend(Backend):
         from videoprose.models.pretrained.loading import load_prompt_encoder
         from videoprose.models.pretrained.local import LocalModel
 
-        batcher = worker.load_shared(load_batcher, self.settings, self.adapters)
-        return LocalModel(worker.load(load_prompt_encoder, self.settings), batcher.submit, self.token_cache(frames))
+        batcher = worker.load_shared(load_batched_model, self.settings, self.adapters)
+        return LocalModel(worker.load(load_prompt_encoder, self.settings), batcher.submit, self.vision_cache(frames))
 
     def generator(self, worker: Worker) -> CaptionGenerator:
         return worker.load(_load_generator, self.settings, self.adapters)
 
-    def token_cache(self, frames: FrameStore) -> Path | None:
+    def vision_cache(self, frames: FrameStore) -> Path | None:
         """Where the vision tower's output is kept: among the frames, and so within their size limit."""
         return frames.folder / f"tokens-{digest(self.revision)}" if frames.bytes else None
 
-    def adapt(self, op: Op[Item], frames_of: Callable[[Item], int], requests_per_item: int = 1) -> Op[Item]:
+    def with_resources(self, op: Op[Item], frames_of: Callable[[Item], int], requests_per_item: int = 1) -> Op[Item]:
         needs = Needs(
             model="fine-tuned" if self.adapters else "vision-language",
             gpu="shared",
@@ -154,7 +154,7 @@ class LocalBackend(Backend):
         return 2 + 2 * stored  # weights may be stored in half the bytes that they take on a CPU
 
 
-def load_batcher(settings: PretrainedSettings, adapters: Adapters | None, device: Device) -> Batcher:
+def load_batched_model(settings: PretrainedSettings, adapters: Adapters | None, device: Device) -> Batcher:
     from videoprose.models.pretrained.adapters import read_adapters
     from videoprose.models.pretrained.loading import load_runner
     from videoprose.models.pretrained.local import batcher_for

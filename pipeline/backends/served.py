@@ -41,7 +41,7 @@ class ServedBackend(Backend):
     def generator(self, worker: Worker) -> CaptionGenerator:
         return self.settings.generator
 
-    def adapt(self, op: Op[Item], frames_of: Callable[[Item], int], requests_per_item: int = 1) -> Op[Item]:
+    def with_resources(self, op: Op[Item], frames_of: Callable[[Item], int], requests_per_item: int = 1) -> Op[Item]:
         warned_of: set[str] = set()
 
         def is_valid(item: Item, record: Record) -> bool:

@@ -63,7 +63,10 @@ def _machine(device: str) -> Iterator[tuple[str, str]]:
         f"PyAV {_installed('av') or 'is missing'}, decord {_installed('decord') or 'is missing (optional)'}",
     )
     yield "Java", shutil.which("java") or "missing, which leaves out METEOR and the coco protocol"
-    yield "Extras", ", ".join(extra + " (missing)" * (not _installed(package)) for extra, package in EXTRAS.items())
+    yield (
+        "Extras",
+        ", ".join(extra if _installed(package) else f"{extra} (missing)" for extra, package in EXTRAS.items()),
+    )
     sizes = {name: f" ({size})" for size, name in SIZES.items()}
     yield "On disk", ", ".join(name + sizes.get(name, "") for name in PINNED if cached_folder(name)) or "no model yet"
 

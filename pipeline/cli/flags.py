@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from videoprose.common.errors import UsageError, UserError
-from videoprose.pipeline.ablation.plan import Table, Trial
+from videoprose.pipeline.ablation.plan import AblationRun, AblationTable
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.families import MODEL_TYPES, UNTRAINED_DEFAULT
@@ -81,7 +81,7 @@ def project_config(options: Namespace) -> tuple[Config, LastRun]:
     return config, LastRun(flags, config.endpoint, file, in_file, inputs_of(config))
 
 
-def ablation_runs(options: Namespace, table: Table) -> dict[Trial, tuple[Config, LastRun]]:
+def ablation_runs(options: Namespace, table: AblationTable) -> dict[AblationRun, tuple[Config, LastRun]]:
     """Return each trial's settings, as `run` would take them. Only the inputs are recalled, from the unnamed run."""
     named, out, _ = _flags_and_folder(options)
     last = LastRun() if options.reset else LastRun.read(out).of_inputs()
@@ -187,4 +187,4 @@ def _names_a_table(context: str) -> bool:
 
 
 def _shared_flags(options: Namespace) -> Layer:
-    return {key: value for flag, key in SHARED_FLAGS.items() if (value := getattr(options, flag, None))}
+    return {key: getattr(options, flag) for flag, key in SHARED_FLAGS.items() if getattr(options, flag, None)}

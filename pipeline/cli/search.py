@@ -76,7 +76,8 @@ def _table(hits: list[Hit], query: str) -> str:
         start, end = map(_clock, hit.timestamp) if hit.timestamp else ("-", "-")
         lines.append(f"{hit.video:{width}}  {start:>9}  {end:>9}  {hit.score:6.3f}  {hit.sentence}")
         for label, words in (("said", hit.speech), ("on screen", hit.screen_text.replace("\n", " / "))):
-            if words not in hit.sentence and (near := _around(query, words)):
+            near = _around(query, words)
+            if near and words not in hit.sentence:
                 lines.append(f'{"":{width + 32}}{label}: "{near}"')
     return "\n".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines)  # a terminal would obey these
 
@@ -84,7 +85,8 @@ def _table(hits: list[Hit], query: str) -> str:
 def _around(query: str, speech: str) -> str:
     """The stretch of speech that holds the query's longest word, if it holds any that isn't trivial."""
     for word in sorted(re.findall(r"\w{4,}", query), key=len, reverse=True):
-        if found := re.search(rf"(?:\S+\s+){{0,5}}\S*{re.escape(word)}.*", speech, re.I):
+        found = re.search(rf"(?:\S+\s+){{0,5}}\S*{re.escape(word)}.*", speech, re.I)
+        if found:
             return textwrap.shorten(found[0], 90, placeholder=" ...")
     return ""
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from videoprose.common.frame_rates import exact_rate
-from videoprose.pipeline.dataset.selection import OTHER_SPLIT, REASON_CUT_OFF, Candidate, counted, kept
+from videoprose.pipeline.dataset.selection import OTHER_SPLIT, REASON_CUT_OFF, ClipCandidate, counted, kept
 from videoprose.pipeline.dataset.shapes import (
     TOO_LONG,
     TOO_SHORT,
@@ -20,12 +20,12 @@ HARD_CROP = 0.6  # of the picture is left, at most
 NOTICEABLY_FASTER = 1.01  # than a clip's source. From 29.97 to 30, only one frame in a thousand is repeated
 
 
-def advice_on(candidates: Sequence[Candidate], shape: Shape) -> list[str]:
+def advice_on(candidates: Sequence[ClipCandidate], shape: Shape) -> list[str]:
     """Return a note on each reason to leave clips out that has a remedy, and on each flaw of those that are kept."""
     return [*_on_frame_counts(candidates, shape), *_on_others_left_out(candidates), *_on_kept(kept(candidates), shape)]
 
 
-def note_on_splits(candidates: Sequence[Candidate], wanted: str | None, is_for_a_trainer: bool) -> list[str]:
+def note_on_splits(candidates: Sequence[ClipCandidate], wanted: str | None, is_for_a_trainer: bool) -> list[str]:
     """Count the clips of each split, and say that a trainer holds none of them out. Empty if all are for training."""
     counts = Counter(each.split for each in candidates if each.reason in ("", OTHER_SPLIT))
     if not counts or (counts.keys() == {"train"} and not wanted):
@@ -36,7 +36,7 @@ def note_on_splits(candidates: Sequence[Candidate], wanted: str | None, is_for_a
     return [note]
 
 
-def _on_frame_counts(candidates: Sequence[Candidate], shape: Shape) -> Iterator[str]:
+def _on_frame_counts(candidates: Sequence[ClipCandidate], shape: Shape) -> Iterator[str]:
     rates = Counter(float(each.measures["source_fps"]) for each in candidates if each.reason in (TOO_LONG, TOO_SHORT))
     if not rates or not shape.frames:
         return
@@ -56,7 +56,7 @@ def _on_frame_counts(candidates: Sequence[Candidate], shape: Shape) -> Iterator[
         )
 
 
-def _on_others_left_out(candidates: Sequence[Candidate]) -> Iterator[str]:
+def _on_others_left_out(candidates: Sequence[ClipCandidate]) -> Iterator[str]:
     small = [_source_size(each) for each in candidates if each.reason == TOO_SMALL]
     if small:
         yield (
@@ -70,7 +70,7 @@ def _on_others_left_out(candidates: Sequence[Candidate]) -> Iterator[str]:
         )
 
 
-def _on_kept(clips: Sequence[Candidate], shape: Shape) -> Iterator[str]:
+def _on_kept(clips: Sequence[ClipCandidate], shape: Shape) -> Iterator[str]:
     hard_cropped = sum(_share_shown(each) < HARD_CROP for each in clips)
     if hard_cropped and not shape.bucket_multiple:
         yield (
@@ -93,11 +93,11 @@ def _on_kept(clips: Sequence[Candidate], shape: Shape) -> Iterator[str]:
         )
 
 
-def _source_size(candidate: Candidate) -> Size:
+def _source_size(candidate: ClipCandidate) -> Size:
     return Size(int(candidate.measures["source_width"]), int(candidate.measures["source_height"]))
 
 
-def _share_shown(candidate: Candidate) -> float:
+def _share_shown(candidate: ClipCandidate) -> float:
     assert candidate.spec
     whole = _source_size(candidate)
     return candidate.spec.crop.width * candidate.spec.crop.height / (whole.width * whole.height)

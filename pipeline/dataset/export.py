@@ -26,11 +26,11 @@ from videoprose.pipeline.dataset.metadata import (
     with_uniform_columns,
 )
 from videoprose.pipeline.dataset.report import REPORT, write_report
-from videoprose.pipeline.dataset.selection import Candidate, counted, kept, select
+from videoprose.pipeline.dataset.selection import ClipCandidate, counted, kept, select
 from videoprose.pipeline.dataset.shapes import Shape, Size
 from videoprose.pipeline.dataset.shards import import_pyarrow, write_shards
 from videoprose.pipeline.dataset.splits import split_clips
-from videoprose.pipeline.dataset.trainers import Trainer, TrainerFiles
+from videoprose.pipeline.dataset.trainers import TrainerFiles, TrainerFormat
 from videoprose.pipeline.inputs.video import Shot, Video
 from videoprose.pipeline.migrations.earlier_clips import EarlierClips
 from videoprose.pipeline.outputs.caption import Caption
@@ -52,7 +52,7 @@ class ExportOptions:
     keeps: Collection[str] = ()
     shape: Shape = field(default_factory=Shape)
     trigger: str = ""
-    trainer: Trainer | None = None
+    trainer: TrainerFormat | None = None
     split: str | None = None  # the only one to export
 
     def __post_init__(self) -> None:
@@ -105,11 +105,11 @@ def _choose(
     cutter: Cutter,
     library: Library,
     options: ExportOptions,
-) -> list[Candidate]:
+) -> list[ClipCandidate]:
     """Measure, select and plan. A set of an earlier release keeps its clips, and the measures that chose them."""
     shape = options.shape
 
-    def select_with(known: Mapping[str, Mapping[Span, Shot]]) -> list[Candidate]:
+    def select_with(known: Mapping[str, Mapping[Span, Shot]]) -> list[ClipCandidate]:
         given = [_given_measures(caption, known.get(caption.id, {})) for caption in captions]
         measured = list(_with_measures(given, videos, cutter))
         return select(measured, videos, where, options.keeps, library.withheld, shape)
@@ -118,7 +118,7 @@ def _choose(
     if not earlier or shape.frames or shape.bucket_multiple:
         return select_with({})
 
-    def earlier_clip(candidate: Candidate) -> tuple[ClipSpec, str] | None:
+    def earlier_clip(candidate: ClipCandidate) -> tuple[ClipSpec, str] | None:
         return earlier.find(_path_in_set(candidate, options), candidate.video, candidate.sentence.span)
 
     known = {caption.id: earlier.measures(caption, videos[caption.id]) for caption in captions}
@@ -154,7 +154,7 @@ def _with_measures(captions: Sequence[Caption], videos: Mapping[str, Video], cut
             yield caption
 
 
-def _cut(candidates: Sequence[Candidate], cutter: Cutter, options: ExportOptions) -> ClipFolder:
+def _cut(candidates: Sequence[ClipCandidate], cutter: Cutter, options: ExportOptions) -> ClipFolder:
     """Cut the clips that are kept, and leave out those that fail."""
     by_file = {_path_in_set(each, options): each for each in kept(candidates)}
     clips = cutter.cut(
@@ -165,7 +165,7 @@ def _cut(candidates: Sequence[Candidate], cutter: Cutter, options: ExportOptions
     return clips
 
 
-def _path_in_set(candidate: Candidate, options: ExportOptions) -> str:
+def _path_in_set(candidate: ClipCandidate, options: ExportOptions) -> str:
     return _clips_folder(options) + _file_name(candidate, options)
 
 
@@ -174,20 +174,20 @@ def _clips_folder(options: ExportOptions) -> str:
     return "" if options.format == FILES else f"{WORK}/clips/"
 
 
-def _file_name(candidate: Candidate, options: ExportOptions) -> str:
+def _file_name(candidate: ClipCandidate, options: ExportOptions) -> str:
     if candidate.spec and options.trainer and options.trainer.has_a_folder_for_each_size:
         return f"{Size(candidate.spec.width, candidate.spec.height)}/{candidate.name}.mp4"
     return f"{candidate.name}.mp4"
 
 
-def _summary(candidates: Sequence[Candidate]) -> str:
+def _summary(candidates: Sequence[ClipCandidate]) -> str:
     left_out = Counter(candidate.reason for candidate in candidates if candidate.reason)
     reasons = ", ".join(counted(count, reason) for reason, count in left_out.most_common())
     return f"{counted(len(kept(candidates)), 'clips')}; left out: {reasons or 'none'}."
 
 
 def _write_metadata(
-    candidates: Sequence[Candidate],
+    candidates: Sequence[ClipCandidate],
     clips: ClipFolder,
     library: Library,
     edits: DatasetEdits,
@@ -216,7 +216,7 @@ def _write_metadata(
     return for_trainer.usage
 
 
-def _as_exported(row: Row, candidate: Candidate, library: Library) -> ExportedRow:
+def _as_exported(row: Row, candidate: ClipCandidate, library: Library) -> ExportedRow:
     video = candidate.video.id
     return ExportedRow(row, video, str(library.folder.catalog.content_of(video)), candidate.sentence)
 

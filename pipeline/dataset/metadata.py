@@ -7,7 +7,7 @@ import yaml
 
 from videoprose.common.files import encoded
 from videoprose.models.text.prose import without_code_fences
-from videoprose.pipeline.dataset.selection import Candidate
+from videoprose.pipeline.dataset.selection import ClipCandidate
 
 Row = dict[str, Any]  # whose `file_name` is its clip's
 
@@ -20,7 +20,7 @@ RESERVED_NAMES: tuple[str, ...] = ("video", "id", "file", "subset", "start", "en
 RESERVED_NAMES += ("width", "height", "num_frames", "image")
 
 
-def row_of(candidate: Candidate, file_name: str, trigger: str) -> Row:
+def row_of(candidate: ClipCandidate, file_name: str, trigger: str) -> Row:
     spec, sentence, info = candidate.spec, candidate.sentence, candidate.video.info
     assert spec
     assert info

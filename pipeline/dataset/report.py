@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from videoprose.common.box import Box
+from videoprose.common.box import CropBox
 from videoprose.common.files import digest, write_text
 from videoprose.pipeline.dataset.cutter import WORK
-from videoprose.pipeline.dataset.selection import Candidate, counted, kept
+from videoprose.pipeline.dataset.selection import ClipCandidate, counted, kept
 from videoprose.pipeline.dataset.shapes import Size
 from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.inputs.frames import FrameStore
@@ -24,9 +24,9 @@ BARS = 10  # of a histogram, at most
 
 
 class Tile(NamedTuple):
-    candidate: Candidate
+    candidate: ClipCandidate
     picture: str | None  # a data URL of the whole frame
-    shown: Box  # the part of it that the clip has
+    shown: CropBox  # the part of it that the clip has
 
 
 class Sheet(NamedTuple):
@@ -36,9 +36,9 @@ class Sheet(NamedTuple):
     tiles: list[Tile]
 
 
-def write_report(out: Path, summary: str, candidates: Sequence[Candidate], run: Run, frames: FrameStore) -> None:
+def write_report(out: Path, summary: str, candidates: Sequence[ClipCandidate], run: Run, frames: FrameStore) -> None:
     """Write the page into the set. It travels with the set, so it only counts the clips that are private."""
-    by_reason = defaultdict[str, list[Candidate]](list)
+    by_reason = defaultdict[str, list[ClipCandidate]](list)
     for candidate in candidates:
         by_reason[candidate.reason].append(candidate)
     samples = {
@@ -56,13 +56,13 @@ def write_report(out: Path, summary: str, candidates: Sequence[Candidate], run: 
     write_text(out / REPORT, page)
 
 
-def _sample(candidates: Sequence[Candidate], most: int) -> list[Candidate]:
+def _sample(candidates: Sequence[ClipCandidate], most: int) -> list[ClipCandidate]:
     """Choose some to show, by a hash of their names, so that the choice changes little as the set does."""
     public = (each for each in candidates if not each.is_private and each.video.info)
     return sorted(sorted(public, key=lambda each: digest(each.name))[:most], key=lambda each: each.name)
 
 
-def _pictures(candidates: Sequence[Candidate], out: Path, run: Run, frames: FrameStore) -> dict[str, str]:
+def _pictures(candidates: Sequence[ClipCandidate], out: Path, run: Run, frames: FrameStore) -> dict[str, str]:
     """Return, by name, an early frame of each candidate.
 
     It is one that the model was shown, which is stored. Or else it is the first, which is often a key frame.
@@ -82,13 +82,13 @@ def _pictures(candidates: Sequence[Candidate], out: Path, run: Run, frames: Fram
     return {each.name: thumbnails[each.video.id][positions[each.name]] for each in having}
 
 
-def _shown(candidate: Candidate) -> Box:
+def _shown(candidate: ClipCandidate) -> CropBox:
     info = candidate.video.info
     assert info
-    return candidate.spec.crop if candidate.spec else Box(0, 0, info.width, info.height)
+    return candidate.spec.crop if candidate.spec else CropBox(0, 0, info.width, info.height)
 
 
-def _histograms(candidates: Sequence[Candidate]) -> dict[str, list[tuple[str, int]]]:
+def _histograms(candidates: Sequence[ClipCandidate]) -> dict[str, list[tuple[str, int]]]:
     """Return, by title, each bar's label and its number of clips."""
     specs = [each.spec for each in kept(candidates) if each.spec]
     sizes = Counter(str(Size(spec.width, spec.height)) for spec in specs).most_common()

@@ -20,7 +20,7 @@ MOST_SPOILED = 0.5  # the share of a clip that may be black, or frozen
 
 
 @dataclass
-class Candidate:
+class ClipCandidate:
     """A sentence, and what becomes of it."""
 
     video: Video
@@ -32,7 +32,7 @@ class Candidate:
     duplicates: str | None  # the name of its group, if it has one
     reason: str = ""  # why it is left out
     is_private: bool = False  # people's review or a condition on its content left it out, so the set mustn't show it
-    copy_of: "Candidate | None" = None  # the one that was chosen in its place, if it is left out as a duplicate
+    copy_of: "ClipCandidate | None" = None  # the one that was chosen in its place, if it is left out as a duplicate
     spec: ClipSpec | None = None
     split: str = ""
     earlier_digest: str = ""  # see `Clip`
@@ -45,7 +45,7 @@ def select(
     keeps: Collection[str],
     withheld: Callable[[Caption], Mapping[str, str]],
     shape: Shape,
-) -> list[Candidate]:
+) -> list[ClipCandidate]:
     """Return a candidate for each sentence, with either the plan of its clip or the reason why it is left out.
 
     `withheld` gives the reasons that come from people's review, by a sentence's key.
@@ -67,7 +67,7 @@ def select(
     return candidates
 
 
-def kept(candidates: Iterable[Candidate]) -> list[Candidate]:
+def kept(candidates: Iterable[ClipCandidate]) -> list[ClipCandidate]:
     return [candidate for candidate in candidates if not candidate.reason]
 
 
@@ -78,7 +78,7 @@ def counted(count: int, plural: str) -> str:
     return f"{count} {plural}"
 
 
-def _candidates_of(caption: Caption, video: Video, groups: Mapping[tuple[str, str], str]) -> Iterable[Candidate]:
+def _candidates_of(caption: Caption, video: Video, groups: Mapping[tuple[str, str], str]) -> Iterable[ClipCandidate]:
     names = set[str]()
     for sentence in caption.rows:
         name = clip_name(video.id, sentence.span)
@@ -88,10 +88,10 @@ def _candidates_of(caption: Caption, video: Video, groups: Mapping[tuple[str, st
         if not are_complete(measures):
             measures = {}
         group = groups.get((caption.id, sentence.key))
-        yield Candidate(video, sentence, caption.provenance_of(sentence), measures, facts, name, group)
+        yield ClipCandidate(video, sentence, caption.provenance_of(sentence), measures, facts, name, group)
 
 
-def _defects(candidate: Candidate, keeps: Collection[str]) -> Iterable[str]:
+def _defects(candidate: ClipCandidate, keeps: Collection[str]) -> Iterable[str]:
     """Yield what is wrong with a clip or its caption, apart from what the user has chosen to keep."""
     if not candidate.measures:
         yield PAST_THE_END
@@ -102,14 +102,14 @@ def _defects(candidate: Candidate, keeps: Collection[str]) -> Iterable[str]:
         yield REASON_CUT_OFF
 
 
-def _leave_out_duplicates(candidates: Sequence[Candidate]) -> None:
+def _leave_out_duplicates(candidates: Sequence[ClipCandidate]) -> None:
     """Keep one span of each group, with every sentence of that span: a reviewed one, and then the largest."""
 
-    def preference(candidate: Candidate) -> tuple[bool, float]:
+    def preference(candidate: ClipCandidate) -> tuple[bool, float]:
         width, height = float(candidate.measures["source_width"]), float(candidate.measures["source_height"])
         return candidate.sentence.is_reviewed, width * height
 
-    groups: dict[str, list[Candidate]] = {}
+    groups: dict[str, list[ClipCandidate]] = {}
     for candidate in candidates:
         if candidate.duplicates:
             groups.setdefault(candidate.duplicates, []).append(candidate)
@@ -120,7 +120,7 @@ def _leave_out_duplicates(candidates: Sequence[Candidate]) -> None:
                 candidate.reason, candidate.copy_of = DUPLICATES, best
 
 
-def _plan(candidates: Sequence[Candidate], shape: Shape) -> None:
+def _plan(candidates: Sequence[ClipCandidate], shape: Shape) -> None:
     footage = {each.name: footage_of(each.video, each.sentence.span, each.measures, shape) for each in candidates}
     specs, reasons = plan_clips(footage, shape)
     for candidate in candidates:

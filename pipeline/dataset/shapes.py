@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple, Self
 
-from videoprose.common.box import Box
+from videoprose.common.box import CropBox
 from videoprose.common.errors import UsageError
 from videoprose.common.frame_rates import exact_rate
 from videoprose.common.spans import Span
@@ -105,16 +105,16 @@ class Footage(NamedTuple):
     start: float  # seconds from its first frame
     end: float
     rate: Fraction
-    picture: Box  # the frame, or what is inside its bars
+    picture: CropBox  # the frame, or what is inside its bars
 
 
 def footage_of(video: Video, span: Span, measures: Measures, shape: Shape) -> Footage:
     """Describe a measured span, which is on a player's clock."""
     info = video.info
     assert info
-    picture = Box(0, 0, info.width, info.height)
+    picture = CropBox(0, 0, info.width, info.height)
     if "crop" in measures and not shape.keeps_bars:
-        picture = Box.parse(str(measures["crop"]))
+        picture = CropBox.parse(str(measures["crop"]))
     start, end = max(0, span[0] - info.start), min(span[1] - info.start, info.duration)
     return Footage(start, end, exact_rate(float(measures["source_fps"])), picture)
 
@@ -175,14 +175,14 @@ def shortest_shot_for(rule: FrameRule, rate: Fraction) -> float:
     return math.ceil(10 * frames / rate) / 10
 
 
-def _even(box: Box) -> Box:
+def _even(box: CropBox) -> CropBox:
     """Shrink a box to even corners, since colour is stored for two pixels at a time."""
     left, top = box.left + box.left % 2, box.top + box.top % 2
     width, height = box.left + box.width - left, box.top + box.height - top
-    return Box(left, top, width - width % 2 or width, height - height % 2 or height)
+    return CropBox(left, top, width - width % 2 or width, height - height % 2 or height)
 
 
-def _own_size(picture: Box, size: int | Size | None) -> Size:
+def _own_size(picture: CropBox, size: int | Size | None) -> Size:
     """Return the size that was asked for, or else the picture's own, with its shorter side at most `size`."""
     if isinstance(size, Size):
         return size
@@ -190,21 +190,21 @@ def _own_size(picture: Box, size: int | Size | None) -> Size:
     return Size(_rounded(picture.width * scale, 2), _rounded(picture.height * scale, 2))
 
 
-def _cropped_to(picture: Box, size: Size) -> Box:
+def _cropped_to(picture: CropBox, size: Size) -> CropBox:
     """Return the largest box in the middle of the picture that has the shape of `size`."""
     scale = min(picture.width / size.width, picture.height / size.height)
     width = min(picture.width, _rounded(size.width * scale, 2))
     height = min(picture.height, _rounded(size.height * scale, 2))
     left, top = (picture.width - width) // 4 * 2, (picture.height - height) // 4 * 2
-    return Box(picture.left + left, picture.top + top, width, height)
+    return CropBox(picture.left + left, picture.top + top, width, height)
 
 
-def _fills(picture: Box, size: Size) -> bool:
+def _fills(picture: CropBox, size: Size) -> bool:
     widest, tallest = max(2, MOST_UPSCALING * picture.width), max(2, MOST_UPSCALING * picture.height)
     return size.width <= widest and size.height <= tallest
 
 
-def _bucket_sizes(pictures: Mapping[str, Box], shape: Shape) -> dict[str, Size]:
+def _bucket_sizes(pictures: Mapping[str, CropBox], shape: Shape) -> dict[str, Size]:
     """Give all pictures of about one aspect ratio the same size.
 
     Trainers choose a clip's bucket by its aspect ratio alone, and would enlarge the smaller of two sizes.
@@ -215,13 +215,13 @@ def _bucket_sizes(pictures: Mapping[str, Box], shape: Shape) -> dict[str, Size]:
         buckets[aspect, aspect > 1 and picture.height > picture.width].append(name)
     sizes: dict[str, Size] = {}
     for (aspect, is_portrait), names in buckets.items():
-        lying = [Box(0, 0, *sorted(pictures[name][2:], reverse=True)) for name in names]
+        lying = [CropBox(0, 0, *sorted(pictures[name][2:], reverse=True)) for name in names]
         size = _landscape_bucket(aspect, lying, shape)
         sizes |= dict.fromkeys(names, Size(size.height, size.width) if is_portrait else size)
     return sizes
 
 
-def _landscape_bucket(aspect: float, pictures: Sequence[Box], shape: Shape) -> Size:
+def _landscape_bucket(aspect: float, pictures: Sequence[CropBox], shape: Shape) -> Size:
     """Return a bucket's size: as `--size` has it, or else the largest that three quarters of its pictures fill."""
     multiple, limit = shape.bucket_multiple or 2, shape.size or shape.largest_bucket
 

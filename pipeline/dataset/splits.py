@@ -4,14 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from videoprose.common.files import digest
-from videoprose.pipeline.dataset.selection import BLACK, OTHER_SPLIT, Candidate, kept
+from videoprose.pipeline.dataset.selection import BLACK, OTHER_SPLIT, ClipCandidate, kept
 
 SPLITS = ("train", "val", "test")
 HELD_OUT_SHARE = 0.1  # of the videos, for each of validation and test
 MOST_HELD_OUT = 0.2  # of the clips, for each. In a small set, the hash alone may draw far more
 
 
-def split_clips(candidates: Sequence[Candidate], wanted: str | None) -> None:
+def split_clips(candidates: Sequence[ClipCandidate], wanted: str | None) -> None:
     """Give each clip that is kept its video's split. If only one split is `wanted`, leave out the others."""
     splits = assign_splits(candidates)
     for candidate in kept(candidates):
@@ -20,7 +20,7 @@ def split_clips(candidates: Sequence[Candidate], wanted: str | None) -> None:
             candidate.reason = OTHER_SPLIT
 
 
-def assign_splits(candidates: Sequence[Candidate]) -> dict[str, str]:
+def assign_splits(candidates: Sequence[ClipCandidate]) -> dict[str, str]:
     """Return the split of each video that has a clip in the set.
 
     A hash of its name decides, so that it stays as the set grows. In a small set, a video that would overfill
@@ -46,7 +46,7 @@ def assign_splits(candidates: Sequence[Candidate]) -> dict[str, str]:
     return {each.video.id: splits[leaders[each.video.id]] for each in kept(candidates)}
 
 
-def _group_copies(candidates: Sequence[Candidate]) -> Mapping[str, str]:
+def _group_copies(candidates: Sequence[ClipCandidate]) -> Mapping[str, str]:
     """Return, for each video, the first of the videos that must share its split.
 
     Two videos must if the set has duplicates from both, or if most of one is a copy of the other. A title sequence
@@ -64,7 +64,7 @@ def _group_copies(candidates: Sequence[Candidate]) -> Mapping[str, str]:
         first, second = sorted((leader_of(video), leader_of(other)))
         leaders[second] = first
 
-    groups = defaultdict[str, list[Candidate]](list)
+    groups = defaultdict[str, list[ClipCandidate]](list)
     for each in candidates:
         if each.duplicates and each.reason != BLACK:
             groups[each.duplicates].append(each)

@@ -19,7 +19,7 @@ class TrainerFiles(NamedTuple):
     usage: str  # how to give them to the trainer
 
 
-class Trainer(NamedTuple):
+class TrainerFormat(NamedTuple):
     frames: FrameRule
     rate: Fraction | None  # None where the trainer reads each clip's own
     bucket_multiple: int
@@ -119,8 +119,8 @@ def _json(value: object) -> str:
 # Three of them train several models. The rate and the size are those of Wan 2.1.
 _WAN_FRAMES, _WAN_RATE, _WAN_SIZE = FrameRule(multiple=4, remainder=1), Fraction(16), Size(832, 480)
 TRAINERS = {
-    "musubi": Trainer(_WAN_FRAMES, _WAN_RATE, 16, _WAN_SIZE, True, _musubi_files),
-    "ltx": Trainer(FrameRule(multiple=8, remainder=1), None, 32, Size(960, 544), False, _ltx_files),
-    "diffusion-pipe": Trainer(_WAN_FRAMES, _WAN_RATE, 32, _WAN_SIZE, True, _diffusion_pipe_files),
-    "finetrainers": Trainer(_WAN_FRAMES, _WAN_RATE, 16, _WAN_SIZE, False, _finetrainers_files),
+    "musubi": TrainerFormat(_WAN_FRAMES, _WAN_RATE, 16, _WAN_SIZE, True, _musubi_files),
+    "ltx": TrainerFormat(FrameRule(multiple=8, remainder=1), None, 32, Size(960, 544), False, _ltx_files),
+    "diffusion-pipe": TrainerFormat(_WAN_FRAMES, _WAN_RATE, 32, _WAN_SIZE, True, _diffusion_pipe_files),
+    "finetrainers": TrainerFormat(_WAN_FRAMES, _WAN_RATE, 16, _WAN_SIZE, False, _finetrainers_files),
 }

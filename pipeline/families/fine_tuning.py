@@ -114,7 +114,7 @@ def _tuning(
     )
     return LoraJob(
         pretrained=pretrained,
-        token_store=backend.token_cache(training_frame_store(corpus)),
+        token_store=backend.vision_cache(training_frame_store(corpus)),
         settings=settings,
         training=examples,
         validation=[segment for segments in held_out for segment in segments],

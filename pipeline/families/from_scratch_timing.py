@@ -16,7 +16,7 @@ from videoprose.models.registry import build_model
 from videoprose.models.rows import Rows
 from videoprose.models.settings import VIDEOS_PER_BATCH, DecodingSettings
 from videoprose.models.text.prose import split_sentences
-from videoprose.models.text.sentence import WORD, Paragraph, Sentence
+from videoprose.models.text.sentence import WORD, Paragraph, ParsedSentence
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.models.training.data import TrainingData
 from videoprose.models.training.trainer import Trainer
@@ -57,7 +57,7 @@ def time_training(
 def _roughly_parsed(caption: str) -> Paragraph:
     """Of the right sizes, without the minutes that spaCy would take."""
     sentences = (tuple(WORD.findall(text)) for text in split_sentences(caption))
-    return [Sentence(words, words[:3]) for words in sentences if words]
+    return [ParsedSentence(words, words[:3]) for words in sentences if words]
 
 
 def _seconds(work: Callable[[], object]) -> float:

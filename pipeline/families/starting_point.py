@@ -52,7 +52,8 @@ class StartingPoint:
             raise self._misfit(f"which holds {self.bundle.model}. Add --model {self.bundle.model}")
         if self.bundle.recipes and not config.imported_features:
             trained_on = [Recipe(**recipe) for recipe in self.bundle.recipes]
-            if differences := recipe_differences(trained_on, config.features.recipes()):
+            differences = recipe_differences(trained_on, config.features.recipes())
+            if differences:
                 raise self._misfit(f"which read other features: {differences}. Set them as they were")
         self._resolved.record(self._name, weights=self.checksum)
 
@@ -83,7 +84,8 @@ class StartingPoint:
         then, now = self.bundle.stream_widths, model.normalise.stream_widths
         if then != now:
             raise self._misfit(f"which read features of widths {then}, and these have {now}. Give the same kind")
-        inherit(model, (earlier := self.load(settings)).to(model.device))
+        earlier = self.load(settings)
+        inherit(model, earlier.to(model.device))
         return earlier.rarity.cpu()
 
     def _misfit(self, why: str) -> UsageError:

@@ -6,7 +6,7 @@ from videoprose.common.video_names import strip_video_extension
 from videoprose.extract.imported import ImportedStream
 from videoprose.pipeline.inputs.annotations import Annotation
 from videoprose.pipeline.inputs.id_index import IdIndex
-from videoprose.pipeline.inputs.naming import Matcher, settle_names
+from videoprose.pipeline.inputs.naming import Matcher, resolve_names
 
 
 def names_in_each(streams: list[ImportedStream]) -> dict[str, tuple[str, ...]]:
@@ -28,7 +28,7 @@ def match_imported(
     def match_any(wanted: Iterable[str]) -> dict[str, str | None]:
         return {name: next(filter(None, names_of(name)), None) for name in wanted}
 
-    for name in dict.fromkeys(each.video for each in settle_names(annotations, match_any, quiet=True)):
+    for name in dict.fromkeys(each.video for each in resolve_names(annotations, match_any, quiet=True)):
         names = names_of(name)
         if any(names):
             ids.setdefault(names, strip_video_extension(name))

@@ -1,4 +1,4 @@
-"""Annotations matched to videos, with the splits settled and every mismatch counted."""
+"""Annotations matched to videos, with the splits resolved and every mismatch counted."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from videoprose.common.errors import UserError, examples
 from videoprose.common.files import digest
 from videoprose.pipeline.inputs.annotations import LEFT_OUT, Annotation
-from videoprose.pipeline.inputs.naming import Matcher, settle_names
+from videoprose.pipeline.inputs.naming import Matcher, resolve_names
 from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.inputs.splits import Splits
 from videoprose.pipeline.inputs.tables import SPLIT_NAMES
@@ -28,7 +28,7 @@ class Labels:
     events: dict[str, list[tuple[Event, ...]]] = field(default_factory=dict)  # of each reference that has times
 
 
-def settle_labels(
+def resolve_labels(
     videos: Collection[str],
     match: Matcher,
     annotations: Sequence[Annotation],
@@ -41,7 +41,7 @@ def settle_labels(
     `ends` has the time at which each video ends, once they have been probed.
     """
     labels = Labels()
-    annotations = settle_names(annotations, match)
+    annotations = resolve_names(annotations, match)
     matches = match(each.video for each in annotations)
     if ends:
         by_name = {name: ends[video] for name, video in matches.items() if video and video in ends}
@@ -96,7 +96,7 @@ def nothing_matches(ours: str, our_names: Collection[str], theirs: str, their_na
 
 def matched_splits(splits: Splits, match: Matcher, videos: Collection[str]) -> tuple[dict[str, set[str]], list[str]]:
     """Return the splits that `--splits` gives each video, and its names that match no video."""
-    rows = settle_names(splits.rows, match)
+    rows = resolve_names(splits.rows, match)
     matches = match(each.video for each in rows)
     if rows and not any(matches.values()):
         raise nothing_matches("splits file", matches, "videos", videos)

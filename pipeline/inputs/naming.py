@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 Matcher = Callable[[Iterable[str]], dict[str, str | None]]  # names to ids
 
 
-def settle_names(annotations: Sequence[Annotation], match: Matcher, quiet: bool = False) -> Sequence[Annotation]:
+def resolve_names(annotations: Sequence[Annotation], match: Matcher, quiet: bool = False) -> Sequence[Annotation]:
     return _by_other_column(_by_place(annotations, match), match, quiet)
 
 

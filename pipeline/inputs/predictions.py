@@ -14,7 +14,7 @@ from videoprose.pipeline.inputs.documents import AS_USUAL, Reading, read_documen
 from videoprose.pipeline.inputs.formats import read_rows
 from videoprose.pipeline.inputs.id_index import IdIndex
 from videoprose.pipeline.inputs.labels import PRECEDENCE, given_splits, matched_splits, nothing_matches
-from videoprose.pipeline.inputs.naming import settle_names
+from videoprose.pipeline.inputs.naming import resolve_names
 from videoprose.pipeline.inputs.rows import Event, Row, timed_row
 from videoprose.pipeline.inputs.splits import read_splits
 from videoprose.pipeline.inputs.timing import fit_times
@@ -26,7 +26,7 @@ PERSON = "person"  # the author of a corrected sentence, in captions.json
 Texts = dict[str, list[str]]
 
 
-class Prediction(NamedTuple):
+class PredictedCaption(NamedTuple):
     sentences: list[str]  # in the file's order
     events: tuple[Event, ...] = ()  # the same in time order, where each has its times
 
@@ -43,7 +43,7 @@ def pair_up(
     given = read_predictions(predictions_file, Reading(reading.encoding))
     # Names are looked up among the predictions, so that two spellings of one video in the references meet there.
     index = IdIndex({video: video for video in given})
-    annotations = list(settle_names(annotations, index.match))
+    annotations = list(resolve_names(annotations, index.match))
     matches = index.match(each.video for each in annotations)
     names = {name: video or strip_video_extension(name) for name, video in matches.items()}
     # With no videos to measure, their ends are taken from the predictions.
@@ -81,7 +81,7 @@ def pair_up(
     )
 
 
-def read_predictions(path: Path, reading: Reading = AS_USUAL) -> dict[str, Prediction]:
+def read_predictions(path: Path, reading: Reading = AS_USUAL) -> dict[str, PredictedCaption]:
     """Read ActivityNet's results layout, or any annotation format with one row or timed paragraph a video."""
     document = read_document(path, reading)
     if isinstance(document.json, dict) and isinstance(document.json.get("results"), dict):
@@ -97,7 +97,7 @@ def read_predictions(path: Path, reading: Reading = AS_USUAL) -> dict[str, Predi
         if video in predictions:
             raise UserError(f"{path} has more than one prediction for {video!r}. Keep one for each video.")
         said = [annotation for annotation in annotations if annotation.caption]
-        predictions[video] = Prediction([str(each.caption) for each in said], said[0].events if said else ())
+        predictions[video] = PredictedCaption([str(each.caption) for each in said], said[0].events if said else ())
     if not predictions:
         raise UserError(f"{path} holds no predictions. Check the path.")
     return predictions
@@ -130,7 +130,7 @@ def _results(results: Mapping[str, Any], path: Path) -> list[Row]:
     return rows
 
 
-def _times(given: Mapping[str, Prediction], references: Mapping[str, Sequence[Annotation]]) -> Timed:
+def _times(given: Mapping[str, PredictedCaption], references: Mapping[str, Sequence[Annotation]]) -> Timed:
     events_of = {video: [each.events for each in found if each.events] for video, found in references.items()}
     timed = {video: events for video, events in events_of.items() if events}
     predictions = {video: given[video].events for video in timed if video in given and given[video].sentences}

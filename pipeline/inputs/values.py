@@ -34,7 +34,7 @@ class Text(FieldType):
         return text.strip()
 
 
-class Choice(FieldType):
+class OneOf(FieldType):
     """One of a few values, each of which may have other spellings."""
 
     def __init__(self, spellings: Mapping[str, Sequence[str]]) -> None:
@@ -106,9 +106,9 @@ _UNSURE = ("?", "maybe", "not sure", "unknown")
 
 TEXT, NUMBER, COUNT, SECONDS = Text(), Number(), Count(), Seconds()
 SHARE = Number(0, 1)
-YES_OR_NO = Choice({YES: _YES, NO: _NO, UNSURE: _UNSURE})
+YES_OR_NO = OneOf({YES: _YES, NO: _NO, UNSURE: _UNSURE})
 # Of the column `checked`. "No" says that nobody has looked yet; "rejected" that somebody has, and wants the row out.
-REVIEW = Choice(
+REVIEW = OneOf(
     {
         YES: (*_YES, "ok", "checked", "confirmed", "approved", "correct"),
         NO: (*_NO, "", "-", "?", "unchecked", "not checked", "not yet", "todo"),

@@ -3,7 +3,7 @@
 from fractions import Fraction
 from pathlib import Path
 
-from videoprose.common.box import Box
+from videoprose.common.box import CropBox
 from videoprose.common.files import digest
 from videoprose.common.spans import Span
 from videoprose.extract.video import ClipSpec
@@ -40,7 +40,7 @@ class EarlierClips:
             return None
         source_rate = Fraction(1 / info.step).limit_denominator(1001)
         size = self._sides if len(self._sides) == 2 else info.decoded_size(min(self._sides, default=LARGEST_SIDE))
-        start, end, whole = span[0] - info.start, span[1] - info.start, Box(0, 0, info.width, info.height)
+        start, end, whole = span[0] - info.start, span[1] - info.start, CropBox(0, 0, info.width, info.height)
         spec = ClipSpec(start, end, source_rate, self._rate or source_rate, record["frames"], whole, *size)
         return spec, record["made from"]
 

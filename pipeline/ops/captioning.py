@@ -49,7 +49,7 @@ def captioning_op(corpus: Corpus, backend: Backend, journals: Path) -> Op[Segmen
         fields=frozenset({"sentences"}),
         on_record=show_examples,
     )
-    return backend.adapt(op, lambda segment: len(segment.frame_times), backend.requests_per_caption)
+    return backend.with_resources(op, lambda segment: len(segment.frame_times), backend.requests_per_caption)
 
 
 def write_sentences(

@@ -42,7 +42,7 @@ def draft_paragraphs(
         is_optional=True,
         to_task=lambda item: item[1],
     )
-    op = backend.adapt(op, frames_of=lambda item: 0)
+    op = backend.with_resources(op, frames_of=lambda item: 0)
     items = [(each.id, _notes(each, corpus.contexts.get(each.id, ""))) for each in captions if _needs_draft(each)]
     pending = run.pending(op, items)
     if pending and run.computes:

@@ -38,7 +38,7 @@ def prompt_op(
     """Return an operation whose workers call `ask` with each prompt's frames. Every result has this `field`."""
     process = partial(_process, backend, backend.frame_store(store), ask)
     op = segment_op(label, journal, process, fields=frozenset({field}))
-    return backend.adapt(op, lambda prompt: len(prompt.segment.frame_times))
+    return backend.with_resources(op, lambda prompt: len(prompt.segment.frame_times))
 
 
 def _process(

@@ -79,7 +79,7 @@ def answering_op(corpus: Corpus, backend: Backend, journals: Path) -> Op[Segment
         fields=frozenset({"answer", "probability"}),
         before_work=lambda _: backend.is_small and image_text.model_folder(backend.image_text_model),
     )
-    return backend.adapt(op, lambda question: len(question.segment.frame_times))
+    return backend.with_resources(op, lambda question: len(question.segment.frame_times))
 
 
 def answer(backend: Backend, store: FrameStore, worker: Worker, chunk: Sequence[SegmentQuestion]) -> list[Record]:

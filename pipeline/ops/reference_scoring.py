@@ -48,7 +48,9 @@ def score_likelihoods(
         fields=frozenset({"likelihoods"}),
         is_optional=True,
     )
-    results = run.map(backend.adapt(op, lambda request: len(request.segment.frame_times)), _requests(sentences))
+    results = run.map(
+        backend.with_resources(op, lambda request: len(request.segment.frame_times)), _requests(sentences)
+    )
     return {request.segment: record["likelihoods"] for request, record in results.done}
 
 

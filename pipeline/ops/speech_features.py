@@ -19,7 +19,7 @@ from videoprose.pipeline.inputs.video import Transcript, Video
 from videoprose.pipeline.ops.processing import one_by_one
 
 if TYPE_CHECKING:
-    from videoprose.models.speech import TextEncoder
+    from videoprose.models.speech import TranscriptEncoder
 
 
 def embed_speech(run: Run, corpus: Corpus) -> Corpus:
@@ -58,7 +58,7 @@ def _embed(store: StreamStore, weights: Path | None, worker: Worker, task: tuple
     return {}
 
 
-def _load_encoder(name: str, weights: Path | None) -> "TextEncoder":
-    from videoprose.models.speech import TextEncoder
+def _load_encoder(name: str, weights: Path | None) -> "TranscriptEncoder":
+    from videoprose.models.speech import TranscriptEncoder
 
-    return TextEncoder(weights or model_folder(name, "features.speech_weights"))
+    return TranscriptEncoder(weights or model_folder(name, "features.speech_weights"))

@@ -21,8 +21,8 @@ from videoprose.pipeline.inputs.values import (
     UNSURE,
     YES,
     YES_OR_NO,
-    Choice,
     FieldType,
+    OneOf,
     Value,
 )
 from videoprose.pipeline.outputs.caption import Caption, Sentence
@@ -42,7 +42,7 @@ FIELD_TYPES: dict[str, FieldType] = {
     **dict.fromkeys(SOURCE_MEASURES, NUMBER),
     "black": SHARE,
     "frozen": SHARE,
-    "camera": Choice(dict.fromkeys(CAMERAS, ())),
+    "camera": OneOf(dict.fromkeys(CAMERAS, ())),
     **dict.fromkeys(GROUPS, NUMBER),
 }
 

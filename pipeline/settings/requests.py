@@ -18,7 +18,8 @@ LONGEST_SHOT = 600  # seconds
 def _questions(given: tuple[str, ...]) -> tuple[str, ...]:
     """Each ends as a question does, which also keeps it apart from our own columns."""
     lines = (" ".join(each.split()) for each in given)
-    questions = {each.casefold(): each for line in lines if (each := line and line + "?" * line[-1].isalnum())}
+    with_marks = (f"{line}?" if line[-1].isalnum() else line for line in lines if line)
+    questions = {each.casefold(): each for each in with_marks}
     if len(questions) > MOST_QUESTIONS:
         raise ValueError(f"the limit is {MOST_QUESTIONS} questions, with those that the folder has; --reset drops them")
     if any(len(each) > LONGEST_QUESTION for each in questions.values()):
@@ -34,7 +35,8 @@ def _fields(given: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _context(text: str | None) -> str | None:
-    if len(line := " ".join((text or "").split())) > MAX_CONTEXT_CHARACTERS:
+    line = " ".join((text or "").split())
+    if len(line) > MAX_CONTEXT_CHARACTERS:
         raise ValueError(f"a video's context may have at most {MAX_CONTEXT_CHARACTERS} characters")
     return line or None
 
@@ -47,7 +49,8 @@ def _language(given: str | None) -> str | None:
 
     names, wanted = Locale("en").languages, given.strip().casefold().replace("-", "_")
     known = {form.casefold(): name for code, name in names.items() for form in (code, name)}
-    if (name := known.get(wanted) or known.get(wanted.partition("_")[0])) is None:
+    name = known.get(wanted) or known.get(wanted.partition("_")[0])
+    if name is None:
         raise ValueError("it should be a language's code or English name, such as de or German")
     return None if name.endswith("English") else str(name)
 

@@ -15,7 +15,7 @@ from videoprose.pipeline.engine.stage import StageRun, State, read_marker
 from videoprose.pipeline.inputs.annotations import Annotation, read_annotations
 from videoprose.pipeline.inputs.id_index import IdIndex
 from videoprose.pipeline.inputs.imported_names import match_imported
-from videoprose.pipeline.inputs.labels import Labels, Matcher, leaking_copies, settle_labels
+from videoprose.pipeline.inputs.labels import Labels, Matcher, leaking_copies, resolve_labels
 from videoprose.pipeline.inputs.manifest import manifest_records, read_manifest
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.sources import source_at
@@ -125,7 +125,7 @@ def _labeller(
     config: CommonSettings, videos: Collection[str], match: Matcher, annotations: list[Annotation]
 ) -> Labeller:
     overrides = read_splits(config.splits, config.reading)
-    return partial(settle_labels, videos, match, annotations, overrides, config.draw_splits)
+    return partial(resolve_labels, videos, match, annotations, overrides, config.draw_splits)
 
 
 def _checked_against(videos: Sequence[Video], annotated: Annotated) -> Labels:

@@ -9,7 +9,7 @@ from videoprose.common.errors import UserError
 from videoprose.common.files import digest, read_json, read_json_lines, write_json, write_json_lines
 from videoprose.common.hub import portable_name
 from videoprose.models.text import spacy_model
-from videoprose.models.text.sentence import Sentence
+from videoprose.models.text.sentence import ParsedSentence
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.failures import commonest_reasons
@@ -58,7 +58,7 @@ def parse_captions(run: Run, stage: StageRun, config: CommonSettings, videos: Se
 def with_triplets(corpus: Corpus, folder: Path) -> Corpus:
     """Return the corpus with what this stage wrote to its folder."""
     paragraphs = {
-        record["id"]: [[Sentence.from_json(each) for each in caption] for caption in record["captions"]]
+        record["id"]: [[ParsedSentence.from_json(each) for each in caption] for caption in record["captions"]]
         for record in read_json_lines(folder / TRIPLETS)
     }
     return replace(corpus, paragraphs=paragraphs, vocabulary=Vocabulary(read_json(folder / VOCABULARY)["words"]))
@@ -67,7 +67,9 @@ def with_triplets(corpus: Corpus, folder: Path) -> Corpus:
 def _write(
     folder: Path, captions: Mapping[str, Sequence[str]], parsed: Mapping[str, Any], min_count: int | None
 ) -> str:
-    sentences = [Sentence.from_json(each) for texts in captions.values() for text in texts for each in parsed[text]]
+    sentences = [
+        ParsedSentence.from_json(each) for texts in captions.values() for text in texts for each in parsed[text]
+    ]
     vocabulary = Vocabulary.build(sentences, min_count)
     if not vocabulary.words:
         raise UserError("No word occurs often enough in the training captions. Pass --set triplets.min_count=1.")

@@ -13,7 +13,7 @@ from PIL import Image
 from videoprose.common.errors import UserError
 from videoprose.extract.colour import YuvScaler
 from videoprose.extract.decoder_process import DecoderProcess
-from videoprose.extract.encoding import Encoding, VideoWriter
+from videoprose.extract.encoding import EncoderSettings, VideoWriter
 from videoprose.extract.sound import Sound
 from videoprose.extract.video import SAMPLE_RATE, Pixels, VideoInfo
 from videoprose.pipeline.inputs.source import file_signature
@@ -22,8 +22,8 @@ SHORT_SIDE = 480
 PIECE_SECONDS, PIECE_RATE = 4, 15
 FRAGMENTED = {"movflags": "empty_moov+default_base_moof+frag_keyframe"}
 ENCODERS = {
-    "mp4": Encoding("mp4", FRAGMENTED, "libx264", {"preset": "ultrafast", "crf": "23"}, "aac"),
-    "webm": Encoding("webm", {"live": "1"}, "libvpx", {"deadline": "realtime", "b": "2M"}, "libopus"),
+    "mp4": EncoderSettings("mp4", FRAGMENTED, "libx264", {"preset": "ultrafast", "crf": "23"}, "aac"),
+    "webm": EncoderSettings("webm", {"live": "1"}, "libvpx", {"deadline": "realtime", "b": "2M"}, "libopus"),
 }
 
 

@@ -10,7 +10,7 @@ from support.footage import read
 from support.scenes import ffmpeg
 from support.videos import frame_number, write_video
 
-from videoprose.common.box import Box
+from videoprose.common.box import CropBox
 from videoprose.extract.clips import write_clips
 from videoprose.extract.probe import probe
 from videoprose.extract.thumbnails import read_thumbnails
@@ -27,7 +27,7 @@ def cut(video, *spans, shape=AS_IT_IS, picture=None):
     """Measure and cut as `export` does. Returns the clips' files."""
     info = probe(video)
     scan = scan_video(filter(None, read_thumbnails(video, info, 0, info.duration)), info.duration, info.step)
-    picture = picture or Box(0, 0, info.width, info.height)
+    picture = picture or CropBox(0, 0, info.width, info.height)
     footage = {f"clip{at}.mp4": Footage(*span, scan.rate_of(span), picture) for at, span in enumerate(spans)}
     clips = [(spec, video.with_name(name)) for name, spec in plan_clips(footage, shape)[0].items()]
     assert [each.warning for each in write_clips(video, info, clips, 1) if each] == [None] * len(spans)
@@ -86,7 +86,7 @@ def test_another_rate_takes_frames_evenly_and_none_from_past_the_end(rate, expec
 def test_a_crop_is_of_the_upright_picture(stored, tmp_path):
     video = write_video(tmp_path / "a.mp4", [15], **stored)
     width = probe(video).width
-    (clip,) = cut(video, (0, 1 / 30), picture=Box(0, 0, width // 2, 20))  # the four white boxes, at the top left
+    (clip,) = cut(video, (0, 1 / 30), picture=CropBox(0, 0, width // 2, 20))  # the four white boxes, at the top left
     assert (read(clip)[0].shape, read(clip)[0][:, :-2].min() > 220) == ((20, width // 2, 3), True)
 
 

@@ -30,7 +30,8 @@ def greys(count):
 
 def frames_of(path, *times):
     with closing(DecoderProcess(60)) as decoder:
-        return (info := decoder.probe(path)).duration, list(decoder.frames(path, info, times, 48))
+        info = decoder.probe(path)
+        return info.duration, list(decoder.frames(path, info, times, 48))
 
 
 @pytest.mark.parametrize("ink", [0, 255])

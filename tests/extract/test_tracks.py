@@ -105,8 +105,10 @@ def test_a_line_that_rolls_up_counts_once_and_one_that_is_said_again_twice(name,
 def test_recordings_that_are_joined_end_to_end_keep_their_places(suffix, codec, tmp_path):
     for pitch in (300, 500, 700):
         sources = ("-f", "lavfi", "-i", "testsrc=s=64x48:d=8", "-f", "lavfi", "-i", f"sine={pitch}:d=8")
-        ffmpeg(*sources, "-c:v", "mpeg2video", "-c:a", codec, part := tmp_path / f"{pitch}.{suffix}")
-        with (joined := tmp_path / f"joined.{suffix}").open("ab") as file:
+        part = tmp_path / f"{pitch}.{suffix}"
+        ffmpeg(*sources, "-c:v", "mpeg2video", "-c:a", codec, part)
+        joined = tmp_path / f"joined.{suffix}"
+        with joined.open("ab") as file:
             file.write(part.read_bytes())
     heard = (read_sound(joined, start, start + 1, 0, probe(joined).seekable) for start in (6, 9, 14, 17, 22))
     assert [np.abs(np.fft.rfft(each)).argmax() for each in heard] == [300, 500, 500, 700, 700]

@@ -14,7 +14,7 @@ from videoprose.models.decoding.rules import Rules
 from videoprose.models.settings import DecodingSettings
 from videoprose.models.text import ngrams
 from videoprose.models.text.grammar import FINITE, word_roles
-from videoprose.models.text.sentence import Length, Sentence
+from videoprose.models.text.sentence import Length, ParsedSentence
 from videoprose.models.text.vocabulary import END, START, STOP, UNKNOWN, Vocabulary
 
 ONE_VIDEO = Videos.stack(random_videos([3]), CPU)
@@ -110,13 +110,16 @@ def test_consensus_writes_the_length_that_is_planned():
 
 def taught_by(texts):
     """Whether each of some sentences may end, by rules that are learned from captions: subject, verb and the rest."""
-    sentences = [Sentence(tuple(text.split()), (subject,), tuple(verb.split())) for text, subject, verb in texts * 20]
+    sentences = [
+        ParsedSentence(tuple(text.split()), (subject,), tuple(verb.split())) for text, subject, verb in texts * 20
+    ]
     vocabulary = Vocabulary.build(sentences, 1)
     rules = Rules(vocabulary, word_roles(sentences, vocabulary), 0)
 
     def may_end(text):
         words = vocabulary.numbers(text.split())
-        rules.forbid_broken_prose(scores := torch.zeros(1, len(vocabulary)), torch.tensor([[START, *words]]))
+        scores = torch.zeros(1, len(vocabulary))
+        rules.forbid_broken_prose(scores, torch.tensor([[START, *words]]))
         return bool(scores[0, END].isfinite()) and rules.is_whole(words)
 
     return may_end

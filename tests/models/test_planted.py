@@ -10,7 +10,7 @@ from support.toy_models import CPU
 from videoprose.models.batch import Videos
 from videoprose.models.registry import build_model
 from videoprose.models.settings import TrainSettings
-from videoprose.models.text.sentence import Sentence
+from videoprose.models.text.sentence import ParsedSentence
 from videoprose.models.text.vocabulary import Vocabulary
 from videoprose.models.training.data import TrainingData
 from videoprose.models.training.trainer import Trainer
@@ -58,7 +58,9 @@ def encodings(tmp_path_factory):
     """Of new videos."""
     settings = {"width": WIDTH, "heads": 2, "decoder_layers": 1, "sentence_plan": False}
     checkpoint = tmp_path_factory.mktemp("sfg") / "checkpoint"
-    model = trained("sfg", settings, lambda nouns: [Sentence((noun,), (noun,)) for noun in nouns], checkpoint).best
+    model = trained(
+        "sfg", settings, lambda nouns: [ParsedSentence((noun,), (noun,)) for noun in nouns], checkpoint
+    ).best
     videos = [(video, Videos.stack([video.rows], CPU)) for video in planted(100, seed=2)]
     return [(video, model.eval().encoder(model.normalise(each.features), each.mask)) for video, each in videos]
 
@@ -77,7 +79,7 @@ def test_the_anchors_picks_cover_the_events(encodings):
 @pytest.mark.slow
 def test_several_phrases_a_word_survive_training(tmp_path):
     def caption(nouns):
-        return [Sentence(tuple(" and then ".join(f"a {noun}" for noun in nouns).split()))]
+        return [ParsedSentence(tuple(" and then ".join(f"a {noun}" for noun in nouns).split()))]
 
     sizes = {"stream_width": 16, "word_width": 32, "phrase_inner_width": 32, "attention_width": 16, "lstm_width": 32}
     trainer = trained("sgn", sizes, caption, tmp_path / "checkpoint")

@@ -89,7 +89,8 @@ def test_a_cap_merges_neighbours_and_keeps_the_whole():
 
 
 def written_on(picture, text, place, colour):
-    ImageDraw.Draw(image := Image.fromarray(picture.astype(np.uint8))).text(place, text, (colour,) * 3)
+    image = Image.fromarray(picture.astype(np.uint8))
+    ImageDraw.Draw(image).text(place, text, (colour,) * 3)
     return np.array(image)
 
 

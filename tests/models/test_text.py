@@ -3,7 +3,7 @@ import torch
 
 from videoprose.common.errors import UserError
 from videoprose.models.text import spacy_model
-from videoprose.models.text.sentence import Sentence
+from videoprose.models.text.sentence import ParsedSentence
 from videoprose.models.text.triplets import parse_captions
 from videoprose.models.text.vocabulary import END, STOP, UNKNOWN, Vocabulary
 from videoprose.models.text.word_vectors import read_glove, start_from
@@ -38,7 +38,7 @@ def parse():
 def test_triplets(parse, caption, triplet):
     (sentence,) = parse(caption)
     assert " / ".join(sentence.to_json()["triplet"]) == triplet
-    assert Sentence.from_json(sentence.to_json()) == sentence
+    assert ParsedSentence.from_json(sentence.to_json()) == sentence
 
 
 def test_sentences_end_at_full_stops_and_nowhere_else(parse):
@@ -60,7 +60,9 @@ def test_a_spacy_model_that_cannot_be_fetched_says_how_to_supply_it(tmp_path, mo
 
 
 def test_vocabulary_round_trip_gives_prose_in_the_usual_spelling():
-    sentences = [Sentence(tuple(text.split())) for text in ("The man likes TV", "the TV likes the man", "Man sleeps")]
+    sentences = [
+        ParsedSentence(tuple(text.split())) for text in ("The man likes TV", "the TV likes the man", "Man sleeps")
+    ]
     vocabulary = Vocabulary.build(sentences, min_count=2)
     numbers = vocabulary.encode(sentences)
     assert (numbers.count(STOP), numbers[-2:]) == (2, [UNKNOWN, END])
@@ -68,7 +70,7 @@ def test_vocabulary_round_trip_gives_prose_in_the_usual_spelling():
 
 
 def test_rare_words_are_dropped_only_where_there_is_text_enough():
-    rare, common = Sentence(("an", "emu")), Sentence(("a", "cat"))
+    rare, common = ParsedSentence(("an", "emu")), ParsedSentence(("a", "cat"))
     assert Vocabulary.build([rare, *[common] * 4], None).words == ["a", "cat", "an", "emu"]
     assert Vocabulary.build([rare, *[common] * 40], None).words == ["a", "cat"]
 

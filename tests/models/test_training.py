@@ -7,7 +7,7 @@ from videoprose.common.errors import UserError
 from videoprose.models.decoding.describe import describe
 from videoprose.models.settings import DecodingSettings, TrainSettings
 from videoprose.models.tensor_files import checksum, load_tensors
-from videoprose.models.text.sentence import Sentence
+from videoprose.models.text.sentence import ParsedSentence
 from videoprose.models.training import data as data_module
 from videoprose.models.training.data import TrainingData, truncated
 from videoprose.models.training.stopping import EarlyStopping
@@ -19,7 +19,7 @@ VIDEOS = [rows + 4 * np.eye(8, dtype=np.float32)[number] for number, rows in enu
 
 def parsed(text):
     sentences = [tuple(part.split()) for part in text.split(".")[:-1]]
-    return [Sentence(words, words[1:2], words[2:3]) for words in sentences]
+    return [ParsedSentence(words, words[1:2], words[2:3]) for words in sentences]
 
 
 def trainer_for(checkpoint, name="sfg", validate=lambda model: [], read_rows=VIDEOS.__getitem__, **values):

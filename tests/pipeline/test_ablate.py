@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from videoprose.pipeline.ablation.plan import Trial, read_table
-from videoprose.pipeline.ablation.tables import Result, write_tables
+from videoprose.pipeline.ablation.plan import AblationRun, read_table
+from videoprose.pipeline.ablation.tables import RunScores, write_tables
 from videoprose.pipeline.presets import PRESETS, TABLES
 from videoprose.pipeline.presets.reading import read_preset
 from videoprose.pipeline.settings.layers import build_config
@@ -92,17 +92,17 @@ def scored(*ciders, protocol="paragraph"):
     per_video = {f"v{number}": {"CIDEr": cider} for number, cider in enumerate(ciders)}
     scores = dict.fromkeys(["BLEU-4", "METEOR", "ROUGE-L", "R@4"]) | {"CIDEr": sum(ciders) / len(ciders)}
     epochs = [{"epoch": epoch, "validation_cider": cider, "kept_epoch": epoch} for epoch, cider in ((1, 9), (2, 8))]
-    return Result({"protocol": protocol, "scores": scores, "per_video": per_video}, epochs)
+    return RunScores({"protocol": protocol, "scores": scores, "per_video": per_video}, epochs)
 
 
 def test_the_figures_are_right_and_a_rows_name_stays_text(tmp_path):
     name = r"=1+1 | <b> 50% \input{x}"
     results = {
-        Trial("base", 0): scored(0, 100),
-        Trial("base", 1): scored(10, 110),
-        Trial(name, 0): scored(1, 101),
-        Trial(name, 1): scored(7, 107),
-        **{Trial("other protocol", seed): scored(1, 2, protocol="coco") for seed in (0, 1)},
+        AblationRun("base", 0): scored(0, 100),
+        AblationRun("base", 1): scored(10, 110),
+        AblationRun(name, 0): scored(1, 101),
+        AblationRun(name, 1): scored(7, 107),
+        **{AblationRun("other protocol", seed): scored(1, 2, protocol="coco") for seed in (0, 1)},
     }
     assert write_tables(results, tmp_path / "v1.2").splitlines() == [
         "| Row | Validation CIDEr | CIDEr | CIDEr gain |",

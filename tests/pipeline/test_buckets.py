@@ -61,7 +61,8 @@ def results(project, out="captions"):
 
 def on_disk(project, s3):
     for name, data in s3.videos.items():
-        (path := project / "copies" / name).parent.mkdir(parents=True, exist_ok=True)
+        path = project / "copies" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
     assert caption(project, "copies", "--out", "local").status == 0
     return results(project, "local")
@@ -120,7 +121,8 @@ def test_throttling_and_a_server_killed_mid_run_cost_no_video(finished, s3, monk
     opened, open_object, restart = [], s3fs.S3FileSystem._open, threading.Timer(2, s3.start)
 
     def troubled(files, *arguments, **options):
-        opened.append(me := object())
+        me = object()
+        opened.append(me)
         if opened.index(me) == 1:
             raise OSError(16, "SlowDown")
         if opened.index(me) == 6:

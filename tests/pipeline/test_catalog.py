@@ -20,7 +20,8 @@ CORRECTED = ["A man paints a door.", SECOND]
 
 @pytest.fixture
 def folder(tmp_path):
-    (folder := Folder(tmp_path / "captions")).write()
+    folder = Folder(tmp_path / "captions")
+    folder.write()
     folder.edit("captions.csv", "wall", "door")
     folder.write()
     return folder

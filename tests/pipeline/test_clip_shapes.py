@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from videoprose.common.box import Box
+from videoprose.common.box import CropBox
 from videoprose.common.errors import UsageError
 from videoprose.models.shots import split_shot
-from videoprose.pipeline.dataset.selection import Candidate
+from videoprose.pipeline.dataset.selection import ClipCandidate
 from videoprose.pipeline.dataset.shapes import (
     TOO_LONG,
     TOO_SHORT,
@@ -30,12 +30,12 @@ NTSC = Fraction(30000, 1001)
 
 
 def plan(shape, frames=100, rate=Fraction(25), size=(640, 360)):
-    specs, reasons = plan_clips({"a": Footage(10, 10 + float(frames / rate), rate, Box(0, 0, *size))}, shape)
+    specs, reasons = plan_clips({"a": Footage(10, 10 + float(frames / rate), rate, CropBox(0, 0, *size))}, shape)
     return specs.get("a") or reasons["a"]
 
 
 def sizes(shape, *pictures):
-    footage = {str(at): Footage(0, 4, Fraction(25), Box(0, 0, *each)) for at, each in enumerate(pictures)}
+    footage = {str(at): Footage(0, 4, Fraction(25), CropBox(0, 0, *each)) for at, each in enumerate(pictures)}
     specs, reasons = plan_clips(footage, shape)
     return [reasons.get(name) or (specs[name].width, specs[name].height) for name in footage]
 
@@ -100,7 +100,7 @@ def test_without_a_size_a_bucket_is_as_large_as_most_of_its_footage():
     st.lists(st.tuples(st.integers(64, 4000), st.integers(64, 4000)), min_size=1, max_size=6), st.sampled_from([16, 32])
 )
 def test_a_buckets_sides_are_multiples_and_its_crop_lies_inside_the_picture(pictures, multiple):
-    footage = {str(at): Footage(0, 4, Fraction(25), Box(3, 5, *each)) for at, each in enumerate(pictures)}
+    footage = {str(at): Footage(0, 4, Fraction(25), CropBox(3, 5, *each)) for at, each in enumerate(pictures)}
     specs, _ = plan_clips(footage, Shape(bucket_multiple=multiple))
     assert specs
     for name, spec in specs.items():
@@ -120,7 +120,7 @@ def test_every_clip_of_the_advised_length_fits_a_rule(text):
 
 
 def clip(video, duplicates=None, reason=""):
-    return Candidate(Video(video), None, "", {}, {}, "", duplicates, reason)
+    return ClipCandidate(Video(video), None, "", {}, {}, "", duplicates, reason)
 
 
 @pytest.mark.parametrize(

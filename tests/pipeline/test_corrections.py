@@ -19,7 +19,8 @@ EDITABLE = ["captions.csv", "captions.json", "subtitles/a.srt", "subtitles/a.vtt
 
 @pytest.fixture
 def folder(tmp_path):
-    (folder := Folder(tmp_path)).write()
+    folder = Folder(tmp_path)
+    folder.write()
     return folder
 
 
@@ -138,7 +139,8 @@ def test_a_spreadsheets_export_changes_only_what_was_typed(tmp_path):
     rows = [{**row, 'who, "when"': "Ann" * (at == 1), "todo": ""} for at, row in enumerate(folder.sheet().rows)]
     rows[1]["caption"] = rows[1]["caption"].replace("floor", "yard")
     rows[6]["caption"] = "#NAME?"
-    writer = csv.DictWriter(saved := io.StringIO(), list(reversed(rows[0])), delimiter=";")
+    saved = io.StringIO()
+    writer = csv.DictWriter(saved, list(reversed(rows[0])), delimiter=";")
     writer.writeheader()
     writer.writerows([*reversed(rows), {"video": "lost", "caption": "Typed by hand."}])
     (tmp_path / "captions.csv").write_bytes(saved.getvalue().encode("ascii", "replace"))
@@ -168,7 +170,8 @@ def test_a_spreadsheets_export_changes_only_what_was_typed(tmp_path):
     ],
 )
 def test_a_file_that_cant_be_read_is_left_as_it_is_and_named(folder, name, old, new, caplog):
-    (folder.path / name).write_bytes(broken := (folder.path / name).read_bytes().replace(old, new, 1))
+    broken = (folder.path / name).read_bytes().replace(old, new, 1)
+    (folder.path / name).write_bytes(broken)
     folder.write(*"abc")
     assert (folder.path / name).read_bytes() == broken
     assert f"{name} is left as it is" in caplog.text

@@ -152,7 +152,8 @@ def test_the_digest_of_a_videos_pictures_outlasts_a_remux(tmp_path, codec):
 
 @pytest.mark.parametrize("name", ["captions.json", "paragraphs.csv"])
 def test_a_persons_paragraph_stays_when_a_sentence_or_the_model_changes(folder, name):
-    folder.write(first := caption("a", ["A dog runs.", "A cat sleeps."], style=BUILT))
+    first = caption("a", ["A dog runs.", "A cat sleeps."], style=BUILT)
+    folder.write(first)
     folder.edit(name, "A dog runs. Then a cat sleeps.", "Rex runs while Tom sleeps.")
     folder.write(first)
     folder.edit("captions.csv", "A cat sleeps.", "A cat sleeps!")
@@ -175,7 +176,8 @@ def test_the_paragraphs_table_is_kept_up_to_date_after_a_spreadsheet_has_saved_i
 @pytest.mark.parametrize("through", ["captions.json", "their own files"])
 def test_answers_speech_and_text_on_screen_are_edited_and_stay_so(folder, through):
     cues = {"speech": (("I am Zbigniew.", 1.0, 2.0),), "screen_text": (ScreenText("Zbigniew", 0.0, 4.0, True),)}
-    folder.write(predicted := cut("a", [(0, 4)], answers=ANSWERS, **cues))
+    predicted = cut("a", [(0, 4)], answers=ANSWERS, **cues)
+    folder.write(predicted)
     names = (
         ["captions.json"] if through == "captions.json" else ["captions.csv", "transcripts/a.vtt", "screen_text/a.vtt"]
     )
@@ -190,7 +192,8 @@ def test_answers_speech_and_text_on_screen_are_edited_and_stay_so(folder, throug
 
 
 def test_an_emptied_answer_stays_empty_until_the_models_is_typed_back(folder):
-    folder.write(predicted := cut("a", [(0, 4)], answers=ANSWERS))
+    predicted = cut("a", [(0, 4)], answers=ANSWERS)
+    folder.write(predicted)
     type_in(folder, 0, {WHO: "", DOG: "TRUE"})
     folder.write(predicted)
     assert folder.results()["a"][0]["answers"] == {DOG: {"answer": "yes"}}
@@ -227,7 +230,8 @@ def test_two_edits_of_any_field_conflict_until_one_is_removed(folder, in_viewer,
 
 
 def test_a_subtitle_that_stays_open_undoes_nothing_that_was_corrected_meanwhile(folder):
-    folder.write(predicted := cut("a", THIRDS))
+    predicted = cut("a", THIRDS)
+    folder.write(predicted)
     opened = folder.read("subtitles/a.srt")
     folder.edit("captions.csv", "8 to 12", "the end")
     for old, new in (("0 to 4", "the start"), ("4 to 8", "the middle")):
@@ -248,7 +252,8 @@ def test_a_subtitle_that_stays_open_undoes_nothing_that_was_corrected_meanwhile(
     ],
 )
 def test_what_cannot_be_edited_is_reported_and_kept(folder, name, old, new, reported, caplog):
-    folder.write(predicted := cut("a", [(0, 4)], as_clips=True, answers=ANSWERS))
+    predicted = cut("a", [(0, 4)], as_clips=True, answers=ANSWERS)
+    folder.write(predicted)
     folder.edit(name, old, new)
     folder.write(predicted)
     (copy,) = folder.path.glob(f".videoprose/edited/*/{name}")
@@ -256,7 +261,8 @@ def test_what_cannot_be_edited_is_reported_and_kept(folder, name, old, new, repo
 
 
 def test_headings_in_another_case_are_the_same_columns(folder):
-    folder.write(predicted := cut("a", [(0, 4)], as_clips=True, answers=ANSWERS))
+    predicted = cut("a", [(0, 4)], as_clips=True, answers=ANSWERS)
+    folder.write(predicted)
     type_in(folder, 0, {"consent": "x"})
     folder.write(predicted)
     before = folder.sheet().rows[0]
@@ -350,7 +356,8 @@ def test_retagging_a_video_keeps_a_correction_that_no_command_had_read(fresh, se
 
 @pytest.mark.parametrize(("cells", "cause"), [({"checked": "later"}, "line 2: under checked"), ({DOG: "yse"}, "'yse'")])
 def test_an_unknown_value_is_reported_and_changes_nothing(folder, cells, cause, caplog):
-    folder.write(predicted := cut("a", [(0, 4)], answers=ANSWERS))
+    predicted = cut("a", [(0, 4)], answers=ANSWERS)
+    folder.write(predicted)
     type_in(folder, 0, cells)
     saved = folder.read("captions.csv")
     folder.write(predicted)

@@ -107,7 +107,8 @@ def test_what_cannot_be_applied_is_reported_and_kept(project):
 )
 def test_metadata_that_cannot_be_read_stops_the_export_and_stays(project, old, new, cause):
     path = project / "dataset/metadata.jsonl"
-    path.write_text(saved := path.read_text().replace(old, new, 1))
+    saved = path.read_text().replace(old, new, 1)
+    path.write_text(saved)
     result = project.pipeline(*EXPORT)
     assert (result.status, cause in result.err, path.read_text()) == (1, True, saved)
 

@@ -150,7 +150,8 @@ def test_rows_of_two_precisions_are_never_mixed_but_finished_ones_are_good_anywh
 
 
 def test_a_changed_letter_in_a_journal_costs_only_its_own_record(tmp_path):
-    Journal(path := tmp_path / "journal").add({"a": {"said": "cat"}, "b": {"said": "dog"}, "c": {}})
+    path = tmp_path / "journal"
+    Journal(path).add({"a": {"said": "cat"}, "b": {"said": "dog"}, "c": {}})
     path.write_text(path.read_text().replace("cat", "cut"))
     assert Journal(path).records == {"b": {"said": "dog"}, "c": {}}
 

@@ -7,7 +7,7 @@ import pytest
 from videoprose.common.errors import UserError
 from videoprose.pipeline.inputs.annotations import Annotation
 from videoprose.pipeline.inputs.id_index import IdIndex
-from videoprose.pipeline.inputs.labels import settle_labels
+from videoprose.pipeline.inputs.labels import resolve_labels
 from videoprose.pipeline.inputs.rows import Event
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.splits import Splits
@@ -85,7 +85,9 @@ def test_a_missing_video_does_not_hand_its_captions_to_one_with_the_same_file_na
 def settle(videos, rows, overrides=None, draw_splits=True):
     annotations = [Annotation(video, "A cat.", split) for video, split in rows]
     overrides = Splits([Annotation(video, None, split) for video, split in overrides or ()])
-    return settle_labels(videos, IdIndex({video: video for video in videos}).match, annotations, overrides, draw_splits)
+    return resolve_labels(
+        videos, IdIndex({video: video for video in videos}).match, annotations, overrides, draw_splits
+    )
 
 
 def test_drawn_splits_are_announced_and_a_new_video_moves_no_other():
@@ -122,7 +124,7 @@ def test_only_references_with_times_have_events():
         Annotation("a", "A cat.", None, events=events),
         *(Annotation(video, "A dog.", None) for video in "ab"),
     ]
-    assert settle_labels("ab", IdIndex({"a": "a", "b": "b"}).match, annotations, Splits(), True).events == {
+    assert resolve_labels("ab", IdIndex({"a": "a", "b": "b"}).match, annotations, Splits(), True).events == {
         "a": [events]
     }
 

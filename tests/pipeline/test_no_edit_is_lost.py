@@ -46,7 +46,8 @@ class People:
 
     def edited(self, name, text, rewrite):
         """One of the file's sentences gains a word, or is written anew."""
-        if not (sentences := list(re.finditer(r"(?:The|New) (\w+) [^.\"\n]*\.", text.partition('"paragraphs"')[0]))):
+        sentences = list(re.finditer(r"(?:The|New) (\w+) [^.\"\n]*\.", text.partition('"paragraphs"')[0]))
+        if not sentences:
             return text
         found, word = self.rng.choice(sentences), f"edit{next(self.numbers)}x"
         self.edits[word] = found[1]
@@ -58,7 +59,8 @@ class People:
 
     def edit(self):
         kind = self.rng.choice([TABLE, "*.json", "subtitles/*.srt", "subtitles/*.vtt"])
-        if paths := sorted(self.path.glob(kind)):
+        paths = sorted(self.path.glob(kind))
+        if paths:
             name = self.rng.choice(paths).relative_to(self.path).as_posix()
             (self.path / name).write_bytes(self.edited(name, self.read(name), self.rng.random() < 0.3).encode())
             self.note_the_table()
@@ -93,7 +95,8 @@ class People:
     def work_in_the_open_table(self):
         rows = self.opened.rows
         shown = rows
-        if filled := [at for at, row in enumerate(rows) if row["caption"]]:
+        filled = [at for at, row in enumerate(rows) if row["caption"]]
+        if filled:
             at = self.rng.choice(filled)
             video, content, word = rows[at]["video"], rows[at]["caption"].split()[1], f"edit{next(self.numbers)}x"
             action = self.rng.choice(

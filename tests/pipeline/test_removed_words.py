@@ -17,7 +17,8 @@ from videoprose.pipeline.viewer.session import Session
 def scores_without_meteor(monkeypatch, tmp_path):
     """ffmpeg stays on the PATH."""
     (tmp_path / "bin").mkdir()
-    if program := shutil.which("ffmpeg"):
+    program = shutil.which("ffmpeg")
+    if program:
         (tmp_path / "bin/ffmpeg").symlink_to(program)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
 
@@ -56,7 +57,8 @@ def test_a_removed_name_leaves_every_export_and_the_index(finished, command, thr
         folder.correct("v09", old, new)
         folder.write()
     elif through == "the viewer":
-        (session := Session(SearchIndex(out), Config())).correct("v09", [Change(old, new)])
+        session = Session(SearchIndex(out), Config())
+        session.correct("v09", [Change(old, new)])
         session.close()
     else:
         edit(exports[0], old.text, new.text)
@@ -86,5 +88,6 @@ def test_a_name_removed_from_a_runs_transcript_does_not_come_back(fresh, server)
     exports = fresh / "artifacts/05_captions", fresh / "artifacts/06_evaluate"
     fresh.pipeline(*command)
     assert holding("Zbigniew", *exports) == {"captions.json", "report.html", "index"}
-    (path := exports[0] / "captions.json").write_text(path.read_text().replace(", Zbigniew", ""))
+    path = exports[0] / "captions.json"
+    path.write_text(path.read_text().replace(", Zbigniew", ""))
     assert (fresh.pipeline(*command).status, holding("Zbigniew", *exports)) == (0, set())

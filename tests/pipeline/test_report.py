@@ -183,7 +183,8 @@ def test_each_sentence_has_a_frame_of_its_own_stretch_even_after_a_correction():
             for place, number in re.findall(r'<li [^>]*><img [^>]*data-place="([^"]*)".*?Sentence (\d+)', page)
         ]
 
-    page = render(Report("vlm", [card := long_card()], {}, {}, {}))
+    card = long_card()
+    page = render(Report("vlm", [card], {}, {}, {}))
     assert [int(place * 40) for place, _ in frames(page)] == [number for _, number in frames(page)] == list(range(40))
     corrected = reworded(page, {card.id: replace(card, sentences=card.sentences[1:], pictures={})})
     assert (frames(corrected), "Sentence 0." in corrected) == (frames(page)[1:], False)

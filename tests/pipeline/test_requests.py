@@ -196,7 +196,9 @@ def test_without_a_parser_to_check_it_no_draft_is_paid_for_and_the_command_succe
 
 
 def test_a_paragraph_that_is_rewritten_in_the_json_holds_until_it_is_emptied(tmp_path):
-    (folder := Folder(tmp_path)).write(model_said := caption("a", ["A dog runs.", "A cat sleeps."], style=BUILT))
+    folder = Folder(tmp_path)
+    model_said = caption("a", ["A dog runs.", "A cat sleeps."], style=BUILT)
+    folder.write(model_said)
     stale = folder.read("captions.json")
     folder.edit("captions.json", "A dog runs. Then a cat sleeps.", "Rex runs while Tom sleeps.")
     folder.write(model_said)
@@ -213,7 +215,8 @@ def test_a_paragraph_that_is_rewritten_in_the_json_holds_until_it_is_emptied(tmp
 
 def test_a_long_video_gets_chapters_that_follow_corrections_and_an_edited_file_is_kept(tmp_path, caplog):
     sentences = [f"A {name} is <playing>." for name in ("monk", "clown", "sailor") for _ in range(10)]
-    (folder := Folder(tmp_path)).write(caption("a", sentences, duration=720, style=BUILT), caption("b", duration=600))
+    folder = Folder(tmp_path)
+    folder.write(caption("a", sentences, duration=720, style=BUILT), caption("b", duration=600))
     assert folder.read("chapters/a.txt").splitlines()[2:] == [
         "00:00 A monk is <playing>",
         "04:00 A clown is <playing>",

@@ -210,7 +210,8 @@ def test_a_mistake_is_named_and_not_remembered(indexed, indexed_hits, arguments,
 
 def test_pictures_that_were_cut_off_are_embedded_again(indexed, indexed_hits):
     (path,) = indexed.out.glob(".videoprose/search/pictures-*")
-    os.truncate(path, len(whole := path.read_bytes()) - 3)
+    whole = path.read_bytes()
+    os.truncate(path, len(whole) - 3)
     assert (find(indexed, "red"), path.read_bytes()) == (indexed_hits, whole)
 
 

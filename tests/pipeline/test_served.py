@@ -113,7 +113,8 @@ def test_a_limit_on_images_stops_at_once_and_a_reasoning_models_options_are_foll
     def answer(number, body):
         if len(body["messages"][0]["content"]) > 2:
             return refused(400, "At most 1 image(s) may be provided in one prompt.")
-        if unwanted := body.keys() & {"max_tokens", "temperature"}:
+        unwanted = body.keys() & {"max_tokens", "temperature"}
+        if unwanted:
             return refused(400, "Unsupported", param=min(unwanted), code="unsupported_parameter")
         return said(f"At most {body['max_completion_tokens']}.")
 

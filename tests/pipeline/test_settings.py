@@ -92,9 +92,11 @@ def test_a_preset_and_its_paper_variant_can_be_written_out_and_read_back(preset,
     configs = []
     for name in (preset, f"{preset}-paper"):
         assert name in PRESETS
-        (folder := tmp_path / name).mkdir()
+        folder = tmp_path / name
+        folder.mkdir()
         assert pipeline("init", "--preset", name, cwd=folder).status == 0
-        configs.append(config := build_config(read_config_file(folder / "pipeline.yaml")))
+        config = build_config(read_config_file(folder / "pipeline.yaml"))
+        configs.append(config)
         assert (config.model, config.train.batch_size, config.draw_splits) == (model, batch_size, False)
     usual, paper = configs
     assert (usual.sfg.anchor_start, usual.sgn.phrase_attention) == ("frames", "likeness")

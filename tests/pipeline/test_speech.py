@@ -98,7 +98,8 @@ def test_a_drones_telemetry_is_no_speech_and_is_sent_nowhere(fresh, server, cue)
 @pytest.mark.slow
 def test_the_microphone_is_found_on_a_second_track_with_its_channels_out_of_phase(fresh, server):
     picture = write_frames(fresh / "new/.picture.mp4", scene(1, 5))
-    add_sound(picture, np.pad(spoken("Thank you very much."), SECOND), voice := fresh / "new/.voice.mp4")
+    voice = fresh / "new/.voice.mp4"
+    add_sound(picture, np.pad(spoken("Thank you very much."), SECOND), voice)
     tracks = ("-map", "0:v", "-map", "1", "-map", "0:a", "-filter:a:1", "pan=stereo|c0=c0|c1=-1*c0")
     ffmpeg("-i", voice, "-f", "lavfi", "-i", "sine=d=4", *tracks, "-c:a", "aac", fresh / "new/talk.mkv")
     assert fresh.pipeline(*CAPTION, *server.flags, *SPEECH).status == 0

@@ -6,7 +6,7 @@ from support.projects import pipeline
 from videoprose.common.errors import UserError
 from videoprose.pipeline.inputs.annotations import Annotation
 from videoprose.pipeline.inputs.id_index import IdIndex
-from videoprose.pipeline.inputs.labels import settle_labels
+from videoprose.pipeline.inputs.labels import resolve_labels
 from videoprose.pipeline.inputs.splits import read_splits
 
 STATED = {"v_a": "train", "v_b": "val", "v_c": "val", "v_-d": "val"}
@@ -17,7 +17,7 @@ def settled(folder, files):
         (folder / name).write_text(content if isinstance(content, str) else json.dumps(content), newline="")
     annotations = [Annotation(video, "A cat.", split) for video, split in STATED.items()]
     splits = read_splits([folder / name for name in files])
-    return settle_labels(STATED, IdIndex({video: video for video in STATED}).match, annotations, splits, False)
+    return resolve_labels(STATED, IdIndex({video: video for video in STATED}).match, annotations, splits, False)
 
 
 @pytest.mark.parametrize(

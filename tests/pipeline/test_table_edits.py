@@ -11,7 +11,8 @@ OTHER = [caption(name, ["One.", "Two."], model="N") for name in "ab"]
 
 @pytest.fixture
 def folder(tmp_path):
-    (folder := Folder(tmp_path)).write()
+    folder = Folder(tmp_path)
+    folder.write()
     return folder
 
 
@@ -46,7 +47,9 @@ def test_retyped_in_lower_case_with_no_stops_each_keeps_its_times(folder):
 
 def test_what_is_too_long_for_a_cell_is_not_cut(tmp_path):
     sentences = ["Word " * 8000 + "end.", *(f"Sentence {at} goes on for a while." for at in range(2000))]
-    (folder := Folder(tmp_path)).write(long := caption("a", sentences, duration=2001))
+    folder = Folder(tmp_path)
+    long = caption("a", sentences, duration=2001)
+    folder.write(long)
     sheet = folder.sheet()
     sheet.rows[-1]["caption"] = sentences[-1] = "The end."
     sheet.save()
@@ -141,9 +144,9 @@ def saved(folder, sheet, *captions, rows=None):
     "new", ["A man is cutting a red onion on a board.", "A man is cutting an onion, then he rests."]
 )
 def test_a_neighbour_that_is_filtered_out_is_not_taken_for_joined(tmp_path, new):
-    (folder := Folder(tmp_path)).write(
-        said := caption("a", ["A man is cutting an onion.", "Then he is cutting a tomato."])
-    )
+    folder = Folder(tmp_path)
+    said = caption("a", ["A man is cutting an onion.", "Then he is cutting a tomato."])
+    folder.write(said)
     sheet = folder.sheet()
     assert saved(folder, sheet, said, rows=[sheet.rows[0] | {"caption": new}]) == [
         (new, 0, 6),
@@ -152,7 +155,9 @@ def test_a_neighbour_that_is_filtered_out_is_not_taken_for_joined(tmp_path, new)
 
 
 def test_three_rows_are_joined_in_words_of_ones_own(tmp_path):
-    (folder := Folder(tmp_path)).write(said := caption("a", [FIRST, SECOND, "A dog runs in."]))
+    folder = Folder(tmp_path)
+    said = caption("a", [FIRST, SECOND, "A dog runs in."])
+    folder.write(said)
     sheet, whole = folder.sheet(), "A man paints a wall and sweeps the floor as a dog runs in."
     assert saved(folder, sheet, said, rows=[sheet.rows[0] | {"caption": whole}]) == [(whole, 0, 12)]
 
@@ -177,7 +182,8 @@ def test_the_parts_of_a_split_keep_their_order_and_can_be_changed_in_the_open_sh
 
 
 def test_a_row_that_waits_for_its_video_can_be_reworded_in_the_open_sheet(folder):
-    (sheet := folder.sheet()).rows.append({"video": "later"})
+    sheet = folder.sheet()
+    sheet.rows.append({"video": "later"})
     for words in ("A fox.", "A wolf."):
         sheet.rows[-1]["caption"] = words
         saved(folder, sheet)
@@ -203,6 +209,7 @@ def test_what_an_older_copy_would_undo_is_kept_with_a_warning(folder, change, ca
     ],
 )
 def test_a_table_that_would_be_misread_is_left_with_the_cause(folder, spoil, cause, caplog):
-    folder.save("captions.csv", text := "\n".join(spoil(folder.read("captions.csv")[1:].splitlines())))
+    text = "\n".join(spoil(folder.read("captions.csv")[1:].splitlines()))
+    folder.save("captions.csv", text)
     folder.write()
     assert (cause in caplog.text, folder.read("captions.csv")) == (True, text)

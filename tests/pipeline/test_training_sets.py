@@ -63,7 +63,8 @@ def test_export_leaves_out_what_is_useless_says_why_and_cuts_to_the_frame(shot):
         ("day.one/film", *each) for each in SPANS[:3]
     ]
     for row in rows(shot):
-        clip, first = read(path := shot / "dataset" / row["file_name"]), round(RATE * row["source_start"])
+        path = shot / "dataset" / row["file_name"]
+        clip, first = read(path), round(RATE * row["source_start"])
         nearest = [int(np.abs(source - clip[at]).mean((1, 2, 3)).argmin()) for at in (0, -1)]
         assert (nearest, len(clip), np.abs(source[first] - clip[0]).mean() < 4) == ([first, first + 49], 50, True)
         assert (path.with_suffix(".txt").read_text(), path.name.count(".")) == ("A ball rolls.\n", 1)
@@ -120,7 +121,8 @@ def test_a_clip_that_was_edited_in_place_is_kept_aside(shot, flags):
 @pytest.mark.parametrize(("size", "shape"), [("60", (60, 80, 3)), ("64x64", (64, 64, 3)), ("128X64", (64, 128, 3))])
 def test_size_rate_and_trigger(shot, size, shape):
     assert shot.pipeline(*EXPORT, "--size", size, "--fps", "8", "--trigger", "sks").status == 0
-    clip = read(shot / "dataset" / (row := rows(shot)[0])["file_name"])
+    row = rows(shot)[0]
+    clip = read(shot / "dataset" / row["file_name"])
     assert (len(clip), clip[0].shape, row["caption"]) == (16, shape, "sks, A ball rolls.")
 
 

@@ -143,7 +143,8 @@ def test_training_needs_no_videos_however_small_the_frame_store_is(fresh, flags)
 
 
 def test_a_lost_frame_is_decoded_again_and_the_model_stays(tuned, flags):
-    (lost := next((tuned / "artifacts/02_features").rglob("*.frame"))).unlink()
+    lost = next((tuned / "artifacts/02_features").rglob("*.frame"))
+    lost.unlink()
     result = tuned.pipeline(*flags, "--to", "train")
     assert (result.status, lost.exists(), "epoch 1:" in result.err) == (0, True, False)
 

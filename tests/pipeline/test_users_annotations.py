@@ -18,7 +18,7 @@ from videoprose.pipeline.inputs import documents
 from videoprose.pipeline.inputs.annotations import read_annotations
 from videoprose.pipeline.inputs.documents import AS_USUAL, Reading
 from videoprose.pipeline.inputs.id_index import IdIndex
-from videoprose.pipeline.inputs.labels import settle_labels
+from videoprose.pipeline.inputs.labels import resolve_labels
 from videoprose.pipeline.inputs.splits import Splits, read_splits
 from videoprose.pipeline.inputs.tables import table_text
 
@@ -37,11 +37,12 @@ def save(folder, files):
 
 def labels_of(paths, videos, reading=AS_USUAL, folder="videos"):
     index = IdIndex({video: f"{video}.mp4" for video in videos}, folder)
-    return settle_labels(videos, index.match, read_annotations(paths, reading), Splits(), True)
+    return resolve_labels(videos, index.match, read_annotations(paths, reading), Splits(), True)
 
 
 def as_csv(records):
-    writer = csv.DictWriter(buffer := io.StringIO(), sorted(records[0]), quoting=csv.QUOTE_NONNUMERIC)
+    buffer = io.StringIO()
+    writer = csv.DictWriter(buffer, sorted(records[0]), quoting=csv.QUOTE_NONNUMERIC)
     writer.writeheader()
     writer.writerows(
         {key: json.dumps(cell) if isinstance(cell, list | dict) else cell for key, cell in each.items()}
@@ -295,7 +296,8 @@ def test_a_workbook_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch
 
 @pytest.mark.parametrize(("encoding", "delimiter"), [("utf-16", "\t"), ("cp1252", ";")])
 def test_the_error_names_the_encoding_setting_that_then_reads_the_file(encoding, delimiter, tmp_path):
-    (path := tmp_path / "a.txt").write_text("video,caption\r\né,“Olé”\r\n".replace(",", delimiter), encoding)
+    path = tmp_path / "a.txt"
+    path.write_text("video,caption\r\né,“Olé”\r\n".replace(",", delimiter), encoding)
     with pytest.raises(UserError, match=f"--set encoding={encoding}"):
         read_annotations([path])
     assert read_annotations([path], Reading(encoding))[0][:2] == ("é", "“Olé”")

@@ -49,7 +49,8 @@ def test_label_then_correct_then_train(fresh, narrator, without_java):
     again = fresh.pipeline(*command)
     assert (again.out, "%" in again.err) == (first.out, False)
 
-    sheet = Sheet(table := fresh / "captions/captions.csv")
+    table = fresh / "captions/captions.csv"
+    sheet = Sheet(table)
     sheet.rows[0]["caption"] = "A red wall."
     sheet.save()
 

@@ -71,11 +71,13 @@ class Captioned:
 
     def add_video(self, file, *colours, codec="libx264", seconds=SECONDS):
         """Each colour fills an equal part. The title makes its content its own."""
-        (path := self.root / "videos" / file).parent.mkdir(parents=True, exist_ok=True)
+        path = self.root / "videos" / file
+        path.parent.mkdir(parents=True, exist_ok=True)
         with av.open(str(path), "w") as container:
             container.metadata["title"] = ascii(file)
             stream = container.add_stream(codec, RATE, width=128, height=96)
-            for number in range(frames := RATE * seconds):
+            frames = RATE * seconds
+            for number in range(frames):
                 pixels = wall(colours[number * len(colours) // frames])
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
             container.mux(stream.encode())

@@ -21,7 +21,8 @@ def refused(status, message, headers=None, **error):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, body = self.server, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if problem := self._wrong_key() or (body["model"] != MODEL and refused(404, "no such model")):
+        problem = self._wrong_key() or (body["model"] != MODEL and refused(404, "no such model"))
+        if problem:
             return self._send(problem)
         if body["messages"][0]["content"][-1]["text"] == "Say OK.":
             server.probes.append(body)

@@ -39,7 +39,8 @@ class Sheet:
 
     def save(self, rows=None):
         rows = self.rows if rows is None else rows
-        writer = csv.DictWriter(text := io.StringIO(), list({name: None for row in self.rows for name in row}))
+        text = io.StringIO()
+        writer = csv.DictWriter(text, list({name: None for row in self.rows for name in row}))
         writer.writeheader()
         writer.writerows({name: cell[:32_767] for name, cell in row.items()} for row in rows)
         self.path.write_bytes(text.getvalue().encode())

@@ -72,7 +72,8 @@ def dissolve(first, second, count=20):
 
 
 def slide(title, *points, clock=""):
-    draw = ImageDraw.Draw(image := Image.new("RGB", (640, 360), "white"))
+    image = Image.new("RGB", (640, 360), "white")
+    draw = ImageDraw.Draw(image)
     draw.text((40, 25 if points else 150), title, "navy", ImageFont.load_default(36))
     for number, point in enumerate(points):
         draw.text((60, 110 + 50 * number), point, "black", ImageFont.load_default(22))

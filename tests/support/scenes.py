@@ -49,7 +49,8 @@ def spoken(text):
 
 
 def add_sound(video, samples, target):
-    (raw := target.with_suffix(".pcm")).write_bytes(np.asarray(samples, np.int16).tobytes())
+    raw = target.with_suffix(".pcm")
+    raw.write_bytes(np.asarray(samples, np.int16).tobytes())
     ffmpeg("-i", video, "-f", "s16le", "-ar", 16000, "-i", raw, "-c:v", "copy", "-c:a", "aac", target)
     raw.unlink()
     return target
