@@ -103,5 +103,5 @@ def _starts_like_video(path: Path) -> bool:
 
 
 def is_passed_over(name: str) -> bool:
-    """Of a file or a folder: it is hidden, or a system keeps things there that nobody put among their videos."""
+    """Tell whether a file or folder is hidden or belongs to the system, and so is not searched for videos."""
     return name.startswith(".") or name.lower() in SYSTEM_FOLDERS

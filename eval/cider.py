@@ -25,7 +25,7 @@ class Cider:
         self._references = [[(self._vectors(words), len(words)) for words in texts] for texts in references]
 
     def score(self, video: int, words: Words) -> float:
-        """From 0 to 1000, on the ×100 scale that papers report."""
+        """Return a caption's CIDEr, from 0 to 1000, on the ×100 scale that papers report."""
         vectors, total = self._vectors(words), 0.0
         for reference, length in self._references[video]:
             # pycocoevalcap measures length in bigrams.

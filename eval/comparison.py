@@ -16,7 +16,7 @@ Metrics = Mapping[str, Any]  # as in metrics.json
 
 
 def compare(first: Metrics, second: Metrics) -> dict[str, Any]:
-    """The second less the first, over the videos that both scored."""
+    """Return the second's scores minus the first's, over the videos that both scored."""
     if first["protocol"] != second["protocol"]:
         raise UserError(
             f"One was scored under the {first['protocol']} protocol and the other under {second['protocol']}, so "
@@ -59,7 +59,7 @@ def _difference(metric: str, videos: list[str], *both: Metrics) -> dict[str, Any
 
 
 def _paired(measure: Callable[[Counts], float], first: Counts, second: Counts) -> dict[str, Any]:
-    """Each draw scores both on the same sample of videos, which takes out how hard those videos are."""
+    """Compare two systems by a paired bootstrap, in which each draw scores both on the same sample of videos."""
     rng, size, drawn = np.random.default_rng(0), len(first), []
     for _ in range(BOOTSTRAP_DRAWS):
         times = np.bincount(rng.integers(size, size=size), minlength=size)

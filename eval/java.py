@@ -66,7 +66,7 @@ class Meteor:
         return self._ask(["SCORE", *references, prediction])[0]
 
     def scores(self, statistics: Sequence[str]) -> tuple[float, list[float]]:
-        """The corpus score and each text's, from 0 to 1."""
+        """Return the score of the corpus and of each text, from 0 to 1."""
         *each, overall = map(float, self._ask(["EVAL", *statistics], len(statistics) + 1))
         return overall, each
 
@@ -92,6 +92,6 @@ class Meteor:
 
 
 def meteor(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> tuple[float, list[float]]:
-    """The corpus score and each video's, from 0 to 1."""
+    """Return METEOR for the corpus and for each video, from 0 to 1."""
     with Meteor() as program:
         return program.scores([program.statistics(*pair) for pair in zip(predictions, references, strict=True)])

@@ -15,7 +15,7 @@ MATCH_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
 
 
 def bleu_counts(cooked: Mapping[str, Any]) -> list[int]:
-    """From a video's lengths and n-gram counts, as pycocoevalcap keeps them."""
+    """Return BLEU's counts for a video, from its lengths and n-gram counts as pycocoevalcap keeps them."""
     nearest = min(cooked["reflen"], key=lambda length: (abs(length - cooked["testlen"]), length))
     return [cooked["testlen"], nearest, *cooked["correct"], *cooked["guess"]]
 
@@ -27,7 +27,7 @@ def bleu(counts: Counts, order: int = 4) -> float:
 
 
 def meteor_counts(statistics: str) -> Counts:
-    """From the line that METEOR's program gives for a text. One that matches whole, in one chunk, is not fragmented."""
+    """Parse METEOR's line of statistics for a text. A text that matches whole, in one chunk, is not fragmented."""
     counts = np.array(statistics.split(), float)
     if counts[20] == 1 and (counts[21:] == counts[:2]).all():
         counts[20] = 0
@@ -35,7 +35,7 @@ def meteor_counts(statistics: str) -> Counts:
 
 
 def meteor(counts: Counts) -> float:
-    """Each pair is the prediction's count and the reference's."""
+    """Compute METEOR from summed counts, which come in pairs: the prediction's and the reference's."""
     words, function_words, matches, (chunks,), matched = np.split(counts, [2, 4, 20, 21])
     content_matches, function_matches = (MATCH_WEIGHTS @ matches.reshape(4, 4)).reshape(2, 2)
     if not matched.all():

@@ -32,7 +32,7 @@ def letters_only(text: str) -> list[str]:
 
 
 def sentences_in(text: str) -> list[list[str]]:
-    """Each as its words, of letters only."""
+    """Split a text into sentences, each a list of its words with only their letters kept."""
     return [letters_only(sentence) for sentence in regex.split(r"[.!?](?!\d)|[。！？।؟]", text)]
 
 

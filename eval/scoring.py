@@ -69,7 +69,7 @@ class Result:
             self.intervals[metric] = bootstrap_interval([100 * value for value in each])
 
     def add_by_overlap(self, metric: str, videos: Sequence[str], each: Sequence[pooled.Counts]) -> None:
-        """`each` has a video's scores at the thresholds, ×100."""
+        """Record a metric from each video's scores at the IoU thresholds, which are ×100."""
         table = np.array(each)
         self.add(metric, table.mean() / 100, videos, list(table.mean(1) / 100))
         self.by_overlap[metric] = dict(zip(map(str, THRESHOLDS), table.mean(0).round(4).tolist(), strict=True))
@@ -88,7 +88,7 @@ def score(
     text_encoder: str | None = None,
     with_meteor: bool = True,
 ) -> Result:
-    """Every video of `references` is scored. Predictions for other videos are not looked at."""
+    """Score the predictions for every video of `references`. Predictions for other videos are ignored."""
     videos = sorted(references)
     if not videos:
         raise UserError("There are no references to score against. Give at least one video a caption.")
@@ -135,7 +135,7 @@ def score(
 
 
 def bootstrap_interval(values: Sequence[Any], statistic: Callable[[Any], Any] = np.mean) -> list[float]:
-    """The 95% percentile interval of a statistic, from resampling the videos' values. The seed is fixed."""
+    """Return the 95% percentile interval of a statistic, by resampling the videos' values with a fixed seed."""
     rng, array = np.random.default_rng(0), np.asarray(values)
     drawn = [statistic(rng.choice(array, len(array))) for _ in range(BOOTSTRAP_DRAWS)]
     return [round(float(bound), 4) for bound in np.percentile(drawn, [2.5, 97.5])]

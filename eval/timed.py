@@ -34,14 +34,14 @@ def _overlaps(start: float, end: float, spans: NDArray[np.float64]) -> NDArray[n
 
 
 def covered(events: Events, by: Events) -> NDArray[np.float64]:
-    """At each threshold, the share of `events` whose IoU with one of `by` is above it: recall, or precision."""
+    """Return, at each threshold, the share of `events` whose IoU with one of `by` is above it: recall, or precision."""
     spans = _spans(by)
     best = np.array([_overlaps(start, end, spans).max(initial=0) for start, end, _ in events] or [0])
     return np.array([100 * np.mean(best > threshold) for threshold in THRESHOLDS])
 
 
 def soda_c(predictions: Events, references: Events, counts: MeteorCounts) -> float:
-    """The F-measure of the best matching that keeps both orders, where a pair is worth its IoU times its METEOR."""
+    """Return SODA_c: the F-measure of the best ordered matching, where a pair is worth its IoU times its METEOR."""
     references = sorted(references, key=lambda event: event[0])
     spans = _spans(references)
     best = np.zeros(len(references) + 1)  # the greatest total so far, by how many references may be used

@@ -103,7 +103,7 @@ class Extractor:
 
 
 def _batches(requests: list[Windows], frames: Iterator[Pixels]) -> Iterator[tuple[Stream, Pixels]]:
-    """Each request's pixels. A frame is held only until the last request that needs it."""
+    """Yield each request's pixels. A frame is held only until the last request that needs it."""
     last_use = {int(number): at for at, (_, numbers) in enumerate(requests) for number in numbers.flat}
     held: dict[int, Pixels] = {}
     at = 0

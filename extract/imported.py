@@ -88,7 +88,7 @@ def _matching_files(pattern: Path) -> dict[str, Path]:
 
 
 def _refuse_stream_suffixes(names: Iterable[str], folder: Path) -> None:
-    """A folder of <id>_resnet.npy and <id>_bn.npy holds two streams, and only the user knows their order."""
+    """Refuse a folder of several streams, such as <id>_resnet.npy and <id>_bn.npy: only the user knows their order."""
     split = [name.rpartition("_") for name in names]
     suffixes = sorted({suffix for _, _, suffix in split})
     if len(split) > len(suffixes) and len(suffixes) <= 4 and all(stem and end[:1].isalpha() for stem, _, end in split):

@@ -47,7 +47,7 @@ def camera_sentence(measures: Measures) -> str:
 
 
 def description_prompt(camera: str, is_english: bool) -> str:
-    """In English the `camera` sentence is added afterwards. In another language the model has to translate it."""
+    """Return the prompt for a detailed caption. In English, `camera` is added afterwards; otherwise it is translated."""
     if camera and not is_english:
         return f'{PROMPT} End with this fact, and say nothing else of how the camera moves: "{camera}"'
     return f"{PROMPT} Say nothing of how the camera moves."

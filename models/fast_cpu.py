@@ -46,12 +46,12 @@ class Dropout(nn.Dropout):
 
 
 def product_dtype(count: int, weight: Tensor) -> torch.dtype:
-    """The type in which `linear` multiplies `count` vectors by `weight`, autocast aside."""
+    """Return the type in which `linear` multiplies `count` vectors by `weight`, autocast aside."""
     return torch.bfloat16 if _bfloat16.get() and count * weight.numel() >= SMALLEST_PRODUCT else weight.dtype
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`torch.nn.functional.linear`, which uses bfloat16 where `fast_layers` allows it."""
+    """Apply `torch.nn.functional.linear`, in bfloat16 where `fast_layers` allows it."""
     if product_dtype(inputs.shape[:-1].numel(), weight) != torch.bfloat16:
         return nn.functional.linear(inputs, weight, bias)
     outputs: Tensor = _PaddedLinear.apply(inputs.reshape(-1, inputs.shape[-1]), weight, bias)
@@ -86,7 +86,7 @@ class _PaddedLinear(torch.autograd.Function):
 
 
 def _padded_bfloat16(matrix: Tensor) -> Tensor:
-    """A bfloat16 copy, with rows of zeros added to reach one of four sizes between two powers of two."""
+    """Return a bfloat16 copy, padded with rows of zeros to one of four sizes between two powers of two."""
     count = len(matrix)
     step = 1 << max(count.bit_length() - 3, 4)
     padded = matrix.new_empty(count + -count % step, matrix.shape[1], dtype=torch.bfloat16)

@@ -43,7 +43,7 @@ class FeatureNorm(nn.Module):
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
-    """The transformer's sinusoidal encoding of each position: [..., width]."""
+    """Return the transformer's sinusoidal encoding of each position: [..., width]."""
     frequencies = 10_000 ** -torch.linspace(0, 1, width // 2, device=positions.device)
     angles = positions.unsqueeze(-1) * frequencies
     return torch.cat([angles.sin(), angles.cos()], -1)

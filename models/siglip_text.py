@@ -74,7 +74,7 @@ class SiglipTextEncoder:
         return vector / np.linalg.norm(vector)
 
     def _attention(self, name: str, states: Floats) -> Floats:
-        """Every token attends to all the others, padding included, as in SigLIP's training."""
+        """Apply self-attention. Every token attends to all the others, padding included, as in SigLIP's training."""
         by_head = (len(states), self._config["num_attention_heads"], -1)
         queries, keys, values = (
             self._linear(f"{name}.{kind}_proj", states).reshape(by_head).swapaxes(0, 1) for kind in "qkv"

@@ -76,7 +76,7 @@ class Card:
         return sorted({*STRIP, *self.singled_out})
 
     def sentence_places(self) -> list[float]:
-        """For the sentences that have none of those: a frame that the model was shown, or else the middle."""
+        """Choose a frame for each sentence that has no picture: one that the model was shown, or else its middle."""
         usual, seen = self.pictured_places(), self.insight.get("seen", [])
         lacking = (stretch for _, stretch in self.sentences if _within(stretch, usual) is None)
         return sorted({_within(each, seen) or round(min(1, max(0, sum(each) / 2)), 6) for each in lacking})
@@ -86,7 +86,7 @@ class Card:
 
 
 def _within(stretch: Sequence[float], places: Iterable[float]) -> float | None:
-    """The nearest to its middle."""
+    """Return the position inside the span that is nearest to its middle, or None."""
     inside = (each for each in places if stretch[0] - 1e-6 <= each <= stretch[1] + 1e-6)
     return min(inside, key=lambda each: abs(2 * each - sum(stretch)), default=None)
 
@@ -105,7 +105,7 @@ class Report:
 
 
 def sample(cards: Sequence[Card], most: int) -> tuple[list[Card], str]:
-    """At most this many, the best or else the surest first; and a sentence that says which they are."""
+    """Return at most this many cards, the best or most confident first, and a sentence that says how they were chosen."""
     ranked = sorted(cards, key=_rank)
     if len(ranked) <= most:
         return ranked, f"All {len(ranked):,} are shown."

@@ -57,7 +57,7 @@ def render(report: Report) -> str:
 
 
 def reworded(page: str, cards: Mapping[str, Card]) -> str:
-    """With the words and times of these cards, by id. Their pictures and scores stay, and so no video is needed."""
+    """Return the page with these cards' words and times. Pictures and scores stay, so no video is needed."""
     module: Any = _templates().get_template("card.html").make_module({"strip": STRIP})
 
     def reword(article: re.Match[str]) -> str:
@@ -108,7 +108,7 @@ def _duration(seconds: float) -> str:
 
 
 def _heat(weights: Sequence[int]) -> str:
-    """One gradient with a band for each frame, where an element for each would make the page slow."""
+    """Return a CSS gradient with a band for each frame's weight. An element for each would make the page slow."""
     top, width = max(*weights, 1), 100 / len(weights)
     bands = (f"rgb(214 48 49/{weight / top:.2f}) 0 {(at + 1) * width:.1f}%" for at, weight in enumerate(weights))
     return f"linear-gradient(90deg,{','.join(bands)})"

@@ -29,7 +29,7 @@ class Backbone(nn.Module, ABC):
     @staticmethod
     @abstractmethod
     def download(name: str, setting: str) -> Path:
-        """The published weights, fetched unless they are cached. `setting` is how to supply them instead."""
+        """Return the published weights, downloading them if need be. `setting` is how a user can supply them instead."""
 
     @abstractmethod
     def prepare(self, windows: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ Vector = dict[tuple[int, ...], float]
 
 
 def consensus_search(model: CaptionModel, video: Videos, settings: DecodingSettings, rules: Rules) -> list[int]:
-    """One video's words. The draws are seeded afresh, so they depend on nothing else."""
+    """Decode one video's words by consensus. The draws are seeded afresh, so they depend on no other video."""
     generator, idf = torch.Generator().manual_seed(0), model.rarity.tolist()
     state, words = model.start(video), [START]
     while words[-1] != END and len(words) <= settings.max_words:
@@ -97,7 +97,10 @@ def _draw(scores: Tensor, uniform: Tensor) -> Tensor:
 
 
 def _length_to_aim_for(voters: list[list[int]], written: list[int], planned: Length | None) -> float:
-    """With its closing mark. Fluency favours short sentences, so over a paragraph a shortfall is made up."""
+    """Return the length that the next sentence should have, with its closing mark.
+
+    Fluency favours short sentences, so a paragraph that has fallen behind its planned length aims for longer ones.
+    """
     usual = sum(map(len, voters)) / len(voters)
     if planned is None:
         return usual
@@ -108,7 +111,7 @@ def _length_to_aim_for(voters: list[list[int]], written: list[int], planned: Len
 
 
 def _agreements(candidates: list[list[int]], voters: list[list[int]], idf: Sequence[float]) -> list[float]:
-    """The mean cosine of n-gram counts, in which rare words count for more, as in CIDEr."""
+    """Score each candidate by its mean cosine with the voters, over n-gram counts weighted by IDF, as in CIDEr."""
     pooled: Counter[tuple[int, ...]] = Counter()
     for voter in voters:
         pooled.update(_unit_vector(voter[:-1], idf))
@@ -117,7 +120,7 @@ def _agreements(candidates: list[list[int]], voters: list[list[int]], idf: Seque
 
 
 def _unit_vector(words: list[int], idf: Sequence[float]) -> Vector:
-    """Of unit length for each order. An n-gram weighs as much as its rarest word, and a repeat only dilutes."""
+    """Return a sentence's n-gram vector, of unit length for each order. An n-gram weighs as much as its rarest word."""
     vector: Vector = {}
     for size in ORDERS:
         grams = Counter(tuple(words[at : at + size]) for at in range(len(words) - size + 1))

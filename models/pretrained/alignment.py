@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 
 def possible_events(sentence: int, sentences: int, events: int) -> range:
-    """Only these need a score. With as many sentences as events, there is one."""
+    """Return the events that a sentence can be aligned to. With as many sentences as events, there is one."""
     spare = events - sentences
     return range(max(0, sentence + min(0, spare)), min(events, sentence + max(0, spare) + 1))
 
 
 def align(scores: NDArray[np.float64]) -> list[int]:
-    """Each sentence's event, from log-likelihoods [sentences, events]."""
+    """Return each sentence's event, from log-likelihoods [sentences, events]."""
     sentences, events = scores.shape
     best = np.full((sentences, events), -np.inf)
 

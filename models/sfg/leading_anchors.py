@@ -64,7 +64,7 @@ class LeadingAnchors(nn.Module):
 
 
 def _neighbour_similarity(starts: Tensor) -> Tensor:
-    """The cosine between each anchor's input features and the next anchor's."""
+    """Return the cosine between each anchor's input features and the next anchor's."""
     return cosine_similarity(starts[..., :-1, :], starts[..., 1:, :], dim=-1)
 
 

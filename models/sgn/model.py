@@ -108,7 +108,7 @@ class SGN(CaptionModel):
         return None, {"steps": steps}
 
     def _encode(self, videos: Videos) -> dict[str, Tensor]:
-        """The Visual Encoder (Eq. 1), with the frames' keys."""
+        """Run the Visual Encoder (Eq. 1). Return the frames, their attention keys and their mask."""
         features = self.feature_dropout(self.normalise(videos.features))
         streams = features.split(self.normalise.stream_widths, -1)
         frames = torch.cat([project(stream) for project, stream in zip(self.streams, streams, strict=True)], -1)
@@ -131,7 +131,7 @@ class SGN(CaptionModel):
         return scores.masked_fill(~video["mask"][caption], -torch.inf)
 
     def _semantic_groups(self, video: dict[str, Tensor], phrases: Phrases) -> tuple[list[Groups], Tensor]:
-        """The Semantic Aligner (Eq. 3 to 5). Returns each step's groups, and the relevance scores."""
+        """Run the Semantic Aligner (Eq. 3 to 5). Return each step's groups, and the relevance scores."""
         kept, relevance = phrases.kept, self._relevance(video, phrases)
         # Lined up by caption, all of a caption's phrases meet its frames in one product.
         by_caption = kept.transpose(0, 1)

@@ -18,7 +18,10 @@ OFTEN, RARELY, FEWEST_USES = 0.2, 0.02, 20
 
 
 def word_roles(sentences: Sequence[ParsedSentence], vocabulary: Vocabulary) -> Tensor:
-    """Where most captions have no verb, as "red ball" hasn't, no word is finite, and so none is asked for."""
+    """Return each word's grammatical roles, as the training captions use it.
+
+    Where most captions have no verb, as in "red ball", no word counts as finite, so decoding asks for none.
+    """
     spelled = [[word.lower() for word in each.words] for each in sentences]
     uses, last = Counter(word for words in spelled for word in words), Counter(words[-1] for words in spelled)
     verbs = Counter(each.verb[0] for each in sentences if each.verb and not each.verb[0].endswith("ing"))

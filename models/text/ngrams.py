@@ -19,7 +19,10 @@ def commonest(captions: Iterable[Sequence[int]]) -> Tensor:
 
 
 def count_unseen(sentence: Sequence[int], seen: Tensor) -> int:
-    """`sentence` ends with its STOP or END, and `seen` is sorted. If that is empty, nothing is held against it."""
+    """Count a sentence's n-grams that aren't in the sorted `seen`, or return 0 if that is empty.
+
+    `sentence` ends with its STOP or END.
+    """
     if not len(seen):
         return 0
     codes = seen.new_tensor(list(_codes(sentence)))
@@ -27,7 +30,7 @@ def count_unseen(sentence: Sequence[int], seen: Tensor) -> int:
 
 
 def _codes(words: Sequence[int]) -> Iterator[int]:
-    """A hash of each run. A sentence's start and end count as words, and no run reaches into another sentence."""
+    """Yield a hash of each n-gram. A sentence's start and end count as words, and no n-gram spans two sentences."""
     sentence = [STOP] * (SIZE - 2)
     for word in words:
         sentence.append(STOP if word == END else word)

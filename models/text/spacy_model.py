@@ -23,7 +23,7 @@ SPACY_SERIES = "3.8"
 
 
 def locate(name: str) -> str:
-    """What `spacy.load` opens for this folder or model name."""
+    """Return what `spacy.load` opens for this folder or model name."""
     if Path(name).is_dir():
         return name
     if not name.isidentifier():

@@ -64,7 +64,7 @@ def _triplet(root: Token) -> tuple[Token | None, list[Token], Token | None]:
 
 
 def _action(root: Token) -> tuple[Token | None, Token | None]:
-    """The actor, and the verb that says what happens."""
+    """Return the actor, and the verb that says what happens."""
     if _is_verb(root):
         return _unframed(_child(root, "nsubj", "nsubjpass"), root)
     participle = _clause_of(root)
@@ -110,7 +110,7 @@ def _head_noun(noun: Token | None) -> Token | None:
 
 
 def _child(token: Token, *relations: str) -> Token | None:
-    """The child in the first of these relations that has one; of several, the nearest."""
+    """Return the token's nearest child in the first of these relations that has one."""
     for relation in relations:
         children = [child for child in token.children if child.dep_ == relation]
         if children:

@@ -56,6 +56,6 @@ class Vocabulary:
 
 
 def _usual_min_count(counts: Counter[str]) -> int:
-    """In a small dataset most words are rare, and dropping them would leave nothing to say."""
+    """Choose how often a word must occur to be kept, so that a small dataset still keeps 90% of its text."""
     text = counts.total()
     return next(least for least in (4, 3, 2, 1) if sum(n for n in counts.values() if n >= least) >= 0.9 * text)

@@ -135,7 +135,7 @@ class Trainer:
         return torch.autocast(device, torch.bfloat16, enabled=self._uses_bfloat16 and device == "cuda")
 
     def _learning_rate(self, step: int) -> float:
-        """A linear warm-up, times a cosine decay."""
+        """Return the learning rate at a step: a linear warm-up, times a cosine decay."""
         total = self.settings.epochs * self.data.steps_per_epoch
         warmup = min(1, (step + 1) / max(1, self.settings.warmup * total))
         return self.settings.learning_rate * warmup * (1 + math.cos(math.pi * step / total)) / 2

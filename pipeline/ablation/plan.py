@@ -35,7 +35,7 @@ class AblationTable:
     file_name: str  # of its results, so that a few rows don't replace the whole table
 
     def only(self, wanted: Sequence[str]) -> Self:
-        """In that order. A row goes by its whole name, or by what stands before its colon."""
+        """Return the table with only these rows, in this order. A row is named whole, or up to its colon."""
         known = {_slug(spelling): row for row in self.rows for spelling in (_label(row), row)}
         unknown = [each for each in wanted if _slug(each) not in known]
         if unknown:
@@ -44,7 +44,7 @@ class AblationTable:
         return replace(self, rows=rows, file_name=_slug(" ".join([self.name, *map(_label, rows)]))) if rows else self
 
     def trials(self, under: Layer, named: Layer, in_file: Layer, seeds: int) -> dict[AblationRun, Layer]:
-        """The flags of each, which are checked before any trains. The first seed's come first."""
+        """Return the flags of each run, the first seed's first. All are checked before any trains."""
         if seeds < 1:
             raise UsageError(f"--seeds is {seeds}. Give at least 1.")
         trials = {}

@@ -80,7 +80,7 @@ def _cells(runs: Sequence[RunScores], first: Sequence[RunScores]) -> Cells:
 
 
 def _gain(metric: str, runs: Sequence[RunScores], first: Sequence[RunScores]) -> Gain | None:
-    """None unless both were scored in the same way, on the same videos."""
+    """Return a row's gain over the first row, or None unless both were scored alike and on the same videos."""
     if len({(run.metrics["protocol"], *sorted(run.metrics["per_video"])) for run in (*runs, *first)}) > 1:
         return None
     ours, theirs = _by_video(metric, runs), _by_video(metric, first)

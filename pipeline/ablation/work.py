@@ -29,7 +29,7 @@ AFTER_TRIPLETS = {"name", "train", "captions", "evaluate", "report", *(each.grou
 def run_all(
     runs: Mapping[AblationRun, tuple[Config, LastRun]], retry_failed: bool
 ) -> tuple[dict[AblationRun, RunScores], set[str]]:
-    """With the videos that failed in any run."""
+    """Train and score every run. Return their scores, and the videos that failed in any of them."""
     groups: dict[str, dict[AblationRun, Config]] = {}
     for trial, (config, _) in runs.items():
         groups.setdefault(digest(config.model_dump(mode="json", exclude=AFTER_TRIPLETS)), {})[trial] = config
@@ -77,7 +77,7 @@ def _untrained(configs: Sequence[Config]) -> list[Config]:
 
 
 def _for_a_worker(config: Config) -> dict[str, Any]:
-    """Which may have another working folder, and starts no workers of its own."""
+    """Return the settings for a worker, which may have another working folder and starts no workers of its own."""
 
     def absolute(value: Any) -> Any:
         if isinstance(value, tuple):

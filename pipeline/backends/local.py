@@ -78,7 +78,7 @@ class LocalBackend(Backend):
         return worker.load(_load_generator, self.settings, self.adapters)
 
     def vision_cache(self, frames: FrameStore) -> Path | None:
-        """Where the vision tower's output is kept: among the frames, and so within their size limit."""
+        """Return the folder for the vision encoder's output. It is in the frame store, and so within its size limit."""
         return frames.folder / f"tokens-{digest(self.revision)}" if frames.bytes else None
 
     def with_resources(self, op: Op[Item], frames_of: Callable[[Item], int], requests_per_item: int = 1) -> Op[Item]:
@@ -93,7 +93,7 @@ class LocalBackend(Backend):
         return replace(op, needs=needs)
 
     def for_other_prompts(self) -> "LocalBackend":
-        """Without the adapters, which have learned to caption whatever they are asked."""
+        """Return the backend without its adapters, which have learned to caption whatever they are asked."""
         return self._with(adapters=None)
 
     def with_settings(self, **changes: Any) -> "LocalBackend":
@@ -131,7 +131,7 @@ class LocalBackend(Backend):
         return {"the model": self._checksum, "pretrained": own, **self._image_text_key}
 
     def caption_journal_name(self) -> str:
-        """A bundle without adapters shares the published model's journal."""
+        """Return the name of the captions' journal. A bundle without adapters shares the published model's."""
         return f"{digest(self.caption_key() | {'the model': self.adapters and self.adapters.checksum})}.jsonl"
 
     def answer_key(self) -> dict[str, Any]:

@@ -73,7 +73,7 @@ class ServedBackend(Backend):
         )
 
     def for_other_prompts(self) -> "ServedBackend":
-        """To a prompt other than ours, "I can't see a dog" is an answer and no refusal."""
+        """Return the backend for prompts other than ours, to which "I can't see a dog" is an answer and no refusal."""
         other = copy.copy(self)
         other.settings = self.settings.model_copy(update={"prompt": "another"})
         return other
@@ -101,14 +101,14 @@ class ServedBackend(Backend):
         return {"served": self.bundle_settings() | {"endpoint": self.settings.endpoint}, **self._image_text_key}
 
     def caption_journal_name(self) -> str:
-        """With the endpoint, since two servers may have one name for two models."""
+        """Return the name of the captions' journal. It includes the endpoint, since servers name their own models."""
         return f"{digest(['served', self._chosen(REQUEST_SETTINGS | {'endpoint'}) | self._image_text_key])}.jsonl"
 
     def answer_key(self) -> dict[str, Any]:
         return self._chosen({"model", "frame_size", "endpoint"})
 
     def bundle_settings(self) -> dict[str, Any]:
-        """Without the endpoint: frames go only to a server that the user of a bundle names."""
+        """Return the settings for a bundle. The endpoint is left out: frames go only to a server that the user names."""
         return self._chosen(SEGMENTATION_SETTINGS | REQUEST_SETTINGS)
 
     def _chosen(self, names: set[str]) -> dict[str, Any]:

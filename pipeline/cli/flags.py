@@ -140,7 +140,7 @@ def _project_flags(options: Namespace, in_file: Layer) -> Layer:
 
 
 def _request_flags(options: Namespace) -> Layer:
-    """Of two ways to say one thing, each takes the place of the other."""
+    """Return the settings of flags such as --ask, --context and --shots. Each also clears its alternative."""
     named: Layer = {}
     asked, context = getattr(options, "ask", None), getattr(options, "context", None)
     if asked:

@@ -83,7 +83,7 @@ def _table(hits: list[Hit], query: str) -> str:
 
 
 def _around(query: str, speech: str) -> str:
-    """The stretch of speech that holds the query's longest word, if it holds any that isn't trivial."""
+    """Return the stretch of speech that holds the query's longest word, if it holds any that isn't trivial."""
     for word in sorted(re.findall(r"\w{4,}", query), key=len, reverse=True):
         found = re.search(rf"(?:\S+\s+){{0,5}}\S*{re.escape(word)}.*", speech, re.I)
         if found:

@@ -78,7 +78,7 @@ def _diffusion_pipe_files(folder: Path, rows: Sequence[Row]) -> TrainerFiles:
 
 
 def _ltx_files(folder: Path, rows: Sequence[Row]) -> TrainerFiles:
-    """The trainers of LTX-Video and of LTX-2 both read these columns, and take the buckets as a flag."""
+    """Return the files for LTX-Video's and LTX-2's trainers, which read the same columns and take buckets as a flag."""
     entries = [{"caption": row["caption"], "media_path": row["file_name"]} for row in rows]
     buckets = ";".join(f"{size}x{count}" for size, counts in _frame_counts(rows).items() for count in counts)
     usage = shlex.join([str(folder / "dataset.json"), "--resolution-buckets", buckets])
@@ -86,7 +86,7 @@ def _ltx_files(folder: Path, rows: Sequence[Row]) -> TrainerFiles:
 
 
 def _finetrainers_files(folder: Path, rows: Sequence[Row]) -> TrainerFiles:
-    """It loads `metadata.jsonl` as a Hugging Face `videofolder`, so it needs only its config."""
+    """Return finetrainers' config. It needs no more, since it loads `metadata.jsonl` as a `videofolder`."""
     buckets = [[count, size.height, size.width] for size, counts in _frame_counts(rows).items() for count in counts]
     dataset = {
         "data_root": str(folder),

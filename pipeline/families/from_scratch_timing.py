@@ -40,7 +40,7 @@ def time_training(
     usual_words = round(statistics.mean(len(pair.words) for pair in data.pairs))
 
     def seconds_per_video(decoding: DecodingSettings) -> float:
-        """An untrained model doesn't stop by itself."""
+        """Time the decoding of a video. It is cut at the usual length, since an untrained model doesn't stop."""
         count = VIDEOS_PER_BATCH if decoding.search == "beam" else 1
         cut_short = decoding.model_copy(update={"max_words": min(usual_words, decoding.max_words)})
         return _seconds(partial(describe, model, vocabulary, [rows] * count, cut_short)) / count
@@ -55,7 +55,7 @@ def time_training(
 
 
 def _roughly_parsed(caption: str) -> Paragraph:
-    """Of the right sizes, without the minutes that spaCy would take."""
+    """Return stand-ins for parsed sentences, of the right sizes, without the minutes that spaCy would take."""
     sentences = (tuple(WORD.findall(text)) for text in split_sentences(caption))
     return [ParsedSentence(words, words[:3]) for words in sentences if words]
 

@@ -44,6 +44,6 @@ def check_streams(folder: Path, reader: FeatureReader, videos: Sequence[Video]) 
 
 
 def _described(names: Sequence[str], widths: Sequence[int]) -> str:
-    """An older bundle may have no names."""
+    """Describe feature streams for a message. An older bundle may have no names for them."""
     named = names or ["a stream"] * len(widths)
     return " and ".join(f"{name} ({width} wide)" for name, width in zip(named, widths, strict=True))

@@ -58,7 +58,7 @@ class StartingPoint:
         self._resolved.record(self._name, weights=self.checksum)
 
     def settings(self, own: Settings) -> dict[str, Any]:
-        """The bundle's, except for those that the user has changed."""
+        """Return the bundle's settings, except for those that the user has changed."""
         return self.bundle.settings | own.model_dump(exclude_defaults=True)
 
     def grown(self, vocabulary: Vocabulary) -> Vocabulary:
@@ -78,7 +78,9 @@ class StartingPoint:
         return earlier
 
     def pass_on(self, model: "CaptionModel", settings: dict[str, Any]) -> "Tensor":
-        """`model` was built from `settings`, with the grown vocabulary. Returns the rarity of the bundle's words."""
+        """Copy the bundle's weights into `model`, which was built from `settings`. Return the IDF of the bundle's
+        words.
+        """
         from videoprose.models.training.inheritance import inherit
 
         then, now = self.bundle.stream_widths, model.normalise.stream_widths

@@ -37,7 +37,7 @@ def captioning_op(corpus: Corpus, backend: Backend, journals: Path) -> Op[Segmen
     store, finished = backend.frame_store(corpus.frame_store), count()
 
     def show_examples(record: Record) -> None:
-        """So that a poor prompt is noticed before hours have gone by."""
+        """Log the first few captions, so that a poor prompt is noticed before hours have gone by."""
         if "sentences" in record and next(finished) < EXAMPLES_SHOWN:
             log.info("For example: %s", _choices_in(record)[0].text)
 

@@ -55,7 +55,7 @@ class _SegmentFeatures:
 
 
 def decode_captions(run: Run, corpus: Corpus, bundle: Path, journals: Path, style: str) -> list[Caption]:
-    """`style` says how a video's sentences become its paragraph."""
+    """Caption the corpus with an SFG or SGN bundle. `style` says how a video's sentences become its paragraph."""
     description, settings, features = Bundle.read(bundle), corpus.config.captions, corpus.feature_reader()
     name = digest([VERSION, description.weights_checksum, features.recipe_keys, keyed("captions", settings)])
     # Beam search takes videos together, and quickly. Consensus takes a second or so over each.

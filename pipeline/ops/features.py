@@ -106,7 +106,7 @@ class Extraction:
         return self._run.pending(self.op(self.backbones_for(())), self.videos)
 
     def backbones_for(self, videos: Iterable[Video]) -> Backbones:
-        """Only those that these videos lack are loaded, since another's weights may no longer be at hand."""
+        """Return the backbones whose features these videos lack. The others' weights may no longer be at hand."""
         streams = {stream for video in videos for stream in self.lacking(video)} if self._run.computes else set()
         recipes = tuple(store.recipe for store in self._stores if store.recipe.stream in streams)
         return Backbones(self._settings, recipes, self._stores)
@@ -131,7 +131,9 @@ class Extraction:
         ]
 
     def extract_long_videos_in_parts(self, videos: Sequence[Video]) -> None:
-        """So that one video is spread over the workers, and resumes. If a part fails, the video is tried whole."""
+        """Extract long videos in parts, which spread over the workers and resume. If one fails, the video is tried
+        whole.
+        """
         tasks = [task for video in videos for task in self.parts(video)]
         backbones = self.backbones_for(videos if tasks else ())
 

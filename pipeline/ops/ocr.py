@@ -57,7 +57,7 @@ def read_frames(worker: Worker, _: Sequence[Segment], frames: Sequence[Frames]) 
 
 
 def _timed(segment: Segment, pages: Sequence[tuple[str, bool]]) -> list[ScreenText]:
-    """A frame's text lasts from halfway after the frame before to halfway to the next."""
+    """Give each frame's text a span, from halfway after the frame before to halfway to the next."""
     clock = segment.video.info.start if segment.video.info else 0
     edges = [segment.start, *(sum(pair) / 2 for pair in pairwise(segment.frame_times)), segment.end or 0]
     # Rounded inwards, or a page would count for the next segment too.

@@ -12,7 +12,7 @@ from videoprose.pipeline.engine.worker import Worker
 
 
 def parsing_op(journal: Path, parser: str) -> Op[str]:
-    """Each distinct caption is parsed once. A failure can only be a worker's death, so it is always tried again."""
+    """Return the operation that parses each distinct caption. A failure is a worker's death, so it is always retried."""
     return Op(
         label="triplets",
         journal=journal,

@@ -44,7 +44,7 @@ def probing_op(journal: Path, videos: Collection[Video], deadline: float) -> Op[
 
 
 def probe_key(video: Video) -> str:
-    """A file is probed again only when its size or its time of change does."""
+    """Return a probe's cache key, which changes with the file's size or modification time."""
     return f"{video.file}|{video.file_signature()}"
 
 

@@ -88,7 +88,7 @@ def _parts(video: Video) -> list[Segment]:
 
 
 def _joined(parts: Sequence[Record]) -> Transcript:
-    """The transcript's language is that of most of its cues."""
+    """Join the parts of a transcript. Its language is that of most of its cues."""
     cues = tuple(tuple(cue) for part in parts for cue in part["cues"])
     languages = Counter(part["language"] for part in parts for _ in part["cues"])
     return Transcript(cues, languages.most_common(1)[0][0] if languages else None)

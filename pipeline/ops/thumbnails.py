@@ -67,7 +67,7 @@ def make_thumbnails(
 
 
 def _times(strip: Strip, chosen: ChosenFrames) -> tuple[float, ...]:
-    """Where a model was shown frames, take the nearest of those, since the frame store has them."""
+    """Return the times of a strip's thumbnails. Frames that a model was shown are preferred, since they are stored."""
     shown: Sequence[float] = chosen.between(strip.video, 0, math.inf)
     times = []
     for position in strip.positions:

@@ -112,7 +112,7 @@ def _refuse(run: Run, corpus: Corpus, path: Path, setting: str) -> None:
 
 
 def _is_whole_command(run: Run) -> bool:
-    """A pass over only some of the videos can't judge the table."""
+    """Tell whether this pass sees all of the command's videos, and so can judge which rows match none."""
     return run.computes and run.tracks_stages
 
 

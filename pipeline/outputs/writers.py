@@ -161,7 +161,7 @@ def _json_sentence(caption: Caption, sentence: Sentence) -> dict[str, object]:
 
 
 def _table_rows(caption: Caption, extra: ExtraColumns) -> Iterator[dict[str, str | float]]:
-    """A video with no sentence has an empty row, in which to write one."""
+    """Yield a video's rows of the table. A video with no sentence has an empty row, in which to write one."""
     video = row_name(caption)
     for sentence in caption.rows:
         measures = measures_of(caption, sentence) | {DUPLICATES: extra.duplicates.get((caption.id, sentence.key), "")}
@@ -183,7 +183,7 @@ def _table_rows(caption: Caption, extra: ExtraColumns) -> Iterator[dict[str, str
 
 
 def _paragraph_provenance(caption: Caption) -> str:
-    """A paragraph is model-labelled while any of its sentences is, unless a person wrote it."""
+    """Say who wrote a paragraph. It is model-labelled while any of its sentences is, unless a person wrote it."""
     if caption.written_paragraph:
         return caption.provenance.partition("; the rest by")[0]
     if caption.correction and not all(each.is_reviewed for each in caption.timed_sentences):

@@ -181,7 +181,7 @@ def _checksum(trained: TrainedModel | None) -> str | None:
 
 
 def _refuse_if_served(config: Config, last: LastRun, naming: Layer) -> None:
-    """A server's name for a model may be a hub's name too, which would be downloaded and replace every caption."""
+    """Refuse to take a served model's name for a hub's, which would download it and replace every caption."""
     if config.model == "served" or naming.get("pretrained.model", "") == last.settings.get("served.model"):
         raise last.server_not_named()
 

@@ -16,7 +16,7 @@ LONGEST_SHOT = 600  # seconds
 
 
 def _questions(given: tuple[str, ...]) -> tuple[str, ...]:
-    """Each ends as a question does, which also keeps it apart from our own columns."""
+    """Tidy and check the questions. Each gets a closing mark, which also keeps it apart from our own columns."""
     lines = (" ".join(each.split()) for each in given)
     with_marks = (f"{line}?" if line[-1].isalnum() else line for line in lines if line)
     questions = {each.casefold(): each for each in with_marks}
@@ -42,7 +42,7 @@ def _context(text: str | None) -> str | None:
 
 
 def _language(given: str | None) -> str | None:
-    """Its English name, by which a model is asked for it. English needs no asking."""
+    """Return a language's English name, by which a model is asked for it, or None for English."""
     if given is None:
         return None
     from babel import Locale
