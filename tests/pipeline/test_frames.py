@@ -48,7 +48,9 @@ def test_after_two_decodes_another_prompt_or_model_the_thumbnails_and_search_ope
     write_video(fresh / "long.mp4", range(200), rate=2)
     server.answer = lambda *_: said("One thing throughout.")  # so that its segments are merged into one moment
     videos = (*TWO, "long.mp4")
-    assert fresh.pipeline(*CAPTION, *videos, "--model", save_narrator(fresh / "tiny", "qwen3_5")).status == 0
+    # The same frames, and several answers, since a toy's only one may have no words.
+    alike = ("--set=pretrained.frames_per_event=4", "--set=pretrained.samples=3")
+    assert fresh.pipeline(*CAPTION, *videos, *alike, "--model", save_narrator(fresh / "tiny", "qwen3_5")).status == 0
     assert sorted(decodes) == sorted(["long.mp4", "v00.mp4", "v01.mp4"] * 2)
     monkeypatch.delattr(Folder, "local_path")  # by which a bucket would download
     for flags in (("--set", "pretrained.prompt=Who?"), server.flags):
