@@ -47,7 +47,7 @@ def camera_sentence(measures: Measures) -> str:
 
 
 def description_prompt(camera: str, is_english: bool) -> str:
-    """Return the prompt for a detailed caption. In English, `camera` is added afterwards; otherwise it is translated."""
+    """Return the prompt for a detailed caption. `camera` is in it only if the model must translate it."""
     if camera and not is_english:
         return f'{PROMPT} End with this fact, and say nothing else of how the camera moves: "{camera}"'
     return f"{PROMPT} Say nothing of how the camera moves."

@@ -105,7 +105,7 @@ class Report:
 
 
 def sample(cards: Sequence[Card], most: int) -> tuple[list[Card], str]:
-    """Return at most this many cards, the best or most confident first, and a sentence that says how they were chosen."""
+    """Return at most this many cards, the best or most confident first, and a sentence that says which."""
     ranked = sorted(cards, key=_rank)
     if len(ranked) <= most:
         return ranked, f"All {len(ranked):,} are shown."

@@ -29,7 +29,7 @@ class Backbone(nn.Module, ABC):
     @staticmethod
     @abstractmethod
     def download(name: str, setting: str) -> Path:
-        """Return the published weights, downloading them if need be. `setting` is how a user can supply them instead."""
+        """Return the published weights, downloading them if need be. `setting` can supply them instead."""
 
     @abstractmethod
     def prepare(self, windows: Tensor) -> Tensor:

@@ -108,7 +108,7 @@ class ServedBackend(Backend):
         return self._chosen({"model", "frame_size", "endpoint"})
 
     def bundle_settings(self) -> dict[str, Any]:
-        """Return the settings for a bundle. The endpoint is left out: frames go only to a server that the user names."""
+        """Return the settings for a bundle. The endpoint is left out: its user must name the server."""
         return self._chosen(SEGMENTATION_SETTINGS | REQUEST_SETTINGS)
 
     def _chosen(self, names: set[str]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from videoprose.pipeline.engine.worker import Worker
 
 
 def parsing_op(journal: Path, parser: str) -> Op[str]:
-    """Return the operation that parses each distinct caption. A failure is a worker's death, so it is always retried."""
+    """Return the operation that parses each distinct caption. Failures are always retried."""
     return Op(
         label="triplets",
         journal=journal,
