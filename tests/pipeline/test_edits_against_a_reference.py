@@ -242,7 +242,7 @@ def video(tmp_path_factory):
     return write(tmp_path_factory.mktemp("video") / "a.mp4", scene(0, 4 * SECONDS), rate=4, size=(32, 32)).read_bytes()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 12))])
 def test_the_outputs_hold_what_was_typed(tmp_path, video, seed, caplog):
     session = Session(tmp_path, video, seed)
     session.caption()

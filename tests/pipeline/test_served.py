@@ -191,11 +191,15 @@ def test_against_llama_cpp_and_ollama():
 
 
 @pytest.mark.parametrize(
-    "answer",
-    ['```json\n{\n  "people": 2,\n  "note": "Two men. Both sit."\n}\n```', "2", "I can't see a dog. It is dark."],
+    ("answer", "wrapping"),
+    [
+        ('{\n  "people": 2,\n  "note": "Two men. Both sit."\n}', "```json\n{}\n```"),
+        ("2", "{}"),
+        ("I can't see a dog. It is dark.", "{}"),
+    ],
 )
-def test_the_answer_to_a_users_own_prompt_is_given_whole(fresh, server, answer):
-    server.answer = lambda *_: said(f"<think>Hm.</think>\n{answer}")
+def test_the_answer_to_a_users_own_prompt_is_given_whole_without_a_code_fence(fresh, server, answer, wrapping):
+    server.answer = lambda *_: said(f"<think>Hm.</think>\n{wrapping.format(answer)}")
     command = (*CAPTION, FOUR[0], *server.flags, "--set", "served.prompt=Tell me.")
     assert (fresh.pipeline(*command).status, sentences(fresh)) == (0, [answer])
     table = fresh / "captions/captions.csv"

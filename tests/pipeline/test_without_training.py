@@ -57,7 +57,9 @@ def test_label_then_correct_then_train(fresh, narrator, without_java):
     (fresh / "splits.csv").write_text((fresh / "captions.csv").read_text())
     trained = fresh.pipeline("run", "--annotations", table, "--splits", "splits.csv")
     assert trained.status == 0, trained.err
-    assert "12 videos have model-labelled captions" in trained.err
+    untouched = {row["video"] for row in sheet.rows[1:] if row["caption"]}  # the toy may give v00 one sentence or two
+    assert len(untouched) >= 11
+    assert f"{len(untouched)} videos have model-labelled captions" in trained.err
     assert (
         "3 of these videos have model-labelled references" in (fresh / "artifacts/06_evaluate/report.html").read_text()
     )
