@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from videoprose.common.arrays import Vectors
+from videoprose.models.objects.detections import DOUBTFUL_SCORE
 from videoprose.models.objects.findings import Sighting
 from videoprose.models.pretrained.model import Completion, Model, Sampling
 from videoprose.models.pretrained.prompt_context import PromptContext
@@ -70,7 +71,7 @@ class CalibratedAnswerer:
         answers = []
         for at, question in enumerate(questions):
             form = question.form
-            if form.is_negated:  # to an image-text model, "no helmet" is a helmet
+            if form.needs_logic:
                 answers.append(Answer(UNSURE))
             elif form.kind == "open":
                 answers.append(self._verified(next(written)[0], question, seen[at]))
@@ -78,7 +79,7 @@ class CalibratedAnswerer:
                 answers.append(_from_claims(form, [log_odds[at, claim] for claim in form.claims]))
             else:
                 answers.append(_from_count(form, seen[at].sightings.get(form.labels)))
-        return answers
+        return list(map(_unless_nobody_is_seen, answers, questions, seen))
 
     def cues(self, claim: Claim, seen: Specialists) -> Cues:
         """Return the specialists' evidence for a claim."""
@@ -108,7 +109,7 @@ class CalibratedAnswerer:
     ) -> dict[tuple[int, Claim], float]:
         """Return the log-odds of each claim, by its question's number."""
         forms = [question.form for question in questions]
-        claims = [(at, claim) for at, form in enumerate(forms) if not form.is_negated for claim in form.claims]
+        claims = [(at, claim) for at, form in enumerate(forms) if not form.needs_logic for claim in form.claims]
         cues = {(at, claim): self.cues(claim, seen[at]) for at, claim in claims}
         log_odds = {(at, claim): _weighed(claim, cues[at, claim], seen[at], asked=False) for at, claim in claims}
         in_doubt = [(at, claim) for at, claim in claims if _is_in_doubt(claim, log_odds[at, claim], forms[at])]
@@ -158,6 +159,15 @@ def _weighed(claim: Claim, cues: Cues, seen: Specialists, asked: bool) -> float:
     if subject == "other" and cues.model < MODEL_DENIES:
         log_odds = min(log_odds, UNDECIDED)
     return log_odds
+
+
+def _unless_nobody_is_seen(answer: Answer, question: Question, seen: Specialists) -> Answer:
+    """Withdraw what is affirmed of a person where the detector finds none. That is no "no", since it misses some."""
+    people = seen.sightings.get(PERSON)
+    is_nobody_seen = people is not None and people.number == 0 and people.score < DOUBTFUL_SCORE
+    if question.form.needs_person and is_nobody_seen and answer.text not in (NO, UNSURE) and not answer.problem:
+        return Answer(UNSURE) if answer.probability is None else Answer.from_log_odds(UNDECIDED)
+    return answer
 
 
 def _from_claims(form: QuestionForm, log_odds: Sequence[float]) -> Answer:

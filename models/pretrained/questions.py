@@ -18,6 +18,12 @@ YES, NO, UNSURE = "yes", "no", "unsure"
 SPELLINGS = ("Yes", "yes", "No", "no")
 LEAST_SHARE = 0.2  # of the probability that those must have together, or the model was going to begin otherwise
 NO_BELOW, YES_FROM = 0.4, 0.7  # probabilities of yes. Between them the answer is unsure
+# An answer with these words declines, though it may begin with "No" or hold a number or an option.
+_DECLINES = re.compile(
+    r"\b(?:unsure|unclear|unknown|uncertain|not (?:sure|clear|certain)|no (?:idea|way)"
+    r"|(?:can['’]?t|cannot|can not|no one can|(?:unable|hard|difficult|impossible|not possible) to)"
+    r" (?:be )?(?:tell|say|know|count|determine)\w*)\b"
+)
 INSTRUCTIONS = {
     "yes or no": "Answer yes or no.",
     "choice": "Answer with one of those, or with unsure.",
@@ -61,6 +67,8 @@ class Answer(NamedTuple):
         text = " ".join(whole_answer(completion.text).replace("**", "").split())
         if not text:
             return cls("", problem=completion.problem or "got no words from the model")
+        if form.kind != "open" and _DECLINES.search(text.lower()):
+            return cls(UNSURE)
         if form.kind == "yes or no":
             word = re.match(r"\W*(yes|no)\b", text.lower())
             return cls(word[1] if word else UNSURE)

@@ -82,8 +82,23 @@ def test_a_choice_is_one_of_its_options_if_that_stands_out(indoors, outdoors, ex
     assert answer("Is it indoors or outdoors?", {"indoors": indoors, "outdoors": outdoors}) == expected
 
 
-def test_a_negation_is_not_taken_for_what_it_denies():
-    assert answer("Is anyone without a helmet?", {"someone without a helmet": 5}, Naysayer(1)) == "unsure"
+@pytest.mark.parametrize(
+    ("question", "phrase", "expected"),
+    [
+        ("Is anyone wearing a hard hat?", "someone wearing a hard hat", "yes"),
+        ("Is the man sitting or standing?", "the man sitting", "sitting"),
+        ("What is the person wearing?", "Red person", "Red."),
+    ],
+)
+def test_nothing_is_affirmed_of_a_person_where_nobody_is_seen(question, phrase, expected):
+    model = Naysayer(written="Red.")
+    assert answer(question, {phrase: 5}, model, TWO_PEOPLE) == expected
+    assert answer(question, {phrase: 5}, model, NOBODY) == "unsure"
+
+
+@pytest.mark.parametrize("phrase", ["someone without a helmet", "everyone in a helmet", "the man on the left"])
+def test_a_question_that_turns_on_logic_is_not_answered_by_its_nouns(phrase):
+    assert answer(f"Is {phrase}?", {phrase: 5}, Naysayer(1)) == "unsure"
 
 
 @pytest.mark.parametrize(
