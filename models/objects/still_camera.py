@@ -34,7 +34,11 @@ def still_shots(statistics: FrameStatistics, step: float, event_seconds: float) 
         for start, end in shots
         if (end - start) * step > least_seconds and np.median(statistics.jump[start:end]) <= STILL_JUMP
     )
-    return [(start * step, end * step) for start, end in shots] if still_seconds >= LEAST_STILL_SHARE * seconds else []
+    return all_shots(statistics, step) if still_seconds >= LEAST_STILL_SHARE * seconds else []
+
+
+def all_shots(statistics: FrameStatistics, step: float) -> list[Span]:
+    return [(start * step, end * step) for start, end in shots_in(statistics, (0, len(statistics)))]
 
 
 def moving_seconds(statistics: FrameStatistics, step: float, span: Span) -> float:

@@ -55,6 +55,7 @@ class Plan(NamedTuple):
     looks: Sequence[Look]  # in order
     shots: Sequence[Span] = ()  # within which objects are tracked. None unless the camera is still
     is_motionless: bool = False  # nothing moves in all of a long video
+    is_edited: bool = False  # it has cuts and is from no still camera, so it is tracked only for the zones
 
 
 def detect_objects(run: Run, corpus: Corpus, backend: Backend | None) -> Corpus:
@@ -179,8 +180,10 @@ def _plan(run: Run, corpus: Corpus, video: Video, segmentation: PretrainedSettin
     statistics, (_, step), duration = FrameStatistics.from_bytes(data), sampling_of(video), video.duration or 0
     spans = [segment.span for segment in segments]
     shots = still_camera.still_shots(statistics, step, sum(end - start for start, end in spans)) if data else []
-    if corpus.config.objects.zones and not shots:  # whoever draws zones says that the camera is still
-        shots = [(0, duration)]
+    is_edited = False
+    if corpus.config.objects.zones and not shots:  # whoever draws zones says that the camera is still, between cuts
+        shots = still_camera.all_shots(statistics, step) if data else [(0, duration)]
+        is_edited = len(shots) > 1 and not still_camera.still_shots(statistics, step, event_seconds=0)
     overlap = any(first[1] > second[0] for first, second in pairwise(spans))  # as a user's own spans may
     if overlap or not (shots and segments):
         return Plan(video, list(map(Look, segments)))
@@ -196,7 +199,7 @@ def _plan(run: Run, corpus: Corpus, video: Video, segmentation: PretrainedSettin
             if end - start >= SHORTEST_IDLE_SECONDS:
                 looks.append(Look(Segment(video.unlabelled(), start, end, middles(start, end, 1)), is_idle=True))
     is_motionless = duration > STILL_SHOT_SECONDS and len(segments) == 1 and seconds_in_motion < 1
-    return Plan(video, sorted(looks, key=lambda look: look.segment.start), shots, is_motionless)
+    return Plan(video, sorted(looks, key=lambda look: look.segment.start), shots, is_motionless, is_edited)
 
 
 def _objects_of(plan: Plan, records: Sequence[Record], zones: Sequence[Zone]) -> VideoObjects:
@@ -217,7 +220,8 @@ def _objects_of(plan: Plan, records: Sequence[Record], zones: Sequence[Zone]) ->
     tracks = [track for samples in samples_by_shot.values() for track in link(samples)]
     info = plan.video.info
     assert info
-    return VideoObjects.tracked(frames, tracks, [zone.in_shares(info.width, info.height) for zone in zones])
+    objects = VideoObjects.tracked(frames, tracks, [zone.in_shares(info.width, info.height) for zone in zones])
+    return objects._replace(tracks=None) if plan.is_edited else objects  # at a cut, nobody comes or goes
 
 
 def _stays(plan: Plan, objects: VideoObjects, segmentation: PretrainedSettings) -> list[Segment]:

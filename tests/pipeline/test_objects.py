@@ -61,6 +61,14 @@ def test_zones_are_timed_and_a_changed_file_detects_nothing_again(captioned, fre
     assert [name for name in Sheet(fresh / "captions/captions.csv").rows[0] if "seconds" in name] == ["seconds in all"]
 
 
+def test_zones_make_no_visits_of_an_edited_videos_shots(captioned, fresh):
+    (fresh / "zones.yaml").write_text("all: [0, 0, 1, 1]\n")
+    shots = [with_visitor(backdrop(seed), place) for seed in (3, 4, 5) for place in np.linspace(0.4, 0.6, 4 * RATE)]
+    result, written = captioned(shots, "--zones", "zones.yaml")
+    assert (result.out, written.get("tracks")) == ("door: Someone is walking.\n", None)
+    assert sum(each["objects"]["seconds in all"] for each in written["results"]["door"]) == pytest.approx(12, abs=1)
+
+
 def test_someone_who_falls_and_lies_still_is_there_to_the_end(captioned):
     lying = ROOM.copy()
     lying[44:56, 30:60] = 10
