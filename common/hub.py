@@ -65,9 +65,13 @@ def model_folder(name: str, setting: str, revision: str | None = None) -> Path:
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
         at_revision = f" --revision {revision}" if revision else ""
         command = f"hf download {name}{at_revision} --local-dir FOLDER"
+        # The client blames the connection even where the server has answered.
+        status = _http_status(error)
+        cause = f"the hub, or its mirror, answered with HTTP status {status}." if status else first_line(error)
+        advice = "Get it" if name in PINNED else "Check the name, and `hf auth login` if it is gated. Or get it"
         raise UserError(
-            f"Can't download the model {name!r}: {first_line(error)}\nCheck the name, or get it on another machine "
-            f"with `{command}` and pass --set {setting}=FOLDER."
+            f"Can't download the model {name!r}: {cause}\n{advice} on another machine "
+            f"with `{command}`, and pass --set {setting}=FOLDER."
         ) from error
 
 
@@ -141,10 +145,18 @@ def _fetch_if_there(name: str, file: str, revision: str | None) -> Path | None:
         return _fetch(name, file, revision)
     except OSError as error:
         # A mirror says so without the hub's own headers, and one that lies in a bucket says "forbidden".
-        responses = (getattr(each, "response", None) for each in (error, error.__cause__))
-        if any(getattr(response, "status_code", None) in (403, 404) for response in responses):
+        if _http_status(error) in (403, 404):
             return None
         raise
+
+
+def _http_status(error: Exception) -> int | None:
+    """Return the status of the HTTP error that this is, or that caused it."""
+    for each in (error, error.__cause__):
+        status = getattr(getattr(each, "response", None), "status_code", 0)
+        if status >= 400:
+            return status
+    return None
 
 
 def _shards(weights: Path) -> list[str]:

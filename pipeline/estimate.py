@@ -167,7 +167,7 @@ class CaptionEstimate:
             sends_speech = config.speech.in_prompt or (config.hears_speech and config.paragraphs.drafted is not False)
             what = f"{requests * shown:,} frames" + (" and the speech" if sends_speech else "")
             lines.append(
-                f"About {what} would leave this machine for {backend.settings.endpoint}, in {requests * segments:,} "
+                f"About {what} would be sent to {backend.settings.endpoint}, in {requests * segments:,} "
                 "requests." + ("" if is_measured else " The server's time comes on top.")
             )
         if workload.probed < workload.count:

@@ -38,7 +38,7 @@ class SizeChoice(NamedTuple):
 def choose_size(hardware: Hardware, gigaflops: Callable[[], float], trains: bool) -> SizeChoice:
     """Return the largest size that fits in memory and is quick enough. Any CUDA GPU is taken to be quick enough."""
     if hardware.threads is not None and hardware.threads <= FEW_THREADS:
-        return SizeChoice("small", f"a larger one needs more than {FEW_THREADS} cores")
+        return SizeChoice("small", f"a larger one would be slow on {FEW_THREADS} cores or fewer")
     reason = f"the largest of the three, and it fits the {hardware.name}"
     for size in ("large", "medium"):
         needed = gigabytes_needed(size, hardware, trains)

@@ -53,7 +53,7 @@ class ServedBackend(Backend):
             frames = requests_per_item * sum(map(frames_of, items))
             what = f"{frames} frames" if frames else "Sentences, speech and on-screen text"
             requests = requests_per_item * len(items)
-            log.warning("%s will leave this machine for %s, in %d requests.", what, self.settings.endpoint, requests)
+            log.warning("%s will be sent to %s, in %d requests.", what, self.settings.endpoint, requests)
 
         def on_record(record: Record) -> None:
             op.on_record(record)

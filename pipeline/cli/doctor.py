@@ -55,20 +55,23 @@ def findings(model: str | None, flags: Layer, file: Path | None) -> Iterator[tup
 
 def _machine(device: str) -> Iterator[tuple[str, str]]:
     hardware, memory = Hardware.of(device), psutil.virtual_memory()
-    own_memory = f", {hardware.gigabytes:.0f} GiB" * (hardware.kind == "cuda") + ", untried" * (hardware.kind == "mps")
-    yield "Device", f"{hardware.kind}: {hardware.name}{own_memory}; {usable_cores()} cores"
+    remark = {"cuda": f", {hardware.gigabytes:.0f} GiB", "mps": ", untried"}.get(hardware.kind, "")
+    yield "Device", f"{hardware.kind}: {hardware.name}{remark}; {usable_cores()} cores"
     yield "Memory", f"{memory.available / 2**30:.0f} of {memory.total / 2**30:.0f} GiB free"
     yield (
         "Decoders",
         f"PyAV {_installed('av') or 'is missing'}, decord {_installed('decord') or 'is missing (optional)'}",
     )
     yield "Java", shutil.which("java") or "missing, which leaves out METEOR and the coco protocol"
-    yield (
-        "Extras",
-        ", ".join(extra if _installed(package) else f"{extra} (missing)" for extra, package in EXTRAS.items()),
-    )
+    yield "Extras", _extras()
     sizes = {name: f" ({size})" for size, name in SIZES.items()}
     yield "On disk", ", ".join(name + sizes.get(name, "") for name in PINNED if cached_folder(name)) or "no model yet"
+
+
+def _extras() -> str:
+    missing = [extra for extra, package in EXTRAS.items() if not _installed(package)]
+    installed = [extra for extra in EXTRAS if extra not in missing]
+    return f"installed: {', '.join(installed) or 'none'}; missing: {', '.join(missing) or 'none'}"
 
 
 def _trial(job: CaptionJob) -> Iterator[tuple[str, str]]:

@@ -97,6 +97,13 @@ def test_a_download_that_stopped_is_finished_the_next_time(mirror, failing):
     assert mirror.fetched_files() == FILES
 
 
+def test_a_refusal_is_not_blamed_on_the_connection(mirror):
+    mirror.files, mirror.absent = {}, 403
+    message = mirror.fetch()
+    assert "HTTP status 403" in message
+    assert "connection" not in message
+
+
 def test_what_a_cached_model_lacks_is_fetched_again(mirror):
     folder = Path(mirror.fetch())
     for name in ("tokenizer.json", "preprocessor_config.json"):

@@ -42,7 +42,7 @@ def test_it_says_what_leaves_and_what_it_cost_bounds_its_requests_and_pays_once(
     command = (*CAPTION, "raw_videos", *server.flags, "--set", "served.requests=3")
     result = fresh.pipeline(*command)
     assert result.status == 0, result.err
-    assert "48 frames will leave this machine" in result.err
+    assert "48 frames will be sent to" in result.err
     assert "Tokens used: 1200 read and 84 written" in result.err
     assert server.most_in_flight == 3
     assert set(sentences(fresh)) == {f"Thing {number} happens." for number in range(1, 13)}
@@ -267,7 +267,7 @@ def test_a_dry_run_says_what_would_be_heard_and_sent_and_contacts_nothing(fresh,
     said = fresh.pipeline(*CAPTION, "talk.mp4", FOUR[0], *server.flags, "--speech", "--dry-run").out
     assert "the speech in 0.01 hours of sound" in said
     assert (
-        f"16 frames and the speech would leave this machine for {server.flags[-1]}, in 4 requests" in said,
+        f"16 frames and the speech would be sent to {server.flags[-1]}, in 4 requests" in said,
         server.headers,
     ) == (
         True,
