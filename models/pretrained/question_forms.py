@@ -37,7 +37,9 @@ _FILMED_PLACE = re.compile(
 _ASKS_FOR_EITHER = re.compile(rf"^(?:(?:can|do) you see|{_AUXILIARY} (?:there|an?|any\w*|some\w*))\b")
 _NEGATION = re.compile(r"n['’]t\b|\b(?:no|not|never|nobody|none|nothing|without|missing|absent|empty|unattended)\b")
 # To an image-text model, "no helmet" is a helmet, "everyone" is anyone, and a picture is the same as its mirror image.
-_LOGIC = re.compile(rf"{_NEGATION.pattern}|\b(?:every\w*|all|both|left|right|before|after)\b")
+# It also takes someone who stands for "a person on the floor", by which people mean someone who is down.
+_ON_THE_FLOOR = r"\b(?:(?:any|some)(?:one|body)|person|people|(?:wo)?m[ae]n) (?:is |are )?on the (?:floor|ground)\b"
+_LOGIC = re.compile(rf"{_NEGATION.pattern}|\b(?:every\w*|all|both|left|right|before|after)\b|{_ON_THE_FLOOR}")
 _PERSON_AS_SUBJECT = re.compile(
     rf"^(?:(?:\w+ ){{0,2}}{_AUXILIARY} (?:there )?)?(?:an? |the |any )?"
     r"(?:(?:any|some)(?:one|body)|person|people|wom[ae]n|m[ae]n|s?he)\b(?! or )"

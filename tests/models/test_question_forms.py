@@ -114,3 +114,9 @@ def test_only_what_the_detector_knows_is_counted(question, kind, labels, count_r
 )
 def test_a_written_answer_is_of_the_kind_that_was_asked_for_or_unsure(question, written, answer):
     assert Answer.from_completion(Completion(written), form_of(question)).text == answer
+
+
+def test_a_person_on_the_floor_is_beyond_the_small_model_unless_the_posture_is_named():
+    ambiguous = ["Is there a person on the floor?", "Is anyone on the ground?", "Tell me if someone is on the floor"]
+    plain = ["Is someone lying on the floor?", "Is there a box on the floor?", "Is there a phone on the floor?"]
+    assert [form_of(question).needs_logic for question in ambiguous + plain] == [True] * 3 + [False] * 3
