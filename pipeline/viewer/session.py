@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from videoprose.common.errors import UserError
 from videoprose.models.objects.detections import GROUPS
+from videoprose.models.pretrained.question_forms import form_of
 from videoprose.models.text.chapters import LONG_SECONDS
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.source import UNREADABLE, Source
@@ -244,9 +245,13 @@ class Session:
 def _suggested_filters(columns: Sequence[str]) -> list[str]:
     questions = [each for each in columns if not is_computed(each)]
     usual = ["camera=still", "camera=pan", "motion>0.1", "black<0.5", "frozen<0.5"] if DUPLICATES in columns else []
-    answers = {YES_OR_NO: ("=yes", "=unsure", "=no"), COUNT: ("=0", ">=1", ">=2")}
-    of_questions = [each + answer for each in questions for answer in answers.get(field_type(each), ())]
+    of_questions = [each + comparison for each in questions for comparison in _usual_comparisons(each)]
     return of_questions + [f"{each}>=1" for each in GROUPS if each in columns] + usual
+
+
+def _usual_comparisons(question: str) -> Sequence[str]:
+    by_type = {YES_OR_NO: ("=yes", "=unsure", "=no"), COUNT: ("=0", ">=1", ">=2")}
+    return by_type.get(field_type(question)) or [f"={option}" for option in form_of(question).options]
 
 
 def _paged(total: int, page: int, items_from: Callable[[int], Iterable[Json]]) -> Json:

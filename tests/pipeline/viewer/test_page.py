@@ -93,7 +93,7 @@ def test_search_then_play_then_correct(browser, viewer, folder, width):
 
 
 def test_a_paragraph_chapters_and_answers_show_as_text_and_answers_filter(browser, viewer, folder):
-    question, told = f"Is it {MARKUP}?", ["A dog runs.", "A cat sleeps.", "A cow eats."]
+    question, told = f"Is there {MARKUP}?", ["A dog runs.", "A cat sleeps.", "A cow eats."]
     seen = (Observation(0, 300, ((question, "no", 0.1),)), Observation(300, 600, ((question, "yes", 0.8),)))
     long = Caption("farm", duration=900, observations=seen, style=BUILT, screen_text=(ScreenText(MARKUP, 310, 320),))
     CaptionFolder(folder.out).write([long.with_sentences(told)])
@@ -102,7 +102,7 @@ def test_a_paragraph_chapters_and_answers_show_as_text_and_answers_filter(browse
     page.type("[name=where]", page.all("#filters option")[0].get_property("value"), Keys.ENTER)
     page.shows("#items .text", "A cat sleeps.")
     page["#items button"].click()
-    page.shows("#paragraph", "A dog runs. Then a cat sleeps. A cow eats.")
+    page.shows("#paragraph", "A dog runs. Later, a cat sleeps. A cow eats.")
     page.shows(".chosen .shown, .chosen .answers", f"On screen: {MARKUP}", f"{question} yes (80% yes)")
     page.shows("#chapters button", "0:00 A dog runs", "5:00 A cat sleeps", "10:00 A cow eats")
     page.all("#chapters button")[2].click()

@@ -17,6 +17,8 @@ from support.scenes import ffmpeg
 from support.viewers import Client, stored
 
 from videoprose.pipeline.engine.runner import only_run_in
+from videoprose.pipeline.outputs.caption import Caption, Observation
+from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.catalog import Catalog
 from videoprose.pipeline.search.index import SearchIndex
 from videoprose.pipeline.settings.tree import Config
@@ -39,6 +41,13 @@ def test_only_the_folders_own_videos_are_served(viewer, folder):
     assert viewer.ask("/api/videos", Host="rebound.example").status == 400
     (folder.root / "videos/hall.mp4").unlink()
     assert (viewer.ask("/video?video=hall").status, viewer.json("/api/caption?video=hall")["reachable"]) == (404, False)
+
+
+def test_the_options_of_a_choice_are_offered_as_filters(viewer, folder):
+    seen = (Observation(0, 9, (("Is it indoors or outdoors?", "indoors", None),)),)
+    CaptionFolder(folder.out).write([Caption("farm", duration=9, observations=seen).with_sentences(["A cow."])])
+    offered = viewer.json("/api/status")["filters"]
+    assert offered == ["Is it indoors or outdoors?=indoors", "Is it indoors or outdoors?=outdoors"]
 
 
 @pytest.mark.parametrize("secret", ["", "token=", "token=guess", "token=%C3%A9"])
