@@ -74,7 +74,7 @@ def test_a_bucket_larger_than_the_cache_is_downloaded_once_and_a_rerun_only_list
     room = 0.7 * sum(map(len, s3.videos.values()))
     flags = ("s3://archive/videos", "--set", f"cache.gigabytes={room / 1e9}", "--set", "report.thumbnails=false")
     result = caption(finished, *flags)
-    assert (result.status, "Wave 2 of" in result.err) == (0, True), result.err
+    assert (result.status, "Batch 2 of" in result.err) == (0, True), result.err
     assert results(finished) == on_disk(finished, s3)
     assert len(downloads) == len(set(downloads)) == 15
     assert sum(path.stat().st_size for path in (finished / "cache").iterdir()) <= room
