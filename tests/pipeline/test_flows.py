@@ -73,7 +73,8 @@ def test_the_pretrained_model_is_scored_like_any_other_and_skips_what_it_does_no
     assert set(kinds(finished.status(*flags)).values()) == {"done"}
     again = finished.pipeline("caption", "raw_videos/v10.mp4", "--model", "artifacts/04_train/model")
     assert again.out == f"v10: {' '.join(each['sentence'] for each in finished.captions()['v10'])}\n"
-    assert finished.pipeline("run", "--set", "train.epochs=0").status == 2
+    untrained = finished.pipeline("run", "--model", "sfg", "--set", "train.epochs=0")
+    assert (untrained.status, "train.epochs" in untrained.err) == (2, True), untrained.err
 
 
 @pytest.fixture
