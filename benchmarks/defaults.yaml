@@ -1,3 +1,3 @@
-# The defaults alone, for the means and spreads of docs/results.md.
+# The defaults alone, for the means and spreads of docs/measurements/quality.md.
 rows:
   defaults:
