@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from videoprose.common.errors import examples
+from videoprose.common.wording import plural
 
 log = logging.getLogger(__name__)
 
@@ -87,8 +88,8 @@ def videos_among(names: Iterable[str], folder: str, is_local: bool = False) -> I
             skipped.setdefault(extension, []).append(name)
     for files in skipped.values():
         log.warning(
-            "%d files in %s are left out: %s. If they are videos, name them one by one, or convert them to MP4.",
-            *(len(files), folder, examples(files, MOST_NAMED)),
+            "%s left out of %s: %s. If they are videos, name them one by one, or convert them to MP4.",
+            *(plural(len(files), "file is", "files are"), folder, examples(files, MOST_NAMED)),
         )
 
 

@@ -12,6 +12,7 @@ from pycocoevalcap.bleu.bleu_scorer import BleuScorer
 from pycocoevalcap.rouge.rouge import Rouge
 
 from videoprose.common.errors import UserError, examples
+from videoprose.common.wording import plural
 from videoprose.eval import java, pooled
 from videoprose.eval.cider import Cider
 from videoprose.eval.diversity import diversity, repetition
@@ -152,8 +153,8 @@ def _tokenize(videos: list[str], predictions: Texts, references: Texts, tokenize
     wordless = [video for video in videos if not theirs[video]]
     if wordless:
         raise UserError(
-            f"{len(wordless)} videos have no reference with a word in it: {examples(wordless)}. "
-            "Give them a caption, or leave them out."
+            f"{plural(len(wordless), 'video has', 'videos have')} no reference with a word in it: "
+            f"{examples(wordless)}. Give them a caption, or leave them out."
         )
     return ours, theirs
 
@@ -213,7 +214,9 @@ def _add_factuality(result: Result, predictions: Texts, references: Texts, text_
 def _add_timed(result: Result, timed: Timed, tokenize: Tokenize, meteor: java.Meteor) -> None:
     videos = sorted(video for video, references in timed.references.items() if references)
     if len(videos) < result.videos:
-        result.warnings.append(f"Timed scores cover only the {len(videos)} videos whose references have times.")
+        result.warnings.append(
+            f"Timed scores cover only the {plural(len(videos), 'video')} whose references have times."
+        )
     result.scores |= dict.fromkeys(TIMED_METRICS)
     pairs = [(timed.predictions.get(video, ()), timed.references[video]) for video in videos]
     recalls = [np.max([covered(events, ours) for events in theirs], 0) for ours, theirs in pairs]

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from videoprose.common.wording import plural
+
 
 def summary(metrics: Mapping[str, Any]) -> str:
-    lines = [f"{metrics['protocol']} protocol, {metrics['videos']} videos, {metrics['missing']} without a prediction"]
+    videos = plural(metrics["videos"], "video")
+    lines = [f"{metrics['protocol']} protocol, {videos}, {metrics['missing']} without a prediction"]
     width = max(map(len, metrics["scores"]), default=0) + 1
     for metric, value in metrics["scores"].items():
         text = f"unavailable: {metrics['unavailable'][metric]}" if value is None else f"{value:6.2f}"
@@ -22,7 +25,7 @@ def summary(metrics: Mapping[str, Any]) -> str:
 def comparison_summary(comparison: Mapping[str, Any]) -> str:
     width = max(map(len, comparison["metrics"]), default=0) + 1
     lines = [
-        f"{comparison['protocol']} protocol, {comparison['videos']} videos in common",
+        f"{comparison['protocol']} protocol, {plural(comparison['videos'], 'video')} in common",
         f"  {'':{width}}{'A':>8}{'B':>8}{'B - A':>9}  95% interval",
     ]
     for metric, row in comparison["metrics"].items():

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from videoprose.common.errors import UserError, VideoError, examples
+from videoprose.common.wording import plural
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.extractor import Extractor
 from videoprose.extract.sampling import sample_times
@@ -42,7 +43,7 @@ def findings(config: Config, stages: Collection[str]) -> Iterator[tuple[str, str
         for split in ("train", "val", "test")
     }
     count = sum(len(labels.captions[video]) for video in labels.splits)
-    yield "Matched", f"{len(labels.splits):,} videos, with {count:,} captions"
+    yield "Matched", f"{plural(len(labels.splits), 'video')}, with {plural(count, 'caption')}"
     for kind, names in labels.mismatches.items():
         if names:
             yield "Mismatch", f"{kind}: {len(names):,} ({examples(names)})"

@@ -18,6 +18,7 @@ from platformdirs import user_cache_path
 
 from videoprose.common.errors import UserError, VideoError
 from videoprose.common.files import digest
+from videoprose.common.wording import plural
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.sampling import sample_times
 from videoprose.models.pretrained.sizes import COSTS
@@ -142,17 +143,18 @@ class CaptionEstimate:
 
     def __str__(self) -> str:
         workload, config, backend = self.workload, self.family.config, self.family.backend
+        already_done = f"{plural(self.already_done, 'video is', 'videos are')} captioned already."
         if not workload.count:
-            return f"All {self.already_done:,} videos are captioned already."
+            return f"{already_done} There is nothing to do."
         segments = round(workload.segments(config))
         shown = segments * backend.segmentation.frames_per_event if backend else 0
-        lines = [f"{self.already_done:,} videos are captioned already. The rest:"] if self.already_done else []
+        lines = [f"{already_done} The rest:"] if self.already_done else []
         lines += [
-            f"{workload.count:,} videos, {workload.seconds / 3600:,.2f} hours. "
-            f"Features are taken from {round(workload.frames(config)):,} frames.",
-            f"That is about {segments:,} segments"
-            + (f", of which the model is shown about {shown:,} frames." if shown else "."),
-            f"It takes about {roughly(self.seconds)} on this machine's {usable_cores()} cores.",
+            f"{plural(workload.count, 'video')}, {workload.seconds / 3600:,.2f} hours. "
+            f"Features are taken from {plural(round(workload.frames(config)), 'frame')}.",
+            f"That is about {plural(segments, 'segment')}"
+            + (f", of which the model is shown about {plural(shown, 'frame')}." if shown else "."),
+            f"It takes about {roughly(self.seconds)} on this machine's {plural(usable_cores(), 'core')}.",
         ]
         is_measured = self.rates.per_segment is not None
         if is_measured:
@@ -165,10 +167,11 @@ class CaptionEstimate:
         if isinstance(backend, ServedBackend):
             requests = backend.requests_per_caption + len(config.questions) + _further_requests(self.family)
             sends_speech = config.speech.in_prompt or (config.hears_speech and config.paragraphs.drafted is not False)
-            what = f"{requests * shown:,} frames" + (" and the speech" if sends_speech else "")
+            what = plural(requests * shown, "frame") + (" and the speech" if sends_speech else "")
+            in_all = plural(requests * segments, "request")
             lines.append(
-                f"About {what} would be sent to {backend.settings.endpoint}, in {requests * segments:,} "
-                "requests." + ("" if is_measured else " The server's time comes on top.")
+                f"About {what} would be sent to {backend.settings.endpoint}, in {in_all}."
+                + ("" if is_measured else " The server's time comes on top.")
             )
         if workload.probed < workload.count:
             lines.append(f"This is reckoned from {workload.probed} of the videos.")

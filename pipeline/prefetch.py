@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from videoprose.common.errors import UserError
+from videoprose.common.wording import plural
 from videoprose.pipeline.engine.computing import shuffled_position
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.run import Run
@@ -40,7 +41,7 @@ def process_in_batches(
     pool = ThreadPoolExecutor(DOWNLOADING_THREADS)
     try:
         for number, batch in enumerate(batches, 1):
-            log.info("Batch %d of %d: %d videos", number, len(batches), len(batch))
+            log.info("Batch %d of %d: %s", number, len(batches), plural(len(batch), "video"))
             partial_run = run.untracked()
             partial_run.map(op, batch)  # which downloads any that aren't here yet
             if not config.ray_address and number < len(batches):  # a cluster's workers download for themselves

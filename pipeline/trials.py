@@ -13,6 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from videoprose.common.errors import UsageError
 from videoprose.common.files import digest
 from videoprose.common.spans import Span
+from videoprose.common.wording import plural
 from videoprose.extract.sampling import middles
 from videoprose.pipeline.caption_job import CaptionJob, with_failures
 from videoprose.pipeline.engine.journal import Journal
@@ -65,7 +66,8 @@ def _estimate(run: Run, family: Family, sample: Captioned, others: Sequence[Vide
         cost = f"about {read:,} tokens read and {written:,} written"
     hours = workload.seconds / 3600
     return (
-        f"The other {len(others):,} videos, {hours:,.2f} hours, would take about {roughly(seconds)} here, and {cost}."
+        f"The other {plural(len(others), 'video')}, {hours:,.2f} hours, would take about {roughly(seconds)} here, "
+        f"and {cost}."
     )
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from videoprose.common.wording import plural
+
 STRIP = [(number + 0.5) / 8 for number in range(8)]  # places in a video are shares of its length
 SHARE_KEPT_FOR_THE_WORST = 0.25
 OPEN_REFERENCES = 2  # a card folds the others away
@@ -108,7 +110,7 @@ def sample(cards: Sequence[Card], most: int) -> tuple[list[Card], str]:
     """Return at most this many cards, the best or most confident first, and a sentence that says which."""
     ranked = sorted(cards, key=_rank)
     if len(ranked) <= most:
-        return ranked, f"All {len(ranked):,} are shown."
+        return ranked, f"{plural(len(ranked), 'video is', 'videos are')} shown."
     measures = {"CIDEr": ranked[0].cider, "confidence": ranked[-1].least_confidence}
     measure = next((name for name, value in measures.items() if value is not None), None)
     worst = int(most * SHARE_KEPT_FOR_THE_WORST) if measure else 0

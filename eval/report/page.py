@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from videoprose.common.wording import plural
 from videoprose.eval.report.content import STRIP, Card, Report
 
 MOST_TROUBLES_SHOWN = 200
@@ -80,6 +81,7 @@ def _templates() -> Environment:
         loader=_LOADER, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     pages.filters.update(clock=_clock, duration=_duration, percent=lambda share: f"{100 * share:.2f}%", heat=_heat)
+    pages.globals["plural"] = plural
     return pages
 
 

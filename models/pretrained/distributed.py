@@ -13,6 +13,7 @@ import torch.multiprocessing
 from accelerate.utils import check_cuda_p2p_ib_support
 
 from videoprose.common.errors import UserError, first_line
+from videoprose.common.wording import plural
 from videoprose.models.pretrained.lora_trainer import LoraJob, LoraTrainer, TrainerState
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
@@ -23,7 +24,7 @@ def tune(tuning: LoraJob) -> Generator[TrainerState, None, None]:
     gpus = torch.cuda.device_count() if tuning.device == "cuda" else 1
     processes = tuning.settings.processes or min(gpus, tuning.settings.batch_size)
     if tuning.device == "cuda" and processes > gpus:
-        raise UserError(f"train.processes is {processes}, but this machine has {gpus} GPUs. Lower it.")
+        raise UserError(f"train.processes is {processes}, but this machine has {plural(gpus, 'GPU')}. Lower it.")
     try:
         yield from LoraTrainer(tuning).run() if processes == 1 else _in_processes(tuning, processes)
     except torch.multiprocessing.ProcessExitedException as error:

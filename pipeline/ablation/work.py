@@ -8,6 +8,7 @@ from typing import Any
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest, read_json_lines
 from videoprose.common.settings import flatten
+from videoprose.common.wording import plural
 from videoprose.pipeline import driver, project
 from videoprose.pipeline.ablation.plan import AblationRun
 from videoprose.pipeline.ablation.tables import RunScores
@@ -56,7 +57,7 @@ def _train_together(configs: Sequence[Config]) -> None:
         untrained = _untrained(configs)
         needs = Needs("training", gpu="per worker", gigabytes=gigabytes, ray_above=1)
         if untrained:
-            log.info("%d of these %d runs are still to be trained.", len(untrained), len(configs))
+            log.info("Still to be trained: %d of %s.", len(untrained), plural(len(configs), "run"))
             chunks = [[_for_a_worker(config)] for config in untrained]
             with closing(executor.map(_train, needs, chunks, len(chunks))) as finished:
                 for number, (record,) in finished:

@@ -9,6 +9,7 @@ from typing import Any
 
 from videoprose.common.errors import UsageError
 from videoprose.common.files import digest
+from videoprose.common.wording import plural
 from videoprose.models.pretrained.generator import CaptionGenerator
 from videoprose.models.served import PROMPT, Key, ServedModel, ServedSettings
 from videoprose.models.settings import PretrainedSettings
@@ -51,9 +52,9 @@ class ServedBackend(Backend):
         def before_work(items: Sequence[Item]) -> None:
             op.before_work(items)
             frames = requests_per_item * sum(map(frames_of, items))
-            what = f"{frames} frames" if frames else "Sentences, speech and on-screen text"
+            what = plural(frames, "frame") if frames else "Sentences, speech and on-screen text"
             requests = requests_per_item * len(items)
-            log.warning("%s will be sent to %s, in %d requests.", what, self.settings.endpoint, requests)
+            log.warning("%s will be sent to %s, in %s.", what, self.settings.endpoint, plural(requests, "request"))
 
         def on_record(record: Record) -> None:
             op.on_record(record)

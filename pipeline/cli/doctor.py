@@ -14,6 +14,7 @@ from videoprose.common.devices import Hardware
 from videoprose.common.errors import UserError
 from videoprose.common.files import write_bytes
 from videoprose.common.hub import PINNED, cached_folder
+from videoprose.common.wording import plural
 from videoprose.models.settings import SIZES
 from videoprose.pipeline.caption_job import CaptionJob
 from videoprose.pipeline.cli.demo import encoded
@@ -56,7 +57,7 @@ def findings(model: str | None, flags: Layer, file: Path | None) -> Iterator[tup
 def _machine(device: str) -> Iterator[tuple[str, str]]:
     hardware, memory = Hardware.of(device), psutil.virtual_memory()
     remark = {"cuda": f", {hardware.gigabytes:.0f} GiB", "mps": ", untried"}.get(hardware.kind, "")
-    yield "Device", f"{hardware.kind}: {hardware.name}{remark}; {usable_cores()} cores"
+    yield "Device", f"{hardware.kind}: {hardware.name}{remark}; {plural(usable_cores(), 'core')}"
     yield "Memory", f"{memory.available / 2**30:.0f} of {memory.total / 2**30:.0f} GiB free"
     yield (
         "Decoders",

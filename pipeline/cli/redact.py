@@ -3,6 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from videoprose.common.wording import plural
+
 SUMMARY = "remove a name or other words from a folder of captions, its history included"
 STILL_THERE = 3  # the exit status
 
@@ -30,12 +32,13 @@ def redact(options: Namespace) -> int:
     library = SearchIndex(options.out).library  # opening the index deletes an earlier release's table of words
     cleared, still_holding = redaction.redact(library, options.words, options.replacement)
     if cleared or still_holding:
-        print(f"Removed from {cleared} files in {options.out}. Pictures are unchanged. Export any dataset again.")
+        files = plural(cleared, "file")
+        print(f"Removed from {files} in {options.out}. Pictures are unchanged. Export any dataset again.")
     else:
         print(f"No file in {options.out} has that as a whole word. It will be kept out of later captions.")
     if still_holding:
         log.warning(
-            "%d files still have it, in a video's name, a path, your own text or a word of their format: %s",
-            *(len(still_holding), examples(still_holding, 10)),
+            "%s it, in a video's name, a path, your own text or a word of their format: %s",
+            *(plural(len(still_holding), "file still has", "files still have"), examples(still_holding, 10)),
         )
     return STILL_THERE if still_holding else 0

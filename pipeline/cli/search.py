@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stdout
 from pathlib import Path
 
+from videoprose.common.wording import plural
 from videoprose.pipeline.cli.options import add_folder_flags, add_where_flag, folder_config
 from videoprose.pipeline.search import DEFAULT_MODEL, SEARCH_BY, Hit
 
@@ -53,7 +54,8 @@ def search(options: Namespace) -> int:
         found = index.search(query, options.top, options.by, options.where)
     hits = [hit for hit in found if options.weak or not hit.is_weak]
     if 0 < len(hits) < len(found):
-        log.info("%d moments that match less well are left out. --weak shows them.", len(found) - len(hits))
+        weak = plural(len(found) - len(hits), "weaker match is", "weaker matches are")
+        log.info("%s left out. --weak shows all matches.", weak)
     elif not hits:
         none = "Nothing is found where that holds." if options.where else "No caption has any of these words."
         log.info("Nothing matches well. --weak shows the nearest." if found else none)
@@ -65,7 +67,7 @@ def search(options: Namespace) -> int:
         return 0
     with redirect_stdout(sys.stderr):
         count, trouble = cut_hits(index.library, hits, options.clips, config)
-    log.info("%d clips are in %s. %s", count, options.clips, trouble)
+    log.info("%s in %s. %s", plural(count, "clip is", "clips are"), options.clips, trouble)
     return 3 if trouble else 0
 
 

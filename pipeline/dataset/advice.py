@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from videoprose.common.frame_rates import exact_rate
-from videoprose.pipeline.dataset.selection import OTHER_SPLIT, REASON_CUT_OFF, ClipCandidate, counted, kept
+from videoprose.common.wording import plural
+from videoprose.pipeline.dataset.selection import OTHER_SPLIT, REASON_CUT_OFF, ClipCandidate, kept
 from videoprose.pipeline.dataset.shapes import (
     TOO_LONG,
     TOO_SHORT,
@@ -74,7 +75,7 @@ def _on_kept(clips: Sequence[ClipCandidate], shape: Shape) -> Iterator[str]:
     hard_cropped = sum(_share_shown(each) < HARD_CROP for each in clips)
     if hard_cropped and not shape.bucket_multiple:
         yield (
-            f"--size crops away much of {counted(hard_cropped, 'clips')}, but captions describe the whole picture. "
+            f"--size crops away much of {plural(hard_cropped, 'clip')}, but captions describe the whole picture. "
             "With --buckets 16, each keeps its shape."
         )
     if shape.rate:
@@ -82,14 +83,14 @@ def _on_kept(clips: Sequence[ClipCandidate], shape: Shape) -> Iterator[str]:
         repeating = sum(float(each.measures["source_fps"]) < slowest for each in clips)
         if repeating:
             yield (
-                f"Frames are repeated in {counted(repeating, 'clips')} to reach {float(shape.rate):.4g} a second, and "
+                f"Frames are repeated in {plural(repeating, 'clip')} to reach {float(shape.rate):.4g} a second, and "
                 f"a model may learn that stutter. To leave such clips out, add --where 'source_fps>={slowest:g}'."
             )
     earlier = sum(bool(each.earlier_digest) for each in clips)
     if earlier:
         yield (
-            f"{earlier} clips are as an earlier release cut them: with any combs and black bars, and with mono sound. "
-            "To have them cut anew, export to a new folder."
+            f"{plural(earlier, 'clip was', 'clips were')} cut by an earlier release, which kept interlacing and black "
+            "bars, and wrote mono sound. To cut every clip again, export to a new folder."
         )
 
 

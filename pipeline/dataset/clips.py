@@ -11,6 +11,7 @@ from typing import NamedTuple
 from videoprose.common.errors import VideoError, examples
 from videoprose.common.files import content_digest, digest
 from videoprose.common.spans import Span
+from videoprose.common.wording import plural
 from videoprose.extract.decoder_process import DecoderProcess
 from videoprose.extract.video import ClipSpec
 from videoprose.pipeline.engine.console import log
@@ -77,7 +78,7 @@ class ClipFolder:
             if "video" in record and path.is_file() and path.stat().st_size != record["bytes"]:
                 kept.append(path.rename(f"{path}.edited-{content_digest(path)[:8]}").name)
         if kept:
-            log.warning("%d clips were not as we wrote them, and are kept aside: %s", len(kept), examples(kept))
+            log.warning("Set aside %s that changed after the export: %s", plural(len(kept), "clip"), examples(kept))
 
     def _is_valid(self, clip: Clip, record: Record) -> bool:
         path = self._folder / clip.file

@@ -8,6 +8,7 @@ from videoprose.common.errors import UsageError, UserError, check_format_version
 from videoprose.common.files import read_json, write_json
 from videoprose.common.spans import Span
 from videoprose.common.video_names import CLIPS_WORK_FOLDER
+from videoprose.common.wording import plural
 from videoprose.pipeline.dataset.clips import Clip, ClipFolder, clip_name
 from videoprose.pipeline.dataset.shapes import Shape, footage_of, plan_clips
 from videoprose.pipeline.engine.console import log
@@ -80,14 +81,16 @@ class Cutter:
         self._note(results.failures)
         warnings = {clip.video.id: record["warning"] for clip, record in results.done if record.get("warning")}
         if warnings:
-            log.warning("%d videos have a warning.\n%s", len(warnings), commonest_reasons(warnings))
+            log.warning(
+                "%s a warning.\n%s", plural(len(warnings), "video has", "videos have"), commonest_reasons(warnings)
+            )
         return folder
 
     def trouble(self) -> str:
         """Say which videos failed, and why. Empty if none did."""
         if not self.failures:
             return ""
-        return f"{len(self.failures)} videos could not be cut.\n{commonest_reasons(self.failures)}"
+        return f"{plural(len(self.failures), 'video')} could not be cut.\n{commonest_reasons(self.failures)}"
 
     def _note(self, failures: Mapping[str, str]) -> None:
         self.failures |= {video: self._not_at_hand.get(video, reason) for video, reason in failures.items()}

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import write_text
 from videoprose.common.spans import Span
+from videoprose.common.wording import plural
 from videoprose.extract.video import ClipSpec
 from videoprose.models.measures import are_complete
 from videoprose.pipeline.dataset.advice import advice_on, note_on_splits
@@ -183,7 +184,7 @@ def _file_name(candidate: ClipCandidate, options: ExportOptions) -> str:
 def _summary(candidates: Sequence[ClipCandidate]) -> str:
     left_out = Counter(candidate.reason for candidate in candidates if candidate.reason)
     reasons = ", ".join(counted(count, reason) for reason, count in left_out.most_common())
-    return f"{counted(len(kept(candidates)), 'clips')}; left out: {reasons or 'none'}."
+    return f"{plural(len(kept(candidates)), 'clip')}; left out: {reasons or 'none'}."
 
 
 def _write_metadata(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from videoprose.common.wording import plural
 from videoprose.extract.video import ClipSpec
 from videoprose.models.measures import Measures, are_complete
 from videoprose.models.text.prose import is_cut_off
@@ -71,11 +72,9 @@ def kept(candidates: Iterable[ClipCandidate]) -> list[ClipCandidate]:
     return [candidate for candidate in candidates if not candidate.reason]
 
 
-def counted(count: int, plural: str) -> str:
-    """Put a count before "clips" or a reason to leave them out: "2 clips", "1 clip", "1 duplicate", "1 black"."""
-    if count == 1 and plural in ("clips", DUPLICATES):
-        return f"1 {plural.removesuffix('s')}"
-    return f"{count} {plural}"
+def counted(count: int, reason: str) -> str:
+    """Put a count before a reason to leave clips out: "2 duplicates", "1 duplicate", "1 black"."""
+    return plural(count, "duplicate" if reason == DUPLICATES else reason, reason)
 
 
 def _candidates_of(caption: Caption, video: Video, groups: Mapping[tuple[str, str], str]) -> Iterable[ClipCandidate]:

@@ -177,7 +177,7 @@ class StageRun:
     def _write_reasons(self) -> None:
         if self.stage.failure_phrase is None:
             return
-        lists = {FAILURES: (self.failures, self.stage.failure_phrase), WARNINGS: (self.warnings, "have a warning")}
+        lists = {FAILURES: (self.failures, self.stage.failure_phrase), WARNINGS: (self.warnings, "had a warning")}
         for name, (reasons, phrase) in lists.items():
             if name in self.stage.outputs:
                 write_reasons(self.home / name, reasons)

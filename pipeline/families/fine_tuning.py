@@ -11,6 +11,7 @@ from statistics import fmean
 from videoprose.common.devices import Hardware, choose_device, free_gpu_memory
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import replacing_folder
+from videoprose.common.wording import plural
 from videoprose.eval.cider import Cider
 from videoprose.eval.protocols import letters_only
 from videoprose.models.bundle import Bundle
@@ -69,7 +70,7 @@ def train_adapters(
     weights, ngrams = bundled(adapters, idf)
     write_bundle(family, corpus, folder, weights, settings=tuning.pretrained.model_dump(), vocabulary=ngrams)
     kept = f"epoch {ended.best_epoch} of {len(ended.history)} kept"
-    return f"{len(tuning.training)} segments, {kept}{with_score(ended.history[ended.best_epoch - 1])}"
+    return f"{plural(len(tuning.training), 'segment')}, {kept}{with_score(ended.history[ended.best_epoch - 1])}"
 
 
 def export_merged(backend: LocalBackend, out: Path) -> str:
@@ -88,7 +89,8 @@ def export_merged(backend: LocalBackend, out: Path) -> str:
     if takes_tiles(settings):
         how = f"tiled {settings.frames_per_picture} to a square picture"
     prompt = CaptionGenerator.of(settings).prompt
-    return f"Wrote {out}. Show it a segment's {settings.frames_per_event} frames, {how}, and ask: {prompt}"
+    frames = plural(settings.frames_per_event, "frame")
+    return f"Wrote {out}. Show it a segment's {frames}, {how}, and ask: {prompt}"
 
 
 def _tuning(

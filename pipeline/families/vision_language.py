@@ -9,6 +9,7 @@ from typing import Any
 
 from videoprose.common.errors import UsageError
 from videoprose.common.files import digest, write_json_lines
+from videoprose.common.wording import plural
 from videoprose.models.bundle import DESCRIPTION
 from videoprose.models.pretrained.base_model import with_model_defaults
 from videoprose.models.pretrained.precision import can_run, check_memory, precision_on, warn_of_slow_kernels
@@ -181,9 +182,9 @@ def resolve_precision(run: Run, family: Family, corpus: Corpus, folder: Path, jo
         lost = len(run.pending(captioning_op(corpus, backend, journals), segments)) - len(pending)
         if earlier and lost > 0 and not run.force_id:
             log.warning(
-                "This device can't run the folder's precision, %s, so %d finished segments are written anew in %s. "
+                "This device can't run the folder's precision, %s, so %s captioned again in %s. "
                 "To keep them, stop, and carry on where they were written or name only the new videos.",
-                *(earlier, lost, precision),
+                *(earlier, plural(lost, "finished segment is", "finished segments are"), precision),
             )
     resolved = copy.copy(family)
     resolved.backend = backend

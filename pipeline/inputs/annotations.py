@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.video_names import CLIPS_WORK_FOLDER, WORK_FOLDER, is_passed_over, strip_video_extension
+from videoprose.common.wording import plural
 from videoprose.pipeline.inputs.addresses import is_address, names_a_video
 from videoprose.pipeline.inputs.documents import AS_USUAL, Reading, decoded_text, read_document
 from videoprose.pipeline.inputs.formats import read_rows
@@ -79,7 +80,8 @@ def _in_one_language(annotations: list[Annotation], paths: Sequence[Path]) -> li
             f"The captions in {', '.join(map(str, paths))} are in {examples(counts)}, and none is in English. "
             "Keep one language."
         )
-    log.warning("%d captions in %s are left out, and the English ones are used.", counts.total(), examples(counts))
+    left_out = plural(counts.total(), "caption")
+    log.warning("Left out %s in %s. The English ones are used.", left_out, examples(counts))
     return [each._replace(caption=None, events=()) if each.language in counts else each for each in annotations]
 
 
@@ -112,7 +114,7 @@ def _read_sidecars(folder: Path, files: Sequence[Path], encoding: str) -> list[A
         raise UserError(
             f"{folder} holds no metadata.csv, and no .srt, .vtt or .txt named after a video. Name the annotation files."
         )
-    log.info("%s: each of %d files is the captions of the video that it is named after.", folder, len(sidecars))
+    log.info("%s: found %s, matched to the videos by file name.", folder, plural(len(sidecars), "caption file"))
     distinct: dict[tuple[str, str | None], Annotation] = {}
     for file in sidecars:
         for each in clean([sidecar_row(file, decoded_text(file, encoding), folder)], file):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.files import digest
+from videoprose.common.wording import plural
 from videoprose.pipeline.inputs.annotations import LEFT_OUT, Annotation
 from videoprose.pipeline.inputs.naming import Matcher, resolve_names
 from videoprose.pipeline.inputs.rows import Event
@@ -55,7 +56,9 @@ def resolve_labels(
             if each.model_labelled:
                 labels.model_labelled.add(video)
     if labels.model_labelled:
-        labels.notes.append(f"{len(labels.model_labelled)} videos have model-labelled captions.")
+        labels.notes.append(
+            f"{plural(len(labels.model_labelled), 'video has', 'videos have')} model-labelled captions."
+        )
     captioned = dict.fromkeys(each.video for each in annotations if each.caption)
     if not labels.captions:
         raise nothing_matches("annotations", captioned, "videos", videos)
@@ -72,7 +75,7 @@ def resolve_labels(
     labels.mismatches |= {kind: names for kind, names in surprises.items() if names}
     unlisted = [video for video in stated.keys() - placed.keys() if stated[video] <= overrides.listed]
     if unlisted:
-        labels.notes.append(f"{len(unlisted)} videos are in none of the lists, and are left out.")
+        labels.notes.append(f"Left out {plural(len(unlisted), 'video')} that no split list names.")
     for video in labels.captions:
         splits = given.get(video, set())
         if len(splits) > 1:
@@ -125,7 +128,7 @@ def _split_by_folder(labels: Labels) -> None:
     }
     if {"train"} < set(found.values()):
         labels.splits = found
-        labels.notes.append(f"{len(found)} videos take their split from the folder that they lie in.")
+        labels.notes.append(f"The split of {plural(len(found), 'video')} is taken from the folder's name.")
 
 
 def _fill_splits(labels: Labels, draw_splits: bool, has_splits_file: bool, has_validation: bool) -> None:
@@ -136,18 +139,19 @@ def _fill_splits(labels: Labels, draw_splits: bool, has_splits_file: bool, has_v
     if not draw_splits:
         if unplaced:
             raise UserError(
-                f"{len(unplaced)} videos have no split ({examples(unplaced)}), and draw_splits is false. "
-                "Pass --splits with a list of each split, or a table of video and split."
+                f"{plural(len(unplaced), 'video has', 'videos have')} no split ({examples(unplaced)}), and "
+                "draw_splits is false. Pass --splits with a list of each split, or a table of video and split."
             )
         return
     moved = [video for video, split in labels.splits.items() if split == "train" and _drawn(video) == "val"]
     if moved and not has_validation:
         labels.splits |= dict.fromkeys(moved, "val")
-        labels.notes.append(f"No video is in val, so {len(moved)} of train were moved there by a hash of their id.")
+        videos = plural(len(moved), "video was", "videos were")
+        labels.notes.append(f"No video is in val, so {videos} moved there from train, chosen by a hash of the id.")
     if unplaced:
         labels.splits |= {video: _drawn(video) for video in unplaced}
         labels.notes.append(
-            f"{len(unplaced)} videos have no split, so theirs are drawn from a hash of the id: "
+            f"{plural(len(unplaced), 'video has', 'videos have')} no split, so one is drawn from a hash of the id: "
             "80% train, 10% val and 10% test."
         )
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.video_names import strip_video_extension
+from videoprose.common.wording import plural
 from videoprose.eval.timed import Timed
 from videoprose.pipeline.inputs.annotations import LEFT_OUT, Annotation, clean, read_annotations
 from videoprose.pipeline.inputs.documents import AS_USUAL, Reading, read_document
@@ -66,7 +67,7 @@ def pair_up(
         raise nothing_matches("predictions", given, "references", references)
     strays = [video for video in given if video not in matched]
     if strays:
-        log.warning("%d predictions have no reference and are not scored: %s", len(strays), examples(strays))
+        log.warning("Not scored, for lack of a reference: %s (%s)", plural(len(strays), "prediction"), examples(strays))
     covered = {splits.get(video) for video in matched}
     scored = {video: found for video, found in references.items() if splits.get(video) in covered}
     if len(scored) < len(references):
@@ -120,9 +121,9 @@ def _results(results: Mapping[str, Any], path: Path) -> list[Row]:
             unsorted.append(video)
     if unsorted:
         log.warning(
-            "%s lists the sentences of %d videos out of time order: %s. Like the official scorer, we join a paragraph "
+            "%s lists the sentences of %s out of time order: %s. Like the official scorer, we join a paragraph "
             "in the file's order, which lowers its scores. Sort them by their start if that is not meant.",
-            *(path, len(unsorted), examples(unsorted)),
+            *(path, plural(len(unsorted), "video"), examples(unsorted)),
         )
     corrected = [video for video, said in results.items() if any(each.get("author") == PERSON for each in said)]
     if corrected:
@@ -137,7 +138,11 @@ def _times(given: Mapping[str, PredictedCaption], references: Mapping[str, Seque
     untimed = [video for video, events in predictions.items() if not events]
     if untimed:
         if len(untimed) < len(predictions):
-            log.warning("No timed scores, since %d predictions lack times: %s", len(untimed), examples(untimed))
+            log.warning(
+                "No timed scores, since %s times: %s",
+                plural(len(untimed), "prediction lacks", "predictions lack"),
+                examples(untimed),
+            )
         return Timed({}, {})
     return Timed(predictions, timed)
 

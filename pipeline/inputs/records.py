@@ -11,6 +11,7 @@ from typing import Any
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.spans import Span
+from videoprose.common.wording import plural
 from videoprose.pipeline.inputs import label_studio
 from videoprose.pipeline.inputs.columns import (
     OTHER_NAME,
@@ -189,7 +190,7 @@ def _spans_of(row: Row, cells: Cells, records: Records) -> list[Span]:
     try:
         spans = _spans(cells)
         if len(spans) > 1 and len(spans) != len(row.caption):
-            raise ValueError(f"it has {len(spans)} spans for {len(row.caption)} sentences")
+            raise ValueError(f"it has {plural(len(spans), 'span')} for {plural(len(row.caption), 'sentence')}")
     except (ValueError, TypeError) as error:
         where = f"line {row.line}" if row.line else f"video {row.video!r}"
         raise UserError(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from videoprose.common.files import content_digest, write_bytes, write_json, write_json_lines
+from videoprose.common.wording import plural
 from videoprose.extract.video import VideoInfo
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
@@ -69,7 +70,7 @@ def _probe_again(run: Run, probes: Path, videos: Sequence[Video], deadline: floa
         if record["unusual"] or _shown(record["info"]) != _shown(journal.records[probe_key(video)]["info"])
     ]
     if misread:
-        log.warning("%d videos were misread by an earlier release, so their work is done again.", len(misread))
+        log.warning("Processing again %s that an earlier release misread.", plural(len(misread), "video"))
         Journal(probes.with_name(MISREAD)).add({each: {"fingerprint": f"{each}+2"} for each in misread})
     _amend_manifest(probes.parent, {video.id: record["info"] for video, record in results.done})
     again = run.journal(op.journal).records

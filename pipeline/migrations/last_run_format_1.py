@@ -11,6 +11,7 @@ from videoprose.common.files import digest, read_json, write_json
 from videoprose.common.hub import cached_revisions, folder_digest, known_revision
 from videoprose.common.settings import flatten, nest
 from videoprose.common.telemetry import is_telemetry
+from videoprose.common.wording import plural
 from videoprose.pipeline.engine.journal import Journal, Record
 from videoprose.pipeline.engine.run import REDO, Run
 from videoprose.pipeline.engine.stage import MARKER, read_marker
@@ -124,10 +125,10 @@ def _of_first_captions(exports: CaptionFolder) -> LastRun:
     def state(pattern: str) -> list[str]:
         latest = max(work.glob(pattern), key=os.path.getmtime, default=None)
         done = min(len(Journal(latest).records), len(probed)) if latest else 0
-        return ["done" if done == len(probed) else "partial", f"{done} videos"] if done else ["not started"]
+        return ["done" if done == len(probed) else "partial", plural(done, "video")] if done else ["not started"]
 
     states = {
-        "raw_videos": ["done", f"{len(probed)} videos"],
+        "raw_videos": ["done", plural(len(probed), "video")],
         "features": state("features/journals/*.jsonl"),
         "captions": state("captions/*.jsonl"),
         "report": ["done" if (exports.path / "report.html").exists() else "not started"],

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.spans import Span
+from videoprose.common.wording import plural
 from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.run import Run
@@ -122,7 +123,12 @@ def _report(run: Run, corpus: Corpus, path: Path, names: Collection[str], owners
         return
     unknown = [name for name in names if name not in owners]
     if unknown:
-        log.warning("%d of the names in %s are none of these videos: %s", len(unknown), path, examples(unknown))
+        log.warning(
+            "%s: %s none of these videos: %s",
+            path,
+            plural(len(unknown), "name matches", "names match"),
+            examples(unknown),
+        )
     named = set(owners.values())
     left_out = [video.id for video in corpus.videos if video.id not in named]
     if left_out:

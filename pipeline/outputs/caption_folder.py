@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 from videoprose.common.errors import UsageError, UserError, examples
 from videoprose.common.files import write_json
 from videoprose.common.video_names import WORK_FOLDER as WORK_FOLDER
+from videoprose.common.wording import plural
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.stage import FAILURES, WARNINGS
 from videoprose.pipeline.inputs.video import Video
@@ -210,7 +211,9 @@ class CaptionFolder:
             replaced += catalog.add(added[first : first + BATCH])
         new = [video for video, content in replaced if content != video and not catalog.videos_with(content)]
         if new:
-            log.warning("%d videos have new content, and so a new caption: %s", len(new), examples(new))
+            log.warning(
+                "%s new content, and so a new caption: %s", plural(len(new), "video has", "videos have"), examples(new)
+            )
         self._remove_others(given.keys(), failed, prune)
         if catalog.get(OWN, "").get("rows"):  # which may have been waiting for these videos
             with suppress(ValueError):  # then they go on waiting, where the person can see them
@@ -242,7 +245,9 @@ class CaptionFolder:
                 lambda video: video in given or video in failed or bool(catalog.content_of(video))
             )
             if leaving:
-                log.warning("%s no longer lists %d videos, which this run did not caption.", TABLE, len(leaving))
+                log.warning(
+                    "%s no longer lists %s, which this run did not caption.", TABLE, plural(len(leaving), "video")
+                )
 
     def _current_id(self, video: str) -> str:
         """Follow a video's renamings. That ends, since an id is given up only for one that has a place."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from videoprose.common.errors import examples
 from videoprose.common.files import digest
 from videoprose.common.video_names import strip_video_extension
+from videoprose.common.wording import plural
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.tables import SPREADSHEET_ERROR
 from videoprose.pipeline.outputs import read_back
@@ -216,7 +217,7 @@ class EditImport:
         }
         if kept.keys() - waiting:
             names = examples(row.get("video", "") for row in strays)
-            log.warning("%d rows name no video that has a caption, and stay at the table's end: %s", len(kept), names)
+            log.warning("Kept at the table's end: %s naming no captioned video (%s)", plural(len(kept), "row"), names)
 
     def _read_version(self, key: str, rows: Sequence[SavedRow]) -> None:
         version = self._version(key)

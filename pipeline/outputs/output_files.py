@@ -17,6 +17,7 @@ from videoprose.common.files import (
     text_digest,
     write_bytes,
 )
+from videoprose.common.wording import plural
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.source import file_signature, opened_folder
@@ -129,8 +130,8 @@ class OutputFiles:
         in_the_way += self._write_whole_files()
         if in_the_way:
             log.warning(
-                "%d files in %s are not ours, so they are left as they are: %s. Move them away to get ours.",
-                *(len(in_the_way), self._path, examples(in_the_way)),
+                "Did not overwrite %s in %s that videoprose did not write: %s. To replace a file, move it away.",
+                *(plural(len(in_the_way), "file"), self._path, examples(in_the_way)),
             )
 
     def _take_file(self, file: OutputFile, signature: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from videoprose.common.errors import examples
 from videoprose.common.files import content_digest, text_digest, write_text
+from videoprose.common.wording import plural
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.journal import Journal
 
@@ -43,8 +44,8 @@ class OwnFiles:
             else:
                 write_text(self._path(name), text)
         if left_alone:
-            message = "%d files are not as we wrote them, so they are left alone: %s. Move them away to get ours."
-            log.warning(message, len(left_alone), examples(left_alone))
+            message = "Did not overwrite %s that someone else wrote or changed: %s. To replace a file, move it away."
+            log.warning(message, plural(len(left_alone), "file"), examples(left_alone))
 
     def allow_replacing(self, paths: Iterable[Path]) -> None:
         """Count these files as ours again, as they are now. For those whose edits have been taken in."""

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from videoprose.common.errors import UsageError, UserError, check_format_version
 from videoprose.common.files import digest, encoded, read_json, write_json
+from videoprose.common.wording import plural
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.engine.failures import commonest_reasons
@@ -149,16 +150,16 @@ class SearchIndex:
             if ready:
                 journal = self.folder / f"embedding-{revision(self.model)}.jsonl"
                 log.info(
-                    "Indexing the pictures of %d moments with %s, once. The bar gives the time left, and an "
+                    "Indexing the pictures of %s with %s, once. The bar gives the time left, and an "
                     "interrupted command carries on. `--by words` doesn't wait for it.",
-                    *(len(ready), self.model),
+                    *(plural(len(ready), "moment"), self.model),
                 )
                 failures |= embed(run, ready, self.pictures, journal, self.model, store)
                 store.trim()
         if not failures:
             return ""
-        count, reasons = len(failures), commonest_reasons(failures)
-        return f"{count} videos are found by their words alone; --retry-failed tries them again.\n{reasons}"
+        videos, reasons = plural(len(failures), "video"), commonest_reasons(failures)
+        return f"{videos} can be found by words only. --retry-failed indexes the pictures again.\n{reasons}"
 
     def _with_videos(
         self, segments: Sequence[Segment], deadline: float, run: Run

@@ -7,6 +7,7 @@ from typing import Any
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import content_digest, digest, text_digest, write_text
 from videoprose.common.settings import flatten
+from videoprose.common.wording import plural
 from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.failures import read_reasons
 from videoprose.pipeline.engine.run import Run
@@ -60,7 +61,7 @@ def _zones(corpus: Corpus) -> str | None:
 
 
 def summarize(stage: StageRun, corpus: Corpus) -> str:
-    return f"{len(corpus.videos) - len(stage.failures)} videos"
+    return plural(len(corpus.videos) - len(stage.failures), "video")
 
 
 def publish(
@@ -115,7 +116,7 @@ def write_held_out(run: Run, stage: StageRun, held_out: HeldOut, captions: Seque
             )
         _note_frames(held_out.corpus)
         write_text(stage.home / RESULTS, text)
-        return f"{len(captions)} {held_out.split} videos"
+        return plural(len(captions), f"{held_out.split} video")
 
     # The same answers may be put together otherwise, and other answers may have taken this run's place.
     stage.finish(write, is_intact=lambda: content_digest(stage.home / RESULTS) == text_digest(text))

@@ -8,6 +8,7 @@ from typing import Any
 
 from videoprose.common.files import content_digest, digest, read_json, read_json_lines, write_json
 from videoprose.common.hub import cached_folder, portable_name
+from videoprose.common.wording import plural
 from videoprose.eval.report import content
 from videoprose.eval.settings import EvaluateSettings
 from videoprose.pipeline.engine.run import Run
@@ -131,10 +132,11 @@ def _notes(held_out: HeldOut, folder: CaptionFolder) -> list[str]:
     labelled = sum(video.model_labelled for video in held_out.videos)
     if labelled:
         notes.append(
-            f"{labelled:,} of these videos have model-labelled references. Unless someone has corrected them, "
-            "the scores measure agreement with that model."
+            f"{plural(labelled, 'video has', 'videos have')} model-labelled references. Unless someone has corrected "
+            "them, the scores measure agreement with that model."
         )
     reviewed = sum(bool(caption.correction) for caption in folder.corrections())
     if reviewed:
-        notes.append(f"A person has reviewed {reviewed:,} captions. The scores are of the model's own sentences.")
+        captions = plural(reviewed, "caption")
+        notes.append(f"A person has reviewed {captions}. The scores are of the model's own sentences.")
     return notes

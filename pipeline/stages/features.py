@@ -6,6 +6,7 @@ from typing import Any
 
 from videoprose.common.errors import UsageError, UserError
 from videoprose.common.files import digest
+from videoprose.common.wording import plural
 from videoprose.extract.settings import SPEECH
 from videoprose.models.screen_text import ScreenReader
 from videoprose.pipeline.corpus import Corpus
@@ -93,12 +94,13 @@ def summarize(stage: StageRun, corpus: Corpus, needs_videos: bool) -> str:
         raise UserError(f"No video gave features.\n{commonest_reasons(stage.failures)}")
     if not corpus.recipes.transcriber and any(video.info and video.info.has_sound for video in corpus.videos):
         log.info("Some of the videos have sound, which is left unheard. --speech writes down what is said.")
-    parts = [f"{len(corpus.videos)} videos"]
+    parts = [plural(len(corpus.videos), "video")]
     if corpus.config.imported_features:
         parts.append("imported")
     elif corpus.recipes.as_named:
         parts.append(" and ".join(recipe.backbone for recipe in corpus.recipes.as_named))
     if corpus.shots is not None:
-        parts.append(f"{sum(map(len, corpus.shots.values()))} segments")
-    too_short = f"; {corpus.too_short_shots} shots are too short" if corpus.too_short_shots else ""
-    return ", ".join(parts) + too_short
+        parts.append(plural(sum(map(len, corpus.shots.values())), "segment"))
+    if corpus.too_short_shots:
+        return f"{', '.join(parts)}; {plural(corpus.too_short_shots, 'shot is', 'shots are')} too short"
+    return ", ".join(parts)

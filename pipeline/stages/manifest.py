@@ -7,6 +7,7 @@ from functools import partial
 
 from videoprose.common.errors import UserError, examples
 from videoprose.common.files import digest, write_json, write_json_lines
+from videoprose.common.wording import plural
 from videoprose.extract.imported import ImportedStream
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.failures import commonest_reasons
@@ -116,7 +117,8 @@ def _update(run: Run, stage: StageRun, config: CommonSettings, annotated: Annota
         write_json(stage.folder / MISMATCHES, {kind: names for kind, names in labels.mismatches.items() if names})
         write_json_lines(stage.folder / MANIFEST, manifest_records(videos))
         sizes = Counter(video.split for video in videos)
-        return f"{len(videos)} videos: " + ", ".join(f"{sizes[split]} {split}" for split in ("train", "val", "test"))
+        by_split = ", ".join(f"{sizes[split]} {split}" for split in ("train", "val", "test"))
+        return f"{plural(len(videos), 'video')}: {by_split}"
 
     stage.finish(write)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from videoprose.common.files import digest
+from videoprose.common.wording import plural
 from videoprose.extract.imported import ImportedStream
 from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.engine.stage import StageRun
@@ -37,7 +38,7 @@ def probe_new_videos(
     else:
         listed, videos = _probe_and_name(run, stage, config, listed)
     stage.depends_on(inputs(listed, videos))
-    stage.finish(lambda: f"{len(videos)} videos")
+    stage.finish(lambda: plural(len(videos), "video"))
     if assigns_ids and not config.imported_features:
         VideoRegistry(stage.folder.parent, config.video_cache).register([*listed, *videos])
     return videos

@@ -8,6 +8,7 @@ from typing import Any
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest, read_json, read_json_lines, write_json, write_json_lines
 from videoprose.common.hub import portable_name
+from videoprose.common.wording import plural
 from videoprose.models.text import spacy_model
 from videoprose.models.text.sentence import ParsedSentence
 from videoprose.models.text.vocabulary import Vocabulary
@@ -76,7 +77,7 @@ def _write(
     records = [{"id": video, "captions": [parsed[text] for text in texts]} for video, texts in captions.items()]
     write_json_lines(folder / TRIPLETS, records)
     write_json(folder / VOCABULARY, {"words": vocabulary.words})
-    return f"{len(sentences)} sentences, {len(vocabulary.words)} words"
+    return f"{plural(len(sentences), 'sentence')}, {plural(len(vocabulary.words), 'word')}"
 
 
 def _training_captions(videos: Sequence[Video]) -> dict[str, tuple[str, ...]]:

@@ -117,5 +117,5 @@ def test_sentences_out_of_order_keep_it_with_a_warning_and_their_times_still_mat
 def test_timed_scores_need_every_predictions_times(tmp_path, without_java):
     result = evaluate(tmp_path, {**EVENTS, "walk": [("A dog runs.",)]})
     assert "SODA_c" not in json.loads(result.out)["scores"]
-    assert "lack times: 'walk'" in result.err
+    assert "1 prediction lacks times: 'walk'" in result.err
     assert "Put 'walk' right" in evaluate(tmp_path, {"walk": [("soon", "later", "A dog runs.")]}).err

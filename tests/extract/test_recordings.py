@@ -85,4 +85,4 @@ def test_files_of_an_unknown_kind_are_named_as_left_out(caplog):
         "v1.2/README",
     ]
     assert list(videos_among(names, "card")) == names[:3]
-    assert ("2 files in card are left out: " in caplog.text, "'e/f.R3D'" in caplog.text) == (True, True)
+    assert ("2 files are left out of card: " in caplog.text, "'e/f.R3D'" in caplog.text) == (True, True)

@@ -76,7 +76,7 @@ def test_a_users_own_subtitle_is_neither_read_nor_replaced_until_it_is_moved(nam
     (tmp_path / name).write_text(own)
     for names in ("a", "ab", "ab"):
         write(tmp_path, names)
-    assert ((tmp_path / name).read_text(), caplog.text.count("are not ours")) == (own, 2)
+    assert ((tmp_path / name).read_text(), caplog.text.count("videoprose did not write")) == (own, 2)
     assert rows(tmp_path / "captions.csv") == [("a", "A wall."), ("b", "A wall.")]
     write(tmp_path, "a", prune=True)
     (tmp_path / name).rename(tmp_path / "mine.srt")

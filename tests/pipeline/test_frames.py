@@ -131,7 +131,7 @@ def test_search_takes_stored_frames_where_the_videos_have_gone(fresh, server):
     shutil.rmtree(fresh / "raw_videos")
     stored(fresh)[0].unlink()
     found = fresh.pipeline("search", "red", "--by", "pictures", "--model", save_siglip(fresh / "siglip"))
-    assert (found.out.count("Thing"), "1 videos are found by their words alone" in found.err) == (1, True)
+    assert (found.out.count("Thing"), "1 video can be found by words only" in found.err) == (1, True)
 
 
 def test_a_folder_holds_no_frames_past_its_size_of_pruned_videos_or_without_thumbnails(fresh, server):

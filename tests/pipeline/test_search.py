@@ -171,9 +171,9 @@ def test_a_changed_or_missing_video_fails_alone(new):
     shutil.move(new.root / "videos/sea.mp4", new.root)
     new.add_video("hall.mp4", "blue")
     assert best(new, "green", "--model", "siglip", said="has changed since it was captioned")[0] == "trips/lawn #1"
-    assert best(new, "waves", said="2 videos are found by their words alone") == ("sea", [0, 2])
+    assert best(new, "waves", said="2 videos can be found by words only") == ("sea", [0, 2])
     shutil.move(new.root / "sea.mp4", new.root / "videos")
-    assert best(new, "blue", "--retry-failed", said="1 videos")[0] == "sea"
+    assert best(new, "blue", "--retry-failed", said="1 video can")[0] == "sea"
 
 
 def test_a_folder_is_searched_while_a_run_works_in_it(new):

@@ -47,7 +47,7 @@ def test_a_list_in_any_form_gives_its_split(name, content, tmp_path):
 def test_a_list_is_the_whole_of_its_split(tmp_path):
     labels = settled(tmp_path, {"ae_val.txt": "v_b\n", "ae_test.txt": "v_c\nv_gone\n"})
     assert labels.splits == {"v_a": "train", "v_b": "val", "v_c": "test"}
-    assert labels.notes == ["1 videos are in none of the lists, and are left out."]
+    assert labels.notes == ["Left out 1 video that no split list names."]
 
 
 def test_a_name_that_matches_nothing_and_a_held_out_video_that_would_be_trained_on_are_told(tmp_path):

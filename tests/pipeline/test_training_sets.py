@@ -33,7 +33,7 @@ def shot(fresh, server):
     )
     write(fresh / "footage/copy.mp4", scene(0, 50), size=(96, 72), quality=28)
     result = fresh.pipeline(*CAPTION, "footage", *server.flags, "--shots", "1-2.5")
-    assert (result.status, "6 segments; 1 shots are too short" in result.err) == (0, True), result.err
+    assert (result.status, "6 segments; 1 shot is too short" in result.err) == (0, True), result.err
     return fresh
 
 

@@ -60,9 +60,7 @@ def test_label_then_correct_then_train(fresh, narrator, without_java):
     untouched = {row["video"] for row in sheet.rows[1:] if row["caption"]}  # the toy may give v00 one sentence or two
     assert len(untouched) >= 11
     assert f"{len(untouched)} videos have model-labelled captions" in trained.err
-    assert (
-        "3 of these videos have model-labelled references" in (fresh / "artifacts/06_evaluate/report.html").read_text()
-    )
+    assert "3 videos have model-labelled references" in (fresh / "artifacts/06_evaluate/report.html").read_text()
 
 
 def test_an_interruption_keeps_finished_segments(fresh, narrator, monkeypatch):

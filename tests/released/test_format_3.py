@@ -162,7 +162,7 @@ def test_a_dataset_is_exported_again_with_nothing_cut_and_keeps_what_its_user_ch
     before = {path: path.stat().st_mtime_ns for path in dataset.rglob("*.mp4")}
     result = released.pipeline("export", "asked_served", "--out", dataset, "--format", kind, "--size", "64")
     assert (worked_on(result), "has 6 clips" in result.out) == ({"thumbnails"}, True)  # for the report, which is new
-    assert "6 clips are as an earlier release cut them" in result.err
+    assert "6 clips were cut by an earlier release" in result.err
     assert (len(before), {path: path.stat().st_mtime_ns for path in dataset.rglob("*.mp4")}) == (6, before)
     if kind == "files":
         for path in (dataset / "film_00000000-00002000.txt", released / "asked_served/captions.csv"):
