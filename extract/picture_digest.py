@@ -15,8 +15,13 @@ class PictureDigest:
     def __init__(self, stream: av.VideoStream) -> None:
         self._digest, self._codec = hashlib.sha256(), stream.codec_context.name
         self._has_lengths = (stream.codec_context.extradata or b"")[:1] == b"\1"  # as in MP4 and Matroska
+        self._packets = 0
+        self.openings = ""  # see `VideoInfo`
 
     def add(self, packet: "av.Packet[Any]") -> None:
+        if self._packets.bit_count() == 1:  # only now is the packet before known to be whole
+            self.openings += self._digest.hexdigest()[:8]
+        self._packets += 1
         if self._codec not in ("h264", "hevc"):
             self._digest.update(packet)
             return

@@ -66,6 +66,7 @@ def probe(path: Path) -> VideoInfo:
             track=video_tracks(container).index(stream),
             seekable=bool(formats & SEEKABLE) and scan.has_one_clock(needs_pts="avi" not in formats),
             pictures=scan.pictures.name(),
+            openings=scan.pictures.openings,
         )
 
 

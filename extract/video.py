@@ -35,11 +35,18 @@ class VideoInfo:
     track: int = 0  # which of the file's video tracks, not counting cover pictures
     seekable: bool = False  # its frames have times, from one clock
     pictures: str = field(default="", compare=False)  # a digest of its coded pictures, which a remux doesn't change
+    openings: str = field(default="", compare=False)  # short digests of its first 1, 2, 4, 8 ... pictures, joined
 
     @property
     def step(self) -> float:
         """The mean number of seconds between frames."""
         return self.duration / self.frames
+
+    def continues(self, earlier: "VideoInfo") -> bool:
+        """Tell whether this is an earlier recording again: with the same pictures, or with more after them."""
+        if earlier.pictures and self.pictures == earlier.pictures:
+            return True
+        return bool(earlier.openings) and self.openings.startswith(earlier.openings) and self.frames > earlier.frames
 
     def decoded_size(self, short_side: int) -> tuple[int, int]:
         """Return an even width and height in the video's own shape. Frames are never enlarged."""

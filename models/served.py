@@ -56,6 +56,17 @@ _TOO_MANY_IMAGES = re.compile(
     r"at most \d+ image|image.{0,40}(limit|exceed)|too many images|only .{0,20}one image", re.I
 )
 
+TIMED_OUT, BUSY, BROKEN_OFF = "got no answer within", "was turned down by the server for now", "the server broke off"
+
+
+class ServerDownError(UserError):
+    """The server can't be reached, or says that it can't answer for now."""
+
+
+def is_temporary(failure: str) -> bool:
+    """Tell whether a video's failure was the server's, so that the same request may succeed later."""
+    return any(phrase in failure for phrase in (TIMED_OUT, BUSY, BROKEN_OFF))
+
 
 class ServedSettings(Settings):
     endpoint: str | None = None
@@ -228,7 +239,7 @@ class ServedModel(Model):
         try:
             reply = self._ask(conversation, self._settings.retries, **options)
         except openai.APITimeoutError:
-            return Completion(problem=f"got no answer within {self._settings.timeout:g} s; raise served.timeout")
+            return Completion(problem=f"{TIMED_OUT} {self._settings.timeout:g} s; raise served.timeout")
         except openai.APIStatusError as error:
             is_flagged = error.status_code == 403 and _FLAGGED.search(error.message)  # of this input alone
             is_for_all = error.status_code in (402, 403, 404) and not is_flagged
@@ -237,7 +248,8 @@ class ServedModel(Model):
             way_out = "try --retry-failed"
             if _PAST_THE_CONTEXT.search(error.message):
                 way_out = f"{_MORE_CONTEXT}, and then {way_out}"
-            return Completion(problem=f"was turned down by the server ({self._without_key(error)}); {way_out}")
+            outcome = BUSY if _is_busy(error) else "was turned down by the server"
+            return Completion(problem=f"{outcome} ({self._without_key(error)}); {way_out}")
         except openai.APIConnectionError as error:
             raise self._hopeless(error) from None
         except ValueError:
@@ -284,7 +296,8 @@ class ServedModel(Model):
             way_out = "Change served.fields."
         elif _TAKES_NO_IMAGES.search(str(error)):
             way_out = "Choose a model that takes pictures. llama.cpp needs its projector, with --mmproj."
-        return UserError(
+        is_down = isinstance(error, self._openai.APIConnectionError) or _is_busy(error)
+        return (ServerDownError if is_down else UserError)(
             f"{settings.model} at {settings.endpoint} can't be used: {self._without_key(error)}\n{way_out} "
             "Finished answers are kept."
         )
@@ -307,6 +320,11 @@ def _add_cause(error: Any) -> None:
     if error.body and error.message == f"Error code: {error.status_code}":
         error.message += f" - {error.body}"
         error.args = (error.message,)
+
+
+def _is_busy(error: Any) -> bool:
+    status = getattr(error, "status_code", 0)
+    return status in (408, 429) or status >= 500
 
 
 def _refuses_key(error: Any) -> bool:
@@ -344,7 +362,7 @@ def _read(reply: Any, settings: ServedSettings) -> Completion:
             problem="got an answer that was cut off; raise served.max_tokens, or limit its thinking in served.fields"
         )
     if ending in ("error", "abort"):
-        return Completion(problem="got an answer that the server broke off; try --retry-failed")
+        return Completion(problem=f"got an answer that {BROKEN_OFF}; try --retry-failed")
     if ending == "content_filter" or getattr(message, "refusal", None) or refusal.match(caption):
         return Completion(problem="was refused by the model; try another served.prompt")
     if not caption:

@@ -51,7 +51,7 @@ class CaptionJob:
         with only_run_in(self.work):
             folder = CaptionFolder(self.config.out)
             family = self.prepare_family(listed, self.work / BUNDLE)
-            self._remember()
+            self.remember_settings()
             force_id = driver.force_id(force, self._inputs())
             run = self.new_run(tracks_stages=True, retry_failed=retry_failed, force_id=force_id)
             run, videos = self._run_flow(run, family, listed, folder, prune)
@@ -75,7 +75,7 @@ class CaptionJob:
         with only_run_in(self.work):
             folder = CaptionFolder(self.config.out) if publishes else None
             family, run = self.prepare_family(listed, self.work / BUNDLE), self.new_run(tracks_stages=True)
-            self._remember()
+            self.remember_settings()
             if folder:
                 folder.write()  # which takes in any edits
             for first in range(0, len(listed), batch_size):
@@ -89,9 +89,13 @@ class CaptionJob:
 
     def list_videos(self) -> list[Video]:
         """Check the model and the inputs, and return the videos. Nothing has been written by then."""
+        self.check_model()
+        return raw_videos.list_videos(self.config, self.addresses)
+
+    def check_model(self) -> None:
+        """Refuse a model that is damaged, or that can't read this kind of input."""
         self._check_model()
         self._choice.check_inputs(self.config.imported_features)
-        return raw_videos.list_videos(self.config, self.addresses)
 
     def prepare_family(self, listed: Sequence[Video], bundle_copy: Path) -> Family:
         """Make the remaining checks, and return the family to caption with.
@@ -117,6 +121,11 @@ class CaptionJob:
             self.executor, stages, tracks_stages, force_id=force_id, retry_failed=retry_failed, max_failure_share=share
         )
 
+    def remember_settings(self) -> None:
+        """Record the settings and the addresses for the next command. A job without inputs keeps the last addresses."""
+        addresses = self.addresses if self._inputs() else LastRun.read(self.work).videos
+        replace(self._choice.to_remember, videos=addresses).write(self.work)
+
     def _captions_if_up_to_date(self, signatures: FileSignatures, limit: int) -> list[Caption] | None:
         """Return the first captions if no file has changed since the last command, which saves running the flow."""
         if limit > FIRST_VIDEOS or files_of(self.work / BUNDLE) != self._bundle_files:
@@ -129,7 +138,7 @@ class CaptionJob:
             if not _is_up_to_date(folder, finished):
                 return None
             finished.announce()
-            self._remember()
+            self.remember_settings()
             return _corrected(folder, finished.videos[:limit], finished.failures)
 
     def _run_flow(
@@ -156,9 +165,6 @@ class CaptionJob:
 
     def _inputs(self) -> list[str | Path]:
         return [*self.addresses, *self.config.imported_features]
-
-    def _remember(self) -> None:
-        replace(self._choice.to_remember, videos=self.addresses).write(self.work)
 
 
 def with_failures(captions: Sequence[Caption], failures: Mapping[str, str]) -> list[Caption]:

@@ -20,6 +20,7 @@ from videoprose.pipeline.caption_job import CaptionJob
 from videoprose.pipeline.engine.executors import Executor
 from videoprose.pipeline.estimate import CaptionEstimate, estimate_captioning
 from videoprose.pipeline.inputs.sources import is_url
+from videoprose.pipeline.live_folder import LiveFolder
 from videoprose.pipeline.outputs.beside import KINDS
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
@@ -121,6 +122,18 @@ class Captioner:
             raise UsageError(f"batch_size is {batch_size}, but it should be at least 1.")
         with self._lock, self._job(paths, out, reset) as job:
             yield from job.stream(batch_size, publishes=out is not None)
+
+    @contextmanager
+    def open_folder(self, out: AnyPath, reset: bool = False, roots: Sequence[AnyPath] = ()) -> Iterator[LiveFolder]:
+        """Keep a folder of captions open for a `with` block, to `add` videos to it as they come.
+
+        No other command can caption into it meanwhile. It can be searched, viewed and corrected.
+        `roots` are the folders that the videos will be in, which it remembers for `status` and `search`.
+        """
+        with self._lock, self._job(roots, out, reset) as job:
+            job.check_model()
+        with LiveFolder.open(job, self._lock) as folder:
+            yield folder
 
     def try_sample(
         self, paths: Iterable[AnyPath], out: AnyPath, size: int, reset: bool = False, retry_failed: bool = False

@@ -28,6 +28,7 @@ from videoprose.pipeline.ops.speech_features import embed_speech
 from videoprose.pipeline.ops.user_tables import add_contexts
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
+from videoprose.pipeline.outputs.video_registry import VideoRegistry
 from videoprose.pipeline.stages import captions as captions_stage
 from videoprose.pipeline.stages import features as features_stage
 from videoprose.pipeline.stages.captions import HeldOut
@@ -46,13 +47,21 @@ class Captioned(NamedTuple):
 
 
 def caption_flow(
-    run: Run, family: Family, listed: Sequence[Video], folder: CaptionFolder | None = None, prune: bool = False
+    run: Run,
+    family: Family,
+    listed: Sequence[Video],
+    folder: CaptionFolder | None = None,
+    prune: bool = False,
+    recordings: VideoRegistry | None = None,
 ) -> Captioned:
-    """Do the work of `pipeline caption`. Without a `folder` to publish them to, the captions are only returned."""
+    """Do the work of `pipeline caption`. Without a `folder` to publish them to, the captions are only returned.
+
+    `recordings` is given by a `LiveFolder`, which adds a few videos at a time and writes its files later.
+    """
     publishes = folder is not None and not run.is_status
 
     with run.stage("raw_videos") as stage:
-        videos = probe_new_videos(run, stage, family.config, listed, assigns_ids=publishes)
+        videos = probe_new_videos(run, stage, family.config, listed, publishes, recordings)
 
     with run.stage("features") as stage:
         corpus = prepare_corpus(run, stage, family, videos)
@@ -68,12 +77,19 @@ def caption_flow(
         captions = draft_paragraphs(run, corpus, family.backend, journals, captions)
         stage.finish(lambda: captions_stage.summarize(stage, corpus))
         if folder and publishes:
-            captions_stage.publish(run, folder, videos, corpus, captions, prune)
+            captions_stage.publish(run, folder, videos, corpus, captions, prune, recordings)
 
     if folder and run.tracks_stages:  # a pass over only some of the videos writes no report
         with run.stage("report") as stage:
             write_report(run, stage, folder, corpus, captions)
     return Captioned(videos, captions, len(corpus.all_segments()))
+
+
+def report_flow(run: Run, family: Family, folder: CaptionFolder, added: Sequence[Caption]) -> None:
+    """Write only the report of a caption folder. `added` are the captions that are new to it since its last."""
+    with run.stage("report") as stage:
+        corpus = features_stage.new_corpus(Run(None), stage.folder.with_name("features"), family, [])
+        write_report(run, stage, folder, corpus, added)
 
 
 def run_flow(run: Run, family: Family, annotate: Callable[[], Annotated]) -> None:

@@ -1,12 +1,18 @@
 """Progress and messages, all on stderr."""
 
 import logging
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NoReturn
 
 from tqdm import tqdm
 
 log = logging.getLogger("videoprose")
+news = log.getChild("news")  # what `only_news` lets through
+
+MOST_WARNINGS_REMEMBERED = 1000
 
 
 class _AboveTheBar(logging.Handler):
@@ -27,6 +33,41 @@ class _LogFile:
 
     def flush(self) -> None:
         sys.stderr.flush()
+
+
+class _FirstOfItsKind(logging.Filter):
+    """Drops a warning that has been shown, even if with other numbers."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name == news.name:
+            return True
+        if len(self._shown) > MOST_WARNINGS_REMEMBERED:
+            self._shown.clear()
+        kind = re.sub(r"\b\d+ (\w+?)s?\b", r"\1", record.getMessage())
+        is_first = kind not in self._shown
+        self._shown.add(kind)
+        return is_first
+
+
+@contextmanager
+def only_news() -> Iterator[None]:
+    """For a process that stays up: hide progress and information other than `news`, and show each warning once."""
+    level, filters = log.level, {handler: _FirstOfItsKind() for handler in log.handlers}
+    news.setLevel(log.getEffectiveLevel())
+    log.setLevel(max(level, logging.WARNING))
+    for handler, first_only in filters.items():
+        handler.addFilter(first_only)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+        news.setLevel(logging.NOTSET)
+        for handler, first_only in filters.items():
+            handler.removeFilter(first_only)
 
 
 def show_messages() -> None:

@@ -3,13 +3,14 @@
 import json
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from videoprose.common.files import cannot_write, write_text
 
 Record = dict[str, Any]  # a result, or {"failure": reason}
+Attribute = Callable[[Record], str | None]  # something by which records are looked up
 
 
 class Journal:
@@ -19,6 +20,7 @@ class Journal:
         self.path = path
         self.records: dict[str, Record] = {}
         self._lines = 0
+        self._keys_by_value: dict[Attribute, dict[str | None, list[str]]] = {}
         if path.exists():
             with path.open("rb") as file:
                 for self._lines, (key, record) in enumerate(entries(file), 1):
@@ -28,6 +30,15 @@ class Journal:
         append(self.path, records)
         self._lines += len(records)
         self.records |= records
+        self._keys_by_value.clear()
+
+    def keys_where(self, attribute: Attribute, value: str) -> list[str]:
+        """Return the keys of the records for which `attribute` gives this value, the earliest first."""
+        if attribute not in self._keys_by_value:
+            keys = self._keys_by_value[attribute] = {}
+            for key, record in self.records.items():
+                keys.setdefault(attribute(record), []).append(key)
+        return self._keys_by_value[attribute].get(value, [])
 
     def keep_only(self, keys: Iterable[str], at_once: bool = False) -> None:
         """Drop the lines that no longer matter: `at_once`, or else when they are most of the file."""
@@ -35,6 +46,7 @@ class Journal:
         if self._lines > (len(kept) if at_once else 2 * len(kept) + 1000):
             write_text(self.path, as_lines(kept))
             self.records, self._lines = kept, len(kept)
+            self._keys_by_value.clear()
 
 
 def entries(lines: Iterable[bytes]) -> Iterator[tuple[str, Record]]:

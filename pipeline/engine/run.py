@@ -53,7 +53,8 @@ class Run:
     max_failure_share: float = 1
     before_first_stage: Callable[[], object] = lambda: None  # called once the earlier stages are known to be done
     journals: dict[Path, Journal] = field(default_factory=dict)  # each is read once, so passes may share these
-    retried: set[tuple[Path, str]] = field(default_factory=set)  # likewise, so that a failure is retried once
+    open_journal: Callable[[Path], Journal] = Journal
+    retried: set[tuple[Path, str]] = field(default_factory=set)  # shared too, so that a failure is retried once
 
     entered: dict[str, StageRun] = field(default_factory=dict, init=False)
     timings: list[Timing] = field(default_factory=list, init=False)
@@ -97,7 +98,7 @@ class Run:
 
     def journal(self, path: Path) -> Journal:
         if path not in self.journals:
-            self.journals[path] = Journal(path)
+            self.journals[path] = self.open_journal(path)
         return self.journals[path]
 
     def warn(self, name: str, reason: str) -> None:

@@ -4,7 +4,7 @@ import io
 import shutil
 import zlib
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -91,8 +91,8 @@ class FrameStore:
 class ChosenFrames:
     """The times of the frames that the last model was shown, which thumbnails and search then take too."""
 
-    def __init__(self, store: FrameStore) -> None:
-        self._path = store.folder.with_name(CHOSEN)
+    def __init__(self, store: FrameStore, open_journal: Callable[[Path], Journal] = Journal) -> None:
+        self._path, self._open_journal = store.folder.with_name(CHOSEN), open_journal
 
     def note(self, segments: Mapping[Video, Iterable[Segment]]) -> None:
         times = {
@@ -110,7 +110,7 @@ class ChosenFrames:
 
     @cached_property
     def _journal(self) -> Journal:
-        return Journal(self._path)
+        return self._open_journal(self._path)
 
 
 class FrameReader:

@@ -46,7 +46,7 @@ class BesideFiles:
         registry, texts = VideoRegistry(self._journal.parent), {}
         for caption in captions:
             place = self._catalog.get(PLACE, caption.id)
-            if "file" in place:
+            if "file" in place and not place.get("overwritten"):
                 path = registry.video(caption.id, place).address
                 for kind in KINDS:
                     candidates = (Path(f"{path}.{kind}"), Path(f"{strip_video_extension(path)}.{kind}"))

@@ -162,11 +162,18 @@ class CaptionFolder:
 
         def update() -> None:
             self.files.take_edits(self.files.files())
-            self._add(captions, failed, prune)
+            self._add(captions, failed, self.catalog.videos(), prune)
             self.export()
 
         with self.writing:
             self.catalog.with_rebuild(update)
+
+    def add(self, captions: Sequence[Caption], failed: Collection[str], former_ids: Collection[str]) -> None:
+        """Add captions to the catalog alone, which takes no longer in a large folder. The next `write` shows them.
+
+        `former_ids` are those that their videos had before they were renamed.
+        """
+        self.catalog.with_rebuild(lambda: self._add(captions, failed, former_ids, prune=False))
 
     def export(self) -> None:
         """Write the files whose captions have changed. It looks for no edits."""
@@ -199,7 +206,7 @@ class CaptionFolder:
             "with them."
         )
 
-    def _add(self, captions: Sequence[Caption], failed: Collection[str], prune: bool) -> None:
+    def _add(self, captions: Sequence[Caption], failed: Collection[str], may_leave: Iterable[str], prune: bool) -> None:
         catalog, given = self.catalog, {each.id: each for each in self._without_redacted_words(captions)}
         for earlier in filter(None, map(catalog.predicted, failed)):
             if earlier.id not in given or _covered_share(earlier) > _covered_share(given[earlier.id]) + 0.002:
@@ -210,13 +217,13 @@ class CaptionFolder:
         for first in range(0, len(added), BATCH):
             replaced += catalog.add(added[first : first + BATCH])
         new = [video for video, content in replaced if content != video and not catalog.videos_with(content)]
-        if new:
+        if new and not all("signature" in catalog.get(PLACE, video) for video in new):  # a recording has only grown
             log.warning(
                 "%s new content, and so a new caption: %s", plural(len(new), "video has", "videos have"), examples(new)
             )
-        self._remove_others(given.keys(), failed, prune)
+        self._remove_others(given.keys(), failed, may_leave, prune)
         if catalog.get(OWN, "").get("rows"):  # which may have been waiting for these videos
-            with suppress(ValueError):  # then they go on waiting, where the person can see them
+            with self.writing, suppress(ValueError):  # then they go on waiting, where the person can see them
                 edits = EditImport(catalog, TABLE)
                 edits.read_waiting_rows()
                 edits.save()
@@ -233,10 +240,12 @@ class CaptionFolder:
             )
         return cleaned
 
-    def _remove_others(self, given: Collection[str], failed: Collection[str], prune: bool) -> None:
+    def _remove_others(
+        self, given: Collection[str], failed: Collection[str], may_leave: Iterable[str], prune: bool
+    ) -> None:
         """Stop listing the videos that have been renamed to one of these, or with `prune`, all others."""
         catalog = self.catalog
-        others = (video for video in catalog.videos() if video not in given)
+        others = (video for video in may_leave if video not in given)
         leaving = [video for video in others if prune or self._current_id(video) in given]
         leaving = [video for video in leaving if not self._would_hide_edits(video, given)]
         catalog.publish({(LISTED, video): {} for video in leaving})

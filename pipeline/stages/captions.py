@@ -19,6 +19,7 @@ from videoprose.pipeline.ops import objects, questions
 from videoprose.pipeline.ops.fields import check_fields
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
+from videoprose.pipeline.outputs.video_registry import VideoRegistry
 from videoprose.pipeline.outputs.writers import RESULTS, results
 
 
@@ -65,15 +66,27 @@ def summarize(stage: StageRun, corpus: Corpus) -> str:
 
 
 def publish(
-    run: Run, folder: CaptionFolder, videos: Sequence[Video], corpus: Corpus, captions: Sequence[Caption], prune: bool
+    run: Run,
+    folder: CaptionFolder,
+    videos: Sequence[Video],
+    corpus: Corpus,
+    captions: Sequence[Caption],
+    prune: bool,
+    recordings: VideoRegistry | None,
 ) -> None:
-    """Add the captions to the folder that people read and correct. `videos` are all that could be read."""
-    _note_frames(corpus)
+    """Add the captions to the folder that people read and correct. `videos` are all that could be read.
+
+    With `recordings`, a live folder's registry, its files are left to be written later.
+    """
+    _note_frames(run, corpus)
     failed = {video for stage in run.entered.values() for video in stage.failures}
     accounted_for = {*failed, *run.unfinished, *(caption.id for caption in captions)}
     # The rest are those that a table of spans doesn't name.
     kept = [_as_it_is(folder, video) for video in videos if video.id not in accounted_for]
-    folder.write([*captions, *kept], failed, prune)
+    if recordings:
+        folder.add([*captions, *kept], failed, [name for video in videos for name in recordings.former_ids(video.id)])
+    else:
+        folder.write([*captions, *kept], failed, prune)
     if prune:
         corpus.frame_store.keep_only({caption.fingerprint for caption in folder.catalog.captions()})
 
@@ -84,8 +97,8 @@ def _as_it_is(folder: CaptionFolder, video: Video) -> Caption:
     return earlier if earlier and earlier.fingerprint == video.fingerprint else Caption.for_video(video, "")
 
 
-def _note_frames(corpus: Corpus) -> None:
-    ChosenFrames(corpus.frame_store).note({video: corpus.segments_of(video) for video in corpus.videos})
+def _note_frames(run: Run, corpus: Corpus) -> None:
+    ChosenFrames(corpus.frame_store, run.journal).note({video: corpus.segments_of(video) for video in corpus.videos})
 
 
 @dataclass(frozen=True)
@@ -114,7 +127,7 @@ def write_held_out(run: Run, stage: StageRun, held_out: HeldOut, captions: Seque
                 f"{run.stage_named('train').published}/{BUNDLE}. Add videos, or hold some out with a split column or "
                 "--splits."
             )
-        _note_frames(held_out.corpus)
+        _note_frames(run, held_out.corpus)
         write_text(stage.home / RESULTS, text)
         return plural(len(captions), f"{held_out.split} video")
 

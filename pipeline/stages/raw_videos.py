@@ -11,9 +11,9 @@ from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.engine.stage import StageRun
 from videoprose.pipeline.inputs.imported_names import names_in_each
 from videoprose.pipeline.inputs.scan import find_videos
-from videoprose.pipeline.inputs.video import Video, content_of
+from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.ops.importing import import_features
-from videoprose.pipeline.ops.probing import probe, probe_key, probed_videos
+from videoprose.pipeline.ops.probing import probe, probed_videos
 from videoprose.pipeline.outputs.video_registry import VideoRegistry
 from videoprose.pipeline.settings.common import CommonSettings
 
@@ -29,18 +29,27 @@ def list_videos(config: CommonSettings, addresses: Sequence[str]) -> list[Video]
 
 
 def probe_new_videos(
-    run: Run, stage: StageRun, config: CommonSettings, listed: Sequence[Video], assigns_ids: bool
+    run: Run,
+    stage: StageRun,
+    config: CommonSettings,
+    listed: Sequence[Video],
+    assigns_ids: bool,
+    recordings: VideoRegistry | None = None,
 ) -> list[Video]:
-    """Return those that can be read. With `assigns_ids`, the folder remembers where each lies, and under which id."""
+    """Return those that can be read. With `assigns_ids`, the folder remembers where each lies, and under which id.
+
+    `recordings` is a live folder's registry, to which the videos are added as recordings.
+    """
+    registry, as_recordings = recordings or VideoRegistry(stage.folder.parent, config.video_cache), bool(recordings)
     if config.imported_features:
         streams = [ImportedStream(source) for source in config.imported_features]
         videos = import_features(run, stage.folder / "imported.jsonl", listed, streams)
     else:
-        listed, videos = _probe_and_name(run, stage, config, listed)
+        listed, videos = _probe_and_name(run, stage, config, listed, registry, as_recordings)
     stage.depends_on(inputs(listed, videos))
     stage.finish(lambda: plural(len(videos), "video"))
     if assigns_ids and not config.imported_features:
-        VideoRegistry(stage.folder.parent, config.video_cache).register([*listed, *videos])
+        registry.register([*listed, *videos], as_recordings)
     return videos
 
 
@@ -52,7 +61,12 @@ def inputs(listed: Collection[Video], readable: Collection[Video]) -> dict[str, 
 
 
 def _probe_and_name(
-    run: Run, stage: StageRun, config: CommonSettings, listed: Sequence[Video]
+    run: Run,
+    stage: StageRun,
+    config: CommonSettings,
+    listed: Sequence[Video],
+    registry: VideoRegistry,
+    as_recordings: bool,
 ) -> tuple[list[Video], list[Video]]:
     """Return all of the videos and the readable ones, each under the id that it has in the folder.
 
@@ -60,17 +74,10 @@ def _probe_and_name(
     """
     journal = stage.folder.with_name(PROBES)
     results = probe(run, journal, listed, config.features.decode_deadline)
-    records = run.journal(journal).records
-
-    def content(video: Video) -> str | None:
-        fingerprint = records.get(probe_key(video), {}).get("fingerprint")
-        return content_of(fingerprint) if fingerprint else None
-
-    named = VideoRegistry(stage.folder.parent, config.video_cache).assign_ids(
-        {video.id: video for video in listed}, content
-    )
+    probed = {video.id: video for video in probed_videos(results)}
+    named = registry.assign_ids({video.id: video for video in listed}, probed, as_recordings)
     ids_by_address = {video.address: video.id for video in named.values()}
     new_ids = {video.id: ids_by_address[video.address] for video in listed}
     stage.failures = {new_ids[name]: reason for name, reason in results.failures.items()}
-    readable = [replace(video, id=new_ids[video.id]) for video in probed_videos(results)]
+    readable = [replace(video, id=new_ids[video.id]) for video in probed.values()]
     return list(named.values()), sorted(readable, key=lambda video: video.id)

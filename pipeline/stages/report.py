@@ -30,7 +30,7 @@ def write_report(run: Run, stage: StageRun, folder: CaptionFolder, corpus: Corpu
     """Report on every video in a caption folder, whichever command brought it. `captions` are this command's."""
     config, work = corpus.config, stage.folder.parent
     registry = VideoRegistry(work, config.video_cache)
-    named = {*run.entered["raw_videos"].failures, *run.entered["features"].failures, *(v.id for v in corpus.videos)}
+    named = {name for each in run.entered.values() for name in each.failures} | {video.id for video in corpus.videos}
     failures = _of_earlier_commands(stage.home / FAILURES, named, folder, registry) | reasons_so_far(run, FAILURES)
     stage.depends_on(
         {
