@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from videoprose.common.errors import UsageError
+from videoprose.pipeline.cli.command import Command
 from videoprose.pipeline.cli.options import add_folder_flags, add_where_flag, folder_config
 
 if TYPE_CHECKING:
     from videoprose.pipeline.dataset.export import ExportOptions
 
-SUMMARY = "cut a folder of captions into a training set, or merge a fine-tuned model for other programs"
 KEPT_ON_REQUEST = ("black", "frozen", "duplicates", "small", "cut-off")
 TRAINER_NAMES = ("musubi", "ltx", "diffusion-pipe", "finetrainers")
 FOR_CAPTIONS: tuple[str, ...] = ("for", "format", "where", "split", "keep", "videos", "trigger")
@@ -20,46 +20,88 @@ FOR_CAPTIONS += ("keep_bars", "size", "buckets", "fps", "frames")
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    source = "the --out of caption or run, or a bundle; default: artifacts/04_train/model"
-    parser.add_argument(
-        "source", nargs="?", type=Path, default=Path("artifacts/04_train/model"), metavar="FOLDER", help=source
+    _add_output_flags(parser)
+    _add_selection_flags(parser)
+    _add_shape_flags(parser)
+    add_folder_flags(parser)
+
+
+def _add_output_flags(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("input and output")
+    group.add_argument(
+        "source",
+        nargs="?",
+        type=Path,
+        default=Path("artifacts/04_train/model"),
+        metavar="FOLDER",
+        help="a folder of captions, or a fine-tuned model (default: artifacts/04_train/model)",
     )
-    parser.add_argument("--out", type=Path, default=Path("exported"), metavar="DIR", help="default: exported")
-    clips = parser.add_argument_group("a training set")
-    clips.add_argument(
+    group.add_argument(
+        "--out", type=Path, default=Path("exported"), metavar="DIR", help="the output folder (default: exported)"
+    )
+    group.add_argument(
         "--for",
         type=str.lower,
         choices=TRAINER_NAMES,
-        help="set the frames, the rate and the buckets for this trainer, and write its config; all but ltx as for Wan",
+        help="set the frame counts, frame rate and sizes for this trainer, and write its config file; all but ltx are "
+        "set up for Wan",
     )
-    clips.add_argument(
+    group.add_argument(
         "--format",
         type=str.lower,
         choices=("files", "parquet", "webdataset"),
-        help="files is an .mp4 and a .txt for each clip, and the default; the others are shards",
+        help="an .mp4 and a .txt file for each clip (the default), or Parquet or WebDataset shards",
     )
-    clips.add_argument(
+    group.add_argument("--trigger", metavar="WORD", help="put this trigger word before every caption")
+
+
+def _add_selection_flags(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("which clips to export")
+    add_where_flag(group)
+    group.add_argument(
+        "--split", type=str.lower, choices=("train", "val", "test"), help="export only this split (default: all)"
+    )
+    group.add_argument(
         "--keep",
         action="append",
         default=[],
         type=str.lower,
         choices=(*KEPT_ON_REQUEST, "all"),
         metavar="KIND",
-        help=f"keep what is left out otherwise: {', '.join(KEPT_ON_REQUEST)} or all; repeatable",
+        help="keep clips that are left out by default: black, frozen, duplicates, small (would need upscaling), "
+        "cut-off (the caption reached the token limit), or all; repeatable",
     )
-    clips.add_argument("--keep-bars", action="store_true", help="don't crop black bars")
-    clips.add_argument("--size", help="the shorter side, such as 480; or such as 832x480, which crops")
-    clips.add_argument(
-        "--buckets", type=int, metavar="N", help="a size for each aspect ratio, with sides divisible by N: 16 or 32"
+
+
+def _add_shape_flags(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("size and length of the clips")
+    group.add_argument("--size", help="the shorter side in pixels, such as 480; or a size to crop to, such as 832x480")
+    group.add_argument(
+        "--buckets",
+        type=int,
+        metavar="N",
+        help="group clips into aspect ratio buckets whose sides are multiples of N, such as 16 or 32",
     )
-    clips.add_argument("--fps", metavar="N", help="the frame rate; default: the video's")
-    clips.add_argument("--frames", metavar="COUNT", help="such as 81, or 33,49,81, or a rule such as 4n+1")
-    clips.add_argument("--trigger", metavar="WORD", help="put before every caption")
-    clips.add_argument(
-        "--split", type=str.lower, choices=("train", "val", "test"), help="only the clips of this split; default: all"
+    group.add_argument("--fps", metavar="N", help="the frame rate (default: each video's own)")
+    group.add_argument(
+        "--frames", metavar="COUNT", help="frames per clip: a number (81), a list (33,49,81) or a rule (4n+1)"
     )
-    add_where_flag(parser)
-    add_folder_flags(parser)
+    group.add_argument("--keep-bars", action="store_true", help="don't crop black bars")
+
+
+COMMAND = Command(
+    "export",
+    "cut captioned videos into a training set, or export a model",
+    "Given a folder of captions, cut the videos into captioned clips for training a video model. Given a fine-tuned "
+    "vision-language model, merge its adapters into the weights so that other programs can load it.",
+    add_flags,
+    {
+        "Write an .mp4 and a .txt file for each clip": "pipeline export captions --out dataset",
+        "Prepare the clips for a trainer": "pipeline export captions --out dataset --for musubi",
+        "Export a fine-tuned model": "pipeline export artifacts/04_train/model --out my_model",
+    },
+    arguments="[FOLDER]",
+)
 
 
 def export(options: Namespace) -> int:

@@ -4,19 +4,29 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from videoprose.common.wording import plural
+from videoprose.pipeline.cli.command import Command
+from videoprose.pipeline.cli.options import CAPTIONS_FOLDER_HELP
 
-SUMMARY = "remove a name or other words from a folder of captions, its history included"
 STILL_THERE = 3  # the exit status
 
 
 def add_flags(parser: ArgumentParser) -> None:
     parser.add_argument("words", nargs="+", metavar="WORD", help='a word, or a phrase in quotes, such as "Ann Lee"')
+    parser.add_argument("--out", type=Path, default=Path("captions"), metavar="DIR", help=CAPTIONS_FOLDER_HELP)
     parser.add_argument(
-        "--out", type=Path, default=Path("captions"), metavar="DIR", help="of caption or run; default: captions"
+        "--with", dest="replacement", default="[removed]", metavar="TEXT", help="the replacement (default: [removed])"
     )
-    parser.add_argument(
-        "--with", dest="replacement", default="[removed]", metavar="TEXT", help="what to put there; default: [removed]"
-    )
+
+
+COMMAND = Command(
+    "redact",
+    "remove a name or other words from a folder of captions",
+    "Remove words from every file in a folder of captions, including earlier versions and the search index, and keep "
+    "them out of later captions. Videos and frames are not changed.",
+    add_flags,
+    {"Remove a name": 'pipeline redact "Ann Lee"', "Replace it": 'pipeline redact "Ann Lee" --with "a visitor"'},
+    arguments="WORD...",
+)
 
 
 def redact(options: Namespace) -> int:

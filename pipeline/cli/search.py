@@ -9,31 +9,53 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from videoprose.common.wording import plural
-from videoprose.pipeline.cli.options import add_folder_flags, add_where_flag, folder_config
+from videoprose.pipeline.cli.command import Command
+from videoprose.pipeline.cli.options import CAPTIONS_FOLDER_HELP, add_folder_flags, add_where_flag, folder_config
 from videoprose.pipeline.search import DEFAULT_MODEL, SEARCH_BY, Hit
 
-SUMMARY = "find moments in a folder of captions, by what is seen, written, said or answered"
 JSON_FIELDS = ("video", "timestamp", "score", "sentence")
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("query", nargs="*", metavar="QUERY", help='such as "a red car drives past"')
-    parser.add_argument(
-        "--out", type=Path, default=Path("captions"), metavar="DIR", help="of caption or run; default: captions"
+    wanted = parser.add_argument_group("what to find")
+    wanted.add_argument("query", nargs="*", metavar="QUERY", help='what to look for, such as "a red car drives past"')
+    wanted.add_argument("--out", type=Path, default=Path("captions"), metavar="DIR", help=CAPTIONS_FOLDER_HELP)
+    wanted.add_argument(
+        "--by",
+        type=str.lower,
+        choices=SEARCH_BY,
+        default="both",
+        help="match the query with the videos' frames, with their captions and other text, or with both (the default)",
     )
-    parser.add_argument("--top", type=int, default=10, metavar="N", help="how many moments; default: 10")
-    parser.add_argument("--json", action="store_true", help=f"print a list of {', '.join(JSON_FIELDS)}")
-    parser.add_argument("--by", type=str.lower, choices=SEARCH_BY, default="both", help="default: both")
-    parser.add_argument("--weak", action="store_true", help="also show the moments that match poorly")
-    add_where_flag(parser)
-    parser.add_argument("--clips", type=Path, metavar="DIR", help="cut the moments out, into this folder")
+    add_where_flag(wanted)
+    results = parser.add_argument_group("results")
+    results.add_argument("--top", type=int, default=10, metavar="N", help="show the best N moments (default: 10)")
+    results.add_argument("--weak", action="store_true", help="also show the moments that match poorly")
+    results.add_argument("--json", action="store_true", help=f"print a list of {', '.join(JSON_FIELDS)}")
+    results.add_argument("--clips", type=Path, metavar="DIR", help="save each moment as a video clip in this folder")
     add_index_flags(parser)
 
 
 def add_index_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("--no-index", action="store_true", help="use only the pictures that are indexed already")
-    parser.add_argument("--model", help=f"a SigLIP or CLIP model, which the folder remembers; default: {DEFAULT_MODEL}")
-    add_folder_flags(parser, "the videos that gave no pictures")
+    group = parser.add_argument_group("search index")
+    group.add_argument("--no-index", action="store_true", help="don't index new frames; search those already indexed")
+    model = f"the SigLIP or CLIP model that embeds frames; the folder remembers it (default: {DEFAULT_MODEL})"
+    group.add_argument("--model", help=model)
+    add_folder_flags(parser, "the videos whose frames could not be indexed")
+
+
+COMMAND = Command(
+    "search",
+    "find moments in captioned videos",
+    "Find moments by what is seen, captioned, said or written on screen. The first search indexes the videos' frames.",
+    add_flags,
+    {
+        "Search the videos that were captioned into captions/": 'pipeline search "a red car drives past"',
+        "Keep only the moments with two or more people": 'pipeline search "at the door" --where "people>=2"',
+        "Save the best three as clips": 'pipeline search "a dog" --top 3 --clips dog_clips/',
+    },
+    arguments="[QUERY]",
+)
 
 
 def search(options: Namespace) -> int:

@@ -5,23 +5,26 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from videoprose.pipeline.cli.options import folder_config
+from videoprose.pipeline.cli.command import Command
+from videoprose.pipeline.cli.options import CAPTIONS_FOLDER_HELP, folder_config
 from videoprose.pipeline.cli.search import add_index_flags
-
-SUMMARY = "search, play and correct a folder of captions in your browser"
 
 
 def add_flags(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "out",
-        nargs="?",
-        type=Path,
-        default=Path("captions"),
-        metavar="DIR",
-        help="of caption or run; default: captions",
-    )
-    parser.add_argument("--port", type=int, metavar="N", help="on 127.0.0.1; default: 8765, or any that is free")
+    parser.add_argument("out", nargs="?", type=Path, default=Path("captions"), metavar="DIR", help=CAPTIONS_FOLDER_HELP)
+    parser.add_argument("--port", type=int, metavar="N", help="the port on 127.0.0.1 (default: 8765, or any free one)")
     add_index_flags(parser)
+
+
+COMMAND = Command(
+    "view",
+    "play, search and correct captions in your browser",
+    "Serve a page on this machine for playing the videos, searching them and correcting their captions. Open the "
+    "address that it prints, and press Ctrl-C to stop.",
+    add_flags,
+    {"Open captions/": "pipeline view", "Open another folder, on another port": "pipeline view lobby/ --port 9000"},
+    arguments="[DIR]",
+)
 
 
 def view(options: Namespace) -> int:

@@ -5,8 +5,8 @@ import pytest
 from support.projects import pipeline
 
 from videoprose.extract.backbones import FAMILIES
-from videoprose.pipeline.cli import PRESETS
 from videoprose.pipeline.cli.template import config_template
+from videoprose.pipeline.presets import PRESETS
 from videoprose.pipeline.settings.layers import build_config, parse_assignments, read_config_file
 from videoprose.pipeline.settings.tree import FIELDS, Config
 
