@@ -82,5 +82,11 @@ class VideoObjects(NamedTuple):
             # Whoever is there when the recording starts or ends wasn't seen to come or go.
             entry_side = track.entry_side if track.start > first else None
             exit_side = track.exit_side if track.end < last else None
-            summaries.append(TrackSummary(track.label, start, end, entry_side, exit_side, zones))
+            path = tuple(_path_point(position, clock) for position in track.positions)
+            summaries.append(TrackSummary(track.label, start, end, entry_side, exit_side, zones, path))
         return tuple(summaries)
+
+
+def _path_point(position: Position, clock: float) -> tuple[float, ...]:
+    numbers = (clock + position.start, clock + position.end, *position.detection.box)
+    return tuple(round(number, 3) for number in numbers)

@@ -146,6 +146,7 @@ class TrackSummary(NamedTuple):
     entry_side: str | None = None  # left, right, top or bottom. None if it wasn't seen to cross an edge
     exit_side: str | None = None
     zones: tuple[tuple[str, float], ...] = ()  # the seconds that it spent in each
+    path: tuple[tuple[float, ...], ...] = ()  # for each position: its start and end, and the four sides of its box
 
     @property
     def group(self) -> str:

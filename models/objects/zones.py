@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from videoprose.common.files import digest
 from videoprose.common.spans import Span
 from videoprose.models.objects.detections import Box
 from videoprose.models.objects.tracking import Position
@@ -42,3 +43,9 @@ class Zone(NamedTuple):
             seconds += max(0, end - max(start, counted_to))
             counted_to = max(counted_to, end)
         return round(seconds, 1)
+
+
+def zones_digest(zones: Iterable[Zone]) -> str:
+    """Return a digest of these zones in any order, or "" if there are none."""
+    shapes = sorted((zone.name, [(float(x), float(y)) for x, y in zone.corners]) for zone in zones)
+    return digest(shapes) if shapes else ""

@@ -11,6 +11,7 @@ from videoprose.common.spans import Cue, Span
 from videoprose.models.insight import Stretch
 from videoprose.models.objects.findings import VideoObjects
 from videoprose.models.objects.tracking import TrackSummary
+from videoprose.models.objects.zones import zones_digest
 from videoprose.models.text.paragraphs import PAUSE_SECONDS, built_paragraph, plain_paragraph
 from videoprose.models.text.visits import NOTHING_HAPPENS, visits_of, visits_paragraph
 from videoprose.pipeline.engine.journal import Record
@@ -124,6 +125,7 @@ class Caption:
     observations: tuple[Observation, ...] = ()
     style: str = AS_WRITTEN
     object_tracks: tuple[TrackSummary, ...] | None = None  # of people, vehicles and animals, on a still camera
+    zones_digest: str = ""  # of the zones, in shares of its picture, in which seconds were counted
     draft: tuple[str, str] | None = None  # a digest of the words that a model made a paragraph of, and that paragraph
     pictures: str = ""  # a digest of the video's pictures alone, which a remux doesn't change
     older: bool = False  # it is kept from before a run that failed on the video
@@ -202,7 +204,8 @@ class Caption:
     def with_objects(self, objects: VideoObjects, segments: Sequence[Span]) -> Self:
         """Return it with the video's tracks and these segments' counts. Their times are from the first frame."""
         found = [Observation(*self._on_clock(span), objects=tuple(objects.fields(span).items())) for span in segments]
-        return replace(self._with_observations(found, "objects"), object_tracks=objects.summaries(self.start))
+        observed = self._with_observations(found, "objects")
+        return replace(observed, object_tracks=objects.summaries(self.start), zones_digest=zones_digest(objects.zones))
 
     def with_draft(self, paragraph: str) -> Self:
         """Return it with the paragraph that a model wrote from its sentences."""

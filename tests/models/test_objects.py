@@ -61,7 +61,10 @@ def test_whoever_comes_after_another_has_left_is_someone_else(between):
 
 def test_whoever_is_there_at_the_start_and_the_end_neither_came_nor_left():
     tracks = tracks_of(*[[at(x)] for x in (0.1, 0.3, 0.5, 0.7, 0.9)])
-    assert VideoObjects.tracked({(0, 5): []}, tracks, []).summaries(10) == (("person", 10, 15, None, None, ()),)
+    (summary,) = VideoObjects.tracked({(0, 5): []}, tracks, []).summaries(10)
+    assert summary[:6] == ("person", 10, 15, None, None, ())
+    first_box = tracks[0].positions[0].detection.box
+    assert (len(summary.path), summary.path[0]) == (len(tracks[0].positions), pytest.approx((10, 11, *first_box)))
 
 
 def test_time_in_a_zone_goes_by_the_feet_and_counts_two_people_once():
