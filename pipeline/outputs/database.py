@@ -6,6 +6,7 @@ It needs neither WAL nor hard links, and its write lock is also the lock on appe
 import json
 import sqlite3
 import threading
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -129,7 +130,7 @@ class JournalIndex(ABC):
             raise DamagedError(f"{self.path} is missing.")
         try:
             with closing(sqlite3.connect(self.path, WAIT_SECONDS, isolation_level=None)) as connection:
-                connection.create_function("casefold", 1, lambda name: as_blob(as_text(name).casefold()))
+                connection.create_function("casefold", 1, lambda name: as_blob(folded(as_text(name))))
                 self._thread.connection = connection
                 yield connection
         except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
@@ -199,3 +200,10 @@ def as_blob(name: str) -> bytes:
 
 def as_text(blob: bytes) -> str:
     return blob.decode(errors="surrogatepass")
+
+
+def folded(name: str) -> str:
+    """Return a name without letter case or accents, as the SQL function `casefold` does."""
+    if name.isascii():
+        return name.lower()
+    return "".join(each for each in unicodedata.normalize("NFKD", name.casefold()) if not unicodedata.combining(each))

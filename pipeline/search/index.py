@@ -30,6 +30,7 @@ from videoprose.pipeline.outputs.moments import moments_of
 from videoprose.pipeline.search import DEFAULT_MODEL, FLOORS, MOST_HITS, SEARCH_BY, Hit, ranking
 from videoprose.pipeline.search.embedding import as_shown, embed
 from videoprose.pipeline.search.library import Library
+from videoprose.pipeline.search.matches import Matches
 from videoprose.pipeline.search.model import embed_text, revision
 from videoprose.pipeline.search.pictures import PictureFile
 from videoprose.pipeline.settings.common import CommonSettings
@@ -82,10 +83,25 @@ class SearchIndex:
                 raise UserError(f"No pictures of {self.library.path} are indexed. Search --by words.")
             return ranking.by_words(self._catalog, query, top, among)
         cosines = self.pictures.cosines(embed_text(self.model, encoded(query).decode()))
-        floor = -1 if ranking.names_only_people(query) else FLOORS.get(self.model, -1)
+        floor = self._floor(query)
         if by == "pictures":
             return ranking.by_pictures(self._catalog, cosines, top, floor, only)
         return ranking.by_both(self._catalog, query, cosines, top, floor, among)
+
+    def matches(self, query: str, where: Sequence[str] = (), with_weak: bool = False) -> Matches:
+        """Rank every moment that matches, by both sides, for a caller that pages through them."""
+        check_query(query, 1, "both", where)
+        only = self._catalog.moments.meeting(self._catalog.conditions(where)) if where else None
+        if only is not None and not query.strip():
+            return Matches.meeting(self._catalog, only)
+        among = only and {*only, *self._catalog.moments.cues_within(only)}
+        if not self.has_pictures():
+            return Matches.by_words(self._catalog, query, among)
+        cosines = self.pictures.cosines(embed_text(self.model, encoded(query).decode()))
+        return Matches.by_both(self._catalog, query, cosines, self._floor(query), among, with_weak)
+
+    def _floor(self, query: str) -> float:
+        return -1 if ranking.names_only_people(query) else FLOORS.get(self.model, -1)
 
     def has_pictures(self) -> bool:
         return any(self._pictures_folder.glob("pictures-*")) and len(self.pictures) > 0  # the first needs no model

@@ -58,6 +58,10 @@ class Cosines:
     def of(self, keys: Sequence[str]) -> dict[str, float]:
         return self._at(np.flatnonzero(np.isin(self._keys, _numbers(keys))))
 
+    def count_from(self, floor: float) -> int:
+        """Count the pictures whose cosine is at least this."""
+        return int(np.count_nonzero(self._values >= floor))
+
     def best(self, count: int) -> Iterator[dict[str, float]]:
         """Yield the scores in batches of `count`, from the highest down."""
         order = np.argsort(-self._values)

@@ -34,6 +34,8 @@ _OF_PEOPLE = regex.compile(
     "(?:wo)?m[ae]n|people|child(?:ren)?|lad(?:y|ies)|(?:person|boy|girl|guy|kid|adult|human)s?|(?:some|any)(?:one|body)"
     "|one|two|three|four|several|many|group|young|old"
 )
+WORD = regex.compile(r"[\p{L}\p{N}\p{M}]+")
+_POSSESSIVE = regex.compile(r"(?<=\w)['’ʼ]s\b")
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 Scores = dict[int, float]  # by a moment's number in the catalog
@@ -41,21 +43,29 @@ Only = Collection[int] | None  # the moments that may be found, unless all may
 
 
 def by_words(catalog: Catalog, query: str, top: int, only: Only = None) -> list[Hit]:
-    hits = best(catalog, _bm25(catalog, query, "OR", max(top, CANDIDATES), only), top)
-    return _at_spoken_words(catalog, query, hits)
+    hits = best(catalog, bm25_scores(catalog, query, "OR", max(top, CANDIDATES), only), top)
+    return at_spoken_words(catalog, query, hits)
 
 
 def by_pictures(catalog: Catalog, cosines: Cosines, top: int, floor: float, only: Only = None) -> list[Hit]:
-    alike = _nearest(catalog, cosines, max(top, CANDIDATES), only)
+    alike = nearest(catalog, cosines, max(top, CANDIDATES), only)
     return best(catalog, alike, top, {moment for moment, cosine in alike.items() if cosine < floor})
 
 
 def by_both(catalog: Catalog, query: str, cosines: Cosines, top: int, floor: float, only: Only = None) -> list[Hit]:
     """Rank by pictures and words together. Each side's candidates are scored by the other too."""
     count = max(top, CANDIDATES)
-    alike = _nearest(catalog, cosines, count, only)
-    with_every_word = _bm25(catalog, query, "AND", count, only, alike)
-    bm25 = _bm25(catalog, query, "OR", count, only, alike) | with_every_word
+    scores, weak = scores_by_both(catalog, query, cosines, floor, only, count, count)
+    return at_spoken_words(catalog, query, best(catalog, scores, top, weak))
+
+
+def scores_by_both(
+    catalog: Catalog, query: str, cosines: Cosines, floor: float, only: Only, picture_count: int, word_count: int
+) -> tuple[Scores, set[int]]:
+    """Score this many candidates from each side. Returns the scores, and the moments that are weak."""
+    alike = nearest(catalog, cosines, picture_count, only)
+    with_every_word = bm25_scores(catalog, query, "AND", word_count, only, alike)
+    bm25 = bm25_scores(catalog, query, "OR", word_count, only, alike) | with_every_word
     pictures = dict(
         catalog.rows(f"SELECT id, picture FROM moments WHERE id {_AMONG} AND picture NOT NULL", json.dumps([*bm25]))
     )
@@ -68,18 +78,17 @@ def by_both(catalog: Catalog, query: str, cosines: Cosines, top: int, floor: flo
         return alike.get(moment, unseen) + WORD_WEIGHT * bm25.get(moment, 0) + bonus
 
     weak = {moment for moment, cosine in alike.items() if cosine < floor and moment not in with_every_word}
-    hits = best(catalog, {moment: score(moment) for moment in {*alike, *bm25}}, top, weak)
-    return _at_spoken_words(catalog, query, hits)
+    return {moment: score(moment) for moment in {*alike, *bm25}}, weak
 
 
 def names_only_people(query: str) -> bool:
     """Whether a query is such as "a man". Its cosine is low even with a picture of one, so no floor applies to it."""
-    return all(map(_OF_PEOPLE.fullmatch, _words_of(query)))
+    return all(map(_OF_PEOPLE.fullmatch, words_of(query)))
 
 
-def _at_spoken_words(catalog: Catalog, query: str, hits: Sequence[Hit]) -> list[Hit]:
+def at_spoken_words(catalog: Catalog, query: str, hits: Sequence[Hit]) -> list[Hit]:
     """Give each hit that was found by what is said the times at which that is said, in place of its sentence's."""
-    words = _words_of(query)
+    words = words_of(query)
 
     @lru_cache(8)
     def speech_of(video: str) -> Sequence[Cue]:
@@ -102,14 +111,17 @@ def _at_spoken_words(catalog: Catalog, query: str, hits: Sequence[Hit]) -> list[
     return list(map(moved, hits))
 
 
-def _words_of(query: str) -> list[str]:
-    words = dict.fromkeys(regex.findall(r"[\p{L}\p{N}\p{M}]+", searchable(query).lower()))
+def words_of(query: str) -> list[str]:
+    """Return the words that a query looks for. "Amelia's" looks for Amelia."""
+    words = dict.fromkeys(WORD.findall(_POSSESSIVE.sub("", searchable(query).lower())))
     return [word for word in words if not _FUNCTION_WORD.fullmatch(word)]
 
 
-def _bm25(catalog: Catalog, query: str, operator: str, count: int, only: Only, also: Collection[int] = ()) -> Scores:
+def bm25_scores(
+    catalog: Catalog, query: str, operator: str, count: int, only: Only, also: Collection[int] = ()
+) -> Scores:
     """Return the BM25 scores of the best moments, and of those among `also` that match."""
-    match = f" {operator} ".join(f'"{word}"' for word in _words_of(query))
+    match = f" {operator} ".join(f'"{word}"' for word in words_of(query))
     if not match:
         return {}
     # The + has it test each match against the list, and not search once for each of the list.
@@ -119,7 +131,7 @@ def _bm25(catalog: Catalog, query: str, operator: str, count: int, only: Only, a
     return dict(catalog.rows(ranked, match, *allowed, json.dumps([*also]), count + len(also)))
 
 
-def _nearest(catalog: Catalog, cosines: Cosines, count: int, only: Only) -> Scores:
+def nearest(catalog: Catalog, cosines: Cosines, count: int, only: Only) -> Scores:
     """Return the cosines of the moments whose pictures are nearest to the query."""
     found: Scores = {}
     for some in cosines.best(count):  # of which any may no longer be a moment's

@@ -16,7 +16,7 @@ from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.source import UNREADABLE, Source
 from videoprose.pipeline.inputs.values import COUNT, YES_OR_NO
 from videoprose.pipeline.outputs.caption import PARAGRAPH, SCREEN_TEXT, SENTENCES, SPEECH, Caption
-from videoprose.pipeline.outputs.database import as_blob, as_text
+from videoprose.pipeline.outputs.database import as_blob, as_text, folded
 from videoprose.pipeline.outputs.facts import DUPLICATES, corrected_answers, field_type, is_computed
 from videoprose.pipeline.outputs.merge import Change
 from videoprose.pipeline.outputs.moments import Moment
@@ -72,7 +72,7 @@ class Session:
         if not named:
             return self._page("video", "videos", "video", page, self._preview)
         return self._page(
-            "video", "videos WHERE instr(casefold(video), ?)", "video", page, self._preview, as_blob(named.casefold())
+            "video", "videos WHERE instr(casefold(video), ?)", "video", page, self._preview, as_blob(folded(named))
         )
 
     def conflicts(self, page: int) -> Json:

@@ -311,3 +311,22 @@ def test_a_spoken_word_is_found_at_its_own_time_and_a_condition_keeps_text_on_sc
 
     assert (times("swarm"), times("man")) == ([(13, 15)], [(0, 16)])
     assert (times("harvest", "confidence>0.5"), times("harvest", "confidence<0.5")) == ([(3, 6)], [(20, 24)])
+
+
+def test_a_possessive_finds_the_name(indexed, monkeypatch):
+    monkeypatch.setattr(index, "FLOORS", {index.SearchIndex(indexed.out).model: 2})  # so that only words can match
+    assert [hit["video"] for hit in find(indexed, "zanzibar’s")] == ["sea"]
+
+
+def test_all_matches_are_counted_and_paged_in_the_order_of_a_search(indexed, monkeypatch):
+    many = [Caption(f"clip{number:03d}", duration=5).with_sentences(["A red kite."] * 2) for number in range(130)]
+    indexed.publish([*indexed.usual(), *many])
+    searchable = index.SearchIndex(indexed.out)
+    monkeypatch.setattr(index, "FLOORS", {searchable.model: 0.5})
+    matches = searchable.matches("red")
+    paged = [hit for first in range(0, 300, 50) for hit in matches.hits(first, 50).values()]
+    assert (len(matches), len({(hit.video, hit.timestamp) for hit in paged})) == (262, 262)
+    assert (paged[0].video, any(hit.is_weak for hit in paged)) == (searchable.search("red")[0].video, False)
+    with_weak = searchable.matches("red", with_weak=True)
+    assert [hit.is_weak for hit in with_weak.hits(261, 50).values()] == [False, True, True, True, True]
+    assert len(searchable.matches("", ["length>2"])) == 260
