@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 8 --dist worksteal
 PACKAGES := common extract models eval pipeline
 
-.PHONY: install demo test test-all lint
+.PHONY: install demo docs test test-all lint
 
 install: $(VENV)/.installed
 
@@ -19,6 +19,10 @@ demo: install
 	$(BIN)/pipeline caption demo/new_videos --model demo/artifacts/04_train/model --out demo/new_captions
 	@echo "What really happens in them:"
 	@cat demo/new_videos/truth.txt
+
+# The reference pages for commands and settings, and pipeline.yaml.
+docs: install
+	$(BIN)/python docs/generate.py
 
 test: install
 	$(PYTEST) -m "not slow"

@@ -1,374 +1,434 @@
-# Settings for `pipeline run`. A commented line shows the default. Paths are relative to this file.
-## The folder of videos, searched at any depth, or an address such as s3://bucket/prefix.
+# Settings for `pipeline run`, and for `pipeline caption --config pipeline.yaml`.
+# Each commented line shows a default: uncomment it to change it. Paths are relative to this file.
+## The folder of videos, which is searched recursively, or a URL such as s3://bucket/prefix.
 # videos: raw_videos
-## Features made elsewhere, in place of videos: for each stream a .h5, a folder of .npy, or a path with {id}.
+## Precomputed features to use instead of videos. Give one entry per stream: an .h5 file, a folder of .npy files, or a
+## path with {id} in it.
 # imported_features: []
-## A table of video, caption and optionally split, a benchmark's own files, or a folder of subtitles.
+## The reference captions: a table of video, caption and optionally split, a benchmark's own files, or a folder of
+## subtitles.
 # annotations: ["captions.csv"]
-## A table of video and split, or lists of ids with train, val or test in their names. They beat the annotations.
+## A table of video and split, or lists of video ids with train, val or test in their file names. These override the
+## splits in the annotations.
 # splits: []
-## Of your tables, subtitles and text. Spreadsheets also save cp1252 and utf-16. JSON is always UTF-8.
+## The text encoding of your tables, subtitles and text files. Spreadsheets often save cp1252 or utf-16. JSON is
+## always read as UTF-8.
 # encoding: utf-8
-## Leave out model-labelled annotations, and so take only the sentences that a person has written or confirmed.
+## Use only the annotations that a person has written or confirmed, and leave out model-labelled ones.
 # only_reviewed: false
-## Draw missing splits from a hash of each id. When false, a missing split is an error.
+## Assign a split to each video that has none, from a hash of its id. With false, a missing split is an error.
 # draw_splits: true
-## Where the stages write.
+## The output folder of `pipeline run`.
 # out: artifacts
-## Of this run, whose model, captions and scores then go to named/NAME under out, and displace no other's.
+## A name for this run. Its model, captions and scores then go in named/NAME in the output folder, and don't replace
+## those of other runs.
 # name: null
-## sfg writes a paragraph for an untrimmed video; sgn writes a sentence for a clip; served asks a model on a server;
-## vlm fine-tunes a pretrained vision-language model.
+## The kind of model: sfg writes a paragraph for an untrimmed video; sgn writes a sentence for a clip; served asks a
+## model on a server; vlm runs or fine-tunes a pretrained vision-language model.
 # model: sfg
-## Where per-video work runs. auto starts Ray when there is enough to do.
+## Where videos are processed: in parallel with Ray, or in this process (local). auto starts Ray for large jobs.
 # executor: auto
-## A running Ray cluster to do that work on: its head's host:port, or auto. null starts Ray on this machine.
+## The host:port of a running Ray cluster's head node, or auto to find the cluster that this machine belongs to. null
+## starts Ray on this machine.
 # ray_address: null
-## Ray workers. null is one per core as far as memory allows, or one per GPU for work that needs no decoding.
+## The number of Ray workers. null means one per core, as far as memory allows, or one per GPU for work that decodes
+## no video.
 # workers: null
-## auto uses CUDA when there is a GPU that PyTorch can use. mps, Apple's GPU, is untried.
+## The device that models run on. auto uses CUDA if PyTorch can use a GPU, and the CPU otherwise. mps, Apple's GPU, is
+## untested.
 # device: auto
-## Stop early once clearly more than this share of the videos fails. 1 never stops.
+## Stop early once it is clear that more than this share of the videos fails. 1 never stops.
 # max_failure_share: 0.5
-## For `caption` to ask of each segment. They join those that the folder has. --ask adds one.
+## Questions to ask about every segment. They are added to those that the output folder already has. --ask adds one.
 # questions: []
-## What `caption` writes for each segment. detailed is a paragraph: subject, action, setting and camera.
+## What to write for each segment: a sentence, or a detailed paragraph on its subject, action, setting and camera.
+## --describe sets it.
 # describe: sentence
-## Columns for `caption` to fill in, such as mood, "light: day|night" or "guests: number". --fields sets them.
+## Extra columns for the model to fill in, such as mood, "light: day|night" or "guests: number". --fields sets them.
 # fields: []
-## A line that `caption` tells the model about every video, such as names or the place.
+## Background that the model is given for every video, such as names or the place. --context sets it.
 # context: null
-## The same for each video: a table with its name and any other columns. --context sets either.
+## A table of background for each video: a video column, and any other columns. --context sets it when given a file.
 # context_table: null
-## In which `caption` writes, such as de. null is English.
+## The language to write captions in, such as de. null means English. --language sets it.
 # language: null
 
 segments:
-  ## Cut at every shot boundary, into clips of so many seconds, such as 3-10. --shots sets it.
+  ## Split at every shot change, into clips of MIN-MAX seconds, such as 3-10. --shots sets it.
   # shots: null
-  ## Your own spans: a table of video, start and end, or PySceneDetect's list or a folder of those. --segments.
+  ## Your own segments: a table of video, start and end, or a PySceneDetect scene list, or a folder of such lists.
+  ## --segments sets it.
   # table: null
 
 screen_text:
-  ## Read the words that the frames show: slides, signs and titles. --read-text sets it.
+  ## Read the text in the frames, such as slides, signs and titles. --read-text sets it.
   # read: false
-  ## Tell a vision-language model those of each segment.
+  ## Add each segment's on-screen text to the vision-language model's prompt.
   # in_prompt: true
 
 objects:
-  ## Count people, vehicles and animals. null does so on a still camera, or for a question. --objects sets it.
+  ## Run the object detector on every video (true), or on none (false). null runs it on video from a still camera, and
+  ## where a question or a zone needs it. --objects sets it to true.
   # detect: null
-  ## An object detector that transformers loads and that has COCO's labels, by hub name or folder.
+  ## The detector, by Hugging Face name or folder. It must load in transformers and have COCO's labels.
   # model: facebook/detr-resnet-50
-  ## The shorter side of the frames that it is shown. A larger one finds smaller objects, and takes longer.
+  ## The shorter side, in pixels, of the frames that the detector sees. Larger frames find smaller objects, and take
+  ## longer.
   # side: 336
-  ## A file that names areas of a still camera's picture, for the time spent in each. --zones sets it.
+  ## A YAML file of named areas in a still camera's picture. The time spent in each is recorded. --zones sets it.
   # zones: null
 
 paragraphs:
-  ## Have the model write each paragraph, at one more request a video. null is true, except for SmolVLM.
+  ## Have the model write each video's paragraph from its sentences, at one more request per video. With false, the
+  ## paragraph is built by rules. null means true, except for SmolVLM.
   # drafted: null
 
 cache:
-  ## Where videos from a bucket are kept while they are needed. null is your cache folder, on each machine.
+  ## Where videos from a bucket are downloaded to. null means your user cache folder, on each machine.
   # folder: null
-  ## Its size. The oldest files make room.
+  ## The size limit of that folder, in GB. The oldest files are deleted to make room.
   # gigabytes: 20.0
-  ## Of the frames that --out keeps, so that they are decoded once. null is 5, or 0 without report.thumbnails.
+  ## The size limit, in GB, of the decoded frames that the output folder keeps so as not to decode them twice. null
+  ## means 5, or 0 if report.thumbnails is false.
   # frame_gigabytes: null
 
 columns:
-  ## The annotations' column, or field, that names the video. null finds it.
+  ## The column with the video's name.
   # video: null
-  ## The one that holds the caption.
+  ## The column with the caption.
   # caption: null
-  ## The one that holds the split.
+  ## The column with the split: train, val or test.
   # split: null
-  ## The one that says when a sentence's event starts.
+  ## The column with a sentence's start time.
   # start: null
-  ## The one that says when it ends.
+  ## The column with a sentence's end time.
   # end: null
 
 features:
-  ## Any timm model by name, or an image encoder on the hub such as facebook/dinov2-small. null leaves it out.
+  ## The backbone for single frames: any timm model, or a Hugging Face encoder such as facebook/dinov2-small. null
+  ## leaves this stream out.
   # appearance: resnet18.a1_in1k
-  ## A file or folder to load that backbone from, instead of downloading it.
+  ## A local file or folder with the appearance backbone's weights, to use instead of downloading them.
   # appearance_weights: null
-  ## X-CLIP by hub name, or a 3D CNN such as pytorchvideo/x3d_s or torchvision/r2plus1d_18. null leaves it out.
+  ## The backbone for motion: an X-CLIP model, or a 3D CNN such as pytorchvideo/x3d_s or torchvision/r2plus1d_18. null
+  ## leaves this stream out.
   # motion: microsoft/xclip-base-patch32
-  ## A file or folder to load that backbone from, instead of downloading it.
+  ## A local file or folder with the motion backbone's weights, to use instead of downloading them.
   # motion_weights: null
-  ## A text encoder such as sentence-transformers/all-MiniLM-L6-v2, for the words that are said. null leaves it out.
+  ## A text encoder for the transcript, such as sentence-transformers/all-MiniLM-L6-v2. null leaves this stream out.
   # speech: null
-  ## A file or folder to load that backbone from, instead of downloading it.
+  ## A local file or folder with the speech backbone's weights, to use instead of downloading them.
   # speech_weights: null
-  ## Rows per second of video.
+  ## How many frames are sampled per second of video. Each gives one feature vector per stream.
   # rate: 1.0
-  ## A fixed number of evenly spaced rows per video. It takes the place of rate.
+  ## Sample this many evenly spaced frames from every video, instead of using rate.
   # count: null
-  ## The decoder shrinks frames until their shorter side is this long. Each backbone resizes from there.
+  ## Frames are scaled down while decoding, to this many pixels on the shorter side. Each backbone resizes them from
+  ## there.
   # decode_size: 256
-  ## auto is float16 on a GPU and float32 on a CPU. int8 speeds up transformers on x86, and never uses a GPU.
+  ## The backbones' numeric precision. auto is float16 on a GPU and float32 on a CPU. int8 speeds up transformer
+  ## backbones on x86 CPUs, and never uses a GPU.
   # precision: auto
-  ## A folder that several runs, and `pipeline caption`, can share. null is 02_features under out.
+  ## A folder for the features, which several runs and `pipeline caption` can share. null means 02_features in the
+  ## output folder.
   # store: null
-  ## Seconds that a decoder may stay silent before it is ended. Large files and frames get a multiple of it.
+  ## How many seconds a video decoder may hang before it is stopped. Large files and large frames get a multiple of
+  ## this.
   # decode_deadline: 60.0
 
 speech:
-  ## Write down what is said, from a subtitle track where there is one. --speech sets it.
+  ## Transcribe speech. A video's subtitle track is used if it has one, and Whisper otherwise. --speech sets it.
   # transcribe: false
-  ## A Whisper model, by hub name or folder.
+  ## The Whisper model, by Hugging Face name or folder.
   # model: openai/whisper-base
-  ## Such as en or de. null detects it.
+  ## The spoken language, such as en or de. null detects it.
   # language: null
-  ## Tell a vision-language model the words of each segment. For SFG and SGN, see features.speech.
+  ## Add each segment's transcript to the vision-language model's prompt. For SFG and SGN, use features.speech.
   # in_prompt: false
 
 grounding:
-  ## The SigLIP or CLIP model, by hub name or folder, that checks a vision-language model's sentences.
+  ## The SigLIP or CLIP model that scores how well a sentence matches its frames, by Hugging Face name or folder.
   # model: google/siglip-base-patch16-224
 
 triplets:
-  ## A spaCy pipeline with a parser, by package name or folder.
+  ## The spaCy pipeline that parses the captions, by package name or folder. It must have a dependency parser.
   # spacy_model: en_core_web_sm
-  ## Rarer words stay out of the vocabulary. null is 4, or less if that would leave a tenth of the text unknown.
+  ## How often a word must occur in the training captions to enter the vocabulary. null means 4, or less if that would
+  ## leave a tenth of the text unknown.
   # min_count: null
 
 train:
-  ## The length of the schedule. Training may stop earlier. 0 takes a pretrained model as it is.
+  ## The number of epochs. Training may stop earlier. 0 uses a pretrained model without fine-tuning.
   # epochs: 7
-  ## An epoch passes over a small dataset as often as it takes to make this many steps.
+  ## The fewest steps in an epoch. A small dataset is repeated to reach it.
   # min_steps_per_epoch: 40
-  ## Stop after this many epochs in a row that score clearly below the best. 0 never stops early.
+  ## Stop early after this many epochs in a row whose validation score is clearly below the best. 0 never stops early.
   # patience: 3
-  ## Captions in a step.
+  ## The number of captions in a training step.
   # batch_size: 32
-  ## AdamW decays weights apart from the gradient; Adamax adds the decay to it.
+  ## AdamW decouples weight decay from the gradient. Adamax adds it to the gradient.
   # optimizer: adamw
-  ## The peak of the cosine schedule.
+  ## The peak learning rate of the cosine schedule.
   # learning_rate: 0.003
-  ## The share of the schedule over which the learning rate rises.
+  ## The share of the schedule over which the learning rate rises to its peak.
   # warmup: 0.05
-  ## Applied to matrices, not to biases or norms.
+  ## The weight decay, for weight matrices only. Biases and normalization layers get none.
   # weight_decay: 0.05
-  ## Gradients are scaled down to this norm.
+  ## Gradients are clipped to this norm.
   # clip_norm: 1.0
-  ## Longer training captions are cut, at a sentence's end where possible. References never are.
+  ## Training captions are truncated to this many words, at the end of a sentence where possible. References for
+  ## scoring never are.
   # max_words: 100
-  ## Where word vectors start from: a GloVe text file, or a text encoder by hub name or folder. null is noise.
+  ## What initializes the word embeddings: a GloVe text file, or a text encoder by Hugging Face name or folder. null
+  ## initializes them at random.
   # word_vectors: sentence-transformers/all-MiniLM-L6-v2
-  ## Probability spread over the other words.
+  ## Label smoothing: the probability that is spread over the words other than the target.
   # label_smoothing: 0.0
-  ## Validate and keep a moving average of the weights, with this half-life in epochs. 0 is off.
+  ## The half-life, in epochs, of a moving average of the weights, which is validated and saved. 0 turns averaging
+  ## off.
   # weight_averaging: 1.0
-  ## Each time a video is seen, up to this share of its rows is left out.
+  ## Data augmentation: each time a video is used, up to this share of its feature vectors is dropped.
   # temporal_dropout: 0.3
-  ## Use bfloat16 on GPUs that have it, and with fast_cpu on such CPUs.
+  ## Train in bfloat16 on GPUs that support it, and with fast_cpu also on CPUs that do.
   # mixed_precision: true
-  ## Train SFG or SGN faster on a CPU, with bfloat16, cheaper dropout and less padding. A seed gives another model.
+  ## Train SFG or SGN faster on a CPU, with bfloat16, cheaper dropout and less padding. The same seed then gives a
+  ## different model.
   # fast_cpu: false
-  ## On a CPU, the same seed gives the same model.
+  ## The random seed. On a CPU, the same seed gives the same model.
   # seed: 0
-  ## A validation split with more videos than this is decoded by beam, since consensus is slow.
+  ## If the validation split has more videos than this, it is decoded with beam search, because consensus is slow.
   # consensus_validation_videos: 100
-  ## How many share each step of the vision-language model's. null is one for each GPU, up to the batch size.
+  ## The number of data-parallel processes for fine-tuning. null means one per GPU, up to the batch size.
   # processes: null
-  ## An SFG or SGN bundle to carry on from, on these videos. It gives the model's settings, and gains their words.
+  ## The folder of a trained SFG or SGN model to continue training from. Its model settings are kept, and the new
+  ## captions' words are added to its vocabulary.
   # start_from: null
 
   validation:
-    ## beam finds the likeliest caption. consensus samples many, and keeps what most of them agree on.
+    ## beam finds the most likely caption. consensus samples many and keeps the one that agrees most with the others
+    ## (minimum Bayes risk decoding).
     # search: consensus
-    ## Fewer than for the final captions, since this is paid every epoch.
+    ## How many candidates consensus samples for each sentence. The default is low because this runs every epoch.
     # consensus_samples: 64
-    ## The share of its merit that a candidate of consensus loses for each four words in a row that nobody wrote.
+    ## Under consensus, the share of its score that a candidate loses for each 4-gram that is not in the training
+    ## captions.
     # fluency: 0.3
-    ## Of beam search. 1 is greedy decoding.
+    ## The beam size of beam search. 1 is greedy decoding.
     # beam_width: 1
-    ## α: beams are ranked by log-probability over ((5 + length) / 6) ** α.
+    ## The length penalty α: beams are ranked by log-probability / ((5 + length) / 6) ** α.
     # length_penalty: 1.0
-    ## No run of this many words, and no sentence, is written twice. 0 allows repeats.
+    ## Never repeat an n-gram of this length, or a whole sentence. 0 allows repeats.
     # block_ngrams: 4
-    ## No sentence ends on a word such as "the" or is cut short, and consensus prefers those that have a verb.
+    ## Never end a sentence on a word such as "the", or cut it short. Consensus also prefers sentences that have a
+    ## verb.
     # whole_sentences: true
-    ## The longest caption that is written.
+    ## The most words in a generated caption.
     # max_words: 100
 
 captions:
-  ## beam finds the likeliest caption. consensus samples many, and keeps what most of them agree on.
+  ## beam finds the most likely caption. consensus samples many and keeps the one that agrees most with the others
+  ## (minimum Bayes risk decoding).
   # search: consensus
-  ## Sentences sampled for each one that consensus writes.
+  ## How many candidates consensus samples for each sentence.
   # consensus_samples: 256
-  ## The share of its merit that a candidate of consensus loses for each four words in a row that nobody wrote.
+  ## Under consensus, the share of its score that a candidate loses for each 4-gram that is not in the training
+  ## captions.
   # fluency: 0.3
-  ## Of beam search. 1 is greedy decoding.
+  ## The beam size of beam search. 1 is greedy decoding.
   # beam_width: 1
-  ## α: beams are ranked by log-probability over ((5 + length) / 6) ** α.
+  ## The length penalty α: beams are ranked by log-probability / ((5 + length) / 6) ** α.
   # length_penalty: 1.0
-  ## No run of this many words, and no sentence, is written twice. 0 allows repeats.
+  ## Never repeat an n-gram of this length, or a whole sentence. 0 allows repeats.
   # block_ngrams: 4
-  ## No sentence ends on a word such as "the" or is cut short, and consensus prefers those that have a verb.
+  ## Never end a sentence on a word such as "the", or cut it short. Consensus also prefers sentences that have a verb.
   # whole_sentences: true
-  ## The longest caption that is written.
+  ## The most words in a generated caption.
   # max_words: 100
 
 evaluate:
-  ## paragraph scores letters only, as SFG's tables do. coco uses the PTB tokenizer, as SGN's do, and needs Java.
+  ## paragraph scores letters only, as the SFG paper does. coco uses the PTB tokenizer, as the SGN paper does, and
+  ## needs Java.
   # protocol: paragraph
-  ## false leaves out METEOR and the timed scores of words, which are slow.
+  ## Compute METEOR and the timed scores that compare words, which are slow.
   # meteor: true
-  ## For Factuality, whose weights were fitted to this one: its name, or a folder. null leaves that score out.
+  ## The text encoder for the Factuality score, by Hugging Face name or folder. The score's weights were fitted to the
+  ## default. null skips that score.
   # text_encoder: sentence-transformers/all-MiniLM-L6-v2
 
 report:
   ## The most videos that report.html shows. With thumbnails, each adds about 30 kB.
   # videos: 200
-  ## false leaves all pictures of the videos out, as for a report that will be shared.
+  ## Show frames of the videos. Set it to false for a report that you will share.
   # thumbnails: true
 
 sfg:
-  ## Width of frames, anchors and words.
+  ## The model's hidden size, for frames, anchors and words alike.
   # width: 128
-  ## Attention heads. They must divide the width.
+  ## The number of attention heads. It must divide width.
   # heads: 4
-  ## Blocks of clip-level grouping, video-level grouping and a transformer layer.
+  ## The number of encoder blocks. Each has clip-level grouping, video-level grouping and a transformer layer.
   # encoder_blocks: 2
-  ## Transformer layers that write the paragraph.
+  ## The number of transformer layers in the decoder.
   # decoder_layers: 2
-  ## Dropout inside the model.
+  ## The dropout rate inside the model.
   # dropout: 0.15
-  ## Dropout on the video features.
+  ## The dropout rate on the video features.
   # feature_dropout: 0.4
-  ## A video with more rows is thinned evenly to this many.
+  ## The most feature vectors per video. A longer video is subsampled evenly.
   # max_frames: 400
-  ## Clip-level grouping keeps one frame in this many. 1 turns it off.
+  ## Clip-level grouping keeps one frame out of this many. 1 turns it off.
   # clip_size: 2
-  ## Anchors of video-level grouping. 0 turns it off, with both contrastive losses and anchor attention.
+  ## The number of anchors, which each pick a key frame in video-level grouping. 0 turns off that grouping, both
+  ## contrastive losses and the decoder's attention to anchors.
   # anchors: 6
-  ## How an anchor scores frames: by similarity and salience, by learned queries and keys, or by Eq. 6's product.
+  ## How an anchor scores frames: by similarity and salience (likeness), by learned queries and keys (projections), or
+  ## by the dot product of the paper's Eq. 6 (product).
   # selector: likeness
-  ## In training, an anchor takes one frame, or Eq. 7's weighted sum of all. In inference it always takes one.
+  ## In training, an anchor takes one frame (hard), or the weighted sum of all frames in Eq. 7 (soft). Inference
+  ## always takes one frame.
   # selection: hard
-  ## What stands for a clip: its anchor plus the selected frame, or that frame alone, as §3.2 describes it.
+  ## What represents a clip after grouping: its anchor plus the selected frame (sum), or that frame alone, as in the
+  ## paper's §3.2 (frame).
   # clip_output: sum
-  ## Frames keep their positions under train.temporal_dropout. With false they are renumbered, and close the gaps.
+  ## Keep the original positions of the frames that train.temporal_dropout leaves. With false, they are renumbered
+  ## without gaps.
   # keep_positions: false
-  ## What anchors start from in training. Inference always uses frames.
+  ## What initializes the anchors in training: frames, the caption's triplets as in the paper, or either at random
+  ## (mixed). Inference always uses frames.
   # anchor_start: frames
-  ## Which frames start the anchors.
+  ## Whether the frames that initialize the anchors are evenly spaced or random.
   # anchor_spacing: even
-  ## Whether the last block groups clips before or after its other parts (Fig. 5, a and b).
+  ## Whether the last encoder block runs clip-level grouping before or after its other parts (Fig. 5, a and b).
   # block_order: clip_first
-  ## How a word's view of the anchors joins its view of the frames.
+  ## How the decoder combines its attention to anchors with its attention to frames. none ignores the anchors.
   # fusion: concat
-  ## Use the word embedding as the output layer too. The contrastive losses then move that layer as well.
+  ## Share the weights of the word embedding and the output layer. The contrastive losses then update both.
   # tied_output: true
-  ## λ1, the weight of the intra-contrastive loss.
+  ## The weight of the intra-contrastive loss, λ1.
   # intra_weight: 0.3
-  ## λ2, the weight of the inter-contrastive loss.
+  ## The weight of the inter-contrastive loss, λ2.
   # inter_weight: 0.5
-  ## τ of the intra-contrastive loss.
+  ## The temperature of the intra-contrastive loss, τ.
   # temperature: 0.1
-  ## σ of the inter-contrastive loss.
+  ## The margin of the inter-contrastive loss, σ.
   # margin: 0.2
-  ## Beyond the paper: estimate the number of sentences, and steer each to a scene of its own.
+  ## Predict the number of sentences, and steer each one to its own scene. This is not in the paper.
   # sentence_plan: true
-  ## Beyond the paper, and in place of the plan: each sentence is led by the anchors that come next.
+  ## Steer each sentence with the next anchors in time order. This is not in the paper, and needs sentence_plan to be
+  ## false.
   # leading_anchors: false
 
 sgn:
-  ## Each feature stream is projected to this width.
+  ## The size that each feature stream is projected to.
   # stream_width: 256
-  ## Width of words and phrases.
+  ## The size of the word and phrase embeddings.
   # word_width: 128
-  ## Width of the phrase encoder's keys and values.
+  ## The size of the phrase encoder's keys and values.
   # phrase_key_width: 32
-  ## Width of the phrase encoder's feed-forward layer.
+  ## The size of the phrase encoder's feed-forward layer.
   # phrase_inner_width: 128
-  ## Width of the semantic aligner and of the decoder's attention.
+  ## The hidden size of the semantic aligner and of the decoder's attention.
   # attention_width: 64
-  ## Width of the decoder's state.
+  ## The hidden size of the decoder's LSTM.
   # lstm_width: 256
-  ## Dropout on the decoder's input and output.
+  ## The dropout rate on the decoder's input and output.
   # dropout: 0.3
-  ## Dropout on the video features.
+  ## The dropout rate on the video features.
   # feature_dropout: 0.3
-  ## A video with more rows is thinned evenly to this many.
+  ## The most feature vectors per video. A longer video is subsampled evenly.
   # max_frames: 30
-  ## What frames are grouped around. With none the decoder attends to frames, as in the TA baseline.
+  ## What frames are grouped by. With none, the decoder attends to single frames, as in the paper's temporal attention
+  ## baseline.
   # group_by: phrases
-  ## How words join into phrases. With projections, the paper's queries and keys, only one phrase survives.
+  ## How words are combined into phrases: by cosine similarity (likeness), or by the paper's learned queries and keys
+  ## (projections). With projections, only one phrase survives suppression.
   # phrase_attention: likeness
-  ## With likeness, the scale of the cosine between two words. Lower values give phrases of more words.
+  ## The scale of the cosine similarity between words, when phrase_attention is likeness. Lower values give longer
+  ## phrases.
   # phrase_sharpness: 3.0
-  ## Drop phrases that resemble another (Algorithm 1).
+  ## Drop phrases that are similar to another phrase (the paper's Algorithm 1).
   # suppress: true
-  ## τ: two phrases whose word attentions overlap by more resemble each other.
+  ## The paper's τ: two phrases count as similar when their attention to words overlaps by more than this.
   # similarity_threshold: 0.2
-  ## λ, the weight of the contrastive attention loss.
+  ## The weight of the contrastive attention loss, λ.
   # contrastive_weight: 0.16
-  ## Whose words a negative video avoids: those of the caption being learned, or of all of its video's captions.
+  ## How negative videos are sampled: they share no words with the caption being learned (caption), or with any
+  ## caption of its video (video).
   # negatives: caption
 
 served:
-  ## An OpenAI-compatible server, such as http://localhost:8000/v1. Frames are sent to it. --endpoint sets it.
+  ## The server's URL, such as http://localhost:8000/v1. Frames are sent to it. --endpoint sets it.
   # endpoint: null
   ## The server's name for the model. --model sets it.
   # model: null
-  ## The environment variable with this endpoint's key. null sends none, but OPENAI_API_KEY to OpenAI's own.
+  ## The name of the environment variable that holds the server's API key. With null, OPENAI_API_KEY is sent to OpenAI
+  ## or to the server in OPENAI_BASE_URL, and other servers get no key.
   # key_variable: null
-  ## What it is asked about each segment. An answer to your own is kept whole, and to this one as a sentence.
+  ## The prompt for each segment. The answer to the default prompt is trimmed to one sentence; the answer to your own
+  ## is kept whole.
   # prompt: These frames are from one scene of a video, in order. Say what happens in one short sentence.
-  ## Frames in each request.
+  ## How many frames of a segment are sent in each request.
   # frames_per_event: 4
-  ## Their shorter side, at most.
+  ## Frames are scaled down until their shorter side is at most this many pixels.
   # frame_size: 448
-  ## The most frames that are sent of one video, which merges events to fit. null is as many as they need.
+  ## The most frames that are sent of one video. Segments are merged to stay within it. null means no limit.
   # max_frames: null
-  ## As for pretrained: lower gives more events.
+  ## The penalty for each boundary between segments, as in pretrained.event_price. Lower values give more segments.
   # event_price: 1.5
-  ## An answer that reaches this is a failure. A model that thinks first needs several thousand.
+  ## The most tokens in an answer. One that reaches this limit counts as failed. A reasoning model needs several
+  ## thousand.
   # max_tokens: 300
-  ## Requests for each segment, of whose answers the frames choose one. You pay for each.
+  ## How many captions are requested for each segment. The one that best matches the frames is kept. Each is a
+  ## separate request, and is billed as one.
   # samples: 1
-  ## More fields for each request, as JSON, such as '{"reasoning_effort": "none"}'.
+  ## Extra fields for the body of each request, as JSON, such as '{"reasoning_effort": "none"}'.
   # fields: null
-  ## The most that are in flight at once.
+  ## The most concurrent requests.
   # requests: 8
-  ## Seconds to wait for an answer.
+  ## How many seconds to wait for an answer.
   # timeout: 120.0
-  ## Of a request that was throttled, timed out or lost. Retry-After is honoured.
+  ## How often to retry a request that was rate-limited, timed out or lost. The Retry-After header is honoured.
   # retries: 6
 
 pretrained:
-  ## small, medium, large, a hub name or a folder. Left out, a new folder takes the largest that suits the machine.
+  ## small, medium, large, or a Hugging Face model's name or folder. If you don't set it, a new output folder gets the
+  ## largest size that suits the machine.
   # model: HuggingFaceTB/SmolVLM2-256M-Video-Instruct
-  ## What it is asked about each event. An answer to your own is kept whole, and to this one as a sentence.
+  ## The prompt for each segment. The answer to the default prompt is trimmed to one sentence; the answer to your own
+  ## is kept whole.
   # prompt: Provide a one-sentence caption for the provided image.
-  ## Frames that it is shown of each event. Left out, Qwen gets two for every 64 visual_tokens, and at most 16.
+  ## How many frames of each segment the model sees. If you don't set it, Qwen models get two frames for every 64
+  ## visual_tokens, up to 16.
   # frames_per_event: 4
-  ## An event's frames are scaled down to cost Qwen and its like so many tokens. Left out it is 256; null is all.
+  ## The token budget for a segment's frames, which are scaled down to fit. It applies to models such as Qwen, and is
+  ## 256 for them if you don't set it. null leaves the frames' size to the model.
   # visual_tokens: null
-  ## The most frames that it is shown of one video, which merges events to fit. null is as many as they need.
+  ## The most frames that the model sees of one video. Segments are merged to stay within it. null means no limit.
   # max_frames: null
-  ## How much a cut must part unlike frames, in seconds times their unlikeness. Lower gives more events.
+  ## The penalty for each boundary when a video is split into segments. Lower values give more and shorter segments. A
+  ## boundary is placed only where the difference between its two sides, times their length in seconds, exceeds it.
   # event_price: 1.5
-  ## The longest answer, in the model's tokens.
+  ## The most tokens that the model may generate for one answer.
   # max_tokens: 60
-  ## false gives SmolVLM its frames as other models get them: as a video with its times, or as separate pictures.
+  ## Tile several frames into one image for SmolVLM, which is faster. With false, it gets the frames as other models
+  ## do: as a video with timestamps, or as separate images.
   # tiles: true
-  ## SmolVLM is shown so many frames tiled into each picture, and its cost is by the picture.
+  ## How many frames are tiled into each image for SmolVLM, whose cost grows with the number of images.
   # frames_per_picture: 4
-  ## Sentences written to choose one. null is 9, 48 if tuned, 1 for your prompt. Left out, all but SmolVLM write 1.
+  ## How many sentences are sampled for each segment, to keep the best supported one. 1 is greedy decoding. If you
+  ## don't set it, SmolVLM samples 9, or 48 once fine-tuned, and other models or your own prompt use 1. Setting it to
+  ## null gives any model SmolVLM's numbers.
   # samples: null
-  ## On x86, mixed is bfloat16 for linear layers alone, and int8 is for the tower alone. auto suits the device.
+  ## The model's numeric precision. auto chooses one for the device. Two are for x86 CPUs only: mixed uses bfloat16 in
+  ## the linear layers, and int8 quantizes the vision encoder.
   # precision: auto
-  ## The commit of a hub model. null is the pinned one, or that in the cache, or the latest. A bundle has its own.
+  ## The commit of a Hugging Face model. null means the commit that videoprose pins, or else the cached one, or else
+  ## the latest. A fine-tuned model keeps its own.
   # revision: null
-  ## A video up to this long is one event. null has training set it if the captions are single sentences.
+  ## A video of up to this many seconds is not split, and gets one sentence. With null, fine-tuning sets it if each
+  ## training caption is a single sentence.
   # clip_seconds: null
-  ## Of the adapters that fine-tuning adds.
+  ## The rank of the LoRA adapters that fine-tuning adds.
   # rank: 8
-  ## At most so many of a segment's sentences are trained on in an epoch, and the next epoch takes others.
+  ## The most reference sentences of one segment that an epoch of fine-tuning uses. The next epoch uses others.
   # sentences_per_segment: 10

@@ -7,7 +7,10 @@ from pydantic import BaseModel, ConfigDict
 
 
 class Settings(BaseModel):
-    """Typed, immutable, and closed to unknown keys. A field's docstring is its comment in `pipeline init`."""
+    """Typed, immutable, and closed to unknown keys.
+
+    The docstrings of a group and its fields are what `pipeline init` and docs/reference/settings.md show to users.
+    """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 

@@ -8,16 +8,22 @@ from videoprose.common.settings import Settings
 
 
 class EvaluateSettings(Settings):
+    """Scoring captions against references."""
+
     protocol: Literal["paragraph", "coco"] = "paragraph"
-    """paragraph scores letters only, as SFG's tables do. coco uses the PTB tokenizer, as SGN's do, and needs Java."""
+    """paragraph scores letters only, as the SFG paper does. coco uses the PTB tokenizer, as the SGN paper does, and
+    needs Java."""
     meteor: bool = True
-    """false leaves out METEOR and the timed scores of words, which are slow."""
+    """Compute METEOR and the timed scores that compare words, which are slow."""
     text_encoder: str | None = "sentence-transformers/all-MiniLM-L6-v2"
-    """For Factuality, whose weights were fitted to this one: its name, or a folder. null leaves that score out."""
+    """The text encoder for the Factuality score, by Hugging Face name or folder. The score's weights were fitted to the
+    default. null skips that score."""
 
 
 class ReportSettings(Settings):
+    """The HTML report."""
+
     videos: int = Field(200, ge=4, le=5000)
     """The most videos that report.html shows. With thumbnails, each adds about 30 kB."""
     thumbnails: bool = True
-    """false leaves all pictures of the videos out, as for a report that will be shared."""
+    """Show frames of the videos. Set it to false for a report that you will share."""

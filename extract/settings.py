@@ -17,13 +17,13 @@ SPEECH = "speech"  # the one stream that is made from a transcript, and not from
 STREAM_TABLE: dict[Stream, tuple[str | None, str]] = {
     "appearance": (
         "resnet18.a1_in1k",
-        "Any timm model by name, or an image encoder on the hub such as facebook/dinov2-small.",
+        "The backbone for single frames: any timm model, or a Hugging Face encoder such as facebook/dinov2-small.",
     ),
     "motion": (
         "microsoft/xclip-base-patch32",
-        "X-CLIP by hub name, or a 3D CNN such as pytorchvideo/x3d_s or torchvision/r2plus1d_18.",
+        "The backbone for motion: an X-CLIP model, or a 3D CNN such as pytorchvideo/x3d_s or torchvision/r2plus1d_18.",
     ),
-    SPEECH: (None, "A text encoder such as sentence-transformers/all-MiniLM-L6-v2, for the words that are said."),
+    SPEECH: (None, "A text encoder for the transcript, such as sentence-transformers/all-MiniLM-L6-v2."),
 }
 STREAMS = tuple(STREAM_TABLE)
 PUBLISHED = "published"
@@ -69,9 +69,9 @@ def recipe_differences(trained_on: Sequence[Recipe], chosen: Sequence[Recipe]) -
 
 
 def _stream_settings() -> Iterator[tuple[str, Any]]:
-    weights = "A file or folder to load that backbone from, instead of downloading it."
     for stream, (backbone, choices) in STREAM_TABLE.items():
-        yield stream, (str | None, Field(backbone, description=f"{choices} null leaves it out."))
+        weights = f"A local file or folder with the {stream} backbone's weights, to use instead of downloading them."
+        yield stream, (str | None, Field(backbone, description=f"{choices} null leaves this stream out."))
         yield f"{stream}_weights", (Path | None, Field(None, description=weights))
 
 
@@ -79,18 +79,24 @@ _StreamSettings: Any = create_model("StreamSettings", __base__=Settings, **dict(
 
 
 class FeatureSettings(_StreamSettings, Settings):
+    """Feature extraction: the pretrained backbones that turn frames into vectors, and how frames are sampled."""
+
     rate: float = Field(1.0, gt=0, le=60)
-    """Rows per second of video."""
+    """How many frames are sampled per second of video. Each gives one feature vector per stream."""
     count: int | None = Field(None, ge=1, le=100_000)
-    """A fixed number of evenly spaced rows per video. It takes the place of rate."""
+    """Sample this many evenly spaced frames from every video, instead of using rate."""
     decode_size: int = Field(256, ge=16, le=2160)
-    """The decoder shrinks frames until their shorter side is this long. Each backbone resizes from there."""
+    """Frames are scaled down while decoding, to this many pixels on the shorter side. Each backbone resizes them from
+    there."""
     precision: Literal["auto", "float32", "int8"] = "auto"
-    """auto is float16 on a GPU and float32 on a CPU. int8 speeds up transformers on x86, and never uses a GPU."""
+    """The backbones' numeric precision. auto is float16 on a GPU and float32 on a CPU. int8 speeds up transformer
+    backbones on x86 CPUs, and never uses a GPU."""
     store: Path | None = None
-    """A folder that several runs, and `pipeline caption`, can share. null is 02_features under out."""
+    """A folder for the features, which several runs and `pipeline caption` can share. null means 02_features in the
+    output folder."""
     decode_deadline: float = Field(60.0, gt=0, le=86_400)
-    """Seconds that a decoder may stay silent before it is ended. Large files and frames get a multiple of it."""
+    """How many seconds a video decoder may hang before it is stopped. Large files and large frames get a multiple of
+    this."""
 
     @model_validator(mode="after")
     def _has_a_stream(self) -> Self:

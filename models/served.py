@@ -69,34 +69,40 @@ def is_temporary(failure: str) -> bool:
 
 
 class ServedSettings(Settings):
+    """A vision-language model on an OpenAI-compatible server."""
+
     endpoint: str | None = None
-    """An OpenAI-compatible server, such as http://localhost:8000/v1. Frames are sent to it. --endpoint sets it."""
+    """The server's URL, such as http://localhost:8000/v1. Frames are sent to it. --endpoint sets it."""
     model: str | None = None
     """The server's name for the model. --model sets it."""
     key_variable: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$")
-    """The environment variable with this endpoint's key. null sends none, but OPENAI_API_KEY to OpenAI's own."""
+    """The name of the environment variable that holds the server's API key. With null, OPENAI_API_KEY is sent to OpenAI
+    or to the server in OPENAI_BASE_URL, and other servers get no key."""
     prompt: str = Field(PROMPT, min_length=1)
-    """What it is asked about each segment. An answer to your own is kept whole, and to this one as a sentence."""
+    """The prompt for each segment. The answer to the default prompt is trimmed to one sentence; the answer to your own
+    is kept whole."""
     frames_per_event: int = Field(4, ge=1, le=64)
-    """Frames in each request."""
+    """How many frames of a segment are sent in each request."""
     frame_size: int = Field(448, ge=16, le=2160)
-    """Their shorter side, at most."""
+    """Frames are scaled down until their shorter side is at most this many pixels."""
     max_frames: int | None = Field(None, ge=1)
-    """The most frames that are sent of one video, which merges events to fit. null is as many as they need."""
+    """The most frames that are sent of one video. Segments are merged to stay within it. null means no limit."""
     event_price: float = Field(1.5, gt=0)
-    """As for pretrained: lower gives more events."""
+    """The penalty for each boundary between segments, as in pretrained.event_price. Lower values give more segments."""
     max_tokens: int = Field(300, ge=1)
-    """An answer that reaches this is a failure. A model that thinks first needs several thousand."""
+    """The most tokens in an answer. One that reaches this limit counts as failed. A reasoning model needs several
+    thousand."""
     samples: int = Field(1, ge=1, le=48)
-    """Requests for each segment, of whose answers the frames choose one. You pay for each."""
+    """How many captions are requested for each segment. The one that best matches the frames is kept. Each is a
+    separate request, and is billed as one."""
     fields: str | None = None
-    """More fields for each request, as JSON, such as '{"reasoning_effort": "none"}'."""
+    """Extra fields for the body of each request, as JSON, such as '{"reasoning_effort": "none"}'."""
     requests: int = Field(8, ge=1, le=256)
-    """The most that are in flight at once."""
+    """The most concurrent requests."""
     timeout: float = Field(120, gt=0)
-    """Seconds to wait for an answer."""
+    """How many seconds to wait for an answer."""
     retries: int = Field(6, ge=0)
-    """Of a request that was throttled, timed out or lost. Retry-After is honoured."""
+    """How often to retry a request that was rate-limited, timed out or lost. The Retry-After header is honoured."""
 
     @field_validator("endpoint")
     @classmethod

@@ -8,7 +8,9 @@ from videoprose.pipeline.presets.reading import files_of, read_preset
 from videoprose.pipeline.settings.layers import build_config
 from videoprose.pipeline.settings.tree import FIELDS, MODEL_NAMES
 
-INTRODUCTION = "# Settings for `pipeline run`. A commented line shows the default. Paths are relative to this file."
+INTRODUCTION = """\
+# Settings for `pipeline run`, and for `pipeline caption --config pipeline.yaml`.
+# Each commented line shows a default: uncomment it to change it. Paths are relative to this file."""
 
 
 def config_template(preset: str | None = None) -> str:

@@ -119,7 +119,7 @@ _UNUSED_IN_FINE_TUNING = """min_steps_per_epoch patience optimizer max_words wor
 
 LOCAL = ModelType(
     VisionLanguage,
-    "fine-tunes a pretrained vision-language model",
+    "runs or fine-tunes a pretrained vision-language model",
     "pretrained",
     PretrainedSettings,
     defaults={

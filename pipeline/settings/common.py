@@ -45,87 +45,108 @@ def shared_folder(results: Path) -> Path:
 
 
 class ColumnSettings(Settings):
+    """Which columns or JSON fields of the annotations to read. With null, a column is found by its usual names."""
+
     video: str | None = None
-    """The annotations' column, or field, that names the video. null finds it."""
+    """The column with the video's name."""
     caption: str | None = None
-    """The one that holds the caption."""
+    """The column with the caption."""
     split: str | None = None
-    """The one that holds the split."""
+    """The column with the split: train, val or test."""
     start: str | None = None
-    """The one that says when a sentence's event starts."""
+    """The column with a sentence's start time."""
     end: str | None = None
-    """The one that says when it ends."""
+    """The column with a sentence's end time."""
 
 
 class SpeechSettings(Settings):
+    """Transcribing speech."""
+
     transcribe: bool = False
-    """Write down what is said, from a subtitle track where there is one. --speech sets it."""
+    """Transcribe speech. A video's subtitle track is used if it has one, and Whisper otherwise. --speech sets it."""
     model: str = "openai/whisper-base"
-    """A Whisper model, by hub name or folder."""
+    """The Whisper model, by Hugging Face name or folder."""
     language: str | None = None
-    """Such as en or de. null detects it."""
+    """The spoken language, such as en or de. null detects it."""
     in_prompt: bool = False
-    """Tell a vision-language model the words of each segment. For SFG and SGN, see features.speech."""
+    """Add each segment's transcript to the vision-language model's prompt. For SFG and SGN, use features.speech."""
 
 
 class GroundingSettings(Settings):
+    """Checking a vision-language model's sentences against the frames."""
+
     model: str = "google/siglip-base-patch16-224"
-    """The SigLIP or CLIP model, by hub name or folder, that checks a vision-language model's sentences."""
+    """The SigLIP or CLIP model that scores how well a sentence matches its frames, by Hugging Face name or folder."""
 
 
 class CacheSettings(Settings):
+    """Disk space for downloaded videos and decoded frames."""
+
     folder: Path | None = None
-    """Where videos from a bucket are kept while they are needed. null is your cache folder, on each machine."""
+    """Where videos from a bucket are downloaded to. null means your user cache folder, on each machine."""
     gigabytes: float = Field(USERS_CACHE.bytes / 1e9, gt=0)
-    """Its size. The oldest files make room."""
+    """The size limit of that folder, in GB. The oldest files are deleted to make room."""
     frame_gigabytes: float | None = Field(None, ge=0)
-    """Of the frames that --out keeps, so that they are decoded once. null is 5, or 0 without report.thumbnails."""
+    """The size limit, in GB, of the decoded frames that the output folder keeps so as not to decode them twice. null
+    means 5, or 0 if report.thumbnails is false."""
 
 
 class CommonSettings(Settings):
     videos: Annotated[Path | str, BeforeValidator(lambda value: value if is_url(value) else Path(value))] = Path(
         "raw_videos"
     )
-    """The folder of videos, searched at any depth, or an address such as s3://bucket/prefix."""
+    """The folder of videos, which is searched recursively, or a URL such as s3://bucket/prefix."""
     imported_features: tuple[Path, ...] = ()
-    """Features made elsewhere, in place of videos: for each stream a .h5, a folder of .npy, or a path with {id}."""
+    """Precomputed features to use instead of videos. Give one entry per stream: an .h5 file, a folder of .npy files, or
+    a path with {id} in it."""
     annotations: tuple[Path, ...] = (Path("captions.csv"),)
-    """A table of video, caption and optionally split, a benchmark's own files, or a folder of subtitles."""
+    """The reference captions: a table of video, caption and optionally split, a benchmark's own files, or a folder of
+    subtitles."""
     splits: tuple[Path, ...] = ()
-    """A table of video and split, or lists of ids with train, val or test in their names. They beat the annotations."""
+    """A table of video and split, or lists of video ids with train, val or test in their file names. These override the
+    splits in the annotations."""
     encoding: str = "utf-8"
-    """Of your tables, subtitles and text. Spreadsheets also save cp1252 and utf-16. JSON is always UTF-8."""
+    """The text encoding of your tables, subtitles and text files. Spreadsheets often save cp1252 or utf-16. JSON is
+    always read as UTF-8."""
     only_reviewed: bool = False
-    """Leave out model-labelled annotations, and so take only the sentences that a person has written or confirmed."""
+    """Use only the annotations that a person has written or confirmed, and leave out model-labelled ones."""
     draw_splits: bool = True
-    """Draw missing splits from a hash of each id. When false, a missing split is an error."""
+    """Assign a split to each video that has none, from a hash of its id. With false, a missing split is an error."""
     out: Path = Path("artifacts")
-    """Where the stages write."""
+    """The output folder of `pipeline run`."""
     name: str | None = None
-    """Of this run, whose model, captions and scores then go to named/NAME under out, and displace no other's."""
+    """A name for this run. Its model, captions and scores then go in named/NAME in the output folder, and don't replace
+    those of other runs."""
     model: str = "sfg"
     executor: Literal["auto", "ray", "local"] = "auto"
-    """Where per-video work runs. auto starts Ray when there is enough to do."""
+    """Where videos are processed: in parallel with Ray, or in this process (local). auto starts Ray for large jobs."""
     ray_address: str | None = None
-    """A running Ray cluster to do that work on: its head's host:port, or auto. null starts Ray on this machine."""
+    """The host:port of a running Ray cluster's head node, or auto to find the cluster that this machine belongs to.
+    null starts Ray on this machine."""
     workers: int | None = Field(None, ge=1)
-    """Ray workers. null is one per core as far as memory allows, or one per GPU for work that needs no decoding."""
+    """The number of Ray workers. null means one per core, as far as memory allows, or one per GPU for work that decodes
+    no video."""
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    """auto uses CUDA when there is a GPU that PyTorch can use. mps, Apple's GPU, is untried."""
+    """The device that models run on. auto uses CUDA if PyTorch can use a GPU, and the CPU otherwise. mps, Apple's GPU,
+    is untested."""
     max_failure_share: float = Field(0.5, gt=0, le=1)
-    """Stop early once clearly more than this share of the videos fails. 1 never stops."""
+    """Stop early once it is clear that more than this share of the videos fails. 1 never stops."""
     questions: Questions = ()
-    """For `caption` to ask of each segment. They join those that the folder has. --ask adds one."""
+    """Questions to ask about every segment. They are added to those that the output folder already has. --ask adds
+    one."""
     describe: Literal["sentence", "detailed"] = "sentence"
-    """What `caption` writes for each segment. detailed is a paragraph: subject, action, setting and camera."""
+    """What to write for each segment: a sentence, or a detailed paragraph on its subject, action, setting and camera.
+    --describe sets it."""
     fields: Fields = ()
-    """Columns for `caption` to fill in, such as mood, "light: day|night" or "guests: number". --fields sets them."""
+    """Extra columns for the model to fill in, such as mood, "light: day|night" or "guests: number". --fields sets
+    them."""
     context: Context = None
-    """A line that `caption` tells the model about every video, such as names or the place."""
+    """Background that the model is given for every video, such as names or the place. --context sets it."""
     context_table: Path | None = None
-    """The same for each video: a table with its name and any other columns. --context sets either."""
+    """A table of background for each video: a video column, and any other columns. --context sets it when given a
+    file."""
     language: Language = None
-    """In which `caption` writes, such as de. null is English."""
+    """The language to write captions in, such as de. null means English. --language sets it."""
     segments: SegmentSettings = SegmentSettings()
     screen_text: ScreenTextSettings = ScreenTextSettings()
     objects: ObjectSettings = ObjectSettings()

@@ -62,21 +62,27 @@ Language = Annotated[str | None, AfterValidator(_language)]
 
 
 class ScreenTextSettings(Settings):
+    """Reading on-screen text (OCR)."""
+
     read: bool = False
-    """Read the words that the frames show: slides, signs and titles. --read-text sets it."""
+    """Read the text in the frames, such as slides, signs and titles. --read-text sets it."""
     in_prompt: bool = True
-    """Tell a vision-language model those of each segment."""
+    """Add each segment's on-screen text to the vision-language model's prompt."""
 
 
 class ObjectSettings(Settings):
+    """Detecting, counting and tracking people, vehicles and animals."""
+
     detect: bool | None = None
-    """Count people, vehicles and animals. null does so on a still camera, or for a question. --objects sets it."""
+    """Run the object detector on every video (true), or on none (false). null runs it on video from a still camera, and
+    where a question or a zone needs it. --objects sets it to true."""
     model: str = "facebook/detr-resnet-50"
-    """An object detector that transformers loads and that has COCO's labels, by hub name or folder."""
+    """The detector, by Hugging Face name or folder. It must load in transformers and have COCO's labels."""
     side: int = Field(336, ge=32, le=512)
-    """The shorter side of the frames that it is shown. A larger one finds smaller objects, and takes longer."""
+    """The shorter side, in pixels, of the frames that the detector sees. Larger frames find smaller objects, and take
+    longer."""
     zones: Path | None = None
-    """A file that names areas of a still camera's picture, for the time spent in each. --zones sets it."""
+    """A YAML file of named areas in a still camera's picture. The time spent in each is recorded. --zones sets it."""
 
     @model_validator(mode="after")
     def _zones_need_detection(self) -> Self:
@@ -86,15 +92,21 @@ class ObjectSettings(Settings):
 
 
 class ParagraphSettings(Settings):
+    """The paragraph that describes a whole video."""
+
     drafted: bool | None = None
-    """Have the model write each paragraph, at one more request a video. null is true, except for SmolVLM."""
+    """Have the model write each video's paragraph from its sentences, at one more request per video. With false, the
+    paragraph is built by rules. null means true, except for SmolVLM."""
 
 
 class SegmentSettings(Settings):
+    """Other ways to split videos into segments. By default they are split where the picture changes."""
+
     shots: str | None = None
-    """Cut at every shot boundary, into clips of so many seconds, such as 3-10. --shots sets it."""
+    """Split at every shot change, into clips of MIN-MAX seconds, such as 3-10. --shots sets it."""
     table: Path | None = None
-    """Your own spans: a table of video, start and end, or PySceneDetect's list or a folder of those. --segments."""
+    """Your own segments: a table of video, start and end, or a PySceneDetect scene list, or a folder of such lists.
+    --segments sets it."""
 
     @model_validator(mode="after")
     def _is_one_way(self) -> Self:

@@ -14,7 +14,8 @@ MODEL_NAMES = tuple(MODEL_TYPES)
 MODEL_DEFAULTS = {name: dict(each.defaults) for name, each in MODEL_TYPES.items() if each.defaults}
 
 _purposes = "; ".join(f"{name} {each.purpose}" for name, each in MODEL_TYPES.items())
-_fields: dict[str, Any] = {"model": (Literal[MODEL_NAMES], Field(CommonSettings().model, description=f"{_purposes}."))}
+_model = Field(CommonSettings().model, description=f"The kind of model: {_purposes}.")
+_fields: dict[str, Any] = {"model": (Literal[MODEL_NAMES], _model)}
 _fields |= {each.group: (each.settings, each.settings()) for each in MODEL_TYPES.values()}
 _FamilySettings: Any = create_model("FamilySettings", __base__=CommonSettings, **_fields)
 

@@ -5,7 +5,6 @@ import pytest
 from support.projects import pipeline
 
 from videoprose.extract.backbones import FAMILIES
-from videoprose.pipeline.cli.template import config_template
 from videoprose.pipeline.presets import PRESETS
 from videoprose.pipeline.settings.layers import build_config, parse_assignments, read_config_file
 from videoprose.pipeline.settings.tree import FIELDS, Config
@@ -104,7 +103,3 @@ def test_a_preset_and_its_paper_variant_can_be_written_out_and_read_back(preset,
     assert all(
         any(family.answers_to(each.backbone) for family in FAMILIES[each.stream]) for each in config.features.recipes()
     )
-
-
-def test_the_checkouts_own_settings_file_is_the_template():
-    assert (Path(__file__).parents[2] / "pipeline.yaml").read_text() == config_template()
