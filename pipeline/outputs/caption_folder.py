@@ -53,14 +53,20 @@ OPENINGS = {REPORT: rb".*<title>[^<]*videoprose", **dict.fromkeys([FAILURES, WAR
 class CaptionFolder:
     """Any number of threads and commands may read and correct one at once. They take turns at writing its files."""
 
-    def __init__(self, path: Path, of_run: bool = False) -> None:
-        """The folder of a run's captions stage has no subtitles, and keeps the models' own files under runs/."""
+    def __init__(self, path: Path, of_run: bool = False, read_only: bool = False) -> None:
+        """The folder of a run's captions stage has no subtitles, and keeps the models' own files under runs/.
+
+        With `read_only` nothing in the folder is written. Edits that wait in its files go into a temporary catalog.
+        """
         from videoprose.pipeline.migrations import caption_folders as migrations  # which build on this package
 
         self.path, self.work, self.of_run = path, path / WORK_FOLDER, of_run
-        self.is_read_only = is_read_only(path)
-        self.catalog = Catalog(self.work)
-        if self.is_read_only and (migrations.is_needed(path, self.work, of_run) or not self.catalog.is_current()):
+        self.is_read_only = read_only or is_read_only(path)
+        self.catalog = Catalog(self.work, read_only)
+        is_behind = self.is_read_only and (
+            migrations.is_needed(path, self.work, of_run) or not self.catalog.is_current()
+        )
+        if is_behind or (read_only and OutputFiles(path, self.catalog, not of_run).edited_files()):
             self.catalog = Catalog(_copy_journals(self.work, self.scratch))
         work = self.catalog.path.parent
         self.files = OutputFiles(path, self.catalog, has_subtitles=not of_run)
@@ -75,6 +81,8 @@ class CaptionFolder:
         self.catalog.catch_up()
         if is_older and not self.is_read_only:
             self.write()
+        if read_only and not self.catalog.is_read_only:
+            self.files.take_edits(self.files.files())
 
     @cached_property
     def scratch(self) -> Path:

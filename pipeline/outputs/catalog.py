@@ -71,8 +71,8 @@ class Catalog(JournalIndex):
         {moment_index.SCHEMA}
     """
 
-    def __init__(self, work: Path) -> None:
-        super().__init__(work / FILE)
+    def __init__(self, work: Path, read_only: bool = False) -> None:
+        super().__init__(work / FILE, read_only)
         self.moments = MomentIndex(self)
 
     # Records.

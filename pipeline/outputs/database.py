@@ -35,8 +35,9 @@ class JournalIndex(ABC):
     schema: ClassVar[str]
     journals: ClassVar[Sequence[str]]  # beside it
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._thread = path, threading.local()
+    def __init__(self, path: Path, read_only: bool = False) -> None:
+        """With `read_only` it is read as other commands leave it, and is neither brought up to date nor rebuilt."""
+        self.path, self.is_read_only, self._thread = path, read_only, threading.local()
 
     @abstractmethod
     def index_lines(self, journal: str, records: Iterable[tuple[str, Record]]) -> None:
@@ -49,7 +50,7 @@ class JournalIndex(ABC):
     def is_current(self) -> bool:
         """Whether it has indexed all that the journals hold. It writes nothing."""
         try:
-            with closing(sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro", uri=True, timeout=1)) as reader:
+            with closing(self._connect(read_only=True, wait_seconds=1)) as reader:
                 (version,) = reader.execute("PRAGMA user_version").fetchone()
                 check_format_version(version, self.format_version, self.path)
                 return version == self.format_version and self._unread(reader) == {}
@@ -58,7 +59,7 @@ class JournalIndex(ABC):
 
     def catch_up(self) -> None:
         """Index whatever other commands have added to the journals."""
-        if not self.is_current():
+        if not (self.is_read_only or self.is_current()):
             self.rows("SELECT 1", writes=True)  # every transaction reads the journals first
 
     def rows(self, query: str, *values: object, writes: bool = False) -> list[Any]:
@@ -109,7 +110,7 @@ class JournalIndex(ABC):
 
     def with_rebuild(self, action: Callable[[], Result]) -> Result:
         """Run an action. If the file proves damaged, rebuild it and run the action again."""
-        if hasattr(self._thread, "connection"):
+        if self.is_read_only or hasattr(self._thread, "connection"):
             return action()
         try:
             return action()
@@ -129,7 +130,7 @@ class JournalIndex(ABC):
         if not self.path.exists() and self.path.with_name(self.journals[0]).exists():
             raise DamagedError(f"{self.path} is missing.")
         try:
-            with closing(sqlite3.connect(self.path, WAIT_SECONDS, isolation_level=None)) as connection:
+            with closing(self._connect(self.is_read_only, WAIT_SECONDS)) as connection:
                 connection.create_function("casefold", 1, lambda name: as_blob(folded(as_text(name))))
                 self._thread.connection = connection
                 yield connection
@@ -140,6 +141,11 @@ class JournalIndex(ABC):
             raise DamagedError(f"{self.path} is damaged ({error}).") from error
         finally:
             vars(self._thread).pop("connection", None)
+
+    def _connect(self, read_only: bool, wait_seconds: float) -> sqlite3.Connection:
+        if read_only:
+            return sqlite3.connect(f"{self.path.absolute().as_uri()}?mode=ro", wait_seconds, uri=True)
+        return sqlite3.connect(self.path, wait_seconds, isolation_level=None)
 
     def _read_journals(self, connection: sqlite3.Connection) -> None:
         (version,) = connection.execute("PRAGMA user_version").fetchone()

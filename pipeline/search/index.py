@@ -53,10 +53,15 @@ class SearchIndex:
     """Threads may share one, and processes a folder. The words are in the catalog, and the pictures beside it."""
 
     def __init__(
-        self, out: Path, model: str | None = None, videos: Sequence[str] = (), cache: Cache = USERS_CACHE
+        self,
+        out: Path,
+        model: str | None = None,
+        videos: Sequence[str] = (),
+        cache: Cache = USERS_CACHE,
+        read_only: bool = False,
     ) -> None:
         """The folder remembers a `model`, and the addresses of `videos` that have moved."""
-        self.library = Library(out, cache)
+        self.library = Library(out, cache, read_only)
         self._catalog, self._is_read_only = self.library.folder.catalog, self.library.folder.is_read_only
         self.folder = self._pictures_folder = self.library.folder.work / INDEX
         self._choices = self._read_record(CHOICES)

@@ -37,7 +37,7 @@ MOST_WATCHED = 5000  # subtitle files; to look at more would slow every query
 
 
 class Library:
-    def __init__(self, out: Path, cache: Cache) -> None:
+    def __init__(self, out: Path, cache: Cache, read_only: bool = False) -> None:
         self._of_run, self.path, self.run_folder = _layout(out)
         self.shared_folder, self._cache = shared_folder(self.run_folder), cache
         if not holds_captions(out):
@@ -45,9 +45,9 @@ class Library:
                 f"{out} holds no captions that videoprose wrote. "
                 "Name the --out folder of `pipeline caption` or `pipeline run`."
             )
-        if not is_read_only(self.path):
+        if not (read_only or is_read_only(self.path)):
             migrations.on_opening(self.run_folder)
-        self.folder = CaptionFolder(self.path, self._of_run)
+        self.folder = CaptionFolder(self.path, self._of_run, read_only)
         self.moved_to: Sequence[str] = ()  # addresses that stand in for the last run's
         self._registry, self._listing = VideoRegistry(self.folder.work, cache), lru_cache(1)(self._list)
 
