@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-WAY_OUT = "Update the driver, or install a PyTorch that was built for this one and this card"
+WAY_OUT = "Update the driver, or install a PyTorch that was built for this driver and GPU"
 CONTAINER_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 TIMING_SECONDS = 0.2  # two of the periods over which a container's share of the CPU is enforced
 

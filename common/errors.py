@@ -50,5 +50,6 @@ def missing_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise UserError(
-            f'This needs {error.name}, from the {extra} extra. In the checkout, run: pip install ".[{extra}]"'
+            f"This needs {error.name}, from the {extra} extra. In videoprose's source folder, run: pip install "
+            f'".[{extra}]"'
         ) from error

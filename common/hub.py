@@ -67,8 +67,10 @@ def model_folder(name: str, setting: str, revision: str | None = None) -> Path:
         command = f"hf download {name}{at_revision} --local-dir FOLDER"
         # The client blames the connection even where the server has answered.
         status = _http_status(error)
-        cause = f"the hub, or its mirror, answered with HTTP status {status}." if status else first_line(error)
-        advice = "Get it" if name in PINNED else "Check the name, and `hf auth login` if it is gated. Or get it"
+        cause = f"Hugging Face, or its mirror, answered with HTTP status {status}." if status else first_line(error)
+        advice = (
+            "Get it" if name in PINNED else "Check the name, and run `hf auth login` if the model is gated. Or get it"
+        )
         raise UserError(
             f"Can't download the model {name!r}: {cause}\n{advice} on another machine "
             f"with `{command}`, and pass --set {setting}=FOLDER."

@@ -20,7 +20,7 @@ def compare(first: Metrics, second: Metrics) -> dict[str, Any]:
     if first["protocol"] != second["protocol"]:
         raise UserError(
             f"One was scored under the {first['protocol']} protocol and the other under {second['protocol']}, so "
-            "their scores can't be compared. Score both under one."
+            "their scores can't be compared. Score both with the same --protocol."
         )
     videos = sorted(first["per_video"].keys() & second["per_video"].keys())
     if not videos:

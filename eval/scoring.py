@@ -114,8 +114,8 @@ def score(
             _add_timed(result, timed, partial(tokenize, "coco"), meteor)
     if result.scores["METEOR"] is not None and not looks_english(all_references):
         result.warnings.append(
-            "The references don't look like English, so METEOR means nothing here, nor does a score built on it: "
-            "its stems, synonyms and weights are English."
+            "The references don't look like English, so ignore METEOR and the scores that are built on it: it uses "
+            "English stems, synonyms and weights."
         )
     for warning in result.warnings:
         log.warning(warning)

@@ -46,7 +46,7 @@ def open_video(path: Path, track: int | None = None) -> Iterator[tuple[InputCont
             if next(Damage().packets(container), None) is None:  # the header was cut before it named the picture
                 raise VideoError("ends before its first frame: it may be an unfinished download; get the file again")
             if stream is None:
-                raise VideoError("has no video track, only sound, text or a cover; get the file with its picture")
+                raise VideoError("has no video track, only sound, text or a cover; use a file that has the video")
             raise VideoError("uses a codec that FFmpeg can't decode; convert it to H.264")
         check_frame_size(stream.codec_context.width, stream.codec_context.height)
         stream.codec_context.thread_count = 1  # videos are decoded side by side, not frames

@@ -61,7 +61,7 @@ class StreamStore:
                 return Features(file["rows"][:], file["times"][:], file.attrs["warning"] or None)
         except (OSError, KeyError, ValueError, RuntimeError) as error:
             raise DamagedFeaturesError(
-                f"{path} is missing or damaged ({first_line(error)}). Delete it and run again to extract it afresh."
+                f"{path} is missing or damaged ({first_line(error)}). Delete it and run again to extract it again."
             ) from error
 
     def _check_recipe(self, found: dict[str, Any], path: Path) -> None:
@@ -70,4 +70,7 @@ class StreamStore:
             differences = (
                 f"{key} is {found.get(key)}, not {wanted[key]}" for key in wanted if found.get(key) != wanted[key]
             )
-            raise UserError(f"{path} was made by another recipe: {'; '.join(differences)}. Move it away and run again.")
+            raise UserError(
+                f"{path} was extracted with other feature settings: {'; '.join(differences)}. Move it away and run "
+                "again."
+            )

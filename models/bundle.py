@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from videoprose.models.caption_model import CaptionModel
 
 DESCRIPTION, WEIGHTS, DECODING = "model.json", "weights.safetensors", "decoding.json"
-REMEDY = "Copy the whole bundle again, or train again with --force."
+REMEDY = "Copy the model's whole folder again, or train again with --force."
 
 
 def write_decoding(folder: Path, settings: DecodingSettings) -> None:
@@ -52,8 +52,8 @@ class Bundle:
         """Read model.json, with the settings that an earlier format lacks filled in."""
         if not (folder / DESCRIPTION).is_file():
             raise UserError(
-                f"{folder} is not a model bundle: it has no {DESCRIPTION}. "
-                "`pipeline run` leaves one in artifacts/04_train/model."
+                f"{folder} is not a model bundle (the folder of a trained model): it has no {DESCRIPTION}. `pipeline "
+                "run` saves one in artifacts/04_train/model."
             )
         record = read_json(folder / DESCRIPTION)
         version = record.pop("format_version", None) if isinstance(record, dict) else None

@@ -108,7 +108,10 @@ class ServedSettings(Settings):
     @classmethod
     def _is_plain_url(cls, endpoint: str | None) -> str | None:
         if endpoint is not None and re.search(r"[@?]", endpoint):  # not a ValueError, whose message would repeat it
-            raise UserError("served.endpoint holds a password or a query. See served.key_variable.")
+            raise UserError(
+                "served.endpoint must not hold a password or a query string. Put the key in an environment variable, "
+                "and name that with --set served.key_variable=NAME."
+            )
         if endpoint is not None and not re.match(r"https?://[^/]", endpoint):
             raise ValueError("it should be a URL such as http://localhost:8000/v1")
         return endpoint and endpoint.rstrip("/")
@@ -184,7 +187,7 @@ class ServedModel(Model):
             tokens_read = getattr(getattr(reply, "usage", None), "prompt_tokens", None)
             read_little = tokens_read and tokens_read < PROBE_TEXT_TOKENS + PLACEHOLDER_TOKENS * len(frames)
             if read_little and self._is_blind():
-                raise ValueError("it answers alike whatever it is shown, so images are not supported")
+                raise ValueError("it gives the same answer for different pictures, so images are not supported")
         except (self._openai.RateLimitError, self._openai.APITimeoutError):  # it is there, and busy
             pass
         except (self._openai.OpenAIError, ValueError) as error:

@@ -105,7 +105,7 @@ class Transcriber:
                 self._folder, dtype=dtype, output_loading_info=True, **NO_REMOTE_CODE
             )
             if report["missing_keys"]:
-                raise ValueError("it lacks some of Whisper's tensors")
+                raise ValueError("some of Whisper's weights are missing")
             return transformers.WhisperProcessor.from_pretrained(self._folder), model.to(self._device)
         except (OSError, ValueError, RuntimeError) as error:
             raise UserError(f"Can't load {self._folder}: {first_line(error)}\nspeech.model takes a Whisper.") from error

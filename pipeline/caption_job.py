@@ -179,7 +179,7 @@ def caption_status(out: Path) -> dict[str, State]:
     migrations.on_opening(work)
     last, stages = LastRun.read(work), caption_stages(work)
     if not (last.videos and all(source_at(address).exists() for address in last.videos)):
-        log.info("The last command's videos aren't all here, so this is how it left the folder.")
+        log.info("Some of the last command's videos can't be found, so this is the state in which it left the folder.")
         return {stage.name: _as_left(stage, last) for stage in stages}
     choice, folder = as_last_used(out), CaptionFolder(out)
     finished = FileSignatures(work, choice.config, last.videos, is_quick=True).recall()

@@ -104,7 +104,7 @@ class Captioner:
         with self._lock, self._job(paths, out, reset, features) as job:
             if beside and (beside not in KINDS or out is None or not job.addresses or any(map(is_url, job.addresses))):
                 raise UsageError(
-                    f"--beside writes one of {', '.join(KINDS)}. It needs --out, and videos that are in no bucket."
+                    f"--beside takes one of {', '.join(KINDS)}. It needs --out, and local videos rather than a bucket."
                 )
             if out is None:
                 return job.caption_unpublished(job.list_videos())
@@ -188,7 +188,7 @@ class Captioner:
         try:
             addresses = self._addresses(_as_list(videos), may_be_data=out is None)
             if addresses and imported:
-                raise UsageError("--features takes the place of videos. Drop one of them.")
+                raise UsageError("--features takes the place of videos. Remove one of them.")
             choice = self._choose(None if out is None else Path(out), reset)
             folder = self._scratch / "captions" if out is None else Path(out)
             choice = replace(
@@ -210,8 +210,8 @@ class Captioner:
                 )
             elif not may_be_data:
                 raise UsageError(
-                    "A folder of captions must know where its videos lie, so `out` can't go with bytes or an open "
-                    "file. Save the video and pass its path, or leave `out` out."
+                    "`out` can't be used with bytes or an open file, because a folder of captions records its "
+                    "videos' paths. Save the video and pass its path, or omit `out`."
                 )
             else:
                 addresses.append(str(_save(video, self._scratch / "videos", number)))

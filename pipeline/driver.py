@@ -56,7 +56,7 @@ def execute(run: Run, family: Family, flow: Callable[[Run], Result]) -> tuple[Ru
             corpus = features.new_corpus(Run(None), folder, family, [])
             if not Extraction(run, corpus).invalidate_damaged():
                 raise
-            log.warning("%s It is made again.", str(error).partition(" Delete")[0])
+            log.warning("%s Extracting it again.", str(error).partition(" Delete")[0])
             run.again(first="features", last="features", force_id=None).execute(flow)
             run = run.again()
             return run, run.execute(flow)

@@ -50,9 +50,9 @@ def findings(config: Config, stages: Collection[str]) -> Iterator[tuple[str, str
     yield "Splits", ", ".join(f"{len(videos):,} {split}" for split, videos in captions.items())
     yield from (("", note) for note in labels.notes)
     if captions["val"] and not captions["test"]:
-        yield "", "There is no test split, so the scores will be of the videos that the model is chosen on."
+        yield "", "There is no test split, so the model will be scored on the validation split."
     if not shutil.which("java"):
-        yield "Missing", "Java, without which there is no METEOR, and no score under the coco protocol"
+        yield "Missing", "Java, which METEOR and the coco protocol need"
     if config.train.epochs and not captions["train"]:
         raise UserError("No video is in the train split. Add a split column with train in it, or pass --splits.")
     with tempfile.TemporaryDirectory() as scratch:  # the check records what it finds
@@ -63,7 +63,7 @@ def findings(config: Config, stages: Collection[str]) -> Iterator[tuple[str, str
     if annotated.streams:
         lacking = lacking_a_stream(annotated.videos, annotated.streams)
         if lacking:
-            yield "Mismatch", f"videos that a stream lacks: {len(lacking):,} ({examples(lacking)})"
+            yield "Mismatch", f"videos that are missing from a feature stream: {len(lacking):,} ({examples(lacking)})"
         typical = _typical_imported(config, annotated.videos)
     else:
         workload = Workload.of(annotated.videos, config)
@@ -82,9 +82,9 @@ def findings(config: Config, stages: Collection[str]) -> Iterator[tuple[str, str
     chosen = {name: each for name, each in seconds.items() if name in stages}
     if chosen:
         parts = ", ".join(f"{name} {roughly(each)}" for name, each in chosen.items())
-        yield "Time", f"about {roughly(sum(chosen.values()))} here, less whatever is done already: {parts}"
+        yield "Time", f"about {roughly(sum(chosen.values()))} on this machine, if nothing is done yet: {parts}"
     if "train" not in seconds and {"train", "captions"}.intersection(stages):
-        yield "", f"Training and captions come on top for {config.model}. `pipeline doctor` measures its rate."
+        yield "", f"Training and captioning with {config.model} are not included. `pipeline doctor` measures its speed."
 
 
 def _typical_imported(config: Config, videos: Sequence[Video]) -> list[Rows]:

@@ -55,7 +55,9 @@ class Recipes:
         for recipe in self.as_named:
             self._resolved.record(recipe.key, computed_in=precision)
         if self.resolved() != before:
-            message = "features.precision %s is %s here, unlike last time, so every video's features are extracted."
+            message = (
+                "features.precision %s is %s here, unlike last time, so every video's features are extracted again."
+            )
             log.warning(message, asked, precision)
 
     def _name_transcriber(self) -> str:

@@ -45,7 +45,7 @@ def redact(library: Library, phrases: Sequence[str], replacement: str) -> Redact
     folder = library.folder
     scrubber = Scrubber(folder, phrases, replacement)
     if folder.is_read_only:
-        raise UserError(f"{folder.path} is read-only. Let it be written, or use a copy of it.")
+        raise UserError(f"{folder.path} is read-only. Make it writable, or use a copy of it.")
     with only_run_in(library.run_folder), folder.writing:
         folder.require_edits()
         holding = [path for path in _text_files(library) if scrubber.is_in_file(path)]

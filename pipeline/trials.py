@@ -61,9 +61,9 @@ def _estimate(run: Run, family: Family, sample: Captioned, others: Sequence[Vide
     scale = workload.seconds / length
     seconds = estimate_seconds(family, workload, measured_rates(family), segments=scale * sample.segments)
     read, written = (round(scale * sum(tokens[kind] for tokens in run.tokens)) for kind in range(2))
-    cost = "no tokens that a server counts"
+    cost = "use no tokens on a server"
     if read or written:
-        cost = f"about {read:,} tokens read and {written:,} written"
+        cost = f"use about {read:,} tokens read and {written:,} written"
     hours = workload.seconds / 3600
     return (
         f"The other {plural(len(others), 'video')}, {hours:,.2f} hours, would take about {roughly(seconds)} here, "

@@ -98,7 +98,10 @@ class FileSignatures:
     def _has_same_videos(self, recorded: Mapping[str, Any]) -> bool:
         folders = recorded["folders"] if self._videos is None else {}
         if folders and all(file_signature(path) == signature for path, signature in folders.items()):
-            log.info("No video was added, removed or renamed. Among so many, only a run sees one that was rewritten.")
+            log.info(
+                "No video was added, removed or renamed. In a folder this large, `status` doesn't check whether a "
+                "video's content has changed; `caption` and `run` do."
+            )
             return True
         return bool(recorded["videos"] == (self._videos or self._video_signatures()))
 

@@ -25,8 +25,8 @@ def load_backbone(stream: str, name: str, local: Path | None) -> Backbone:
         return _family(stream, name)(name, weights).eval()
     except Exception as error:  # four libraries, each with its own ways to refuse a file
         raise UserError(
-            f"Can't load {name} from {weights}: {first_line(error)}\n"
-            f"Check that features.{stream}_weights holds that model's weights, whole, as plain tensors."
+            f"Can't load {name} from {weights}: {first_line(error)}\nCheck that features.{stream}_weights is a "
+            "complete checkpoint of that model, and holds only tensors."
         ) from error
 
 

@@ -24,8 +24,8 @@ def check_revision(settings: PretrainedSettings) -> None:
     folder = Path(settings.model)
     if settings.revision and not is_commit and folder.is_dir() and content_digest(folder) != settings.revision:
         raise UserError(
-            f"{folder} is not the model that these adapters were trained on. Say where that one is now, with "
-            "--set pretrained.model=FOLDER, or train again."
+            f"{folder} is not the model that these adapters were trained on. Give that model's folder with --set "
+            "pretrained.model=FOLDER, or train again."
         )
 
 

@@ -29,8 +29,8 @@ def tune(tuning: LoraJob) -> Generator[TrainerState, None, None]:
         yield from LoraTrainer(tuning).run() if processes == 1 else _in_processes(tuning, processes)
     except torch.multiprocessing.ProcessExitedException as error:
         raise UserError(
-            f"Training stopped: {first_line(error)}\nRun again to carry on from its checkpoint. "
-            "If memory ran out, lower train.batch_size."
+            f"Training stopped: {first_line(error)}\nRun the command again to resume from the last checkpoint. If "
+            "memory ran out, lower train.batch_size."
         ) from error
 
 

@@ -27,7 +27,9 @@ from videoprose.models.pretrained.runner import ModelRunner
 from videoprose.models.pretrained.vision_encoder import CachedVisionEncoder, convert_tower
 from videoprose.models.settings import PretrainedSettings
 
-_ANOTHER = "--model takes small, medium, large, a bundle, or an image-text-to-text model with a chat template."
+_ANOTHER = (
+    "--model takes small, medium, large, a model that you trained, or an image-text-to-text model with a chat template."
+)
 _SERVE_IT = "Serve it with another program, such as vLLM, and pass --endpoint URL."
 
 
@@ -47,7 +49,7 @@ def check_model(settings: PretrainedSettings) -> None:
         load_prompt_encoder(settings).prompt(Conversation(settings.prompt, frames, range(len(frames))))
     except (ValueError, TemplateError, ImportError) as error:
         raise UsageError(
-            f"{settings.model} refuses the question: {first_line(error)}\nLeave tokens such as <image> out of "
+            f"{settings.model} rejects the prompt: {first_line(error)}\nLeave tokens such as <image> out of "
             "pretrained.prompt; for a model that takes one picture, pass --set pretrained.frames_per_event=1."
         ) from error
 
@@ -115,8 +117,10 @@ def load_processor(folder: Path, name: str) -> Any:
     kind = described.get("model_type")
     if kind not in transformers.CONFIG_MAPPING:
         if "auto_map" in described:
-            raise refusal("it needs code of its own, which is never run here", f"{_SERVE_IT} {_ANOTHER}")
-        raise refusal(f"this transformers knows no {kind} model", f"Upgrade transformers. {_ANOTHER}")
+            raise refusal(
+                "it needs custom code (trust_remote_code), which videoprose never runs", f"{_SERVE_IT} {_ANOTHER}"
+            )
+        raise refusal(f"the installed transformers doesn't support {kind} models", f"Upgrade transformers. {_ANOTHER}")
     try:
         config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
@@ -127,7 +131,9 @@ def load_processor(folder: Path, name: str) -> Any:
     if not getattr(processor, "chat_template", None):
         raise refusal("it has no chat template", f"Choose its instruction-tuned version. {_ANOTHER}")
     if config.is_encoder_decoder:
-        raise refusal("it has an encoder for text, and only decoders are run here", f"{_SERVE_IT} {_ANOTHER}")
+        raise refusal(
+            "it is an encoder-decoder model, and only decoder-only models are supported", f"{_SERVE_IT} {_ANOTHER}"
+        )
     pictures = processor.image_processor
     if hasattr(pictures, "do_image_splitting"):
         pictures.do_image_splitting = False  # or each frame costs a dozen tiles
@@ -141,7 +147,7 @@ def _dtype(settings: PretrainedSettings) -> torch.dtype:
 
 
 def _cannot_load(name: str, error: Exception) -> UserError:
-    return UserError(f"Can't load {name}: {first_line(error)}\nGet its files again.")
+    return UserError(f"Can't load {name}: {first_line(error)}\nDownload its files again.")
 
 
 def _quieten() -> None:

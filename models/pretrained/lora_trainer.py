@@ -177,8 +177,9 @@ class LoraTrainer:
                 tried = min(self._at_once, len(lessons))
                 if tried == 1:
                     raise UserError(
-                        f"One segment is too much for the device's memory: {first_line(error)}\nLower "
-                        "pretrained.sentences_per_segment or pretrained.frames_per_event, or choose a smaller --model."
+                        f"Ran out of memory on a single segment: {first_line(error)}\nLower "
+                        "pretrained.sentences_per_segment or pretrained.frames_per_event, or choose a smaller "
+                        "--model."
                     ) from error
                 self._at_once = tried // 2
 

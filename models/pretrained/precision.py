@@ -64,7 +64,7 @@ def warn_of_slow_kernels(hardware: Hardware, settings: PretrainedSettings) -> No
 def _warn_once(model: str) -> None:
     log.warning(
         "The linear attention of %s runs in transformers' slow reference code. For the fast kernels of "
-        'flash-linear-attention, run in the checkout: pip install ".[cuda]"',
+        'flash-linear-attention, run this in videoprose\'s source folder: pip install ".[cuda]"',
         model,
     )
 

@@ -64,7 +64,7 @@ class AblationTable:
 def read_table(name: str) -> AblationTable:
     path = TABLES.get(name.lower(), Path(name))
     if not path.is_file():
-        raise UsageError(f"{name} is no file. Name a table's YAML file, or one of {', '.join(TABLES)}.")
+        raise UsageError(f"{name} is not a file. Name a table's YAML file, or one of {', '.join(TABLES)}.")
     found = [(key.lower(), node) for key, node in _mapping(read_yaml(path), path)]
     keys = sorted(key for key, _ in found)
     if keys not in (["rows"], ["rows", "settings"]):
@@ -73,11 +73,14 @@ def read_table(name: str) -> AblationTable:
     rows: dict[str, Layer] = {}
     for row, node in _mapping(parts["rows"], path):
         if not _slug(_label(row)) or _slug(_label(row)) in map(_slug, map(_label, rows)):
-            raise UsageError(f"{path}: the row {row!r} needs a name that starts unlike the others, up to any colon.")
+            raise UsageError(f"{path}: the row {row!r} needs a unique name. Only the part before a colon counts.")
         rows[row] = layer_in(node, path)
         refused = rows[row].keys() & set(OF_ONE_COMMAND)
         if refused:
-            raise UsageError(f"{path}: the row {row!r} sets {min(refused)}, which all rows share. Remove it there.")
+            raise UsageError(
+                f"{path}: the row {row!r} sets {min(refused)}, which must be the same for all rows. Remove it from "
+                "the row."
+            )
     return AblationTable(path.stem, layer_in(parts.get("settings"), path), rows, path.stem)
 
 

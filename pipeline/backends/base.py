@@ -82,5 +82,5 @@ class Backend(ABC):
 def only_english(model: str, language: str) -> UsageError:
     return UsageError(
         f"{model} writes only English. For {language}, pass --model medium or large, or a served model with "
-        "--endpoint; or go on with --language en."
+        "--endpoint. To write English instead, pass --language en."
     )

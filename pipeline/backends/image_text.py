@@ -97,7 +97,11 @@ class ImageTextModel:
                     stack.enter_context(FileLock(path.with_suffix(".lock")))
                 vectors = read_array(path)
                 if vectors is None:
-                    log.info("Embedding %d concepts, once for this machine.", len(concepts()))
+                    log.info(
+                        "Embedding %d everyday concepts, to check captions against frames. This happens once on each "
+                        "machine.",
+                        len(concepts()),
+                    )
                     vectors = self.embed(concepts())
                     keep_array(path, vectors)
             _concepts_in_memory[self._revision] = vectors

@@ -112,8 +112,8 @@ class LocalBackend(Backend):
         folder = Path(self._as_given.model)
         if self._bundle and folder.is_absolute() and not folder.is_dir():
             raise UsageError(
-                f"{self._bundle} was trained on top of {folder}. "
-                "Say where that model is now: --set pretrained.model=FOLDER."
+                f"{self._bundle} was fine-tuned from {folder}, which is missing. Give that model's folder with --set "
+                "pretrained.model=FOLDER."
             )
         check_model(self._as_given)
         check_revision(self._as_given)

@@ -61,7 +61,7 @@ class ServedBackend(Backend):
             dropped = sorted(set(record.get("dropped", ())) - warned_of)
             if dropped:
                 warned_of.update(dropped)
-                log.warning("The server doesn't take %s, so it is asked without.", " or ".join(dropped))
+                log.warning("The server doesn't support %s, so requests are sent without it.", " or ".join(dropped))
 
         gigabytes = 2 if self.settings.generator.is_grounded else 0.5
         return replace(

@@ -27,7 +27,7 @@ RETRY_HINT = "A failed video is tried again when its file changes, or with --ret
 
 def run(options: Namespace) -> int:
     if options.only and (options.first or options.last):
-        raise UsageError("--only names one stage, so it can't go with --from or --to. Drop one of them.")
+        raise UsageError("--only names one stage, so it can't be combined with --from or --to. Remove one of them.")
     config, asked_as = project_config(options)
     from videoprose.eval.summary import summary
     from videoprose.pipeline import project
@@ -39,7 +39,7 @@ def run(options: Namespace) -> int:
     with _results_only():
         outcome = project.run(config, first, last, options.force, options.retry_failed, asked_as)
     if not outcome.worked:
-        log.info("Nothing had changed. --force redoes a stage.")
+        log.info("Nothing had changed, so no stage was run. --force redoes a stage.")
     if outcome.metrics is not None:
         print(summary(outcome.metrics))
         for label, path in (
@@ -102,12 +102,12 @@ def caption(options: Namespace) -> int:
         log.warning("%s lists the videos that failed. %s", failures, RETRY_HINT)
     older = sum(each.older for each in captions)
     if older:
-        log.warning("%d of them keep the caption that they had, which is marked as older.", older)
+        log.warning("The earlier caption is kept for %d of them, and is marked as older.", older)
     if not print_captions(captions):
         raise UserError(f"None of the videos could be captioned; see {failures}.")
     print_answers(options.out)
     formats = "JSON and CSV" if options.features else "JSON, CSV and subtitles"
-    log.info("The folder %s has all its captions as %s. See %s", options.out, formats, options.out / REPORT)
+    log.info("The captions are in %s, as %s. To read them, open %s", options.out, formats, options.out / REPORT)
     return SOME_VIDEOS_FAILED if some_failed else DONE
 
 
@@ -119,9 +119,15 @@ def _videos_named(options: Namespace) -> list[str]:
     options.beside = options.beside and options.beside.lower()
     paths = [*options.paths, *(read_list(options.list) if options.list else ())]
     if not (paths or options.features):
-        raise UsageError("Name some videos, a folder or a bucket, or a file that lists them with --list.")
+        raise UsageError(
+            "No videos were given. Name video files, a folder or a bucket, as in `pipeline caption my_videos/`, or a "
+            "file that lists them with --list."
+        )
     if options.features and options.dry_run:
-        raise UsageError("--dry-run is for videos. Features take about a second each, so drop it.")
+        raise UsageError(
+            "--dry-run is for videos, and can't estimate --features, which take about a second per video. Remove "
+            "--dry-run."
+        )
     return paths
 
 
@@ -132,8 +138,8 @@ def _try_sample(captioner: "Captioner", paths: list[str], options: Namespace) ->
 
     if options.prune or options.beside or options.force or options.features:
         raise UsageError(
-            "--sample tries a few videos and changes no caption, so it can't go with --prune, --beside, --force or "
-            "--features."
+            "--sample tries a few videos and changes no caption, so it can't be combined with --prune, --beside, "
+            "--force or --features."
         )
     with _results_only():
         trial = captioner.try_sample(paths, options.out, options.sample, options.reset, options.retry_failed)

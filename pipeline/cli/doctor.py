@@ -63,7 +63,7 @@ def _machine(device: str) -> Iterator[tuple[str, str]]:
         "Decoders",
         f"PyAV {_installed('av') or 'is missing'}, decord {_installed('decord') or 'is missing (optional)'}",
     )
-    yield "Java", shutil.which("java") or "missing, which leaves out METEOR and the coco protocol"
+    yield "Java", shutil.which("java") or "missing (needed only for METEOR and the coco scoring protocol)"
     yield "Extras", _extras()
     sizes = {name: f" ({size})" for size, name in SIZES.items()}
     yield "On disk", ", ".join(name + sizes.get(name, "") for name in PINNED if cached_folder(name)) or "no model yet"
@@ -89,7 +89,10 @@ def _trial(job: CaptionJob) -> Iterator[tuple[str, str]]:
     segments = caption_flow(run, family, others).segments
     record_rates(family, run.timings, None, segments)
     seconds = sum(timing.seconds for timing in run.timings if timing.unit == "segment") / segments
-    yield "Rate", f"{seconds:.2f} s a segment of 720p, or {3600 / seconds:,.0f} an hour, over {segments} at once"
+    yield (
+        "Rate",
+        f"{seconds:.2f} s a segment of 720p, or {3600 / seconds:,.0f} segments an hour, in a batch of {segments}",
+    )
 
 
 def _draw_clips(folder: Path) -> Path:

@@ -113,8 +113,8 @@ def export(options: Namespace) -> int:
     if holds_captions(options.source):
         return _export_captions(options)
     raise UsageError(
-        f"{options.source} is neither a folder of captions nor a bundle. `export` takes the --out folder of `pipeline "
-        "caption`, or the model that `pipeline run --model vlm` leaves in artifacts/04_train/model."
+        f"{options.source} is neither a folder of captions nor a trained model. `export` takes the --out folder of "
+        "`pipeline caption`, or the model that `pipeline run --model vlm` leaves in artifacts/04_train/model."
     )
 
 
@@ -127,14 +127,19 @@ def _export_model(options: Namespace) -> int:
     bundle, out = options.source, options.out
     idle = [f"--{name.replace('_', '-')}" for name in FOR_CAPTIONS if getattr(options, name)]
     if idle:
-        raise UsageError(f"{bundle} is a model, and {', '.join(idle)} is for a folder of captions. Drop it.")
+        raise UsageError(
+            f"{bundle} is a model, and {', '.join(idle)} is for a folder of captions. Remove that from the command."
+        )
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UsageError(f"{out} already exists. Name a new folder with --out.")
     choice = for_bundle(TrainedModel.read(bundle), parse_assignments(options.set))
     choice.check()
     backend = load_family(choice.config, bundle).backend
     if not isinstance(backend, LocalBackend):
-        raise UsageError(f"{bundle} holds {choice.config.model}, which no other program runs. Copy the bundle itself.")
+        raise UsageError(
+            f"{bundle} holds {choice.config.model}, which no other program runs. To use it elsewhere with videoprose, "
+            "copy its folder."
+        )
     from videoprose.pipeline.families.fine_tuning import export_merged
 
     print(export_merged(backend, out))

@@ -51,7 +51,7 @@ def project_config(options: Namespace) -> tuple[Config, LastRun]:
     named, out, name = _flags_and_folder(options)
     last = LastRun() if options.reset else LastRun.of_name(out, name)
     if name and options.command == "status" and not results_folder(out, name).exists():
-        log.warning("%s has no run named %s, so this is how a new one would stand.", out, name)
+        log.warning("%s has no run named %s, so this is the status of a new one.", out, name)
 
     preset = _preset(options)
     preset_inputs = {key: preset.pop(key) for key in INPUT_KEYS if key in preset}  # which give way to the folder's
@@ -128,7 +128,7 @@ def _preset(options: Namespace) -> Layer:
 
 def _project_flags(options: Namespace, in_file: Layer) -> Layer:
     if options.videos and options.imported_features:
-        raise UsageError("--features takes the place of --videos. Drop one of them.")
+        raise UsageError("--features takes the place of --videos. Remove one of them.")
     for path in filter(None, [options.videos, *(options.splits or ()), *(options.annotations or ())]):
         if not is_url(path) and not Path(path).exists():
             raise UserError(f"{path} does not exist. Check the path.")
@@ -165,8 +165,9 @@ def _fields_in(text: str) -> list[str]:
     for field, following in pairwise(fields):
         if ":" in field and ":" not in following and not re.search(r"\||:\s*number$", field, re.IGNORECASE):
             raise UsageError(
-                f"In --fields, {following!r:.60} could be a field, or more about {field!r:.60}. Put | between choices, "
-                "give each field a --fields of its own, or list them in a file, where a line may have commas."
+                f"In --fields, {following!r:.60} could be a field, or part of the description of {field!r:.60}. Put | "
+                "between choices, give each field a --fields of its own, or list them in a file, where a line may "
+                "have commas."
             )
     return fields
 
@@ -182,7 +183,7 @@ def _names_a_table(context: str) -> bool:
         return False
     if os.path.isfile(context) or " " not in context or "/" in context:  # noqa: PTH113 - any length
         return True
-    log.warning("There is no file named %r, so the model is told those words.", context)
+    log.warning("There is no file named %r, so --context passes it to the model as text.", context)
     return False
 
 

@@ -38,17 +38,20 @@ def redact(options: Namespace) -> int:
 
     for word in options.words:
         if len(word) < 200 and holds_captions(Path(word)):
-            raise UsageError(f"{word} is a folder of captions, and no word to remove. Name it with --out {word}.")
+            raise UsageError(f"{word} is a folder of captions, not a word to remove. Name it with --out {word}.")
     library = SearchIndex(options.out).library  # opening the index deletes an earlier release's table of words
     cleared, still_holding = redaction.redact(library, options.words, options.replacement)
     if cleared or still_holding:
         files = plural(cleared, "file")
-        print(f"Removed from {files} in {options.out}. Pictures are unchanged. Export any dataset again.")
+        print(
+            f"Removed from {files} in {options.out}. Videos and frames are unchanged. If you have exported a dataset, "
+            "export it again."
+        )
     else:
         print(f"No file in {options.out} has that as a whole word. It will be kept out of later captions.")
     if still_holding:
         log.warning(
-            "%s it, in a video's name, a path, your own text or a word of their format: %s",
+            "%s it, in a video's name, a path, your own text or a keyword of the file format: %s",
             *(plural(len(still_holding), "file still has", "files still have"), examples(still_holding, 10)),
         )
     return STILL_THERE if still_holding else 0

@@ -99,9 +99,9 @@ def print_comparison(options: Namespace) -> None:
     (first, references), (second, other_references) = (_scores_of(name, options) for name in (options.a, options.b))
     found = comparison.compare(first, second)
     if first["per_video"].keys() != second["per_video"].keys():
-        log.warning("They were scored on different videos, which weigh CIDEr's words differently.")
+        log.warning("A and B were scored on different videos, so CIDEr weighs their words differently.")
     elif references and other_references and references != other_references:
-        log.warning("They were scored against different references, so a difference need not be the models'.")
+        log.warning("A and B were scored against different references, which may explain a difference in their scores.")
     print(json.dumps(found, indent=1) if options.json else comparison_summary(found))
 
 
@@ -122,12 +122,15 @@ def _scores_of(name: str, options: Namespace) -> tuple[dict[str, Any], str | Non
     path = named if name and named.is_dir() else Path(name)
     if path.is_file() and path.name != METRICS:
         if not options.references:
-            raise UsageError(f"{path} is taken for predictions, so it needs --references FILE.")
+            raise UsageError(f"{path} is read as a file of predictions, so it needs --references FILE.")
         return score_file(path, options, named_as_references=True), None
     if not path.exists():
         runs = [run for run in find_runs(options.out) if name and run.name.startswith(name)]
         if len(runs) != 1:
-            raise UsageError(f"{name} is no file, nor one run's name in {options.out}. `pipeline runs` lists them.")
+            raise UsageError(
+                f"{name} is neither a file nor the name of a single run in {options.out}. `pipeline runs` lists the "
+                "runs."
+            )
         path = runs[0].folder
     for file in (path, path / METRICS, path / "06_evaluate" / METRICS):
         if file.is_file():

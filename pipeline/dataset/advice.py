@@ -33,7 +33,7 @@ def note_on_splits(candidates: Sequence[ClipCandidate], wanted: str | None, is_f
         return []
     note = f"Clips by split: {', '.join(f'{counts[split]} {split}' for split in SPLITS)}."
     if is_for_a_trainer and not wanted:
-        note += " The trainer learns from all of them. To hold val and test out, add --split train."
+        note += " The trainer will learn from all of them. To hold out val and test, add --split train."
     return [note]
 
 
@@ -46,13 +46,13 @@ def _on_frame_counts(candidates: Sequence[ClipCandidate], shape: Shape) -> Itera
         ((usual_rate, _),) = rates.most_common(1)
         count, rate = shape.frames.counts[-1], shape.rate or exact_rate(usual_rate)
         yield (
-            f"{count} frames last {float(count / rate):.2f} s at {float(rate):.4g} a second, {why}. "
-            f"For clips that fit, caption with --shots {shot_lengths_for(count, rate)}."
+            f"{count} frames last {float(count / rate):.2f} s at {float(rate):.4g} fps, {why}. For clips that fit, "
+            f"caption with --shots {shot_lengths_for(count, rate)}."
         )
     else:
         rate = shape.rate or exact_rate(min(rates))
         yield (
-            f"Clips are trimmed to {shape.frames} frames, {why}. At {float(rate):.4g} a second, every clip of "
+            f"Clips are trimmed to {shape.frames} frames, {why}. At {float(rate):.4g} fps, every clip of "
             f"{shortest_shot_for(shape.frames, rate):g} s or more fits. Raise --fps or the minimum of --shots."
         )
 
@@ -66,7 +66,7 @@ def _on_others_left_out(candidates: Sequence[ClipCandidate]) -> Iterator[str]:
         )
     if any(each.reason == REASON_CUT_OFF for each in candidates):
         yield (
-            "A cut-off caption reached the model's limit of tokens. Finish it in the table, or raise "
+            "A cut-off caption reached the model's limit of tokens. Finish it in captions.csv, or raise "
             "served.max_tokens or pretrained.max_tokens and caption again."
         )
 
@@ -83,8 +83,8 @@ def _on_kept(clips: Sequence[ClipCandidate], shape: Shape) -> Iterator[str]:
         repeating = sum(float(each.measures["source_fps"]) < slowest for each in clips)
         if repeating:
             yield (
-                f"Frames are repeated in {plural(repeating, 'clip')} to reach {float(shape.rate):.4g} a second, and "
-                f"a model may learn that stutter. To leave such clips out, add --where 'source_fps>={slowest:g}'."
+                f"Frames are repeated in {plural(repeating, 'clip')} to reach {float(shape.rate):.4g} fps, and a "
+                f"model may learn that stutter. To leave such clips out, add --where 'source_fps>={slowest:g}'."
             )
     earlier = sum(bool(each.earlier_digest) for each in clips)
     if earlier:

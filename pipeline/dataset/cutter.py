@@ -40,7 +40,8 @@ class Cutter:
         timeless = [each.id for each in captions if each.duration is None]
         if timeless:
             raise UserError(
-                f"{timeless[0]!r} was captioned from features, so there is no video to cut. Caption videos."
+                f"{timeless[0]!r} was captioned from features, so there is no video to cut. Caption the video files "
+                "instead."
             )
         contents = {each.id: str(each.fingerprint) for each in captions}
         found, self._not_at_hand = self._library.available_videos(
@@ -72,8 +73,8 @@ class Cutter:
         stuck = {video: self._not_at_hand[video] for video in sorted(self._not_at_hand.keys() & needed & held)}
         if stuck:
             raise UserError(
-                f"{self.out} stays as it was, since clips in it would have to be cut again from videos that can't be "
-                f"had. Or delete those clips.\n{commonest_reasons(stuck)}"
+                f"{self.out} stays as it was: some of its clips must be cut again, and their videos are unavailable. "
+                f"Restore the videos, or delete those clips.\n{commonest_reasons(stuck)}"
             )
         folder.set_aside_edited(clip.file for clip in pending)
         results = self.run.map(folder.op, ordered)

@@ -78,7 +78,7 @@ class DatasetEdits:
                 self._exported[exported.row["file_name"]].append(exported)
             self._note(self._noted_rows())
             names = examples(dict.fromkeys(each.row["file_name"] for each in taken_in))
-            log.info("Took your edits to %s in %s as corrections to %s.", names, self._out, self._folder.path)
+            log.info("Imported your edits to %s in %s as corrections to %s.", names, self._out, self._folder.path)
         if self._unapplied:
             log.warning(
                 "%d of your changes in %s can't be applied: %s. Your files are kept in %s. To leave a clip out for "
@@ -149,7 +149,7 @@ class DatasetEdits:
                     is_question = self._folder.catalog.moments.has_column(exported.video, column)
                     sentence = with_typed_value(sentence, column.removeprefix("your "), text, is_question)
             except ValueError as error:
-                raise UserError(f"{path}: the {column} of {name} can't be taken in: {error}.") from error
+                raise UserError(f"{path}: the {column} of {name} can't be imported: {error}.") from error
         return sentence
 
     def _keep_copy(self, path: Path) -> None:
@@ -163,7 +163,7 @@ def _read_metadata(path: Path) -> list[Row]:
             rows += [dict(json.loads(line))] if line.strip() else []
         except (ValueError, TypeError) as error:
             raise UserError(
-                f"{path}, line {number}, is not a JSON object, so its edits can't be taken in. Mend that line, or "
+                f"{path}, line {number}, is not a JSON object, so its edits can't be imported. Fix that line, or "
                 "delete the file to get a new one."
             ) from error
     return rows

@@ -60,7 +60,7 @@ class ExportOptions:
         if len(self.trigger) > LONGEST_TRIGGER:
             raise UsageError(f"--trigger may have at most {LONGEST_TRIGGER} characters.")
         if self.trainer and self.format != FILES:
-            raise UsageError("--for writes a file for each clip, as its trainer reads them. Drop --format.")
+            raise UsageError("--for writes a file for each clip, as the trainer expects. Remove --format.")
         if self.format == "parquet":
             import_pyarrow()
 
@@ -91,7 +91,7 @@ def export(library: Library, out: Path, options: ExportOptions, config: CommonSe
         notes += note_on_splits(candidates, options.split, options.trainer is not None)
         if not kept(candidates):
             why = cutter.trouble() or " ".join(notes) or "Loosen --where, or see --keep."
-            raise UserError(f"{out} stays as it was, since it would have {summary} {why}")
+            raise UserError(f"{out} stays as it was, because the export would be empty: {summary} {why}")
 
         usage = _write_metadata(candidates, clips, library, edits, out, options)
         write_report(out, summary, candidates, cutter.run, library.frame_store(config))

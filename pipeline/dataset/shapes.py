@@ -91,7 +91,7 @@ class Shape:
             raise UsageError("--buckets takes the number that every side must be divisible by, such as 16 or 32.")
         if multiple and any(side % multiple for side in self.sides):
             nearest = "x".join(str(_rounded(side, multiple)) for side in self.sides)
-            raise UsageError(f"The buckets' sides must be divisible by {multiple}, so --size too. Try {nearest}.")
+            raise UsageError(f"--size must be divisible by {multiple}, as the buckets' sides are. Try {nearest}.")
 
     @property
     def sides(self) -> tuple[int, ...]:
@@ -124,7 +124,8 @@ def parse_size(text: str) -> int | Size:
     sides = [int(side) for side in found.groups() if side] if found else []
     if not sides or any(side % 2 or not SMALLEST_SIDE <= side <= LARGEST_SIDE for side in sides):
         raise UsageError(
-            f"--size takes the shorter side, or such as 832x480: even, from {SMALLEST_SIDE} to {LARGEST_SIDE}."
+            "--size takes the shorter side, such as 480, or both sides, such as 832x480. Each must be even, and from "
+            f"{SMALLEST_SIDE} to {LARGEST_SIDE}."
         )
     return Size(*sides) if len(sides) == 2 else sides[0]
 

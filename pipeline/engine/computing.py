@@ -89,9 +89,9 @@ class _FailureTally:
     def error(self) -> UserError:
         reasons = {self._name_of(key): self._journal.records[key]["failure"] for key in self._failed.values()}
         return UserError(
-            f"Stopped early: {len(self._failed)} of the first {len(self._tried)} videos failed.\n"
-            f"{commonest_reasons(reasons)}\n"
-            "Put that right and run again with --retry-failed, or go on with --set max_failure_share=1."
+            f"Stopped early: {len(self._failed)} of the first {len(self._tried)} videos "
+            f"failed.\n{commonest_reasons(reasons)}\nFix the cause and run again with --retry-failed. To continue "
+            "despite failures, add --set max_failure_share=1."
         )
 
 

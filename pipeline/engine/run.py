@@ -244,8 +244,8 @@ class Run:
             if not self.executor:
                 raise _FlowEndedError
             raise UserError(
-                f"{first} needs {need.name}, which in {need.folder.parent} is {state}. "
-                f"Run with --from {need.name}, or with the settings that made it."
+                f"The stage {first} needs {need.name}, which in {need.folder.parent} is {state}. Run with --from "
+                f"{need.name}, or with the settings that {need.name} last ran with."
             )
 
     @property

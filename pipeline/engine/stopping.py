@@ -38,4 +38,6 @@ class Stopping(threading.Event):
         signal.signal(signal.SIGINT, self._handler)
         self.stop(KeyboardInterrupt())
         # On a thread of its own, since the signal may have come in the middle of another message.
-        threading.Thread(target=log.info, args=["Waiting for the answers in flight. Ctrl-C again drops them."]).start()
+        threading.Thread(
+            target=log.info, args=["Waiting for the requests in flight. Press Ctrl-C again to discard them."]
+        ).start()

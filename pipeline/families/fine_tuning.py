@@ -76,7 +76,7 @@ def train_adapters(
 def export_merged(backend: LocalBackend, out: Path) -> str:
     """Write the model with its adapters merged in, as other programs load it. Returns how to use it."""
     if backend.adapters is None:
-        raise UsageError(f"This bundle has no adapters: it is {backend.name}, as it was published.")
+        raise UsageError(f"This model has no adapters to merge: it is {backend.name}, without fine-tuning.")
     settings, bundle = backend.settings, backend.adapters.bundle
     module = load_module(settings, "auto", choose_device("cpu"))
     merge_adapters(module, read_adapters(Bundle.read(bundle), bundle)[0])
@@ -90,7 +90,7 @@ def export_merged(backend: LocalBackend, out: Path) -> str:
         how = f"tiled {settings.frames_per_picture} to a square picture"
     prompt = CaptionGenerator.of(settings).prompt
     frames = plural(settings.frames_per_event, "frame")
-    return f"Wrote {out}. Show it a segment's {frames}, {how}, and ask: {prompt}"
+    return f"Wrote {out}. To use it, show it a segment's {frames}, {how}, and ask: {prompt}"
 
 
 def _tuning(
@@ -104,10 +104,15 @@ def _tuning(
 ) -> LoraJob:
     settings, pretrained = family.config.train, backend.settings
     if not examples:
-        raise UserError("No sentence of the train split has a segment to go with it: are the videos blank?")
+        raise UserError(
+            "No sentence of the train split could be matched with a segment of its video. Check that the videos "
+            "aren't blank."
+        )
     videos = corpus.split("val")
     if len(videos) < 2:
-        log.warning("CIDEr needs two validation videos, and there are %d. The last epoch will be kept.", len(videos))
+        log.warning(
+            "CIDEr needs two validation videos, and the split has %d. The last epoch will be kept.", len(videos)
+        )
         videos = []
     held_out = [corpus.segments_of(video) for video in videos]
     uses_consensus = backend.is_small and len(videos) <= settings.consensus_validation_videos

@@ -54,7 +54,8 @@ class FromScratch(Family):
         if count:  # which leaves a segment no features of its own
             for video in long:
                 run.warn(
-                    video.id, f"is far longer than the training videos, and features.count gives it only {count} rows"
+                    video.id,
+                    f"is far longer than the training videos, and features.count gives it only {count} feature vectors",
                 )
         if count or not long:
             return corpus
@@ -66,7 +67,9 @@ class FromScratch(Family):
         if stage != "train":
             return
         if not self.config.train.epochs:
-            raise UsageError(f"train.epochs is 0, but {self.config.model} knows nothing until it is trained. Raise it.")
+            raise UsageError(
+                f"train.epochs is 0, but {self.config.model} has no pretrained weights. Set it to 1 or more."
+            )
         start = self._starting_point
         if start:
             start.check()
@@ -100,7 +103,9 @@ class FromScratch(Family):
         kept = [f"{group}.{key}={has[key]}" for key, value in asked.items() if has.get(key, value) != value]
         if kept:
             why = "from train.start_from" if self._starting_point else "from the checkpoint that it resumed"
-            log.warning("The model keeps %s %s. To change that, train afresh in another --out.", ", ".join(kept), why)
+            log.warning(
+                "The model keeps %s %s. To change that, train a new model in another --out.", ", ".join(kept), why
+            )
 
     @cached_property
     def _starting_point(self) -> StartingPoint | None:

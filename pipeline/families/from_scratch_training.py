@@ -73,7 +73,9 @@ def _validator(
 ) -> Validate:
     """Return a scorer of CIDEr over letters only, whatever the protocol, so that training needs no Java."""
     if len(videos) < 2:
-        log.warning("CIDEr needs two validation videos, and there are %d. The last epoch will be kept.", len(videos))
+        log.warning(
+            "CIDEr needs two validation videos, and the split has %d. The last epoch will be kept.", len(videos)
+        )
         return lambda model: []
     settings = training.validation_of(len(videos))
     cider = Cider([[letters_only(caption) for caption in video.captions] for video in videos])

@@ -40,7 +40,7 @@ def check_streams(folder: Path, reader: FeatureReader, videos: Sequence[Video]) 
     for name, stream in zip(reader.file_names, squares.split(widths, 1), strict=True):
         spread = stream.mean().sqrt()
         if not 1 / MOST_SPREAD < spread < MOST_SPREAD:
-            raise misfit(f"the numbers in {name} lie {spread:.2g} times as far from the mean as they did then")
+            raise misfit(f"the values in {name} are {spread:.2g} times as far from the mean as they were in training")
 
 
 def _described(names: Sequence[str], widths: Sequence[int]) -> str:

@@ -54,7 +54,7 @@ class StartingPoint:
             trained_on = [Recipe(**recipe) for recipe in self.bundle.recipes]
             differences = recipe_differences(trained_on, config.features.recipes())
             if differences:
-                raise self._misfit(f"which read other features: {differences}. Set them as they were")
+                raise self._misfit(f"which was trained on other features: {differences}. Use the same feature settings")
         self._resolved.record(self._name, weights=self.checksum)
 
     def settings(self, own: Settings) -> dict[str, Any]:
@@ -74,7 +74,9 @@ class StartingPoint:
             earlier.load_state_dict(bundle.load_weights(self.folder))
         except RuntimeError as error:
             changed = ", ".join(key for key, value in settings.items() if bundle.settings.get(key) != value)
-            raise self._misfit(f"whose weights don't fit the changed {changed}. Leave its sizes alone") from error
+            raise self._misfit(
+                f"whose weights don't fit the changed {changed}. Keep the sizes that it was trained with"
+            ) from error
         return earlier
 
     def pass_on(self, model: "CaptionModel", settings: dict[str, Any]) -> "Tensor":
@@ -85,7 +87,9 @@ class StartingPoint:
 
         then, now = self.bundle.stream_widths, model.normalise.stream_widths
         if then != now:
-            raise self._misfit(f"which read features of widths {then}, and these have {now}. Give the same kind")
+            raise self._misfit(
+                f"which was trained on features of widths {then}, and these have {now}. Give the same kind"
+            )
         earlier = self.load(settings)
         inherit(model, earlier.to(model.device))
         return earlier.rarity.cpu()

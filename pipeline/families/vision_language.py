@@ -182,8 +182,8 @@ def resolve_precision(run: Run, family: Family, corpus: Corpus, folder: Path, jo
         lost = len(run.pending(captioning_op(corpus, backend, journals), segments)) - len(pending)
         if earlier and lost > 0 and not run.force_id:
             log.warning(
-                "This device can't run the folder's precision, %s, so %s captioned again in %s. "
-                "To keep them, stop, and carry on where they were written or name only the new videos.",
+                "This device can't run the folder's precision, %s, so %s captioned again in %s. To keep the existing "
+                "captions, press Ctrl-C. Then continue on the machine that wrote them, or name only the new videos.",
                 *(earlier, plural(lost, "finished segment is", "finished segments are"), precision),
             )
     resolved = copy.copy(family)

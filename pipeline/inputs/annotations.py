@@ -64,7 +64,9 @@ def read_annotations(paths: Sequence[Path], reading: Reading = AS_USUAL) -> list
         annotations = [each for each in annotations if not each.model_labelled]
     if not any(annotation.caption for annotation in annotations):
         way_out = (
-            "Confirm or correct some, or drop only_reviewed" if reading.only_reviewed else "Add a row for each video"
+            "Confirm or correct some, or set only_reviewed=false"
+            if reading.only_reviewed
+            else "Add a row for each video"
         )
         raise UserError(f"There are no captions in {', '.join(map(str, paths))}. {way_out}.")
     return _in_one_language(annotations, paths)
@@ -96,7 +98,10 @@ def _files_in(folder: Path) -> list[Path]:
     found = []
     for parent, folders, names in os.walk(folder):
         if Path(parent) != folder and not {WORK_FOLDER, CLIPS_WORK_FOLDER}.isdisjoint(folders):
-            log.info("%s holds captions that videoprose wrote, so it is passed over. Name it to use them.", parent)
+            log.info(
+                "%s holds captions that videoprose wrote, so it is skipped. To use them, name it with --annotations.",
+                parent,
+            )
             folders.clear()
             continue
         folders[:] = [name for name in folders if not is_passed_over(name)]
@@ -153,7 +158,9 @@ def clean(rows: Iterable[Row], path: Path, default_split: str | None = None) -> 
         video = row.video
         where = f"{path}, line {row.line}" if row.line else f"{path}, video {video!r:.200}"
         if isinstance(video, bool) or not isinstance(video, str | int) or not str(video).strip():
-            raise UserError(f"{where}: a row names no video, by text or by a whole number. Fill it in, or remove it.")
+            raise UserError(
+                f"{where}: a row names no video. Give its name as text or a whole number, or remove the row."
+            )
         split = _split(row.split, where) or default_split
         model_labelled = str(row.provenance).lower().startswith(MODEL_LABELLED)
         about = row.other_name, _language(row.language), row.timed_by

@@ -150,9 +150,9 @@ class Bucket(Source):
 
     def _out_of_reach(self, error: Exception) -> UserError:
         return UserError(
-            f"Can't read {self.root}: {first_line(error)}\nCheck the address, the credentials and the endpoint "
-            "(for S3: AWS_ACCESS_KEY_ID, AWS_PROFILE, AWS_ENDPOINT_URL; and FSSPEC_S3_REQUESTER_PAYS=true if the "
-            "reader pays). Finished work is kept."
+            f"Can't read {self.root}: {first_line(error)}\nCheck the address, the credentials and the endpoint (for "
+            "S3: AWS_ACCESS_KEY_ID, AWS_PROFILE, AWS_ENDPOINT_URL; and FSSPEC_S3_REQUESTER_PAYS=true for a Requester "
+            "Pays bucket). Finished work is kept."
         )
 
     @property
@@ -173,7 +173,7 @@ class Bucket(Source):
                     raise ModuleNotFoundError(name="s3fs") from error
             raise UserError(f"Can't read {self.root}: {first_line(error)}.") from error
         except (ValueError, TypeError) as error:
-            raise UserError(f"{self.root} is no address that fsspec can open: {first_line(error)}.") from error
+            raise UserError(f"{self.root} is not a URL that fsspec can open: {first_line(error)}.") from error
 
     def _path(self, address: str) -> str:
         return str(self._files._strip_protocol(address))

@@ -39,7 +39,7 @@ class Document:
 def read_document(path: Path, reading: Reading = AS_USUAL) -> Document:
     suffix = path.suffix.lower()
     if suffix in (".numbers", ".parquet"):
-        raise UserError(f'{path} is in a format that is not read. Export it as "CSV UTF-8", and name that file.')
+        raise UserError(f'{path} is in an unsupported format. Export it as "CSV UTF-8", and name that file.')
     if suffix in WORKBOOK_SUFFIXES:
         _check_size(path)
         sheets = read_sheets(path, MAX_BYTES)
@@ -96,8 +96,8 @@ def _parse(text: str, path: Path) -> Any:
             start = gap.search(text, end)
     except json.JSONDecodeError as error:
         raise UserError(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
-            "Mend it there; if that is the end of the file, it was cut short."
+            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). Fix it there. If that "
+            "is the end of the file, the file was truncated."
         ) from error
     except (RecursionError, ValueError) as error:
         raise UserError(f"{path} is JSON of a kind that can't hold captions ({error}). Check the path.") from error

@@ -153,11 +153,12 @@ def read_rows(document: Document) -> tuple[list[Row], bool]:
                 cause = (
                     f"an entry has no {error}" if isinstance(error, KeyError) else f"an entry is malformed ({error})"
                 )
-                raise UserError(
-                    f"{document.path} looks like {candidate.name}, but {cause}. Mend that entry."
-                ) from error
+                raise UserError(f"{document.path} looks like {candidate.name}, but {cause}. Fix that entry.") from error
     names = ", ".join(candidate.name for candidate in JSON_FORMATS)
-    raise UserError(f"{document.path} is JSON of no known layout ({names}). Give each record a video and a caption.")
+    raise UserError(
+        f"{document.path} is JSON, but in none of the supported layouts ({names}). Give each record a video and a "
+        "caption."
+    )
 
 
 def _text_rows(document: Document) -> Iterable[Row]:

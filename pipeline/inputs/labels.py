@@ -92,8 +92,8 @@ def resolve_labels(
 
 def nothing_matches(ours: str, our_names: Collection[str], theirs: str, their_names: Collection[str]) -> UserError:
     return UserError(
-        f"No name in the {ours} matches one of the {theirs}.\n  {ours}: {examples(our_names, 5)}\n"
-        f"  {theirs}: {examples(their_names, 5)}\nCheck that they belong together, and spell the names alike."
+        f"No name in the {ours} matches one of the {theirs}.\n  {ours}: {examples(our_names, 5)}\n  {theirs}: "
+        f"{examples(their_names, 5)}\nCheck that they belong together, and that the names are spelled the same."
     )
 
 

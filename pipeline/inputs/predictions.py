@@ -114,20 +114,23 @@ def _results(results: Mapping[str, Any], path: Path) -> list[Row]:
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(
                 f'{path}: each video under "results" needs a list of {{"sentence": ...}}, with any "timestamp" as '
-                f"[start, end] in seconds. Put {video!r} right."
+                f"[start, end] in seconds. Fix the entry for {video!r}."
             ) from error
         rows.append(Row(video, sentences, events=events))
         if starts != sorted(starts):
             unsorted.append(video)
     if unsorted:
         log.warning(
-            "%s lists the sentences of %s out of time order: %s. Like the official scorer, we join a paragraph "
-            "in the file's order, which lowers its scores. Sort them by their start if that is not meant.",
+            "%s lists the sentences of %s out of time order: %s. Like the official scorer, we join a paragraph in "
+            "the file's order, which lowers its scores. Sort them by their start unless you intend that order.",
             *(path, plural(len(unsorted), "video"), examples(unsorted)),
         )
     corrected = [video for video, said in results.items() if any(each.get("author") == PERSON for each in said)]
     if corrected:
-        log.warning("A person has corrected %d of these predictions, so the scores are not a model's.", len(corrected))
+        log.warning(
+            "A person has corrected %d of these predictions, so the scores don't measure the model alone.",
+            len(corrected),
+        )
     return rows
 
 

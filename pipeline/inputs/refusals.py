@@ -23,9 +23,12 @@ def refusal(error: Exception) -> VideoError | None:
     elif status == HTTPStatus.NOT_FOUND or (isinstance(error, FileNotFoundError) and not (status or is_cut_off)):
         why = "is not in the bucket; put it back"
     elif status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN) or _is_denied(error):
-        why = "may not be read with these credentials; allow it, and its key if it is encrypted"
+        why = "may not be read with these credentials; grant access to it, and to its key if it is encrypted"
     elif status >= HTTPStatus.BAD_REQUEST:
-        why = f"is refused by the server ({code or status}), as one under a key of your own is; store a plain copy"
+        why = (
+            f"is refused by the server ({code or status}), as happens with a customer-provided encryption key; store "
+            "a copy without one"
+        )
     else:
         return None
     return VideoError(f"{why}, and run with --retry-failed")

@@ -41,7 +41,9 @@ def find_videos(addresses: Sequence[str | Path], cache: Cache = USERS_CACHE) -> 
             found.setdefault(source.address(name), (source, name))
     if not found:
         kinds = ", ".join(sorted(VIDEO_EXTENSIONS))
-        raise UserError(f"There are no videos in {', '.join(map(str, addresses))}. These extensions count: {kinds}.")
+        raise UserError(
+            f"There are no videos in {', '.join(map(str, addresses))}. These extensions are recognized: {kinds}."
+        )
     # One name in two of the given folders: only more of the path tells them apart.
     uses = Counter(name for _, name in found.values())
     clashing = [address for address, (_, name) in found.items() if uses[name] > 1]
@@ -73,7 +75,7 @@ def _outside_system_folders(addresses: Sequence[str | Path]) -> Sequence[str | P
     inside = dict.fromkeys(each for each in addresses if SYSTEM_FOLDERS & set(str(each).lower().split("/")))
     if not inside or inside.keys() == set(addresses):
         return addresses
-    log.warning("These are a system's previews, bins or snapshots, and are passed over: %s", examples(inside))
+    log.warning("Skipping system folders of previews, deleted files or snapshots: %s", examples(inside))
     return [each for each in addresses if each not in inside]
 
 

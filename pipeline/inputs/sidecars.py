@@ -91,7 +91,7 @@ def read_cues(path: Path, text: str) -> list[Event]:
         subtitles = pysubs2.SSAFile.from_string(_WORD_TIME.sub("", text), kind)
     except (pysubs2.Pysubs2Error, ValueError, IndexError, KeyError) as error:
         raise UserError(
-            f"{path} can't be read as subtitles ({first_line(error)}). Mend it, or save it again."
+            f"{path} can't be read as subtitles ({first_line(error)}). Fix it, or save it again."
         ) from error
     if kind in ("srt", "vtt"):
         _check_times(path, text, len(subtitles))

@@ -97,7 +97,7 @@ class Folder(Source):
             try:
                 entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
             except OSError as error:
-                log.warning("Can't look into %s (%s), so its videos are left out.", folder, error.strerror)
+                log.warning("Can't list %s (%s), so its videos are left out.", folder, error.strerror)
                 continue
             if prefix and any(entry.name == CLIPS_WORK_FOLDER for entry in entries):
                 on_own_clips(str(folder))
@@ -117,7 +117,7 @@ class Folder(Source):
 
 
 def report_own_clips(folder: str) -> None:
-    log.info("%s holds clips that videoprose cut, so it is passed over. Name it to use them.", folder)
+    log.info("%s holds clips that videoprose cut, so it is skipped. To use them, name that folder itself.", folder)
 
 
 @contextmanager

@@ -17,7 +17,9 @@ def _bucket(address: str, cache: Cache) -> Source | None:
     if not is_url(address):
         return None
     if re.match(r"[^/]+//[^/]*:[^/]*@|https?://.*\?", address):  # it would be written to the logs and journals
-        raise UsageError("An address holds a password or a signature. Give credentials through the environment.")
+        raise UsageError(
+            "A URL holds a password or a signature. Remove it, and put the credentials in environment variables."
+        )
     return Bucket(address.rstrip("/"), cache)
 
 

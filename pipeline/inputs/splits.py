@@ -53,7 +53,7 @@ def _by_split(document: Document) -> list[Row]:
         raise UserError(f"{document.path} needs a list of ids under each of {', '.join(lists)}.")
     others = [key for key in data if key not in lists]
     if lists and others:
-        log.warning("%s: %s name no split, and are passed over.", document.path, examples(others))
+        log.warning("%s: %s name no split, and are ignored.", document.path, examples(others))
     return [Row(video, None, SPLIT_NAMES[key.lower()]) for key, videos in lists.items() for video in videos]
 
 

@@ -24,13 +24,15 @@ def fit_times(annotations: Sequence[Annotation], ends: Mapping[str, float]) -> t
         if table.has_time_cells and _means_minutes(table, measured):
             in_minutes.add(table)
             notes.append(
-                f"{table.source}: a time such as 1:05 is minutes and seconds, since hours pass the videos' ends."
+                f"{table.source}: a time such as 1:05 is read as minutes and seconds, because hours would be past the "
+                "end of the videos."
             )
         elif 2 * sum(_overruns(*pair) for pair in measured) > len(measured):
             untimed.add(table)
             notes.append(
-                f"{table.source}: most times pass the end of their video, so they give only the order. They may say "
-                "where the clips were cut from. If not, write them in seconds."
+                f"{table.source}: most times are past the end of their video, so they are used only to order the "
+                "sentences. That is right if they refer to longer videos that the clips were cut from. If not, write "
+                "them in seconds."
             )
     fitted = (_in_minutes(each) if each.timed_by in in_minutes else each for each in annotations)
     return [each._replace(events=()) if each.timed_by in untimed else each for each in fitted], notes

@@ -56,7 +56,7 @@ class Video:
             raise VideoError("is out of reach")
         with self.source.local_path(self.file) as path:
             if fingerprint(path) != content_of(self.fingerprint):
-                raise VideoError("has changed since it was probed; run again from the start")
+                raise VideoError("has changed since it was probed; run the command again, from the first stage")
             yield path, self.info
 
     def failure(self, error: VideoError) -> Record:

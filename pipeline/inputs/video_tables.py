@@ -80,13 +80,17 @@ def _spans_in(table: Table) -> Iterator[tuple[str, Span]]:
     """Yield each row's video and span. An empty name repeats the one above, as merged cells are saved."""
     unit, name = plain_name(table.header[table.columns["start"]]), ""
     if unit.endswith("frame"):
-        raise UserError(f"{table.source} counts frames. Give the start and the end in seconds, or such as 1:05.5.")
+        raise UserError(
+            f"{table.source} counts frames. Give the start and the end in seconds, or as a time such as 1:05.5."
+        )
     for line, row in table.rows():
         try:
             start, end = (parse_seconds(row[role]) / (1000 if unit.endswith("ms") else 1) for role in ("start", "end"))
             if not 0 <= start < end:
                 raise ValueError(f"the span from {start:g} to {end:g} s is empty")
         except ValueError as error:
-            raise UserError(f"{table.source}, line {line}: {error}. Write seconds, or such as 1:05.5.") from error
+            raise UserError(
+                f"{table.source}, line {line}: {error}. Write seconds, or a time such as 1:05.5."
+            ) from error
         name = row.get("video") or name
         yield name, (start, end)

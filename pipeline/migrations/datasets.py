@@ -27,7 +27,7 @@ def exported_rows(dataset: Path, catalog: Catalog) -> list[list[Any]]:
         return []
     copy = dataset / WORK / "edited" / content_digest(metadata)[:16] / METADATA
     write_bytes(copy, metadata.read_bytes(), metadata)
-    log.info("%s is from an earlier release. Edits to its captions are taken in, and a copy is in %s.", metadata, copy)
+    log.info("%s is from an earlier release. Edits to its captions are imported, and a copy is in %s.", metadata, copy)
     texts, found = Journal(dataset / WORK / "texts.jsonl").records, []
     for row in _rows(metadata):
         with suppress(KeyError, TypeError, UserError):  # a row that isn't ours

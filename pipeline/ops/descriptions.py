@@ -26,8 +26,9 @@ from videoprose.pipeline.outputs.facts import measures_of
 
 VERSION = 1  # raised when the same inputs would give other paragraphs
 COMPOSED = (
-    "%s invents things in long captions, so each is only its checked sentence and the camera's measured movement. "
-    "For the setting and more detail, pass --model medium or large, or a served model with --endpoint."
+    "%s invents things in long captions, so each description is limited to one checked sentence and the measured "
+    "camera movement. For the setting and more detail, pass --model medium or large, or a served model with "
+    "--endpoint."
 )
 
 BySpan = dict[Span, str]  # a text for each sentence of a video

@@ -32,7 +32,8 @@ def check_fields(fields: Sequence[str], backend: Backend) -> None:
     if fields and backend.is_small:
         raise UsageError(
             f"{backend.name} is too small for --fields: it makes their values up. Pass --model medium or large, or a "
-            "served model with --endpoint. Or put yes-or-no questions with --ask, and go on with --set fields=[]."
+            "served model with --endpoint. Or clear the fields with --set fields=[], and ask yes-or-no questions "
+            "with --ask."
         )
 
 

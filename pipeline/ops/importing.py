@@ -32,7 +32,7 @@ def import_features(
             usable.append(replace(video, fingerprint=record["fingerprint"]))
         else:
             problem = f"has features of width {record['widths']}, where most have {usual}"
-            run.fail(video.id, f"{problem}; save them as (rows, width)")
+            run.fail(video.id, f"{problem}; save them with the shape (time, width)")
     return usable
 
 

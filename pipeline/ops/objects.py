@@ -40,7 +40,9 @@ VERSION = 1  # raised when the same frames would give other detections
 FRAMES = 4  # of a segment whose model is shown none
 SHORTEST_IDLE_SECONDS = 0.5  # that is looked at
 SHORTEST_STAY_SECONDS = 3  # for which someone must keep still to get a sentence for that
-EMPTY_RECORDING = "shows no motion and nobody, so it gets no sentence; --set objects.detect=false describes its picture"
+EMPTY_RECORDING = (
+    "shows no motion and nobody, so it gets no sentence; to describe it anyway, pass --set objects.detect=false"
+)
 
 
 class Look(NamedTuple):
@@ -166,7 +168,11 @@ def _do_without_if_unavailable(run: Run, op: Op[Segment], segments: Sequence[Seg
     try:
         folder_of(model, "objects.model")
     except UserError as error:
-        log.warning("Still cameras get no tracks until --retry-failed. %s", first_line(error))
+        log.warning(
+            "The object detector is unavailable, so videos from still cameras get no tracks. --retry-failed tries "
+            "again. %s",
+            first_line(error),
+        )
         failure = {"failure": "needs a detector that can't be downloaded", "no detector": True}
         run.journal(op.journal).add({op.key(segment): failure for segment in pending})
         run.retried.update((op.journal, op.key(segment)) for segment in pending)

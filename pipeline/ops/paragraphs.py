@@ -50,7 +50,11 @@ def draft_paragraphs(
             spacy_model.locate(parser)  # downloaded here, where the user sees it
         except UserError as error:
             reason = first_line(error)
-            log.warning("No draft could be checked, so paragraphs are built until --retry-failed. %s", reason)
+            log.warning(
+                "The model's paragraphs can't be checked without spaCy's parser, so paragraphs are built by rules. "
+                "--retry-failed tries again. %s",
+                reason,
+            )
             run.journal(op.journal).add({op.key(item): {"failure": reason} for item in pending})
             run.retried.update((op.journal, op.key(item)) for item in pending)
     drafts = {video: record["paragraph"] for (video, _), record in run.map(op, items).done}

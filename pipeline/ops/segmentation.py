@@ -92,7 +92,7 @@ def _cut(
     if not spans:
         warning = "is blank throughout, so it gets no sentence"
     elif len(spans) > most:
-        warning = f"has {len(spans)} events, which pretrained.max_frames merged into {most}; raise it, or unset it"
+        warning = f"has {len(spans)} segments, which pretrained.max_frames merged into {most}; raise it, or unset it"
         spans = segmenter.merged(spans, most)
     segments = [
         (

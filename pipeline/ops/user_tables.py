@@ -107,8 +107,8 @@ def _id_with_extension(video: Video) -> str:
 def _refuse(run: Run, corpus: Corpus, path: Path, setting: str) -> None:
     if corpus.videos and _is_whole_command(run):
         raise UserError(
-            f"{path} names none of the videos, such as {examples(video.id for video in corpus.videos)}. "
-            f"Give it a column named video, with those names; or do without it: --set {setting}=null."
+            f"{path} names none of the videos, such as {examples(video.id for video in corpus.videos)}. Give it a "
+            f"column named video, with those names; or stop using the table with --set {setting}=null."
         )
 
 
@@ -132,5 +132,5 @@ def _report(run: Run, corpus: Corpus, path: Path, names: Collection[str], owners
     named = set(owners.values())
     left_out = [video.id for video in corpus.videos if video.id not in named]
     if left_out:
-        message = "%s has no row for %d of the videos, which %s. A row must name them so: %s"
+        message = "%s has no row for %d of the videos, which %s. Add rows with these names: %s"
         log.warning(message, path, len(left_out), fate, examples(left_out))

@@ -120,7 +120,7 @@ class CaptionFolder:
     def edit(self, video: str, changes: Sequence[Change], refuses_conflicts: bool = False) -> list[Change]:
         """Record several changes as one save. Returns each row that they changed, as it was and as it is now."""
         if self.is_read_only:
-            raise UserError(f"{self.path} is read-only. Correct a copy of it.")
+            raise UserError(f"{self.path} is read-only. Make it writable, or correct a copy of it.")
         return self.catalog.with_rebuild(lambda: save_changes(self.catalog, video, changes, refuses_conflicts))
 
     def take_edits(self, videos: Iterable[str] = (), most_others: int = 0) -> None:
@@ -140,14 +140,14 @@ class CaptionFolder:
             edited = self.files.edited_files()
             if edited:
                 raise UserError(
-                    f"{self.path} is read-only, so the edits to {examples(edited)} can't be taken in. "
-                    "Let it be written, or use a copy of it."
+                    f"{self.path} is read-only, so the edits to {examples(edited)} can't be imported. Make it "
+                    "writable, or use a copy of it."
                 )
         else:
             self.write()
         troubles = self.troubles(read_by_caller)
         if troubles:
-            raise UserError(f"Stopped, since your edits can't all be taken in. {' '.join(troubles)}")
+            raise UserError(f"Stopped, because some of your edits can't be imported. {' '.join(troubles)}")
         if not self.is_read_only:
             self._stop_once_for_possible_undos()
 
@@ -155,7 +155,7 @@ class CaptionFolder:
         """Return a message for each file that can't be read."""
         exempt = {path.resolve() for path in read_by_caller}
         workbooks = [
-            f'{path} is not read. Save it over {path.stem}.csv as "CSV UTF-8", or move it out of the folder.'
+            f'{path} is not read for edits. Save it over {path.stem}.csv as "CSV UTF-8", or move it out of the folder.'
             for path in self.files.unread_workbooks()
             if path.resolve() not in exempt
         ]
@@ -209,9 +209,9 @@ class CaptionFolder:
         files = ", ".join(str(self.path / name) for name in lacking)
         rows = examples(row for record in lacking.values() for row in record["rows"])
         raise UserError(
-            f"Stopped, since {files} lacked edits that an earlier save had, to {rows}. That may be an undo or an "
-            "older copy, so they were kept. Open the table anew to undo them, or run this command again to go on "
-            "with them."
+            f"Stopped, because {files} lacked edits that an earlier save had, to {rows}. It may be an older copy, so "
+            "the edits were kept. To undo them, reopen the table and change them there. To continue with them, run "
+            "this command again."
         )
 
     def _add(self, captions: Sequence[Caption], failed: Collection[str], may_leave: Iterable[str], prune: bool) -> None:
@@ -283,7 +283,8 @@ class CaptionFolder:
             taken += [name for name in WRITERS if (self.path / name).exists()]
         if taken and not self.of_run:
             raise UsageError(
-                f"{self.path / taken[0]} is not ours, and would be replaced. Move it, or choose another --out."
+                f"{self.path / taken[0]} was not written by videoprose, and would be overwritten. Move it, or choose "
+                "another --out."
             )
 
 

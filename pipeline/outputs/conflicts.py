@@ -22,14 +22,14 @@ def report_conflicts(catalog: Catalog, path: Path) -> None:
         orphans = list(filter(None, (_orphan_line(catalog, content, video) for content, video in gone)))
     if conflicts:
         log.warning(
-            "Edits conflict in %s. Both versions stand, and `export` leaves both out, until you remove one in the "
+            "Edits conflict in %s. Both versions are kept, and `export` leaves both out, until you remove one in the "
             "table or the viewer; see %s",
             *(examples(dict.fromkeys(each["id"] for each in conflicts)), path),
         )
     if orphans:
         log.warning(
-            "The corrections of %s were for content that is no longer here. They are kept in %s, and come back "
-            "if it does.",
+            "The corrections of %s were for a video that has been replaced or removed. They are kept in %s, and "
+            "apply again if that video returns.",
             *(examples(each["id"] for each in orphans), path),
         )
     if conflicts or orphans:

@@ -136,7 +136,7 @@ class JournalIndex(ABC):
                 yield connection
         except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
             if isinstance(error, sqlite3.OperationalError) and not str(error).startswith(("no such", "Could not")):
-                way_out = "Finished work is kept: make room, or let it be written, and try again."
+                way_out = "Finished work is kept: free some disk space, or make the folder writable, and try again."
                 raise UserError(f"Can't use {self.path}: {error}. {way_out}") from error
             raise DamagedError(f"{self.path} is damaged ({error}).") from error
         finally:
@@ -155,7 +155,7 @@ class JournalIndex(ABC):
                 connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {self.format_version}")
         elif version < self.format_version:
-            raise DamagedError(f"{self.path} is an earlier release's.")
+            raise DamagedError(f"{self.path} was written by an earlier release.")
         unread = self._unread(connection)
         if unread is None:
             raise DamagedError(f"{self.path} was made from other journals.")

@@ -98,8 +98,8 @@ class EditImport:
                 self._catalog.publish({(OWN, ""): self._own})
         if self.lacking or self._outdated:
             log.warning(
-                "%s looks like an older copy: it lacks the latest corrections of %s. They are kept. To undo "
-                "one, open the table anew and change it there.",
+                "%s looks like an older copy: it lacks the latest corrections of %s. They are kept. To undo one, "
+                "reopen the table and change it there.",
                 *(self._name, examples(self.lacking or self._outdated)),
             )
         return edited

@@ -107,7 +107,9 @@ class Merge:
         """Set the paragraph. The later of two wins, and an empty one gives the automatic one back."""
         span = self._edited_span(PARAGRAPH, PARAGRAPH) or EditedSpan(PARAGRAPH, (0, 0), PARAGRAPH)
         if span.values.get(TEXT, old) not in (old, new):
-            self._warn(f"the paragraph was also rewritten elsewhere, and this one gave way: {span.values[TEXT]!r}")
+            self._warn(
+                f"the paragraph was also rewritten elsewhere, and this version was dropped: {span.values[TEXT]!r}"
+            )
         if new != old:
             self._set(span, TEXT, new or None)
         return PARAGRAPH

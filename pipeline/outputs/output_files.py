@@ -164,9 +164,11 @@ class OutputFiles:
             unapplied = examples(dict.fromkeys(edits.unapplied))
             log.warning("Some changes to %s can't be applied: %s. Your file is kept as %s.", file.name, unapplied, copy)
         if videos:
-            log.info("Took in your edits to %s, from %s.", examples(dict.fromkeys(videos)), file.name)
+            log.info("Imported your edits to %s, from %s.", examples(dict.fromkeys(videos)), file.name)
         elif not edits.unapplied:
-            log.info("%s has no new edit, and is written anew. Your file is kept as %s.", file.name, copy)
+            log.info(
+                "%s was changed but holds no new edit, so it is rewritten. Your file is kept as %s.", file.name, copy
+            )
 
     def _write_videos(self, turns: dict[str, int], on_written: Callable[[Sequence[Caption]], None]) -> list[str]:
         """Write these videos' own files. Returns the files of someone else's that lie where ours would."""

@@ -77,7 +77,7 @@ def read_table(text: str, name: str) -> SavedTable:
         if table is None:
             raise ValueError("it lacks the headings video and caption")
         if KEY.search("".join(table.lines[: table.header_line - 1])):
-            raise ValueError("some rows lie above its header, as after sorting that with them; move it to the top")
+            raise ValueError("some rows are above its header, perhaps after sorting; move the header to the top")
         filled = {line: cells for line, _, cells in table.split() if any(map(str.strip, cells))}
     except UserError as error:
         raise ValueError(str(error).removeprefix(f"{name}, ")) from error

@@ -159,8 +159,10 @@ class SearchIndex:
         unstored = {each.video.id for each in segments if not store.holds(as_shown(each, chosen))}
         stored = [each for each in segments if each.video.id not in unstored]
         if not (stored or any(map(self.library.video, unstored))):
-            some = "some moments are found by their words alone" if self.has_pictures() else "only words are searched"
-            return f"The videos of {self.library.path} are out of reach, so {some}. Say where they lie with --videos."
+            some = "some moments can be found by words only" if self.has_pictures() else "only words are searched"
+            return (
+                f"The videos of {self.library.path} can't be found, so {some}. Give their new location with --videos."
+            )
         with nullcontext(given) if given else Executor(config) as executor:
             run = Run(executor, retry_failed=retry_failed)
             reads = (*(self.library.moved_to or self.library.addresses()), self.model)
@@ -171,8 +173,8 @@ class SearchIndex:
             if ready:
                 journal = self.folder / f"embedding-{revision(self.model)}.jsonl"
                 log.info(
-                    "Indexing the pictures of %s with %s, once. The bar gives the time left, and an "
-                    "interrupted command carries on. `--by words` doesn't wait for it.",
+                    "Indexing the pictures of %s with %s. This is done once, and resumes if interrupted. To search "
+                    "without waiting, pass --by words.",
                     *(plural(len(ready), "moment"), self.model),
                 )
                 failures |= embed(run, ready, self.pictures, journal, self.model, store)

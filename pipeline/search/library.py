@@ -31,7 +31,7 @@ from videoprose.pipeline.settings.layers import build_config
 
 VIDEOS_STAGE = "01_raw_videos"
 STORE_SETTINGS = {"cache.frame_gigabytes", "report.thumbnails"}
-NOT_FOUND = "is not where it was captioned; say where it lies with --videos"
+NOT_FOUND = "is not where it was captioned; give its new location with --videos"
 CHANGED = "has changed since it was captioned; caption it again"
 MOST_WATCHED = 5000  # subtitle files; to look at more would slow every query
 

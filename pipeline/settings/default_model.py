@@ -27,7 +27,7 @@ def default_model(config: Config, last: LastRun, executor: Executor, trains: boo
         return {}
     size, reason = choose_size(executor.hardware(), executor.gigaflops, trains and config.train.epochs > 0)
     others = " or ".join(each for each in SIZES if each != size)
-    log.info("Using the %s: %s. --model takes %s, or any hub name.", _described(size), reason, others)
+    log.info("Using the %s: %s. --model takes %s, or a Hugging Face model's name.", _described(size), reason, others)
     problem = None if size == "small" or is_dry_run else _download(SIZES[size])
     if problem:
         log.warning(

@@ -95,7 +95,8 @@ class LastRun:
     def server_not_named(self) -> UsageError:
         return UsageError(
             f"This folder's captions are from {self.settings.get('served.model', 'a model')} at {self.endpoint}. "
-            "Frames go only to a server that the command names: add --endpoint URL, or pass --reset for another model."
+            "Frames are sent only to a server that the command names, so add --endpoint URL. To use another model, "
+            "pass --reset."
         )
 
     def write(self, folder: Path) -> None:

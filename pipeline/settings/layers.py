@@ -137,7 +137,7 @@ def _known(key: str, where: str) -> str:
 def _unknown(key: str, where: str) -> UsageError:
     if key in GROUPS:
         members = ", ".join(known for known in FIELDS if known.rpartition(".")[0] == key)
-        aside = " Features made elsewhere go under imported_features." if key == "features" else ""
+        aside = " Precomputed features go under imported_features." if key == "features" else ""
         return UsageError(f"{where}: {key} is a group, which takes no value. It holds {members}.{aside}")
 
     def likeness(known: str) -> float:

@@ -79,7 +79,8 @@ class ModelChoice:
 
             if self.bundle is None or load_family(self.config).backend:
                 raise UsageError(
-                    "--features needs an SFG or SGN bundle, since other models look at frames. Name it with --model."
+                    "--features needs a trained SFG or SGN model, since other models look at frames. Name it with "
+                    "--model."
                 )
             names = names_in_each([ImportedStream(source) for source in imported])
             videos = [Video(video, imported_as=each) for video, each in names.items()]
@@ -142,7 +143,10 @@ def choose_for_folder(
     if last.endpoint and not config.endpoint:
         _refuse_if_served(config, last, naming)
     if not trained and MODEL_TYPES[config.model].needs_bundle:
-        raise UsageError(f"This folder was captioned by {config.model}. Name its bundle with --model, or pass --reset.")
+        raise UsageError(
+            f"This folder was captioned by {config.model}. Name that trained model's folder with --model, or pass "
+            "--reset."
+        )
     check_use(config, flags, in_file, trains=False)
     if not trained:
         chosen |= default_model(config, last, executor, trains=False, is_dry_run=is_dry_run)
@@ -193,14 +197,14 @@ def _for_bundle(trained: TrainedModel, chosen: Layer) -> Config:
         path = config.features.weights_of(recipe.stream)
         if recipe.weights != PUBLISHED and not (path and path.exists()):
             raise UsageError(
-                f"{folder} was trained with {recipe.backbone} from {bundle.backbone_weights.get(recipe.stream)}. "
-                f"Say where those weights are now: --set features.{recipe.stream}_weights=PATH."
+                f"{folder} was trained with {recipe.backbone} from {bundle.backbone_weights.get(recipe.stream)}. Give "
+                f"those weights' location with --set features.{recipe.stream}_weights=PATH."
             )
     differences = trained_on and recipe_differences(trained_on, config.features.recipes())
     if differences:
         raise UsageError(
-            f"{folder} was trained on features of another recipe: {differences}. "
-            "Leave the features settings out, and the bundle's own are used."
+            f"{folder} was trained with other feature settings: {differences}. Remove your features.* settings, and "
+            "the model's own are used."
         )
     return config
 

@@ -111,7 +111,7 @@ class SegmentSettings(Settings):
     @model_validator(mode="after")
     def _is_one_way(self) -> Self:
         if self.shots and self.table:
-            raise ValueError("shots and a table are two ways to cut, so set only one")
+            raise ValueError("segments.shots and segments.table are two ways to split videos, so set only one")
         if (self.shots and not 0 <= self.lengths[0] <= self.lengths[1] > 0) or self.lengths[1] > LONGEST_SHOT:
             raise ValueError(f"shots should be MIN-MAX in seconds, such as 3-10, and at most {LONGEST_SHOT}")
         return self

@@ -43,7 +43,7 @@ def check_use(config: Config, named: Collection[str], in_file: Collection[str], 
         raise UsageError(f"{', '.join(refused)} would have no effect on {user}. Remove it, or choose another --model.")
     idle = unused(config, in_file, trains)
     if idle:
-        log.warning("These in the settings file have no effect on %s: %s.", user, _by_group(idle, in_file))
+        log.warning("These settings in the file have no effect on %s: %s.", user, _by_group(idle, in_file))
     of_speech = matching(named, ["speech.model", "speech.language"])
     if of_speech and not config.hears_speech:
         log.warning("%s has no effect without --speech.", " and ".join(of_speech))

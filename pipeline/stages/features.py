@@ -30,7 +30,7 @@ def check(stage: Stage, family: Family) -> None:
     config = family.config
     recipes = Recipes(config, stage.folder, family.model_type.reads_features)
     if config.imported_features and recipes.transcriber:
-        raise UsageError("Speech is heard in videos, so it needs --videos in place of --features.")
+        raise UsageError("Speech is transcribed from videos, so it needs --videos in place of --features.")
     if config.imported_features and (config.screen_text.read or config.segments.are_given):
         raise UsageError("--read-text, --shots and --segments look at frames, so they need videos and no --features.")
     if config.objects.zones:
@@ -91,9 +91,9 @@ def inputs(family: Family, corpus: Corpus) -> dict[str, Any]:
 
 def summarize(stage: StageRun, corpus: Corpus, needs_videos: bool) -> str:
     if needs_videos and not corpus.videos:
-        raise UserError(f"No video gave features.\n{commonest_reasons(stage.failures)}")
+        raise UserError(f"Features could not be extracted from any video.\n{commonest_reasons(stage.failures)}")
     if not corpus.recipes.transcriber and any(video.info and video.info.has_sound for video in corpus.videos):
-        log.info("Some of the videos have sound, which is left unheard. --speech writes down what is said.")
+        log.info("Some of the videos have sound. To transcribe their speech, add --speech.")
     parts = [plural(len(corpus.videos), "video")]
     if corpus.config.imported_features:
         parts.append("imported")

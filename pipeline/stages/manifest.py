@@ -80,7 +80,7 @@ def _accept_as_it_is(stage: StageRun) -> None:
         stage.give_up(State("not started"))
     if stage.damaged_output() == MANIFEST:
         stage.give_up(State("stale", f"{MANIFEST} is damaged"))
-    log.info("The videos or annotations aren't here, so the manifest is taken as it is.")
+    log.info("The videos or annotations can't be found, so the existing manifest is used.")
     stage.state = State("done")
 
 

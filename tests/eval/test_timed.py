@@ -64,7 +64,7 @@ def test_a_shorter_event_counts_up_to_its_overlap_and_a_missing_video_as_nothing
     assert list(result.by_overlap["Event-CIDEr"].values()) == [500, 500, 250, 250]
     meteor = result.by_overlap["Event-METEOR"]
     assert meteor["0.3"] == meteor["0.5"] == 50 > meteor["0.7"] > 0
-    assert "METEOR means nothing" in result.warnings[0]
+    assert "so ignore METEOR" in result.warnings[0]
 
 
 @needs_java

@@ -43,5 +43,5 @@ def test_a_newer_format_is_refused_by_name(store):
 def test_another_recipe_is_refused_by_name(store, tmp_path):
     other = StreamStore(tmp_path, FeatureSettings(rate=2).recipes()[0])
     shutil.copytree(store.folder, other.folder)
-    with pytest.raises(UserError, match=r"another recipe: rate is 1\.0, not 2\.0"):
+    with pytest.raises(UserError, match=r"other feature settings: rate is 1\.0, not 2\.0"):
         other.read("abcd")

@@ -112,7 +112,7 @@ def test_a_denied_or_vanished_object_fails_alone_until_it_is_retried(finished, s
 
 def test_a_wrong_address_is_named_and_a_password_in_one_is_not(finished, s3):
     assert "s3://archive/videos/nothing does not exist" in caption(finished, "s3://archive/videos/nothing").err
-    assert "no address that fsspec can open" in caption(finished, "nonsense://archive").err
+    assert "not a URL that fsspec can open" in caption(finished, "nonsense://archive").err
     result = caption(finished, f"s3://me:{SECRET}@archive/videos")
     assert (result.status, SECRET in result.err) == (2, False)
 

@@ -20,7 +20,7 @@ def rows(*paths):
 def test_a_table_typed_after_an_interrupted_start_is_not_taken_for_ours(tmp_path):
     (tmp_path / WORK_FOLDER).mkdir()
     (tmp_path / "captions.csv").write_text("weeks of work")
-    with pytest.raises(UsageError, match="is not ours"):
+    with pytest.raises(UsageError, match="was not written by videoprose"):
         write(tmp_path, "a")
 
 
@@ -89,7 +89,7 @@ def test_a_users_own_subtitle_is_neither_read_nor_replaced_until_it_is_moved(nam
 )
 def test_a_users_file_with_the_name_of_an_output_stops_the_first_command(name, tmp_path):
     (tmp_path / name).write_text("mine")
-    with pytest.raises(UsageError, match=f"{name} is not ours"):
+    with pytest.raises(UsageError, match=f"{name} was not written by videoprose"):
         write(tmp_path, "a")
 
 
@@ -97,7 +97,7 @@ def test_a_users_file_with_the_name_of_an_output_stops_the_first_command(name, t
 def test_so_does_one_that_is_put_there_later(name, tmp_path):
     write(tmp_path, "a")
     (tmp_path / name).write_text("mine")
-    with pytest.raises(UsageError, match=f"{name} is not ours"):
+    with pytest.raises(UsageError, match=f"{name} was not written by videoprose"):
         write(tmp_path, "ab")
 
 

@@ -111,7 +111,7 @@ def test_a_correction_follows_the_content_and_not_the_name(folder, caplog):
     assert [folder.texts(name)[0] for name in ("a.mp4", "a.mov")] == ["A man paints a door.", FIRST]
     assert not (folder.path / "subtitles/a.srt").exists()
     folder.write(caption("a.mp4", ["A dog barks."], content="new"))
-    assert (folder.texts("a.mp4"), "were for content that is no longer here" in caplog.text) == (["A dog barks."], True)
+    assert (folder.texts("a.mp4"), "were for a video that has been replaced" in caplog.text) == (["A dog barks."], True)
     assert "A man paints a door." in folder.read("conflicts.jsonl")
     folder.write(caption("found", content="a"))
     assert folder.texts("found")[0] == "A man paints a door."

@@ -73,7 +73,7 @@ def test_a_refused_paragraph_is_reported_and_leaves_the_sentence(project, server
 def test_the_small_model_is_asked_for_no_paragraph_and_no_fields(project, server, monkeypatch):
     monkeypatch.setattr(chat_server, "MODEL", "SmolVLM2")
     command = (*SHOTS, "--model", "SmolVLM2", *server.flags[2:])
-    assert "only its checked sentence" in project.pipeline(*command, "--describe", "detailed").err
+    assert "limited to one checked sentence" in project.pipeline(*command, "--describe", "detailed").err
     assert (column(project, "caption")[1], len(server.requests)) == (["A ball rolls. The camera pans right."], 2)
     assert "too small for --fields" in project.pipeline(*command, *FIELDS).err
     assert project.pipeline(*command, "--set", "fields=[]").status == 0
@@ -102,7 +102,7 @@ def test_a_server_without_schemas_is_asked_without_and_an_invalid_answer_once_mo
 
     server.answer = without_schemas
     result = project.pipeline(*SHOTS, *server.flags, *FIELDS)
-    assert (result.status, "doesn't take response_format" in result.err) == (0, True)
+    assert (result.status, "doesn't support response_format" in result.err) == (0, True)
     assert column(project, "light") == [["day"]] * 2
 
 

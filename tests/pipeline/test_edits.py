@@ -297,7 +297,7 @@ def test_an_untick_in_a_sheet_that_stayed_open_stops_the_next_export(folder):
     sheet.save([sheet.rows[0] | {"checked": "x"}, *sheet.rows[1:]])
     CaptionFolder(folder.path).require_edits()
     sheet.save()
-    with pytest.raises(UserError, match="an undo or an older copy"):
+    with pytest.raises(UserError, match="may be an older copy"):
         CaptionFolder(folder.path).require_edits()
     CaptionFolder(folder.path).require_edits()
     assert folder.cells("checked") == ["yes", ""]

@@ -181,7 +181,7 @@ def test_a_tick_that_is_taken_back_in_an_open_sheet_stops_the_export_whoever_rea
         sheet.save()
         CaptionFolder(folder.path).write()  # as `caption`, `search` and the viewer do
     result = project.pipeline(*EXPORT, "--where", "checked")
-    assert (result.status, "an undo or an older copy" in result.err, SENTENCES[0] in result.err) == (1, True, True)
+    assert (result.status, "may be an older copy" in result.err, SENTENCES[0] in result.err) == (1, True, True)
     assert project.pipeline(*EXPORT).status == 0
 
 

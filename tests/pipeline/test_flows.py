@@ -172,7 +172,7 @@ def test_a_feature_file_that_is_damaged_inside_is_made_again(finished):
     for path, whole in wholes.items():
         path.write_bytes(bytes(len(whole)))
     result = finished.pipeline("run", "--from", "train", "--to", "train", "--set", "train.seed=1")
-    assert (result.status, "It is made again" in result.err) == (0, True), result.err
+    assert (result.status, "Extracting it again" in result.err) == (0, True), result.err
     assert {path: path.read_bytes() for path in wholes} == wholes
 
 

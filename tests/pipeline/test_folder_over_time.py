@@ -206,6 +206,6 @@ def test_a_command_with_nothing_to_do_builds_no_stage_and_any_change_ends_that(f
     ):
         change()
         assert [is_skipped(), is_skipped()] == [False, True]
-    assert "only a run sees" in folder.project.pipeline("status", "--out", "captions").err
+    assert "`status` doesn't check" in folder.project.pipeline("status", "--out", "captions").err
     shutil.copy(folder.project / "raw_videos/v02.mp4", videos / "empty")
     assert folder.project.status("--out", "captions")["raw_videos"].startswith("partial")

@@ -73,7 +73,7 @@ def test_a_video_that_one_stream_lacks_fails_alone(project):
         (["rgb.h5"], "trained on rgb.h5 (6 wide) and flow.h5 (6 wide), and these are rgb.h5 (6 wide)."),
         (["rgb.h5", "wide.h5"], "these are rgb.h5 (6 wide) and wide.h5 (8 wide)"),
         (["flow.h5", "rgb.h5"], "another order"),
-        (["rgb.h5", "scaled.h5"], "the numbers in scaled.h5 lie"),
+        (["rgb.h5", "scaled.h5"], "the values in scaled.h5 are"),
         (["rgb.h5", "others.h5"], "No video has every stream"),
     ],
 )
@@ -87,4 +87,4 @@ def test_other_streams_are_refused_before_anything_is_written(streams, message, 
 
 def test_a_model_that_looks_at_frames_takes_no_features(project, server):
     result = project.pipeline("caption", "--features=new/rgb.h5", *server.flags)
-    assert (result.status, "needs an SFG or SGN bundle" in result.err) == (2, True)
+    assert (result.status, "needs a trained SFG or SGN" in result.err) == (2, True)

@@ -58,7 +58,7 @@ def mock(monkeypatch, tmp_path):
     ("protocol", "head", "get", "message"),
     [
         ("s3", 200, (403, "InvalidObjectState"), "Glacier; restore it"),
-        ("s3", 400, (400, "InvalidRequest"), "a key of your own"),
+        ("s3", 400, (400, "InvalidRequest"), "customer-provided encryption key"),
         ("s3", 200, (400, "KMS.DisabledException"), "KMS.DisabledException"),
         ("s3", 200, (403, "AccessDenied"), "credentials"),
         ("http", 403, (403, ""), "credentials"),

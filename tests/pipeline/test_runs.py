@@ -21,7 +21,7 @@ def test_runs_are_listed_by_what_differs_and_compared_by_name(finished):
         cider = found["metrics"]["CIDEr"]
         assert cider["difference"] == pytest.approx(short["scores"]["CIDEr"] - long["scores"]["CIDEr"], abs=1e-3)
         assert (cider["interval"][1] < 0, len(found["lost"]), found["gained"]) == (True, 3, {})
-    assert "`pipeline runs` lists them" in finished.pipeline("compare", long["run"], "nothing").err
+    assert "`pipeline runs` lists the runs" in finished.pipeline("compare", long["run"], "nothing").err
 
 
 def test_two_files_are_compared_however_each_spells_its_videos(tmp_path):

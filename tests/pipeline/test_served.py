@@ -89,7 +89,7 @@ def test_a_wrong_key_name_or_address_stops_before_any_video_is_read(fresh, serve
         return result.err
 
     assert "no such model" in error("--model", "maker/sear")
-    assert "holds a password" in error("--endpoint", server.flags[-1].replace("//", "//me:sk-x@"))
+    assert "must not hold a password" in error("--endpoint", server.flags[-1].replace("//", "//me:sk-x@"))
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         assert "that the server is running" in error("--endpoint", f"http://127.0.0.1:{unheard.getsockname()[1]}/v1")
@@ -243,7 +243,7 @@ def test_ctrl_c_keeps_the_answers_in_flight(fresh, server, executor):
     with fresh.running(*CAPTION, *FOUR, *server.flags, *flags) as process:
         wait_for(lambda: len(server.requests) == at_once)
         os.killpg(process.pid, signal.SIGINT)
-        wait_for(lambda: "Waiting for the answers in flight" in (fresh / "stderr.txt").read_text())
+        wait_for(lambda: "Waiting for the requests in flight" in (fresh / "stderr.txt").read_text())
         released.set()
         assert (process.wait(60), len(sentences(fresh)), len(server.requests)) == (130, at_once, at_once)
     assert (fresh.pipeline(*CAPTION, *FOUR, *server.flags).status, len(server.requests)) == (0, 4)
@@ -307,7 +307,7 @@ def test_further_fields_are_sent_and_key_the_answers(fresh, server):
 def test_a_field_that_the_server_does_not_take_is_dropped_and_named_once(fresh, server, message, dropped):
     server.answer = lambda _, body: refused(400, message) if "temperature" in body else said("A wall.")
     result = fresh.pipeline(*CAPTION, *FOUR, *server.flags)
-    assert (result.status, result.err.count("doesn't take temperature")) == ((0, 1) if dropped else (1, 0))
+    assert (result.status, result.err.count("doesn't support temperature")) == ((0, 1) if dropped else (1, 0))
 
 
 def test_an_error_counts_by_its_cause_whatever_status_it_comes_under(fresh, server):

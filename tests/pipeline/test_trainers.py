@@ -86,7 +86,7 @@ def test_each_trainer_gets_its_shapes_and_a_config_that_lists_them(captioned):
         (("--for", "ltx", "--frames", "4n+1"), "needs 8n+1"),
         (("--for", "musubi", "--frames", "80"), "needs 4n+1"),
         (("--for", "ltx", "--size", "848x480"), "Try 832x480"),
-        (("--for", "musubi", "--format", "parquet"), "Drop --format"),
+        (("--for", "musubi", "--format", "parquet"), "Remove --format"),
         (("--buckets", "0"), "such as 16 or 32"),
     ],
 )
@@ -114,7 +114,7 @@ def test_repeated_frames_are_counted_with_a_condition_that_leaves_them_out(capti
 
 def test_a_split_exported_alone_has_the_clips_that_it_has_in_the_whole_set(captioned):
     result = captioned.pipeline(*EXPORT, "--for", "musubi")
-    assert "2 train, 1 val, 0 test. The trainer learns from all of them" in result.err
+    assert "2 train, 1 val, 0 test. The trainer will learn from all of them" in result.err
     whole = rows(captioned)
     for split in ("train", "val"):
         assert captioned.pipeline(*EXPORT, "--for", "musubi", "--split", split).status == 0

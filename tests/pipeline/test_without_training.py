@@ -242,8 +242,8 @@ def spoil(folder, name, **changes):
     ("change", "cause", "way_out"),
     [
         (lambda folder: (folder / "chat_template.jinja").unlink(), "no chat template", "instruction-tuned"),
-        (lambda folder: spoil(folder, "config.json", model_type="own", auto_map={}), "code of its own", "--endpoint"),
-        (lambda folder: spoil(folder, "config.json", model_type="later"), "knows no later model", "Upgrade"),
+        (lambda folder: spoil(folder, "config.json", model_type="own", auto_map={}), "needs custom code", "--endpoint"),
+        (lambda folder: spoil(folder, "config.json", model_type="later"), "support later models", "Upgrade"),
         (lambda folder: spoil(folder, "config.json", model_type="gpt2"), "not a vision-language", "takes small"),
     ],
 )

@@ -149,7 +149,7 @@ def test_status_tells_what_a_caption_folder_holds(released, folder):
 @only("format_1")
 def test_only_the_videos_that_were_misread_are_done_again(released):
     command, before = ("caption", "odd", "--model", "misread_by", *BACKBONE_FLAGS), released.feature_files("misread")
-    assert "Name its bundle" in released.pipeline("caption", "odd", "--out", "misread").err
+    assert "Name that trained model's folder" in released.pipeline("caption", "odd", "--out", "misread").err
     assert "2 videos that an earlier release misread" in released.pipeline(*command, "--out", "misread").err
     assert len(released.feature_files("misread").items() - before.items()) == 2 * 2
     released.pipeline(*command, "--out", "anew")

@@ -42,7 +42,7 @@ class Executor:
     def __init__(self, config: ExecutionSettings, keeps_models: bool = False) -> None:
         """Without `keeps_models`, a model is unloaded when another is needed or its stage ends, which saves memory."""
         if config.ray_address and config.executor == "local":
-            raise UsageError("ray_address names a cluster, but executor is local. Drop one of them.")
+            raise UsageError("ray_address names a cluster, but executor is local. Remove one of them.")
         self._config, self._keeps_models = config, keeps_models
         self._ray = ExitStack()
         self._local_pool = LocalPool()

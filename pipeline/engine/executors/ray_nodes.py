@@ -45,7 +45,7 @@ def check_nodes(reads: Sequence[Path], writes: Sequence[Path]) -> None:
     lines = [f"  {node['NodeManagerHostname']} ({node['NodeManagerAddress']}) {why}" for node, why in found if why]
     if lines:
         raise UserError(
-            f"{len(lines)} of the cluster's {len(nodes)} nodes can't take part:\n" + "\n".join(lines[:5]) + "\n"
+            f"{len(lines)} of the cluster's {len(nodes)} nodes can't be used:\n" + "\n".join(lines[:5]) + "\n"
             "Install the same videoprose on every node, and mount the videos and the output folder at the same paths."
         )
 

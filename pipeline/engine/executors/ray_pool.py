@@ -60,7 +60,7 @@ class _Actors:
         """Start an actor in place of one that died. Returns False if that has been done already."""
         if actor not in self.ready:
             return False
-        log.warning("A Ray worker died. Another takes its place.")
+        log.warning("A Ray worker died. Starting another.")
         self.ready.remove(actor)
         ray.kill(actor)
         self._start()

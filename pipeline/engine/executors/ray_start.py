@@ -112,7 +112,7 @@ def attached_ray(address: str) -> Iterator[None]:
     if _is_running():
         yield
         return
-    way_out = "Run this on one of its nodes, with the address that `ray start --head` printed."
+    way_out = "Run this command on one of the cluster's nodes, with the address that `ray start --head` printed."
     if address != "auto":
         host, _, port = address.rpartition(":")
         if "/" in host or not host or not port.isdecimal() or int(port) > 65535:
