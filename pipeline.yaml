@@ -83,6 +83,18 @@ paragraphs:
   ## paragraph is built by rules. null means true, except for SmolVLM.
   # drafted: null
 
+clock:
+  ## The cameras' time zone, such as Europe/Berlin or +01:00. null leaves names' times as written. --timezone.
+  # timezone: null
+  ## How paths hold the time and the camera, such as {camera}_%d-%m-%Y_%H%M%S. --name-pattern sets them.
+  # patterns: []
+  ## How to take a time in a file's name that has no offset.
+  # names: local
+  ## How to take the creation time in a file's metadata. The standard says UTC, but many cameras write local time.
+  # metadata: utc
+  ## Whether a file's time is that of the recording's start or of its end.
+  # marks: start
+
 cache:
   ## Where videos from a bucket are downloaded to. null means your user cache folder, on each machine.
   # folder: null

@@ -32,7 +32,9 @@ from videoprose.pipeline.stages import STAGE_NAMES
 
 PIPELINE = (sys.executable, "-P", "-m", "videoprose.pipeline")
 PARAGRAPH = "A man walks into kitchen {} and opens the fridge. He pours a glass of milk. Then he drinks it and leaves."
-INFO = asdict(VideoInfo(duration=60.0, width=1280, height=720, frames=1800, turns=0, decord_is_right=True))
+INFO = asdict(
+    VideoInfo(duration=60.0, width=1280, height=720, frames=1800, turns=0, decord_is_right=True, time_tags={})
+)
 
 
 def touch(path: Path) -> None:

@@ -13,13 +13,18 @@ from videoprose.common.errors import UserError, VideoError, first_line
 from videoprose.extract.clips import write_clips
 from videoprose.extract.container import Damage
 from videoprose.extract.decoders import read_frames
-from videoprose.extract.probe import probe
+from videoprose.extract.probe import probe, read_time_tags
 from videoprose.extract.sound import read_sound
 from videoprose.extract.subtitles import read_subtitles
 from videoprose.extract.thumbnails import read_thumbnails
 
 # Jobs with one reply, and jobs with any number of replies and then StopIteration.
-SINGLE_JOBS: dict[str, Any] = {"probe": probe, "sound": read_sound, "subtitles": read_subtitles}
+SINGLE_JOBS: dict[str, Any] = {
+    "probe": probe,
+    "time_tags": read_time_tags,
+    "sound": read_sound,
+    "subtitles": read_subtitles,
+}
 STREAMED_JOBS: dict[str, Any] = {"thumbnails": read_thumbnails, "clips": write_clips}
 BATCH_SECONDS = 0.2
 

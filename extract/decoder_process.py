@@ -38,6 +38,10 @@ class DecoderProcess:
         info: VideoInfo = self._ask("probe", path)
         return info
 
+    def time_tags(self, path: Path) -> dict[str, str]:
+        tags: dict[str, str] = self._ask("time_tags", path)
+        return tags
+
     def sounds(self, path: Path, info: VideoInfo, start: float, end: float) -> Iterator[Samples]:
         """Yield the sound between two times, from each track that may hold the microphone, the likeliest first."""
         for track in count():

@@ -14,6 +14,7 @@ from videoprose.extract.colour import check_dolby_vision, is_ordinary
 from videoprose.extract.container import NO_FRAME, Damage, check_duration, check_frame_size, open_video, video_tracks
 from videoprose.extract.h264 import IDR_SLICE, read_nal_units
 from videoprose.extract.picture_digest import PictureDigest
+from videoprose.extract.time_tags import time_tags
 from videoprose.extract.video import CLOCK_RESET_SECONDS, VideoInfo
 
 SEEKABLE = {"mp4", "matroska", "mpegts", "avi", "flv", "asf", "mxf"}
@@ -67,7 +68,14 @@ def probe(path: Path) -> VideoInfo:
             seekable=bool(formats & SEEKABLE) and scan.has_one_clock(needs_pts="avi" not in formats),
             pictures=scan.pictures.name(),
             openings=scan.pictures.openings,
+            time_tags=time_tags(container),
         )
+
+
+def read_time_tags(path: Path) -> dict[str, str]:
+    """Return what `probe` gives as `time_tags`, from the header alone."""
+    with open_video(path) as (container, _):
+        return time_tags(container)
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[int, bool]:

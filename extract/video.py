@@ -36,6 +36,8 @@ class VideoInfo:
     seekable: bool = False  # its frames have times, from one clock
     pictures: str = field(default="", compare=False)  # a digest of its coded pictures, which a remux doesn't change
     openings: str = field(default="", compare=False)  # short digests of its first 1, 2, 4, 8 ... pictures, joined
+    # See extract/time_tags.py. None where an earlier release probed the video.
+    time_tags: dict[str, str] | None = field(default=None, compare=False)
 
     @property
     def step(self) -> float:

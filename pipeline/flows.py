@@ -14,6 +14,7 @@ from videoprose.pipeline.families import load_family
 from videoprose.pipeline.families.base import Family
 from videoprose.pipeline.families.vision_language import resolve_precision
 from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.ops.clock_times import add_clock_times
 from videoprose.pipeline.ops.descriptions import describe_in_detail
 from videoprose.pipeline.ops.features import extract_features
 from videoprose.pipeline.ops.fields import fill_fields
@@ -75,6 +76,7 @@ def caption_flow(
         captions = fill_fields(run, corpus, family.backend, journals, captions)
         captions = describe_in_detail(run, corpus, family.backend, journals, captions)
         captions = draft_paragraphs(run, corpus, family.backend, journals, captions)
+        captions = add_clock_times(run, corpus, captions)
         stage.finish(lambda: captions_stage.summarize(stage, corpus))
         if folder and publishes:
             captions_stage.publish(run, folder, videos, corpus, captions, prune, recordings)

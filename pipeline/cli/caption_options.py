@@ -17,6 +17,7 @@ def add_flags(parser: ArgumentParser) -> None:
     _add_input_and_output_flags(parser)
     _add_model_flags(parser)
     _add_request_flags(parser)
+    _add_clock_flags(parser)
     _add_segment_flags(parser)
     _add_trial_flags(parser)
     add_settings_flags(parser, "a YAML file of settings; pipeline.yaml is not read unless you name it here")
@@ -99,6 +100,19 @@ def _add_request_flags(parser: ArgumentParser) -> None:
         help="background for the model, such as names or the place; or a table with a row for each video",
     )
     group.add_argument("--language", metavar="CODE", help="write in this language, such as de, if the model can")
+
+
+def _add_clock_flags(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("clock times and cameras")
+    group.add_argument("--timezone", metavar="ZONE", help="the cameras' time zone, such as Europe/Berlin or +01:00")
+    group.add_argument(
+        "--name-pattern",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="where a file's path has the time and the camera, such as '{camera}_%%d-%%m-%%Y_%%H%%M%%S'; common "
+        "recorders' names need none; repeatable",
+    )
 
 
 def _add_segment_flags(parser: ArgumentParser) -> None:

@@ -39,6 +39,8 @@ SHARED_FLAGS = {
     "read_text": "screen_text.read",
     "objects": "objects.detect",
     "zones": "objects.zones",
+    "timezone": "clock.timezone",
+    "name_pattern": "clock.patterns",
     "language": "language",
     "describe": "describe",
 }

@@ -61,7 +61,10 @@ def add_execution_flags(parser: ArgumentParser, retries: str | None = "the video
 
 
 def add_where_flag(parser: FlagGroup) -> None:
-    where = 'only where this holds, such as "Is there a car?=yes", "people>=2" or checked; repeatable'
+    where = (
+        'keep only sentences that meet a condition, such as "Is there a car?=yes", "people>=2", camera=door, '
+        "date=today or time=22:00..06:00; repeatable"
+    )
     parser.add_argument("--where", action="append", default=[], metavar="CONDITION", help=where)
 
 

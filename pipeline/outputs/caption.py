@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from datetime import datetime
 from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple, Self
@@ -15,6 +16,7 @@ from videoprose.models.objects.zones import zones_digest
 from videoprose.models.text.paragraphs import PAUSE_SECONDS, built_paragraph, plain_paragraph
 from videoprose.models.text.visits import NOTHING_HAPPENS, visits_of, visits_paragraph
 from videoprose.pipeline.engine.journal import Record
+from videoprose.pipeline.inputs.clock import ClockStart
 from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.inputs.tables import CHECKED, CORRECTED, MODEL_LABELLED
 from videoprose.pipeline.inputs.values import NO, REJECTED, YES, Value
@@ -128,6 +130,8 @@ class Caption:
     zones_digest: str = ""  # of the zones, in shares of its picture, in which seconds were counted
     draft: tuple[str, str] | None = None  # a digest of the words that a model made a paragraph of, and that paragraph
     pictures: str = ""  # a digest of the video's pictures alone, which a remux doesn't change
+    camera: str = ""  # the name of the one that recorded it
+    clock_start: ClockStart | None = None  # when it was recorded, if its name or its metadata says
     older: bool = False  # it is kept from before a run that failed on the video
     failure: str | None = field(default=None, metadata={"stored": False})  # why there are no sentences
     insight: str = _unstored("{}")  # models/insight.py, as JSON, which takes a tenth of the memory
@@ -162,6 +166,8 @@ class Caption:
         for name, kind in _ROW_TYPES.items():
             if name in values:
                 values[name] = tuple(kind(*each) for each in values[name])
+        if "clock_start" in values:
+            values["clock_start"] = ClockStart(*values["clock_start"])
         return cls(**values)
 
     def record(self) -> Record:
@@ -214,6 +220,15 @@ class Caption:
     def clock(self, share: float) -> float:
         """Convert a share of the video to seconds on a player's clock."""
         return round(self.start + share * (self.duration or 1), 3)
+
+    def clock_time(self, seconds: float) -> datetime | None:
+        """Convert seconds on a player's clock to the wall-clock time. It has an offset only if that is known."""
+        return self.clock_start.after(seconds) if self.clock_start else None
+
+    def clock_text(self, seconds: float) -> str:
+        """Return `clock_time` in ISO 8601, to the second, or "" if there is none."""
+        time = self.clock_time(seconds)
+        return time.isoformat(timespec="seconds") if time else ""
 
     @property
     def rows(self) -> tuple[Sentence, ...]:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from videoprose.common.errors import check_format_version
+from videoprose.common.errors import UsageError, check_format_version
 from videoprose.common.files import digest
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.values import TEXT as TEXT_TYPE
@@ -22,7 +22,16 @@ from videoprose.pipeline.outputs.caption import SENTENCES, Caption, Sentence, as
 from videoprose.pipeline.outputs.conditions import Condition, Field, check_values_occur, parse_conditions
 from videoprose.pipeline.outputs.database import JournalIndex, as_blob, as_text
 from videoprose.pipeline.outputs.edits import CELL, PREDICTED, REVIEW, TEXT, Edit, EditedSpan, apply_edits, fold
-from videoprose.pipeline.outputs.facts import DUPLICATES, OF_EVERY_SENTENCE, SOURCE_MEASURES, field_type, is_computed
+from videoprose.pipeline.outputs.facts import (
+    CAMERA_NAME,
+    DUPLICATES,
+    OF_EVERY_SENTENCE,
+    SOURCE_MEASURES,
+    VIDEO,
+    Facts,
+    field_type,
+    is_computed,
+)
 from videoprose.pipeline.outputs.merge import Change, CurrentState, Merge
 from videoprose.pipeline.outputs.moment_index import MomentIndex
 
@@ -42,6 +51,7 @@ LACKING = "lacking"  # by file: the rows whose earlier edits a save lacked, unti
 PICTURES = "pictures"  # by the digest of a video's pictures: the first content that had them
 ALIAS = "alias"  # by a file's digest: the content that has the same pictures
 REDACTED = "redacted"  # words that must stay out of the folder
+CLOCK = "clock"  # by a folder of videos: the settings by which its captions got their clock times
 EDITS = "edits"  # by content: the copy of a line of CORRECTIONS
 PLACE = "place"  # by video: a line of places.jsonl
 
@@ -50,7 +60,7 @@ SAME_DURATION = 0.25  # seconds. A remux may add a frame, but one that changes t
 
 
 class Catalog(JournalIndex):
-    format_version, journals = 2, (PUBLISHED, CORRECTIONS, video_registry.FILE)
+    format_version, journals = 3, (PUBLISHED, CORRECTIONS, video_registry.FILE)
     # `videos` has each listed video as it is indexed: its version, and what an edit needs to know without reading it.
     # `changed` videos wait to be indexed anew, and `due` ones for their files to be written.
     # `files` has the signature and the version of each output that is known to be as it should be.
@@ -256,9 +266,27 @@ class Catalog(JournalIndex):
         fields = {name: Field(field_type(name)) for name in names if name != DUPLICATES}
         for name in self.own_columns():
             fields[f"your {name}" if name in OF_EVERY_SENTENCE else name] = Field(TEXT_TYPE, is_users=True)
-        conditions = parse_conditions(texts, fields)
-        check_values_occur(conditions, (facts for _, facts in self.moments.facts()))
+        conditions = parse_conditions(texts, fields, self.moments.today())
+        for condition in conditions:
+            if condition.clock_range and not self.moments.has_clock_times():
+                raise UsageError(
+                    f"Can't filter by {condition.text!r:.120}, since no video here has a clock time. "
+                    "`pipeline caption` reads it from a file's name or metadata, or by a --name-pattern."
+                )
+        for condition in conditions:
+            check_values_occur([condition], self._facts_with(condition.name))
         return conditions
+
+    def _facts_with(self, name: str) -> Iterator[Facts]:
+        """Yield the facts among which a field's values are. A video or a camera may have no sentence."""
+        if name == VIDEO:
+            for video in self.videos():
+                yield {name: video}
+        elif name == CAMERA_NAME and name not in self.own_columns():
+            for camera in self.moments.cameras():
+                yield {name: camera}
+        else:
+            yield from (facts for _, facts in self.moments.facts())
 
     # Files.
 

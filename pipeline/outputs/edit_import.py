@@ -19,7 +19,7 @@ from videoprose.pipeline.outputs.facts import columns_of
 from videoprose.pipeline.outputs.last_save import LastSave, saved_changes
 from videoprose.pipeline.outputs.merge import Change
 from videoprose.pipeline.outputs.read_back import Cells, SavedRow, SavedTable, SavedVideo, key_in
-from videoprose.pipeline.outputs.saved_rows import as_meant, ignored_fields
+from videoprose.pipeline.outputs.saved_rows import as_meant, ignored_fields, ignored_recording_fields
 from videoprose.pipeline.outputs.subtitles import SUBTITLES, TRANSCRIPTS
 from videoprose.pipeline.outputs.table_changes import table_changes
 from videoprose.pipeline.outputs.writers import (
@@ -30,6 +30,7 @@ from videoprose.pipeline.outputs.writers import (
     TABLE,
     ExtraColumns,
     outline_entries,
+    recording_entry,
     row_name,
 )
 
@@ -147,6 +148,8 @@ class EditImport:
                 self.unapplied += (f"the {name} of {saved.id}" for name in ignored_fields(row, old, version))
         if saved.outline and saved.outline != json.loads(json.dumps(outline_entries(version))):
             self.unapplied.append(f"the summary or chapters of {saved.id}")
+        if saved.recording is not None and saved.recording != recording_entry(version):
+            self.unapplied.append(f"the camera or start of {saved.id}")
 
     def _read_paragraphs(self, table: SavedTable) -> None:
         self.unapplied += (f"the column {name}" for name in table.header if name not in PARAGRAPH_COLUMNS)
@@ -225,8 +228,12 @@ class EditImport:
         unticked = {row.key for row in rows if row.is_unticked}
         self._note(version, table_changes(version, rows), {row.key for row in rows}, unticked)
         by_key = {each.key: each for each in version.rows}
-        for row in (row for row in rows if row.key in by_key):
-            self.unapplied += (f"the {name} of {version.id}" for name in ignored_fields(row, by_key[row.key], version))
+        for row in rows:
+            if row.key in by_key:
+                ignored = ignored_fields(row, by_key[row.key], version)
+            else:
+                ignored = ignored_recording_fields(row, version)
+            self.unapplied += (f"the {name} of {version.id}" for name in ignored)
 
     def _versions_of(self, rows: Sequence[Cells]) -> list[tuple[str, bool]]:
         """Return the key of each row's version, and whether the row itself has it.

@@ -31,6 +31,8 @@ MEASURES = ("motion", "sharpness", "black", "frozen", "camera")  # which are col
 SOURCE_MEASURES = ("source_width", "source_height", "source_fps")  # which only conditions name
 OTHER_MEASURES = ("camera_direction", "crop")
 DUPLICATES, PROBABILITY = "duplicates", " probability"
+VIDEO, CAMERA_NAME, CLOCK_TIME, CLOCK_SOURCE = "video", "camera_name", "clock_time", "clock_source"
+OF_THE_RECORDING = (CAMERA_NAME, CLOCK_TIME, CLOCK_SOURCE)  # which are columns of the table
 OF_EVERY_SENTENCE = ("length", "confidence", "checked")
 # A field that is listed here, and that `facts_of` gives, can be named in `--where`.
 FIELD_TYPES: dict[str, FieldType] = {
@@ -44,6 +46,7 @@ FIELD_TYPES: dict[str, FieldType] = {
     "frozen": SHARE,
     "camera": OneOf(dict.fromkeys(CAMERAS, ())),
     **dict.fromkeys(GROUPS, NUMBER),
+    **dict.fromkeys(OF_THE_RECORDING, TEXT),
 }
 
 Facts = dict[str, Value]
@@ -78,8 +81,13 @@ def is_measure(name: str) -> bool:
 
 
 def is_computed(name: str) -> bool:
-    """Whether a field is measured, and so can't be edited."""
-    return is_measure(name) or is_object_field(name) or name == DUPLICATES or name.endswith(PROBABILITY)
+    """Whether a field is measured or read from the video's file, and so can't be edited."""
+    return (
+        is_measure(name)
+        or is_object_field(name)
+        or name in (DUPLICATES, *OF_THE_RECORDING)
+        or name.endswith(PROBABILITY)
+    )
 
 
 def with_typed_value(sentence: Sentence, name: str, text: str, is_question: bool) -> Sentence:
@@ -140,6 +148,14 @@ def objects_of(caption: Caption, sentence: Sentence) -> dict[str, float]:
     return found
 
 
+def recording_facts(caption: Caption, seconds: float) -> Facts:
+    """Return a video's camera, and the clock time at a point of it with its source, as far as they are known."""
+    facts: Facts = {CAMERA_NAME: caption.camera} if caption.camera else {}
+    if caption.clock_start:
+        facts |= {CLOCK_TIME: caption.clock_text(seconds), CLOCK_SOURCE: caption.clock_start.described_source}
+    return facts
+
+
 def answer_cells(answers: Mapping[str, ShownAnswer]) -> Facts:
     """Return the answers as the table's cells: one for each, and one for its probability."""
     cells: Facts = {}
@@ -153,6 +169,7 @@ def answer_cells(answers: Mapping[str, ShownAnswer]) -> Facts:
 def facts_of(caption: Caption, sentence: Sentence) -> Facts:
     """Return every field of a sentence that a condition can name."""
     facts = measures_of(caption, sentence) | objects_of(caption, sentence)
+    facts |= {VIDEO: caption.id} | recording_facts(caption, sentence.start)
     facts |= answer_cells(predicted_answers(caption, sentence))
     if caption.duration is not None:
         facts["length"] = round(sentence.end - sentence.start, 3)
@@ -175,7 +192,7 @@ def with_edited_facts(facts: Facts, sentence: Sentence) -> Facts:
 
 def columns_of(caption: Caption) -> set[str]:
     """Return the columns that a caption adds to the table."""
-    names: set[str] = set()
+    names = set(recording_facts(caption, 0))
     for observation in caption.observations:
         if observation.measures:
             names.update(MEASURES, [DUPLICATES])

@@ -7,10 +7,13 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
+from datetime import date, datetime
+from typing import NamedTuple
 
 from videoprose.common.files import encoded
 from videoprose.eval.protocols import space_characters
 from videoprose.models.objects.detections import GROUPS
+from videoprose.pipeline.inputs.clock import zone_named
 from videoprose.pipeline.inputs.values import NO
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.conditions import Condition
@@ -18,6 +21,7 @@ from videoprose.pipeline.outputs.database import JournalIndex, as_blob, as_text
 from videoprose.pipeline.outputs.facts import (
     DUPLICATES,
     MEASURES,
+    OF_THE_RECORDING,
     PROBABILITY,
     Facts,
     columns_of,
@@ -32,16 +36,26 @@ TOUCHING_SECONDS = 0.01  # spans that overlap by less only touch
 TOKENIZER = "porter unicode61 categories 'L* N* M* Co'"
 
 # `picture` is the key of a moment's embedding. `review_order` is the confidence of a sentence that is left to review.
+# `recordings` has the videos whose camera or clock time is known.
 SCHEMA = f"""
     CREATE TABLE moments (id INTEGER PRIMARY KEY, video, key, picture, review_order, moment, facts);
     CREATE INDEX of_video ON moments (video, key);
     CREATE INDEX of_picture ON moments (picture) WHERE picture IS NOT NULL;
     CREATE INDEX to_review ON moments (review_order) WHERE review_order IS NOT NULL;
     CREATE TABLE observed (video, name, PRIMARY KEY (video, name)) WITHOUT ROWID;
+    CREATE TABLE recordings (video PRIMARY KEY, camera, start, zone, duration) WITHOUT ROWID;
+    CREATE INDEX by_start ON recordings (start) WHERE start IS NOT NULL;
     CREATE VIRTUAL TABLE words USING fts5 (text, tokenize = "{TOKENIZER}")
 """
 
 _Row = tuple[str | None, str | None, float | None, str, str | None]  # of `moments`, from `key` on
+
+
+class IndexedRecording(NamedTuple):
+    video: str
+    camera: str
+    start: str  # in ISO 8601
+    duration: float
 
 
 class MomentIndex:
@@ -54,9 +68,9 @@ class MomentIndex:
         return Moment.from_record(json.loads(found[0][0])).sentence if found else None
 
     def observed_columns(self) -> list[str]:
-        """List the columns that any video adds to the table: the measures, the objects, and then the questions."""
+        """List the columns that any video adds to the table, in the table's order, which ends with the questions."""
         names = {as_text(name) for (name,) in self._database.rows("SELECT DISTINCT name FROM observed")}
-        measures = [name for name in (*MEASURES, DUPLICATES, *GROUPS) if name in names]
+        measures = [name for name in (*OF_THE_RECORDING, *MEASURES, DUPLICATES, *GROUPS) if name in names]
         measures += sorted(filter(is_object_field, names.difference(measures)))
         return measures + sorted(names.difference(measures))
 
@@ -64,6 +78,32 @@ class MomentIndex:
         """Whether a video has this measure, or answers to this question."""
         query = "SELECT 1 FROM observed WHERE video = ? AND name = ?"
         return bool(self._database.rows(query, as_blob(video), as_blob(name)))
+
+    def cameras(self) -> list[str]:
+        names = (as_text(name) for (name,) in self._database.rows("SELECT DISTINCT camera FROM recordings ORDER BY 1"))
+        return list(filter(None, names))
+
+    def has_clock_times(self) -> bool:
+        return bool(self._database.rows("SELECT 1 FROM recordings WHERE start NOT NULL LIMIT 1"))
+
+    def count_with_clock_time(self) -> int:
+        return int(self._database.rows("SELECT count(*) FROM recordings WHERE start NOT NULL")[0][0])
+
+    def days(self) -> dict[str, int]:
+        """Return how many recordings start on each day, such as "2026-12-30", in order."""
+        query = "SELECT substr(start, 1, 10), count(*) FROM recordings WHERE start NOT NULL GROUP BY 1 ORDER BY 1"
+        return dict(self._database.rows(query))
+
+    def recordings_on(self, day: str) -> list[IndexedRecording]:
+        """List the recordings that start on a day, in order."""
+        query = "SELECT video, camera, start, duration FROM recordings WHERE start > ? AND start < ? ORDER BY 3, 1"
+        found = self._database.rows(query, day, f"{day}U")  # a T follows the day
+        return [IndexedRecording(as_text(video), as_text(camera), *rest) for video, camera, *rest in found]
+
+    def today(self) -> date:
+        """Return the date in the time zone of the latest recording, or without one in this machine's."""
+        found = self._database.rows("SELECT zone FROM recordings WHERE start NOT NULL ORDER BY start DESC LIMIT 1")
+        return datetime.now(zone_named(found[0][0]) if found and found[0][0] else None).date()
 
     def facts(self) -> Iterator[tuple[int, Facts]]:
         """Yield the id and the facts of each moment that has a sentence."""
@@ -115,6 +155,11 @@ class MomentIndex:
         rows("DELETE FROM observed WHERE video = ?", blob)
         for name in columns_of(caption) if caption else ():
             rows("INSERT INTO observed VALUES (?, ?)", blob, as_blob(name))
+        rows("DELETE FROM recordings WHERE video = ?", blob)
+        if caption and (caption.camera or caption.clock_start):
+            start, zone = (caption.clock_start.time, caption.clock_start.zone) if caption.clock_start else (None, "")
+            recording = as_blob(caption.camera), start, zone, caption.duration
+            rows("INSERT INTO recordings VALUES (?, ?, ?, ?, ?)", blob, *recording)
 
     def replace_sentence(self, video: str, sentence: Sentence) -> None:
         """Index one row anew, in which a person has set something other than its times."""

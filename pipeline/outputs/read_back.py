@@ -15,7 +15,7 @@ from videoprose.pipeline.inputs.tables import CHECKED, CORRECTED, MODEL_LABELLED
 from videoprose.pipeline.inputs.values import NO, REVIEW, Value, normalized, parse_seconds
 from videoprose.pipeline.outputs.caption import SCREEN_TEXT, SENTENCES, SPEECH
 from videoprose.pipeline.outputs.facts import PROBABILITY, is_computed
-from videoprose.pipeline.outputs.writers import COLUMNS, KEY, MEASURED
+from videoprose.pipeline.outputs.writers import COLUMNS, KEY, MEASURED, RECORDINGS
 
 NOTE = "provenance note"  # the column for what a person writes in place of our provenance
 
@@ -55,6 +55,7 @@ class SavedVideo(NamedTuple):
     tracks: dict[str, list[SavedRow]]
     paragraph: str | None
     outline: dict[str, Any]  # its summary and chapters, which can't be edited
+    recording: dict[str, Any] | None = None  # its camera and start, likewise
 
 
 def encoding_of(data: bytes) -> str:
@@ -163,7 +164,8 @@ def read_results(text: str) -> Iterator[SavedVideo]:
             outline = {
                 name: document[name][video] for name in ("summaries", "chapters") if video in document.get(name, {})
             }
-            yield SavedVideo(video, tracks, paragraph and paragraph.strip(), outline)
+            recording = document.get(RECORDINGS, {}).get(video)
+            yield SavedVideo(video, tracks, paragraph and paragraph.strip(), outline, recording)
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not JSON: {error}") from error
     except (KeyError, TypeError, AttributeError, OverflowError) as error:

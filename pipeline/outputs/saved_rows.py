@@ -1,13 +1,23 @@
 """Comparing one saved row with the sentence that we wrote it from, whichever file it is in."""
 
 import re
+from contextlib import suppress
+from datetime import datetime
 from difflib import SequenceMatcher
 
 from videoprose.common.spans import Span
 from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.inputs.values import NUMBER
 from videoprose.pipeline.outputs.caption import Caption, Sentence
-from videoprose.pipeline.outputs.facts import DUPLICATES, facts_of, predicted_answers, with_typed_value
+from videoprose.pipeline.outputs.facts import (
+    CLOCK_TIME,
+    DUPLICATES,
+    OF_THE_RECORDING,
+    facts_of,
+    predicted_answers,
+    recording_facts,
+    with_typed_value,
+)
 from videoprose.pipeline.outputs.read_back import SavedRow
 from videoprose.pipeline.outputs.subtitles import from_srt, srt_text
 
@@ -54,7 +64,14 @@ def ignored_fields(row: SavedRow, old: Sentence, caption: Caption) -> list[str]:
     """List the fields that a person changed in this row, and that can't be edited."""
     facts = facts_of(caption, old) if row.computed else {}
     typed = ((name, cell) for name, cell in row.computed.items() if cell.strip() and name != DUPLICATES)
-    return [name for name, cell in typed if not _is_same_value(cell, facts.get(name))]
+    return [name for name, cell in typed if not _is_same_value(name, cell, facts.get(name))]
+
+
+def ignored_recording_fields(row: SavedRow, caption: Caption) -> list[str]:
+    """List the fields of the recording that a person changed in a row which no sentence of ours stands behind."""
+    facts = recording_facts(caption, caption.start if row.start is None or not caption.rows else row.start)
+    typed = ((name, cell) for name, cell in row.computed.items() if cell.strip() and name in OF_THE_RECORDING)
+    return [name for name, cell in typed if not _is_same_value(name, cell, facts.get(name))]
 
 
 def check_span(span: Span, caption: Caption) -> None:
@@ -107,8 +124,11 @@ def _with_answers(row: SavedRow, new: Sentence, old: Sentence, caption: Caption)
     return new
 
 
-def _is_same_value(cell: str, value: float | str | None) -> bool:
-    """Whether a cell still holds this value, which a spreadsheet may have rounded."""
+def _is_same_value(name: str, cell: str, value: float | str | None) -> bool:
+    """Whether a cell still holds this value, which a spreadsheet may have rounded or written in its own way."""
+    if name == CLOCK_TIME:
+        with suppress(ValueError):
+            return datetime.fromisoformat(cell.strip()) == datetime.fromisoformat(str(value))
     if value is None or isinstance(value, str):
         return cell.strip().casefold() == str(value).casefold()
     try:

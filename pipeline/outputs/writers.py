@@ -15,17 +15,20 @@ from videoprose.pipeline.outputs.caption import SCREEN_TEXT, SPEECH, Caption, Se
 from videoprose.pipeline.outputs.facts import (
     DUPLICATES,
     MEASURES,
+    OF_THE_RECORDING,
     answer_cells,
     corrected_answers,
     is_object_field,
     measures_of,
     objects_of,
+    recording_facts,
 )
 from videoprose.pipeline.outputs.outline import outline_of
 
 RESULTS, TABLE, PARAGRAPHS, REPORT = "captions.json", "captions.csv", "paragraphs.csv", "report.html"
 COLUMNS = ("video", "start", "end", "caption", "checked", "confidence", "provenance", "key")
 PARAGRAPH_COLUMNS = ("video", "caption", "provenance")
+RECORDINGS = "recordings"  # in `captions.json`
 MEASURED = "measured "  # goes before a measure's name, if a person's own column had that name first
 KEY = re.compile(r"s(\w{8})?\.(\w{12})")  # of a row: the sentence's own key, and the version that the row shows
 # A spreadsheet would save these back as numbers, dates or truth values, or a reader would trim them.
@@ -44,7 +47,7 @@ class ExtraColumns(NamedTuple):
 
     def heading(self, name: str) -> str:
         """Return the heading of an observed column."""
-        is_measured = name in (*MEASURES, DUPLICATES) or is_object_field(name)
+        is_measured = name in (*MEASURES, DUPLICATES, *OF_THE_RECORDING) or is_object_field(name)
         return MEASURED + name if is_measured and name in self.own else name
 
 
@@ -107,6 +110,15 @@ def outline_entries(caption: Caption) -> dict[str, object]:
     return {"summaries": outline.summary, "chapters": chapters}
 
 
+def recording_entry(caption: Caption) -> dict[str, str]:
+    """Return a video's camera and start, as `captions.json` has them."""
+    entry = {"camera": caption.camera}
+    if caption.clock_start:
+        start = caption.clock_start
+        entry |= {"start": start.time, "source": start.source, "note": start.note}
+    return {name: value for name, value in entry.items() if value}
+
+
 def _video_entries(caption: Caption, with_prose: bool) -> dict[str, object]:
     """Return what `captions.json` has for a video beside its sentences, by the key that it stands under."""
     entries: dict[str, object] = {"provenance": caption.correction} if caption.correction else {}
@@ -115,6 +127,8 @@ def _video_entries(caption: Caption, with_prose: bool) -> dict[str, object]:
             entries[name] = [{"text": cue[0], "timestamp": cue[1:3]} for cue in cues]
     if caption.object_tracks is not None:
         entries["tracks"] = list(map(_json_track, caption.object_tracks))
+    if caption.camera or caption.clock_start:
+        entries[RECORDINGS] = recording_entry(caption)
     if with_prose:
         entries["paragraphs"] = caption.paragraph
         entries |= outline_entries(caption)
@@ -148,6 +162,7 @@ def _json_sentence(caption: Caption, sentence: Sentence) -> dict[str, object]:
         if answer.probability is not None:
             answers[question]["probability"] = answer.probability
     optional = {
+        "clock_time": caption.clock_text(sentence.start) or None,
         "confidence": sentence.confidence,
         "author": sentence.author if caption.correction else None,
         "checked": sentence.checked or None,
@@ -165,7 +180,8 @@ def _table_rows(caption: Caption, extra: ExtraColumns) -> Iterator[dict[str, str
     video = row_name(caption)
     for sentence in caption.rows:
         measures = measures_of(caption, sentence) | {DUPLICATES: extra.duplicates.get((caption.id, sentence.key), "")}
-        row = {extra.heading(name): value for name, value in (measures | objects_of(caption, sentence)).items()}
+        computed = recording_facts(caption, sentence.start) | measures | objects_of(caption, sentence)
+        row = {extra.heading(name): value for name, value in computed.items()}
         row |= answer_cells(corrected_answers(caption, sentence)) | dict(sentence.cells)
         if caption.duration is not None:
             row |= {"start": sentence.start, "end": sentence.end}
@@ -179,7 +195,8 @@ def _table_rows(caption: Caption, extra: ExtraColumns) -> Iterator[dict[str, str
             "key": f"s{sentence.key}.{caption.version}",
         }
     if not caption.rows:
-        yield {"video": video, "provenance": caption.provenance, "key": f"s.{caption.version}"}
+        row = {extra.heading(name): value for name, value in recording_facts(caption, caption.start).items()}
+        yield row | {"video": video, "provenance": caption.provenance, "key": f"s.{caption.version}"}
 
 
 def _paragraph_provenance(caption: Caption) -> str:

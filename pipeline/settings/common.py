@@ -11,6 +11,7 @@ from videoprose.common.settings import Settings
 from videoprose.eval.settings import EvaluateSettings, ReportSettings
 from videoprose.extract.settings import SPEECH, FeatureSettings
 from videoprose.models.settings import DecodingSettings, TrainSettings, TripletSettings
+from videoprose.pipeline.inputs.clock import ClockSettings
 from videoprose.pipeline.inputs.documents import Reading
 from videoprose.pipeline.inputs.frames import FOLDER, FrameStore
 from videoprose.pipeline.inputs.source import USERS_CACHE, Cache
@@ -30,7 +31,7 @@ FRAME_GIGABYTES = 5
 NAMED = "named"
 ONLY_FOR_CAPTION = (
     *("questions", "describe", "fields", "context", "context_table", "language"),
-    *("segments", "screen_text", "objects", "paragraphs"),
+    *("segments", "screen_text", "objects", "paragraphs", "clock"),
 )
 
 
@@ -151,6 +152,7 @@ class CommonSettings(Settings):
     screen_text: ScreenTextSettings = ScreenTextSettings()
     objects: ObjectSettings = ObjectSettings()
     paragraphs: ParagraphSettings = ParagraphSettings()
+    clock: ClockSettings = ClockSettings()
     cache: CacheSettings = CacheSettings()
     columns: ColumnSettings = ColumnSettings()
     features: FeatureSettings = FeatureSettings()

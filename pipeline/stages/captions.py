@@ -16,11 +16,13 @@ from videoprose.pipeline.families.base import BUNDLE, Family
 from videoprose.pipeline.inputs.frames import ChosenFrames
 from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.ops import objects, questions
+from videoprose.pipeline.ops.clock_times import retime_others
 from videoprose.pipeline.ops.fields import check_fields
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.video_registry import VideoRegistry
 from videoprose.pipeline.outputs.writers import RESULTS, results
+from videoprose.pipeline.settings.keys import keyed
 
 
 def check(stage: Stage, family: Family) -> None:
@@ -43,6 +45,7 @@ def inputs(family: Family, corpus: Corpus) -> dict[str, Any]:
         "the way of answering": config.questions and questions.VERSION,
         "the objects": corpus.objects and digest([objects.detector_key(config), [*corpus.objects], _zones(corpus)]),
         "language": config.language,
+        "the clock's settings": keyed("clock", config.clock),
         "segments.shots": config.segments.shots,
         "the context": corpus.contexts and digest(corpus.contexts),
         "the text on screen": corpus.screen_texts and digest(corpus.screen_texts),
@@ -81,6 +84,7 @@ def publish(
     _note_frames(run, corpus)
     failed = {video for stage in run.entered.values() for video in stage.failures}
     accounted_for = {*failed, *run.unfinished, *(caption.id for caption in captions)}
+    retime_others(folder, videos, {caption.id for caption in captions}, corpus.config.clock)
     # The rest are those that a table of spans doesn't name.
     kept = [_as_it_is(folder, video) for video in videos if video.id not in accounted_for]
     if recordings:

@@ -20,9 +20,9 @@ def unpack(release, root, parts=("*",)):
 
 
 def worked_on(result):
-    """The labels of its progress bars. The first release's probes are the only work that is always done again."""
+    """The labels of its progress bars, apart from what every upgrade does: probing, or reading the files' headers."""
     assert result.status == 0, result.err
-    return set(re.findall(r"^([a-z ]+): +\d+%", result.err, re.M)) - {"probing"}
+    return set(re.findall(r"^([a-z ]+): +\d+%", result.err, re.M)) - {"probing", "reading times"}
 
 
 def results(folder):

@@ -44,10 +44,12 @@ def write_video(
     first_tick=0,
     sound_seconds=0,
     rate=RATE,
+    tags=None,
 ):
     """Frame n is shown at n / rate. With `turns`, frames are stored on their side and marked to be turned back."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path.absolute()), "w", format=container_format, container_options=container_options) as container:
+        container.metadata.update(tags or {})
         sound = container.add_stream("aac", 8000, layout="mono") if sound_seconds else None
         stream = container.add_stream(codec, rate, options or {})
         stream.width, stream.height = size[::-1] if turns % 2 else size
