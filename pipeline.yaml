@@ -84,7 +84,7 @@ paragraphs:
   # drafted: null
 
 clock:
-  ## The cameras' time zone, such as Europe/Berlin or +01:00. null leaves names' times as written. --timezone.
+  ## The cameras' time zone, such as Europe/Berlin or +01:00. With null, a name's time stays as it is written.
   # timezone: null
   ## How paths hold the time and the camera, such as {camera}_%d-%m-%Y_%H%M%S. --name-pattern sets them.
   # patterns: []
