@@ -205,14 +205,21 @@ class ServedModel(Model):
         ]
 
     def score(self, conversations: Sequence[Conversation], answers: Sequence[Sequence[str]]) -> list[list[float]]:
+        return [scores for scores, _ in self.score_and_answer(conversations, answers)]
+
+    def score_and_answer(
+        self, conversations: Sequence[Conversation], answers: Sequence[Sequence[str]]
+    ) -> list[tuple[list[float], Completion | None]]:
         """Score one-word answers by the likeliest first tokens, which are all that servers report."""
-        scores = []
+        results = []
         for conversation, some in zip(conversations, answers, strict=True):
             reply = self._reply(conversation, max_tokens=PROBE_TOKENS, temperature=0, logprobs=True, top_logprobs=20)
             likeliest = [each for token in _tokens_in(reply)[:1] for each in token.top_logprobs or ()]
             found = ([each.logprob for each in likeliest if each.token.strip() == answer] for answer in some)
-            scores.append([float(np.logaddexp.reduce(each)) if each else math.nan for each in found])
-        return scores
+            scores = [float(np.logaddexp.reduce(each)) if each else math.nan for each in found]
+            written = reply if isinstance(reply, Completion) else _read(reply, self._settings)
+            results.append((scores, None if written.problem else written))
+        return results
 
     def account(self) -> dict[str, Any]:
         """Return the tokens read and written since the last call, and the fields that the server would not take."""

@@ -7,9 +7,10 @@ import math
 import platform
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,6 +33,8 @@ from videoprose.pipeline.families import load_family
 from videoprose.pipeline.families.base import Family
 from videoprose.pipeline.flows import caption_flow
 from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.ops import objects
+from videoprose.pipeline.ops.paragraphs import wants_drafts
 from videoprose.pipeline.ops.probing import probe, probed_videos
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
 from videoprose.pipeline.settings.common import CommonSettings
@@ -46,6 +49,7 @@ STARTING_SECONDS = 20
 # The guess: CPU-seconds with the default models, on a core that multiplies matrices at this speed.
 REFERENCE_GIGAFLOPS = 100
 GUESS_PER_FRAME = {"appearance": 0.04, "motion": 0.13}
+GUESS_PER_DETECTED_FRAME = 0.2
 GUESS_PER_SECOND_OF_SPEECH = 0.3
 GUESS_PER_SEGMENT = {"vlm": 4.0, "served": 0.1}
 GUESS_PER_SEGMENT_OTHERWISE = 0.4
@@ -104,7 +108,7 @@ def estimate_seconds(family: Family, workload: Workload, rates: Rates, segments:
     """Return how long these videos would take. Give `segments` where their number is known better than by a guess."""
     segments = workload.segments(family.config) if segments is None else segments
     if rates.per_second_of_video is None or rates.per_segment is None:
-        guess = _guess(family, workload, min(usable_cores(), max(1, segments)))
+        guess = _guess(family, workload, _cores_for(segments))
         rates = Rates(*(guessed if rate is None else rate for rate, guessed in zip(rates, guess, strict=True)))
     return workload.seconds * (rates.per_second_of_video or 0) + segments * (rates.per_segment or 0)
 
@@ -142,42 +146,72 @@ class CaptionEstimate:
     seconds: float
 
     def __str__(self) -> str:
-        workload, config, backend = self.workload, self.family.config, self.family.backend
         already_done = f"{plural(self.already_done, 'video is', 'videos are')} captioned already."
-        if not workload.count:
+        if not self.workload.count:
             return f"{already_done} There is nothing to do."
-        segments = round(workload.segments(config))
-        shown = segments * backend.segmentation.frames_per_event if backend else 0
         lines = [f"{already_done} The rest:"] if self.already_done else []
-        lines += [
-            f"{plural(workload.count, 'video')}, {workload.seconds / 3600:,.2f} hours. "
-            f"Features are taken from {plural(round(workload.frames(config)), 'frame')}.",
-            f"That is about {plural(segments, 'segment')}"
-            + (f", of which the model is shown about {plural(shown, 'frame')}." if shown else "."),
-            f"It takes about {roughly(self.seconds)} on this machine's {plural(usable_cores(), 'core')}.",
-        ]
-        is_measured = self.rates.per_segment is not None
+        return "\n".join([*lines, *self._work(), *self._time(), *self._requests(), *self._basis()])
+
+    @property
+    def _segments(self) -> int:
+        return round(self.workload.segments(self.family.config))
+
+    @property
+    def _frames_shown(self) -> int:
+        backend = self.family.backend
+        return self._segments * backend.segmentation.frames_per_event if backend else 0
+
+    def _work(self) -> Iterator[str]:
+        workload = self.workload
+        videos, frames = plural(workload.count, "video"), plural(round(workload.frames(self.family.config)), "frame")
+        yield f"{videos}, {workload.seconds / 3600:,.2f} hours. Features are taken from {frames}."
+        shown = f", of which the model is shown about {plural(self._frames_shown, 'frame')}"
+        yield f"That is about {plural(self._segments, 'segment')}{shown if self._frames_shown else ''}."
+
+    def _time(self) -> Iterator[str]:
+        """Yield the time, where it comes from, and what it does and doesn't include."""
+        config, backend = self.family.config, self.family.backend
+        is_measured, is_served = self.rates.per_segment is not None, isinstance(backend, ServedBackend)
+        yield f"It takes about {roughly(self.seconds)} on this machine's {plural(usable_cores(), 'core')}."
         if is_measured:
-            lines.append("That is at the rate that `pipeline doctor` or --sample measured for this model.")
-        elif not isinstance(backend, ServedBackend):
-            lines.append("That is a guess, for the default models on a CPU. `pipeline doctor --model …` measures one.")
+            yield "That is at the rate that `pipeline doctor` or --sample measured for this model."
+        elif is_served:
+            yield "That is a guess, without the server's own time. --sample N measures both."
+        else:
+            yield "That is a guess, for the default models on a CPU. --sample N measures the real rate."
         if config.hears_speech:
-            hours = workload.seconds_with_sound / 3600
-            lines.append(f"That includes writing down the speech in {hours:,.2f} hours of sound.")
-        if isinstance(backend, ServedBackend):
-            requests = backend.requests_per_caption + len(config.questions) + _further_requests(self.family)
-            sends_speech = config.speech.in_prompt or (config.hears_speech and config.paragraphs.drafted is not False)
-            what = plural(requests * shown, "frame") + (" and the speech" if sends_speech else "")
-            in_all = plural(requests * segments, "request")
-            lines.append(
-                f"About {what} would be sent to {backend.settings.endpoint}, in {in_all}."
-                + ("" if is_measured else " The server's time comes on top.")
-            )
+            hours = self.workload.seconds_with_sound / 3600
+            yield f"It includes transcribing the speech in {hours:,.2f} hours of sound."
+        if objects.is_asked_for(config, backend):
+            yield f"It includes running the object detector on about {objects.FRAMES} frames of each segment."
+        if backend and config.objects.detect is not False:
+            # The detector sees a frame for each second of motion. Only decoding can tell which cameras are still.
+            most = self.workload.seconds * GUESS_PER_DETECTED_FRAME * _slowness(_cores_for(self._segments))
+            yield f"Tracking objects in videos from a still camera can add about {roughly(most)} more, on a CPU."
+        asks_more = not is_served and (config.questions or _further_requests(self.family))
+        if not is_measured and (asks_more or config.screen_text.read):
+            yield "It doesn't include the time for --ask, --fields, --describe detailed or --read-text."
+
+    def _requests(self) -> Iterator[str]:
+        config, backend = self.family.config, self.family.backend
+        if not isinstance(backend, ServedBackend):
+            return
+        per_segment = backend.requests_per_caption + len(config.questions) + _further_requests(self.family)
+        sends_speech = config.speech.in_prompt or (config.hears_speech and config.paragraphs.drafted is not False)
+        what = plural(per_segment * self._frames_shown, "frame") + (" and the speech" if sends_speech else "")
+        requests = plural(per_segment * self._segments, "request")
+        yield f"About {what} would be sent to {backend.settings.endpoint}, in {requests}."
+        extras = "a test request and any retries"
+        if wants_drafts(config, backend):
+            extras = f"one request for the paragraph of each video with several sentences, {extras}"
+        yield f"On top of those come {extras}."
+
+    def _basis(self) -> Iterator[str]:
+        workload = self.workload
         if workload.probed < workload.count:
-            lines.append(f"This is reckoned from {workload.probed} of the videos.")
+            yield f"This is estimated from {workload.probed} of the videos."
         if workload.failures:
-            lines.append(f"{len(workload.failures)} of those that were opened can't be read.")
-        return "\n".join(lines)
+            yield f"Of the videos that were opened, {len(workload.failures)} can't be read."
 
 
 def estimate_captioning(config: CommonSettings, bundle: Path | None, addresses: Sequence[str]) -> CaptionEstimate:
@@ -216,12 +250,14 @@ def _rate_keys(family: Family) -> tuple[str, str]:
     of_segments = [family.caption_key(), family.segment_key(), len(config.questions), config.screen_text.read]
     if _further_requests(family):
         of_segments.append(_further_requests(family))
+    if objects.is_asked_for(config, family.backend):
+        of_segments.append(objects.detector_key(config))
     return digest([machine, of_videos]), digest([machine, of_segments])
 
 
 def _guess(family: Family, workload: Workload, cores: float) -> Rates:
     config = family.config
-    slowness = REFERENCE_GIGAFLOPS / _gigaflops() / cores
+    slowness = _slowness(cores)
     models = workload.frames(config) * sum(GUESS_PER_FRAME.get(stream, 0) for stream in config.features.backbones)
     if config.hears_speech:
         models += workload.seconds_with_sound * GUESS_PER_SECOND_OF_SPEECH
@@ -232,7 +268,18 @@ def _guess(family: Family, workload: Workload, cores: float) -> Rates:
     for size in ("medium", "large"):
         if config.model == "vlm" and family.settings.model == SIZES[size]:
             per_segment = COSTS[size].gigaflop / REFERENCE_GIGAFLOPS
+    if objects.is_asked_for(config, family.backend):
+        per_segment += objects.FRAMES * GUESS_PER_DETECTED_FRAME
     return Rates(per_second, slowness * per_segment)
+
+
+def _cores_for(segments: float) -> float:
+    return min(usable_cores(), max(1, segments))
+
+
+def _slowness(cores: float) -> float:
+    """Return how many seconds one CPU-second of the guess takes on this machine."""
+    return REFERENCE_GIGAFLOPS / _gigaflops() / cores
 
 
 def _decoding_seconds(videos: Sequence[Video], deadline: float) -> float:
@@ -250,6 +297,7 @@ def _decoding_seconds(videos: Sequence[Video], deadline: float) -> float:
     return 0
 
 
+@cache
 def _gigaflops() -> float:
     """Measure one core's speed. The process's clock counts every thread's time."""
     matrix, started = np.ones((1000, 1000), np.float32), time.process_time()

@@ -42,6 +42,12 @@ class Model(ABC):
     def score(self, conversations: Sequence[Conversation], answers: Sequence[Sequence[str]]) -> list[list[float]]:
         """Return the log-probability that its reply would begin with each answer, or NaN where it can't tell."""
 
+    def score_and_answer(
+        self, conversations: Sequence[Conversation], answers: Sequence[Sequence[str]]
+    ) -> list[tuple[list[float], Completion | None]]:
+        """Return what `score` does, each with the model's whole answer if scoring produced one, as a server's does."""
+        return [(scores, None) for scores in self.score(conversations, answers)]
+
     def close(self) -> None:  # noqa: B027 - a model may hold nothing
         pass
 

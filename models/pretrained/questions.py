@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -88,12 +88,10 @@ class Answerer:
     def answer(self, model: Model, questions: Sequence[Question]) -> list[Answer]:
         """Answer by the model's probability of yes where it gives one, and otherwise by what it writes."""
         scored = [at for at, each in enumerate(questions) if each.form.kind == "yes or no" and self._gives_odds]
-        yes, no = yes_and_no_scores(model, [questions[at].conversation() for at in scored])
-        answers = {
-            at: Answer.from_log_odds(of_yes - of_no)
-            for at, of_yes, of_no in zip(scored, yes, no, strict=True)
-            if math.exp(of_yes) + math.exp(of_no) >= LEAST_SHARE
-        }
+        answers: dict[int, Answer] = {}
+        for at, answer in zip(scored, _scored_answers(model, [questions[at] for at in scored]), strict=True):
+            if answer is not None:
+                answers[at] = answer
         gave_no_odds = not answers
         rest = [at for at in range(len(questions)) if at not in answers]
         written = model.generate([questions[at].conversation() for at in rest], self._sampling) if rest else []
@@ -104,7 +102,24 @@ class Answerer:
         return [answers[at] for at in range(len(questions))]
 
 
+def _scored_answers(model: Model, questions: Sequence[Question]) -> Iterator[Answer | None]:
+    """Yield the answer that scoring gives to each yes-or-no question, or None where the model must be asked again."""
+    conversations = [question.conversation() for question in questions]
+    results = model.score_and_answer(conversations, [SPELLINGS] * len(conversations)) if conversations else []
+    for question, (scores, written) in zip(questions, results, strict=True):
+        (of_yes,), (of_no,) = _summed_over_spellings([scores])
+        if math.exp(of_yes) + math.exp(of_no) >= LEAST_SHARE:
+            yield Answer.from_log_odds(of_yes - of_no)
+        elif written:  # as from a server that gives no probabilities
+            yield Answer.from_completion(written, question.form)
+        else:
+            yield None
+
+
 def yes_and_no_scores(model: Model, conversations: Sequence[Conversation]) -> NDArray[np.float64]:
     """Return the log-probabilities [2, conversations] that the model begins with yes, and with no."""
-    scores = model.score(conversations, [SPELLINGS] * len(conversations)) if conversations else []
+    return _summed_over_spellings(model.score(conversations, [SPELLINGS] * len(conversations)) if conversations else [])
+
+
+def _summed_over_spellings(scores: Sequence[Sequence[float]]) -> NDArray[np.float64]:
     return np.logaddexp.reduce(np.nan_to_num(scores, nan=-30).reshape(-1, 2, 2), 2).T

@@ -54,7 +54,8 @@ class ServedBackend(Backend):
             frames = requests_per_item * sum(map(frames_of, items))
             what = plural(frames, "frame") if frames else "Sentences, speech and on-screen text"
             requests = requests_per_item * len(items)
-            log.warning("%s will be sent to %s, in %s.", what, self.settings.endpoint, plural(requests, "request"))
+            message = "%s will be sent to %s, in %s, plus any retries."
+            log.warning(message, what, self.settings.endpoint, plural(requests, "request"))
 
         def on_record(record: Record) -> None:
             op.on_record(record)

@@ -18,18 +18,23 @@ from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.engine.worker import Worker
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.outputs.caption import BUILT, Caption
+from videoprose.pipeline.settings.common import CommonSettings
 
 VERSION = 2  # raised when the same inputs would give other drafts
 
 _load_parser = lru_cache(1)(spacy_model.load)  # one for all the threads that wait on a server
 
 
+def wants_drafts(config: CommonSettings, backend: Backend) -> bool:
+    """Whether the model writes each video's paragraph. By default the small model doesn't."""
+    return not backend.is_small if config.paragraphs.drafted is None else config.paragraphs.drafted
+
+
 def draft_paragraphs(
     run: Run, corpus: Corpus, backend: Backend | None, journals: Path, captions: Sequence[Caption]
 ) -> list[Caption]:
     """Return the captions with their drafts. One whose draft fails keeps the paragraph that is built by rule."""
-    wanted = corpus.config.paragraphs.drafted
-    if backend is None or wanted is False or (wanted is None and backend.is_small):
+    if backend is None or not wants_drafts(corpus.config, backend):
         return list(captions)
     backend, parser = backend.for_other_prompts(), corpus.config.triplets.spacy_model
     op: Op[tuple[str, ParagraphPrompt]] = Op(

@@ -1,5 +1,9 @@
 import re
 
+import pytest
+
+from videoprose.pipeline import estimate
+
 
 def test_it_tells_matches_splits_and_time_and_writes_nothing(fresh):
     fresh.add_caption("gone")
@@ -31,3 +35,16 @@ def test_a_longer_schedule_is_told_in_hours(fresh):
 def test_a_file_that_training_would_need_is_missed_now(fresh):
     result = fresh.pipeline("run", "--dry-run", "--set=train.word_vectors=glove.6B.300d.txt")
     assert ("Splits" in result.out, "glove.6B.300d.txt, which does not exist" in result.err) == (True, True)
+
+
+def test_the_estimate_of_caption_includes_the_object_detector(fresh, monkeypatch):
+    def estimated(*flags):
+        return fresh.pipeline("caption", "raw_videos", "--model", "small", "--dry-run", *flags).out
+
+    monkeypatch.setattr(estimate, "measured_rates", lambda _: estimate.Rates())
+    monkeypatch.setattr(estimate, "_slowness", lambda _: 60)  # so that a CPU-second is a minute
+    plain, detecting = estimated(), estimated("--objects")
+    before, after = (int(re.search(r"It takes about (\d+) min", each)[1]) for each in (plain, detecting))
+    assert after - before == pytest.approx(12 * 4 * estimate.GUESS_PER_DETECTED_FRAME, abs=1)
+    assert ("the object detector" in plain, "the object detector" in detecting) == (False, True)
+    assert ("still camera" in plain, "still camera" in estimated("--set", "objects.detect=false")) == (True, False)

@@ -94,9 +94,10 @@ def test_a_saved_table_corrects_an_answer_and_makes_no_other_cell_a_persons(aske
 
 def test_a_server_without_probabilities_gives_the_answer_alone_and_is_not_asked_twice_for_each(fresh, server):
     server.answer = lambda *_: said("**No**, nobody falls.")
-    assert fresh.pipeline(*CAPTION, "raw_videos", *server.flags, "--set=served.requests=1", "--ask", FALL).status == 0
+    result = fresh.pipeline(*CAPTION, "raw_videos", *server.flags, "--ask", FALL)
+    assert (result.status, result.err.count("in 12 requests"), len(server.requests)) == (0, 2, 24)
     assert [each["answers"] for (each,) in written(fresh)["results"].values()] == [{FALL: {"answer": "no"}}] * 12
-    assert sum(FALL in each for each in prompts(server)) == 13
+    assert sum(FALL in each for each in prompts(server)) == 12
 
 
 def test_a_question_that_fails_costs_no_sentence(fresh, server):
