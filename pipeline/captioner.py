@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -27,6 +27,7 @@ from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER
 from videoprose.pipeline.search import Hit
 from videoprose.pipeline.settings.layers import Layer, build_config, checked_layer, read_config_file
 from videoprose.pipeline.settings.model_choice import ModelChoice, choose_for_folder, read_model
+from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.trials import Trial, run_trial
 
 AnyPath = str | PathLike[str]
@@ -124,13 +125,21 @@ class Captioner:
             yield from job.stream(batch_size, publishes=out is not None)
 
     @contextmanager
-    def open_folder(self, out: AnyPath, reset: bool = False, roots: Sequence[AnyPath] = ()) -> Iterator[LiveFolder]:
+    def open_folder(
+        self,
+        out: AnyPath,
+        reset: bool = False,
+        roots: Sequence[AnyPath] = (),
+        check: Callable[[Config], object] = lambda config: None,
+    ) -> Iterator[LiveFolder]:
         """Keep a folder of captions open for a `with` block, to `add` videos to it as they come.
 
         No other command can caption into it meanwhile. It can be searched, viewed and corrected.
         `roots` are the folders that the videos will be in, which it remembers for `status` and `search`.
+        `check` may refuse the settings, as merged with the folder's, before any model is downloaded.
         """
         with self._lock, self._job(roots, out, reset) as job:
+            check(job.config)
             job.check_model()
         with LiveFolder.open(job, self._lock) as folder:
             yield folder

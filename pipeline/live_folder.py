@@ -5,12 +5,13 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from videoprose.common.errors import UserError
+from videoprose.common.errors import UserError, VideoError
+from videoprose.extract.video import Pixels
 from videoprose.pipeline.caption_job import CaptionJob
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
@@ -22,9 +23,10 @@ from videoprose.pipeline.engine.runner import only_run_in
 from videoprose.pipeline.engine.stage import FAILURES, WARNINGS
 from videoprose.pipeline.families.base import BUNDLE, Family
 from videoprose.pipeline.flows import caption_flow, report_flow
+from videoprose.pipeline.inputs.frames import ChosenFrames, FrameReader
 from videoprose.pipeline.inputs.source import Folder
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.video_registry import VideoRegistry
 from videoprose.pipeline.stages.layout import caption_stages
@@ -71,14 +73,7 @@ class LiveFolder:
         """
         videos = [_video_at(Path(path), root) for path in paths]
         with self._turn:
-            stages = caption_stages(self._job.work)
-            run = Run(
-                self._job.executor,
-                stages,
-                retry_failed=retry_failed,
-                journals=self._journals,
-                open_journal=IndexedJournal,
-            )
+            run = self._new_run(retry_failed)
             written = caption_flow(run, self._family, _with_distinct_ids(videos), self.folder, recordings=self.registry)
             ids, failures = [self.registry.id_at(video) or video.id for video in videos], run.failures()
             warnings = {name: text for stage in run.entered.values() for name, text in stage.warnings.items()}
@@ -92,6 +87,37 @@ class LiveFolder:
             with self.folder.catalog.connected():
                 captions = [self.folder.catalog.corrected(name) or Caption(name) for name in ids]
         return [replace(caption, failure=failures.get(caption.id)) for caption in captions]
+
+    def version_of(self, path: Path, root: Path) -> str | None:
+        """Return the version of the caption that the folder has for a file, if it has one."""
+        name = self.registry.id_at(_video_at(path, root))
+        caption = self.folder.catalog.corrected(name) if name else None
+        return caption.version if caption else None
+
+    def frame_of(self, caption: Caption, sentence: Sentence) -> Pixels | None:
+        """Return the middle one of the frames that the model was shown for a sentence, or None if it can't be had."""
+        video, backend, store = (
+            self.registry.get(caption.id),
+            self._family.backend,
+            self.config.frame_store(self._job.work),
+        )
+        if video is None:
+            return None
+        start, end = (time - caption.start for time in sentence.span)
+        with self._turn:
+            times = ChosenFrames(store, self._new_run().journal).between(video, start, end) or [(start + end) / 2]
+        with suppress(VideoError), closing(FrameReader(backend.frame_store(store) if backend else store)) as reader:
+            return reader.frames(video, [times[len(times) // 2]])[0]
+        return None
+
+    def warm_up(self, path: Path, scratch: Path) -> None:
+        """Load the models, by captioning a file whose results go to a scratch folder."""
+        with self._turn:
+            caption_flow(Run(self._job.executor, caption_stages(scratch)), self._family, [_video_at(path, None)])
+
+    def _new_run(self, retry_failed: bool = False) -> Run:
+        executor, stages = self._job.executor, caption_stages(self._job.work)
+        return Run(executor, stages, retry_failed=retry_failed, journals=self._journals, open_journal=IndexedJournal)
 
 
 class _FileWriter:

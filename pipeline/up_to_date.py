@@ -35,8 +35,8 @@ MOST_FEATURE_FILES = 100
 MOST_VIDEOS_FOR_STATUS = 20_000
 FIRST_VIDEOS = 50
 UNKEYED = {"out", "videos", "executor", "ray_address", "workers", "device", "cache", "max_failure_share"}
-# Viewing and searching write these, and change no stage's result.
-IGNORED = (catalog.FILE, catalog.PUBLISHED, "edited", "search", "trials", "beside.jsonl")
+# Viewing, searching and alerts write these, and change no stage's result.
+IGNORED = (catalog.FILE, catalog.PUBLISHED, "edited", "search", "trials", "watch", "beside.jsonl")
 ONLY_FOR_REPORT = (catalog.CORRECTIONS,)  # in a caption folder, where the edition tells
 
 

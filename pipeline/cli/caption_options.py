@@ -3,6 +3,7 @@
 from argparse import ArgumentParser
 from pathlib import Path
 
+from videoprose.pipeline.cli import watch
 from videoprose.pipeline.cli.command import Command
 from videoprose.pipeline.cli.options import (
     MODEL_HELP,
@@ -20,6 +21,7 @@ def add_flags(parser: ArgumentParser) -> None:
     _add_clock_flags(parser)
     _add_segment_flags(parser)
     _add_trial_flags(parser)
+    watch.add_flags(parser)
     add_settings_flags(parser, "a YAML file of settings; pipeline.yaml is not read unless you name it here")
     add_execution_flags(parser)
 
@@ -155,6 +157,7 @@ CAPTION = Command(
         "Use a model on an OpenAI-compatible server": (
             "pipeline caption my_videos/ --endpoint http://localhost:8000/v1 --model Qwen/Qwen3.5-9B"
         ),
+        "Watch a folder, and alert on people": 'pipeline caption cameras/ --watch --objects --alert "people>0"',
         "Use a model that you trained": "pipeline caption new_videos/ --model artifacts/04_train/model",
     },
     arguments="PATH...",

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from videoprose.common.errors import UsageError, UserError
+from videoprose.pipeline.cli import watch
 from videoprose.pipeline.cli.export import export as export
 from videoprose.pipeline.cli.flags import CONFIG_FILE, ablation_runs, caption_flags, project_config
 from videoprose.pipeline.cli.redact import redact as redact
@@ -87,6 +88,9 @@ def caption(options: Namespace) -> int:
     from videoprose.pipeline.up_to_date import FIRST_VIDEOS
 
     paths = _videos_named(options)
+    watch.check_flags(options)
+    if options.watch:
+        return watch.watch_folders(options, paths)
     with Captioner(options.model, caption_flags(options), options.config, keeps_models=False) as captioner:
         if options.dry_run:
             print(captioner.estimate(paths, options.out, options.reset))

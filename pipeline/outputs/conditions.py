@@ -50,6 +50,10 @@ _AND = r"\s+and\s+|\s*&&\s*"
 _QUOTED_VALUE = re.compile(rf"[{_QUOTES}](.*?)[{_QUOTES}](?=\s*$|{_AND})", re.I | re.S)
 
 
+class UnknownFieldError(UsageError):
+    """A condition names a field that the folder doesn't have."""
+
+
 class Field(NamedTuple):
     type: FieldType
     is_users: bool = False  # a column that a person added, in which an empty cell is a value too
@@ -139,7 +143,7 @@ class _Parser:
             found = self._name_at(text, position)
             if found is None:
                 name = re.split(_COMPARISON, text[position:])[0].strip()
-                raise UsageError(f"Can't filter by {name!r:.80}. This folder has: {', '.join(self._names)}.")
+                raise UnknownFieldError(f"Can't filter by {name!r:.80}. This folder has: {', '.join(self._names)}.")
             name, comparison, position = found
             value, position = self._value_at(text, position) if comparison else (None, position)
             conditions.append(self._condition(text[start:position].strip(), name, comparison, value))

@@ -1,0 +1,1 @@
+"""`caption --watch`: captioning files as they arrive, and raising alerts. Read `watcher.py` first."""

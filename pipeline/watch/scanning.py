@@ -1,0 +1,100 @@
+"""Noticing files in a watched folder: by the system's notifications, which are quick, and by scans, which miss none.
+
+A network share sends no notifications of what other machines write, so there the scans do it all.
+"""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import watchfiles
+
+from videoprose.common.video_names import CLIPS_WORK_FOLDER, is_passed_over, strip_video_extension
+from videoprose.pipeline.engine.console import news
+from videoprose.pipeline.inputs.source import Folder
+
+SECONDS_BETWEEN_SCANS = 1.0
+SHARE_OF_TIME_SCANNING = 0.05  # at most, so that a large or slow folder is scanned less often
+NOTIFICATION_MILLISECONDS = 200  # for which they are gathered
+
+_TEMPORARY_NAME = re.compile(r"\.(tmp|temp|part|partial)\.[^.]+$", re.I)
+
+Look = Callable[[Path, str], None]  # is given a watched folder, and the path below it of a file that may have changed
+
+
+def is_finished_name(name: str) -> bool:
+    """Tell whether a name is a video's, and not one that its writer will replace, such as `a.part.mp4`."""
+    return strip_video_extension(name) != name and not _TEMPORARY_NAME.search(name)
+
+
+def video_names(root: Path) -> Iterator[str]:
+    for _, prefix, names in Folder(str(root)).walk():
+        yield from (prefix + name for name in names if is_finished_name(name))
+
+
+def scan_until(stopping: threading.Event, root: Path, look: Look) -> None:
+    """Look at every video again and again. Says when the folder goes out of reach, and when it is back."""
+    was_there, pause = True, 0.0
+    while not stopping.wait(pause):
+        started, is_there = time.monotonic(), _identity(root) is not None
+        if was_there and not is_there:
+            news.warning("%s is out of reach. Waiting for it to come back.", root)
+        elif is_there and not was_there:
+            news.info("%s is back.", root)
+        was_there = is_there
+        with suppress(OSError):  # it went away in the middle
+            for name in video_names(root) if is_there else ():
+                if stopping.is_set():
+                    return
+                look(root, name)
+        pause = max(SECONDS_BETWEEN_SCANS, (time.monotonic() - started) / SHARE_OF_TIME_SCANNING)
+
+
+def listen_until(stopping: threading.Event, root: Path, look: Look) -> None:
+    """Look at each video that the system reports. It listens anew when the folder is replaced, as by a new mount."""
+    while not stopping.is_set():
+        identity = _identity(root)
+        with suppress(OSError, RuntimeError):  # the folder is gone, or the system has no watches left
+            if identity:
+                _listen(stopping, root, look, identity)
+                continue
+        stopping.wait(60 if identity else 1)
+
+
+def _listen(stopping: threading.Event, root: Path, look: Look, identity: tuple[int, int]) -> None:
+    real_root = root.resolve()
+    for changes in watchfiles.watch(
+        real_root,
+        watch_filter=lambda _, path: is_finished_name(path),
+        debounce=NOTIFICATION_MILLISECONDS,
+        stop_event=stopping,
+        rust_timeout=1000,
+        yield_on_timeout=True,
+        force_polling=False,
+        ignore_permission_denied=True,
+    ):
+        for path in sorted({Path(path) for _, path in changes}):
+            if _is_plainly_inside(path, real_root):
+                look(root, path.relative_to(real_root).as_posix())
+        if _identity(root) != identity:
+            return
+
+
+def _is_plainly_inside(path: Path, root: Path) -> bool:
+    """Tell whether a scan would find the file under this same name. One behind a link is left to the scans."""
+    if not path.is_relative_to(root) or path.is_dir() or Path(os.path.realpath(path.parent)) != path.parent:
+        return False
+    name = path.relative_to(root)
+    is_a_clip = any((root / folder / CLIPS_WORK_FOLDER).exists() for folder in name.parents[:-1])
+    return not (is_a_clip or any(map(is_passed_over, name.parts)))
+
+
+def _identity(root: Path) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = root.stat()
+        return status.st_dev, status.st_ino
+    return None
