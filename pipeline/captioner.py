@@ -162,28 +162,36 @@ class Captioner:
 
     def search(
         self,
-        query: str,
+        query: str = "",
         out: AnyPath = "captions",
         top: int = 10,
         by: str = "both",
         model: AnyPath | None = None,
         weak: bool = False,
         where: Sequence[str] = (),
+        image: AnyPath | bytes | None = None,
     ) -> list[Hit]:
         """Return the best moments in a folder of captions, by "pictures", "words" or "both". It updates the index.
 
         `model` is a SigLIP or CLIP model, which the folder remembers. `weak` adds those that match poorly.
-        `where` are conditions, such as "Is there a dog?=yes".
+        `where` are conditions, such as "Is there a dog?=yes". `image` is a picture to find, in place of a query.
         """
         from videoprose.pipeline.search.index import SearchIndex, check_query
 
-        check_query(query, top, by, where)
+        if image is None:
+            check_query(query, top, by, where)
+        elif query.strip() or by == "words":
+            raise UsageError("An image takes the place of words. Drop the query and `by`, or narrow it with `where`.")
         archive = SearchIndex(Path(out), None if model is None else os.fspath(model), cache=self._config.video_cache)
         archive.library.take_edits()
-        if by != "words" and query.strip():
+        if by != "words" and (query.strip() or image is not None):
             with self._lock:
                 archive.update_pictures(self._config, executor=self._executor)
-        return [hit for hit in archive.search(query, top, by, where) if weak or not hit.is_weak]
+        if image is None:
+            hits = archive.search(query, top, by, where)
+        else:
+            hits = archive.search_by_picture(image if isinstance(image, bytes) else Path(image), top, where)
+        return [hit for hit in hits if weak or not hit.is_weak]
 
     @contextmanager
     def _job(

@@ -28,7 +28,10 @@ from videoprose.pipeline.stages.layout import METRICS
 TEXT_SUFFIXES = (".json", ".jsonl", ".html", ".csv", ".srt", ".vtt", ".txt")
 # What stands under these keys of a record is a name or a code, which would stop working if it changed.
 IDENTIFIERS = frozenset(
-    ["id", "video", "key", "file", "root", "now", "fingerprint", "info", "stamp", "part", "language", "shots"]
+    [
+        *("id", "video", "key", "file", "root", "now", "fingerprint", "info", "stamp", "part", "language", "shots"),
+        *("camera", "clock_start"),
+    ]
 )
 WORDED_SETTINGS = ("context", "questions", "fields", "prompt")  # the others are paths, names and numbers
 _ENCODED_DATA = re.compile(r"[\w+/=:;,-]{200,}", re.ASCII)
@@ -117,7 +120,11 @@ class Scrubber:
         is_published = path.is_relative_to(self._folder.path) and not self._folder.of_run
         if path.is_relative_to(self._folder.work / COPIES):
             self._scrub_copy(path)
-        elif path.name in ("sample.html", "report.html"):  # made again from the journals, when it is next wanted
+        elif path.name in (
+            "sample.html",
+            "report.html",
+            "summary.html",
+        ):  # which their commands make again
             path.unlink()
         elif is_published and not path.is_relative_to(self._folder.work):
             return

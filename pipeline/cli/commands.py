@@ -14,6 +14,7 @@ from videoprose.pipeline.cli.export import export as export
 from videoprose.pipeline.cli.flags import CONFIG_FILE, ablation_runs, caption_flags, project_config
 from videoprose.pipeline.cli.redact import redact as redact
 from videoprose.pipeline.cli.search import search as search
+from videoprose.pipeline.cli.summary import summary as summary
 from videoprose.pipeline.cli.view import view as view
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.scan import read_list
@@ -30,7 +31,7 @@ def run(options: Namespace) -> int:
     if options.only and (options.first or options.last):
         raise UsageError("--only names one stage, so it can't be combined with --from or --to. Remove one of them.")
     config, asked_as = project_config(options)
-    from videoprose.eval.summary import summary
+    from videoprose.eval.summary import summary as score_table
     from videoprose.pipeline import project
     from videoprose.pipeline.dry_run import findings
 
@@ -42,7 +43,7 @@ def run(options: Namespace) -> int:
     if not outcome.worked:
         log.info("Nothing had changed, so no stage was run. --force redoes a stage.")
     if outcome.metrics is not None:
-        print(summary(outcome.metrics))
+        print(score_table(outcome.metrics))
         for label, path in (
             ("Model", "04_train/model"),
             ("Captions", "05_captions/captions.json"),
@@ -168,11 +169,11 @@ def doctor(options: Namespace) -> int:
 
 
 def evaluate(options: Namespace) -> int:
-    from videoprose.eval.summary import summary
+    from videoprose.eval.summary import summary as score_table
     from videoprose.pipeline.cli.runs import score_file
 
     metrics = score_file(options.predictions, options)
-    print(json.dumps(metrics, indent=1) if options.json else summary(metrics))
+    print(json.dumps(metrics, indent=1) if options.json else score_table(metrics))
     return DONE
 
 

@@ -7,7 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import NoReturn
 
-from videoprose.pipeline.cli import caption_options, export, redact, search, setup_options, training_options, view
+from videoprose.pipeline.cli import (
+    caption_options,
+    export,
+    redact,
+    search,
+    setup_options,
+    summary,
+    training_options,
+    view,
+)
 from videoprose.pipeline.cli.command import Command
 
 COMMAND_GROUPS = {
@@ -15,6 +24,7 @@ COMMAND_GROUPS = {
         caption_options.CAPTION,
         search.COMMAND,
         view.COMMAND,
+        summary.COMMAND,
     ),
     "use the captions": (
         export.COMMAND,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from videoprose.common.files import encoded
 from videoprose.eval.protocols import space_characters
 from videoprose.models.objects.detections import GROUPS
-from videoprose.pipeline.inputs.clock import zone_named
+from videoprose.pipeline.inputs.clock import ClockStart, zone_named
 from videoprose.pipeline.inputs.values import NO
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.conditions import Condition
@@ -99,6 +99,22 @@ class MomentIndex:
         query = "SELECT video, camera, start, duration FROM recordings WHERE start > ? AND start < ? ORDER BY 3, 1"
         found = self._database.rows(query, day, f"{day}U")  # a T follows the day
         return [IndexedRecording(as_text(video), as_text(camera), *rest) for video, camera, *rest in found]
+
+    def recordings(self) -> Iterator[Caption]:
+        """Yield a caption for each video that has only its camera and its times, without reading the real one."""
+        query = """SELECT video, videos.start, videos.duration, camera, recordings.start, zone
+            FROM videos LEFT JOIN recordings USING (video) WHERE video > ? ORDER BY 1"""
+        for batch in self._database.paged(query, b""):
+            for video, start, duration, camera, time, zone in batch:
+                clock_start = ClockStart(time, "", zone) if time else None
+                yield Caption(
+                    as_text(video), (), duration, start, camera=as_text(camera or b""), clock_start=clock_start
+                )
+
+    def camera_and_start(self, video: str) -> tuple[str, ClockStart | None]:
+        found = self._database.rows("SELECT camera, start, zone FROM recordings WHERE video = ?", as_blob(video))
+        camera, time, zone = found[0] if found else (b"", None, "")
+        return as_text(camera), ClockStart(time, "", zone) if time else None
 
     def today(self) -> date:
         """Return the date in the time zone of the latest recording, or without one in this machine's."""

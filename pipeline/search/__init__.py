@@ -7,6 +7,8 @@ SEARCH_BY = ("both", "pictures", "words")
 MOST_HITS = 1000
 # By model, the cosine under which a picture is unlikely to show the query. benchmarks/search_floor.py sets it.
 FLOORS = {DEFAULT_MODEL: 0.045}
+# The same for a query that is a picture, whose cosines are far higher. benchmarks/picture_floor.py sets it.
+PICTURE_FLOORS = {DEFAULT_MODEL: 0.75}
 
 
 @dataclass(frozen=True)
@@ -18,3 +20,6 @@ class Hit:
     speech: str = ""  # what is said meanwhile
     is_weak: bool = False  # neither its pictures nor its words match well
     screen_text: str = ""
+    camera: str = ""
+    clock_time: str = ""  # of its start, in ISO 8601
+    path: str | None = None  # of the video's file, or its address in a bucket. None if the file is gone

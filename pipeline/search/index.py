@@ -27,12 +27,13 @@ from videoprose.pipeline.inputs.video import Segment
 from videoprose.pipeline.migrations import search_index
 from videoprose.pipeline.outputs.database import as_text
 from videoprose.pipeline.outputs.moments import moments_of
-from videoprose.pipeline.search import DEFAULT_MODEL, FLOORS, MOST_HITS, SEARCH_BY, Hit, ranking
+from videoprose.pipeline.search import DEFAULT_MODEL, FLOORS, MOST_HITS, PICTURE_FLOORS, SEARCH_BY, Hit, ranking
 from videoprose.pipeline.search.embedding import as_shown, embed
 from videoprose.pipeline.search.library import Library
 from videoprose.pipeline.search.matches import Matches
-from videoprose.pipeline.search.model import embed_text, revision
-from videoprose.pipeline.search.pictures import PictureFile
+from videoprose.pipeline.search.model import embed_picture, embed_text, revision
+from videoprose.pipeline.search.pictures import Cosines, PictureFile
+from videoprose.pipeline.search.query_picture import read_picture, refuse_path_as_text
 from videoprose.pipeline.settings.common import CommonSettings
 
 FORMAT_VERSION = 2
@@ -43,6 +44,11 @@ BEING_INDEXED = "Another command is indexing the pictures, so search may miss so
 def check_query(query: str, top: int, by: str, where: Sequence[str] = ()) -> None:
     if not (query.strip() or where):
         raise UsageError('The query is empty. Say what to look for, such as "a red car drives past".')
+    refuse_path_as_text(query)
+    check_top_and_by(top, by)
+
+
+def check_top_and_by(top: int, by: str) -> None:
     if not 1 <= top <= MOST_HITS:
         raise UsageError(f"top is {top}, but it should be from 1 to {MOST_HITS}.")
     if by not in SEARCH_BY:
@@ -79,6 +85,34 @@ class SearchIndex:
     def search(self, query: str, top: int = 10, by: str = "both", where: Sequence[str] = ()) -> list[Hit]:
         """Search the index as it stands, and return the weak hits last. Without pictures, both means words."""
         check_query(query, top, by, where)
+        return self.with_paths(self._search(query, top, by, where))
+
+    def search_by_picture(self, picture: bytes | Path, top: int = 10, where: Sequence[str] = ()) -> list[Hit]:
+        """Return the moments whose frames look most like a picture, with the weak hits last."""
+        check_top_and_by(top, "pictures")
+        only = self._catalog.moments.meeting(self._catalog.conditions(where)) if where else None
+        hits = ranking.by_pictures(self._catalog, self.cosines_of_picture(picture), top, self.picture_floor, only)
+        return self.with_paths(hits)
+
+    def cosines_of_picture(self, picture: bytes | Path) -> Cosines:
+        pixels = read_picture(picture)
+        if not self.has_pictures():
+            raise UserError(
+                f"No frames of {self.library.path} are indexed, so it can't be searched by a picture. "
+                "`pipeline search` indexes them, if it can reach the videos."
+            )
+        return self.pictures.cosines(embed_picture(self.model, pixels))
+
+    @property
+    def picture_floor(self) -> float:
+        return PICTURE_FLOORS.get(self.model, -1)
+
+    def with_paths(self, hits: Sequence[Hit]) -> list[Hit]:
+        with self._catalog.connected():
+            paths = {video: self.library.path_of(video) for video in {hit.video for hit in hits}}
+        return [replace(hit, path=paths[hit.video]) for hit in hits]
+
+    def _search(self, query: str, top: int, by: str, where: Sequence[str]) -> list[Hit]:
         only = self._catalog.moments.meeting(self._catalog.conditions(where)) if where else None
         if only is not None and not query.strip():
             return ranking.best(self._catalog, dict(nlargest(top, only.items(), key=itemgetter(1))), top)

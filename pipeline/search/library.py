@@ -1,5 +1,6 @@
 """A folder that `caption` or `run` wrote: its captions, and where its videos lie."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +16,7 @@ from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.inputs.frames import FrameStore
 from videoprose.pipeline.inputs.scan import find_videos
 from videoprose.pipeline.inputs.source import UNREADABLE, Cache, file_signature
-from videoprose.pipeline.inputs.sources import source_at
+from videoprose.pipeline.inputs.sources import is_url, source_at
 from videoprose.pipeline.inputs.video import Video, content_of
 from videoprose.pipeline.ops.probing import probe, probed_videos
 from videoprose.pipeline.outputs import video_registry
@@ -108,6 +109,27 @@ class Library:
         settings = last.in_file | last.settings
         sized = build_config({key: settings[key] for key in settings.keys() & STORE_SETTINGS})
         return replace(sized.frame_store(self.shared_folder), deadline=config.features.decode_deadline)
+
+    def shows_thumbnails(self) -> bool:
+        """Whether the folder's settings let pages hold frames of its videos."""
+        last = last_run.LastRun.read(self.run_folder)
+        return bool((last.in_file | last.settings).get("report.thumbnails", True))
+
+    def path_of(self, name: str) -> str | None:
+        """Return a video's absolute path, or its address in a bucket. None if it is gone. No folder is listed."""
+        record, caption = self.folder.catalog.get(PLACE, name), self.folder.catalog.predicted(name)
+        if not (caption and caption.file):
+            return None
+        addresses = [self._registry.video(name, record).address] if "file" in record else []
+        for root in self.moved_to or (() if addresses else self.addresses()):
+            is_the_file = root.rpartition("/")[2] == caption.file
+            addresses.append(root if is_the_file else f"{root.rstrip('/')}/{caption.file}")
+        for address in addresses:
+            if is_url(address):
+                return address
+            if Path(address).is_file():
+                return os.path.abspath(address)  # noqa: PTH100 - which leaves links as the user named them
+        return None
 
     def available_videos(
         self, fingerprints: Mapping[str, str], journal: Path, deadline: float, run: Run

@@ -1,4 +1,4 @@
-"""A query, as the image-text model embeds it. Its text tower is loaded once."""
+"""A query, as the image-text model embeds it. Each of its towers is loaded once, when it is first needed."""
 
 import threading
 from collections.abc import Callable
@@ -7,7 +7,9 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from videoprose.common.devices import choose_device
 from videoprose.common.errors import UserError
+from videoprose.extract.video import Pixels
 from videoprose.pipeline.backends import image_text
 
 _ONE_QUERY = threading.Lock()  # a tokenizer can't be shared between threads
@@ -24,6 +26,19 @@ def revision(name: str) -> str:
 def embed_text(name: str, text: str) -> NDArray[np.float32]:
     with _ONE_QUERY:
         return _text_encoder(name, revision(name))(text)
+
+
+def embed_picture(name: str, pixels: Pixels) -> NDArray[np.float32]:
+    with _ONE_QUERY:
+        vector: NDArray[np.float32] = _picture_encoder(name, revision(name))([pixels])[0]
+        return vector
+
+
+@lru_cache(1)
+def _picture_encoder(name: str, _revision: str) -> Callable[[list[Pixels]], NDArray[np.float32]]:
+    from videoprose.models.text_video import FrameEncoder
+
+    return FrameEncoder(image_text.model_folder(name), choose_device("cpu"))
 
 
 @lru_cache(1)

@@ -106,7 +106,7 @@ def at_spoken_words(catalog: Catalog, query: str, hits: Sequence[Hit]) -> list[H
         if not cues:
             return hit
         counts = matched_words(words, [text for text, _, _ in cues])
-        return replace(hit, timestamp=cues[counts.index(max(counts))][1:])
+        return _with_clock_time(catalog, replace(hit, timestamp=cues[counts.index(max(counts))][1:]))
 
     return list(map(moved, hits))
 
@@ -151,4 +151,11 @@ def best(catalog: Catalog, scores: Mapping[int, float], top: int, weak: Collecti
         moment, score = Moment.from_record(json.loads(record)), round(scores[number], 4)
         about = moment.label, moment.speech, number in weak, moment.screen_text
         hits.append(Hit(as_text(video), moment.timestamp, score, *about))
-    return hits
+    with catalog.connected():
+        return [_with_clock_time(catalog, hit) for hit in hits]
+
+
+def _with_clock_time(catalog: Catalog, hit: Hit) -> Hit:
+    camera, start = catalog.moments.camera_and_start(hit.video)
+    time = start.after(hit.timestamp[0]).isoformat(timespec="seconds") if start and hit.timestamp else ""
+    return replace(hit, camera=camera, clock_time=time)

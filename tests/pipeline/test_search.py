@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.archives import MARKUP, Captioned, make_captioned, save_siglip
+from PIL import Image
+from support.archives import MARKUP, Captioned, make_captioned, save_siglip, wall
 from support.projects import pipeline
 
 from videoprose.models.text_video import FrameEncoder
@@ -23,6 +24,7 @@ from videoprose.pipeline.outputs.catalog import Catalog
 from videoprose.pipeline.outputs.moments import moments_of
 from videoprose.pipeline.search import embedding, index, library, ranking
 from videoprose.pipeline.search.pictures import PictureFile
+from videoprose.pipeline.search.query_picture import read_picture
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +62,7 @@ def find(folder, query, *flags, said=None):
     result = pipeline("search", query, "--json", *flags, cwd=folder.root)
     assert result.status == 0, result.err
     assert said in result.err if said else "warning" not in result.err
-    return json.loads(result.out)
+    return json.loads(result.out.replace(str(folder.root), "ROOT"))  # so that a copy's hits are equal
 
 
 def best(*arguments, **options):
@@ -70,7 +72,7 @@ def best(*arguments, **options):
 
 def test_the_first_search_says_what_it_does_and_finds_what_no_caption_names(new, embedded):
     hits = find(new, "green", "--model", "siglip", "--top", "3", said="pictures of 6 moments")
-    assert [list(hit) for hit in hits] == [["video", "timestamp", "score", "sentence"]] * 3
+    assert [list(hit) for hit in hits] == [["video", "timestamp", "score", "sentence", "path"]] * 3
     assert [hit["video"] for hit in hits[:2]] == ["trips/lawn #1"] * 2
     assert hits[0]["score"] >= hits[1]["score"] > hits[2]["score"] + 0.5
     assert (best(new, "red")[0], best(new, "blue")[0], len(embedded)) == ("hall", "sea", 6)
@@ -330,3 +332,41 @@ def test_all_matches_are_counted_and_paged_in_the_order_of_a_search(indexed, mon
     with_weak = searchable.matches("red", with_weak=True)
     assert [hit.is_weak for hit in with_weak.hits(261, 50).values()] == [False, True, True, True, True]
     assert len(searchable.matches("", ["length>2"])) == 260
+
+
+def test_a_picture_finds_what_looks_like_it_and_the_hit_has_its_videos_path(indexed, monkeypatch):
+    Image.fromarray(wall("green")).save(indexed.root / "lawn.png")
+    archive = index.SearchIndex(indexed.out)
+    monkeypatch.setitem(index.PICTURE_FLOORS, archive.model, 0.9)
+    hits = find(indexed, "", "--image", "lawn.png")
+    assert [hit["video"] for hit in hits] == ["trips/lawn #1"] * 2
+    assert hits[0]["path"] == "ROOT/videos/trips/lawn #1.mp4"
+    (indexed.root / "videos/trips/lawn #1.mp4").unlink()
+    data = (indexed.root / "lawn.png").read_bytes()
+    assert Captioner.load().search(image=data, out=indexed.out)[0].path is None
+    elsewhere = archive.search_by_picture(data, where=["video!=trips/*"])
+    assert [hit.is_weak for hit in elsewhere] == [True] * 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["photos/Van.JPG"], "use --image"),
+        (["--image", "absent.jpg"], "Can't read absent.jpg"),
+        (["--image", "captions/captions.csv"], "is not a picture"),
+        (["a van", "--image", "van.jpg"], "takes the place of words"),
+    ],
+)
+def test_a_picture_that_cannot_be_searched_never_looks_like_success(searched, arguments, message):
+    result = pipeline("search", *arguments, cwd=searched.root)
+    assert (result.status > 0, result.out, message in result.err) == (True, "", True)
+
+
+def test_a_picture_is_read_as_a_viewer_shows_it(tmp_path):
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    Image.new("RGB", (2048, 1024)).save(tmp_path / "turned.jpg", exif=turned)
+    Image.new("RGBA", (4, 4)).save(tmp_path / "clear.png")
+    Image.fromarray(np.full((4, 4), 0x8000, np.uint16)).save(tmp_path / "deep.png")
+    assert read_picture(tmp_path / "turned.jpg").shape == (1024, 512, 3)
+    assert (read_picture(tmp_path / "clear.png").min(), read_picture(tmp_path / "deep.png").max()) == (255, 128)
