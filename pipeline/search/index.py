@@ -139,6 +139,11 @@ class SearchIndex:
         cosines = self.pictures.cosines(embed_text(self.model, encoded(query).decode()))
         return Matches.by_both(self._catalog, query, cosines, self._floor(query), among, with_weak)
 
+    def matches_of_picture(self, picture: bytes, where: Sequence[str] = (), with_weak: bool = False) -> Matches:
+        """Rank every moment whose frames look like a picture."""
+        only = self._catalog.moments.meeting(self._catalog.conditions(where)) if where else None
+        return Matches.by_both(self._catalog, "", self.cosines_of_picture(picture), self.picture_floor, only, with_weak)
+
     def _floor(self, query: str) -> float:
         return -1 if ranking.names_only_people(query) else FLOORS.get(self.model, -1)
 

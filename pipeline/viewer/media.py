@@ -18,7 +18,8 @@ from videoprose.extract.sound import Sound
 from videoprose.extract.video import SAMPLE_RATE, Pixels, VideoInfo
 from videoprose.pipeline.inputs.source import file_signature
 
-SHORT_SIDE = 480
+SHORT_SIDE, STILL_SIDE = 480, 270  # pixels
+KEPT_STILLS = 1000  # of about 15 KB each
 PIECE_SECONDS, PIECE_RATE = 4, 15
 FRAGMENTED = {"movflags": "empty_moov+default_base_moof+frag_keyframe"}
 ENCODERS = {
@@ -28,20 +29,16 @@ ENCODERS = {
 
 
 class Media:
-    """Threads take turns at it."""
+    """A decoder, at which threads take turns."""
 
     def __init__(self, deadline: float) -> None:
         self._decoder, self._turn = DecoderProcess(deadline), threading.Lock()
         self._probe = lru_cache(1000)(lambda path, _signature: self._decoder.probe(path))
+        self._still = lru_cache(KEPT_STILLS)(self._make_still)
 
     def still(self, path: Path, seconds: float) -> bytes:
-        """Return a JPEG of the frame at this many seconds after the first."""
-        with self._turn:
-            info = self._probe(path, file_signature(path))
-            (pixels,) = self._frames(path, info, [min(max(seconds, 0), info.duration)])
-        buffer = io.BytesIO()
-        Image.fromarray(pixels).save(buffer, "jpeg", quality=80)
-        return buffer.getvalue()
+        """Return a small JPEG of the frame at this many seconds after the first."""
+        return self._still(path, file_signature(path), seconds)
 
     def piece(self, path: Path, number: int, kind: str) -> bytes:
         """Convert one piece of a video for the browser.
@@ -53,7 +50,7 @@ class Media:
             if kind not in ENCODERS or not 0 <= start < info.duration:
                 raise UserError("The video has no such piece.")
             count = max(1, round(PIECE_RATE * min(PIECE_SECONDS, info.duration - start)))
-            frames = self._frames(path, info, [start + at / PIECE_RATE for at in range(count)])
+            frames = self._frames(path, info, [start + at / PIECE_RATE for at in range(count)], SHORT_SIDE)
             clock = info.start + start
             heard = next(self._decoder.sounds(path, info, clock, clock + PIECE_SECONDS), np.zeros(0, np.int16))
         sound = Sound(SAMPLE_RATE, 1, [(0, heard[:, None] / 2**15)])
@@ -66,6 +63,14 @@ class Media:
     def close(self) -> None:
         self._decoder.close()
 
-    def _frames(self, path: Path, info: VideoInfo, times: list[float]) -> list[Pixels]:
-        with closing(self._decoder.frames(path, info, times, SHORT_SIDE)) as frames:
+    def _make_still(self, path: Path, signature: str, seconds: float) -> bytes:
+        with self._turn:
+            info = self._probe(path, signature)
+            (pixels,) = self._frames(path, info, [min(max(seconds, 0), info.duration)], STILL_SIDE)
+        buffer = io.BytesIO()
+        Image.fromarray(pixels).save(buffer, "jpeg", quality=80)
+        return buffer.getvalue()
+
+    def _frames(self, path: Path, info: VideoInfo, times: list[float], side: int) -> list[Pixels]:
+        with closing(self._decoder.frames(path, info, times, side)) as frames:
             return list(frames)

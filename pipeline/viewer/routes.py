@@ -5,9 +5,10 @@ import mimetypes
 import re
 from contextlib import ExitStack
 from pathlib import Path
-from urllib.parse import parse_qsl
+from typing import TypeVar
+from urllib.parse import parse_qsl, quote
 
-from pydantic import BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
+from pydantic import Base64Bytes, BaseModel, Field, FiniteFloat, TypeAdapter, ValidationError
 
 from videoprose.common.errors import UserError, missing_extra
 
@@ -19,16 +20,22 @@ with missing_extra("view"):
     from starlette.routing import Route
     from starlette.types import Receive, Scope, Send
 
+from videoprose.models.objects.zones import Zone
 from videoprose.pipeline.inputs.source import Source
 from videoprose.pipeline.outputs.caption import PARAGRAPH, SENTENCES, Sentence
 from videoprose.pipeline.outputs.direct_edits import ConflictError
 from videoprose.pipeline.outputs.merge import Change
 from videoprose.pipeline.viewer.session import MissingError, Session
+from videoprose.pipeline.viewer.zones import ZoneChange
 
 LONGEST_SENTENCE = 100_000  # characters
-PAGE_FILES = {"/": "viewer.html"} | {
-    f"/{name}": name for name in ("viewer.css", "viewer.js", "common.js", "player.js", "editor.js")
-}
+LONGEST_BODY = 20_000_000  # bytes
+PAGE_FOLDER = Path(__file__).with_name("page")
+MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+# How one of the page's files names another: in an import, or in a tag's src or href.
+OWN_FILE = re.compile(r'(\bfrom |\bsrc=|\bhref=)"(\.\.?/[\w./-]+)"')
+
+Posted = TypeVar("Posted")
 
 
 class PostedRow(BaseModel):
@@ -53,6 +60,26 @@ class PostedChange(BaseModel):
         return Change(self.old.sentence() if self.old else None, self.new.sentence() if self.new else None, self.track)
 
 
+class PostedZone(BaseModel):
+    name: str
+    corners: list[tuple[FiniteFloat, FiniteFloat]]
+
+    def zone(self) -> Zone:
+        return Zone(" ".join(self.name.split()), self.corners)
+
+
+class PostedZoneChange(BaseModel):
+    old: PostedZone | None = None
+    new: PostedZone | None = None
+
+    def change(self) -> ZoneChange:
+        return ZoneChange(self.old.zone() if self.old else None, self.new.zone() if self.new else None)
+
+
+class PostedPicture(BaseModel):
+    picture: Base64Bytes
+
+
 class VideoFile(Response):
     """A video, in the ranges that a player asks for. Its source's copy is held until they are sent."""
 
@@ -71,20 +98,36 @@ class VideoFile(Response):
 def page_routes(session: Session, token: str) -> list[Route]:
     """Return the page's routes. The server checks each request's token, host and origin before it reaches one."""
 
+    page_files = {path.relative_to(PAGE_FOLDER).as_posix(): path for path in PAGE_FOLDER.rglob("*")}
+
     def page_file(request: Request) -> Response:
-        path = Path(__file__).with_name(PAGE_FILES[request.scope["path"]])
-        return Response(path.read_text("utf-8").replace("{token}", token), media_type=mimetypes.guess_type(path)[0])
+        """Serve one of the page's files. The token is added wherever it names another, since each request needs it."""
+        path = page_files.get(request.path_params.get("name", "index.html"))
+        if path is None or path.suffix not in MEDIA_TYPES:
+            raise HTTPException(404, "The page has no such file.")
+        text = OWN_FILE.sub(rf'\1"\2?token={quote(token, safe="")}"', path.read_text("utf-8"))
+        return Response(text, media_type=MEDIA_TYPES[path.suffix])
 
     async def correct(request: Request) -> Response:
-        try:
-            posted = TypeAdapter(list[PostedChange]).validate_python(json.loads(await request.body()))
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise UserError(f"{'.'.join(map(str, problem['loc'][1:])) or 'The edit'}: {problem['msg']}.") from error
-        except ValueError as error:
-            raise UserError("The edits are not JSON.") from error
-        changes = [each.change() for each in posted]
+        changes = [each.change() for each in await _posted(request, list[PostedChange])]
         return json_response(await run_in_threadpool(session.correct, _text(request, "video"), changes))
+
+    async def change_zones(request: Request) -> Response:
+        changes = [each.change() for each in await _posted(request, list[PostedZoneChange])]
+        return json_response(await run_in_threadpool(session.change_zones, _text(request, "video"), changes))
+
+    async def search(request: Request) -> Response:
+        picture = (await _posted(request, PostedPicture)).picture if request.method == "POST" else None
+        where = [each for each in _texts(request, "where") if each.strip()]
+        terms = _text(request, "q"), where, _text(request, "weak") == "true", picture
+        return json_response(await run_in_threadpool(session.search, _page(request), *terms))
+
+    def videos(request: Request) -> Response:
+        return json_response(session.lists.videos(_page(request), _text(request, "q")))
+
+    def day(request: Request) -> Response:
+        hour = int(_number(request, "hour")) if _text(request, "hour") else -1
+        return json_response(session.lists.day(_page(request), _text(request, "day"), hour if hour >= 0 else None))
 
     def piece(request: Request) -> Response:
         kind = _text(request, "kind")
@@ -94,31 +137,54 @@ def page_routes(session: Session, token: str) -> list[Route]:
     def still(request: Request) -> Response:
         return Response(session.still(_text(request, "video"), _number(request, "time")), media_type="image/jpeg")
 
-    def page(request: Request) -> int:
-        return int(_number(request, "page"))
-
-    def search(request: Request) -> Response:
-        weak = _text(request, "weak") == "true"
-        return json_response(session.search(_text(request, "q"), page(request), weak, _text(request, "where")))
-
     return [
-        *(Route(address, page_file) for address in PAGE_FILES),
+        Route("/", page_file),
+        Route("/page/{name:path}", page_file),
         Route("/api/status", lambda _: json_response(session.status())),
-        Route("/api/videos", lambda request: json_response(session.videos(page(request), _text(request, "q")))),
-        Route("/api/doubts", lambda request: json_response(session.least_confident(page(request)))),
-        Route("/api/conflicts", lambda request: json_response(session.conflicts(page(request)))),
-        Route("/api/search", search),
+        Route("/api/videos", videos),
+        Route("/api/doubts", lambda request: json_response(session.lists.least_confident(_page(request)))),
+        Route("/api/conflicts", lambda request: json_response(session.lists.conflicts(_page(request)))),
+        Route("/api/days", day),
+        Route("/api/search", search, methods=["GET", "POST"]),
         Route("/api/caption", lambda request: json_response(session.caption(_text(request, "video")))),
         Route("/api/corrections", correct, methods=["POST"]),
+        Route("/api/zones", change_zones, methods=["POST"]),
         Route("/video", lambda request: VideoFile(*session.file(_text(request, "video")))),
         Route("/still", still),
         Route("/piece", piece),
     ]
 
 
+async def _posted(request: Request, kind: type[Posted]) -> Posted:
+    """Read a request's body as JSON of this type."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > LONGEST_BODY:
+            raise HTTPException(413, f"The request is larger than the limit of {LONGEST_BODY // 10**6} MB.")
+    try:
+        return TypeAdapter(kind).validate_python(json.loads(body))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        field = ".".join(part for part in problem["loc"] if isinstance(part, str))
+        raise UserError(f"{field or 'The request'}: {problem['msg']}.") from error
+    except ValueError as error:
+        raise UserError("The request is not JSON.") from error
+
+
+def _texts(request: Request, name: str) -> list[str]:
+    """Return a query parameter's values. An id may come from a file name that isn't UTF-8."""
+    pairs = parse_qsl(request.scope["query_string"].decode("latin-1"), errors="surrogateescape")
+    return [value for key, value in pairs if key == name]
+
+
 def _text(request: Request, name: str) -> str:
-    """Return a query parameter. An id may come from a file name that isn't UTF-8."""
-    return dict(parse_qsl(request.scope["query_string"].decode("latin-1"), errors="surrogateescape")).get(name, "")
+    values = _texts(request, name)
+    return values[-1] if values else ""
+
+
+def _page(request: Request) -> int:
+    return int(_number(request, "page"))
 
 
 def _number(request: Request, name: str) -> float:

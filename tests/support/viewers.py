@@ -2,7 +2,7 @@
 
 import http.client
 import json
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 
@@ -27,8 +27,9 @@ class Client:
     def own_headers(self):
         return {"Origin": f"http://{urlsplit(self.address).netloc}"}
 
-    def correct(self, edit, headers=None):
-        return self.ask("/api/corrections?video=hall", [edit], **(self.own_headers() if headers is None else headers))
+    def correct(self, edit, headers=None, video="hall"):
+        headers = self.own_headers() if headers is None else headers
+        return self.ask(f"/api/corrections?video={quote(video)}", [edit], **headers)
 
 
 def stored(folder, video="hall"):

@@ -1,5 +1,6 @@
 """`pipeline view`, over HTTP."""
 
+import hashlib
 import io
 import json
 import re
@@ -7,7 +8,7 @@ import shutil
 import signal
 import socket
 from contextlib import closing
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, urljoin, urlsplit
 
 import av
 import psutil
@@ -17,12 +18,16 @@ from support.scenes import ffmpeg
 from support.viewers import Client, stored
 
 from videoprose.pipeline.engine.runner import only_run_in
+from videoprose.pipeline.inputs.clock import ClockStart
 from videoprose.pipeline.outputs.caption import Caption, Observation
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.catalog import Catalog
+from videoprose.pipeline.search import Hit
 from videoprose.pipeline.search.index import SearchIndex
 from videoprose.pipeline.settings.tree import Config
+from videoprose.pipeline.viewer.highlights import matched_parts
 from videoprose.pipeline.viewer.media import Media
+from videoprose.pipeline.viewer.routes import PAGE_FOLDER
 from videoprose.pipeline.viewer.server import application
 from videoprose.pipeline.viewer.session import Session
 
@@ -37,25 +42,72 @@ def test_only_the_folders_own_videos_are_served(viewer, folder):
     folder.add_video("private.mp4", "red")
     for name in ("private", "../captions/captions.csv", str(folder.root / "videos/private.mp4"), "hall.mp4", ""):
         assert {viewer.ask(f"/{route}?video={quote(name)}").status for route in ("video", "still", "piece")} == {404}
-    assert {viewer.ask(path).status for path in ("/captions.csv", "/server.py", "/../viewer.js")} == {404}
+    assert {viewer.ask(path).status for path in ("/captions.csv", "/page/../server.py", "/page/views")} == {404}
     assert viewer.ask("/api/videos", Host="rebound.example").status == 400
     (folder.root / "videos/hall.mp4").unlink()
     assert (viewer.ask("/video?video=hall").status, viewer.json("/api/caption?video=hall")["reachable"]) == (404, False)
 
 
-def test_the_options_of_a_choice_are_offered_as_filters(viewer, folder):
-    seen = (Observation(0, 9, (("Is it indoors or outdoors?", "indoors", None),)),)
-    CaptionFolder(folder.out).write([Caption("farm", duration=9, observations=seen).with_sentences(["A cow."])])
-    offered = viewer.json("/api/status")["filters"]
-    assert offered == ["Is it indoors or outdoors?=indoors", "Is it indoors or outdoors?=outdoors"]
+def test_the_page_names_only_its_own_files_each_with_the_secret(viewer):
+    found, waiting = set(), ["/"]
+    while waiting:
+        path = waiting.pop()
+        response = viewer.ask(path)
+        assert (response.status, "default-src 'self'" in response.headers["Content-Security-Policy"]) == (200, True)
+        for name, query in re.findall(r'(?:from |src=|href=)"(?!data:)([^"?]*)\??([^"]*)"', response.body.decode()):
+            assert (name[0], query) == (".", urlsplit(viewer.address).query)
+            if urljoin(path, name) not in found:
+                found.add(urljoin(path, name))
+                waiting.append(urljoin(path, name))
+    files = (each for each in PAGE_FOLDER.rglob("*") if each.suffix in (".js", ".css"))
+    assert found == {f"/page/{each.relative_to(PAGE_FOLDER)}" for each in files}
+
+
+def test_the_vendored_library_is_as_its_note_says():
+    digest = hashlib.sha256((PAGE_FOLDER / "vendor/htm-preact.js").read_bytes()).hexdigest()
+    assert digest in (PAGE_FOLDER / "vendor/README.txt").read_text()
+
+
+def test_every_field_that_is_offered_makes_a_condition(viewer, folder):
+    assert [each["name"] for each in viewer.json("/api/status")["fields"]] == [
+        "checked",
+        "confidence",
+        "length",
+        "video",
+    ]
+    answers = (
+        ("Is it indoors or outdoors?", "indoors", None),
+        ("Is it a cow?", "yes", 0.9),
+        ("How many cows?", "1", None),
+    )
+    seen = (Observation(0, 9, answers, (("motion", 1), ("camera", "still")), objects=(("people", 1),)),)
+    clock = {"camera": "barn", "clock_start": ClockStart("2026-03-14T09:00:00", "name")}
+    CaptionFolder(folder.out).write(
+        [Caption("farm", duration=9, observations=seen, **clock).with_sentences(["A cow."])]
+    )
+    fields = {each["name"]: each for each in viewer.json("/api/status")["fields"]}
+    assert fields["Is it indoors or outdoors?"]["options"] == ["indoors", "outdoors"]
+    assert {"Is it a cow?", "How many cows?", "people", "motion", "camera", "camera_name", "date", "time"} < set(fields)
+    examples = {"number": "<=1", "text": "=farm", "date": "=2026-03-14", "time": "<=09:30"}
+    for name, field in fields.items():
+        condition = name + (examples.get(field["kind"]) or f"={field['options'][0]}")
+        assert viewer.ask(f"/api/search?where={quote(condition)}").status == 200, condition
+
+
+def test_long_speech_is_cut_to_the_words_around_the_match():
+    speech = f"{'so ' * 50}the Cafés opened {'and ' * 50}closed"
+    before, match, after = matched_parts("cafe", Hit("a", None, 0, "A street.", speech))["speech"]
+    assert (before[:4], before[-4:], match, after[-4:]) == ("…so ", "the ", "Cafés", "and…")
+    assert len(before + after) < 150
 
 
 @pytest.mark.parametrize("secret", ["", "token=", "token=guess", "token=%C3%A9"])
 def test_without_the_secret_every_route_is_refused(viewer, folder, secret):
     stranger, before = Client(f"{viewer.address.partition('?')[0]}?{secret}"), stored(folder)
-    paths = [f"{route.path}?video=hall&q=door&kind=mp4" for route in application(None, "").routes]
+    routes = [route.path.replace("{name:path}", "main.js") for route in application(None, "").routes]
+    paths = [f"{route}?video=hall&q=door&kind=mp4" for route in routes]
     answers = [*map(stranger.ask, [*paths, "/unknown"]), stranger.correct(EDIT)]
-    assert (len(paths), {each.status for each in answers}, stored(folder)) == (16, {403}, before)
+    assert (len(paths), {each.status for each in answers}, stored(folder)) == (14, {403}, before)
     assert not any(urlsplit(viewer.address).query[6:].encode() in each.body for each in answers)
     assert {viewer.ask(path).status for path in paths} == {200, 405}
 
