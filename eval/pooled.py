@@ -1,5 +1,6 @@
 """BLEU and METEOR are no means over videos: they pool counts. With these, any sample of the videos can be scored."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -21,9 +22,10 @@ def bleu_counts(cooked: Mapping[str, Any]) -> list[int]:
 
 
 def bleu(counts: Counts, order: int = 4) -> float:
-    (length, reference), correct, guessed = np.split(counts, [2, 6])
-    brevity = np.exp(min(0, 1 - reference / max(length, 1)))
-    return float(100 * np.prod((correct / guessed.clip(1))[:order]) ** (1 / order) * brevity)
+    length, reference, *ngrams = counts.tolist()  # plain floats, since a bootstrap calls this thousands of times
+    precisions = [correct / max(guessed, 1) for correct, guessed in zip(ngrams[:4], ngrams[4:], strict=True)]
+    brevity = math.exp(min(0, 1 - reference / max(length, 1)))
+    return float(100 * math.prod(precisions[:order]) ** (1 / order) * brevity)
 
 
 def meteor_counts(statistics: str) -> Counts:

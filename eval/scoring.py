@@ -138,7 +138,7 @@ def score(
 def bootstrap_interval(values: Sequence[Any], statistic: Callable[[Any], Any] = np.mean) -> list[float]:
     """Return the 95% percentile interval of a statistic, by resampling the videos' values with a fixed seed."""
     rng, array = np.random.default_rng(0), np.asarray(values)
-    drawn = [statistic(rng.choice(array, len(array))) for _ in range(BOOTSTRAP_DRAWS)]
+    drawn = [statistic(array[rng.integers(len(array), size=len(array))]) for _ in range(BOOTSTRAP_DRAWS)]
     return [round(float(bound), 4) for bound in np.percentile(drawn, [2.5, 97.5])]
 
 

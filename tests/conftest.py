@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from videoprose.common.hub import folder_of
 from videoprose.eval import embedding_cache
 from videoprose.eval.java import Meteor
 from videoprose.pipeline.backends import image_text
+from videoprose.pipeline.cli import ALLOCATIONS_PER_COLLECTION
 from videoprose.pipeline.engine import executors
 from videoprose.pipeline.ops import objects
 from videoprose.pipeline.settings.common import GroundingSettings
@@ -23,6 +26,25 @@ settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+gc.set_threshold(ALLOCATIONS_PER_COLLECTION)  # as the command itself runs
+
+
+@pytest.fixture(scope="session")
+def frozen_modules():
+    return set()
+
+
+@pytest.fixture(autouse=True)
+def quick_garbage_collection(frozen_modules):
+    """Hide what imports have made from the garbage collector.
+
+    A command collects garbage whenever it unloads a model. Going through the objects of every library that the tests
+    import would take longer than the rest of a toy command.
+    """
+    if len(sys.modules) > len(frozen_modules):
+        frozen_modules.update(sys.modules)
+        gc.collect()
+        gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

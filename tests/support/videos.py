@@ -1,5 +1,7 @@
 """Videos in which every frame shows its own number, as eight black or white boxes along the top."""
 
+import os
+import sys
 from fractions import Fraction
 
 import av
@@ -68,6 +70,9 @@ def write_video(
         container.mux(stream.encode())
         if sound:
             _add_silence(container, sound, sound_seconds)
+    if codec == "libsvtav1" and sys.platform == "linux":
+        # As root, this encoder gives its caller real-time priority, with which later tests would starve the machine.
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     return path
 
 
