@@ -193,7 +193,7 @@ def test_a_clip_that_is_deleted_or_asked_for_otherwise_is_measured_and_cut_anew(
     (released / "dataset_files/film_00004000-00006000.mp4").unlink()
     result = released.pipeline("export", "asked_served", "--out", "dataset_files", *flags)
     assert (worked_on(result), "has 6 clips" in result.out) == ({"measures", "clips", "thumbnails"}, True)
-    assert "".join(re.findall(r"(\d clips) are as an earlier", result.err)) == left
+    assert "".join(re.findall(r"(\d clips) were cut by an earlier", result.err)) == left
 
 
 def test_the_clips_of_a_search_are_not_cut_again(released):
