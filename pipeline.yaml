@@ -268,7 +268,8 @@ evaluate:
   # text_encoder: sentence-transformers/all-MiniLM-L6-v2
 
 report:
-  ## The most videos that report.html shows. With thumbnails, each adds about 30 kB.
+  ## The most videos that report.html shows. To keep the page near 16 MB, or 80 kB per video if that is more, it shows
+  ## smaller frames, then one frame per sentence, and then fewer videos.
   # videos: 200
   ## Show frames of the videos. Set it to false for a report that you will share.
   # thumbnails: true

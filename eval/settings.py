@@ -24,6 +24,7 @@ class ReportSettings(Settings):
     """The HTML report."""
 
     videos: int = Field(200, ge=4, le=5000)
-    """The most videos that report.html shows. With thumbnails, each adds about 30 kB."""
+    """The most videos that report.html shows. To keep the page near 16 MB, or 80 kB per video if that is more, it
+    shows smaller frames, then one frame per sentence, and then fewer videos."""
     thumbnails: bool = True
     """Show frames of the videos. Set it to false for a report that you will share."""

@@ -1,19 +1,21 @@
-"""What a report holds, and which videos it shows."""
+"""What a report holds. A place in a video is a share of its length, from 0 to 1."""
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from videoprose.common.wording import plural
-
-STRIP = [(number + 0.5) / 8 for number in range(8)]  # places in a video are shares of its length
-SHARE_KEPT_FOR_THE_WORST = 0.25
+STRIP = [(number + 0.5) / 8 for number in range(8)]  # the places of the thumbnails on a card's timeline
 OPEN_REFERENCES = 2  # a card folds the others away
+EVEN_FRAMES = 4  # shared among a video's sentences, if its model was shown no frames of its own
+LOW_CONFIDENCE = 0.5  # below this, a sentence is likelier to be wrong than right
+ROUNDING = 1e-6  # of places
 
 TripletWord = tuple[int, int, str]  # its start and end in the text, and "subject", "verb" or "object"
+Stretch = Sequence[float]  # the places of a start and an end
 
 
 class Piece(NamedTuple):
@@ -24,23 +26,41 @@ class Piece(NamedTuple):
     role: str = ""  # in the sentence's triplet
 
 
+class Fact(NamedTuple):
+    """An answer, a field or a count that is shown under a sentence."""
+
+    name: str
+    value: str
+    probability: float | None = None  # of yes
+    search_text: str = ""  # the words by which search finds it
+
+
 @dataclass(frozen=True)
 class Card:
+    """One video."""
+
     id: str
-    sentences: Sequence[tuple[str, Sequence[float]]]  # each with its start and end
+    sentences: Sequence[tuple[str, Stretch]]
     duration: float | None = None
     references: Sequence[str] = ()
     cider: float | None = None
     insight_json: str = "{}"  # see models/insight.py; only those of the videos that are shown are parsed
-    pictures: Mapping[float, str] = field(default_factory=dict)  # data: addresses, by place
+    thumbnails: Mapping[float, str] = field(default_factory=dict)  # data URLs by place, for the timeline
+    frames: Mapping[float, str] = field(default_factory=dict)  # larger ones, of the sentences and of SFG's picks
     confidences: Sequence[float | None] = ()  # the model's, in each sentence
     provenance: str = ""  # where a person has corrected it
     authors: Sequence[str] = ()  # of each sentence, likewise
     speech: Sequence[tuple[str, float]] = ()  # what is said, and the place where it starts
+    screen_text: Sequence[tuple[str, float]] = ()  # likewise
+    facts: Sequence[Sequence[Fact]] = ()  # of each sentence
     factuality: float | None = None
-    unsupported: Sequence[Sequence[str]] = ()  # the words of each sentence that the references don't bear out
+    unsupported: Sequence[Sequence[str]] = ()  # the words of each sentence that the references don't support
     paragraph: str = ""  # or a long video's summary; empty where it is just the sentences
     triplets: Mapping[str, Sequence[TripletWord]] = field(default_factory=dict)  # by the text that they are in
+    file: str = ""
+    start: float = 0  # a player's time at the first frame, in seconds
+    camera: str = ""
+    clock_times: Sequence[str] = ()  # the wall-clock time at which each sentence starts, if that is known
 
     @property
     def open_references(self) -> Sequence[str]:
@@ -69,28 +89,49 @@ class Card:
         return min((each for each in self.confidences if each is not None), default=None)
 
     @property
-    def singled_out(self) -> list[float]:
-        """The frames that SFG's anchors picked last, or that a pretrained model was shown."""
-        picked = [anchor["picks"][-1] for anchor in self.insight.get("anchors", ())]
-        return (picked or self.insight.get("seen", []))[:16]
+    def picks(self) -> list[float]:
+        """The places of the frames that SFG's anchors picked last."""
+        return [anchor["picks"][-1] for anchor in self.insight.get("anchors", ())]
 
-    def pictured_places(self) -> list[float]:
-        return sorted({*STRIP, *self.singled_out})
+    def frame_places(self, most_per_sentence: int | None = None) -> list[float]:
+        """Return the places of the frames to show: those that the model saw for each sentence, or else even ones."""
+        seen, places = sorted(self.insight.get("seen", ())), set(self.picks)
+        even_count = 1 if seen else max(1, EVEN_FRAMES // max(1, len(self.sentences)))
+        for _, stretch in self.sentences:
+            own = _within(stretch, seen) or _evenly_spaced(stretch, even_count)
+            places.update(_thinned(own, most_per_sentence))
+        return sorted(places)
 
-    def sentence_places(self) -> list[float]:
-        """Choose a frame for each sentence that has no picture: one that the model was shown, or else its middle."""
-        usual, seen = self.pictured_places(), self.insight.get("seen", [])
-        lacking = (stretch for _, stretch in self.sentences if _within(stretch, usual) is None)
-        return sorted({_within(each, seen) or round(min(1, max(0, sum(each) / 2)), 6) for each in lacking})
+    def pictures_of(self, stretch: Stretch) -> list[tuple[float, str]]:
+        """Return a sentence's frames with their places. One whose times were corrected may have only a thumbnail."""
+        own = _within(stretch, self._sentence_frame_places)
+        if own:
+            return [(place, self.frames[place]) for place in own]
+        others = {**self.thumbnails, **self.frames}
+        return [(place, others[place]) for place in _thinned(_within(stretch, sorted(others)), 1)]
 
-    def picture_of(self, stretch: Sequence[float]) -> float | None:
-        return _within(stretch, self.pictures)
+    @cached_property
+    def _sentence_frame_places(self) -> list[float]:
+        return sorted(self.frames.keys() - set(self.picks))
 
 
-def _within(stretch: Sequence[float], places: Iterable[float]) -> float | None:
-    """Return the position inside the span that is nearest to its middle, or None."""
-    inside = (each for each in places if stretch[0] - 1e-6 <= each <= stretch[1] + 1e-6)
-    return min(inside, key=lambda each: abs(2 * each - sum(stretch)), default=None)
+def _within(stretch: Stretch, ascending: Sequence[float]) -> list[float]:
+    """Return the places inside a stretch. One on the boundary between two stretches belongs to the later."""
+    start, end = stretch[0] - ROUNDING, stretch[1] - ROUNDING
+    if stretch[1] >= 1 - ROUNDING or end <= start + ROUNDING:
+        end += 2 * ROUNDING
+    return list(ascending[bisect_left(ascending, start) : bisect_left(ascending, end)])
+
+
+def _evenly_spaced(stretch: Stretch, count: int) -> list[float]:
+    start, length = stretch[0], stretch[1] - stretch[0]
+    return [round(min(1, max(0, start + length * (number + 0.5) / count)), 6) for number in range(count)]
+
+
+def _thinned(places: Sequence[float], most: int | None) -> list[float]:
+    if most is None or len(places) <= most:
+        return list(places)
+    return [places[int((number + 0.5) * len(places) / most)] for number in range(most)]
 
 
 @dataclass(frozen=True)
@@ -103,22 +144,4 @@ class Report:
     metrics: Mapping[str, Any] | None = None  # as in metrics.json
     epochs: Sequence[Mapping[str, Any]] = ()  # as in log.jsonl
     notes: Sequence[str] = ()
-    sampling: str = ""
-
-
-def sample(cards: Sequence[Card], most: int) -> tuple[list[Card], str]:
-    """Return at most this many cards, the best or most confident first, and a sentence that says which."""
-    ranked = sorted(cards, key=_rank)
-    if len(ranked) <= most:
-        return ranked, f"{plural(len(ranked), 'video is', 'videos are')} shown."
-    measures = {"CIDEr": ranked[0].cider, "confidence": ranked[-1].least_confidence}
-    measure = next((name for name, value in measures.items() if value is not None), None)
-    worst = int(most * SHARE_KEPT_FOR_THE_WORST) if measure else 0
-    rest, spread = len(ranked) - worst, most - worst
-    chosen = [ranked[number * rest // spread] for number in range(spread)] + ranked[rest:]
-    which = f"the {worst} with the lowest {measure}, and {spread} evenly by rank from the others" if worst else "evenly"
-    return chosen, f"{most:,} of {len(ranked):,} are shown, and searched: {which}. captions.csv has them all."
-
-
-def _rank(card: Card) -> tuple[float, float, str]:
-    return -(card.cider or 0), -(1 if card.least_confidence is None else card.least_confidence), card.id
+    sampling: str = ""  # tells which videos and frames are shown

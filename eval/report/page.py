@@ -6,30 +6,33 @@ import html
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from videoprose.common.wording import plural
-from videoprose.eval.report.content import STRIP, Card, Report
+from videoprose.eval.report.content import LOW_CONFIDENCE, STRIP, Card, Report
 
 MOST_TROUBLES_SHOWN = 200
 CURVES = {"loss": "Training loss", "word_loss": "Word loss", "validation_cider": "Validation CIDEr"}
 _LOADER = PackageLoader(__package__, ".")
-# Of card.html. No text holds a <, so these find only our own markup.
+# These find the markup of card.html. Text is escaped, so none of it holds a <.
 _ARTICLE = re.compile(r'<article data-id="([^"]*)".*?</article>', re.S)
 _PICTURE = re.compile(r'data-place="([^"]*)" src="([^"]*)"')
+_SENTENCES = re.compile(r'<ol class="moments">.*?</ol>', re.S)
+_OLD_SENTENCES = re.compile(r'<p class="searched".*?</p>', re.S)  # in the page of an earlier release
 _WORDED_PARTS = [
     re.compile(part, re.S)
     for part in (
         r'<h3>.*?(?=\s*(?:<span class="score">|</h3>))',
         r'<div class="lane stretches">.*?</div>',
         r'<span class="label (?:heading|phrase)".*?</div>',  # SGN's steps, which spell out its sentence
-        r'<div class="paragraph".*?</div>',
-        r'<p class="searched".*?</p>',
+        r'<div class="paragraph.*?</div>',
         r'<div class="references speech.*?</div>',
-        r'<ol class="moments">.*?</ol>',
+        r'<div class="references screen.*?</div>',
+        _SENTENCES.pattern,
     )
 ]
 
@@ -49,7 +52,6 @@ def render(report: Report) -> str:
     return pages.get_template("report.html").render(
         report=report,
         curves=curves,
-        strip=STRIP,
         most_troubles=MOST_TROUBLES_SHOWN,
         style=Markup(style),
         script=Markup(script),
@@ -59,14 +61,17 @@ def render(report: Report) -> str:
 
 def reworded(page: str, cards: Mapping[str, Card]) -> str:
     """Return the page with these cards' words and times. Pictures and scores stay, so no video is needed."""
-    module: Any = _templates().get_template("card.html").make_module({"strip": STRIP})
+    module: Any = _templates().get_template("card.html").module
 
     def reword(article: re.Match[str]) -> str:
         card = cards.get(html.unescape(article[1]))
         if card is None:
             return article[0]
-        pictures = {float(place): source for place, source in _PICTURE.findall(article[0])}
-        text, new = article[0], str(module.card(replace(card, pictures=pictures)))
+        text = article[0]
+        frames, others = "".join(_SENTENCES.findall(text)), _SENTENCES.sub("", text)
+        new = str(module.card(replace(card, thumbnails=_pictures_in(others), frames=_pictures_in(frames))))
+        if _OLD_SENTENCES.search(text):
+            text = _OLD_SENTENCES.sub('<ol class="moments"></ol>', others)
         for part in _WORDED_PARTS:
             found = part.search(new)
             replacement = found[0] if found else ""
@@ -76,12 +81,18 @@ def reworded(page: str, cards: Mapping[str, Card]) -> str:
     return _ARTICLE.sub(reword, page)
 
 
+def _pictures_in(markup: str) -> dict[float, str]:
+    return {float(place): source for place, source in _PICTURE.findall(markup)}
+
+
+@cache
 def _templates() -> Environment:
     pages = Environment(
         loader=_LOADER, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    pages.filters.update(clock=_clock, duration=_duration, percent=lambda share: f"{100 * share:.2f}%", heat=_heat)
-    pages.globals["plural"] = plural
+    pages.filters.update(time_in=_time_in, minutes=_minutes, duration=_duration, heat=_heat, ticks=_ticks)
+    pages.filters["percent"] = lambda share: f"{100 * share:.2f}%"
+    pages.globals.update(plural=plural, strip=STRIP, low_confidence=LOW_CONFIDENCE)
     return pages
 
 
@@ -96,10 +107,13 @@ def _curve(epochs: Sequence[Mapping[str, Any]], key: str) -> list[Point]:
     ]
 
 
-def _clock(place: float, duration: float | None) -> str:
-    if duration is None:
-        return f"{place:.0%}"
-    minutes, seconds = divmod(round(place * duration), 60)
+def _time_in(place: float, card: Card) -> str:
+    """Return a place in a video as a player shows it, or as a percentage where features have no times."""
+    return f"{place:.0%}" if card.duration is None else _minutes(card.start + place * card.duration)
+
+
+def _minutes(total_seconds: float) -> str:
+    minutes, seconds = divmod(round(total_seconds), 60)
     return f"{minutes}:{seconds:02d}" if minutes < 60 else f"{minutes // 60}:{minutes % 60:02d}:{seconds:02d}"
 
 
@@ -107,6 +121,11 @@ def _duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def _ticks(places: Sequence[float]) -> list[float]:
+    """Return the places that differ visibly on a timeline, so that a long video has a bounded number of ticks."""
+    return sorted({round(place * 300) / 300 for place in places})
 
 
 def _heat(weights: Sequence[int]) -> str:

@@ -5,13 +5,13 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from videoprose.eval.report.content import LOW_CONFIDENCE
 from videoprose.models.text.paragraphs import clock_time
 from videoprose.pipeline.outputs.answer_summary import QuestionSummary, summarize_answers
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.outline import outline_of
 
-LOW_CONFIDENCE = 0.5  # below this, a sentence is likelier to be wrong than right
 MOST_SENTENCES, MOST_ANSWERS = 20, 8  # that are listed, for a video and for a question
 BETTER_MODEL = (
     "An answer is unsure where the evidence is weak. A larger model can answer more: add --model medium or large, or "

@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import lru_cache
 
 from videoprose.common.errors import UserError
-from videoprose.eval.report.content import Card, sample
+from videoprose.eval.report.content import Card
+from videoprose.eval.report.selection import sample
 from videoprose.models.text import spacy_model
 
 log = logging.getLogger(__name__)

@@ -1,5 +1,7 @@
 """The last stage of `caption`, and the end of `run`'s: report.html, with thumbnails of the videos that it shows."""
 
+import json
+import math
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,14 +10,15 @@ from typing import Any
 
 from videoprose.common.errors import UserError
 from videoprose.common.files import digest, write_text
-from videoprose.eval.report import content
+from videoprose.eval.report import content, selection
 from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.failures import read_reasons, write_reasons
 from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.engine.stage import FAILURES, WARNINGS, StageRun, copy_if_changed, read_marker
+from videoprose.pipeline.inputs.frames import ChosenFrames, FrameStore
 from videoprose.pipeline.inputs.video import Video
-from videoprose.pipeline.ops.thumbnails import Strip, make_thumbnails
+from videoprose.pipeline.ops.thumbnails import Strip, thumbnails_of
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.report_page import card_for
@@ -69,22 +72,55 @@ def write_page(
     """Write a report that has a card for every video. Returns the cards that it shows."""
     from videoprose.eval.report.page import render
 
-    cards, sampling = content.sample(report.cards, corpus.config.report.videos)
-    if corpus.config.report.thumbnails:
-        # The sentences' thumbnails are a strip of their own, so that a corrected time costs only them.
-        strips = [
-            Strip(videos[card.id], positions)
-            for card in cards
-            for positions in (card.pictured_places(), card.sentence_places())
-            if positions and card.id in videos and videos[card.id].info
-        ]
-        pictures = make_thumbnails(run, thumbnails, corpus.frame_store, strips)
-        cards = [replace(card, pictures=pictures.get(card.id, {})) for card in cards]
+    settings = corpus.config.report
+    cards, sampling = selection.sample(report.cards, settings.videos)
+    if settings.thumbnails:
+        store = corpus.frame_store
+        chosen = ChosenFrames(store)
+        cards = [_with_frames_seen(card, videos.get(card.id), chosen) for card in cards]
+        detail = selection.detail_for(cards, settings.videos)
+        cards = _with_pictures(run, thumbnails, store, cards, videos, detail)
+        sampling = f"{sampling} {selection.note_on_frames(cards, detail)}"
     else:
         thumbnails.unlink(missing_ok=True)
         run.journals.pop(thumbnails, None)
     write_text(path, render(replace(report, cards=cards, sampling=sampling)))
     return cards
+
+
+def _with_frames_seen(card: content.Card, video: Video | None, chosen: ChosenFrames) -> content.Card:
+    """Restore which frames the model saw. Insights are kept only for the videos that the last report showed."""
+    if card.insight or video is None or not video.duration:
+        return card
+    seen = [round(time / video.duration, 6) for time in chosen.between(video, 0, math.inf)]
+    return replace(card, insight_json=json.dumps({"seen": seen})) if seen else card
+
+
+def _with_pictures(
+    run: Run,
+    journal: Path,
+    store: FrameStore,
+    cards: Sequence[content.Card],
+    videos: Mapping[str, Video],
+    detail: selection.Detail,
+) -> list[content.Card]:
+    """Give each card the thumbnails of its timeline and the frames of its sentences, if its video can be read."""
+    strips = {}
+    for card in cards:
+        video = videos.get(card.id)
+        if video and video.info and card.sentences:
+            places = card.frame_places(detail.most_per_sentence)
+            # Any other place must get its own frame, and not the nearest one that the model saw.
+            exact = dict.fromkeys(set(places).difference(card.insight.get("seen", ())), 0)
+            strips[card.id] = Strip(video, content.STRIP), Strip(video, places, exact, detail.side)
+    pictures = thumbnails_of(run, journal, store, [strip for pair in strips.values() for strip in pair])
+    pictured = []
+    for card in cards:
+        if card.id in strips:
+            timeline, frames = strips[card.id]
+            card = replace(card, thumbnails=pictures.get(timeline.key, {}), frames=pictures.get(frames.key, {}))
+        pictured.append(card)
+    return pictured
 
 
 def reasons_so_far(run: Run, name: str) -> dict[str, str]:
