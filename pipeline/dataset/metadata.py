@@ -8,6 +8,7 @@ import yaml
 from videoprose.common.files import encoded
 from videoprose.models.text.prose import without_code_fences
 from videoprose.pipeline.dataset.selection import ClipCandidate
+from videoprose.pipeline.outputs.facts import OF_THE_RECORDING, VIDEO
 
 Row = dict[str, Any]  # whose `file_name` is its clip's
 
@@ -39,7 +40,10 @@ def row_of(candidate: ClipCandidate, file_name: str, trigger: str) -> Row:
         "trimmed": round(max(0.0, info.start + spec.start - sentence.start), 3),
     }
     taken = {*row, *RESERVED_NAMES}
-    return row | {f"your {name}" if name.lower() in taken else name: fact for name, fact in candidate.facts.items()}
+    # A set is made to be passed on, so it doesn't say when and where its clips were recorded.
+    private = {VIDEO, *OF_THE_RECORDING} - dict(candidate.sentence.cells).keys()
+    facts = {name: fact for name, fact in candidate.facts.items() if name not in private}
+    return row | {f"your {name}" if name.lower() in taken else name: fact for name, fact in facts.items()}
 
 
 def with_uniform_columns(rows: Sequence[Row]) -> tuple[list[Row], dict[str, type]]:

@@ -49,7 +49,7 @@ _LAYOUTS = [
 ]
 
 _PATTERN_PARTS = {
-    "%Y": r"(?P<year>\d{4})",
+    "%Y": _YEAR,
     "%y": r"(?P<year>\d\d)",
     "%m": r"(?P<month>\d\d?)",
     "%b": rf"(?P<month>{'|'.join(MONTHS)})[a-z]*",
@@ -63,7 +63,7 @@ _PATTERN_PARTS = {
     "%z": r"(?P<offset>Z|UTC|[-+][01]\d:?[0-5]\d)",
     "%s": r"(?P<epoch>\d{9,10})(?:\d{3})?",
     "%%": "%",
-    "{camera}": r"(?P<camera>[^/]+)",
+    "{camera}": r"(?P<camera>[^/]+?)",
     "*": r"[^/]*?",
 }
 _NEEDED_FOR_A_TIME = {"year", "month", "day", "hour", "minute"}
@@ -105,7 +105,9 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
     for piece in pieces:
         if piece[0] in "%{" and piece not in _PATTERN_PARTS:
             raise ValueError(f"a pattern can't have {piece}. It takes {' '.join(_PATTERN_PARTS)}")
-    expression = "".join(_PATTERN_PARTS.get(piece, re.escape(piece)) for piece in pieces)
+    # * stops at the first time that fits, since a name may also have the end. With no time, it takes all it can.
+    parts_by_piece = _PATTERN_PARTS if "%" in pattern else _PATTERN_PARTS | {"*": "[^/]*"}
+    expression = "".join(parts_by_piece.get(piece, re.escape(piece)) for piece in pieces)
     try:
         compiled = re.compile(f"/{expression}$", re.IGNORECASE)
     except re.error as error:

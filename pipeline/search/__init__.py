@@ -8,7 +8,7 @@ MOST_HITS = 1000
 # By model, the cosine under which a picture is unlikely to show the query. benchmarks/search_floor.py sets it.
 FLOORS = {DEFAULT_MODEL: 0.045}
 # The same for a query that is a picture, whose cosines are far higher. benchmarks/picture_floor.py sets it.
-PICTURE_FLOORS = {DEFAULT_MODEL: 0.75}
+PICTURE_FLOORS = {DEFAULT_MODEL: 0.8}
 
 
 @dataclass(frozen=True)

@@ -142,7 +142,8 @@ def summarize(catalog: Catalog, where: Sequence[str] = ()) -> Summary:
     for blank in filter(period.has_video, catalog.moments.recordings()):
         by_camera[blank.camera].append(blank)
     for name in sorted(by_camera, key=lambda name: (not name, name.casefold())):
-        camera = _summarize_camera(catalog, period, sorted(by_camera[name], key=_order), summary)
+        with catalog.connected():
+            camera = _summarize_camera(catalog, period, sorted(by_camera[name], key=_order), summary)
         if camera.recordings or name:  # a camera that recorded nothing is worth a line
             summary.cameras.append(camera)
     return summary

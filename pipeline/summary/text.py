@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from videoprose.common.wording import plural
-from videoprose.models.objects.detections import GROUPS
+from videoprose.models.objects.detections import ANIMALS, PEOPLE, VEHICLES
 from videoprose.models.text.paragraphs import clock_time
-from videoprose.models.text.visits import SINGULAR
 from videoprose.pipeline.summary.counting import CameraSummary, Counts, Summary, UnusualEvent
 from videoprose.pipeline.summary.unusual import FEWEST_TO_COMPARE
 
@@ -54,18 +53,19 @@ def totals(camera: CameraSummary) -> str:
     if camera.total.counted_seconds and camera.recordings_not_counted:
         missing = plural(camera.recordings_not_counted, "recording is", "recordings are")
         text += f", in {length(camera.total.counted_seconds)} of the footage; {missing} not counted"
-    return text
+    return text[0].upper() + text[1:]
 
 
 def appearances(counts: Counts) -> str:
     if not counts.counted_seconds:
-        return "not counted"
-    return ", ".join(plural(counts.by_group[group], SINGULAR[group], group) for group in GROUPS)
+        return "people and vehicles not counted"
+    people, vehicles, animals = (counts.by_group[group] for group in (PEOPLE, VEHICLES, ANIMALS))
+    return f"{plural(people, 'appearance')} of people, {vehicles:,} of vehicles, {animals:,} of animals"
 
 
 def hour_line(hour: datetime, counts: Counts) -> str:
     footage = length(counts.counted_seconds or counts.footage_seconds)
-    return f"{hour:%Y-%m-%d %H}:00-{hour.hour + 1:02d}:00  {appearances(counts)}, in {footage} of footage"
+    return f"{hour:%Y-%m-%d %H}:00-{hour.hour + 1:02d}:00: {appearances(counts)}, in {footage} of footage"
 
 
 def when(event: UnusualEvent) -> str:
@@ -97,7 +97,7 @@ def length(seconds: float) -> str:
 def _camera_lines(camera: CameraSummary) -> Iterator[str]:
     if not camera.recordings:
         return
-    yield f"Appearances: {totals(camera)}"
+    yield totals(camera)
     yield f"Events: {camera.total.events:,}"
     if camera.busiest_hours:
         yield "Busiest hours:"

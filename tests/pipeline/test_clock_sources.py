@@ -73,6 +73,11 @@ def test_names_in_utc_are_shown_in_the_users_zone_or_the_machines(file, camera):
     assert start(file) == "2025-12-30T17:15:00+09:00"
 
 
+def test_the_given_folder_names_the_camera_unless_any_camera_could_have_it():
+    roots = ("/srv/door", "/srv/door/2025/12/30", "/home/ann/Videos", "/home/ann/Downloads")
+    assert [read("VID_20251230_091500.mp4", root=root).camera for root in roots] == ["door", "door", "", ""]
+
+
 def test_a_names_own_offset_is_kept():
     assert start("2025-12-30T03-15-00-0500.mp4") == "2025-12-30T03:15:00-05:00"
     assert start("a 2025-12-30 10.15.00 GMT+2.mp4", timezone=BERLIN) == "2025-12-30T09:15:00+01:00"
@@ -100,7 +105,9 @@ def test_names_that_give_no_time(file, why):
         ("%y%m%d_%H%M%S_*_{camera}.mp4", "250403_211500_001_FH.MP4", "FH", "pattern"),
         ("{camera}/%Y%m%d/%H/%M", "all/shed/20250403/21/15.mp4", "shed", "pattern"),
         ("%b %d %Y %I.%M %p", "April 3 2025 9.15 PM.mp4", "site", "pattern"),
-        ("*_{camera}", "20250403211500_rear.mp4", "rear", "name"),
+        ("*_{camera}", "20250403_211500_rear.mp4", "rear", "name"),
+        ("{camera}_*", "monday/rear_20250403_211500.mp4", "rear", "name"),
+        ("*%Y%m%d%H%M%S*", "a/20250403211500_20250403212000.mp4", "a", "pattern"),
     ],
 )
 def test_patterns(pattern, file, camera, source):

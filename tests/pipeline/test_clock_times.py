@@ -6,9 +6,11 @@ from datetime import date
 import pytest
 from support.chat_server import said
 from support.folders import Folder, Sheet, caption, cut
+from support.projects import read_lines
 from support.videos import write_video
 
 from videoprose.common.errors import UsageError
+from videoprose.pipeline.engine.journal import Journal
 from videoprose.pipeline.inputs.clock import ClockStart
 from videoprose.pipeline.outputs.caption import Observation
 from videoprose.pipeline.outputs.conditions import parse_conditions
@@ -159,3 +161,14 @@ def test_new_settings_retime_even_deleted_files_and_ask_the_model_nothing(fresh,
     written = json.loads((fresh / "captions/captions.json").read_text())
     assert written["recordings"]["door/tagged"] == {"camera": "door", "start": rows[1][1], "source": "metadata"}
     assert written["results"]["door/tagged"][0]["clock_time"] == rows[1][1]
+
+    probes = Journal(fresh / "captions/.videoprose/probes.jsonl")
+    for record in probes.records.values():
+        del record["info"]["time_tags"]  # as an earlier release left it
+    probes.add(probes.records)
+    messages, rows = run("--set", "clock.metadata=local")
+    assert ("reading times" in messages, rows[1][1]) == (True, "2025-12-30T08:20:00+01:00")
+
+    fresh.pipeline("export", "captions", "--out", "set", "--where", "camera=yard", "--keep", "cut-off")
+    (clip,) = read_lines(fresh / "set/metadata.jsonl")
+    assert not {"your video", "camera_name", "clock_time"} & clip.keys()

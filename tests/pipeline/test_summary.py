@@ -137,8 +137,8 @@ def test_the_command_prints_and_writes_a_page_that_keeps_text_as_text(tmp_path):
     folder.write(*usual_days(1), recording("2025-12-01T10:30:00", [("person", 10, 310)]), recording(None, None, "x"))
     folder.edit("captions.csv", "M sees 10 to 310.", "<script>alert(1)</script>")
     result = pipeline("summary", cwd=tmp_path)
-    assert "Appearances: 26 people, 0 vehicles, 0 animals" in result.out
-    assert "Appearances: not counted" in result.out
+    assert "26 appearances of people, 0 of vehicles, 0 of animals" in result.out
+    assert "People and vehicles not counted" in result.out
     page = folder.read("summary.html")
     assert ("&lt;script&gt;alert(1)" in page, "<script>" in page) == (True, False)
 

@@ -118,6 +118,15 @@ def test_a_caption_folder_repeats_no_work_and_keeps_its_corrections(released):
     assert "A cloud crosses" in (released / "corrected/subtitles/v09.srt").read_text()
 
 
+def test_a_caption_folder_gets_clock_times_without_model_work(released):
+    (released / CAPTIONED[0]).rename(released / "raw_videos/door_20251230_091500.mp4")
+    videos = ("raw_videos/door_20251230_091500.mp4", *CAPTIONED[1:])
+    flags = ("--model", "sfg/04_train/model", "--out", "corrected", "--timezone", "UTC", *BACKBONE_FLAGS)
+    assert worked_on(released.pipeline("caption", *videos, *flags)) <= {"thumbnails"}
+    caption = CaptionFolder(released / "corrected").captions()["door_20251230_091500"]
+    assert (caption.camera, caption.clock_text(0)) == ("door", "2025-12-30T09:15:00+00:00")
+
+
 @pytest.mark.slow
 def test_the_pretrained_models_caption_folder_repeats_no_work(released):
     before = json.loads((released / "pretrained/captions.json").read_text())
