@@ -111,9 +111,10 @@ class LiveFolder:
         return None
 
     def warm_up(self, path: Path, scratch: Path) -> None:
-        """Load the models, by captioning a file whose results go to a scratch folder."""
+        """Load the models, by captioning a file whose results go to a scratch folder. Nothing is sent to a server."""
+        run = Run(self._job.executor, caption_stages(scratch), last="features" if self.config.endpoint else None)
         with self._turn:
-            caption_flow(Run(self._job.executor, caption_stages(scratch)), self._family, [_video_at(path, None)])
+            run.execute(lambda each: caption_flow(each, self._family, [_video_at(path, None)]))
 
     def _new_run(self, retry_failed: bool = False) -> Run:
         executor, stages = self._job.executor, caption_stages(self._job.work)

@@ -127,17 +127,16 @@ def _given(options: Namespace, names: Sequence[str]) -> list[str]:
 
 
 def _load_models(folder: "LiveFolder") -> None:
-    """Caption a drawn clip, so that the first alert needn't wait for the models to load. A server isn't paid for it."""
+    """Caption a drawn clip, so that the first alert needn't wait for the models to load."""
     from videoprose.pipeline.cli.demo import encoded
     from videoprose.pipeline.cli.doctor import CLIP_SIZE, draw_street
     from videoprose.pipeline.engine.console import news
 
-    if not folder.config.endpoint:
-        news.info("Loading the models.")
-        with tempfile.TemporaryDirectory() as scratch:
-            clip = Path(scratch, "street.mp4")
-            clip.write_bytes(encoded((draw_street(100 + 16 * at) for at in range(12)), CLIP_SIZE))
-            folder.warm_up(clip, Path(scratch))
+    news.info("Loading the models.")
+    with tempfile.TemporaryDirectory() as scratch:
+        clip = Path(scratch, "street.mp4")
+        clip.write_bytes(encoded((draw_street(100 + 16 * at) for at in range(12)), CLIP_SIZE))
+        folder.warm_up(clip, Path(scratch))
 
 
 def _print_alert(alert: Mapping[str, Any]) -> None:

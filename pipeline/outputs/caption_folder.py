@@ -25,6 +25,7 @@ from videoprose.pipeline.outputs import report_page
 from videoprose.pipeline.outputs.beside import BesideFiles
 from videoprose.pipeline.outputs.caption import SENTENCES, Caption, Sentence
 from videoprose.pipeline.outputs.catalog import (
+    ALIAS,
     FORMAT_FILE,
     FORMAT_VERSION,
     LACKING,
@@ -221,6 +222,7 @@ class CaptionFolder:
                 given[earlier.id] = replace(earlier, older=True)
         if not given:
             return
+        self._keep_edits_of_grown_recordings(given.values())
         added, replaced = list(given.values()), []
         for first in range(0, len(added), BATCH):
             replaced += catalog.add(added[first : first + BATCH])
@@ -235,6 +237,15 @@ class CaptionFolder:
                 edits = EditImport(catalog, TABLE)
                 edits.read_waiting_rows()
                 edits.save()
+
+    def _keep_edits_of_grown_recordings(self, captions: Iterable[Caption]) -> None:
+        """Let edits follow a recording whose file has grown. One that keeps its id still has its earlier pictures."""
+        catalog = self.catalog
+        with catalog.connected():
+            for caption in (each for each in captions if "signature" in catalog.get(PLACE, each.id)):
+                earlier = catalog.content_of(caption.id)
+                if earlier and catalog.revision(earlier) and not catalog.revision(catalog.content_for(caption)):
+                    catalog.publish({(ALIAS, caption.content): {"content": earlier}})
 
     def _without_redacted_words(self, captions: Sequence[Caption]) -> Sequence[Caption]:
         words = RedactedWords.of(self.catalog)

@@ -1,7 +1,7 @@
 """From captions to alerts: one for each event, with a cooldown, each journalled before anyone is told."""
 
 import io
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -76,19 +76,17 @@ class Alerter:
         self._folder, self._journal, self._rules, self._settings = folder, journal, rules, settings
         self._checked: set[str] = set()  # the conditions that have been met, or been warned of
 
-    def raise_for(self, caption: Caption, arrival: Arrival) -> list[Record]:
-        """Journal the alerts that this caption calls for, and return them."""
-        raised = []
+    def raise_for(self, caption: Caption, arrival: Arrival) -> Iterator[Record]:
+        """Yield the alerts that this caption calls for, each as soon as it is journalled."""
         for rule in self._rules:
             conditions = rule.conditions()
             for sentence in caption.timed_sentences:
                 facts = facts_of(caption, sentence)
                 verdict = judge(conditions, facts)
                 if verdict != "not met":
-                    raised += self._consider(rule, caption, sentence, arrival, is_unsure=verdict == "unsure")
+                    yield from self._consider(rule, caption, sentence, arrival, is_unsure=verdict == "unsure")
             if caption.timed_sentences and not caption.failure:
                 self._warn_of_blind_spots(conditions, caption)
-        return raised
 
     def _consider(
         self, rule: AlertRule, caption: Caption, sentence: Sentence, arrival: Arrival, is_unsure: bool

@@ -15,10 +15,10 @@ import watchfiles
 
 from videoprose.common.video_names import CLIPS_WORK_FOLDER, is_passed_over, strip_video_extension
 from videoprose.pipeline.engine.console import news
-from videoprose.pipeline.inputs.source import Folder
+from videoprose.pipeline.inputs.source import UNREADABLE, Folder, file_signature
 
 SECONDS_BETWEEN_SCANS = 1.0
-SHARE_OF_TIME_SCANNING = 0.05  # at most, so that a large or slow folder is scanned less often
+SHARE_OF_TIME_SCANNING = 0.05  # for each kind of scan, so that a large or slow folder is scanned less often
 NOTIFICATION_MILLISECONDS = 200  # for which they are gathered
 
 _TEMPORARY_NAME = re.compile(r"\.(tmp|temp|part|partial)\.[^.]+$", re.I)
@@ -31,27 +31,58 @@ def is_finished_name(name: str) -> bool:
     return strip_video_extension(name) != name and not _TEMPORARY_NAME.search(name)
 
 
-def video_names(root: Path) -> Iterator[str]:
-    for _, prefix, names in Folder(str(root)).walk():
-        yield from (prefix + name for name in names if is_finished_name(name))
-
-
 def scan_until(stopping: threading.Event, root: Path, look: Look) -> None:
-    """Look at every video again and again. Says when the folder goes out of reach, and when it is back."""
-    was_there, pause = True, 0.0
+    """Look at every video again and again, and in between at those of the subfolders that have gained or lost a file.
+
+    Says when the folder goes out of reach, and when it is back.
+    """
+    signatures: dict[str, str] = {}  # of the subfolders, by their prefix
+    was_there, pause, next_full_scan = True, 0.0, 0.0
     while not stopping.wait(pause):
         started, is_there = time.monotonic(), _identity(root) is not None
         if was_there and not is_there:
             news.warning("%s is out of reach. Waiting for it to come back.", root)
         elif is_there and not was_there:
             news.info("%s is back.", root)
-        was_there = is_there
+        was_there, is_full = is_there, is_there and started >= next_full_scan
         with suppress(OSError):  # it went away in the middle
-            for name in video_names(root) if is_there else ():
+            for name in _all_videos(root, signatures) if is_full else _videos_in_changed_folders(root, signatures):
                 if stopping.is_set():
                     return
                 look(root, name)
-        pause = max(SECONDS_BETWEEN_SCANS, (time.monotonic() - started) / SHARE_OF_TIME_SCANNING)
+        rest = (time.monotonic() - started) / SHARE_OF_TIME_SCANNING
+        if is_full:
+            pause, next_full_scan = SECONDS_BETWEEN_SCANS, time.monotonic() + rest
+        else:
+            pause = max(SECONDS_BETWEEN_SCANS, min(rest, next_full_scan - time.monotonic()))
+
+
+def _all_videos(root: Path, signatures: dict[str, str]) -> Iterator[str]:
+    signatures.clear()
+    for folder, prefix, names in Folder(str(root)).walk():
+        signatures[prefix] = file_signature(folder)
+        yield from (prefix + name for name in names if is_finished_name(name))
+
+
+def _videos_in_changed_folders(root: Path, signatures: dict[str, str]) -> Iterator[str]:
+    """Yield the videos beside a new file, which changes its folder's time. That spares a slow share a full scan."""
+    prefixes = list(signatures)
+    while prefixes:
+        prefix = prefixes.pop()
+        signature = file_signature(root / prefix)
+        if signature in (signatures.get(prefix), UNREADABLE) or (
+            prefix and (root / prefix / CLIPS_WORK_FOLDER).exists()
+        ):
+            continue
+        signatures[prefix] = signature
+        for entry in list(os.scandir(root / prefix)):
+            name = prefix + entry.name
+            if is_passed_over(entry.name):
+                continue
+            if entry.is_dir(follow_symlinks=False) and f"{name}/" not in signatures:
+                prefixes.append(f"{name}/")
+            elif is_finished_name(name) and entry.is_file():
+                yield name
 
 
 def listen_until(stopping: threading.Event, root: Path, look: Look) -> None:

@@ -76,7 +76,7 @@ def watch(captioner: Captioner, job: WatchJob) -> None:
         stack.enter_context(arrivals.noticing())
         alerter = Alerter(folder, journal, _rules(job, folder.config), job.alerts)
         job.warm_up(folder)
-        _announce(job, arrivals.backlog_size)
+        _announce(job, folder.config, arrivals.backlog_size)
         _Loop(job, folder, arrivals, alerter, outboxes).run()
 
 
@@ -128,13 +128,11 @@ class _Loop:
 
     def _conclude(self, arrival: Arrival, caption: Caption, is_new: bool) -> None:
         """Raise a file's alerts, and then mark it as dealt with, or have it tried again."""
-        alerts = [] if caption.older else self.alerter.raise_for(caption, arrival)
-        for alert in alerts:
-            for outbox in self.outboxes:
-                outbox.add(alert["id"])
         if is_new and caption.failure is None:
             self.job.on_caption(caption)
-        for alert in alerts:
+        for alert in () if caption.older else self.alerter.raise_for(caption, arrival):
+            for outbox in self.outboxes:
+                outbox.add(alert["id"])
             self.job.on_alert(alert)
         if caption.failure is None:
             state = QUIET if arrival.is_backlog and not self.job.alerts.for_backlog else DONE
@@ -222,8 +220,10 @@ def _warn_of_undeliverable(journal: AlertJournal, destinations: Sequence[Destina
             news.warning(message, plural(owed, "alert has", "alerts have"), kind, kind)
 
 
-def _announce(job: WatchJob, backlog: int) -> None:
+def _announce(job: WatchJob, config: Config, backlog: int) -> None:
     news.info("Watching %s. Captions go to %s. Ctrl-C stops.", ", ".join(map(str, job.roots)), job.out)
+    if config.endpoint:
+        news.info("Frames of every video will be sent to %s.", config.endpoint)
     if backlog:
         is_quiet = job.alerts.conditions and not job.alerts.for_backlog
         note = " The backlog raises no alerts without --alert-backlog." if is_quiet else ""

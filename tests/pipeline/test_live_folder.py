@@ -87,9 +87,11 @@ def test_a_file_that_grew_or_moved_is_one_video_and_a_later_copy_is_another(capt
     path.write_bytes(whole[: len(whole) // 2])
     with captioner.open_folder(out) as folder:
         (half,) = folder.add([path])
+        folder.folder.correct("a", half.timed_sentences[0], half.timed_sentences[0]._replace(text="Corrected."))
         path.write_bytes(whole)
         (grown,) = folder.add([path])
         assert (grown.id, grown.duration > half.duration) == ("a", True)
+        assert "Corrected." in grown.sentences
         folder.add([path.rename(tmp_path / "b.ts")])
         assert (list(folder.folder.catalog.videos()), folder.registry.former_ids("b")) == (["b"], ["a"])
         copy = shutil.copy(tmp_path / "b.ts", tmp_path / "c.ts")

@@ -64,7 +64,7 @@ class Site:
 
     def catch_up(self):
         """Wait until the watcher has dealt with every file that is there."""
-        for name in scanning.video_names(self.cameras):
+        for name in scanning._all_videos(self.cameras, {}):
             self._arrivals.look(self.cameras, name)
         wait_for(lambda: not (self._arrivals._waiting or self._arrivals.backlog_size), 60)
 
@@ -290,6 +290,19 @@ def test_a_share_without_notifications_may_vanish_and_return(site, monkeypatch, 
         away.rename(site.cameras)
         wait_for(lambda: len(site.alerts) > 1)
     assert site.captions == site.alerted() == ["a", "b"]
+
+
+def test_a_large_share_is_asked_only_about_its_changed_folders(tmp_path):
+    for name in ("door/monday/a.mp4", "yard/monday/a.mp4"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    os.utime(tmp_path / "door", (1, 1))
+    signatures = {}
+    assert len(list(scanning._all_videos(tmp_path, signatures))) == 2
+    (tmp_path / "door/tuesday/09").mkdir(parents=True)
+    (tmp_path / "door/tuesday/09/b.mp4").touch()
+    assert list(scanning._videos_in_changed_folders(tmp_path, signatures)) == ["door/tuesday/09/b.mp4"]
+    assert list(scanning._videos_in_changed_folders(tmp_path, signatures)) == []
 
 
 def test_notifications_find_a_file_between_two_scans(site, monkeypatch):
