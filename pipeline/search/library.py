@@ -118,7 +118,7 @@ class Library:
     def path_of(self, name: str) -> str | None:
         """Return a video's absolute path, or its address in a bucket. None if it is gone. No folder is listed."""
         record, caption = self.folder.catalog.get(PLACE, name), self.folder.catalog.predicted(name)
-        if not (caption and caption.file):
+        if not (caption and caption.file) or record.get("overwritten"):
             return None
         addresses = [self._registry.video(name, record).address] if "file" in record else []
         for root in self.moved_to or (() if addresses else self.addresses()):

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from videoprose.models.text.paragraphs import clock_time
 from videoprose.pipeline.engine.console import news
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.live_folder import LiveFolder
+from videoprose.pipeline.ops.clock_times import recording_of
 from videoprose.pipeline.outputs.caption import Caption, Sentence, overlap_seconds
 from videoprose.pipeline.outputs.conditions import Condition
 from videoprose.pipeline.outputs.facts import corrected_answers, facts_of, objects_of
@@ -78,6 +80,7 @@ class Alerter:
 
     def raise_for(self, caption: Caption, arrival: Arrival) -> Iterator[Record]:
         """Yield the alerts that this caption calls for, each as soon as it is journalled."""
+        caption = self._with_camera(caption)
         for rule in self._rules:
             conditions = rule.conditions()
             for sentence in caption.timed_sentences:
@@ -87,6 +90,13 @@ class Alerter:
                     yield from self._consider(rule, caption, sentence, arrival, is_unsure=verdict == "unsure")
             if caption.timed_sentences and not caption.failure:
                 self._warn_of_blind_spots(conditions, caption)
+
+    def _with_camera(self, caption: Caption) -> Caption:
+        """Name the camera of a clip that has no clock time too, or the cameras would share a cooldown."""
+        video = self._folder.registry.get(caption.id) if self._rules and not caption.camera else None
+        if video is None or video.info is None:
+            return caption
+        return replace(caption, camera=recording_of(video, self._folder.config.clock, {}).camera)
 
     def _consider(
         self, rule: AlertRule, caption: Caption, sentence: Sentence, arrival: Arrival, is_unsure: bool

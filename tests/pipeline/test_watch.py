@@ -20,7 +20,9 @@ from support.videos import write_video
 from support.webhooks import SECRET, webhook
 
 from videoprose.pipeline import Captioner
+from videoprose.pipeline.inputs.source import USERS_CACHE
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
+from videoprose.pipeline.search.library import Library
 from videoprose.pipeline.watch import delivery, scanning, watcher
 from videoprose.pipeline.watch.alerts import AlertSettings
 from videoprose.pipeline.watch.arrivals import Arrivals
@@ -210,12 +212,13 @@ def test_an_event_that_runs_through_several_files_alerts_once(site):
 
 def test_without_a_clock_time_the_cooldown_goes_by_the_files_times_however_wrong(site, caplog):
     with site.watched(cooldown=60, conditions=[IS_DOG, "time=22:00..06:00"]):
-        for name, seconds in (("a", 0), ("b", 30), ("c", 90)):
+        for name, seconds in (("door/a", 0), ("door/b", 30), ("yard/b", 30), ("door/c", 90)):
             path = site.clip(f"{name}.mp4")
             os.utime(path, (4e9 + seconds, 4e9 + seconds))
-            path.rename(site.cameras / path.name)
+            os.renames(path, site.cameras / f"{name}.mp4")
             site.catch_up()
-    assert site.alerted() == ["a", "c"]
+    assert site.alerted() == ["door/a", "yard/b", "door/c"]
+    assert site.alerts[1]["camera"] == "yard"
     assert len(warnings_about(caplog, "has no clock time")) == 1
 
 
@@ -275,6 +278,9 @@ def test_a_ring_of_preallocated_files_keeps_every_caption(site, caplog):
         slot.unlink()
     assert len(site.listed()) == len(set(site.alerted())) == len(list((site.out / "alerts").iterdir())) == 3
     assert (site.out / "failures.jsonl").read_text() == ""
+    site.clip("next.mp4").rename(slot)
+    library = Library(site.out, USERS_CACHE)
+    assert [(library.path_of(name), library.video(name)) for name in site.alerted()[:2]] == [(None, None)] * 2
 
 
 def test_a_share_without_notifications_may_vanish_and_return(site, monkeypatch, caplog):
