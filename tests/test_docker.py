@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from videoprose.pipeline.cli.parser import parse_arguments
+
 ROOT = Path(__file__).parents[1]
 COMPOSE = ROOT / "docker/compose.yaml"
 SERVICES = yaml.safe_load(COMPOSE.read_text())["services"]
@@ -80,3 +82,15 @@ def test_compose_accepts_the_file(tmp_path):
     command = ["docker", "compose", "-f", COMPOSE, "--profile", "gpu", "--profile", "vllm", "config", "--services"]
     environment = os.environ | {"PROJECT": str(tmp_path), "RAY_AUTH_TOKEN": "secret"}
     assert set(subprocess.check_output(command, env=environment, text=True).split()) == set(SERVICES)
+
+
+def test_the_api_is_published_on_loopback_with_a_token_and_takes_paths_only_from_a_read_only_folder():
+    text = (ROOT / "docker/serve.yaml").read_text()
+    service = yaml.safe_load(re.sub(r"\$\{\w+:-(.*?)\}", r"\1", text))["services"]["serve"]
+    program, *arguments = shlex.split(service["command"])
+    options = parse_arguments(arguments)
+    assert (program, service["ports"]) == ("pipeline", [f"127.0.0.1:8765:{options.port}"])
+    assert service["environment"]["VIDEOPROSE_TOKEN"].startswith("${VIDEOPROSE_TOKEN:?")
+    mounts = [volume.rpartition("}:")[2] for volume in service["volumes"]]
+    assert {str(options.out), *(f"{folder}:ro" for folder in options.allow)} <= set(mounts)
+    assert yaml.safe_load(text)["services"]["serve"]["build"] == SERVICES["head"]["build"]

@@ -16,14 +16,19 @@ from videoprose.pipeline.cli.options import (
 
 def add_flags(parser: ArgumentParser) -> None:
     _add_input_and_output_flags(parser)
-    _add_model_flags(parser)
-    _add_request_flags(parser)
-    _add_clock_flags(parser)
-    _add_segment_flags(parser)
+    add_captioning_flags(parser)
     _add_trial_flags(parser)
     watch.add_flags(parser)
     add_settings_flags(parser, "a YAML file of settings; pipeline.yaml is not read unless you name it here")
     add_execution_flags(parser)
+
+
+def add_captioning_flags(parser: ArgumentParser) -> None:
+    """Add the flags that say how videos are captioned, which `serve` has too."""
+    _add_model_flags(parser)
+    _add_request_flags(parser)
+    _add_clock_flags(parser)
+    _add_segment_flags(parser)
 
 
 def _add_input_and_output_flags(parser: ArgumentParser) -> None:

@@ -12,8 +12,10 @@ from videoprose.common.errors import UsageError, UserError
 from videoprose.pipeline.cli import watch
 from videoprose.pipeline.cli.export import export as export
 from videoprose.pipeline.cli.flags import CONFIG_FILE, ablation_runs, caption_flags, project_config
+from videoprose.pipeline.cli.mcp import mcp as mcp
 from videoprose.pipeline.cli.redact import redact as redact
 from videoprose.pipeline.cli.search import search as search
+from videoprose.pipeline.cli.serve import serve as serve
 from videoprose.pipeline.cli.summary import summary as summary
 from videoprose.pipeline.cli.view import view as view
 from videoprose.pipeline.engine.console import log

@@ -10,8 +10,10 @@ from typing import NoReturn
 from videoprose.pipeline.cli import (
     caption_options,
     export,
+    mcp,
     redact,
     search,
+    serve,
     setup_options,
     summary,
     training_options,
@@ -29,6 +31,8 @@ COMMAND_GROUPS = {
     "use the captions": (
         export.COMMAND,
         redact.COMMAND,
+        serve.COMMAND,
+        mcp.COMMAND,
     ),
     "train and evaluate": (
         training_options.RUN,

@@ -10,6 +10,10 @@ from videoprose.common.errors import UserError
 from videoprose.common.files import cannot_write
 
 
+class FolderBusyError(UserError):
+    """Another command is working in the folder."""
+
+
 @contextmanager
 def only_run_in(folder: Path) -> Iterator[None]:
     """Lock the folder, or refuse if another command has. The system drops the lock when its holder dies."""
@@ -18,7 +22,7 @@ def only_run_in(folder: Path) -> Iterator[None]:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except Timeout as error:
-        raise UserError(
+        raise FolderBusyError(
             f"Another run is working in {folder}. Wait for it, stop it, or choose another --out."
         ) from error
     except OSError as error:

@@ -11,6 +11,7 @@ from videoprose.pipeline.outputs.caption import Caption, Sentence, as_tuples
 
 FRAMES = 4  # whose embeddings are averaged
 SAME_SECONDS = 1
+REJECTED_LABEL = "(rejected) "
 
 
 class Moment(NamedTuple):
@@ -34,7 +35,7 @@ class Moment(NamedTuple):
         """What a list shows for it."""
         if self.sentence is None:
             return '"{}"'.format(self.speech or self.screen_text.partition("\n")[0])
-        return f"(rejected) {self.sentence.text}" if self.sentence.rejected else self.sentence.text
+        return REJECTED_LABEL + self.sentence.text if self.sentence.rejected else self.sentence.text
 
     @property
     def words(self) -> str:

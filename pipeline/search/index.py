@@ -127,14 +127,16 @@ class SearchIndex:
             return ranking.by_pictures(self._catalog, cosines, top, floor, only)
         return ranking.by_both(self._catalog, query, cosines, top, floor, among)
 
-    def matches(self, query: str, where: Sequence[str] = (), with_weak: bool = False) -> Matches:
-        """Rank every moment that matches, by both sides, for a caller that pages through them."""
+    def matches(
+        self, query: str, where: Sequence[str] = (), with_weak: bool = False, words_only: bool = False
+    ) -> Matches:
+        """Rank every moment that matches, for a caller that pages through them."""
         check_query(query, 1, "both", where)
         only = self._catalog.moments.meeting(self._catalog.conditions(where)) if where else None
         if only is not None and not query.strip():
             return Matches.meeting(self._catalog, only)
         among = only and {*only, *self._catalog.moments.cues_within(only)}
-        if not self.has_pictures():
+        if words_only or not self.has_pictures():
             return Matches.by_words(self._catalog, query, among)
         cosines = self.pictures.cosines(embed_text(self.model, encoded(query).decode()))
         return Matches.by_both(self._catalog, query, cosines, self._floor(query), among, with_weak)

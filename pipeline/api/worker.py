@@ -1,0 +1,117 @@
+"""Captioning the queue's videos. A job fails only for its own video's fault, and waits out any other trouble."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from videoprose.common.errors import UserError, first_line
+from videoprose.models.served import ServerDownError, is_temporary
+from videoprose.pipeline.api.access import AllowedFolders
+from videoprose.pipeline.api.jobs import Job, JobQueue, StorageError
+from videoprose.pipeline.captioner import Captioner
+from videoprose.pipeline.engine.console import news
+from videoprose.pipeline.engine.runner import FolderBusyError
+from videoprose.pipeline.live_folder import LiveFolder
+from videoprose.pipeline.outputs.caption import Caption
+
+IDLE_SECONDS = 0.5  # between looks for a delayed job that has become due
+
+
+class JobWorker:
+    """Use it on one thread, which should be the main one, where Ray can start."""
+
+    def __init__(
+        self, captioner: Captioner, out: Path, reset: bool, queue: JobQueue, uploads: Path, allowed: AllowedFolders
+    ) -> None:
+        self._captioner, self._out, self._reset = captioner, out, reset
+        self._queue, self._uploads, self._allowed = queue, uploads, allowed
+        self._opened = ExitStack()
+        self._folder: LiveFolder | None = None
+        self._batch_size = 1  # with a local model, more would only keep the first client waiting
+        self.trouble: str | None = None  # why jobs are waiting
+
+    def check(self) -> None:
+        """Refuse a wrong model or setting now. A server that is down, or a folder that is busy, may yet recover."""
+        try:
+            self._open_folder()
+        except (ServerDownError, FolderBusyError) as error:
+            self._report(str(error))
+
+    def close(self) -> None:
+        self._queue.put_back_running()
+        self._opened.close()
+
+    def work(self) -> None:
+        """Caption the next jobs, or wait a moment for some."""
+        self._queue.has_news.clear()
+        try:
+            self._queue.put_back_running()  # any whose result could not be stored
+            jobs = self._queue.start(self._batch_size)
+            if jobs:
+                self._run(jobs)
+                return
+        except StorageError as error:
+            self._report(str(error))
+        self._queue.has_news.wait(IDLE_SECONDS)
+
+    def _open_folder(self) -> LiveFolder:
+        if self._folder is None:
+            self._folder = self._opened.enter_context(self._captioner.open_folder(self._out, self._reset))
+            if self._folder.config.endpoint:
+                self._batch_size = self._folder.config.model_dump()["served"]["requests"]
+        return self._folder
+
+    def _run(self, started: Sequence[Job]) -> None:
+        jobs = [job for job in started if self._is_still_allowed(job)]
+        if not jobs:
+            return
+        root = Path(jobs[0].folder or self._uploads)
+        try:
+            captions = self._open_folder().add([root / job.file for job in jobs], root, retry_failed=True)
+        except (UserError, OSError) as error:
+            for job in jobs:
+                self._delay(job, str(error))
+        except Exception as error:  # a fault of ours, which must not end the server
+            news.error("Captioning raised an error that it should not have.", exc_info=error)
+            cause = f"videoprose failed on it, with {type(error).__name__}: {first_line(error)}"
+            for job in jobs:
+                if len(jobs) == 1:
+                    self._fail(job, cause)
+                else:  # each is tried alone next
+                    self._queue.delay(job, "It is to be tried again, since a video in its batch caused an error.")
+        else:
+            self.trouble = None
+            for job, caption in zip(jobs, captions, strict=True):
+                self._record(job, caption)
+
+    def _is_still_allowed(self, job: Job) -> bool:
+        """Check a path again, and fail its job if need be. A link may have taken its place, or --allow changed."""
+        if job.folder is None:
+            return True
+        try:
+            self._allowed.find(f"{job.folder}/{job.file}")
+        except UserError as error:
+            self._fail(job, str(error))
+            return False
+        return True
+
+    def _record(self, job: Job, caption: Caption) -> None:
+        if caption.failure is None:
+            self._queue.finish(job, caption.id)
+        elif is_temporary(caption.failure):
+            self._delay(job, f"The video {caption.failure}.")
+        else:
+            self._fail(job, f"The video {caption.failure}.")
+
+    def _fail(self, job: Job, cause: str) -> None:
+        news.warning("Job %s failed, for %r. %s", job.id, job.file, cause)
+        self._queue.fail(job, cause)
+
+    def _delay(self, job: Job, cause: str) -> None:
+        self._report(cause)
+        self._queue.delay(job, cause)
+
+    def _report(self, trouble: str) -> None:
+        if trouble != self.trouble:
+            news.warning("Jobs are kept, and will be tried again. %s", trouble)
+        self.trouble = trouble
