@@ -10,7 +10,7 @@ from support.backbones import TINY_TIMM
 from support.projects import Project
 from support.videos import write_video
 
-COMMANDS = re.findall(r"^    pipeline (.*)$", (Path(__file__).parents[2] / "docs/guides/papers.md").read_text(), re.M)
+COMMANDS = re.findall(r"^pipeline (.*)$", (Path(__file__).parents[2] / "docs/guides/papers.md").read_text(), re.M)
 TINY = [f"features.appearance={TINY_TIMM}", "features.motion=null", "train.epochs=1", "train.min_steps_per_epoch=1"]
 SIZES = {
     "sfg": ["sfg.width=16", "captions.max_words=12", "train.validation.max_words=12"],
