@@ -16,6 +16,7 @@ from support.projects import make_project
 from videoprose.common.hub import folder_of
 from videoprose.eval import embedding_cache
 from videoprose.eval.java import Meteor
+from videoprose.models.text import spacy_model
 from videoprose.pipeline.backends import image_text
 from videoprose.pipeline.cli import ALLOCATIONS_PER_COLLECTION
 from videoprose.pipeline.engine import executors
@@ -61,6 +62,15 @@ def toy_grounding(tmp_path_factory):
         usual = GroundingSettings().model
         patch.setattr(image_text, "folder_of", lambda name, key: toy() if name == usual else folder_of(name, key))
         patch.setattr(image_text, "user_cache_path", lambda _: tmp_path_factory.getbasetemp())
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_parser():
+    """Loading spaCy's parser takes longer than all of a toy project's parsing."""
+    load = cache(spacy_model.load)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spacy_model, "load", lambda name: load(spacy_model.locate(name)))
         yield
 
 

@@ -10,6 +10,7 @@ import transformers
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from support.projects import COLOURS
+from support.saving import built_once
 from videoprose.pipeline.inputs.video import fingerprint
 from videoprose.pipeline.outputs.caption import Caption
 from videoprose.pipeline.outputs.caption_folder import WORK_FOLDER, CaptionFolder
@@ -30,6 +31,7 @@ def wall(colour):
     return np.full((96, 128, 3), COLOURS[colour], np.uint8)
 
 
+@built_once
 def save_siglip(folder):
     torch.manual_seed(0)
     words = Tokenizer(models.WordLevel({word: at for at, word in enumerate(["?", "_", *COLOURS])}, unk_token="?"))

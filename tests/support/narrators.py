@@ -10,6 +10,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
+from support.saving import built_once
 from videoprose.common.hub import model_folder
 from videoprose.models.settings import PretrainedSettings
 
@@ -25,6 +26,7 @@ QWEN_MARKS = {
 }
 
 
+@built_once
 def save_narrator(folder, family="smolvlm"):
     torch.manual_seed(0)
     config, processor = FAMILIES[family]()
