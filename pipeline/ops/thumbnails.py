@@ -52,7 +52,7 @@ def make_thumbnails(
 ) -> dict[str, dict[float, str]]:
     """Return the thumbnails by video id and position. A video that can't be read has none."""
     strips = list(strips)
-    made = thumbnails_of(run, journal, store, strips, keeps_no_others)
+    made = thumbnails_of(run, "thumbnails", journal, store, strips, keeps_no_others)
     by_video: dict[str, dict[float, str]] = {}
     for strip in strips:
         if strip.key in made:
@@ -61,16 +61,16 @@ def make_thumbnails(
 
 
 def thumbnails_of(
-    run: Run, journal: Path, store: FrameStore, strips: Sequence[Strip], keeps_no_others: bool = False
+    run: Run, label: str, journal: Path, store: FrameStore, strips: Sequence[Strip], keeps_no_others: bool = False
 ) -> dict[str, dict[float, str]]:
-    """Return the thumbnails by the key of their strip, and by position."""
+    """Return the thumbnails by the key of their strip, and by position. `label` names the progress bar."""
     chosen = ChosenFrames(store)
 
     def as_segment(strip: Strip) -> Segment:
         return Segment(strip.video, frame_times=_times(strip, chosen))
 
     op: Op[Strip] = Op(
-        label="thumbnails",
+        label=label,
         unit="strip",
         journal=journal,
         key=lambda strip: strip.key,

@@ -113,7 +113,9 @@ def _with_pictures(
             # Any other place must get its own frame, and not the nearest one that the model saw.
             exact = dict.fromkeys(set(places).difference(card.insight.get("seen", ())), 0)
             strips[card.id] = Strip(video, content.STRIP), Strip(video, places, exact, detail.side)
-    pictures = thumbnails_of(run, journal, store, [strip for pair in strips.values() for strip in pair])
+    pictures = thumbnails_of(
+        run, "report frames", journal, store, [strip for pair in strips.values() for strip in pair]
+    )
     pictured = []
     for card in cards:
         if card.id in strips:

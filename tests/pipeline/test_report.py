@@ -240,6 +240,8 @@ def test_a_long_videos_last_sentence_has_frames_that_are_larger_than_thumbnails(
     frames = [re.findall(r'alt="0:(\d+)"[^>]*base64,([^"]*)"', row) for row in rows]
     assert [[int(time) // 10 for time, _ in own] for own in frames] == [[number] * 4 for number in range(6)]
     assert Image.open(io.BytesIO(base64.b64decode(frames[-1][-1][1]))).size == (320, 200)
+    again = fresh.pipeline("caption", "long.mp4", *flags, "--set=report.videos=50")
+    assert ("report: done" in again.err, "report frames:" in again.err) == (True, False)
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ def test_a_caption_folder_gets_clock_times_without_model_work(released):
     (released / CAPTIONED[0]).rename(released / "raw_videos/door_20251230_091500.mp4")
     videos = ("raw_videos/door_20251230_091500.mp4", *CAPTIONED[1:])
     flags = ("--model", "sfg/04_train/model", "--out", "corrected", "--timezone", "UTC", *BACKBONE_FLAGS)
-    assert worked_on(released.pipeline("caption", *videos, *flags)) <= {"thumbnails"}
+    assert worked_on(released.pipeline("caption", *videos, *flags)) == set()
     caption = CaptionFolder(released / "corrected").captions()["door_20251230_091500"]
     assert (caption.camera, caption.clock_text(0)) == ("door", "2025-12-30T09:15:00+00:00")
 
