@@ -26,6 +26,7 @@ from videoprose.pipeline.flows import caption_flow, report_flow
 from videoprose.pipeline.inputs.frames import ChosenFrames, FrameReader
 from videoprose.pipeline.inputs.source import Folder
 from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.ops.clock_times import ClockAnnouncer
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.video_registry import VideoRegistry
@@ -49,6 +50,7 @@ class LiveFolder:
         self._job, self._turn = job, turn
         self._family = job.prepare_family([], job.work / BUNDLE)
         self._journals: dict[Path, Journal] = {}
+        self._clock_announcer = ClockAnnouncer(job.config.clock)
         self.registry = VideoRegistry(job.work, job.config.video_cache, IndexedJournal)
         self._writer = _FileWriter(self._family, job.work)
         job.remember_settings()
@@ -75,6 +77,7 @@ class LiveFolder:
         with self._turn:
             run = self._new_run(retry_failed)
             written = caption_flow(run, self._family, _with_distinct_ids(videos), self.folder, recordings=self.registry)
+            self._clock_announcer.announce(written.videos)
             ids, failures = [self.registry.id_at(video) or video.id for video in videos], run.failures()
             warnings = {name: text for stage in run.entered.values() for name, text in stage.warnings.items()}
             insights = {caption.id: caption.insight for caption in written.captions}

@@ -52,6 +52,23 @@ def add_clock_times(run: Run, corpus: Corpus, captions: Sequence[Caption]) -> li
     return [with_recording(each, recordings[each.id]) if each.id in recordings else each for each in captions]
 
 
+class ClockAnnouncer:
+    """Says where times come from in a process that stays up: once for each source, and for each kind of doubt."""
+
+    def __init__(self, settings: ClockSettings) -> None:
+        self._settings = settings
+        self._announced: set[tuple[str, bool, str]] = set()
+
+    def announce(self, videos: Sequence[Video]) -> None:
+        recordings = {video.id: recording_of(video, self._settings, {}) for video in videos}
+        kinds = set()
+        for start, _, _, passed_over in recordings.values():
+            kinds.add((start.source, bool(start.note), passed_over) if start else ("", False, passed_over))
+        if not kinds <= self._announced:
+            self._announced |= kinds
+            _report(recordings, self._settings)
+
+
 def recording_of(video: Video, settings: ClockSettings, earlier_tags: Mapping[str, Record]) -> Recording:
     assert video.source
     assert video.file

@@ -10,8 +10,12 @@ from support.projects import read_lines
 from support.videos import write_video
 
 from videoprose.common.errors import UsageError
+from videoprose.extract.video import VideoInfo
 from videoprose.pipeline.engine.journal import Journal
-from videoprose.pipeline.inputs.clock import ClockStart
+from videoprose.pipeline.inputs.clock import ClockSettings, ClockStart
+from videoprose.pipeline.inputs.sources import source_at
+from videoprose.pipeline.inputs.video import Video
+from videoprose.pipeline.ops.clock_times import ClockAnnouncer
 from videoprose.pipeline.outputs.caption import Observation
 from videoprose.pipeline.outputs.conditions import parse_conditions
 from videoprose.pipeline.search.index import SearchIndex
@@ -129,6 +133,14 @@ def test_a_saved_table_is_read_back_and_an_edited_time_is_reported(tmp_path, cap
     folder.edit("captions.json", '"camera": "door"', '"camera": "gate"')
     folder.write(*captions)
     assert "the camera or start of a" in caplog.text
+
+
+def test_a_process_that_stays_up_names_each_source_and_doubt_once(caplog):
+    caplog.set_level("INFO", "videoprose")
+    announcer, info = ClockAnnouncer(ClockSettings()), VideoInfo(10, 64, 64, 10, 0, False)
+    for name in ("20251230_091500", "20251230_091600", "03-04-2025_101500", "03-04-2025_101600"):
+        announcer.announce([Video(name, file=f"{name}.mp4", info=info, source=source_at("/door"))])
+    assert (caplog.text.count("Clock times:"), caplog.text.count("the day or the month first")) == (1, 1)
 
 
 def test_new_settings_retime_even_deleted_files_and_ask_the_model_nothing(fresh, server):
