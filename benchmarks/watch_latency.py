@@ -8,6 +8,7 @@ plain `Captioner` whose models are loaded. These are wall-clock times, so the se
 """
 
 import argparse
+import logging
 import shutil
 import signal
 import sys
@@ -22,6 +23,7 @@ import psutil
 
 from videoprose.pipeline import Captioner
 from videoprose.pipeline.cli import main as pipeline
+from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.live_folder import LiveFolder
 from videoprose.pipeline.watch.arrivals import Arrivals
 
@@ -83,6 +85,7 @@ def while_watching(clips: Sequence[Path], scratch: Path, model: str) -> tuple[li
 
 def by_a_plain_captioner(first: Path, clips: Sequence[Path], model: str) -> list[float]:
     seconds = []
+    log.setLevel(logging.WARNING)
     with Captioner.load(model, {"executor": "local"}) as captioner:
         captioner.caption(first)
         for clip in clips:

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from videoprose.common.files import replacing_folder
+from videoprose.common.wording import plural
 from videoprose.pipeline import driver, migrations
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
@@ -178,6 +179,9 @@ def caption_status(out: Path) -> dict[str, State]:
     work = out / WORK_FOLDER
     migrations.on_opening(work)
     last, stages = LastRun.read(work), caption_stages(work)
+    if read_marker(work / "report") and not (work / "raw_videos").exists():  # a live folder completes no other stage
+        added = plural(CaptionFolder(out).catalog.count(), "video")
+        return {stage.name: State("partial", f"{added} so far, added by --watch or serve") for stage in stages}
     if not (last.videos and all(source_at(address).exists() for address in last.videos)):
         log.info("Some of the last command's videos can't be found, so this is the state in which it left the folder.")
         return {stage.name: _as_left(stage, last) for stage in stages}

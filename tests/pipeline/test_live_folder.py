@@ -11,6 +11,7 @@ from support.videos import write_video
 
 from videoprose.models.served import ServerDownError, is_temporary
 from videoprose.pipeline import Captioner
+from videoprose.pipeline.caption_job import caption_status
 from videoprose.pipeline.engine import journal
 from videoprose.pipeline.engine.indexed_journal import IndexedJournal
 from videoprose.pipeline.engine.journal import Journal
@@ -99,6 +100,7 @@ def test_a_file_that_grew_or_moved_is_one_video_and_a_later_copy_is_another(capt
         (tmp_path / "b.ts").unlink()
         folder.add([copy])
     assert list(listed(out)) == ["b", "c"]
+    assert str(caption_status(out)["captions"]) == "partial (2 videos so far, added by --watch or serve)"
 
 
 def test_a_servers_trouble_is_told_from_a_videos(captioner, server, tmp_path):
