@@ -14,7 +14,8 @@ import yaml
 
 from videoprose.common.errors import UserError
 from videoprose.common.files import content_digest, write_bytes, write_text
-from videoprose.models.objects.findings import SECONDS_IN
+from videoprose.models.objects.detections import Box, Detection
+from videoprose.models.objects.tracking import Position
 from videoprose.models.objects.zones import Zone, zones_digest
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.inputs.sources import is_url
@@ -45,7 +46,7 @@ class ZoneFile:
         self._usual_path = library.path.resolve() / USUAL_NAME
 
     def shown_with(self, caption: Caption) -> Json:
-        """Return the zones for one video's page, with their seconds only if those were counted in these very zones."""
+        """Return the zones for one video's page, and whether its sentences' seconds were counted in other ones."""
         last = LastRun.read(self._library.run_folder)
         path = self._path(last)
         try:
@@ -56,7 +57,7 @@ class ZoneFile:
         outlines = [zone.in_shares(info.width, info.height) if info else zone for zone in zones]
         are_stale = not error and zones_digest(outlines) != caption.zones_digest
         shapes = [
-            zone._asdict() | {"outline": outline.corners, "seconds": None if are_stale else _seconds_in(zone, caption)}
+            zone._asdict() | {"outline": outline.corners, "seconds": _occupied_seconds(outline, caption)}
             for zone, outline in zip(zones, outlines, strict=True)
         ]
         return {
@@ -154,8 +155,17 @@ def _checked_text(zones: Sequence[Zone], path: Path) -> str:
     return text
 
 
-def _seconds_in(zone: Zone, caption: Caption) -> float:
-    return round(sum(dict(each.objects).get(SECONDS_IN + zone.name, 0) for each in caption.observations), 1)
+def _occupied_seconds(zone: Zone, caption: Caption) -> float | None:
+    """Work out from the tracks' boxes for how long anything is in a zone. None if they are stored without boxes."""
+    tracks = caption.object_tracks or ()
+    if zone.is_in_pixels or not all(track.path for track in tracks):
+        return None
+    positions = [
+        Position(start, end, Detection(track.label, 1, Box(*box)))
+        for track in tracks
+        for start, end, *box in track.path
+    ]
+    return zone.occupied_seconds(positions, (caption.start, caption.end))
 
 
 def _short(path: Path) -> str:

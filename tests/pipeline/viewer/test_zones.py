@@ -47,11 +47,13 @@ def test_the_next_caption_counts_a_drawn_zone_unasked(caption, fresh):
         assert (lefts == sorted(lefts), lefts[0] < 0.2, lefts[-1] > 0.6) == (True, True, True)
         session.change_zones("door", [ZoneChange(None, LEFT)])
         zones = session.caption("door")["zones"]
-        assert (zones["areStale"], zones["shapes"][0]["seconds"]) == (True, None)
+        seconds = zones["shapes"][0]["seconds"]
+        assert (zones["areStale"], seconds) == (True, pytest.approx(3, abs=1))
         assert shlex.split(zones["command"])[3::2] == ["--out", "--zones", "--endpoint"]
         caption()
-        zones = session.caption("door")["zones"]
-        assert (zones["areStale"], zones["shapes"][0]["seconds"]) == (False, pytest.approx(3, abs=1))
+        counted = session.caption("door")
+        (objects,) = counted["objects"].values()
+        assert (counted["zones"]["areStale"], objects["seconds in left: half"]) == (False, seconds)
         session.change_zones("door", [ZoneChange(LEFT, None)])
         assert (session.caption("door")["zones"]["areStale"], (fresh / "captions/zones.yaml").exists()) == (True, False)
         caption()

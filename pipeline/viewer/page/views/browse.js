@@ -48,6 +48,7 @@ export const Browse = memo(({ route, status, listing }) => {
         `}
         ${route.list === "days" && listing.cameras && html`<${DayTimeline} listing=${listing} route=${route} />`}
         ${!listing.isLoading && !listing.error && !listing.total && html`<p class="empty">${emptyText(route)}</p>`}
+        ${listing.isLoading && route.list === "search" && html`<p class="empty slow">The first search takes longer, since it loads a model.</p>`}
         <ol class="items">
           ${listing.items.map((item) => html`<${Item} key=${item.id} item=${item} isOpen=${item.id === route.item} />`)}
         </ol>

@@ -61,7 +61,7 @@ function StillCamera({ state }) {
         `)}
         ${zones.shapes.map((zone) => html`
           <li key=${zone.name} class="zone">
-            <i /><b>${zone.name}</b> <span>${zone.seconds === null ? "not counted yet" : `occupied for ${zone.seconds} s`}</span>
+            <i /><b>${zone.name}</b> <span>${zone.seconds !== null && `occupied for ${zone.seconds} s`}</span>
             <button class="quiet square" aria-label=${`Delete the zone ${zone.name}`} title="Delete this zone"
               onClick=${singleClick(() => state.isSaving || deleteZone(zone))}><${Icon} name="close" /></button>
           </li>
@@ -70,7 +70,7 @@ function StillCamera({ state }) {
       ${zones.error && html`<p class="problem" role="alert">${zones.error}</p>`}
       ${zones.areStale && html`
         <div class="stale" role="status">
-          <p>The counts, the table and the filters don't reflect these zones yet. To count again, run:</p>
+          <p>The sentences' counts, the table and the filters don't reflect these zones yet. To count again, run:</p>
           <code>${zones.command}</code>
         </div>
       `}

@@ -26,7 +26,7 @@ export const Header = memo(({ route, status, typedQuery, showsFilters, isPicture
       <form class=${classes({ search: true, "drop-target": isPictureOverPage })} role="search" onSubmit=${submitting(submit)}>
         <button class="quiet square" aria-label="Search"><${Icon} name="search" /></button>
         <input id="query" name="query" type="search" autocomplete="off" aria-label="Find a moment" value=${typedQuery}
-          placeholder=${isPictureOverPage ? "Drop the picture to search by it" : "Find a moment, or drop a picture"}
+          placeholder=${isPictureOverPage ? "Drop the picture to search by it" : "Search, or drop a picture"}
           onInput=${({ target }) => update({ typedQuery: target.value })} onPaste=${pastePicture}
           onKeyDown=${({ key, target }) => key === "Escape" && target.blur()} />
         <button type="button" class="quiet square" aria-label="Search by a picture" title="Search by a picture"

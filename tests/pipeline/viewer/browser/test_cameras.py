@@ -53,7 +53,7 @@ def test_a_drawn_zone_is_saved_where_caption_reads_it_and_is_not_counted_yet(pag
         "no": pytest.approx([0.5, 0.5, 0.9, 0.5, 0.7, 0.9], abs=0.01),
     }
     page.show_details()
-    page.shows(".counts .zone span", "not counted yet", "not counted yet")
+    page.shows(".counts .zone span", "occupied for 2 s", "occupied for 0 s")
     page.says(".stale p", "don't reflect these zones yet")
     assert page.texts(".stale code")[0].startswith("pipeline caption ")
     page.click(".counts .zone button")
