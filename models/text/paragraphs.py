@@ -49,8 +49,9 @@ def in_mid_sentence(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:] if _COMMON_OPENING.match(sentence) else sentence
 
 
-def clock_time(seconds: float) -> str:
-    """Write a time as a player does: 0:06, or 1:02:06."""
-    minutes, whole_seconds = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}:{minutes:02d}:{whole_seconds:02d}" if hours else f"{minutes}:{whole_seconds:02d}"
+def clock_time(seconds: float, digits: int = 0) -> str:
+    """Write a time as a player does: 0:06, or 1:02:06, or with one digit 0:06.4."""
+    minutes, rest = divmod(round(seconds, digits), 60)
+    hours, minutes = divmod(int(minutes), 60)
+    written = f"{rest:.{digits}f}".zfill(digits + 3 if digits else 2)
+    return f"{hours}:{minutes:02d}:{written}" if hours else f"{minutes}:{written}"

@@ -65,7 +65,11 @@ def _is_in_doubt(sentence: Sentence) -> bool:
 
 
 def _span(start: float, end: float) -> str:
-    return f"{clock_time(start)}-{clock_time(end)}"
+    """Write a span in whole seconds, or with as many decimals as it takes to tell its start from its end."""
+    for digits in range(4):
+        if round(start, digits) != round(end, digits):
+            return f"{clock_time(start, digits)}-{clock_time(end, digits)}"
+    return clock_time(start)
 
 
 def _print_details(lines: Iterable[str]) -> None:
