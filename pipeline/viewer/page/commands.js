@@ -94,7 +94,7 @@ function commandFor(event) {
   if (event.isComposing) return null;
   if (event.key === "Escape") return isTyping && !state.menu ? null : COMMANDS.escape;
   if (isTyping || (state.menu && event.key !== "?")) return null;
-  if (event.key === " " && (!canPlay(state) || event.target.matches("input"))) return null;
+  if (event.key === " " && (!state.route.video || event.target.matches("input"))) return null;
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
   const isAltGraph = event.getModifierState("AltGraph") || (event.ctrlKey && event.altKey); // which may type [ or ]
   if ((event.ctrlKey || event.metaKey) && !isAltGraph) return key === "z" && !event.shiftKey ? COMMANDS.undo : null;
@@ -103,6 +103,8 @@ function commandFor(event) {
 }
 
 export function handleKeyDown(event) {
+  // A held Enter would press a button such as Confirm again and again.
+  if (event.key === "Enter" && event.repeat && event.target.matches("button")) event.preventDefault();
   const found = !event.defaultPrevented && commandFor(event);
   if (!found) return;
   event.preventDefault();

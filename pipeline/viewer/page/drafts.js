@@ -151,7 +151,7 @@ export function changesToSave(draft) {
 
 function describe({ kind, old, values }) {
   if (kind === "paragraph") return values.text.trim() ? "Wrote the paragraph" : "Restored the automatic paragraph";
-  if (kind === "split") return `Split ${quoted(old.text)} at ${values.at}`;
+  if (kind === "split") return `Split ${quoted(old.text)}${state.caption.span ? ` at ${values.at}` : ""}`;
   return `${kind === "add" ? "Added" : "Edited"} ${quoted(values.text)}`;
 }
 

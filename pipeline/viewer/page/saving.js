@@ -9,6 +9,8 @@ import { loadCaption, loadList, loadStatus } from "./loading.js";
 import { choose, go, isOpenItemListed, openItem, stepSentence } from "./navigation.js";
 import { state, update } from "./state.js";
 
+const MOST_UNDOABLE = 1000;
+
 /** Run a function as the one save. Its errors go to the caller. */
 async function whileSaving(work) {
   update({ isSaving: true });
@@ -34,7 +36,7 @@ async function send(path, video, changes) {
 function record(description, path, route, changed) {
   if (!changed.length) return update({ notice: { text: "Nothing has changed." } });
   const entry = { description, path, route, changes: changed.map(reversed) };
-  update({ notice: { text: description }, undoable: [...state.undoable, entry] });
+  update({ notice: { text: description }, undoable: [...state.undoable, entry].slice(-MOST_UNDOABLE) });
 }
 
 /** Save changes to the open caption, and close the draft. With `movesOn`, go to the next sentence. */
@@ -42,7 +44,7 @@ export function saveChanges(description, changes, { movesOn = false } = {}) {
   const { route, caption, listing } = state;
   const itemToReview = route.list === "doubts" && listing.items.find(({ id }) => id === route.item);
   return whileSaving(async () => {
-    changes.forEach(checkLength);
+    if (caption.span) changes.forEach(checkLength); // without one, times are shares of the video
     const changed = await send("corrections", route.video, changes);
     update({ draft: null });
     record(description, "corrections", route, changed);

@@ -3,28 +3,30 @@
 import { token } from "./api.js";
 import { state, update } from "./state.js";
 
-const MOST_UNDOABLE = 200;
-const KEY = "work";
+const FIELDS = ["draft", "undoable"];
 
-let stored = {};
+const stored = {}; // each field's value as it was last stored
 
 export function restoreWork() {
-  try {
-    const work = JSON.parse(sessionStorage.getItem(KEY));
-    // With another token, this may be another folder's viewer on the same port.
-    if (work?.token === token) update({ draft: work.draft, undoable: work.undoable });
-  } catch {
-    // The browser forbids storage, so a reload starts afresh.
+  for (const field of FIELDS) {
+    try {
+      const entry = JSON.parse(sessionStorage.getItem(field));
+      // With another token, this may be another folder's viewer on the same port.
+      if (entry?.token === token) update({ [field]: entry.value });
+    } catch {
+      // The browser forbids storage, so a reload starts afresh.
+    }
   }
 }
 
 export function storeWork() {
-  const { draft, undoable } = state;
-  if (draft === stored.draft && undoable === stored.undoable) return;
-  stored = { draft, undoable };
-  try {
-    sessionStorage.setItem(KEY, JSON.stringify({ token, draft, undoable: undoable.slice(-MOST_UNDOABLE) }));
-  } catch {
-    // Storage is forbidden or full. The browser still asks before it drops a draft.
+  for (const field of FIELDS.filter((each) => state[each] !== stored[each])) {
+    stored[field] = state[field];
+    try {
+      sessionStorage.removeItem(field); // so that an older value doesn't outlast a failure
+      sessionStorage.setItem(field, JSON.stringify({ token, value: state[field] }));
+    } catch {
+      // Storage is forbidden or full. The browser still asks before it drops a draft.
+    }
   }
 }

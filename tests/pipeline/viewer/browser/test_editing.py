@@ -8,6 +8,7 @@ from support.archives import MARKUP
 from support.review_folder import LEAVES, LONG, QUESTION, TALK, WALKS, WAVES, WRITES
 from support.viewers import stored
 
+from videoprose.pipeline.outputs.caption import BUILT, Caption
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 
 pytestmark = pytest.mark.slow
@@ -242,3 +243,35 @@ def test_a_review_works_down_the_least_confident_and_undo_returns_to_its_place(p
     page.shows(".title-bar h2, .sentence.chosen .text", LONG, "Slide 21 appears.")
     page.show_list()
     page.until(lambda: page.is_in_sight(".item[aria-current=true]"))
+
+
+def test_a_caption_without_times_or_a_video_is_reviewed_too(page, folder):
+    untimed = Caption("a features only", model="toy", style=BUILT).with_sentences([WALKS, *[WAVES] * 7])
+    CaptionFolder(folder.out).write([untimed])
+    page.click_text(".item .name", untimed.id)  # once the page has noticed it
+    page.click("[data-command=split]")
+    page.click("[name=save]")
+    page.done(f"Split “{WALKS}”")
+    page.click("[data-command=confirm]")
+    page.done("Confirmed “A man walks to the desk”")
+    page.run("document.querySelector('[data-command=confirm]').focus()")
+    page.press(Keys.SPACE, "r")
+    page.done("Rejected “and sits down.”")
+    assert (page.texts(".sentence .when")[0], page.all(".timeline")) == ("", [])
+    assert [each.review for each in CaptionFolder(folder.out).captions()[untimed.id].rows[:3]] == [
+        "yes",
+        "rejected",
+        "no",
+    ]
+
+
+def test_chapters_play_from_their_start(page, folder):
+    told = Caption("a farm", duration=900, style=BUILT).with_sentences(["A dog runs.", "A cat sleeps.", "A cow eats."])
+    CaptionFolder(folder.out).write([told])
+    page.click_text(".item .name", told.id)
+    page.show_details()
+    page.shows(".chapters button", "0:00 A dog runs", "5:00 A cat sleeps", "10:00 A cow eats")
+    page.click(".chapters button:last-child")
+    page.shows(".controls .time", "10:00.0 / 15:00.0")
+    page.press("c")
+    page.done("Confirmed “A cow eats.”")
