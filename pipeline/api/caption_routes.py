@@ -46,7 +46,7 @@ def list_videos(
 @router.get("/videos/{video:path}", responses=may_answer(404))
 def get_video(
     service: TheService,
-    video: Annotated[str, Path(description="The video's id, percent-encoded.")],
+    video: Annotated[str, Path(min_length=1, max_length=LONGEST_TEXT, description="The video's id, percent-encoded.")],
     include_rejected: Annotated[bool, Query(description="Also list the sentences that a person rejected.")] = False,
 ) -> VideoCaption:
     """Get a video's timed sentences, with its speech and on-screen text."""

@@ -20,7 +20,7 @@ from videoprose.pipeline.queries.videos import NotFoundError, caption_of
 LONGEST_SENTENCE = 100_000  # characters
 
 router = APIRouter(tags=["Corrections"])
-Key = Annotated[str, Path(description="The sentence's `key`.")]
+Key = Annotated[str, Path(max_length=LONGEST_TEXT, description="The sentence's `key`.")]
 Words = Annotated[str, Field(min_length=1, max_length=LONGEST_SENTENCE)]
 Seconds = Annotated[float, Field(ge=0)]
 
@@ -83,8 +83,8 @@ def correct_sentence(service: TheService, key: Key, body: Correction) -> Editabl
 def remove_sentence(
     service: TheService,
     key: Key,
-    video: Annotated[str, Query(description="The video's id.")],
-    version: Annotated[str, Query(description="The sentence's `version` when you read it.")],
+    video: Annotated[str, Query(max_length=LONGEST_TEXT, description="The video's id.")],
+    version: Annotated[str, Query(max_length=LONGEST_TEXT, description="The sentence's `version` when you read it.")],
 ) -> None:
     """Remove a sentence."""
     with _editing(service, video) as caption:

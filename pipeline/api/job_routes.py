@@ -28,7 +28,7 @@ VIDEO_BODY = {
 }
 
 router = APIRouter(tags=["Jobs"])
-JobId = Annotated[str, Path(description="The job's `id`.")]
+JobId = Annotated[str, Path(max_length=LONGEST_TEXT, description="The job's `id`.")]
 
 
 class Job(Record):
