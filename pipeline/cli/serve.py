@@ -3,6 +3,7 @@
 import math
 import secrets
 import signal
+import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -13,6 +14,9 @@ from videoprose.pipeline.cli.command import Command
 from videoprose.pipeline.cli.options import add_execution_flags, add_settings_flags
 
 MEGABYTE = 1_000_000
+# Seconds for which a thread may keep the GIL from another. A search gives it up at every row that it reads, and with
+# Python's own 5 ms would wait that long each time while captioning runs.
+SWITCH_INTERVAL = 0.0002
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -105,6 +109,7 @@ def serve(options: Namespace) -> int:
         service = stack.enter_context(open_service(captioner, service_options, search_config))
         stack.enter_context(server.running(application(service, fixed_token, viewer_token), listener))
 
+        sys.setswitchinterval(SWITCH_INTERVAL)
         address = server.address_of(listener)
         lines = [f"Serving {options.out} until you press Ctrl-C.", f"API:     {address}/v1/status"]
         if fixed_token:

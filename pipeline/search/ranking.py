@@ -125,10 +125,13 @@ def bm25_scores(
     if not match:
         return {}
     # The + has it test each match against the list, and not search once for each of the list.
-    ranked = f"""SELECT rowid, -bm25(words) FROM words WHERE words MATCH ? AND (? OR +rowid {_AMONG})
-        ORDER BY rowid {_AMONG} DESC, 2 DESC LIMIT ?"""
+    ranked = f"""SELECT rowid AS id, -bm25(words) AS score FROM words WHERE words MATCH ?
+        AND (? OR +rowid {_AMONG}) ORDER BY rowid {_AMONG} DESC, 2 DESC LIMIT ?"""
     allowed = only is None, json.dumps(list(only or ()))
-    return dict(catalog.rows(ranked, match, *allowed, json.dumps([*also]), count + len(also)))
+    # As one row, since fetching each gives up the GIL, which a server's other threads are slow to give back.
+    in_one_row = f"SELECT json_group_array(json_array(id, score)) FROM ({ranked})"
+    ((scores,),) = catalog.rows(in_one_row, match, *allowed, json.dumps([*also]), count + len(also))
+    return dict(json.loads(scores))
 
 
 def nearest(catalog: Catalog, cosines: Cosines, count: int, only: Only) -> Scores:
