@@ -81,8 +81,11 @@ def measure_gigaflops(device: str) -> float:
 
 def free_gpu_memory() -> None:
     """Hand back what PyTorch has cached for tensors that are gone. No other process can use it until then."""
-    torch = sys.modules.get("torch")
-    if torch and torch.cuda.is_initialized():
+    if "torch" not in sys.modules:
+        return
+    import torch  # which waits, if another thread is in the middle of importing it
+
+    if torch.cuda.is_initialized():
         gc.collect()
         torch.cuda.empty_cache()
 

@@ -1,6 +1,7 @@
 """The C allocator's habits."""
 
 import ctypes
+import gc
 import platform
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -16,3 +17,10 @@ def keep_freed_memory() -> None:
         libc.malloc_trim(0)  # what loading and earlier steps have freed, little of which would be reused
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+
+
+def release_freed_memory() -> None:
+    """Collect recent garbage, and have glibc hand its free pages back. A process that stays up would grow otherwise."""
+    gc.collect(1)  # a full collection would go through all of PyTorch's objects
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

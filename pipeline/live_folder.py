@@ -11,6 +11,7 @@ from os import PathLike
 from pathlib import Path
 
 from videoprose.common.errors import UserError, VideoError
+from videoprose.common.memory import release_freed_memory
 from videoprose.extract.video import Pixels
 from videoprose.pipeline.caption_job import CaptionJob
 from videoprose.pipeline.engine.console import log
@@ -89,6 +90,7 @@ class LiveFolder:
             )
             with self.folder.catalog.connected():
                 captions = [self.folder.catalog.corrected(name) or Caption(name) for name in ids]
+        release_freed_memory()
         return [replace(caption, failure=failures.get(caption.id)) for caption in captions]
 
     def version_of(self, path: Path, root: Path) -> str | None:
@@ -164,7 +166,7 @@ class _FileWriter:
             return False
         try:
             self._write()
-        except (UserError, OSError) as error:
+        except Exception as error:  # whatever it was, the thread must live to try again
             self._is_due.set()
             log.warning("The captions are kept, but the files in %s are out of date. %s", self._work.parent, error)
         return True
