@@ -10,10 +10,10 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
-from support.chat_server import said
+from support.chat_server import chat_server, said
 from support.folders import Sheet
 from support.footage import BLACK, RATE, read, scene, write
-from support.projects import read_lines
+from support.projects import Project, read_lines
 from support.videos import frame_number, write_video
 
 from videoprose.pipeline.dataset import shards
@@ -23,18 +23,25 @@ EXPORT = ("export", "captions", "--out", "dataset", "--executor", "local")
 SPANS = [(0, 2), (2.4, 4.4), (4.4, 6.4), (6.4, 8.4), (8.4, 10.4)]
 
 
-@pytest.fixture
-def shot(fresh, server):
-    """A shot, one that is too short, one that is too long, black and a freeze; and a poor copy of the first."""
-    server.answer = lambda *_: said("A ball rolls.")
+@pytest.fixture(scope="module")
+def shot_project(untouched_project, tmp_path_factory):
+    project = untouched_project.copy(tmp_path_factory.mktemp("shot") / "project")
     write(
-        fresh / "footage/day.one/film.mp4",
+        project / "footage/day.one/film.mp4",
         scene(0, 50) + scene(1, 10) + scene(2, 100, pan=1) + [BLACK] * 50 + scene(3, 1) * 50,
     )
-    write(fresh / "footage/copy.mp4", scene(0, 50), size=(96, 72), quality=28)
-    result = fresh.pipeline(*CAPTION, "footage", *server.flags, "--shots", "1-2.5")
+    write(project / "footage/copy.mp4", scene(0, 50), size=(96, 72), quality=28)
+    with chat_server(wants_key=False) as server:
+        server.answer = lambda *_: said("A ball rolls.")
+        result = project.pipeline(*CAPTION, "footage", *server.flags, "--shots", "1-2.5")
     assert (result.status, "6 segments; 1 shot is too short" in result.err) == (0, True), result.err
-    return fresh
+    return Project(project.root.rename(project.root.with_name("moved")))  # so that no copy finds these videos
+
+
+@pytest.fixture
+def shot(shot_project, tmp_path):
+    """A shot, one that is too short, one that is too long, black and a freeze; and a poor copy of the first."""
+    return shot_project.copy(tmp_path / "project")
 
 
 def rows(project):
