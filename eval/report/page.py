@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from videoprose.common.wording import plural
-from videoprose.eval.report.content import LOW_CONFIDENCE, STRIP, Card, Report
+from videoprose.eval.report.content import LOW_CONFIDENCE, STRIP, Card, Report, Stretch
 
 MOST_TROUBLES_SHOWN = 200
 CURVES = {"loss": "Training loss", "word_loss": "Word loss", "validation_cider": "Validation CIDEr"}
@@ -90,7 +90,9 @@ def _templates() -> Environment:
     pages = Environment(
         loader=_LOADER, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    pages.filters.update(time_in=_time_in, minutes=_minutes, duration=_duration, heat=_heat, ticks=_ticks)
+    pages.filters.update(
+        time_in=_time_in, span_in=_span_in, minutes=_minutes, duration=_duration, heat=_heat, ticks=_ticks
+    )
     pages.filters["percent"] = lambda share: f"{100 * share:.2f}%"
     pages.globals.update(plural=plural, strip=STRIP, low_confidence=LOW_CONFIDENCE)
     return pages
@@ -110,6 +112,14 @@ def _curve(epochs: Sequence[Mapping[str, Any]], key: str) -> list[Point]:
 def _time_in(place: float, card: Card) -> str:
     """Return a place in a video as a player shows it, or as a percentage where features have no times."""
     return f"{place:.0%}" if card.duration is None else _minutes(card.start + place * card.duration)
+
+
+def _span_in(stretch: Stretch, card: Card) -> str:
+    """Return a sentence's start and end, with its length where whole seconds can't tell them apart."""
+    start, end = (_time_in(place, card) for place in stretch)
+    if start == end and card.duration is not None:
+        return f"{start}, for {(stretch[1] - stretch[0]) * card.duration:.2g} s"
+    return f"{start}–{end}"
 
 
 def _minutes(total_seconds: float) -> str:

@@ -262,6 +262,12 @@ def test_the_page_keeps_to_its_size_with_smaller_frames_then_fewer_and_then_fewe
     assert len(cards) * (page.index("</article>") - page.index("<article")) < 1000 * BUDGET_KILOBYTES
 
 
+def test_times_are_a_players_and_a_short_sentence_has_its_length():
+    card = Card("a", [("One.", (0, 0.04)), ("Two.", (0.04, 1))], 10, start=60)
+    page = render(Report("vlm", [card], {}, {}, {}))
+    assert re.findall(r'class="about"><b>(.*?)</b>', page) == ["1:00, for 0.4 s", "1:00–1:10"]
+
+
 def test_the_page_of_an_earlier_release_is_reworded_too():
     old = '<article data-id="a"><p class="searched">Ann.</p><ol class="moments"><li>Ann.</li></ol></article>'
     page = reworded(old, {"a": Card("a", [("Someone.", (0, 1))])})
