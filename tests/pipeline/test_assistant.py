@@ -15,6 +15,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from PIL import Image
 from support.projects import pipeline
+from support.releases import unpack
 from support.videos import frame_number, write_video
 
 from videoprose.models.objects.tracking import TrackSummary
@@ -214,6 +215,16 @@ def test_a_catalog_that_is_lost_is_not_made_again_in_the_folder(out):
     (out / WORK_FOLDER / "catalog.sqlite").write_text("damaged " * 100)
     before = state_of(out)
     assert (ask("count_events")["total"], state_of(out)) == (7, before)
+
+
+@pytest.mark.parametrize("release", ["format_1", "format_2", "format_3"])
+def test_an_earlier_releases_folder_is_read_and_not_migrated(release, tmp_path):
+    folder = unpack(release, tmp_path, ["caption_folders"]) / "corrected"
+    before = state_of(folder)
+    listed = texts(Assistant(folder)("list_events"))
+    assert state_of(folder) == before
+    migrated = CaptionFolder(folder).captions().values()
+    assert (len(listed), listed) == (8, [text for caption in migrated for text in caption.sentences])
 
 
 def test_frames_are_of_the_captioned_recording_even_after_its_file_is_overwritten(tmp_path, server):
