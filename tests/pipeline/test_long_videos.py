@@ -102,7 +102,7 @@ def test_each_passing_gets_its_sentence_though_they_are_alike_and_a_blank_video_
     np.testing.assert_allclose(times, [(10 * number + 8, 10 * number + 10) for number in range(12)], atol=0.5)
     assert "blank" in read_lines(fresh / "captions/warnings.jsonl")[0]["reason"]
     capped = fresh.pipeline(*CAPTION, *server.flags, "--set", "served.max_frames=8")
-    assert ("has 12 events" in capped.err, len(results(fresh)["door"])) == (True, 2)
+    assert ("has 12 segments" in capped.err, len(results(fresh)["door"])) == (True, 2)
 
 
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
