@@ -20,7 +20,7 @@ def keep_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """Collect recent garbage, and have glibc hand its free pages back. A process that stays up would grow otherwise."""
-    gc.collect(1)  # a full collection would go through all of PyTorch's objects
+    """Collect all garbage, and have glibc hand its free pages back. A process that stays up would grow otherwise."""
+    gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

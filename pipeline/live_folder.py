@@ -34,6 +34,7 @@ from videoprose.pipeline.outputs.video_registry import VideoRegistry
 from videoprose.pipeline.stages.layout import caption_stages
 
 UNREPORTED = "unreported.jsonl"  # in the work folder: what the report is yet to be told of each added video
+VIDEOS_PER_RELEASE = 25  # of freed memory, which goes through all of PyTorch's objects
 SECONDS_BETWEEN_WRITES = 5
 SHARE_OF_TIME_WRITING = 0.05  # at most, so that a large folder's files are written less often
 
@@ -54,6 +55,7 @@ class LiveFolder:
         self._clock_announcer = ClockAnnouncer(job.config.clock)
         self.registry = VideoRegistry(job.work, job.config.video_cache, IndexedJournal)
         self._writer = _FileWriter(self._family, job.work)
+        self._added_since_release = 0
         job.remember_settings()
 
     @classmethod
@@ -90,7 +92,10 @@ class LiveFolder:
             )
             with self.folder.catalog.connected():
                 captions = [self.folder.catalog.corrected(name) or Caption(name) for name in ids]
-        release_freed_memory()
+        self._added_since_release += len(videos)
+        if self._added_since_release >= VIDEOS_PER_RELEASE:
+            self._added_since_release = 0
+            release_freed_memory()
         return [replace(caption, failure=failures.get(caption.id)) for caption in captions]
 
     def version_of(self, path: Path, root: Path) -> str | None:
