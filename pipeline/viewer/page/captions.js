@@ -8,7 +8,7 @@ import { formatSpan, formatTime } from "./format.js";
 export const SHORTEST_SECONDS = 0.1; // of a sentence
 export const CUE_LABELS = { speech: "Said", screen_text: "On screen" };
 const SEEK_ERROR_SECONDS = 0.01; // a player may land just before the time that it was sent to
-const ROUNDING_SECONDS = 0.001;
+export const ROUNDING_SECONDS = 0.001; // times are stored to the millisecond
 
 export function chosenSentence({ caption, route }) {
   return caption?.sentences.find(({ key }) => key === route.sentence);

@@ -169,7 +169,9 @@ export async function saveDraft() {
 }
 
 function saveDrawnZone({ name, corners }) {
-  if (corners.length < 3) throw new Error("Draw the zone on the video first: drag a rectangle, or click three or more corners.");
+  if (corners.length < 3) {
+    throw new Error("Draw the zone on the video first: drag a rectangle, or click three or more corners.");
+  }
   return saveZone(`Added the zone ${quoted(name.trim())}`, [{ old: null, new: { name, corners } }]);
 }
 

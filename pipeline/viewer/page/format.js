@@ -36,7 +36,9 @@ export const secondOfDay = (text) => parseTime(text.slice(11, 19));
 
 export function parseTime(text) {
   const written = text.trim().replace(",", ".");
-  if (!/^(\d+:){0,2}(\d+\.?\d*|\.\d+)$/.test(written)) throw new Error(`“${text}” is not a time. Write 75.5 or 1:15.5.`);
+  if (!/^(\d+:){0,2}(\d+\.?\d*|\.\d+)$/.test(written)) {
+    throw new Error(`“${text}” is not a time. Write 75.5 or 1:15.5.`);
+  }
   return written.split(":").reduce((total, part) => 60 * total + Number(part), 0);
 }
 

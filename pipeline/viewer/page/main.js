@@ -1,7 +1,8 @@
 // Starts the page.
 //
 // All that it shows is in one object (state.js). The modules in this folder change that object, and after each change
-// the functions in views/ draw the whole page from it. Text from the folder is only ever a text node or a field's value.
+// the functions in views/ draw the whole page from it. Text from the folder is only ever a text node or a field's
+// value, and never markup. In a template, htm drops the white space around a line break.
 
 import { handleKeyDown, handleKeyUp } from "./commands.js";
 import { hasUnsavedDraft } from "./drafts.js";

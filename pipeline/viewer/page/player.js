@@ -16,7 +16,8 @@ let waitingTime = null; // where to go once the video has loaded
 let wantsToPlay = false; // likewise
 let reporter = null;
 
-export const now = () => waitingTime ?? element.currentTime;
+// A sound track may run on a little after the last frame.
+export const now = () => waitingTime ?? Math.min(element.currentTime, loaded?.span?.[1] ?? Infinity);
 export const isPlaying = () => (waitingTime === null ? !element.paused : wantsToPlay);
 
 export function load(caption) {

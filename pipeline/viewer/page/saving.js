@@ -68,8 +68,9 @@ function chooseAfter(changed, captionBefore, movesOn) {
   const { sentences } = state.caption;
   const isChosen = ({ key }) => key === state.route.sentence;
   const ofSentences = changed.filter(({ track }) => track === "sentences");
+  const neighbour = sentences[captionBefore.sentences.findIndex(isChosen)] ?? sentences.at(-1);
   if (ofSentences.length === 1 && !ofSentences[0].old) choose(ofSentences[0].new);
-  else if (!sentences.some(isChosen)) choose(sentences[captionBefore.sentences.findIndex(isChosen)] ?? sentences.at(-1));
+  else if (!sentences.some(isChosen)) choose(neighbour);
   else if (movesOn) stepSentence(1);
 }
 

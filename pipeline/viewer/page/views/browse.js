@@ -27,7 +27,8 @@ export const Browse = memo(({ route, status, listing }) => {
       <div class="list-head">
         <${Tabs} route=${route} status=${status} />
         ${route.list === "videos" && html`
-          <input class="named" type="search" placeholder="Filter by name" aria-label="Filter videos by name" value=${route.named}
+          <input class="named" type="search" placeholder="Filter by name" aria-label="Filter videos by name"
+            value=${route.named}
             onInput=${({ target }) => go({ page: 1, named: target.value }, { replaces: true })} />
         `}
         ${route.list === "days" && listing.day && html`<${DayPicker} listing=${listing} />`}
@@ -36,7 +37,8 @@ export const Browse = memo(({ route, status, listing }) => {
           <p class="count" role="status">${countText(route, listing)}</p>
           ${route.list === "search" && (route.weak || listing.mayBeWeak) && html`
             <label class="weak-toggle">
-              <input type="checkbox" checked=${route.weak} onChange=${({ target }) => go({ page: 1, weak: target.checked })} />
+              <input type="checkbox" checked=${route.weak}
+                onChange=${({ target }) => go({ page: 1, weak: target.checked })} />
               Show weak matches
             </label>
           `}
@@ -66,7 +68,8 @@ function countText(route, listing) {
 function emptyText({ list, named, query, picture }) {
   if (list === "videos") return named ? "No video has that name." : "This folder has no captions yet.";
   if (list === "search") return query.trim() || picture ? "Nothing matches well." : "No moment meets these conditions.";
-  return { doubts: "Every sentence is reviewed.", conflicts: "No conflict is left.", days: "Nothing was recorded at this time." }[list];
+  if (list === "days") return "Nothing was recorded at this time.";
+  return list === "doubts" ? "Every sentence is reviewed." : "No conflict is left.";
 }
 
 function Tabs({ route, status }) {
@@ -80,7 +83,8 @@ function Tabs({ route, status }) {
   return html`
     <nav class="tabs" aria-label="Lists">
       ${tabs.filter(({ list, isOffered }) => isOffered || list === route.list).map(({ list, label, count }) => html`
-        <button key=${list} data-list=${list} aria-current=${list === route.list ? "page" : undefined} onClick=${() => showList(list)}>
+        <button key=${list} data-list=${list} aria-current=${list === route.list ? "page" : undefined}
+          onClick=${() => showList(list)}>
           ${label}${count !== undefined && html`<span class="badge">${formatNumber(count)}</span>`}
         </button>
       `)}
@@ -96,7 +100,8 @@ function SearchTerms({ route: { picture, where } }) {
   return html`
     <ul class="terms" aria-label="Searching by">
       ${picture && html`
-        <li><img src=${picture.dataUrl} alt="" /><span>${picture.name}</span>${remove("the picture", { picture: null })}</li>
+        <li><img src=${picture.dataUrl}
+          alt="" /><span>${picture.name}</span>${remove("the picture", { picture: null })}</li>
       `}
       ${where.map((condition) => html`
         <li key=${condition}>
@@ -111,9 +116,11 @@ function SearchTerms({ route: { picture, where } }) {
 function Pager({ page, pages }) {
   return html`
     <form class="pager" onSubmit=${submitting((fields) => go({ page: Number(fields.page.value) }))}>
-      <button type="button" name="previous" disabled=${page === 1} onClick=${() => go({ page: page - 1 })}>Previous</button>
+      <button type="button" name="previous" disabled=${page === 1}
+        onClick=${() => go({ page: page - 1 })}>Previous</button>
       <label>
-        Page <input key=${page} name="page" type="number" min="1" max=${pages} required defaultValue=${page} /> of ${formatNumber(pages)}
+        Page <input key=${page} name="page" type="number" min="1" max=${pages} required
+          defaultValue=${page} /> of ${formatNumber(pages)}
       </label>
       <button type="button" name="next" disabled=${page === pages} onClick=${() => go({ page: page + 1 })}>Next</button>
     </form>

@@ -12,11 +12,13 @@ export function DayPicker({ listing: { day, earlier, later } }) {
   const show = (chosen) => chosen && showList("days", { day: chosen, hour: -1 });
   return html`
     <div class="day-picker">
-      <button class="quiet square" aria-label="The day before that has recordings" disabled=${!earlier} onClick=${() => show(earlier)}>
+      <button class="quiet square" aria-label="The day before that has recordings" disabled=${!earlier}
+        onClick=${() => show(earlier)}>
         <${Icon} name="back" />
       </button>
       <input type="date" aria-label="Day" value=${day} onChange=${({ target }) => show(target.value)} />
-      <button class="quiet square" aria-label="The next day that has recordings" disabled=${!later} onClick=${() => show(later)}>
+      <button class="quiet square" aria-label="The next day that has recordings" disabled=${!later}
+        onClick=${() => show(later)}>
         <${Icon} name="forward" />
       </button>
     </div>
@@ -52,7 +54,8 @@ export function DayTimeline({ listing: { day, cameras }, route }) {
           ${recordings.map((recording) => {
             const label = `${recording.video}, ${formatTimeOfDay(recording.start)}–${formatTimeOfDay(recording.end)}`;
             return html`
-              <button key=${recording.id} class="recording" style=${placed(recording.start, recording.end)} title=${label}
+              <button key=${recording.id} class="recording" style=${placed(recording.start, recording.end)}
+                title=${label}
                 aria-label=${label} aria-current=${String(recording.video === route.video)} tabindex="-1"
                 onClick=${singleClick((event) => open(recording, event))} />
             `;

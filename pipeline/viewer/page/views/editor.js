@@ -30,10 +30,12 @@ export function Editor({ state }) {
       </div>
       <footer>
         ${draft.error && html`<p class="problem" role="alert">${draft.error}</p>`}
-        <button type="button" name="save" class="primary" aria-disabled=${String(isSaving)} onClick=${singleClick(saveDraft)}>
+        <button type="button" name="save" class="primary" aria-disabled=${String(isSaving)}
+          onClick=${singleClick(saveDraft)}>
           ${draft.newer ? "Save mine" : "Save"}<kbd>Enter</kbd>
         </button>
-        <button type="button" name="cancel" onClick=${singleClick(cancelDraft)}>${draft.newer ? "Keep theirs" : "Cancel"}<kbd>Esc</kbd></button>
+        <button type="button" name="cancel"
+          onClick=${singleClick(cancelDraft)}>${draft.newer ? "Keep theirs" : "Cancel"}<kbd>Esc</kbd></button>
       </footer>
     </form>
   `;
@@ -82,7 +84,8 @@ function TextField({ draft, name, label, rows = 2 }) {
 function TimeField({ state, name, label }) {
   return html`
     <div class="time-field">
-      <label><span>${label}</span><input inputmode="decimal" autocomplete="off" ...${bound(state.draft, name)} /></label>
+      <label><span>${label}</span><input inputmode="decimal"
+        autocomplete="off" ...${bound(state.draft, name)} /></label>
       <button type="button" title="Use the player's time" disabled=${!state.caption.reachable} onMouseDown=${keepFocus}
         onClick=${() => setDraftValue(name, formatExactTime(player.now()))}>Now</button>
     </div>
@@ -101,7 +104,8 @@ function SentenceFields({ state }) {
     `}
     ${draft.extras.map(({ name, label, column }) => {
       const field = status?.fields.find((each) => each.name === column);
-      if (field?.kind !== "choice") return html`<${TextField} draft=${draft} name=${name} label=${label} rows=${column ? 1 : 2} />`;
+      if (field?.kind !== "choice") return html`<${TextField} draft=${draft} name=${name} label=${label}
+        rows=${column ? 1 : 2} />`;
       const options = new Set([...field.options, draft.initial[name], ""]);
       const { onInput, ...props } = bound(draft, name);
       return html`
@@ -140,7 +144,8 @@ function ZoneFields({ state }) {
       Drag a rectangle on the video, or click a polygon's corners. Draw on the floor: someone is in a zone when their feet are.
     </p>
     <div class="time-field">
-      <label><span>Name</span><input autocomplete="off" maxlength="60" placeholder="door" ...${bound(draft, "name")} /></label>
+      <label><span>Name</span><input autocomplete="off" maxlength="60"
+        placeholder="door" ...${bound(draft, "name")} /></label>
       <button type="button" disabled=${!draft.values.corners.length} onMouseDown=${keepFocus}
         onClick=${() => setDraftValue("corners", [])}>Draw again</button>
     </div>

@@ -37,7 +37,8 @@ export function FilterMenu({ fields, onAdd }) {
       </form>
       <form class="typed" onSubmit=${submitting(({ condition }) => onAdd(condition.value.trim()))}>
         <label>Or type a condition
-          <input name="condition" required pattern=".*\\S.*" autocomplete="off" placeholder="length>=4 and checked=no" />
+          <input name="condition" required pattern=".*\\S.*" autocomplete="off"
+            placeholder="length>=4 and checked=no" />
         </label>
         <button>Add</button>
       </form>

@@ -23,7 +23,8 @@ export const Header = memo(({ route, status, typedQuery, showsFilters, isPicture
   return html`
     <header class="top">
       <h1><b>videoprose</b> <span>${status?.folder}</span></h1>
-      <form class=${classes({ search: true, "drop-target": isPictureOverPage })} role="search" onSubmit=${submitting(submit)}>
+      <form class=${classes({ search: true, "drop-target": isPictureOverPage })} role="search"
+        onSubmit=${submitting(submit)}>
         <button class="quiet square" aria-label="Search"><${Icon} name="search" /></button>
         <input id="query" name="query" type="search" autocomplete="off" aria-label="Find a moment" value=${typedQuery}
           placeholder=${isPictureOverPage ? "Drop the picture to search by it" : "Search, or drop a picture"}
@@ -38,7 +39,8 @@ export const Header = memo(({ route, status, typedQuery, showsFilters, isPicture
           onClick=${() => update({ menu: showsFilters ? null : "filters" })}>
           <${Icon} name="filter" /><span>Filter</span>
         </button>
-        ${showsFilters && status && html`<${FilterMenu} fields=${status.fields} onAdd=${(text) => addCondition(route, typedQuery, text)} />`}
+        ${showsFilters && status && html`<${FilterMenu} fields=${status.fields}
+          onAdd=${(text) => addCondition(route, typedQuery, text)} />`}
       </div>
     </header>
   `;

@@ -21,7 +21,8 @@ export function Sentences({ state }) {
           ? html`<b>${caption.sentences.indexOf(chosen) + 1} of ${caption.sentences.length}</b> ${chosen.text}`
           : counted(caption.sentences.length, "sentence")}
       </p>
-      ${BUTTONS.map((name) => html`<${CommandButton} state=${state} name=${name} kind=${name === "confirm" ? "primary" : ""} />`)}
+      ${BUTTONS.map((name) => html`<${CommandButton} state=${state} name=${name}
+        kind=${name === "confirm" ? "primary" : ""} />`)}
     </div>
     <${List} caption=${caption} chosen=${route.sentence} playing=${playing?.key} />
   `;

@@ -1,6 +1,6 @@
 // The timeline under the player. Dragging on it seeks, and dragging a sentence's boundary moves that.
 
-import { reviewOf, sentenceAt, withChanges } from "../captions.js";
+import { reviewOf, ROUNDING_SECONDS, sentenceAt, withChanges } from "../captions.js";
 import { changesOf } from "../drafts.js";
 import { beginDrag, boundariesOf, cancelDrag, changesOfMove, dragTo, finishDrag, timelineView } from "../dragging.js";
 import { formatSpan, formatTime } from "../format.js";
@@ -61,7 +61,8 @@ export function Timeline({ state }) {
       <div class="lane">
         <${Blocks} sentences=${sentences} chosen=${route.sentence} from=${from} to=${to} />
         ${draft && html`<${DraftBlocks} draft=${draft} from=${from} to=${to} />`}
-        ${!draft && !drag?.boundary && html`<${Handles} boundaries=${boundaries} chosen=${route.sentence} from=${from} to=${to} />`}
+        ${!draft && !drag?.boundary && html`<${Handles} boundaries=${boundaries} chosen=${route.sentence} from=${from}
+          to=${to} />`}
       </div>
       ${caption.tracks?.length > 0 && html`<${TrackLane} tracks=${caption.tracks} from=${from} to=${to} />`}
       <div class="playhead" style=${{ left: leftOf(playback.time, from, to) }} />
@@ -82,7 +83,8 @@ const Ruler = memo(({ from, to }) => {
 
 const Blocks = memo(({ sentences, chosen, from, to }) =>
   within(sentences, from, to).map((sentence) => html`
-    <div key=${sentence.key} class=${classes({ block: true, chosen: sentence.key === chosen, [reviewOf(sentence)]: true })}
+    <div key=${sentence.key}
+      class=${classes({ block: true, chosen: sentence.key === chosen, [reviewOf(sentence)]: true })}
       style=${placed(sentence, from, to)} title=${`${formatSpan(sentence.start, sentence.end)} ${sentence.text}`}>
       <span>${sentence.text}</span>
     </div>
@@ -94,26 +96,30 @@ function DraftBlocks({ draft, from, to }) {
   if (draft.kind === "zone") return null;
   try {
     const rows = changesOf(draft).filter(({ track }) => track === "sentences").map((change) => change.new);
-    return rows.map((row) => html`<div class="block proposed" style=${placed(row, from, to)}><span>${row.text}</span></div>`);
+    return rows.map((row) => html`<div class="block proposed"
+      style=${placed(row, from, to)}><span>${row.text}</span></div>`);
   } catch {
     return null; // a time is half typed
   }
 }
 
 const Handles = memo(({ boundaries, chosen, from, to }) => {
-  const inView = [...boundaries.entries()].filter(([, { time }]) => from <= time && time <= to);
+  const isInView = ({ time }) => from - ROUNDING_SECONDS <= time && time <= to + ROUNDING_SECONDS;
+  const inView = [...boundaries.entries()].filter(([, boundary]) => isInView(boundary));
   const isOfChosen = ({ before, after }) => before?.key === chosen || after?.key === chosen;
   const shown = inView.length > MOST_HANDLES ? inView.filter(([, boundary]) => isOfChosen(boundary)) : inView;
   return shown.map(([index, boundary]) => html`
     <div key=${index} class=${classes({ handle: true, chosen: isOfChosen(boundary) })} data-boundary=${index}
-      style=${{ left: leftOf(boundary.time, from, to) }} title=${`Drag to move this boundary from ${formatTime(boundary.time)}`} />
+      style=${{ left: leftOf(boundary.time, from, to) }}
+        title=${`Drag to move this boundary from ${formatTime(boundary.time)}`} />
   `);
 });
 
 const TrackLane = memo(({ tracks, from, to }) => html`
   <div class="track-lane">
     ${within(tracks, from, to).map((track) => html`
-      <div class=${track.group} style=${placed(track, from, to)} title=${`${track.label}, ${formatSpan(track.start, track.end)}`} />
+      <div class=${track.group} style=${placed(track, from, to)}
+        title=${`${track.label}, ${formatSpan(track.start, track.end)}`} />
     `)}
   </div>
 `);

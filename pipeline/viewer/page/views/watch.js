@@ -15,7 +15,8 @@ import { Timeline } from "./timeline.js";
 export function Watch({ state }) {
   const { route, caption, draft, showsDetails } = state;
   return html`
-    <section class=${classes({ watch: true, "shows-details": showsDetails, drafting: draft })} aria-label="The open video">
+    <section class=${classes({ watch: true, "shows-details": showsDetails, drafting: draft })}
+      aria-label="The open video">
       <header class="title-bar">
         <button class="quiet square close" aria-label="Back to the list" title="Back to the list (Esc)"
           onClick=${singleClick(closeVideo)}><${Icon} name="back" /></button>
@@ -42,12 +43,20 @@ function attachPlayer(holder) {
   holder?.append(player.element);
 }
 
+/** Return why the video doesn't play, with a way to try again if there is one. */
+function troubleOf({ route, caption, captionError, playback }) {
+  if (captionError && !caption) {
+    return { text: captionError, retry: () => go({ video: route.video }, { replaces: true }) };
+  }
+  if (caption && !caption.reachable) {
+    return { text: "This video is not where it was captioned. To play it, start the viewer with --videos." };
+  }
+  return playback.trouble ? { text: playback.trouble, retry: player.retry } : null;
+}
+
 function Screen({ state }) {
-  const { route, caption, captionError, playback } = state;
-  let trouble = null;
-  if (captionError && !caption) trouble = { text: captionError, retry: () => go({ video: route.video }, { replaces: true }) };
-  else if (caption && !caption.reachable) trouble = { text: "This video is not where it was captioned. To play it, start the viewer with --videos." };
-  else if (playback.trouble) trouble = { text: playback.trouble, retry: player.retry };
+  const { caption, playback } = state;
+  const trouble = troubleOf(state);
   return html`
     <div class="screen">
       <div class="frame" style=${{ "--aspect": String(playback.aspect) }}>
@@ -78,7 +87,8 @@ function Controls({ state }) {
         </span>
       `}
       ${playback.isConverted && html`
-        <span class="tag converted" title="Your browser lacks this format, so it is converted as it plays.">converted</span>
+        <span class="tag converted"
+          title="Your browser lacks this format, so it is converted as it plays.">converted</span>
       `}
       <span class="gap" />
       ${caption?.tracks && html`
