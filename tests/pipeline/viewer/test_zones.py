@@ -53,7 +53,8 @@ def test_the_next_caption_counts_a_drawn_zone_unasked(caption, fresh):
         caption()
         counted = session.caption("door")
         (objects,) = counted["objects"].values()
-        assert (counted["zones"]["areStale"], objects["seconds in left: half"]) == (False, seconds)
+        assert not counted["zones"]["areStale"]
+        assert objects["seconds in left: half"] == pytest.approx(seconds, abs=0.11)  # each is rounded to a tenth
         session.change_zones("door", [ZoneChange(LEFT, None)])
         assert (session.caption("door")["zones"]["areStale"], (fresh / "captions/zones.yaml").exists()) == (True, False)
         caption()
