@@ -68,6 +68,11 @@ def is_temporary(failure: str) -> bool:
     return any(phrase in failure for phrase in (TIMED_OUT, BUSY, BROKEN_OFF))
 
 
+def is_rate_limit(failure: str) -> bool:
+    """Tell whether a video failed because the server wants fewer requests."""
+    return f"{BUSY} (Error code: 429" in failure
+
+
 class ServedSettings(Settings):
     """A vision-language model on an OpenAI-compatible server."""
 
@@ -179,13 +184,13 @@ class ServedModel(Model):
 
     def check(self) -> None:
         """Send a trial request. It has pictures, since a server may have loaded a model without its vision tower."""
-        frames = [np.zeros((64, 64, 3), np.uint8)] * self._settings.frames_per_event
+        trial = self._trial()
         try:
-            reply = self._ask(Conversation("Say OK.", frames), retries=1, max_tokens=PROBE_TOKENS)
+            reply = self._ask(trial, retries=1, max_tokens=PROBE_TOKENS)
             if _choice_in(reply) is None:
                 raise ValueError("its reply is not a chat completion")
             tokens_read = getattr(getattr(reply, "usage", None), "prompt_tokens", None)
-            read_little = tokens_read and tokens_read < PROBE_TEXT_TOKENS + PLACEHOLDER_TOKENS * len(frames)
+            read_little = tokens_read and tokens_read < PROBE_TEXT_TOKENS + PLACEHOLDER_TOKENS * len(trial.frames)
             if read_little and self._is_blind():
                 raise ValueError("it gives the same answer for different pictures, so images are not supported")
         except (self._openai.RateLimitError, self._openai.APITimeoutError):  # it is there, and busy
@@ -193,6 +198,13 @@ class ServedModel(Model):
         except (self._openai.OpenAIError, ValueError) as error:
             if not _OUT_OF_TOKENS.search(str(error)):
                 raise self._hopeless(error) from None
+
+    def is_answering(self) -> bool:
+        """Tell whether the server answers a trial request now, at the first attempt."""
+        try:
+            return _choice_in(self._ask(self._trial(), retries=0, max_tokens=PROBE_TOKENS)) is not None
+        except (self._openai.OpenAIError, ValueError) as error:
+            return bool(_OUT_OF_TOKENS.search(str(error)))
 
     def generate(self, conversations: Sequence[Conversation], sampling: Sampling) -> list[list[Completion]]:
         options: dict[str, Any] = {"max_tokens": sampling.max_tokens}
@@ -228,6 +240,9 @@ class ServedModel(Model):
 
     def close(self) -> None:
         self._client.close()
+
+    def _trial(self) -> Conversation:
+        return Conversation("Say OK.", [np.zeros((64, 64, 3), np.uint8)] * self._settings.frames_per_event)
 
     def _is_blind(self) -> bool:
         """Tell whether red and blue get one answer. Ollama drops a text model's pictures without an error."""

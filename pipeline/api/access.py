@@ -64,7 +64,10 @@ class AllowedFolders:
             # realpath leaves a path as it is from a loop of links onwards, so what follows one may still be a link.
             if os.path.isfile(each) and each == Path(os.path.realpath(each)):  # noqa: PTH113 - takes any length
                 return AllowedFile(folder, each.relative_to(folder).as_posix())
-        raise NotFoundError(f"There is no file at {path!r:.200}. Name one video, as the server sees it.")
+        raise NotFoundError(
+            f"There is no file at {path!r:.200}. Name one video, by its path inside "
+            f"{' or '.join(map(str, self.folders))}, or by its absolute path on the server."
+        )
 
     def leads_out(self, path: Path) -> bool:
         """Whether a path lies in an allowed folder, and yet a link takes it outside all of them."""

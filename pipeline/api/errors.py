@@ -33,7 +33,7 @@ MEANINGS = {
     403: "The path is outside the allowed folders, or is a URL.",
     404: "There is no such thing.",
     408: "The upload stalled.",
-    409: "It has changed since you read it.",
+    409: "The sentence has changed since you read it, or the job is no longer queued.",
     413: "The body is past its limit.",
     415: "The body is a form, and not the video's own bytes.",
     422: "The request doesn't fit the schema.",

@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated
 
 import anyio
@@ -44,6 +44,8 @@ class Job(Record):
     """The id of its caption, for `/v1/videos/{video}`, once it is done."""
     error: str | None
     """Why it failed. For an unfinished job, why its last try had to be put off, such as a model server that is down."""
+    next_try: datetime | None
+    """For a queued job that was put off, the earliest time at which it is tried again."""
     submitted: datetime
     """When it was accepted."""
     finished: datetime | None
@@ -51,7 +53,8 @@ class Job(Record):
 
     @classmethod
     def of(cls, job: jobs.Job) -> "Job":
-        return cls.model_validate(vars(job))
+        next_try = datetime.fromtimestamp(job.due_at, UTC) if job.state == "queued" and job.delays else None
+        return cls.model_validate({**vars(job), "next_try": next_try})
 
 
 class JobPage(Page):
@@ -131,7 +134,7 @@ async def get_job(
 
 @router.post("/jobs/{id}/cancel", responses=may_answer(404, 409, 507))
 def cancel_job(service: TheService, id: JobId) -> Job:
-    """Cancel a job that is queued."""
+    """Cancel a job that is queued. One that is running, done or failed gets a 409."""
     return Job.of(service.queue.cancel(id))
 
 

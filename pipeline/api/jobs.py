@@ -50,7 +50,8 @@ class Job:
     finished: str | None = None
     video: str | None = None  # its caption's id
     error: str | None = None  # why it failed, or why it has to wait
-    delays: int = 0  # how often it was put back, for a reason that was not its video's
+    delays: int = 0  # how often it was put back
+    refusals: int = 0  # how often the model server failed it, and yet answered a trial request
     crashes: int = 0
     due_at: float = 0  # when it is due, in seconds since the epoch
 
@@ -62,6 +63,7 @@ class JobQueue:
         """It puts back the jobs that a killed server left running."""
         self.limit, self._path = limit, work / FILE
         self._lock, self._reserved = threading.RLock(), 0
+        self._last_was_delayed = False  # whether the job that started last had been put back before
         self.has_news = threading.Event()  # set when a job is added
         with self._storage():
             self._connection = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
@@ -127,15 +129,19 @@ class JobQueue:
     def start(self, most: int) -> list[Job]:
         """Mark the jobs that have been due for longest as running, and return them. They are all from one folder.
 
-        One that has been tried before runs alone, so that a video which causes trouble holds back no other.
+        So that videos which cause trouble hold back no others, a job that has been tried before runs alone, and two
+        delayed jobs never run in a row while a new one waits.
         """
         with self._lock:
             # Only a delayed job waits, and not for longer if the clock is set back.
             is_waiting = "json_extract(job, '$.delays') AND due_at BETWEEN ? AND ?"
             now = time.time()
-            clauses = f"WHERE state = 'queued' AND NOT ({is_waiting}) ORDER BY due_at LIMIT ?"
+            order = "json_extract(job, '$.delays') > 0, due_at" if self._last_was_delayed else "due_at"
+            clauses = f"WHERE state = 'queued' AND NOT ({is_waiting}) ORDER BY {order} LIMIT ?"
             jobs = self._select(clauses, now, now + LONGEST_PAUSE, most)
             batch = jobs[:1]
+            if batch:
+                self._last_was_delayed = batch[0].delays > 0
             if batch and _is_untried(batch[0]):
                 batch = [job for job in jobs if _is_untried(job) and job.folder == jobs[0].folder]
             return [self._save(replace(job, state="running")) for job in batch]

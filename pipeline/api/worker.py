@@ -1,11 +1,13 @@
 """Captioning the queue's videos. A job fails only for its own video's fault, and waits out any other trouble."""
 
+import re
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 from videoprose.common.errors import UserError, first_line
-from videoprose.models.served import ServerDownError, is_temporary
+from videoprose.models.served import Key, ServedModel, ServedSettings, ServerDownError, is_rate_limit, is_temporary
 from videoprose.pipeline.api.access import AllowedFolders
 from videoprose.pipeline.api.jobs import Job, JobQueue, StorageError
 from videoprose.pipeline.captioner import Captioner
@@ -15,6 +17,7 @@ from videoprose.pipeline.live_folder import LiveFolder
 from videoprose.pipeline.outputs.caption import Caption
 
 IDLE_SECONDS = 0.5  # between looks for a delayed job that has become due
+MOST_REFUSALS = 5  # tries of one video that the model server fails, while it answers a trial request
 
 
 class JobWorker:
@@ -27,6 +30,7 @@ class JobWorker:
         self._queue, self._uploads, self._allowed = queue, uploads, allowed
         self._opened = ExitStack()
         self._folder: LiveFolder | None = None
+        self._served: ServedSettings | None = None
         self._batch_size = 1  # with a local model, more would only keep the first client waiting
         self.trouble: str | None = None  # why jobs are waiting
 
@@ -58,7 +62,8 @@ class JobWorker:
         if self._folder is None:
             self._folder = self._opened.enter_context(self._captioner.open_folder(self._out, self._reset))
             if self._folder.config.endpoint:
-                self._batch_size = self._folder.config.model_dump()["served"]["requests"]
+                self._served = ServedSettings(**self._folder.config.model_dump()["served"])
+                self._batch_size = self._served.requests
         return self._folder
 
     def _run(self, started: Sequence[Job]) -> None:
@@ -81,8 +86,7 @@ class JobWorker:
                     self._queue.delay(job, "It is to be tried again, since a video in its batch caused an error.")
         else:
             self.trouble = None
-            for job, caption in zip(jobs, captions, strict=True):
-                self._record(job, caption)
+            self._record(list(zip(jobs, captions, strict=True)))
 
     def _is_still_allowed(self, job: Job) -> bool:
         """Check a path again, and fail its job if need be. A link may have taken its place, or --allow changed."""
@@ -95,13 +99,38 @@ class JobWorker:
             return False
         return True
 
-    def _record(self, job: Job, caption: Caption) -> None:
-        if caption.failure is None:
-            self._queue.finish(job, caption.id)
-        elif is_temporary(caption.failure):
-            self._delay(job, f"The video {caption.failure}.")
+    def _record(self, results: Sequence[tuple[Job, Caption]]) -> None:
+        """End each job of a batch, or put it back if the model server may answer it later."""
+        unanswered = []
+        for job, caption in results:
+            if caption.failure is None:
+                self._queue.finish(job, caption.id)
+            elif is_rate_limit(caption.failure):
+                self._delay(job, _cause_for_client(caption.failure))
+            elif is_temporary(caption.failure):
+                unanswered.append((job, _cause_for_client(caption.failure)))
+            else:
+                self._fail(job, _cause_for_client(caption.failure))
+        is_server_up = bool(unanswered) and self._is_server_answering()
+        for job, cause in unanswered:
+            if is_server_up:
+                self._count_refusal(job, cause)
+            else:
+                self._delay(job, f"{cause} The model server fails a trial request too, so the job waits for it.")
+
+    def _is_server_answering(self) -> bool:
+        assert self._served
+        with closing(ServedModel(self._served, Key.of(self._served))) as model:
+            return model.is_answering()
+
+    def _count_refusal(self, job: Job, cause: str) -> None:
+        """Put back a job that a working server could not answer, or fail it if that keeps happening."""
+        job = replace(job, refusals=job.refusals + 1)
+        cause += " The model server answers a trial request, so this video may be the cause."
+        if job.refusals < MOST_REFUSALS:
+            self._queue.delay(job, f"{cause} That was try {job.refusals} of {MOST_REFUSALS}.")
         else:
-            self._fail(job, f"The video {caption.failure}.")
+            self._fail(job, f"{cause} It was tried {MOST_REFUSALS} times. See that server's log, and submit it again.")
 
     def _fail(self, job: Job, cause: str) -> None:
         news.warning("Job %s failed, for %r. %s", job.id, job.file, cause)
@@ -115,3 +144,9 @@ class JobWorker:
         if trouble != self.trouble:
             news.warning("Jobs are kept, and will be tried again. %s", trouble)
         self.trouble = trouble
+
+
+def _cause_for_client(failure: str) -> str:
+    """Turn a video's failure into a sentence. Its advice is for `caption`, whose --retry-failed a client can't give."""
+    cause = failure.removesuffix("; try --retry-failed").replace("by the server", "by the model server")
+    return "The file " + re.sub(r"(try|run with) --retry-failed", "submit it again", cause) + "."

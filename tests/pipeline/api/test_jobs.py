@@ -15,7 +15,7 @@ from support.chat_server import refused, said
 from support.projects import Project, wait_for
 
 from videoprose.common.errors import NewerFormatError, UserError
-from videoprose.pipeline.api import job_routes, jobs, uploads
+from videoprose.pipeline.api import job_routes, jobs, uploads, worker
 from videoprose.pipeline.engine.runner import only_run_in
 from videoprose.pipeline.live_folder import LiveFolder
 
@@ -203,6 +203,52 @@ def test_jobs_wait_for_a_model_server_that_is_down_or_busy(start_api, clips, ser
         job = api.job(accepted)
         assert (job["state"], job["error"], api.get("/v1/status")["trouble"]) == ("done", None, None)
         assert api.ask("POST", f"{accepted.headers['Location']}/cancel").status == 409
+
+
+def test_a_video_that_a_working_model_server_always_fails_is_given_up(api, clips, server, no_pauses):
+    server.answer = lambda number, body: refused(500, "out of memory")
+    accepted = api.upload(clips[0])
+    assert accepted.json["next_try"] is None
+    api.work()
+    job = api.job(accepted)
+    assert (job["state"], job["next_try"] is not None) == ("queued", True)
+    assert ("out of memory" in job["error"], "try 1 of 5" in job["error"]) == (True, True)
+    assert api.get("/v1/status")["trouble"] is None
+    for _ in range(worker.MOST_REFUSALS - 1):
+        api.work()
+    job = api.job(accepted)
+    assert (job["state"], job["next_try"], "out of memory" in job["error"]) == ("failed", None, True)
+    assert "--retry-failed" not in job["error"]
+
+    server.answer = lambda number, body: said("A wall.")
+    again = api.upload(clips[0])
+    api.work()
+    assert api.job(again)["state"] == "done"
+
+
+@pytest.mark.parametrize(("status", "trial"), [(503, refused(503, "loading")), (429, said("OK"))])
+def test_an_outage_or_a_rate_limit_fails_no_job(api, clips, server, no_pauses, monkeypatch, status, trial):
+    monkeypatch.setattr(worker, "MOST_REFUSALS", 1)
+    server.answer, server.probed = lambda number, body: refused(status, "later"), lambda body: trial
+    accepted = api.upload(clips[0])
+    api.work()
+    job = api.job(accepted)
+    assert (job["state"], "later" in job["error"], api.get("/v1/status")["trouble"]) == ("queued", True, job["error"])
+
+
+def test_delayed_jobs_take_turns_with_new_ones(tmp_path, no_pauses):
+    queue = jobs.JobQueue(tmp_path, 10)
+    for _ in range(3):
+        queue.add(None, "old")
+    for job in queue.start(8):
+        queue.delay(job, "busy")
+    for _ in range(2):
+        queue.add(None, "new")
+    assert [job.file for _ in range(5) for job in queue.start(1)] == ["old", "new", "old", "new", "old"]
+
+
+def test_a_missing_path_is_answered_with_the_folder_that_paths_start_in(api, tmp_path):
+    assert f"inside {(tmp_path / 'videos').resolve()}," in api.submit("videos/a.mp4").json["error"]
 
 
 def test_jobs_wait_for_another_command_and_a_second_server_is_refused(start_api, clips, tmp_path, no_pauses):
