@@ -87,14 +87,11 @@ def select_events(folder: CaptionFolder, where: Sequence[str]) -> tuple[list[Mat
 
 
 def coverage_notes(catalog: Catalog, conditions: Sequence[Condition]) -> list[str]:
-    """Return what a search within a period could not see."""
+    """Return how much footage a search within a period had."""
     if not any(each.clock_range for each in conditions):
         return []
-    seconds, untimed = _footage_seconds(catalog, conditions), catalog.count() - catalog.moments.count_with_clock_time()
-    notes = [f"The period has {seconds:,.0f} s of footage. Nothing is known of the rest." if seconds else NO_FOOTAGE]
-    if untimed:
-        notes.append(f"{plural(untimed, 'video was', 'videos were')} not searched, for lack of a clock time.")
-    return notes
+    seconds = _footage_seconds(catalog, conditions)
+    return [f"The period has {seconds:,.0f} s of footage. Nothing is known of the rest." if seconds else NO_FOOTAGE]
 
 
 def events_of(catalog: Catalog, matches: Sequence[Match]) -> list[Event]:

@@ -61,14 +61,15 @@ class ObjectCount(Record):
 def count_objects(folder: CaptionFolder, kind: str, where: Sequence[str], offset: int, limit: int) -> ObjectCount:
     if kind not in KINDS:
         raise UsageError(f"{kind!r:.80} is not counted. These are: {', '.join(KINDS)}. For anything else, search.")
-    summary, group = summarize(folder.catalog, where), GROUP_OF_LABEL.get(kind, kind)
+    summary, group = summarize(folder, where), GROUP_OF_LABEL.get(kind, kind)
     of_group = [each for each in summary.appearances if each.group == group]
     found = [each for each in of_group if kind in (each.group, each.label)]
     found.sort(key=lambda each: (each.wall_time or datetime.max, each.video, each.start))
     by_camera = Counter(each.camera for each in found)
     is_counted = any(camera.total.counted_seconds for camera in summary.cameras)
 
-    notes = [note for note in summary.notes if note != unusual.RULE] + folder_notes(folder)
+    notes = [note for note in summary.notes if note != unusual.RULE]
+    notes += [note for note in folder_notes(folder) if note not in notes]
     if not any(camera.recordings for camera in summary.cameras):
         notes.insert(0, NO_FOOTAGE)
     elif not is_counted:

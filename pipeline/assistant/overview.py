@@ -1,14 +1,10 @@
 """What an assistant must know before it asks: the date, the cameras, the period that is covered, and the fields."""
 
-from contextlib import suppress
 from datetime import datetime
 
-from videoprose.common.errors import UserError
 from videoprose.common.wording import plural
 from videoprose.models.objects.detections import GROUPS
 from videoprose.models.pretrained.question_forms import form_of
-from videoprose.pipeline.engine.failures import read_reasons
-from videoprose.pipeline.engine.stage import FAILURES
 from videoprose.pipeline.inputs.clock import ClockStart, zone_named
 from videoprose.pipeline.inputs.values import COUNT, YES_OR_NO
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
@@ -16,6 +12,7 @@ from videoprose.pipeline.outputs.catalog import Catalog
 from videoprose.pipeline.outputs.database import as_text
 from videoprose.pipeline.outputs.facts import DUPLICATES, OF_THE_RECORDING, PROBABILITY, field_type, is_computed
 from videoprose.pipeline.queries.records import Record
+from videoprose.pipeline.summary.counting import failed_videos, failure_note
 
 MOST_LISTED = 100  # cameras, and fields
 NO_FOOTAGE = "No footage is known to lie in this period, so nothing can be said of it."
@@ -79,10 +76,9 @@ def overview_of(folder: CaptionFolder) -> Overview:
 def folder_notes(folder: CaptionFolder) -> list[str]:
     """Return what any count of this folder may be missing."""
     notes = [f"A person's edits may be missing. {trouble}" for trouble in folder.troubles()]
-    with suppress(UserError, ValueError, KeyError):  # there is no such list, or it is damaged
-        failed = read_reasons(folder.path / FAILURES)
-        if failed:
-            notes.append(f"{plural(len(failed), 'video')} in the folder failed, and may be missing from the results.")
+    failed = failed_videos(folder)
+    if failed:
+        notes.append(failure_note(failed))
     return notes
 
 

@@ -103,7 +103,8 @@ class Tools:
         """Count the people, vehicles or animals that came into view, and list when each did.
 
         For "How many cars came this morning?", the kind is car, where date=today and time=00:00..12:00.
-        Its conditions can name only video, camera, date, time and clock.
+        Its conditions can name only video, camera, date, time and clock. One person may make several appearances, so
+        report them as appearances, by camera.
         """
         with self._archive.current() as index:
             return objects.count_objects(index.library.folder, kind, where, offset, limit)

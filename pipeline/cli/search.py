@@ -114,9 +114,11 @@ def search(options: Namespace) -> int:
 def _check_conditions(catalog: "Catalog", where: list[str]) -> None:
     """Refuse a wrong condition before any indexing, and say how many videos one on the time can't see."""
     from videoprose.pipeline.engine.console import log
+    from videoprose.pipeline.summary.period import count_untimed
 
-    if any(condition.clock_range for condition in catalog.conditions(where)):
-        untimed = catalog.count() - catalog.moments.count_with_clock_time()
+    conditions = catalog.conditions(where)
+    if any(condition.clock_range for condition in conditions):
+        untimed = count_untimed(catalog, conditions)
         if untimed:
             log.info("%s left out, for lack of a clock time.", plural(untimed, "video is", "videos are"))
 

@@ -59,7 +59,7 @@ def summary(options: Namespace) -> int:
     if page:
         check_free(page)
     library.folder.require_edits()
-    found = summarize(library.folder.catalog, _conditions(options))
+    found = summarize(library.folder, _conditions(options))
     print(json.dumps(found.as_json(), indent=1) if options.json else summary_text(found))
     if page:
         write_page(page, found, library, config)

@@ -147,6 +147,13 @@ def _report(recordings: Mapping[str, Recording], settings: ClockSettings) -> Non
         if len(starts) < len(recordings):
             parts.append(f"{len(recordings) - len(starts)} without one")
         log.info("Clock times: %s.%s", ", ".join(parts), _assumptions(list(starts.values()), settings))
+        unread = [video for video, each in recordings.items() if not (each.start or each.passed_over)]
+        if unread:
+            log.info(
+                "No time was found for %s. If a path has it, describe that with a pattern, such as "
+                "--name-pattern '%%Y%%m%%d/%%H%%M%%S' for 20261230/181500.mp4.",
+                examples(unread),
+            )
     if (
         settings.patterns
         and not any(each.is_camera_named for each in recordings.values())

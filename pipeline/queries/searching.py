@@ -10,6 +10,7 @@ from videoprose.pipeline.queries.records import SearchHit, SearchResults, next_o
 from videoprose.pipeline.search import Hit
 from videoprose.pipeline.search.index import SearchIndex
 from videoprose.pipeline.search.ranking import words_of
+from videoprose.pipeline.summary.period import count_untimed
 
 
 def search(
@@ -20,10 +21,16 @@ def search(
     searched_pictures = wants_pictures and index.has_pictures()
 
     notes = []
+    catalog = index.library.folder.catalog
+    conditions = catalog.conditions(where)
+    if any(each.clock_range for each in conditions):
+        untimed = count_untimed(catalog, conditions)
+        if untimed:
+            notes.append(f"{plural(untimed, 'video was', 'videos were')} not searched, for lack of a clock time.")
     if searched_pictures:
         if not include_weak:
             notes.append("Moments that match poorly are left out. `include_weak` lists them.")
-        unindexed = _count_unindexed(index, index.library.folder.catalog.edition, len(index.pictures))
+        unindexed = _count_unindexed(index, catalog.edition, len(index.pictures))
         if unindexed:
             notes.append(f"{plural(unindexed, 'moment')} can be found only by words, until the pictures are indexed.")
     elif wants_pictures:

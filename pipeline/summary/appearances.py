@@ -39,11 +39,12 @@ class AppearanceFinder:
     def __init__(self) -> None:
         self._last: Caption | None = None
         self._in_view: list[Appearance] = []  # at the end of the last recording
+        self.tracks: list[tuple[TrackSummary, Appearance]] = []  # the last recording's, each with what it is part of
 
     def add(self, caption: Caption) -> list[Appearance]:
         """Return the appearances that start in this recording. Those that run on into it get longer."""
         waiting = self._in_view if self._last and follows_on(self._last, caption) else []
-        self._last, self._in_view = caption, []
+        self._last, self._in_view, self.tracks = caption, [], []
         new: list[Appearance] = []
         present: list[TrackSummary] = []
         for track in sorted(caption.object_tracks or (), key=lambda track: track.start):
@@ -58,6 +59,7 @@ class AppearanceFinder:
                 if not is_parked(track, caption):
                     new.append(appearance)
             appearance.seconds += track.end - track.start
+            self.tracks.append((track, appearance))
             if _is_at_end(track, caption):
                 self._in_view.append(appearance)
         return new

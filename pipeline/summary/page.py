@@ -1,4 +1,4 @@
-"""A summary as one HTML page that needs no other file: a timeline for each camera, and frames of what is unusual."""
+"""A summary as one HTML page that needs no other file: a timeline for each camera, and frames of some appearances."""
 
 import base64
 import io
@@ -18,7 +18,7 @@ from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.search.library import Library
 from videoprose.pipeline.settings.common import CommonSettings
 from videoprose.pipeline.summary import text
-from videoprose.pipeline.summary.counting import CameraSummary, Summary, UnusualEvent
+from videoprose.pipeline.summary.counting import CameraSummary, Sighting, Summary
 
 PAGE = "summary.html"
 SIGNATURE = b'<meta name="generator" content="videoprose summary">'
@@ -52,7 +52,7 @@ def check_free(path: Path) -> None:
 
 
 def write_page(path: Path, summary: Summary, library: Library, config: CommonSettings) -> None:
-    events = [event for camera in summary.cameras for event in camera.unusual[-text.MOST_UNUSUAL :]]
+    events = [event for camera in summary.cameras for event in camera.unusual[-text.MOST_UNUSUAL :] + camera.latest]
     frames = dict(_frames(events, library, config)) if library.shows_thumbnails() else {}
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     template = environment.get_template(PAGE)
@@ -84,7 +84,7 @@ def timeline(camera: CameraSummary) -> list[Day]:
     return rows
 
 
-def _frames(events: list[UnusualEvent], library: Library, config: CommonSettings) -> Iterator[tuple[UnusualEvent, str]]:
+def _frames(events: list[Sighting], library: Library, config: CommonSettings) -> Iterator[tuple[Sighting, str]]:
     """Yield each event that has a frame, with its data URL. Stored frames outlast a video that was deleted."""
     store = library.frame_store(config)
     chosen = ChosenFrames(store)

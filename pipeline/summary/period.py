@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from videoprose.common.errors import UsageError
 from videoprose.pipeline.outputs.caption import Caption
+from videoprose.pipeline.outputs.catalog import Catalog
 from videoprose.pipeline.outputs.clock_conditions import HOUR
 from videoprose.pipeline.outputs.conditions import Condition
 from videoprose.pipeline.outputs.facts import CAMERA_NAME, CLOCK_TIME, VIDEO, Facts
@@ -15,6 +16,7 @@ class Footage(NamedTuple):
     """A part of a recording that lies within one hour of the wall clock."""
 
     hour: datetime | None  # None if the recording has no clock time
+    start: float  # seconds into the recording
     seconds: float
 
 
@@ -42,12 +44,12 @@ class Period:
         """Yield the parts of a recording that lie in the period."""
         position, end = 0.0, caption.start + (caption.duration or 0)
         if not caption.clock_start and not self._of_times:
-            yield Footage(None, end)
+            yield Footage(None, 0, end)
         while caption.clock_start and position < end:
             time = caption.clock_start.after(position).replace(tzinfo=None)
             seconds = min((self._next_edge(time) - time).total_seconds(), end - position)
             if self.has_time(caption, position):
-                yield Footage(hour_of(time), seconds)
+                yield Footage(hour_of(time), position, seconds)
             position += seconds
 
     def _next_edge(self, time: datetime) -> datetime:
@@ -55,6 +57,12 @@ class Period:
         ranges = (each.clock_range for each in self._of_times if each.clock_range)
         edges = [edge for each in ranges for edge in each.edges_on(time.date()) if edge > time]
         return min([hour_of(time) + HOUR, *edges])
+
+
+def count_untimed(catalog: Catalog, conditions: Sequence[Condition]) -> int:
+    """Count the videos that these conditions leave out only because they have no clock time."""
+    period = Period([each for each in conditions if each.is_of_recording])
+    return sum(not each.clock_start and period.has_video(each) for each in catalog.moments.recordings())
 
 
 def hour_of(time: datetime) -> datetime:

@@ -8,7 +8,7 @@ from datetime import datetime
 from videoprose.common.wording import plural
 from videoprose.models.objects.detections import ANIMALS, PEOPLE, VEHICLES
 from videoprose.models.text.paragraphs import clock_time
-from videoprose.pipeline.summary.counting import CameraSummary, Counts, Summary, UnusualEvent
+from videoprose.pipeline.summary.counting import CameraSummary, Counts, Sighting, Summary
 from videoprose.pipeline.summary.unusual import FEWEST_TO_COMPARE
 
 MOST_UNUSUAL = 20  # that are shown for a camera
@@ -42,6 +42,8 @@ def coverage(camera: CameraSummary) -> str:
     if camera.hours:
         days = dict.fromkeys(f"{hour:%Y-%m-%d}" for hour in (min(camera.hours), max(camera.hours)))
         parts.append(" to ".join(days))
+        if camera.recordings_untimed:
+            parts.append(f"apart from {plural(camera.recordings_untimed, 'recording')} with no clock time")
     return ", ".join(parts)
 
 
@@ -68,11 +70,11 @@ def hour_line(hour: datetime, counts: Counts) -> str:
     return f"{hour:%Y-%m-%d %H}:00-{hour.hour + 1:02d}:00: {appearances(counts)}, in {footage} of footage"
 
 
-def when(event: UnusualEvent) -> str:
+def when(event: Sighting) -> str:
     return event.clock_time[:19].replace("T", " ") or "no clock time"
 
 
-def place(event: UnusualEvent) -> str:
+def place(event: Sighting) -> str:
     return f"{event.video} at {clock_time(event.timestamp[0])}"
 
 

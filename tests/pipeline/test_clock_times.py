@@ -18,6 +18,7 @@ from videoprose.pipeline.inputs.video import Video
 from videoprose.pipeline.ops.clock_times import ClockAnnouncer
 from videoprose.pipeline.outputs.caption import Observation
 from videoprose.pipeline.outputs.conditions import parse_conditions
+from videoprose.pipeline.queries.searching import search
 from videoprose.pipeline.search.index import SearchIndex
 
 CAPTION = ("caption", "cameras", "--config", "pipeline.yaml", "--executor", "local")
@@ -93,6 +94,12 @@ def test_conditions_that_cannot_be_meant(archive, condition, message):
         archive.search("", where=[condition])
 
 
+@pytest.mark.parametrize(("camera", "untimed"), [("*", ["2 videos were"]), ("shed", ["1 video was"]), ("door", [])])
+def test_a_search_counts_only_the_untimed_videos_that_its_other_conditions_keep(archive, camera, untimed):
+    found = search(archive, "", [f"camera={camera}", "date=2025-12-30"], True, False, 0, 10)
+    assert found.notes == [f"{each} not searched, for lack of a clock time." for each in untimed]
+
+
 def test_conditions_need_no_folder_and_know_yesterday():
     conditions = parse_conditions(["date=yesterday and camera=door"], {}, today=date(2026, 1, 1))
     assert all(each.holds({"clock_time": "2025-12-31T23:59:59", "camera_name": "door"}) for each in conditions)
@@ -157,6 +164,7 @@ def test_new_settings_retime_even_deleted_files_and_ask_the_model_nothing(fresh,
 
     messages, rows = run()
     assert "Clock times: 1 from the file's name, 1 from the file's metadata, 2 without one." in messages
+    assert "No time was found for '" in messages
     assert "could have the day or the month first" in messages
     assert (rows[0], rows[2], rows[3]) == (("door", "2025-12-30T09:15:00", "name"), ("", "", ""), ("", "", ""))
 

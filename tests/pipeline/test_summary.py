@@ -9,10 +9,12 @@ from support.projects import pipeline
 
 from videoprose.common.errors import UsageError
 from videoprose.models.objects.tracking import TrackSummary
+from videoprose.pipeline.engine.failures import write_reasons
 from videoprose.pipeline.inputs.clock import ClockStart
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.summary.counting import summarize
 from videoprose.pipeline.summary.page import timeline
+from videoprose.pipeline.summary.text import coverage
 
 
 def recording(start, tracks=(), camera="door", duration=600, zone=""):
@@ -32,7 +34,7 @@ def recording(start, tracks=(), camera="door", duration=600, zone=""):
 def summary_of(tmp_path):
     def summary(captions, *where):
         Folder(tmp_path).write(*captions)
-        return summarize(CaptionFolder(tmp_path).catalog, where)
+        return summarize(CaptionFolder(tmp_path), where)
 
     return summary
 
@@ -75,7 +77,7 @@ def test_a_period_cuts_recordings_and_counts_events_as_search_does(summary_of, t
     catalog = CaptionFolder(tmp_path).catalog
     assert len(catalog.moments.meeting(catalog.conditions([where, "checked!=rejected"]))) == 1
     with pytest.raises(UsageError, match="counts tracks"):
-        summarize(catalog, ["length>1"])
+        summarize(CaptionFolder(tmp_path), ["length>1"])
 
 
 def test_a_stay_across_files_is_one_appearance_and_a_parked_car_none(summary_of):
@@ -102,6 +104,29 @@ def test_the_hour_that_the_clocks_repeat_holds_both_and_overlaps_are_noted(summa
     summary = summary_of([first, recording("2025-10-26T03:05:00+01:00", duration=60, zone="Europe/Berlin")])
     hours = {hour.hour: (each.footage_seconds, each.of("people")) for hour, each in summary.cameras[0].hours.items()}
     assert (hours, summary.overlapping) == ({2: (7200, 1), 3: (660, 0)}, ["door/2025-10-26T03:05:00+01:00"])
+
+
+def test_a_failed_video_is_named_and_an_untimed_one_gets_no_date(summary_of, tmp_path):
+    write_reasons(tmp_path / "failures.jsonl", {"door/damaged": "is not a video"})
+    summary = summary_of([recording("2025-12-30T09:00:00"), recording(None)])
+    assert "1 video in the folder failed" in summary.notes[0]
+    assert "'door/damaged'" in summary.notes[0]
+    assert coverage(summary.cameras[0]).endswith("2025-12-30, apart from 1 recording with no clock time")
+
+
+@pytest.mark.parametrize(
+    ("where", "people", "already"),
+    [("date=2025-12-31", 0, 1), ("time=00:01..00:02", 0, 1), ("time=00:03..00:04", 0, 0), ("time>=00:00", 1, 0)],
+)
+def test_someone_who_came_before_the_period_is_noted(summary_of, where, people, already):
+    captions = [
+        recording("2025-12-30T23:59:00", [("person", 50, 90), ("car", 0, 90)], duration=90),
+        recording("2025-12-31T00:00:30", [("person", 0, 100), ("car", 0, 600)]),
+    ]
+    summary = summary_of(captions, where)
+    assert counts(summary, "people") == [(people,)]
+    assert sum("not counted: 1 appearance ('person in door/2025-12-30" in note for note in summary.notes) == already
+    assert len(summary.cameras[0].already_in_view) == already
 
 
 def usual_days(count):
@@ -140,6 +165,8 @@ def test_the_command_prints_and_writes_a_page_that_keeps_text_as_text(tmp_path):
     assert "26 appearances of people, 0 of vehicles, 0 of animals" in result.out
     assert "People and vehicles not counted" in result.out
     page = folder.read("summary.html")
+    latest = page.partition("Latest appearances")[2]
+    assert (latest.count("<figure>"), "2025-12-01 13:06:40</strong>, person" in latest) == (4, True)
     assert ("&lt;script&gt;alert(1)" in page, "<script>" in page) == (True, False)
 
     for until, people in (("2025-12-01", 21), ("2025-12-01T11:00:10", 6)):
