@@ -24,7 +24,7 @@ def test_it_tells_matches_splits_and_time_and_writes_nothing(fresh):
 
 def test_only_the_stages_that_are_asked_for_are_timed(fresh):
     result = fresh.pipeline("run", "--dry-run", "--from", "triplets", "--to", "train")
-    assert re.search(r"already: triplets [^,]*, train [^,]*$", result.out), result.err
+    assert re.search(r"done yet: triplets [^,]*, train [^,]*$", result.out), result.err
 
 
 def test_a_longer_schedule_is_told_in_hours(fresh):
