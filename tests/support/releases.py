@@ -35,10 +35,11 @@ def unpack(release, root, parts=("*",)):
 def worked_on(result):
     """The labels of its progress bars, apart from what every upgrade does.
 
-    That is probing, reading the files' headers, and making the report's frames, which no earlier release has.
+    That is probing, reading the files' headers, and making the report's frames, which no earlier release has. None
+    of the three loads a model.
     """
     assert result.status == 0, result.err
-    return set(re.findall(r"^([a-z ]+): +\d+%", result.err, re.M)) - {"probing", "reading times", "report frames"}
+    return set(re.findall(r"^([^:\n]+): +\d+%", result.err, re.M)) - {"probing", "reading times", "report frames"}
 
 
 def results(folder):
