@@ -6,9 +6,11 @@ import json
 import math
 import os
 import re
+import ssl
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -163,6 +165,14 @@ class Key:
         return cls(variable, is_home, os.environ.get(variable))
 
 
+@cache
+def _ssl_context() -> ssl.SSLContext:
+    """Return the client's default context. Each thread has a client, and reading the certificates is slow."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
 class ServedModel(Model):
     def __init__(self, settings: ServedSettings, key: Key) -> None:
         with missing_extra("served"):
@@ -177,7 +187,7 @@ class ServedModel(Model):
             base_url=settings.endpoint,
             api_key=self._key or "none",
             timeout=settings.timeout,
-            http_client=openai.DefaultHttpxClient(event_hooks=hooks),
+            http_client=openai.DefaultHttpxClient(event_hooks=hooks, verify=_ssl_context()),
         )
         self._tokens = [0, 0]
         self._dropped: list[str] = []
