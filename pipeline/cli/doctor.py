@@ -50,8 +50,9 @@ def findings(model: str | None, flags: Layer, file: Path | None) -> Iterator[tup
         choice = choose_for_folder(read_model(model, given), flags, file, None, False, executor)
         config = choice.config.without_requests().model_copy(update={"out": Path(folder)})
         yield "Model", str(choice.bundle or load_family(config).settings.model)
-        clips = _draw_clips(Path(folder, "clips"))
-        yield from _trial(CaptionJob(executor, replace(choice, config=config), [str(clips)], choice.check))
+        clips = Path(folder, "clips")
+        _draw_clip(clips, 0)
+        yield from _trial(CaptionJob(executor, replace(choice, config=config), [str(clips)], choice.check), clips)
 
 
 def _machine(device: str) -> Iterator[tuple[str, str]]:
@@ -75,17 +76,19 @@ def _extras() -> str:
     return f"installed: {', '.join(installed) or 'none'}; missing: {', '.join(missing) or 'none'}"
 
 
-def _trial(job: CaptionJob) -> Iterator[tuple[str, str]]:
-    """Caption one clip, which loads the model, and then time the others. A server is asked only once."""
-    first, *others = listed = job.list_videos()
+def _trial(job: CaptionJob, clips: Path) -> Iterator[tuple[str, str]]:
+    """Caption the one clip in `clips`, which loads the model, and then time others. A server is asked only once."""
+    listed = job.list_videos()
     family, run = job.prepare_family(listed, job.work / BUNDLE), job.new_run()
-    captions = caption_flow(run, family, [first]).captions
+    captions = caption_flow(run, family, listed).captions
     if run.failures():
         raise UserError(f"A generated clip can't be captioned.\n{commonest_reasons(run.failures())}")
     yield "Caption", f"{captions[0].text} (The clip is a drawing of a red car on a road.)"
     if job.config.endpoint:
         return
-    run = job.new_run()
+    for number in range(1, CLIPS):
+        _draw_clip(clips, number)
+    run, others = job.new_run(), job.list_videos()[1:]
     segments = caption_flow(run, family, others).segments
     record_rates(family, run.timings, None, segments)
     seconds = sum(timing.seconds for timing in run.timings if timing.unit == "segment") / segments
@@ -95,13 +98,10 @@ def _trial(job: CaptionJob) -> Iterator[tuple[str, str]]:
     )
 
 
-def _draw_clips(folder: Path) -> Path:
-    """Write the test clips. They differ slightly, so that none is answered from another's cache."""
-    for number in range(CLIPS):
-        write_bytes(
-            folder / f"{number}.mp4", encoded((draw_street(100 + 9 * number + 16 * at) for at in range(24)), CLIP_SIZE)
-        )
-    return folder
+def _draw_clip(folder: Path, number: int) -> None:
+    """Write a test clip. They differ slightly, so that none is answered from another's cache."""
+    frames = (draw_street(100 + 9 * number + 16 * at) for at in range(24))
+    write_bytes(folder / f"{number}.mp4", encoded(frames, CLIP_SIZE))
 
 
 def draw_street(car: int) -> Image.Image:
