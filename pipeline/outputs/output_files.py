@@ -238,7 +238,8 @@ class OutputFiles:
         if not (turn and self._catalog.count()):
             return []
         extra, known = self._extra_columns(), self._catalog.get(EXPORTED, WHOLE).get("files", {})
-        unwritten = [name for name in WRITERS if not self._write_whole_file(name, extra)]
+        with self._catalog.connected():
+            unwritten = [name for name in WRITERS if not self._write_whole_file(name, extra)]
         for name in known.keys() - WRITERS.keys():  # an output that we no longer write
             found = self._digest(name)
             if found is not None and found in known[name]:
