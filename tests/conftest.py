@@ -1,6 +1,8 @@
 import gc
 import os
+import sqlite3
 import sys
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from support.chat_server import KEY, chat_server
 from support.decoders import reused_decoders
 from support.objects import dark_blocks
 from support.projects import make_project
+from support.remembered_backbones import remembered_backbones
 
 from videoprose.common.hub import folder_of
 from videoprose.eval import embedding_cache
@@ -51,6 +54,28 @@ def quick_garbage_collection(frozen_modules):
 @pytest.fixture(scope="session", autouse=True)
 def decoders():
     with reused_decoders():
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def toy_backbones():
+    with remembered_backbones():
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """Only a power cut could tell the difference. `os.fsync` is still called, for the tests that make it fail."""
+
+    def connect(*arguments, connect=sqlite3.connect, **options):
+        connection = connect(*arguments, **options)
+        with suppress(sqlite3.Error):  # a damaged file is for the caller to find
+            connection.execute("PRAGMA synchronous = OFF")
+        return connection
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)  # which refuses a closed file too
+        patch.setattr(sqlite3, "connect", connect)
         yield
 
 

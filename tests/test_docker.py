@@ -18,6 +18,13 @@ ROOT = Path(__file__).parents[1]
 COMPOSE = ROOT / "docker/compose.yaml"
 SERVICES = yaml.safe_load(COMPOSE.read_text())["services"]
 STAGES = dict(re.findall(r"(?ms)^FROM \S+ AS (\w+)$(.*?)(?=^FROM|\Z)", (ROOT / "docker/Dockerfile").read_text()))
+RAY_SERVICES = sorted(SERVICES.keys() - {"vllm"})
+PARSE_RAY_FLAGS = """
+import shlex, sys
+from ray.scripts.scripts import start
+for flags in sys.argv[1:]:
+    start.make_context("start", shlex.split(flags))
+"""
 
 
 def test_each_image_that_compose_builds_has_java_and_ends_as_another_user_than_root():
@@ -48,16 +55,18 @@ def test_what_the_install_script_runs(target, decord, tmp_path):
     assert ("[all,cuda]" in calls) == (target == "cuda")
 
 
-@pytest.mark.parametrize("name", sorted(SERVICES.keys() - {"vllm"}))
-def test_a_service_publishes_nothing_shares_the_project_and_uses_flags_that_ray_has(name):
+@pytest.mark.parametrize("name", RAY_SERVICES)
+def test_a_service_publishes_nothing_and_shares_the_project(name):
     service = SERVICES[name]
     assert not service.keys() & {"ports", "network_mode", "privileged", "user"}
     assert service["environment"]["RAY_AUTH_MODE"] == "token"
     assert service["volumes"] == SERVICES["head"]["volumes"]
-    words = shlex.split(re.sub(r"\$\{\w+:-(\w+)\}", r"\1", service["command"]))
-    parse = "import sys; from ray.scripts.scripts import start; start.make_context('start', sys.argv[1:])"
-    assert words[:2] == ["ray", "start"]
-    assert subprocess.run([sys.executable, "-c", parse, *words[2:]]).returncode == 0
+
+
+def test_the_services_use_flags_that_ray_has():
+    commands = [shlex.split(re.sub(r"\$\{\w+:-(\w+)\}", r"\1", SERVICES[name]["command"])) for name in RAY_SERVICES]
+    assert {tuple(words[:2]) for words in commands} == {("ray", "start")}
+    subprocess.run([sys.executable, "-c", PARSE_RAY_FLAGS, *(shlex.join(words[2:]) for words in commands)], check=True)
 
 
 def test_vllm_publishes_nothing_shares_its_key_and_gets_no_other():

@@ -184,6 +184,8 @@ def test_a_video_that_changed_since_the_manifest_does_not_enter_the_store(fresh,
 
 
 def test_an_interrupted_forced_run_carries_on(finished, monkeypatch):
+    finished.train_briefly()
+
     def interrupt(*_):
         raise KeyboardInterrupt
 

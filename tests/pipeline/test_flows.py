@@ -56,6 +56,7 @@ def test_status_follows_a_caption_folder(finished, monkeypatch):
 
 
 def test_retraining_a_bundle_changes_nothing_for_a_command_that_has_read_it(finished):
+    finished.train_briefly()
     expected = [each["sentence"] for each in finished.captions()["v10"]]
     captioner = Captioner.load(finished / "artifacts/04_train/model")
     assert finished.pipeline("run", "--to", "train", "--model", "sgn", "--set", "features.rate=2").status == 0
@@ -168,6 +169,7 @@ def test_a_changed_letter_in_a_bundle_is_noticed(finished, old, new):
 
 
 def test_a_feature_file_that_is_damaged_inside_is_made_again(finished):
+    finished.train_briefly()
     wholes = {path: path.read_bytes() for path in sorted(finished.feature_files())[:8]}
     for path, whole in wholes.items():
         path.write_bytes(bytes(len(whole)))

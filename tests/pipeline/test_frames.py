@@ -49,7 +49,7 @@ def test_after_two_decodes_another_prompt_or_model_the_thumbnails_and_search_ope
     server.answer = lambda *_: said("One thing throughout.")  # so that its segments are merged into one moment
     videos = (*TWO, "long.mp4")
     # The same frames, and several answers, since a toy's only one may have no words.
-    alike = ("--set=pretrained.frames_per_event=4", "--set=pretrained.samples=3")
+    alike = ("--set=pretrained.frames_per_event=4", "--set=pretrained.samples=3", "--set=pretrained.max_tokens=12")
     assert fresh.pipeline(*CAPTION, *videos, *alike, "--model", save_narrator(fresh / "tiny", "qwen3_5")).status == 0
     assert sorted(decodes) == sorted(["long.mp4", "v00.mp4", "v01.mp4"] * 2)
     monkeypatch.delattr(Folder, "local_path")  # by which a bucket would download

@@ -160,6 +160,7 @@ def test_validation_words_stay_out_of_the_vocabulary_and_val_stands_in_for_a_mis
 
 @pytest.mark.parametrize("model", ["sfg", "sgn"])
 def test_imported_features_need_no_videos(fresh, model):
+    fresh.train_briefly()
     shutil.rmtree(fresh / "raw_videos")
     (fresh / "flow").mkdir()
     with h5py.File(fresh / "rgb.h5", "w") as file:

@@ -40,6 +40,7 @@ def test_it_keeps_what_it_knew_and_learns_new_words(project):
 
 
 def test_the_sizes_are_the_bundles_and_the_key_holds_its_weights_not_its_path(project):
+    project.train_briefly()
     settings = project / "pipeline.yaml"
     settings.write_text(settings.read_text().replace("sfg: {width: 32, heads: 2, anchors: 2}", ""))
     assert project.pipeline("run", "--to", "train", *START).status == 0
@@ -50,6 +51,7 @@ def test_the_sizes_are_the_bundles_and_the_key_holds_its_weights_not_its_path(pr
 
 
 def test_a_finished_run_does_not_need_the_bundle_that_it_started_from(project):
+    project.train_briefly()
     assert project.pipeline("run", "--to", "train", *START).status == 0
     shutil.rmtree(project / "earlier")
     assert project.pipeline("run", "--to", "captions", *START).status == 0
@@ -58,6 +60,7 @@ def test_a_finished_run_does_not_need_the_bundle_that_it_started_from(project):
 
 
 def test_a_setting_that_the_bundle_overrules_is_named(project):
+    project.train_briefly()
     result = project.pipeline("run", "--to", "train", "--set", "sfg.anchors=6", *START)
     assert "keeps sfg.anchors=2 from train.start_from" in result.err
 
@@ -82,6 +85,7 @@ def test_a_bundle_that_does_not_fit_is_refused_with_the_cause(project, flags, ca
 
 
 def test_words_are_as_rare_as_in_the_old_and_the_new_captions_together(project):
+    project.train_briefly()
     table = project / "captions.csv"
     table.write_text(table.read_text().replace("floor", "carpet"))
     assert project.pipeline("run", "--to", "train", *START).status == 0

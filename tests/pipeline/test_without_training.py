@@ -39,6 +39,7 @@ def test_the_default_model_describes_a_real_video(real_data, tmp_path):
 
 
 def test_label_then_correct_then_train(fresh, narrator, without_java):
+    fresh.train_briefly()
     (fresh / "raw_videos/bad.mp4").write_text("<html>")
     command = ("caption", "raw_videos", "--model", narrator, *BRIEF, "--executor", "local")
     first = fresh.pipeline(*command)

@@ -116,6 +116,10 @@ class Project:
         assert result.status == 0, result.err
         return dict(line.split(maxsplit=1) for line in result.out.splitlines())
 
+    def train_briefly(self):
+        """For a test that doesn't depend on what the model learns."""
+        (self / "pipeline.yaml").write_text((self / "pipeline.yaml").read_text().replace("epoch: 12", "epoch: 1"))
+
     def add_twelve_videos(self):
         """With a new table of their captions."""
         (self / "captions.csv").write_text("video,split,caption\n")
