@@ -250,7 +250,8 @@ def test_no_call_is_reported_to_opentelemetry(out):
     assert not [each for each in Assistant(out).server.middleware if "otel" in type(each).__module__]
 
 
-@pytest.mark.parametrize("mode", ["auto", pytest.param("legacy", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
 def test_over_stdio_every_tool_answers_and_the_folder_stays_as_it_was(out, mode):
     calls = {
         "overview": {},

@@ -184,7 +184,8 @@ def test_an_edit_that_a_killed_viewer_saved_reaches_the_files_after_a_restart(vi
     assert all("Ingeborg" in (folder.out / name).read_text() for name in names)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, pytest.param(signal.SIGHUP, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGHUP])
 def test_the_command_listens_on_loopback_and_leaves_its_edits_in_the_files(folder, ending):
     with Project(folder.root).running("view", "--port", "0", "--no-index") as process:
         (listener,) = wait_for(
