@@ -182,10 +182,13 @@ def caption_status(out: Path) -> dict[str, State]:
     if read_marker(work / "report") and not (work / "raw_videos").exists():  # a live folder completes no other stage
         added = plural(CaptionFolder(out).catalog.count(), "video")
         return {stage.name: State("partial", f"{added} so far, added by --watch or serve") for stage in stages}
+    folder = CaptionFolder(out)
+    in_all = plural(folder.catalog.count(), "video")
+    log.info("These stages count only the videos that the last command named. The folder has captions for %s.", in_all)
     if not (last.videos and all(source_at(address).exists() for address in last.videos)):
         log.info("Some of the last command's videos can't be found, so this is the state in which it left the folder.")
         return {stage.name: _as_left(stage, last) for stage in stages}
-    choice, folder = as_last_used(out), CaptionFolder(out)
+    choice = as_last_used(out)
     finished = FileSignatures(work, choice.config, last.videos, is_quick=True).recall()
     if finished and finished.edition != folder.catalog.edition:
         return finished.states | {"report": State("stale", "the captions changed")}

@@ -53,6 +53,14 @@ def folder(fresh, server):
     return Folder(fresh, server)
 
 
+def test_status_says_that_it_counts_the_last_commands_videos_and_how_many_the_folder_has(folder):
+    folder.caption("raw_videos/v00.mp4", "raw_videos/v01.mp4")
+    folder.caption("raw_videos/v02.mp4")
+    status = folder.project.pipeline("status", "--out", "captions")
+    assert "captions    done (1 video;" in status.out
+    assert "only the videos that the last command named. The folder has captions for 3 videos." in status.err
+
+
 def test_a_folder_accumulates_and_only_prune_removes(folder):
     (folder.project / "broken.mp4").write_text("no video")
     folder.caption("raw_videos/v00.mp4", "broken.mp4", status=3)
