@@ -29,11 +29,12 @@ remembers.
 pipeline caption my_videos/ --set pretrained.event_price=1 --set report.videos=50
 ```"""
 CODE_WORD = re.compile(
-    r"""`[^`]*` | '\{.*?\}' | (?<![\w"]) (?:
+    r"""`[^`]*` | '\{.*?\}' | "\w+[<>=][^"]*" | (?<![\w"]) (?:
         --[a-z][\w-]*                           # a flag
         | [a-z][\w:.-]*/[\w/:.-]*[\w/]          # a path or a URL
+        | (?<!\S)[A-Z]*/\w+\.\w+                # a file in the root, or in a folder such as DIR
         | [a-z]\w+(?:\.[a-z*]\w*)+(?:=\w+)?     # a dotted setting, or a file name
-        | \w+=\w+ | \w+_\w+ | null
+        | \w+=\w+(?:[:.]+\d+)* | \w+_\w+ | null
     )""",
     re.VERBOSE,
 )

@@ -44,7 +44,7 @@ def _add_output_flags(parser: ArgumentParser) -> None:
         type=str.lower,
         choices=TRAINER_NAMES,
         help="set the frame counts, frame rate and sizes for this trainer, and write its config file; all but ltx are "
-        "set up for Wan",
+        "set up for the video model Wan 2.1",
     )
     group.add_argument(
         "--format",

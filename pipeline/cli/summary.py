@@ -33,9 +33,9 @@ COMMAND = Command(
     "It prints text, writes an HTML page with a timeline, and runs no model.",
     add_flags,
     {
-        "Summarize everything in captions/": "pipeline summary",
-        "Summarize yesterday at one camera": "pipeline summary --where date=yesterday --where camera=door",
-        "Summarize one night": "pipeline summary --since 2026-12-30T22:00 --until 2026-12-31T06:00",
+        "Summarise everything in captions/": "pipeline summary",
+        "Summarise yesterday at one camera": "pipeline summary --where date=yesterday --where camera=door",
+        "Summarise one night": "pipeline summary --since 2026-12-30T22:00 --until 2026-12-31T06:00",
     },
     arguments="[DIR]",
 )

@@ -51,7 +51,7 @@ def add_flags(parser: ArgumentParser) -> None:
         "--cooldown",
         type=float,
         metavar="SECONDS",
-        help=f"the least time between two alerts for one condition and camera (default: {COOLDOWN_SECONDS})",
+        help=f"the minimum time between two alerts for one condition and camera (default: {COOLDOWN_SECONDS})",
     )
     group.add_argument(
         "--alert-backlog", action="store_true", help="also alert on the files that were there before the first --watch"
