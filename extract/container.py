@@ -33,8 +33,8 @@ def open_video(path: Path, track: int | None = None) -> Iterator[tuple[InputCont
     except av.FFmpegError as error:
         _check_readable(path)  # FFmpeg also reports a header that ends early as an input/output error
         raise VideoError(
-            "is not a video that can be opened: it may be an unfinished download, a web page, a playlist, or a "
-            "recorder's own encrypted format; get the file again, or export it as MP4"
+            "is not a video that can be opened: it may be an unfinished download or recording, a web page, a "
+            "playlist, or a recorder's own encrypted format; get the file again, or export it as MP4"
         ) from error
     with container:
         tracks = video_tracks(container)

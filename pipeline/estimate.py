@@ -218,9 +218,9 @@ def estimate_captioning(config: CommonSettings, bundle: Path | None, addresses: 
     """Estimate a `caption` command. It loads no model, and writes nothing to its folder."""
     family, listed = load_family(config, bundle), list_videos(config, addresses)
     cached = Run(None, caption_stages(config.out / WORK_FOLDER))
-    videos, captions, _ = caption_flow(cached, family, listed)
-    finished = {caption.id for caption in captions} - cached.unfinished
-    done = {video.address for video in videos if video.id in finished}
+    captioned = caption_flow(cached, family, listed)
+    finished = {caption.id for caption in captioned.captions} - cached.unfinished
+    done = {video.address for video in captioned.videos if video.id in finished}
     workload, rates = (
         Workload.of([video for video in listed if video.address not in done], config),
         measured_rates(family),

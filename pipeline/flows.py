@@ -4,9 +4,10 @@
 resume. The same functions serve `status`, trials and dry runs: see `Run`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from videoprose.models.objects.findings import VideoObjects
 from videoprose.pipeline.corpus import Corpus
 from videoprose.pipeline.engine.run import Run
 from videoprose.pipeline.engine.stage import StageRun
@@ -45,6 +46,7 @@ class Captioned(NamedTuple):
     videos: Sequence[Video]  # that could be read, under their ids in the folder
     captions: Sequence[Caption]  # as the model wrote them
     segments: int  # how many it described
+    objects: Mapping[str, VideoObjects]  # what the detector found, by video
 
 
 def caption_flow(
@@ -84,7 +86,7 @@ def caption_flow(
     if folder and run.tracks_stages:  # a pass over only some of the videos writes no report
         with run.stage("report") as stage:
             write_report(run, stage, folder, corpus, captions)
-    return Captioned(videos, captions, len(corpus.all_segments()))
+    return Captioned(videos, captions, len(corpus.all_segments()), corpus.objects)
 
 
 def report_flow(run: Run, family: Family, folder: CaptionFolder, added: Sequence[Caption]) -> None:

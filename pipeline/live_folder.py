@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import replace
 from os import PathLike
@@ -13,6 +13,7 @@ from pathlib import Path
 from videoprose.common.errors import UserError, VideoError
 from videoprose.common.memory import release_freed_memory
 from videoprose.extract.video import Pixels
+from videoprose.models.objects.findings import VideoObjects
 from videoprose.pipeline.caption_job import CaptionJob
 from videoprose.pipeline.engine.console import log
 from videoprose.pipeline.engine.executors import Executor
@@ -56,6 +57,7 @@ class LiveFolder:
         self.registry = VideoRegistry(job.work, job.config.video_cache, IndexedJournal)
         self._writer = _FileWriter(self._family, job.work)
         self._added_since_release = 0
+        self._latest_objects: Mapping[str, VideoObjects] = {}  # of the last addition's videos
         job.remember_settings()
 
     @classmethod
@@ -81,6 +83,7 @@ class LiveFolder:
             run = self._new_run(retry_failed)
             written = caption_flow(run, self._family, _with_distinct_ids(videos), self.folder, recordings=self.registry)
             self._clock_announcer.announce(written.videos)
+            self._latest_objects = written.objects
             ids, failures = [self.registry.id_at(video) or video.id for video in videos], run.failures()
             warnings = {name: text for stage in run.entered.values() for name, text in stage.warnings.items()}
             insights = {caption.id: caption.insight for caption in written.captions}
@@ -104,8 +107,12 @@ class LiveFolder:
         caption = self.folder.catalog.corrected(name) if name else None
         return caption.version if caption else None
 
-    def frame_of(self, caption: Caption, sentence: Sentence) -> Pixels | None:
-        """Return the middle one of the frames that the model was shown for a sentence, or None if it can't be had."""
+    def frame_of(self, caption: Caption, sentence: Sentence, labels: Collection[str]) -> Pixels | None:
+        """Return a frame of a sentence that has just been added, or None if it can't be had.
+
+        It is the one in which the detector best saw objects with these labels, or else the middle one of those that
+        the model was shown.
+        """
         video, backend, store = (
             self.registry.get(caption.id),
             self._family.backend,
@@ -114,10 +121,14 @@ class LiveFolder:
         if video is None:
             return None
         start, end = (time - caption.start for time in sentence.span)
-        with self._turn:
-            times = ChosenFrames(store, self._new_run().journal).between(video, start, end) or [(start + end) / 2]
+        objects = self._latest_objects.get(caption.id)
+        seconds = objects.clearest_time((start, end), labels) if objects else None
+        if seconds is None:
+            with self._turn:
+                times = ChosenFrames(store, self._new_run().journal).between(video, start, end) or [(start + end) / 2]
+            seconds = times[len(times) // 2]
         with suppress(VideoError), closing(FrameReader(backend.frame_store(store) if backend else store)) as reader:
-            return reader.frames(video, [times[len(times) // 2]])[0]
+            return reader.frames(video, [seconds])[0]
         return None
 
     def warm_up(self, path: Path, scratch: Path) -> None:

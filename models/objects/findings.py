@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from videoprose.common.spans import Span
 from videoprose.models.objects import detections
-from videoprose.models.objects.detections import DOUBTFUL_SCORE, GROUPS, Frames
+from videoprose.models.objects.detections import DOUBTFUL_SCORE, GROUPS, SURE_SCORE, Frames
 from videoprose.models.objects.tracking import Position, Track, TrackSummary, most_at_once
 from videoprose.models.objects.zones import Zone
 
@@ -47,6 +47,7 @@ class VideoObjects(NamedTuple):
     segments: Mapping[Span, SegmentObjects]  # by their seconds from the first frame
     tracks: Sequence[Track] | None = None  # None if the camera isn't still
     zones: Sequence[Zone] = ()  # in shares of the picture
+    frame_times: Sequence[float] = ()  # of all the segments' frames, in their order
 
     @classmethod
     def tracked(cls, frames: Mapping[Span, Frames], tracks: Sequence[Track], zones: Sequence[Zone]) -> "VideoObjects":
@@ -68,6 +69,16 @@ class VideoObjects(NamedTuple):
         for zone in self.zones:
             fields[SECONDS_IN + zone.name] = zone.occupied_seconds(segment.positions or (), span)
         return fields
+
+    def clearest_time(self, span: Span, labels: Collection[str]) -> float | None:
+        """Return the time of the span's frame that shows the most of these objects, and then the largest, if any."""
+        frames = (frame for segment in self.segments.values() for frame in segment.frames)
+        ranked = []
+        for time, frame in zip(self.frame_times, frames, strict=True):
+            sure, likely = (detections.distinct(frame, labels, score) for score in (SURE_SCORE, DOUBTFUL_SCORE))
+            if likely and span[0] <= time < span[1]:
+                ranked.append((len(sure), sum(each.box.area for each in sure or likely), time))
+        return max(ranked)[-1] if ranked else None
 
     def summaries(self, clock: float) -> tuple[TrackSummary, ...] | None:
         """Summarise the tracks, on a player's clock that shows `clock` at the first frame."""

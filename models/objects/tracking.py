@@ -23,6 +23,7 @@ from videoprose.models.objects.detections import (
 LEAST_REACH, REACH_PER_SECOND = 0.2, 0.25
 EDGE = 0.03  # a box that is this near to an edge touches it
 LEAST_STEP = 0.02  # a box moves this much from frame to frame even if its object doesn't
+SHORTEST_IDLE_SECONDS = 0.5  # that is looked at
 MOST_MISSES = 2  # frames in a row, as while someone walks behind a pillar
 
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 
 from videoprose.common.spans import Cue, Span
 from videoprose.models.objects.detections import ANIMALS, GROUPS, PEOPLE, VEHICLES
-from videoprose.models.objects.tracking import TrackSummary, most_at_once
+from videoprose.models.objects.tracking import SHORTEST_IDLE_SECONDS, TrackSummary, most_at_once
 from videoprose.models.text.paragraphs import clock_time, in_mid_sentence, plain_paragraph
 
-SAME_SECONDS = 0.01  # times are rounded
 NOTHING_HAPPENS = "Nothing moves, and nobody is seen."
 # A detector often mistakes one kind of vehicle or animal for another, so the paragraph names only the group.
 SINGULAR = {PEOPLE: "person", VEHICLES: "vehicle", ANIMALS: "animal"}
@@ -77,13 +76,13 @@ def _described(visit: Visit, video: Span) -> str:
     if len(visit.tracks) > 1:
         return f"From {start} to {end}, up to {_counted(visit.tracks)} can be seen at once."
     (track,) = visit.tracks
-    if track.start <= video[0] + SAME_SECONDS:
+    if _is_there_at_start(track, video):
         arrival = f"At the start, {_counted([track])} is there"
     elif track.entry_side:
         arrival = f"At {start}, {_counted([track])} comes in from the {track.entry_side}"
     else:
         arrival = f"At {start}, {_counted([track])} comes into view"
-    if track.end >= video[1] - SAME_SECONDS:
+    if _is_there_at_end(track, video):
         return f"{arrival}, and is still there at the end."
     if track.exit_side:
         return f"{arrival}, and leaves by the {track.exit_side} at {end}."
@@ -101,7 +100,16 @@ def _counted(tracks: Sequence[TrackSummary]) -> str:
 
 
 def _lasts_throughout(track: TrackSummary, video: Span) -> bool:
-    return track.start <= video[0] + SAME_SECONDS and track.end >= video[1] - SAME_SECONDS
+    return _is_there_at_start(track, video) and _is_there_at_end(track, video)
+
+
+def _is_there_at_start(track: TrackSummary, video: Span) -> bool:
+    """A short idle span isn't looked at, so a track that starts after one was not seen to arrive."""
+    return track.start - video[0] < SHORTEST_IDLE_SECONDS
+
+
+def _is_there_at_end(track: TrackSummary, video: Span) -> bool:
+    return video[1] - track.end < SHORTEST_IDLE_SECONDS
 
 
 def _number(count: int) -> str:

@@ -15,7 +15,7 @@ from videoprose.models.served import PROMPT, Key, ServedModel, ServedSettings
 from videoprose.models.settings import PretrainedSettings
 from videoprose.pipeline.backends import image_text
 from videoprose.pipeline.backends.base import Backend, only_english
-from videoprose.pipeline.engine.console import log
+from videoprose.pipeline.engine.console import estimates, log
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.op import Item, Needs, Op, Process
 from videoprose.pipeline.engine.worker import Worker
@@ -55,7 +55,8 @@ class ServedBackend(Backend):
             what = plural(frames, "frame") if frames else "Sentences, speech and on-screen text"
             requests = requests_per_item * len(items)
             message = "%s will be sent to %s, in %s, plus any retries."
-            log.warning(message, what, self.settings.endpoint, plural(requests, "request"))
+            logger = estimates if frames else log  # a watcher announces the frames itself
+            logger.warning(message, what, self.settings.endpoint, plural(requests, "request"))
 
         def on_record(record: Record) -> None:
             op.on_record(record)

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 log = logging.getLogger("videoprose")
 news = log.getChild("news")  # what `only_news` lets through
+estimates = log.getChild("estimates")  # of all of a command's work, which a process that stays up can't know
 
 MOST_WARNINGS_REMEMBERED = 1000
 
@@ -58,6 +59,7 @@ def only_news() -> Iterator[None]:
     """For a process that stays up: hide progress and information other than `news`, and show each warning once."""
     level, filters = log.level, {handler: _FirstOfItsKind() for handler in log.handlers}
     news.setLevel(log.getEffectiveLevel())
+    estimates.setLevel(logging.ERROR)
     log.setLevel(max(level, logging.WARNING))
     for handler, first_only in filters.items():
         handler.addFilter(first_only)
@@ -66,6 +68,7 @@ def only_news() -> Iterator[None]:
     finally:
         log.setLevel(level)
         news.setLevel(logging.NOTSET)
+        estimates.setLevel(logging.NOTSET)
         for handler, first_only in filters.items():
             handler.removeFilter(first_only)
 

@@ -17,7 +17,7 @@ from videoprose.models.frame_statistics import FrameStatistics
 from videoprose.models.objects import still_camera
 from videoprose.models.objects.detections import GROUP_OF_LABEL, VEHICLES, Box, Detection
 from videoprose.models.objects.findings import SegmentObjects, VideoObjects
-from videoprose.models.objects.tracking import Sample, link
+from videoprose.models.objects.tracking import SHORTEST_IDLE_SECONDS, Sample, link
 from videoprose.models.objects.zones import Zone
 from videoprose.models.pretrained.question_forms import form_of
 from videoprose.models.segmentation import STILL_SHOT_SECONDS
@@ -38,7 +38,6 @@ from videoprose.pipeline.settings.common import CommonSettings
 
 VERSION = 1  # raised when the same frames would give other detections
 FRAMES = 4  # of a segment whose model is shown none
-SHORTEST_IDLE_SECONDS = 0.5  # that is looked at
 SHORTEST_STAY_SECONDS = 3  # for which someone must keep still to get a sentence for that
 EMPTY_RECORDING = (
     "shows no motion and nobody, so it gets no sentence; to describe it anyway, pass --set objects.detect=false"
@@ -215,8 +214,10 @@ def _objects_of(plan: Plan, records: Sequence[Record], zones: Sequence[Zone]) ->
         ]
         for look, record in zip(plan.looks, records, strict=True)
     }
+    times = {look.segment.span: look.segment.frame_times for look in plan.looks}
+    frame_times = [time for span in frames for time in times[span]]
     if not plan.shots:
-        return VideoObjects({span: SegmentObjects(each) for span, each in frames.items()})
+        return VideoObjects({span: SegmentObjects(each) for span, each in frames.items()}, frame_times=frame_times)
     shot_starts, samples_by_shot = [start for start, _ in plan.shots], defaultdict(list)
     for segment, is_idle in plan.looks:
         start, end = segment.span
@@ -227,6 +228,7 @@ def _objects_of(plan: Plan, records: Sequence[Record], zones: Sequence[Zone]) ->
     info = plan.video.info
     assert info
     objects = VideoObjects.tracked(frames, tracks, [zone.in_shares(info.width, info.height) for zone in zones])
+    objects = objects._replace(frame_times=frame_times)
     return objects._replace(tracks=None) if plan.is_edited else objects  # at a cut, nobody comes or goes
 
 

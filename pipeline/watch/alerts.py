@@ -76,7 +76,7 @@ class Alerter:
         self, folder: LiveFolder, journal: AlertJournal, rules: Sequence[AlertRule], settings: AlertSettings
     ) -> None:
         self._folder, self._journal, self._rules, self._settings = folder, journal, rules, settings
-        self._checked: set[str] = set()  # the conditions that have been met, or been warned of
+        self._checked: set[str] = set()  # the conditions that have been warned of
 
     def raise_for(self, caption: Caption, arrival: Arrival) -> Iterator[Record]:
         """Yield the alerts that this caption calls for, each as soon as it is journalled."""
@@ -172,13 +172,13 @@ class Alerter:
             "provenance": caption.provenance_of(sentence),
             "answers": {name: {"answer": text, "probability": odds} for name, (text, odds) in answers.items()},
             "objects": objects_of(caption, sentence),
-            "frame": self._save_frame(caption, sentence, alert_id),
+            "frame": self._save_frame(rule, caption, sentence, alert_id),
             "raised_at": datetime.now(UTC).isoformat(timespec="seconds"),
         }
 
-    def _save_frame(self, caption: Caption, sentence: Sentence, alert_id: str) -> str | None:
+    def _save_frame(self, rule: AlertRule, caption: Caption, sentence: Sentence, alert_id: str) -> str | None:
         """Keep a frame of the sentence, which outlasts the video. Returns its path in the folder of captions."""
-        pixels = self._folder.frame_of(caption, sentence)
+        pixels = self._folder.frame_of(caption, sentence, rule.labels())
         if pixels is None:
             return None
         name, buffer = f"{FRAMES}/{alert_id}.jpg", io.BytesIO()
@@ -187,15 +187,10 @@ class Alerter:
         return name
 
     def _warn_of_blind_spots(self, conditions: Sequence[Condition], caption: Caption) -> None:
-        """Warn once of what only a video can show: that a condition names a value which it lacks, or another camera."""
+        """Warn once of what only a video can show: that a condition names a value which it lacks."""
         all_facts = [facts_of(caption, sentence) for sentence in caption.timed_sentences]
         for condition in (each for each in conditions if each.text not in self._checked):
-            if condition.name_pattern and condition.comparison == "=":
-                self._checked.add(condition.text)
-                if not condition.holds(all_facts[0]):
-                    message = "%s doesn't meet %r: its camera is %r. Check that the name is spelt right."
-                    news.info(message, caption.id, condition.text, caption.camera)
-            elif not any(condition.name in facts for facts in all_facts):
+            if not any(condition.name in facts for facts in all_facts):
                 self._checked.add(condition.text)
                 message = "%s has no %s, so %r can't be true of it, or of others like it."
                 news.warning(message, caption.id, condition.name.replace("_", " "), condition.text)

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from videoprose.common.errors import check_format_version
+from videoprose.common.errors import check_format_version, examples
 from videoprose.common.video_names import videos_among
+from videoprose.common.wording import plural
 from videoprose.pipeline.engine.console import news
 from videoprose.pipeline.engine.indexed_journal import IndexedJournal
 from videoprose.pipeline.engine.journal import Record
@@ -22,6 +23,7 @@ from videoprose.pipeline.watch.scanning import is_finished_name, listen_until, s
 FORMAT_VERSION = 1
 JOURNAL = "files.jsonl"
 LONGEST_WAIT_SECONDS = 120  # for a file that has stopped changing, even if it is still open or has paused before
+SECONDS_TO_REAPPEAR = 30  # under another name, before a file that went away counts as lost
 
 # The states of a file. One that has no record, or another signature than its record has, is waiting.
 BACKLOG = "backlog"  # it was there when the folder was first watched, and is yet to be captioned
@@ -68,6 +70,7 @@ class Arrivals:
         self._journal, self._settle = IndexedJournal(folder / JOURNAL), settle
         self._prefixes = {root: f"{os.path.relpath(root.resolve(), folder.resolve())}/" for root in roots}
         self._waiting: dict[Path, Arrival] = {}
+        self._gone: dict[str, tuple[Path, float]] = {}  # before their turn, by signature: which file, and when
         self._backlog: deque[tuple[Path, str]] = deque()
         self._lock, self._started = threading.Lock(), time.monotonic()
         self._backlog_states = (BACKLOG, QUIET) if redoes_quiet else (BACKLOG,)
@@ -75,9 +78,18 @@ class Arrivals:
             if self.knows(root):
                 check_format_version(self._journal.records[prefix].get("format_version"), FORMAT_VERSION, folder)
 
-    @property
-    def backlog_size(self) -> int:
-        return len(self._backlog)
+    def count_backlog(self) -> int:
+        """Count the files of the backlog that are still there. The recorder may have deleted some since."""
+        with self._lock:
+            backlog = list(self._backlog)
+        return sum(file_signature(root / name) != UNREADABLE for root, name in backlog)
+
+    def waits(self) -> list[float]:
+        """Return the seconds for which each new file has been ready for its first try."""
+        now = time.monotonic()
+        with self._lock:
+            untried = [each for each in self._waiting.values() if not (each.is_backlog or each.attempts)]
+        return [now - each.due_at for each in untried if each.due_at <= now]
 
     def knows(self, root: Path) -> bool:
         """Tell whether the folder has been watched before."""
@@ -123,10 +135,12 @@ class Arrivals:
             replaced = self._waiting.pop(path, None)
             earlier = self._journal.records.get(self._prefixes[root] + name, {})
             if signature == UNREADABLE:
-                if replaced and replaced.failed_for_now:
-                    news.warning("%s went away before it could be captioned.", path)
+                is_ready = replaced and (replaced.attempts or replaced.due_at <= time.monotonic())
+                if replaced and is_ready and not replaced.is_backlog:
+                    self._note_gone(replaced)
                 return
             if signature != earlier.get("stamp"):
+                self._gone.pop(signature, None)  # it was only renamed, or out of reach
                 arrival = self._waiting[path] = Arrival(root, name, signature, earlier)
                 arrival.due_at = arrival.seen_at + self._seconds_to_wait(arrival)
             elif earlier["state"] in self._backlog_states and not self._backlog:  # it was out of reach in its turn
@@ -135,6 +149,7 @@ class Arrivals:
     def complete(self, most: int) -> list[Arrival]:
         """Return files of one folder that are ready to be captioned: new ones if there are any, and else backlog."""
         now = time.monotonic()
+        self._warn_of_lost_files(now)
         if now >= self._started + self._settle:
             self._queue_backlog(most)
         with self._lock:
@@ -165,8 +180,24 @@ class Arrivals:
         with self._lock:
             self._journal.add({self._prefixes[arrival.root] + arrival.name: record})
             later = self._waiting.pop(arrival.path, arrival)
+            self._gone.pop(arrival.signature, None)  # it was deleted after it had been read
         if later is not arrival:
             self.look(arrival.root, arrival.name)
+
+    def _note_gone(self, arrival: Arrival) -> None:
+        """Remember a file that went away, unless it has been seen under a new name. The lock must be held."""
+        if not any(each.signature == arrival.signature for each in self._waiting.values()):
+            self._gone[arrival.signature] = arrival.path, time.monotonic()
+
+    def _warn_of_lost_files(self, now: float) -> None:
+        with self._lock:
+            overdue = [signature for signature, (_, at) in self._gone.items() if now - at >= SECONDS_TO_REAPPEAR]
+            paths = [self._gone.pop(signature)[0] for signature in overdue]
+        if paths:
+            message = "%s went away before it could be captioned, so it raised no alert: %s."
+            if len(paths) > 1:
+                message = "%s went away before they could be captioned, so they raised no alerts: %s."
+            news.warning(message, plural(len(paths), "file"), examples(paths))
 
     def _queue_backlog(self, most: int) -> None:
         """Move the next files of the backlog among the waiting ones, so that those stay few."""

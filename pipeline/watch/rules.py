@@ -48,6 +48,11 @@ class AlertRule(NamedTuple):
         """Parse it anew, since `date=today` must keep up with the days."""
         return parse_conditions([self.text], self.fields)
 
+    def labels(self) -> list[str]:
+        """Return the detector's labels of what the condition counts, or all of them if it counts nothing."""
+        counted = [each.name for each in self.conditions() if each.name in GROUPS]
+        return [label for group in counted or GROUPS for label in GROUPS[group]]
+
 
 def judge(conditions: Sequence[Condition], facts: Facts) -> Verdict:
     """An answer of unsure neither meets a condition nor fails it, unless the condition asks for unsure."""

@@ -46,7 +46,7 @@ def scan_until(stopping: threading.Event, root: Path, look: Look) -> None:
             news.info("%s is back.", root)
         was_there, is_full = is_there, is_there and started >= next_full_scan
         with suppress(OSError):  # it went away in the middle
-            for name in _all_videos(root, signatures) if is_full else _videos_in_changed_folders(root, signatures):
+            for name in all_videos(root, signatures) if is_full else _videos_in_changed_folders(root, signatures):
                 if stopping.is_set():
                     return
                 look(root, name)
@@ -57,7 +57,8 @@ def scan_until(stopping: threading.Event, root: Path, look: Look) -> None:
             pause = max(SECONDS_BETWEEN_SCANS, min(rest, next_full_scan - time.monotonic()))
 
 
-def _all_videos(root: Path, signatures: dict[str, str]) -> Iterator[str]:
+def all_videos(root: Path, signatures: dict[str, str]) -> Iterator[str]:
+    """Yield each video's path below the root, and fill `signatures` with those of the subfolders."""
     signatures.clear()
     for folder, prefix, names in Folder(str(root)).walk():
         signatures[prefix] = file_signature(folder)

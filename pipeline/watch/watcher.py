@@ -25,8 +25,10 @@ from videoprose.pipeline.settings.tree import Config
 from videoprose.pipeline.watch.alert_journal import AlertJournal
 from videoprose.pipeline.watch.alerts import Alerter, AlertSettings
 from videoprose.pipeline.watch.arrivals import BAD, DONE, JOURNAL, QUIET, Arrival, Arrivals
+from videoprose.pipeline.watch.delay import DelayReporter
 from videoprose.pipeline.watch.delivery import Outbox
 from videoprose.pipeline.watch.destinations import Command, Destination, Webhook
+from videoprose.pipeline.watch.names import NameCheck
 from videoprose.pipeline.watch.rules import AlertRule
 
 FOLDER = "watch"  # in the work folder
@@ -68,16 +70,19 @@ def watch(captioner: Captioner, job: WatchJob) -> None:
             journal = AlertJournal(state, [each.kind for each in job.destinations])
             _warn_of_undeliverable(journal, job.destinations)
             outboxes = [Outbox(each, journal, job.out) for each in job.destinations]
+            stack.callback(_warn_of_undelivered, journal, job.destinations)  # once the outboxes have stopped
             for outbox in outboxes:
                 stack.enter_context(outbox.sending())
             quiet = stack.enter_context(ExitStack())  # which outlasts the folder, whose last write would be announced
             folder = _open_when_server_is_up(stack, captioner, job)
         quiet.enter_context(only_news())
         stack.enter_context(arrivals.noticing())
-        alerter = Alerter(folder, journal, _rules(job, folder.config), job.alerts)
+        rules = _rules(job, folder.config)
+        alerter, names = Alerter(folder, journal, rules, job.alerts), NameCheck(rules, job.roots, folder.config)
+        names.warn_of_unknown_names()
         job.warm_up(folder)
-        _announce(job, folder.config, arrivals.backlog_size)
-        _Loop(job, folder, arrivals, alerter, outboxes).run()
+        _announce(job, folder.config, arrivals.count_backlog())
+        _Loop(job, folder, arrivals, alerter, names, outboxes).run()
 
 
 @dataclass
@@ -86,18 +91,21 @@ class _Loop:
     folder: LiveFolder
     arrivals: Arrivals
     alerter: Alerter
+    names: NameCheck
     outboxes: Sequence[Outbox]
     batch_size: int = 1
     trouble: str | None = None  # that is no file's fault, and has been reported
 
     def run(self) -> None:
-        pause = FIRST_RETRY_SECONDS
+        pause, delay = FIRST_RETRY_SECONDS, DelayReporter()
         while True:
             batch = self.arrivals.complete(self.batch_size)
+            delay.report(self.arrivals.waits())
             if not batch:
                 time.sleep(IDLE_SECONDS)
                 continue
             try:
+                self.names.warn_of_unknown_names()
                 self._caption(batch)
                 pause = FIRST_RETRY_SECONDS
             except BrokenPipeError:  # nobody reads the output any more
@@ -218,6 +226,14 @@ def _warn_of_undeliverable(journal: AlertJournal, destinations: Sequence[Destina
         if owed:
             message = "%s not reached the %s yet. Its address isn't stored: name it again with --alert-%s."
             news.warning(message, plural(owed, "alert has", "alerts have"), kind, kind)
+
+
+def _warn_of_undelivered(journal: AlertJournal, destinations: Sequence[Destination]) -> None:
+    for destination in destinations:
+        owed = len(journal.owed_to(destination.kind))
+        if owed:
+            message = "%s not reached the %s, and will be sent when the watcher runs again."
+            news.warning(message, plural(owed, "alert has", "alerts have"), destination.kind)
 
 
 def _announce(job: WatchJob, config: Config, backlog: int) -> None:

@@ -51,6 +51,14 @@ def test_a_paragraph_is_its_sentences_word_for_word_with_links(parts):
     assert "ingeborg" not in paragraph
 
 
+def test_nobody_arrives_or_leaves_in_a_moment_that_the_detector_did_not_look_at():
+    paragraphs = [visits_paragraph([TrackSummary("person", *span)], [], (0, 5)) for span in ((0.4, 3), (2, 4.6))]
+    assert paragraphs == [
+        "At the start, one person is there, and is last seen at 0:03.",
+        "At 0:02, one person comes into view, and is still there at the end.",
+    ]
+
+
 def test_a_still_cameras_paragraph_takes_who_and_when_from_the_tracks():
     tracks = [
         TrackSummary("person", 6, 19, "left", "right"),

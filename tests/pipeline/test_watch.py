@@ -12,10 +12,12 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 from support.chat_server import MODEL, refused, said
 from support.projects import pipeline, wait_for
+from support.scenes import RATE, backdrop, with_visitor, write_frames
 from support.videos import write_video
 from support.webhooks import SECRET, webhook
 
@@ -23,7 +25,7 @@ from videoprose.pipeline import Captioner
 from videoprose.pipeline.inputs.source import USERS_CACHE
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.search.library import Library
-from videoprose.pipeline.watch import delivery, scanning, watcher
+from videoprose.pipeline.watch import arrivals, delay, delivery, scanning, watcher
 from videoprose.pipeline.watch.alerts import AlertSettings
 from videoprose.pipeline.watch.arrivals import Arrivals
 from videoprose.pipeline.watch.destinations import Command, Webhook
@@ -47,11 +49,11 @@ class Site:
         self.cameras.mkdir()
         complete = Arrivals.complete
 
-        def complete_or_stop(arrivals, most):
+        def complete_or_stop(own, most):
             if self._stopping:
                 raise KeyboardInterrupt
-            self._rounds, self._arrivals = self._rounds + 1, arrivals
-            return complete(arrivals, most)
+            self._rounds, self._arrivals = self._rounds + 1, own
+            return complete(own, most)
 
         monkeypatch.setattr(Arrivals, "complete", complete_or_stop)
 
@@ -66,9 +68,9 @@ class Site:
 
     def catch_up(self):
         """Wait until the watcher has dealt with every file that is there."""
-        for name in scanning._all_videos(self.cameras, {}):
+        for name in scanning.all_videos(self.cameras, {}):
             self._arrivals.look(self.cameras, name)
-        wait_for(lambda: not (self._arrivals._waiting or self._arrivals.backlog_size), 60)
+        wait_for(lambda: not (self._arrivals._waiting or self._arrivals._backlog), 60)
 
     def listed(self):
         return list(CaptionFolder(self.out).catalog.videos())
@@ -109,7 +111,13 @@ class Site:
 
 
 @pytest.fixture
-def site(untouched_project, server, tmp_path, monkeypatch):
+def settings():
+    """Further ones, which a test gives by parametrizing this name."""
+    return {}
+
+
+@pytest.fixture
+def site(settings, untouched_project, server, tmp_path, monkeypatch):
     for module, name in (
         (watcher, "FIRST_RETRY_SECONDS"),
         (delivery, "FIRST_RETRY_SECONDS"),
@@ -118,8 +126,8 @@ def site(untouched_project, server, tmp_path, monkeypatch):
         monkeypatch.setattr(module, name, 0.02)
     monkeypatch.setattr(scanning, "SECONDS_BETWEEN_SCANS", 0.05)
     server.answer = answering("yes")
-    settings = {"served.endpoint": server.flags[-1], "served.retries": 0, "executor": "local", "features.motion": None}
-    with Captioner(MODEL, settings | {"questions": [DOG]}, untouched_project / "pipeline.yaml") as captioner:
+    usual = {"served.endpoint": server.flags[-1], "served.retries": 0, "executor": "local", "features.motion": None}
+    with Captioner(MODEL, usual | {"questions": [DOG]} | settings, untouched_project / "pipeline.yaml") as captioner:
         yield Site(tmp_path, captioner, monkeypatch)
 
 
@@ -155,8 +163,9 @@ def test_an_alert_has_what_a_person_needs_and_outlasts_a_receiver_that_is_down(s
         with site.watched(Webhook(receiver.address)):
             site.record("door/door_20261230_091500.mp4")
             wait_for(lambda: len(receiver.posts) > 1)
+        assert len(warnings_about(caplog, "1 alert has not reached the webhook, and will be sent")) == 1
         with site.watched():
-            assert len(warnings_about(caplog, "1 alert has not reached the webhook")) == 1
+            assert len(warnings_about(caplog, "1 alert has not reached the webhook yet")) == 1
         shutil.rmtree(site.cameras / "door")
         receiver.status = lambda _: 204
         with site.watched(Webhook(receiver.address)):
@@ -171,8 +180,73 @@ def test_an_alert_has_what_a_person_needs_and_outlasts_a_receiver_that_is_down(s
     assert base64.b64decode(alert["frame_base64"]) == Path(alert["frame"]).read_bytes()
     assert Image.open(io.BytesIO(base64.b64decode(alert["frame_base64"]))).size == (128, 96)
     assert len(warnings_about(caplog, "status 503")) == 1
+    assert "plus any retries" not in caplog.text  # one file's count of frames would pass for the total
     stored = b"".join(path.read_bytes() for path in site.out.rglob("*") if path.is_file())
     assert SECRET not in stored.decode(errors="replace") + caplog.text
+
+
+@pytest.mark.parametrize("settings", [{"objects.detect": True}])
+@pytest.mark.parametrize("second", [0, 3])
+def test_the_frame_shows_a_person_who_is_gone_by_the_middle_of_the_sentence(site, second):
+    frames = [backdrop(1)] * 4 * RATE
+    frames[second * RATE : (second + 1) * RATE] = [with_visitor(backdrop(1), 0.5)] * RATE
+    with site.watched(conditions=["people>0"]):
+        write_frames(site.root / "a.mp4", frames).rename(site.cameras / "a.mp4")
+    (alert,) = site.alerts
+    assert alert["timestamp"][0] < 2 < alert["timestamp"][1]
+    assert np.array(Image.open(site.out / alert["frame"]).convert("L")).min() < 20
+
+
+def test_only_a_camera_that_the_folder_lacks_is_warned_of(site, caplog):
+    site.record("attic/a.mp4")
+    site.record("door/a.mp4")
+    with site.watched(conditions=["camera=door", "camera=dor", "video=door/*"]):
+        (warning,) = warnings_about(caplog, "spelling")
+    assert "'camera=dor'" in warning
+    assert "'attic', 'door'" in warning
+    assert warnings_about(caplog, "spelling") == [warning]
+
+
+def test_a_camera_is_checked_at_the_first_video_of_an_empty_folder(site, caplog):
+    with site.watched(conditions=["camera=dor"]):
+        assert not warnings_about(caplog, "spelling")
+        site.record("door/a.mp4")
+    assert len(warnings_about(caplog, "spelling")) == 1
+
+
+def test_a_watcher_that_falls_behind_says_so_and_names_the_files_that_it_lost(site, server, monkeypatch, caplog):
+    monkeypatch.setattr(delay, "FIRST_WARNING_SECONDS", 0.2)
+    monkeypatch.setattr(arrivals, "SECONDS_TO_REAPPEAR", 0)
+    caplog.set_level("INFO", "videoprose")
+    answer, may_answer = server.answer, threading.Event()
+    server.answer = lambda *request: may_answer.wait(60) and answer(*request)
+    with site.watched():
+        first = site.record("a.mp4")
+        wait_for(lambda: server.requests)
+        deleted, renamed, _ = map(site.record, ("deleted.mp4", "renamed.mp4", "z.mp4"))
+        wait_for(lambda: sum(seconds > 0.2 for seconds in site._arrivals.waits()) == 4)
+        first.unlink()
+        deleted.unlink()
+        renamed.rename(renamed.with_stem("b"))
+        wait_for(lambda: sorted(path.stem for path in list(site._arrivals._waiting)) == ["b", "z"])
+        may_answer.set()
+        wait_for(lambda: warnings_about(caplog, "Caught up"))
+    assert warnings_about(caplog, "late, with")
+    (lost,) = warnings_about(caplog, "went away")
+    assert (lost.startswith("1 file "), "deleted.mp4" in lost) == (True, True)
+
+
+def test_a_deleted_file_is_no_longer_counted_as_backlog(tmp_path):
+    (tmp_path / "cameras").mkdir()
+    for name in ("a.mp4", "b.mp4"):
+        (tmp_path / "cameras" / name).touch()
+    counts = []
+    for name in ("a.mp4", "b.mp4"):
+        found = Arrivals(tmp_path, [tmp_path / "cameras"], settle=0, redoes_quiet=False)
+        found.find_backlog()
+        counts.append(found.count_backlog())
+        (tmp_path / "cameras" / name).unlink()
+    assert counts == [2, 1]
 
 
 def test_a_command_gets_the_caption_as_data_and_a_failing_webhook_holds_nothing_up(site, server):
@@ -304,7 +378,7 @@ def test_a_large_share_is_asked_only_about_its_changed_folders(tmp_path):
         (tmp_path / name).touch()
     os.utime(tmp_path / "door", (1, 1))
     signatures = {}
-    assert len(list(scanning._all_videos(tmp_path, signatures))) == 2
+    assert len(list(scanning.all_videos(tmp_path, signatures))) == 2
     (tmp_path / "door/tuesday/09").mkdir(parents=True)
     (tmp_path / "door/tuesday/09/b.mp4").touch()
     assert list(scanning._videos_in_changed_folders(tmp_path, signatures)) == ["door/tuesday/09/b.mp4"]
