@@ -9,6 +9,7 @@ from typing import Any
 from videoprose.common.files import encoded, read_text, write_text
 from videoprose.common.spans import Cue
 from videoprose.eval.report.content import Card, Fact
+from videoprose.pipeline.inputs.predictions import PERSON
 from videoprose.pipeline.inputs.values import NO, UNSURE
 from videoprose.pipeline.inputs.video import ScreenText
 from videoprose.pipeline.outputs.caption import Caption, Sentence
@@ -30,7 +31,7 @@ def card_for(caption: Caption) -> Card:
         insight_json=insight,
         confidences=[each.confidence for each in sentences],
         provenance=caption.provenance if caption.correction or caption.older else "",
-        authors=[each.author for each in sentences if caption.correction],
+        authors=[_credit(each) for each in sentences if caption.correction],
         speech=_placed(caption, caption.speech or ()),
         screen_text=_placed(caption, caption.screen_text or ()),
         facts=[_facts(caption, each) for each in sentences if caption.observations],
@@ -42,6 +43,13 @@ def card_for(caption: Caption) -> Card:
             f"{caption.clock_time(each.start):%Y-%m-%d %H:%M:%S}" for each in sentences if caption.clock_start
         ],
     )
+
+
+def _credit(sentence: Sentence) -> str:
+    """Say who wrote a sentence, and whether a person has confirmed it."""
+    if sentence.author == PERSON:
+        return "a person"
+    return f"{sentence.author}, confirmed by a person" if sentence.checked else sentence.author
 
 
 def _placed(caption: Caption, cues: Iterable[Cue | ScreenText]) -> list[tuple[str, float]]:

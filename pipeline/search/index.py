@@ -215,7 +215,7 @@ class SearchIndex:
                 journal = self.folder / f"embedding-{revision(self.model)}.jsonl"
                 log.info(
                     "Indexing the pictures of %s with %s. This is done once, and resumes if interrupted. To search "
-                    "without waiting, pass --by words.",
+                    "without waiting, use `pipeline search --by words`.",
                     *(plural(len(ready), "moment"), self.model),
                 )
                 failures |= embed(run, ready, self.pictures, journal, self.model, store)

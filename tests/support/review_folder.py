@@ -78,16 +78,16 @@ class SessionSwitch:
         self.use(None)
 
     def use(self, session):
-        self._session, self.failing, self.calls, self._gates = session, set(), [], {}
+        self.session, self.failing, self.calls, self._gates = session, set(), [], {}
 
     def hold(self, method):
         """Make calls of a method wait until the event that this returns is set."""
         return self._gates.setdefault(method, threading.Event())
 
     def __getattr__(self, name):
-        if self._session is None:
+        if self.session is None:
             raise UserError("No test is running.")
-        found = getattr(self._session, name)
+        found = getattr(self.session, name)
         return partial(self._call, name, found) if callable(found) else found
 
     def _call(self, name, method, *arguments):

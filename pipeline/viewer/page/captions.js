@@ -7,7 +7,7 @@ import { formatSpan, formatTime } from "./format.js";
 
 export const SHORTEST_SECONDS = 0.1; // of a sentence
 export const CUE_LABELS = { speech: "Said", screen_text: "On screen" };
-const SEEK_ERROR_SECONDS = 0.01; // a player may land just before the time that it was sent to
+export const SEEK_ERROR_SECONDS = 0.01; // a player may land just before the time that it was sent to
 export const ROUNDING_SECONDS = 0.001; // times are stored to the millisecond
 
 export function chosenSentence({ caption, route }) {
@@ -17,6 +17,11 @@ export function chosenSentence({ caption, route }) {
 export function sentenceAt(caption, time) {
   if (!caption.span) return undefined;
   return caption.sentences.findLast(({ start, end }) => start <= time + SEEK_ERROR_SECONDS && time <= end);
+}
+
+/** Return the sentences that take up their time. A rejected one is left out of the outputs, so others may cover it. */
+export function keptSentences(caption) {
+  return caption.sentences.filter(({ rejected }) => !rejected);
 }
 
 /** Return the cues of speech or of on-screen text whose middle lies in a sentence. */

@@ -4,7 +4,7 @@ import { chosenSentence } from "./captions.js";
 import * as drafts from "./drafts.js";
 import { cancelDrag, canZoomIn } from "./dragging.js";
 import * as edits from "./edits.js";
-import { closeVideo, stepItem, stepSentence } from "./navigation.js";
+import { closeVideo, replayChosen, stepItem, stepSentence } from "./navigation.js";
 import * as player from "./player.js";
 import { undo } from "./saving.js";
 import { state, update } from "./state.js";
@@ -15,6 +15,7 @@ const canPlay = ({ caption }) => Boolean(caption?.reachable);
 const hasTracks = (state) => canPlay(state) && Boolean(state.caption.tracks);
 const canEdit = (state) => hasVideo(state) && !state.isSaving && !state.drag;
 const canEditChosen = (state) => canEdit(state) && Boolean(chosenSentence(state));
+const canPlayChosen = (state) => canPlay(state) && Boolean(chosenSentence(state));
 const canRetimeChosen = (state) => canEditChosen(state) && canPlay(state);
 const canUndo = ({ undoable, isSaving }) => undoable.length > 0 && !isSaving;
 
@@ -61,6 +62,7 @@ export const COMMAND_GROUPS = {
   },
   Play: {
     play: command(" ", "Play or pause", canPlay, player.togglePlaying),
+    replay: command("b", "Play the sentence again", canPlayChosen, replayChosen),
     back: command("ArrowLeft", "Back 5 s", canPlay, seekBy(-5), { repeats: true }),
     forward: command("ArrowRight", "Forward 5 s", canPlay, seekBy(5), { repeats: true }),
     nudgeBack: command(",", "Back 0.1 s", canPlay, seekBy(-0.1), { repeats: true }),

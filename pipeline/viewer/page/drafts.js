@@ -2,13 +2,13 @@
 //
 //   kind      "edit", "add", "split", "paragraph" or "zone"
 //   video     whose it is
-//   old       the row as it was when the draft began
+//   old       the row as it was when the draft began, or when saving met a conflict
 //   values    what the form's fields hold, by name; `initial` is what they held at first
 //   extras    the fields for answers, a person's own columns, speech and on-screen text
 //   error     why it couldn't be saved
 //   newer     the rows as they were when saving met a conflict
 
-import { chosenSentence, CUE_LABELS, cuesDuring, rebased, SHORTEST_SECONDS } from "./captions.js";
+import { chosenSentence, CUE_LABELS, cuesDuring, keptSentences, rebased, SHORTEST_SECONDS } from "./captions.js";
 import { formatExactTime, formatTime, parseTime, quoted } from "./format.js";
 import { loadCaption } from "./loading.js";
 import * as player from "./player.js";
@@ -51,10 +51,15 @@ function begin(kind, old, values, extras = []) {
 
 export function beginEdit() {
   const sentence = chosenSentence(state);
+  const { values, extras } = formOf(sentence);
+  begin("edit", sentence, values, extras);
+}
+
+function formOf(sentence) {
   const extras = [...cellFields(sentence), ...cueFields(sentence)];
   const values = { text: sentence.text, start: formatExactTime(sentence.start), end: formatExactTime(sentence.end) };
   for (const { name, value } of extras) values[name] = value;
-  begin("edit", sentence, values, extras);
+  return { values, extras };
 }
 
 function cellFields(sentence) {
@@ -77,12 +82,15 @@ function cueFields(sentence) {
   );
 }
 
-/** Begin a sentence at the player's time. At the video's end, it takes the last seconds. */
+/** Begin a sentence at the player's time, up to the next one. At the video's end, it takes the last seconds. */
 export function beginAdd() {
   const [first, last] = state.caption.span ?? [0, 1];
   const hasRoom = last - player.now() >= LEAST_ROOM_SECONDS;
-  const start = hasRoom ? player.now() : Math.max(first, last - NEW_SENTENCE_SECONDS);
-  const end = Math.min(start + NEW_SENTENCE_SECONDS, last);
+  const sentences = keptSentences(state.caption);
+  const justEnding = sentences.find(({ end }) => Math.abs(end - player.now()) < SHORTEST_SECONDS);
+  const start = hasRoom ? (justEnding?.end ?? player.now()) : Math.max(first, last - NEW_SENTENCE_SECONDS);
+  const next = hasRoom ? sentences.find((each) => each.start >= start + SHORTEST_SECONDS) : undefined;
+  const end = Math.min(start + NEW_SENTENCE_SECONDS, next?.start ?? last);
   begin("add", null, { text: "", start: formatExactTime(start), end: formatExactTime(end) });
 }
 
@@ -177,7 +185,19 @@ function saveDrawnZone({ name, corners }) {
 
 async function showConflict() {
   await loadCaption();
-  if (!state.caption) return;
+  if (!state.caption || !state.draft) return;
   const { sentences, speech, screen_text, paragraph } = state.caption;
+  const theirs = sentences.find(({ key }) => key === state.draft.old?.key);
+  if (theirs) updatePart("draft", state.draft.kind === "edit" ? mergedForm(state.draft, theirs) : { old: theirs });
   updatePart("draft", { newer: { sentences, speech, screen_text, paragraph }, error: "" });
+}
+
+/** Return the form for a newer sentence, with what was typed laid over it. It then shows what saving would store. */
+function mergedForm(draft, theirs) {
+  const form = formOf(theirs);
+  const typed = Object.entries(draft.values).filter(([name, value]) => value !== draft.initial[name]);
+  const values = { ...form.values, ...Object.fromEntries(typed) };
+  // Speech that was retyped stays in the form, even if it is no longer during the sentence.
+  const onlyMine = draft.extras.filter(({ name }) => name in values && !(name in form.values));
+  return { old: theirs, initial: form.values, values, extras: [...form.extras, ...onlyMine] };
 }

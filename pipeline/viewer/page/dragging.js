@@ -1,13 +1,13 @@
 // Dragging on the timeline. The state's `drag` is { view, boundary, time }: the span that the timeline shows, which
 // stays still meanwhile, the boundary that is held (null for the playhead), and where it is now.
 
-import { SHORTEST_SECONDS } from "./captions.js";
+import { keptSentences, SHORTEST_SECONDS } from "./captions.js";
 import { saveNow } from "./edits.js";
 import { clamp, formatTime, quoted } from "./format.js";
 import * as player from "./player.js";
 import { state, update, updatePart } from "./state.js";
 
-const TOUCHING_SECONDS = 0.05; // two sentences that are this near share a boundary
+export const TOUCHING_SECONDS = 0.05; // two sentences that are this near share a boundary
 const SHORTEST_VIEW_SECONDS = 4;
 
 /** Return the span that the timeline shows. Zoomed in, it follows the playhead by half a view at a time. */
@@ -26,12 +26,30 @@ export function canZoomIn({ caption, zoom }) {
 
 /** Return each boundary as { time, before, after }, with the sentences that end and start there. */
 export function boundariesOf(sentences) {
-  const touch = (first, second) => first && second && Math.abs(first.end - second.start) <= TOUCHING_SECONDS;
-  return sentences.flatMap((sentence, index) => {
-    const [previous, next] = [sentences[index - 1], sentences[index + 1]];
-    const start = { time: sentence.start, before: touch(previous, sentence) ? previous : null, after: sentence };
-    return touch(sentence, next) ? [start] : [start, { time: sentence.end, before: sentence, after: null }];
-  });
+  const boundaries = [];
+  let openEnds = []; // the ends that a later sentence may still start at
+  for (const sentence of sentences) {
+    openEnds = openEnds.filter(({ time, after }) => !after && time >= sentence.start - TOUCHING_SECONDS);
+    const shared = openEnds.find(({ time }) => time <= sentence.start + TOUCHING_SECONDS);
+    if (shared) Object.assign(shared, { time: sentence.start, after: sentence });
+    else boundaries.push({ time: sentence.start, before: null, after: sentence });
+    const end = { time: sentence.end, before: sentence, after: null };
+    boundaries.push(end);
+    openEnds.push(end);
+  }
+  return boundaries;
+}
+
+/** Return the earliest and the latest time for a boundary. It stops at the sentence on the other side of a gap. */
+function rangeOf({ time, before, after }, caption) {
+  const [first, last] = caption.span;
+  const sentences = keptSentences(caption);
+  const previous = sentences.findLast(({ end }) => end <= time);
+  const next = sentences.find(({ start }) => start >= time);
+  return [
+    before ? before.start + SHORTEST_SECONDS : (previous?.end ?? first),
+    after ? after.end - SHORTEST_SECONDS : (next?.start ?? last),
+  ];
 }
 
 /** Return the changes that moving a boundary to this time makes. */
@@ -50,9 +68,7 @@ export function beginDrag(boundary) {
 /** Move what is held to this share of the timeline's width. The player follows, to show the frame there. */
 export function dragTo(share) {
   const { view, boundary } = state.drag;
-  const [first, last] = state.caption.span;
-  const earliest = boundary?.before ? boundary.before.start + SHORTEST_SECONDS : first;
-  const latest = boundary?.after ? boundary.after.end - SHORTEST_SECONDS : last;
+  const [earliest, latest] = boundary ? rangeOf(boundary, state.caption) : state.caption.span;
   const pointed = view[0] + clamp(share, 0, 1) * (view[1] - view[0]);
   const time = clamp(Number(pointed.toFixed(2)), earliest, latest);
   updatePart("drag", { time });

@@ -20,7 +20,7 @@ export function go(changes, { replaces = false } = {}) {
 export function followAddress() {
   const route = readRoute();
   if (state.draft && state.draft.video !== route.video) update({ draft: null });
-  update({ route, typedQuery: route.query });
+  update({ route, typedQuery: appliedQuery(route) });
   return Promise.all([loadList(), showVideo({ plays: false })]);
 }
 
@@ -29,11 +29,16 @@ export function followBackButton() {
   else writeRoute(state.route, { replaces: false });
 }
 
+/** Return what the search box shows. Above any other list than the hits, a query would seem to filter it. */
+function appliedQuery({ list, query }) {
+  return list === "search" ? query : "";
+}
+
 function show(route, { movesPlayer }) {
   const before = state.route;
   const loads = [];
   update({ route });
-  if (route.query !== before.query) update({ typedQuery: route.query });
+  if (appliedQuery(route) !== appliedQuery(before)) update({ typedQuery: appliedQuery(route) });
   if (!isSame(listRequest(route), listRequest(before))) {
     // Under a filter that is being typed, the old items stay until the new ones come, so that nothing flickers.
     const keptItems = route.named === before.named ? [] : state.listing.items;
@@ -56,9 +61,10 @@ async function showVideo({ plays }) {
   }
   const { caption, route } = state;
   const named = chosenSentence(state);
-  const hasTime = route.time !== HOME.time;
+  // A sentence's start isn't kept as a time, since an edit may move it.
+  const hasTime = route.time !== HOME.time && route.time !== named?.start;
   const sentence = named ?? (hasTime ? sentenceAt(caption, route.time) : caption.sentences[0]);
-  setRoute({ sentence: sentence?.key ?? "" });
+  setRoute({ sentence: sentence?.key ?? "", time: hasTime ? route.time : HOME.time });
   player.seek(hasTime ? route.time : (named?.start ?? caption.span?.[0] ?? 0));
   if (plays && (named || hasTime)) player.play();
 }
@@ -77,6 +83,10 @@ export function playSentence(sentence) {
   choose(sentence);
   player.seek(sentence.start);
   player.play();
+}
+
+export function replayChosen() {
+  playSentence(chosenSentence(state));
 }
 
 export function stepSentence(step) {
@@ -114,8 +124,10 @@ export function closeVideo() {
   if (dropDraft()) go({ ...NO_VIDEO, item: state.route.item });
 }
 
+/** Show a list from its top. The open video stays, but is no item of it, so that `n` skips nothing. */
 export function showList(list, changes = {}) {
-  return go({ list, page: 1, ...changes });
+  updatePart("listing", { openAt: NO_LISTING.openAt });
+  return go({ list, page: 1, item: HOME.item, ...changes });
 }
 
 /** Search with these changes to the query, the picture or the conditions. With none of the three, list the videos. */

@@ -1,11 +1,13 @@
 // The video element. It is told what to do from here, and reports what it does to the state's `playback`.
 
 import { address } from "./api.js";
+import { chosenSentence, SEEK_ERROR_SECONDS } from "./captions.js";
 import { canConvert, playConverted } from "./conversion.js";
 import { clamp } from "./format.js";
 import { NO_PLAYBACK, state, update, updatePart } from "./state.js";
 
 const REPORT_MILLISECONDS = 66; // while it plays: often enough for the playhead and the boxes to glide
+const LAST_FRAME_SECONDS = 0.05; // before a sentence's end. The frame at its very end belongs to what follows
 const SPEEDS = [1, 1.5, 2, 4, 0.5];
 
 export const element = Object.assign(document.createElement("video"), { playsInline: true, preload: "auto" });
@@ -87,10 +89,19 @@ export function toggleFullScreen() {
   else element.webkitEnterFullscreen?.(); // an iPhone enlarges only the video itself
 }
 
+/** In To review, pause when playing reaches the chosen sentence's end, so that it isn't judged by what follows. */
+function reportPlaying() {
+  const sentence = state.route.list === "doubts" && chosenSentence(state);
+  const stop = sentence && sentence.end - LAST_FRAME_SECONDS;
+  if (!sentence || state.playback.time >= stop || now() < stop) return report();
+  pause();
+  seek(stop + SEEK_ERROR_SECONDS); // just past the stop, so that Play carries on
+}
+
 function report() {
   updatePart("playback", { time: now(), isPaused: !isPlaying() });
   clearTimeout(reporter);
-  if (!element.paused) reporter = setTimeout(report, REPORT_MILLISECONDS);
+  if (!element.paused) reporter = setTimeout(reportPlaying, REPORT_MILLISECONDS);
 }
 
 function showTrouble(trouble) {

@@ -22,6 +22,7 @@ from videoprose.pipeline.inputs.clock import ClockStart
 from videoprose.pipeline.outputs.caption import Caption, Observation
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
 from videoprose.pipeline.outputs.catalog import Catalog
+from videoprose.pipeline.outputs.report_page import card_for
 from videoprose.pipeline.search import Hit
 from videoprose.pipeline.search.index import SearchIndex
 from videoprose.pipeline.settings.tree import Config
@@ -204,3 +205,11 @@ def test_a_taken_port_is_named(folder):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = pipeline("view", "--port", taken.getsockname()[1], cwd=folder.root)
     assert (result.status, "Choose another --port" in result.err) == (2, True)
+
+
+def test_the_report_says_which_sentences_a_person_wrote_or_confirmed(viewer, folder):
+    first, second, *_ = viewer.json("/api/caption?video=hall")["sentences"]
+    assert viewer.correct({"old": first, "new": first | {"checked": True}}).status == 200
+    assert viewer.correct({"old": second, "new": second | {"text": "Mine."}}).status == 200
+    card = card_for(CaptionFolder(folder.out).captions()["hall"])
+    assert card.authors[:2] == [f"{first['author']}, confirmed by a person", "a person"]

@@ -10,6 +10,7 @@ import { Header } from "./header.js";
 import { classes, CommandButton, Icon, keyName, singleClick } from "./parts.js";
 import { Watch } from "./watch.js";
 
+// The note comes and goes by itself. It stands under the rest, so that no button moves from under the pointer.
 export function App({ state }) {
   const { route, status, statusError, listing, typedQuery, menu, isPictureOverPage } = state;
   const note = statusError || status?.note;
@@ -18,11 +19,11 @@ export function App({ state }) {
       onDragOver=${offerDrop} onDragLeave=${withdrawDrop} onDrop=${drop}>
       <${Header} route=${route} status=${status} typedQuery=${typedQuery} showsFilters=${menu === "filters"}
         isPictureOverPage=${isPictureOverPage} />
-      ${note && html`<p class="note" role="status">${note}</p>`}
       <main>
         <${Browse} route=${route} status=${status} listing=${listing} />
         ${route.video && html`<${Watch} state=${state} />`}
       </main>
+      ${note && html`<p class="note" role="status">${note}</p>`}
       <${StatusBar} state=${state} />
       ${menu === "keys" && html`<${Keys} />`}
     </div>
@@ -50,10 +51,12 @@ function drop(event) {
 
 function StatusBar({ state }) {
   const { notice, undoable, isSaving } = state;
+  const lastEdit = undoable.at(-1); // which outlasts a reload, unlike the notice
+  const text = notice?.text ?? (lastEdit && `Last edit: ${lastEdit.description}`);
   return html`
     <footer class=${classes({ "status-bar": true, failed: notice?.isError && !isSaving })}>
-      <p class="notice" role="status">${isSaving ? "Saving…" : notice?.text}</p>
-      ${undoable.length > 0 && html`<${CommandButton} state=${state} name="undo" />`}
+      <p class="notice" role="status">${isSaving ? "Saving…" : text}</p>
+      ${lastEdit && html`<${CommandButton} state=${state} name="undo" />`}
       ${notice?.offersSkip && html`<button class="skip" onClick=${singleClick(skipUndo)}>Skip this undo</button>`}
       <button class="quiet keys" onClick=${() => update({ menu: "keys" })}>Keys<kbd>?</kbd></button>
     </footer>

@@ -64,9 +64,9 @@ function Conflict({ draft }) {
   const theirs = changes.map(({ old }) => old).filter(Boolean);
   return html`
     <div class="conflict" role="alert">
-      <p>This was changed elsewhere meanwhile, so your edit isn't saved yet.</p>
+      <p>Not saved yet: this was changed elsewhere while you edited it.</p>
       <p class="theirs"><b>Theirs</b> <span>${theirs.map(describeRow).join(" / ") || describeRow(null)}</span></p>
-      <p class="mine"><b>With yours</b> <span>${changes.map((change) => describeRow(change.new)).join(" / ")}</span></p>
+      <p class="mine"><b>Mine</b> <span>${changes.map((change) => describeRow(change.new)).join(" / ")}</span></p>
     </div>
   `;
 }

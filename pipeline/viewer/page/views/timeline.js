@@ -2,7 +2,9 @@
 
 import { reviewOf, ROUNDING_SECONDS, sentenceAt, withChanges } from "../captions.js";
 import { changesOf } from "../drafts.js";
-import { beginDrag, boundariesOf, cancelDrag, changesOfMove, dragTo, finishDrag, timelineView } from "../dragging.js";
+import {
+  beginDrag, boundariesOf, cancelDrag, changesOfMove, dragTo, finishDrag, timelineView, TOUCHING_SECONDS,
+} from "../dragging.js";
 import { formatSpan, formatTime } from "../format.js";
 import { choose } from "../navigation.js";
 import { state as latest } from "../state.js";
@@ -34,8 +36,9 @@ export function Timeline({ state }) {
   function onPointerDown(event) {
     if (event.button !== 0 || latest.isSaving) return;
     const boundary = boundaries[event.target.dataset.boundary] ?? null;
+    const key = event.target.closest(".block")?.dataset.key;
     event.currentTarget.setPointerCapture(event.pointerId);
-    press.current = { x: event.clientX, isOnSentences: Boolean(event.target.closest(".lane")) };
+    press.current = { x: event.clientX, isOnSentences: Boolean(event.target.closest(".lane")), key };
     beginDrag(boundary);
     if (!boundary) follow(event);
   }
@@ -49,8 +52,10 @@ export function Timeline({ state }) {
 
   function onPointerUp() {
     if (!latest.drag || latest.isSaving) return;
-    const clicked = press.current?.isOnSentences && !draft && sentenceAt(caption, latest.drag.time);
-    if (clicked) choose(clicked);
+    if (press.current?.isOnSentences && !draft) {
+      const clicked = caption.sentences.find(({ key }) => key === press.current.key) ?? sentenceAt(caption, latest.drag.time);
+      if (clicked) choose(clicked);
+    }
     finishDrag();
   }
 
@@ -81,11 +86,25 @@ const Ruler = memo(({ from, to }) => {
   `;
 });
 
+/** Return { sentence, level, group } for each. Sentences that overlap share a group, and each has its own level. */
+function stacked(sentences) {
+  let group = { ends: [] }; // where the last sentence on each level ends
+  return sentences.map((sentence) => {
+    const isFree = (end) => end <= sentence.start + TOUCHING_SECONDS;
+    if (group.ends.every(isFree)) group = { ends: [] };
+    const freeLevel = group.ends.findIndex(isFree);
+    const level = freeLevel < 0 ? group.ends.length : freeLevel;
+    group.ends[level] = sentence.end;
+    return { sentence, level, group };
+  });
+}
+
 const Blocks = memo(({ sentences, chosen, from, to }) =>
-  within(sentences, from, to).map((sentence) => html`
-    <div key=${sentence.key}
+  stacked(within(sentences, from, to)).map(({ sentence, level, group }) => html`
+    <div key=${sentence.key} data-key=${sentence.key}
       class=${classes({ block: true, chosen: sentence.key === chosen, [reviewOf(sentence)]: true })}
-      style=${placed(sentence, from, to)} title=${`${formatSpan(sentence.start, sentence.end)} ${sentence.text}`}>
+      style=${{ ...placed(sentence, from, to), "--level": String(level), "--levels": String(group.ends.length) }}
+      title=${`${formatSpan(sentence.start, sentence.end)} ${sentence.text}`}>
       <span>${sentence.text}</span>
     </div>
   `),
