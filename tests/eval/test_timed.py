@@ -118,4 +118,4 @@ def test_timed_scores_need_every_predictions_times(tmp_path, without_java):
     result = evaluate(tmp_path, {**EVENTS, "walk": [("A dog runs.",)]})
     assert "SODA_c" not in json.loads(result.out)["scores"]
     assert "1 prediction lacks times: 'walk'" in result.err
-    assert "Put 'walk' right" in evaluate(tmp_path, {"walk": [("soon", "later", "A dog runs.")]}).err
+    assert "Fix the entry for 'walk'" in evaluate(tmp_path, {"walk": [("soon", "later", "A dog runs.")]}).err
