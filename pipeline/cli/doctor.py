@@ -35,6 +35,8 @@ EXTRAS = {
     "text": "rapidocr",
     "parquet": "pyarrow",
     "view": "uvicorn",
+    "serve": "fastapi",
+    "mcp": "mcp",
     "cuda": "flash-linear-attention",
 }
 CLIP_SIZE = 1280, 720  # most models' cost follows it
