@@ -129,9 +129,9 @@ class Summary:
     def notes(self) -> list[str]:
         """What a reader must know to use the figures: first what is missing or doubtful, and then what they mean."""
         about = (
-            (self.untracked, "Not counted, for lack of tracks, which only a still camera or --zones gives"),
+            (self.untracked, "Not counted, because tracking needs a still camera or --zones"),
             (self.left_out, "Left out, for lack of a clock time"),
-            (self.untimed, "In the totals but in no hour, for lack of a clock time"),
+            (self.untimed, "Without a clock time, so counted in the totals but not by the hour"),
             (self.doubted, "With a doubtful clock time, for which see clock_source in captions.csv"),
             (self.overlapping, "Overlapping another of the same camera, so that something may be counted twice"),
         )
