@@ -347,7 +347,9 @@ sgn:
   ## The dropout rate on the decoder's input and output.
   # dropout: 0.3
   ## The dropout rate on the video features.
-  # feature_dropout: 0.3
+  # feature_dropout: 0.1
+  ## The standard deviation of the Gaussian noise that training adds to a clip's normalised features.
+  # feature_noise: 0.5
   ## The most feature vectors per video. A longer video is subsampled evenly.
   # max_frames: 30
   ## What frames are grouped by. With none, the decoder attends to single frames, as in the paper's temporal attention

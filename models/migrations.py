@@ -10,6 +10,8 @@ AS_IN_FORMAT_1 = {"sfg": {"selector": "projections"}, "sgn": {"phrase_attention"
 ZERO_PADDED = ("ngrams", "roles", "decoder.plan.count_weights")
 # What every pretrained model had before their defaults came to depend on the model. A bundle or a folder keeps these.
 EARLIER_PRETRAINED_DEFAULTS = {"frames_per_event": 4, "visual_tokens": None, "samples": None}
+# How SGN was trained before version 0.4.0. The folder of such a run keeps these, so that it isn't trained again.
+EARLIER_SGN_DEFAULTS = {"sgn.feature_dropout": 0.3, "sgn.feature_noise": 0.0, "train.temporal_dropout": 0.3}
 
 
 def as_in_format(version: int | None, model: str, settings: dict[str, Any]) -> dict[str, Any]:

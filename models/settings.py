@@ -111,8 +111,10 @@ class SGNSettings(Settings):
     """The hidden size of the decoder's LSTM."""
     dropout: float = Field(0.3, ge=0, lt=1)
     """The dropout rate on the decoder's input and output."""
-    feature_dropout: float = Field(0.3, ge=0, lt=1)
+    feature_dropout: float = Field(0.1, ge=0, lt=1)
     """The dropout rate on the video features."""
+    feature_noise: float = Field(0.5, ge=0)
+    """The standard deviation of the Gaussian noise that training adds to a clip's normalised features."""
     max_frames: int = Field(30, ge=1)
     """The most feature vectors per video. A longer video is subsampled evenly."""
     group_by: Literal["phrases", "words", "none"] = "phrases"

@@ -110,6 +110,9 @@ class SGN(CaptionModel):
     def _encode(self, videos: Videos) -> dict[str, Tensor]:
         """Run the Visual Encoder (Eq. 1). Return the frames, their attention keys and their mask."""
         features = self.feature_dropout(self.normalise(videos.features))
+        if self.training and self.settings.feature_noise:
+            # All frames of a clip share one draw. Attention would average out noise that differed between them.
+            features = features + self.settings.feature_noise * torch.randn_like(features[:, :1])
         streams = features.split(self.normalise.stream_widths, -1)
         frames = torch.cat([project(stream) for project, stream in zip(self.streams, streams, strict=True)], -1)
         keys = (self.aligner if self.grouped else self.attention).key(frames)

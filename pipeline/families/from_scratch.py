@@ -135,6 +135,7 @@ SGN = replace(
         "train.batch_size": 64,
         "train.learning_rate": 4e-3,
         "train.max_words": 20,
+        "train.temporal_dropout": 0.95,  # each clip has many captions, so a model that sees it whole learns it by heart
         "train.validation.consensus_samples": 256,
         "train.validation.beam_width": 5,
         "train.validation.length_penalty": 1.6,

@@ -23,18 +23,21 @@ ALWAYS_KEYED = {
     "evaluate": "protocol",
     "report": "videos thumbnails",
 }
+# Settings whose default changed the result when they were added, with the value that gives the result of before.
+NEUTRAL_VALUES = {("sgn", "feature_noise"): 0}
 
 
 def keyed(group: str, settings: Settings) -> dict[str, Any]:
     """Return a group's part of a cache key.
 
-    A setting outside `ALWAYS_KEYED` is included only when it differs from its default, so adding one changes no key.
+    A setting outside `ALWAYS_KEYED` is included only when it differs from its neutral value, which is usually its
+    default. So adding a setting changes no key.
     """
     always, values = ALWAYS_KEYED.get(group, "").split(), settings.model_dump(mode="json")
     key = {}
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
-        if name in always or value != field.default:
+        if name in always or value != NEUTRAL_VALUES.get((group, name), field.default):
             key[name] = keyed(name, value) if isinstance(value, Settings) else values[name]
     return key
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 from videoprose.common.errors import UsageError, check_format_version
 from videoprose.common.files import read_json, write_json
 from videoprose.common.settings import flatten
-from videoprose.models.migrations import EARLIER_PRETRAINED_DEFAULTS
+from videoprose.models.migrations import EARLIER_PRETRAINED_DEFAULTS, EARLIER_SGN_DEFAULTS
 from videoprose.models.pretrained.base_model import is_small
 from videoprose.models.settings import SIZES
 from videoprose.pipeline.inputs.sources import is_url
@@ -81,12 +81,13 @@ class LastRun:
         return cls.read(records[-1].parent).of_inputs() if records else cls()
 
     def with_earlier_defaults(self) -> Self:
-        """Spell out the defaults that a model other than SmolVLM had in formats 1 and 2, which keeps its work."""
-        chosen = self.in_file | self.settings
-        model: str = chosen.get("pretrained.model", "small")
-        if is_small(SIZES.get(model.lower(), model)):
-            return self
-        earlier = flatten(EARLIER_PRETRAINED_DEFAULTS, "pretrained.")
+        """Spell out the defaults that the folder's model had in formats 1 and 2, which keeps its work."""
+        chosen, earlier = self.in_file | self.settings, {}
+        pretrained: str = chosen.get("pretrained.model", "small")
+        if not is_small(SIZES.get(pretrained.lower(), pretrained)):
+            earlier |= flatten(EARLIER_PRETRAINED_DEFAULTS, "pretrained.")
+        if chosen.get("model") == "sgn" and self.inputs:  # only `run` has inputs, and only it trains
+            earlier |= EARLIER_SGN_DEFAULTS
         return replace(self, settings=self.settings | {key: earlier[key] for key in earlier if key not in chosen})
 
     def of_inputs(self) -> Self:

@@ -92,3 +92,18 @@ def test_pair_scores_in_chunks_equal_the_formula_in_value_and_gradients(scale, m
     torch.testing.assert_close(ours, plain, atol=1e-4, rtol=1e-4)
     gradients = (torch.autograd.grad(scores, inputs, weights) for scores in (ours, plain))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
+
+
+def test_training_adds_the_same_noise_to_all_frames_of_a_clip_and_inference_adds_none():
+    model = toy_model("sgn", feature_dropout=0, feature_noise=0.5)
+    videos = toy_batch(lengths=(6, 6, 6, 6)).videos
+
+    def frames():
+        return model.start(videos).static["frames"]
+
+    clean = frames()
+    assert torch.equal(frames(), clean)
+    model.train()
+    noise = frames() - clean
+    torch.testing.assert_close(noise, noise[:, :1].expand_as(noise))
+    assert not torch.allclose(noise[0], noise[1], atol=0.01)

@@ -61,6 +61,7 @@ SGN_AS_PRINTED = {
     "sgn.lstm_width": 512,
     "sgn.dropout": 0,
     "sgn.feature_dropout": 0,
+    "sgn.feature_noise": 0,
     "sgn.max_frames": 30,
     "sgn.group_by": "phrases",
     "sgn.phrase_attention": "projections",

@@ -2,6 +2,7 @@
 sgn:
   dropout: 0
   feature_dropout: 0
+  feature_noise: 0
   phrase_attention: projections
   similarity_threshold: 0.2
   contrastive_weight: 0.16
