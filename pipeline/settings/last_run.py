@@ -82,7 +82,8 @@ class LastRun:
 
     def with_earlier_defaults(self) -> Self:
         """Spell out the defaults that the folder's model had in formats 1 and 2, which keeps its work."""
-        chosen, earlier = self.in_file | self.settings, {}
+        chosen = self.in_file | self.settings
+        earlier: Layer = {}
         pretrained: str = chosen.get("pretrained.model", "small")
         if not is_small(SIZES.get(pretrained.lower(), pretrained)):
             earlier |= flatten(EARLIER_PRETRAINED_DEFAULTS, "pretrained.")
