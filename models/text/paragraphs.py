@@ -23,6 +23,8 @@ def built_paragraph(sentences: Sequence[Cue]) -> str:
         if place % 2 and _COMMON_OPENING.match(text):
             link = "Later," if start > previous_end + PAUSE_SECONDS else "Then"
             text = f"{link} {in_mid_sentence(text)}"
+        if parts and parts[-1][-1:].isalnum():  # a correction that was typed without a full stop
+            parts[-1] += "."
         parts.append(text)
         previous_end = end
     return " ".join(parts)

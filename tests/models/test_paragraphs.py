@@ -134,3 +134,8 @@ def test_one_unusual_event_in_a_routine_is_in_the_summary_and_names_a_chapter(ev
     assert (event.removesuffix("."), 15 * place, 15 * place + 15) in parts
     summary = [text for text, _, _ in gist(parts, sentences, unusual(sentences))]
     assert (event in summary, len(summary) > 1) == (True, True)
+
+
+def test_a_sentence_without_a_full_stop_does_not_run_into_the_next():
+    sentences = [("A van parks", 0, 2), ("Zoe gets out!", 2, 4), ("it rains", 4, 6)]
+    assert built_paragraph(sentences) == "A van parks. Zoe gets out! it rains"
