@@ -18,7 +18,8 @@ _COMMON_OPENING = re.compile(
 
 def built_paragraph(sentences: Sequence[Cue]) -> str:
     """Join English sentences. A link before every one would read as a drill, so every second one gets it."""
-    parts, previous_end = [], 0.0
+    parts: list[str] = []
+    previous_end = 0.0
     for place, (text, start, end) in enumerate(without_repeats(sentences)):
         if place % 2 and _COMMON_OPENING.match(text):
             link = "Later," if start > previous_end + PAUSE_SECONDS else "Then"
