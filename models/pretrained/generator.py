@@ -21,6 +21,7 @@ from videoprose.models.text.prose import (
     as_sentence,
     first_sentence,
     main_clause,
+    repeats_itself,
     whole_answer,
 )
 
@@ -152,14 +153,17 @@ class CaptionGenerator:
         return [*answers[:count], *hinted], plain
 
     def _distinct_candidates(self, answers: Sequence[Completion]) -> dict[str, Completion]:
-        """Return the candidates by their captions. Those that were cut off count only if all were."""
+        """Return the candidates by their captions. Those that were cut off or that loop count only if all do."""
         candidates, _ = self._candidates_and_voters(answers)
         distinct: dict[str, Completion] = {}
         for answer in [each for each in candidates if each.is_finished] or candidates:
             caption = self.caption(answer.text)
             if caption:
                 distinct.setdefault(caption, answer)
-        return distinct
+        if not self._takes_hints:
+            return distinct
+        # An untuned model falls into loops. A loop has few different words and likely tokens, so it would score well.
+        return {caption: answer for caption, answer in distinct.items() if not repeats_itself(caption)} or distinct
 
     def _with_agreement(self, answers: Sequence[Completion]) -> list[Candidate]:
         """Return each candidate with how well it agrees with the voters, other than itself."""

@@ -87,6 +87,13 @@ def test_answers_that_all_copy_a_hint_dont_outvote_the_others():
     assert best(seeing("dinosaur"), ["A man is boxing."], ["A dinosaur is roaring."]).text == "A man is boxing."
 
 
+@pytest.mark.parametrize("loop", ["A video of a video of a video.", "A cartoon character and a cartoon character."])
+def test_a_sentence_that_loops_is_chosen_only_if_all_do(loop):
+    evidence, sound = seeing("video", "cartoon"), "A man and a woman are in a room."
+    assert best(evidence, [loop], [loop, sound]).text == sound
+    assert best(evidence, [loop], [loop]).text == loop
+
+
 def test_a_phrase_goes_only_if_neither_the_frames_nor_the_other_sentences_have_it():
     long, others = "A dog is running on a beach.", ["A dog runs.", "A puppy is running.", "Dogs play."] * 2
     assert best(seeing("dog is running"), [long, *others], [long]).text == "A dog is running."
