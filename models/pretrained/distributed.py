@@ -35,17 +35,17 @@ def tune(tuning: LoraJob) -> Generator[TrainerState, None, None]:
 
 
 def _in_processes(tuning: LoraJob, processes: int) -> Iterator[TrainerState]:
-    news = torch.multiprocessing.get_context("spawn").SimpleQueue()
+    messages = torch.multiprocessing.get_context("spawn").SimpleQueue()
     threads = max(1, torch.get_num_threads() // processes)
     with tempfile.TemporaryDirectory() as folder:
-        arguments = (tuning, processes, threads, Path(folder) / "rendezvous", news)
+        arguments = (tuning, processes, threads, Path(folder) / "rendezvous", messages)
         team = torch.multiprocessing.spawn(_take_part, arguments, processes, join=False, daemon=True)
         try:
             ended = False
             while not ended:
                 ended = team.join(0.1)
-                while not news.empty():
-                    item = news.get()
+                while not messages.empty():
+                    item = messages.get()
                     if isinstance(item, UserError):
                         raise item
                     yield item
@@ -60,7 +60,7 @@ def _take_part(
     processes: int,
     threads: int,
     rendezvous: Path,
-    news: "SimpleQueue[TrainerState | UserError]",
+    messages: "SimpleQueue[TrainerState | UserError]",
 ) -> None:
     """Train as one of several processes. They meet through a file and talk over loopback only."""
     places = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": processes, "LOCAL_WORLD_SIZE": processes}
@@ -74,7 +74,7 @@ def _take_part(
     try:
         for progress in LoraTrainer(tuning).run():
             if rank == 0:
-                news.put(progress)
+                messages.put(progress)
     except UserError as error:
-        news.put(error)
+        messages.put(error)
     torch.distributed.destroy_process_group()

@@ -52,7 +52,7 @@ def in_mid_sentence(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:] if _COMMON_OPENING.match(sentence) else sentence
 
 
-def clock_time(seconds: float, digits: int = 0) -> str:
+def player_time(seconds: float, digits: int = 0) -> str:
     """Write a time as a player does: 0:06, or 1:02:06, or with one digit 0:06.4."""
     minutes, rest = divmod(round(seconds, digits), 60)
     hours, minutes = divmod(int(minutes), 60)

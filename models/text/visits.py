@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from videoprose.common.spans import Cue, Span
 from videoprose.models.objects.detections import ANIMALS, GROUPS, PEOPLE, VEHICLES
 from videoprose.models.objects.tracking import SHORTEST_IDLE_SECONDS, TrackSummary, most_at_once
-from videoprose.models.text.paragraphs import clock_time, in_mid_sentence, plain_paragraph
+from videoprose.models.text.paragraphs import in_mid_sentence, plain_paragraph, player_time
 
 NOTHING_HAPPENS = "Nothing moves, and nobody is seen."
 # A detector often mistakes one kind of vehicle or animal for another, so the paragraph names only the group.
@@ -51,7 +51,7 @@ def visits_paragraph(tracks: Sequence[TrackSummary], sentences: Sequence[Cue], v
             longest = max(overlapping, key=lambda visit: min(visit.end, end) - max(visit.start, start))
             longest.sentences.append(sentence)
         else:
-            entries.append((start, f"At {clock_time(start)}, {in_mid_sentence(text)}"))
+            entries.append((start, f"At {player_time(start)}, {in_mid_sentence(text)}"))
     entries += [(visit.start, f"{_described(visit, video)} {plain_paragraph(visit.sentences)}") for visit in visits]
     parts = [overview(tracks, video), *(text.strip() for _, text in sorted(entries))]
     return " ".join(filter(None, parts))
@@ -72,7 +72,7 @@ def overview(tracks: Sequence[TrackSummary], video: Span) -> str:
 
 
 def _described(visit: Visit, video: Span) -> str:
-    start, end = clock_time(visit.start), clock_time(visit.end)
+    start, end = player_time(visit.start), player_time(visit.end)
     if len(visit.tracks) > 1:
         return f"From {start} to {end}, up to {_counted(visit.tracks)} can be seen at once."
     (track,) = visit.tracks

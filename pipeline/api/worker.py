@@ -11,7 +11,7 @@ from videoprose.models.served import Key, ServedModel, ServedSettings, ServerDow
 from videoprose.pipeline.api.access import AllowedFolders
 from videoprose.pipeline.api.jobs import Job, JobQueue, StorageError
 from videoprose.pipeline.captioner import Captioner
-from videoprose.pipeline.engine.console import news
+from videoprose.pipeline.engine.console import status_log
 from videoprose.pipeline.engine.runner import FolderBusyError
 from videoprose.pipeline.live_folder import LiveFolder
 from videoprose.pipeline.outputs.caption import Caption
@@ -77,7 +77,7 @@ class JobWorker:
             for job in jobs:
                 self._delay(job, str(error))
         except Exception as error:  # a fault of ours, which must not end the server
-            news.error("Captioning raised an error that it should not have.", exc_info=error)
+            status_log.error("Captioning raised an error that it should not have.", exc_info=error)
             cause = f"videoprose failed on it, with {type(error).__name__}: {first_line(error)}"
             for job in jobs:
                 if len(jobs) == 1:
@@ -133,7 +133,7 @@ class JobWorker:
             self._fail(job, f"{cause} It was tried {MOST_REFUSALS} times. See that server's log, and submit it again.")
 
     def _fail(self, job: Job, cause: str) -> None:
-        news.warning("Job %s failed, for %r. %s", job.id, job.file, cause)
+        status_log.warning("Job %s failed, for %r. %s", job.id, job.file, cause)
         self._queue.fail(job, cause)
 
     def _delay(self, job: Job, cause: str) -> None:
@@ -142,7 +142,7 @@ class JobWorker:
 
     def _report(self, trouble: str) -> None:
         if trouble != self.trouble:
-            news.warning("Jobs are kept, and will be tried again. %s", trouble)
+            status_log.warning("Jobs are kept, and will be tried again. %s", trouble)
         self.trouble = trouble
 
 

@@ -225,5 +225,5 @@ def _print_findings(findings: Iterable[tuple[str, str]]) -> int:
 
 
 def _results_only() -> AbstractContextManager[object]:
-    """Ray prints the news of a lost node to stdout, which may be piped."""
+    """Ray reports a lost node on stdout, which may be piped."""
     return redirect_stdout(sys.stderr)

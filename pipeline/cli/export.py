@@ -152,7 +152,7 @@ def _export_captions(options: Namespace) -> int:
     from videoprose.pipeline.search.index import SearchIndex
 
     config, export_options = folder_config(options), _export_options(options)
-    with redirect_stdout(sys.stderr):  # where Ray prints its news
+    with redirect_stdout(sys.stderr):  # where Ray prints its messages
         library = SearchIndex(options.source, None, options.videos, config.video_cache).library
         exported = export(library, options.out, export_options, config)
     print(f"{options.out} has {exported.summary}", flush=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from videoprose.eval.report.content import LOW_CONFIDENCE
-from videoprose.models.text.paragraphs import clock_time
+from videoprose.models.text.paragraphs import player_time
 from videoprose.pipeline.outputs.answer_summary import QuestionSummary, summarize_answers
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
@@ -68,8 +68,8 @@ def _span(start: float, end: float) -> str:
     """Write a span in whole seconds, or with as many decimals as it takes to tell its start from its end."""
     for digits in range(4):
         if round(start, digits) != round(end, digits):
-            return f"{clock_time(start, digits)}-{clock_time(end, digits)}"
-    return clock_time(start)
+            return f"{player_time(start, digits)}-{player_time(end, digits)}"
+    return player_time(start)
 
 
 def _print_details(lines: Iterable[str]) -> None:

@@ -80,7 +80,7 @@ def search(options: Namespace) -> int:
     else:
         check_top_and_by(options.top, options.by)
         read_picture(options.image)  # a wrong one is refused before any indexing
-    with redirect_stdout(sys.stderr):  # where Ray prints its news
+    with redirect_stdout(sys.stderr):  # where Ray prints its messages
         index = SearchIndex(options.out, options.model, options.videos, config.video_cache)
         if options.clips:
             index.library.folder.require_edits()

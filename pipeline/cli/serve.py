@@ -117,7 +117,7 @@ def serve(options: Namespace) -> int:
         else:
             lines += [f"Token:   {viewer_token}", f"Viewer:  {address}/?token={viewer_token}"]
         print("\n".join(lines), flush=True)
-        with console.only_news(), keeping_up(service.session, search_config, not options.no_index):
+        with console.status_messages_only(), keeping_up(service.session, search_config, not options.no_index):
             while True:
                 service.worker.work()
     return 0

@@ -130,9 +130,9 @@ def _load_models(folder: "LiveFolder") -> None:
     """Caption a drawn clip, so that the first alert needn't wait for the models to load."""
     from videoprose.pipeline.cli.demo import encoded
     from videoprose.pipeline.cli.doctor import CLIP_SIZE, draw_street
-    from videoprose.pipeline.engine.console import news
+    from videoprose.pipeline.engine.console import status_log
 
-    news.info("Loading the models.")
+    status_log.info("Loading the models.")
     with tempfile.TemporaryDirectory() as scratch:
         clip = Path(scratch, "street.mp4")
         clip.write_bytes(encoded((draw_street(100 + 16 * at) for at in range(12)), CLIP_SIZE))
@@ -140,9 +140,9 @@ def _load_models(folder: "LiveFolder") -> None:
 
 
 def _print_alert(alert: Mapping[str, Any]) -> None:
-    from videoprose.models.text.paragraphs import clock_time
+    from videoprose.models.text.paragraphs import player_time
 
-    when = alert["clock_time"] or clock_time(alert["timestamp"][0])
+    when = alert["clock_time"] or player_time(alert["timestamp"][0])
     label = "ALERT (unsure)" if alert["unsure"] else "ALERT"
     line = f"{label} {alert['id']}  {alert['video']}  {when}  [{alert['condition']}]  {alert['sentence']}"
     print(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line), flush=True)  # a terminal would obey these

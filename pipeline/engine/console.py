@@ -10,7 +10,7 @@ from typing import NoReturn
 from tqdm import tqdm
 
 log = logging.getLogger("videoprose")
-news = log.getChild("news")  # what `only_news` lets through
+status_log = log.getChild("status")  # what a process that stays up says about itself
 estimates = log.getChild("estimates")  # of all of a command's work, which a process that stays up can't know
 
 MOST_WARNINGS_REMEMBERED = 1000
@@ -44,7 +44,7 @@ class _FirstOfItsKind(logging.Filter):
         self._shown: set[str] = set()
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.name == news.name:
+        if record.name == status_log.name:
             return True
         if len(self._shown) > MOST_WARNINGS_REMEMBERED:
             self._shown.clear()
@@ -55,10 +55,10 @@ class _FirstOfItsKind(logging.Filter):
 
 
 @contextmanager
-def only_news() -> Iterator[None]:
-    """For a process that stays up: hide progress and information other than `news`, and show each warning once."""
+def status_messages_only() -> Iterator[None]:
+    """For a process that stays up: hide progress and information other than its status, and show each warning once."""
     level, filters = log.level, {handler: _FirstOfItsKind() for handler in log.handlers}
-    news.setLevel(log.getEffectiveLevel())
+    status_log.setLevel(log.getEffectiveLevel())
     estimates.setLevel(logging.ERROR)
     log.setLevel(max(level, logging.WARNING))
     for handler, first_only in filters.items():
@@ -67,7 +67,7 @@ def only_news() -> Iterator[None]:
         yield
     finally:
         log.setLevel(level)
-        news.setLevel(logging.NOTSET)
+        status_log.setLevel(logging.NOTSET)
         estimates.setLevel(logging.NOTSET)
         for handler, first_only in filters.items():
             handler.removeFilter(first_only)

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from videoprose.common.wording import plural
 from videoprose.models.objects.detections import ANIMALS, PEOPLE, VEHICLES
-from videoprose.models.text.paragraphs import clock_time
+from videoprose.models.text.paragraphs import player_time
 from videoprose.pipeline.summary.counting import CameraSummary, Counts, Sighting, Summary
 from videoprose.pipeline.summary.unusual import FEWEST_TO_COMPARE
 
@@ -75,7 +75,7 @@ def when(event: Sighting) -> str:
 
 
 def place(event: Sighting) -> str:
-    return f"{event.video} at {clock_time(event.timestamp[0])}"
+    return f"{event.video} at {player_time(event.timestamp[0])}"
 
 
 def unusual_heading(camera: CameraSummary) -> str:

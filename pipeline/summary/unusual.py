@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 from videoprose.models.objects.detections import GROUPS, PEOPLE, VEHICLES
-from videoprose.models.text.paragraphs import clock_time
+from videoprose.models.text.paragraphs import player_time
 from videoprose.models.text.visits import SINGULAR
 from videoprose.pipeline.summary.appearances import Appearance
 
@@ -52,7 +52,7 @@ def _long_stays(alike: Sequence[Appearance]) -> list[tuple[Appearance, str]]:
         return []
     usual, who = median(each.seconds for each in alike), SINGULAR[alike[0].group]
     return [
-        (each, f"a long stay: one {who} for {clock_time(each.seconds)}, where the median is {clock_time(usual)}")
+        (each, f"a long stay: one {who} for {player_time(each.seconds)}, where the median is {player_time(usual)}")
         for each in alike
         if each.seconds >= max(TIMES_THE_MEDIAN * usual, SHORTEST_LONG_STAY)
     ]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from PIL import Image
 
 from videoprose.common.files import digest, write_bytes
-from videoprose.models.text.paragraphs import clock_time
-from videoprose.pipeline.engine.console import news
+from videoprose.models.text.paragraphs import player_time
+from videoprose.pipeline.engine.console import status_log
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.live_folder import LiveFolder
 from videoprose.pipeline.ops.clock_times import recording_of
@@ -109,7 +109,7 @@ class Alerter:
         overlaps = [(overlap_seconds(each[:2], sentence.span), each.outcome) for each in past.spans]
         overlapping = [outcome for seconds, outcome in overlaps if seconds > 0]
         adjoining = [outcome for seconds, outcome in overlaps if seconds > -SAME_EVENT_SECONDS]
-        start, where = Time.of(caption, sentence.start, arrival), f"{caption.id} at {clock_time(sentence.start)}"
+        start, where = Time.of(caption, sentence.start, arrival), f"{caption.id} at {player_time(sentence.start)}"
         history, alerts = self._journal.history([*kind, caption.camera]), []
 
         if arrival.is_backlog and not settings.for_backlog:
@@ -120,10 +120,12 @@ class Alerter:
             outcome = overlapping[0]
         elif is_unsure and not settings.when_unsure:
             outcome = HELD
-            news.info("%s may meet %r, but an answer is unsure. --alert-unsure sends those too.", where, rule.text)
+            status_log.info(
+                "%s may meet %r, but an answer is unsure. --alert-unsure sends those too.", where, rule.text
+            )
         elif any(start.apart(each) < settings.cooldown for each in past.alerts):
             outcome = HELD
-            news.info("%s meets %r within the cooldown, so it raises no alert.", where, rule.text)
+            status_log.info("%s meets %r within the cooldown, so it raises no alert.", where, rule.text)
         else:
             outcome, alerts = ALERTED, [self._alert(rule, caption, sentence, arrival, is_unsure)]
             history["alerts"] = [*history["alerts"], start][-TIMES_KEPT:]
@@ -193,4 +195,4 @@ class Alerter:
             if not any(condition.name in facts for facts in all_facts):
                 self._checked.add(condition.text)
                 message = "%s has no %s, so %r can't be true of it, or of others like it."
-                news.warning(message, caption.id, condition.name.replace("_", " "), condition.text)
+                status_log.warning(message, caption.id, condition.name.replace("_", " "), condition.text)

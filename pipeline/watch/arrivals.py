@@ -13,7 +13,7 @@ from pathlib import Path
 from videoprose.common.errors import check_format_version, examples
 from videoprose.common.video_names import videos_among
 from videoprose.common.wording import plural
-from videoprose.pipeline.engine.console import news
+from videoprose.pipeline.engine.console import status_log
 from videoprose.pipeline.engine.indexed_journal import IndexedJournal
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.inputs.source import UNREADABLE, Folder, file_signature
@@ -96,7 +96,7 @@ class Arrivals:
         return self._prefixes[root] in self._journal.records
 
     def find_backlog(self) -> None:
-        """Record what each new folder holds as its backlog. Whatever comes later is news, watched or not."""
+        """Record what each new folder holds as its backlog. Whatever comes later is new, watched or not."""
         for root, prefix in self._prefixes.items():
             if not self.knows(root):
                 files = (start + name for _, start, names in Folder(str(root)).walk() for name in names)
@@ -197,7 +197,7 @@ class Arrivals:
             message = "%s went away before it could be captioned, so it raised no alert: %s."
             if len(paths) > 1:
                 message = "%s went away before they could be captioned, so they raised no alerts: %s."
-            news.warning(message, plural(len(paths), "file"), examples(paths))
+            status_log.warning(message, plural(len(paths), "file"), examples(paths))
 
     def _queue_backlog(self, most: int) -> None:
         """Move the next files of the backlog among the waiting ones, so that those stay few."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from videoprose.common.wording import plural
-from videoprose.pipeline.engine.console import news
+from videoprose.pipeline.engine.console import status_log
 
 FIRST_WARNING_SECONDS = 60
 
@@ -19,7 +19,7 @@ class DelayReporter:
         longest = max(waits, default=0)
         if longest >= max(FIRST_WARNING_SECONDS, 2 * self._reported_seconds):
             self._reported_seconds = longest
-            news.warning(
+            status_log.warning(
                 "Captions and alerts are %s late, with %s waiting. If that keeps growing, record longer files or only "
                 "on motion, or use a GPU or --endpoint.",
                 plural(round(longest / 60), "minute"),
@@ -27,4 +27,4 @@ class DelayReporter:
             )
         elif self._reported_seconds and not waits:
             self._reported_seconds = 0
-            news.info("Caught up with the new files.")
+            status_log.info("Caught up with the new files.")

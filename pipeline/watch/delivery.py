@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from videoprose.common.errors import UserError
-from videoprose.pipeline.engine.console import news
+from videoprose.pipeline.engine.console import status_log
 from videoprose.pipeline.watch.alert_journal import AlertJournal
 from videoprose.pipeline.watch.destinations import DeliveryError, Destination
 
@@ -61,7 +61,7 @@ class Outbox:
                 self._failing.discard(alert_id)
                 if self._problems and not self._failing:
                     self._problems.clear()
-                    news.info("The %s has now taken the alerts that had failed.", self._destination.kind)
+                    status_log.info("The %s has now taken the alerts that had failed.", self._destination.kind)
 
     def _next(self) -> tuple[str, int] | None:
         """Wait until an alert is due, and return its id and its failures so far. New alerts go before retries."""
@@ -82,7 +82,7 @@ class Outbox:
             self._failing.add(alert_id)
             if problem not in self._problems:
                 self._problems.add(problem)
-                news.warning("The %s %s. Alerts are kept, and sent again.", self._destination.kind, problem)
+                status_log.warning("The %s %s. Alerts are kept, and sent again.", self._destination.kind, problem)
             self._changed.notify()
 
     def _body(self, alert_id: str) -> bytes:

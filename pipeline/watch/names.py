@@ -6,7 +6,7 @@ from pathlib import Path
 
 from videoprose.common.errors import examples
 from videoprose.common.video_names import strip_video_extension
-from videoprose.pipeline.engine.console import news
+from videoprose.pipeline.engine.console import status_log
 from videoprose.pipeline.inputs.clock import read_recording
 from videoprose.pipeline.outputs.facts import CAMERA_NAME, VIDEO, Facts
 from videoprose.pipeline.settings.tree import Config
@@ -34,7 +34,7 @@ class NameCheck:
             if others and text in self._unchecked:
                 del self._unchecked[text]
                 message = "No video so far meets %r, so check its spelling. The folder has %s."
-                news.warning(message, text, examples(sorted(others), 10))
+                status_log.warning(message, text, examples(sorted(others), 10))
 
     def _names(self) -> Iterator[Facts]:
         for root in self._roots:

@@ -14,7 +14,7 @@ from pathlib import Path
 import watchfiles
 
 from videoprose.common.video_names import CLIPS_WORK_FOLDER, is_passed_over, strip_video_extension
-from videoprose.pipeline.engine.console import news
+from videoprose.pipeline.engine.console import status_log
 from videoprose.pipeline.inputs.source import UNREADABLE, Folder, file_signature
 
 SECONDS_BETWEEN_SCANS = 1.0
@@ -41,9 +41,9 @@ def scan_until(stopping: threading.Event, root: Path, look: Look) -> None:
     while not stopping.wait(pause):
         started, is_there = time.monotonic(), _identity(root) is not None
         if was_there and not is_there:
-            news.warning("%s is out of reach. Waiting for it to come back.", root)
+            status_log.warning("%s is out of reach. Waiting for it to come back.", root)
         elif is_there and not was_there:
-            news.info("%s is back.", root)
+            status_log.info("%s is back.", root)
         was_there, is_full = is_there, is_there and started >= next_full_scan
         with suppress(OSError):  # it went away in the middle
             for name in all_videos(root, signatures) if is_full else _videos_in_changed_folders(root, signatures):

@@ -15,7 +15,7 @@ from videoprose.common.errors import UsageError, UserError, first_line
 from videoprose.common.wording import plural
 from videoprose.models.served import ServerDownError, is_temporary
 from videoprose.pipeline.captioner import Captioner
-from videoprose.pipeline.engine.console import news, only_news
+from videoprose.pipeline.engine.console import status_log, status_messages_only
 from videoprose.pipeline.engine.journal import Record
 from videoprose.pipeline.engine.runner import only_run_in
 from videoprose.pipeline.live_folder import LiveFolder
@@ -66,7 +66,7 @@ def watch(captioner: Captioner, job: WatchJob) -> None:
                     raise UsageError(
                         f"{root} is not a folder. --watch takes folders on this machine or a mounted share."
                     )
-            arrivals.find_backlog()  # before anything slow, so that what arrives meanwhile is news
+            arrivals.find_backlog()  # before anything slow, so that what arrives meanwhile counts as new
             journal = AlertJournal(state, [each.kind for each in job.destinations])
             _warn_of_undeliverable(journal, job.destinations)
             outboxes = [Outbox(each, journal, job.out) for each in job.destinations]
@@ -75,7 +75,7 @@ def watch(captioner: Captioner, job: WatchJob) -> None:
                 stack.enter_context(outbox.sending())
             quiet = stack.enter_context(ExitStack())  # which outlasts the folder, whose last write would be announced
             folder = _open_when_server_is_up(stack, captioner, job)
-        quiet.enter_context(only_news())
+        quiet.enter_context(status_messages_only())
         stack.enter_context(arrivals.noticing())
         rules = _rules(job, folder.config)
         alerter, names = Alerter(folder, journal, rules, job.alerts), NameCheck(rules, job.roots, folder.config)
@@ -132,7 +132,7 @@ class _Loop:
             self._conclude(arrival, caption, is_new=caption.version != shown)
         if self.trouble and not any(each.failure for each in captions):
             self.trouble = None
-            news.info("Captioning works again.")
+            status_log.info("Captioning works again.")
 
     def _conclude(self, arrival: Arrival, caption: Caption, is_new: bool) -> None:
         """Raise a file's alerts, and then mark it as dealt with, or have it tried again."""
@@ -153,20 +153,20 @@ class _Loop:
             self.arrivals.look(arrival.root, arrival.name)
         elif is_temporary(reason) or any(phrase in reason for phrase in UNREADABLE_FOR_NOW):
             if not arrival.failed_for_now:
-                news.warning("%s %s. It will be tried again.", arrival.path, reason.rpartition("; ")[0] or reason)
+                status_log.warning("%s %s. It will be tried again.", arrival.path, reason.rpartition("; ")[0] or reason)
             arrival.failed_for_now = True
             self.arrivals.postpone(arrival, _backoff(arrival))
         elif not arrival.attempts:
             self.arrivals.postpone(arrival, SETTLES_BEFORE_BAD * self.job.settle)
         else:
             if reason != arrival.earlier.get("reason"):
-                news.warning("%s %s. It is tried again if it changes.", arrival.path, reason)
+                status_log.warning("%s %s. It is tried again if it changes.", arrival.path, reason)
             self.arrivals.finish(arrival, BAD, caption.id, caption.version, reason)
 
     def _put_back(self, batch: Sequence[Arrival], trouble: str, delay: Callable[[Arrival], float]) -> None:
         """Have the files tried again one at a time, in case the trouble comes with only one of them."""
         if trouble != self.trouble:
-            news.warning("%s Still watching: the files will be tried again.", trouble)
+            status_log.warning("%s Still watching: the files will be tried again.", trouble)
         self.trouble, self.batch_size = trouble, 1
         for arrival in batch:
             arrival.failed_for_now = True
@@ -189,12 +189,12 @@ def _open_when_server_is_up(stack: ExitStack, captioner: Captioner, job: WatchJo
     try:
         return open_folder()
     except ServerDownError as error:
-        news.warning("%s Waiting for the server. If it should be up, check --endpoint.", first_line(error))
+        status_log.warning("%s Waiting for the server. If it should be up, check --endpoint.", first_line(error))
     pause = FIRST_RETRY_SECONDS
     while True:
         time.sleep(pause)
         pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
-        with suppress(ServerDownError), only_news():
+        with suppress(ServerDownError), status_messages_only():
             return open_folder()
 
 
@@ -225,7 +225,7 @@ def _warn_of_undeliverable(journal: AlertJournal, destinations: Sequence[Destina
         owed = len(journal.owed_to(kind))
         if owed:
             message = "%s not reached the %s yet. Its address isn't stored: name it again with --alert-%s."
-            news.warning(message, plural(owed, "alert has", "alerts have"), kind, kind)
+            status_log.warning(message, plural(owed, "alert has", "alerts have"), kind, kind)
 
 
 def _warn_of_undelivered(journal: AlertJournal, destinations: Sequence[Destination]) -> None:
@@ -233,14 +233,14 @@ def _warn_of_undelivered(journal: AlertJournal, destinations: Sequence[Destinati
         owed = len(journal.owed_to(destination.kind))
         if owed:
             message = "%s not reached the %s, and will be sent when the watcher runs again."
-            news.warning(message, plural(owed, "alert has", "alerts have"), destination.kind)
+            status_log.warning(message, plural(owed, "alert has", "alerts have"), destination.kind)
 
 
 def _announce(job: WatchJob, config: Config, backlog: int) -> None:
-    news.info("Watching %s. Captions go to %s. Ctrl-C stops.", ", ".join(map(str, job.roots)), job.out)
+    status_log.info("Watching %s. Captions go to %s. Ctrl-C stops.", ", ".join(map(str, job.roots)), job.out)
     if config.endpoint:
-        news.info("Frames of every video will be sent to %s.", config.endpoint)
+        status_log.info("Frames of every video will be sent to %s.", config.endpoint)
     if backlog:
         is_quiet = job.alerts.conditions and not job.alerts.for_backlog
         note = " The backlog raises no alerts without --alert-backlog." if is_quiet else ""
-        news.info("%s there already. New files go first.%s", plural(backlog, "video was", "videos were"), note)
+        status_log.info("%s there already. New files go first.%s", plural(backlog, "video was", "videos were"), note)

@@ -132,7 +132,7 @@ def site(settings, untouched_project, server, tmp_path, monkeypatch):
 
 
 def warnings_about(caplog, text):
-    return [each.getMessage() for each in caplog.records if each.name.endswith("news") and text in each.getMessage()]
+    return [each.getMessage() for each in caplog.records if each.name.endswith("status") and text in each.getMessage()]
 
 
 def test_only_what_came_after_the_first_start_alerts_even_if_nobody_was_watching(site, server):
