@@ -1,6 +1,8 @@
+import pytest
 from support.projects import pipeline, read_lines
 
 
+@pytest.mark.slow
 def test_the_demo_is_a_valid_project_whose_held_out_stories_are_new(tmp_path):
     assert pipeline("demo", cwd=tmp_path).status == 0
     assert pipeline("run", "--config", "demo/pipeline.yaml", "--only", "raw_videos", cwd=tmp_path).status == 0

@@ -149,6 +149,7 @@ def test_a_lost_frame_is_decoded_again_and_the_model_stays(tuned, flags):
     assert (result.status, lost.exists(), "epoch 1:" in result.err) == (0, True, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", sorted(FAMILIES.keys() - {"smolvlm"}))
 def test_any_architecture_learns_and_its_export_says_the_same_in_plain_transformers(fresh, flags, family):
     model = save_narrator(fresh / "tiny", family)

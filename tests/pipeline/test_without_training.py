@@ -92,6 +92,7 @@ def test_an_interruption_keeps_finished_segments(fresh, narrator, monkeypatch):
     assert json.loads((fresh / "captions/captions.json").read_text())["results"]["v00"][0]["timestamp"] == [0, 1.5]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_any_architecture_gives_a_video_the_same_caption_alone_and_takes_samples(fresh, family):
     command = (

@@ -100,6 +100,7 @@ def test_a_bundle_gives_the_same_captions(released, model):
     assert list(caption.sentences) == [each["sentence"] for each in released.captions(model)["v09"]]
 
 
+@pytest.mark.slow
 def test_half_trained_it_carries_on_from_its_checkpoint(released):
     assert released.status("--out", "half_trained")["train"].startswith("partial (2 of 4 epochs")
     result = released.pipeline("run", "--out", "half_trained")
