@@ -86,6 +86,8 @@ class LiveFolder:
             self._latest_objects = written.objects
             ids, failures = [self.registry.id_at(video) or video.id for video in videos], run.failures()
             warnings = {name: text for stage in run.entered.values() for name, text in stage.warnings.items()}
+            for text in dict.fromkeys(warnings.values()):  # without the name, so that a watcher shows it only once
+                log.warning("A video %s. %s lists each such video.", text, self.config.out / WARNINGS)
             insights = {caption.id: caption.insight for caption in written.captions}
             self._writer.note(
                 {

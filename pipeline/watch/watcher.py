@@ -178,6 +178,11 @@ def _backoff(arrival: Arrival) -> float:
 
 
 def _rules(job: WatchJob, config: Config) -> list[AlertRule]:
+    if job.alerts.conditions and (config.segments.shots or config.segments.table):
+        raise UsageError(
+            "--alert can't go with --shots or --segments, because they leave parts of a video without a sentence, and "
+            f"so without an alert. If {job.out} remembers one of them, give the watcher another --out."
+        )
     return [AlertRule.parse(text, config) for text in dict.fromkeys(job.alerts.conditions)]
 
 

@@ -149,6 +149,13 @@ def test_only_what_came_after_the_first_start_alerts_even_if_nobody_was_watching
     assert sum(DOG not in json.dumps(body) for _, body in server.requests) == 3
 
 
+@pytest.mark.parametrize("settings", [{"segments.shots": "30-60"}])
+def test_it_says_why_a_video_gets_no_sentence(site, caplog):
+    with site.watched(conditions=()):
+        site.record("short.mp4")
+    assert "A video has no shot of 30 s or more, so it gets no sentence." in caplog.text
+
+
 def test_the_backlog_alerts_once_when_asked_even_later(site):
     site.record("old.mp4")
     for for_backlog, alerted in ((False, []), (True, ["old"]), (True, ["old"])):
@@ -436,6 +443,7 @@ def test_the_folder_can_be_searched_and_corrected_while_it_is_watched(site):
         (["--alert", IS_DOG, "--alert-webhook", f"http://[{SECRET}"], "starts with http://"),
         (["--alert", IS_DOG, "--alert-command", f"./no-such-script {SECRET}"], "no program that can be run"),
         (["--alert", IS_DOG, "--alert-command", f"cat > {SECRET}"], "without a shell"),
+        (["--alert", IS_DOG, "--shots", "3-10"], "can't go with --shots"),
         (["--alert-command", "cat"], "needs a condition"),
         (["--prune"], "can't go with --watch"),
         (["missing"], "is not a folder"),
