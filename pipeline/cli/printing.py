@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from videoprose.eval.report.content import LOW_CONFIDENCE
+from videoprose.models.objects.detections import GROUPS
 from videoprose.models.text.paragraphs import player_time
 from videoprose.pipeline.outputs.answer_summary import QuestionSummary, summarize_answers
 from videoprose.pipeline.outputs.caption import Caption, Sentence
 from videoprose.pipeline.outputs.caption_folder import CaptionFolder
+from videoprose.pipeline.outputs.facts import objects_of
 from videoprose.pipeline.outputs.outline import outline_of
 
 MOST_SENTENCES, MOST_ANSWERS = 20, 8  # that are listed, for a video and for a question
@@ -39,11 +41,11 @@ def print_answers(out: Path) -> None:
 
 
 def sentence_lines(caption: Caption) -> Iterator[str]:
-    """Yield a line for each of the first sentences, with its times, and a mark if it is in doubt."""
+    """Yield a line for each of the first sentences, with its times, its counts, and a mark if it is in doubt."""
     for sentence in caption.timed_sentences[:MOST_SENTENCES]:
         times = "" if caption.duration is None else f"{_span(sentence.start, sentence.end)}  "
         doubt = f"  (low confidence: {sentence.confidence:.2f})" if _is_in_doubt(sentence) else ""
-        yield f"  {times}{sentence.text}{doubt}"
+        yield f"  {times}{sentence.text}{_counts(caption, sentence)}{doubt}"
     rest = caption.timed_sentences[MOST_SENTENCES:]
     if rest:
         yield f"  and {len(rest)} more, {sum(map(_is_in_doubt, rest))} of them with low confidence"
@@ -58,6 +60,13 @@ def answer_lines(summary: QuestionSummary) -> Iterator[str]:
         times = "" if lead.timestamp is None else f"  {_span(*lead.timestamp)}"
         probability = "" if lead.probability is None else f", {lead.probability:.2f}"
         yield f"  {lead.video}{times}  {lead.answer}{probability}"
+
+
+def _counts(caption: Caption, sentence: Sentence) -> str:
+    """Write how many people, vehicles and animals the detector found, leaving out those of which it found none."""
+    found = objects_of(caption, sentence)
+    counts = [f"{group}: {found[group]:g}" for group in GROUPS if found.get(group)]
+    return f"  ({', '.join(counts)})" if counts else ""
 
 
 def _is_in_doubt(sentence: Sentence) -> bool:

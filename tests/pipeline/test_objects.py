@@ -38,7 +38,7 @@ def test_a_still_camera_is_tracked_unasked_and_told_as_visits(captioned, fresh):
     assert [(each["from"], each["to"]) for each in (first, second)] == [("left", "right"), ("right", "left")]
     np.testing.assert_allclose([first["timestamp"], second["timestamp"]], [(4, 10), (14, 20)], atol=1)
     assert result.out.startswith("door: There are two visits, by one person each. At 0:04, one person comes in from")
-    assert "  0:04-0:10  Someone is walking." in result.err
+    assert "  0:04-0:10  Someone is walking.  (people: 1)\n" in result.err
     assert [each["objects"] for each in written["results"]["door"]] == [{"people": 1, "vehicles": 0, "animals": 0}] * 2
     for condition, count in {"people>=1": 2, "people>=2": 0, "vehicles=0": 2}.items():
         assert len(json.loads(fresh.pipeline("search", "--where", condition, "--json").out)) == count
