@@ -47,7 +47,7 @@ class Gain(NamedTuple):
     high: float
 
     def __str__(self) -> str:
-        return f"{self.value:+.1f} ({self.low:+.1f} to {self.high:+.1f})"
+        return f"{self.value:+z.1f} ({self.low:+z.1f} to {self.high:+z.1f})"
 
 
 Cells = dict[str, Mean | Gain | None]  # by column

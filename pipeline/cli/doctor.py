@@ -75,7 +75,7 @@ def _machine(device: str) -> Iterator[tuple[str, str]]:
 def _extras() -> str:
     missing = [extra for extra, package in EXTRAS.items() if not _installed(package)]
     installed = [extra for extra in EXTRAS if extra not in missing]
-    return f"installed: {', '.join(installed) or 'none'}; missing: {', '.join(missing) or 'none'}"
+    return f"installed: {', '.join(installed) or 'none'}; not installed: {', '.join(missing) or 'none'}"
 
 
 def _trial(job: CaptionJob, clips: Path) -> Iterator[tuple[str, str]]:

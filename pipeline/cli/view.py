@@ -39,7 +39,7 @@ def view(options: Namespace) -> int:
             for ending in (signal.SIGTERM, signal.SIGHUP):  # so that the files get the last corrections
                 if signal.getsignal(ending) != signal.SIG_IGN:  # as it is under nohup
                     signal.signal(ending, signal.default_int_handler)
-            print(f"{options.out} is at {address} until you press Ctrl-C.", flush=True)
+            print(f"Open {address} to view {options.out}. Press Ctrl-C to stop.", flush=True)
             session.keep_up(not options.no_index, options.retry_failed)
     finally:
         session.close()

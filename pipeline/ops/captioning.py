@@ -39,7 +39,7 @@ def captioning_op(corpus: Corpus, backend: Backend, journals: Path) -> Op[Segmen
     def show_examples(record: Record) -> None:
         """Log the first few captions, so that a poor prompt is noticed before hours have gone by."""
         if "sentences" in record and next(finished) < EXAMPLES_SHOWN:
-            log.info("For example: %s", _choices_in(record)[0].text)
+            log.info("Just written: %s", _choices_in(record)[0].text)
 
     op = segment_op(
         "captions",

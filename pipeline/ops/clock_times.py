@@ -189,5 +189,5 @@ def _assumptions(starts: Sequence[clock.ClockStart], settings: ClockSettings) ->
         zone = datetime.now().astimezone().tzname()
         sentences.append(f"Times in UTC are shown in this machine's zone, {zone}; --timezone names the cameras'.")
     elif starts:
-        sentences.append("They are as written, in no time zone; --timezone names the cameras'.")
+        sentences.append("They have no time zone. Set one with --timezone.")
     return "".join(f" {each}" for each in sentences)

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from videoprose.pipeline.ablation.plan import AblationRun, read_table
-from videoprose.pipeline.ablation.tables import RunScores, write_tables
+from videoprose.pipeline.ablation.tables import Gain, RunScores, write_tables
 from videoprose.pipeline.presets import PRESETS, TABLES
 from videoprose.pipeline.presets.reading import read_preset
 from videoprose.pipeline.settings.layers import build_config
@@ -115,3 +115,7 @@ def test_the_figures_are_right_and_a_rows_name_stays_text(tmp_path):
     with (tmp_path / "v1.2.csv").open(encoding="utf-8-sig") as file:
         row = list(csv.DictReader(file))[1]
     assert (row["row"], row["CIDEr gain low"], row["seeds"]) == (f"'{name}", "-1.0", "2")
+
+
+def test_a_gain_that_rounds_to_zero_has_no_minus_sign():
+    assert str(Gain(-0.01, -0.12, -0.001)) == "+0.0 (-0.1 to +0.0)"

@@ -282,7 +282,7 @@ def test_doctor_captions_a_clip_and_estimates_then_go_by_its_rate(fresh, narrato
     result = fresh.pipeline("doctor", *flags)
     found = {line[:10].strip(): line[10:] for line in result.out.splitlines()}
     assert list(found) == ["Device", "Memory", "Decoders", "Java", "Extras", "On disk", "Model", "Caption", "Rate"]
-    assert "served" in found["Extras"].partition("; missing: ")[0]
+    assert "served" in found["Extras"].partition("; not installed: ")[0]
     assert found["Extras"].lstrip().startswith("installed: ")
     assert (result.status, found["Java"][:7], found["Caption"][:9]) == (0, "missing", "A ball. (")
     assert ("(small)" in found["On disk"], found["Rate"][:18]) == (True, "600.00 s a segment")
