@@ -1,5 +1,6 @@
 """Whether imported features are of the kind that a trained SFG or SGN reads."""
 
+import re
 import statistics
 from collections.abc import Sequence
 from itertools import islice
@@ -31,8 +32,8 @@ def check_streams(folder: Path, reader: FeatureReader, videos: Sequence[Video]) 
 
     if widths != bundle.stream_widths:
         raise misfit(f"these are {_described(reader.file_names, widths)}")
-    if reader.file_names != names and sorted(reader.file_names) == sorted(names):
-        raise misfit("these are in another order")
+    if in_another_order(reader.file_names, names):
+        raise misfit(f"by their names, {' and '.join(reader.file_names)} are in another order")
     normalise = bundle.load_model(folder, torch.device("cpu")).normalise
     joined = (side_by_side(list(each.values())) for each in sample)
     whole = (rows for rows in joined if rows.shape[1] == sum(widths))
@@ -41,6 +42,22 @@ def check_streams(folder: Path, reader: FeatureReader, videos: Sequence[Video]) 
         spread = stream.mean().sqrt()
         if not 1 / MOST_SPREAD < spread < MOST_SPREAD:
             raise misfit(f"the values in {name} are {spread:.2g} times as far from the mean as they were in training")
+
+
+def in_another_order(given: Sequence[str], trained: Sequence[str]) -> bool:
+    """Tell whether the files' names pair off with those of training in another order, as new_flow.h5 with flow.h5."""
+    places = []
+    for name in given:
+        shared = [len(_words(name) & _words(other)) for other in trained]
+        best = [place for place, count in enumerate(shared) if count == max(shared)]
+        if len(best) != 1:
+            return False
+        places += best
+    return places != sorted(places) and len(set(places)) == len(places)
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", name.lower()))
 
 
 def _described(names: Sequence[str], widths: Sequence[int]) -> str:

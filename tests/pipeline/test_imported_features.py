@@ -8,6 +8,7 @@ import pytest
 from support.projects import COLOURS, SETTINGS, SPLITS, Project, paragraph
 
 from videoprose.pipeline import Captioner
+from videoprose.pipeline.families.imported_streams import in_another_order
 
 pytestmark = pytest.mark.usefixtures("without_java")
 
@@ -88,3 +89,18 @@ def test_other_streams_are_refused_before_anything_is_written(streams, message, 
 def test_a_model_that_looks_at_frames_takes_no_features(project, server):
     result = project.pipeline("caption", "--features=new/rgb.h5", *server.flags)
     assert (result.status, "needs a trained SFG or SGN" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("given", "trained", "is_swapped"),
+    [
+        ("new_flow.h5 new_rgb.h5", "rgb.h5 flow.h5", True),
+        ("Flow-test.npz RGB-test.npz", "i3d_rgb.h5 i3d_flow.h5", True),
+        ("new_rgb.h5 new_flow.h5", "rgb.h5 flow.h5", False),
+        ("b.h5 a.h5", "rgb.h5 flow.h5", False),
+        ("a_2025.h5 b_2026.h5", "rgb_2024.h5 flow_2025.h5", False),
+        ("flow.h5 rgb.h5", "", False),
+    ],
+)
+def test_streams_count_as_swapped_only_where_every_name_says_so(given, trained, is_swapped):
+    assert in_another_order(given.split(), trained.split()) == is_swapped
