@@ -39,7 +39,8 @@ class AblationTable:
         known = {_slug(spelling): row for row in self.rows for spelling in (_label(row), row)}
         unknown = [each for each in wanted if _slug(each) not in known]
         if unknown:
-            raise UsageError(f"{self.name} has no row {unknown[0]!r}. It has {', '.join(map(_label, self.rows))}.")
+            listed = "".join(f"\n  {row}" for row in self.rows)
+            raise UsageError(f"{self.name} has no row {unknown[0]!r}. Its rows are:{listed}")
         rows = {row: self.rows[row] for row in (known[_slug(each)] for each in wanted)}
         return replace(self, rows=rows, file_name=_slug(" ".join([self.name, *map(_label, rows)]))) if rows else self
 
@@ -67,6 +68,9 @@ def read_table(name: str) -> AblationTable:
         raise UsageError(f"{name} is not a file. Name a table's YAML file, or one of {', '.join(TABLES)}.")
     found = [(key.lower(), node) for key, node in _mapping(read_yaml(path), path)]
     keys = sorted(key for key, _ in found)
+    for key in keys:
+        if key not in ("rows", "settings"):
+            raise UsageError(f"{path} has the unknown key {key!r}. {LAYOUT}")
     if keys not in (["rows"], ["rows", "settings"]):
         raise UsageError(f"{path} has {', '.join(keys)}. {LAYOUT}")
     parts = dict(found)

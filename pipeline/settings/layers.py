@@ -57,7 +57,7 @@ def read_yaml(path: Path) -> yaml.Node | None:
         where = f"{path}, line {mark.line + 1}" if mark else path
         raise UsageError(
             f"{where}: not valid YAML ({getattr(error, 'problem', None) or error}). Write `key: value`, indent with "
-            "spaces rather than tabs, and start comments with #."
+            "spaces rather than tabs, start comments with #, and put quotes around text that contains a colon."
         ) from error
 
 

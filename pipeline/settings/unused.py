@@ -35,7 +35,7 @@ def matching(keys: Iterable[str], patterns: Collection[str]) -> list[str]:
 
 def check_use(config: Config, named: Collection[str], in_file: Collection[str], trains: bool) -> None:
     """Refuse a flag that would have no effect. A file may serve several models, so its idle settings only warn."""
-    user = f"{'run' if trains else 'caption'} with the model {config.model}"
+    user = f"`pipeline {'run' if trains else 'caption'}` with the model {config.model}"
     refused = unused(config, named, trains)
     if "served.endpoint" in refused:
         raise UsageError("--endpoint needs --model, with the server's name for the model.")

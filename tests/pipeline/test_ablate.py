@@ -67,7 +67,9 @@ def test_on_ray_rows_train_side_by_side_to_the_same_models(finished):
         ("rows:\n  a:\n  b: {sgn.suppress: false}", [], "sgn.suppress would have no effect"),
         ("rows:\n  'a: one':\n  'A: two':", [], "needs a unique name"),
         ("rows:\n  a: {out: elsewhere}", [], "must be the same for all rows"),
-        ("rows:\n  a:", ["--row=b"], "has no row 'b'. It has a."),
+        ("rows:\n  a:", ["--row=b"], "has no row 'b'. Its rows are:\n  a"),
+        ("setting: {train.epochs: 1}\nrows:\n  a:", [], "has the unknown key 'setting'."),
+        ("rows:\n  1: base: {sfg.anchors: 0}", [], "put quotes around text that contains a colon"),
         ("rows:\n  a:", ["--seeds=0"], "at least 1"),
     ],
 )

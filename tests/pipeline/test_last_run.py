@@ -62,12 +62,15 @@ def test_a_setting_of_another_model_is_refused_before_any_work(fresh, server, co
 
 
 def test_other_settings_without_effect_are_named(finished):
-    assert "have no effect on run with the model sfg: sgn.*." in finished.pipeline("run", "--to", "raw_videos").err
+    assert (
+        "have no effect on `pipeline run` with the model sfg: sgn.*."
+        in finished.pipeline("run", "--to", "raw_videos").err
+    )
     assert "without captions.search=beam" in finished.pipeline("status", "--set", "captions.beam_width=3").err
     assert "--endpoint needs --model" in finished.pipeline("caption", "raw_videos", "--endpoint", "http://a.test").err
-    with pytest.raises(UsageError, match=r"sfg\.anchors would have no effect on caption"):
+    with pytest.raises(UsageError, match=r"sfg\.anchors would have no effect on `pipeline caption`"):
         Captioner.load(finished / "artifacts/04_train/model", {"sfg.anchors": 7})
-    with pytest.raises(UsageError, match=r"train\.epochs would have no effect on caption"):
+    with pytest.raises(UsageError, match=r"train\.epochs would have no effect on `pipeline caption`"):
         Captioner.load(finished / "artifacts/04_train/model", {"train.epochs": 2})
 
 

@@ -1,4 +1,4 @@
-# As the paper prints it, with none of our additions. GloVe has to be downloaded by hand.
+# As the paper prints it, with our optional additions off. Download GloVe by hand.
 sfg:
   selector: product
   selection: soft

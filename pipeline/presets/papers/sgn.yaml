@@ -1,4 +1,4 @@
-# As the paper and its authors' code have it, with none of our additions. GloVe has to be downloaded by hand.
+# As the paper and its authors' code have it, with our optional additions off. Download GloVe by hand.
 sgn:
   dropout: 0
   feature_dropout: 0
