@@ -358,9 +358,11 @@ sgn:
   ## How words are combined into phrases: by cosine similarity (likeness), or by the paper's learned queries and keys
   ## (projections). With projections, only one phrase survives suppression.
   # phrase_attention: likeness
-  ## The scale of the cosine similarity between words, when phrase_attention is likeness. Lower values give longer
-  ## phrases.
+  ## The scale of the cosine similarity between words, when phrase_attention is likeness.
   # phrase_sharpness: 3.0
+  ## What the score of two words loses for each position between them, when phrase_attention is likeness. Lower values
+  ## give longer phrases.
+  # phrase_distance_penalty: 0.5
   ## Drop phrases that are similar to another phrase (the paper's Algorithm 1).
   # suppress: true
   ## The paper's τ: two phrases count as similar when their attention to words overlaps by more than this.

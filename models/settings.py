@@ -124,8 +124,10 @@ class SGNSettings(Settings):
     """How words are combined into phrases: by cosine similarity (likeness), or by the paper's learned queries and keys
     (projections). With projections, only one phrase survives suppression."""
     phrase_sharpness: float = Field(3.0, ge=0)
-    """The scale of the cosine similarity between words, when phrase_attention is likeness. Lower values give longer
-    phrases."""
+    """The scale of the cosine similarity between words, when phrase_attention is likeness."""
+    phrase_distance_penalty: float = Field(0.5, ge=0)
+    """What the score of two words loses for each position between them, when phrase_attention is likeness. Lower
+    values give longer phrases."""
     suppress: bool = True
     """Drop phrases that are similar to another phrase (the paper's Algorithm 1)."""
     similarity_threshold: float = Field(0.2, ge=0)

@@ -10,8 +10,6 @@ from videoprose.models.fast_cpu import Linear
 from videoprose.models.layers import sinusoids
 from videoprose.models.settings import SGNSettings
 
-DISTANCE_PENALTY = 0.5  # taken from the score of two words for each position between them
-
 
 class Phrases(NamedTuple):
     """The phrases that survive, packed in one list that is ordered by step and then by caption."""
@@ -51,7 +49,7 @@ class PhraseEncoder(nn.Module):
         super().__init__()
         width, key_width = settings.word_width, settings.phrase_key_width
         self.threshold = settings.similarity_threshold if settings.suppress else None
-        self.sharpness = settings.phrase_sharpness
+        self.sharpness, self.distance_penalty = settings.phrase_sharpness, settings.phrase_distance_penalty
         self.query = Linear(width, key_width)
         self.key = Linear(width, key_width) if settings.phrase_attention == "projections" else None
         self.value = Linear(width, key_width)
@@ -91,7 +89,8 @@ class PhraseEncoder(nn.Module):
         # With keys of its own, every word soon attends to the latest one, and all phrases but one are suppressed.
         # Under a cosine no word can outscore a phrase's own, so phrases coincide only by joining their words.
         directions = normalize(self.query(words).float(), dim=-1)
-        return self.sharpness * directions @ directions.mT - DISTANCE_PENALTY * (positions[:, None] - positions).abs()
+        distances = (positions[:, None] - positions).abs()
+        return self.sharpness * directions @ directions.mT - self.distance_penalty * distances
 
 
 def select_kept(words: Tensor, kept: Tensor) -> Tensor:

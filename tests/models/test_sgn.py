@@ -74,8 +74,9 @@ def test_a_negative_can_avoid_the_words_of_all_of_a_videos_captions():
     assert {sampler.draw(0, None, rng) for _ in range(40)} == {2}
 
 
-def test_a_lower_sharpness_gives_a_word_less_of_its_own_phrase():
-    sharp, blunt = (toy_model("sgn", phrase_sharpness=value)(toy_batch()) for value in (3, 0))
+@pytest.mark.parametrize("setting", ["phrase_sharpness", "phrase_distance_penalty"])
+def test_a_lower_sharpness_or_distance_penalty_gives_a_word_less_of_its_own_phrase(setting):
+    sharp, blunt = (toy_model("sgn", **{setting: value})(toy_batch()) for value in (3, 0))
     assert blunt.measures["own_attention"] < sharp.measures["own_attention"]
 
 

@@ -99,7 +99,7 @@ UNUSED_BY_BOTH = (
 )
 UNUSED = {
     "sfg": UNUSED_BY_BOTH | {"sfg.keep_positions", "captions.length_penalty", "train.validation.length_penalty"},
-    "sgn": UNUSED_BY_BOTH | {"sgn.phrase_sharpness"},
+    "sgn": UNUSED_BY_BOTH | {"sgn.phrase_sharpness", "sgn.phrase_distance_penalty"},
 }
 
 

@@ -3,7 +3,6 @@
 import torch
 
 from videoprose.models.layers import sinusoids
-from videoprose.models.sgn.phrases import DISTANCE_PENALTY
 from videoprose.models.text.vocabulary import START
 
 
@@ -20,7 +19,8 @@ def phrase_encoder(encoder, words, positions):
     if encoder.key is None:
         distances = torch.tensor([[abs(mine - theirs) for theirs in positions] for mine in positions])
         scores = (
-            encoder.sharpness * torch.cosine_similarity(queries[:, None], queries, -1) - DISTANCE_PENALTY * distances
+            encoder.sharpness * torch.cosine_similarity(queries[:, None], queries, -1)
+            - encoder.distance_penalty * distances
         )
     else:
         scores = queries @ encoder.key(x).T / encoder.key.out_features**0.5

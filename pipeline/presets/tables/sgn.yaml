@@ -12,7 +12,7 @@ rows:
   "4: and contrastive attention":
   "grouped by word": {sgn.group_by: words}
   "printed phrases": {sgn.phrase_attention: projections}
-  "longer phrases": {sgn.phrase_sharpness: 1}
+  "longer phrases": {sgn.phrase_distance_penalty: 0.2}
   "wide aligner": {sgn.attention_width: 512}
   "wide words": {sgn.word_width: 300}
   "negatives by video": {sgn.negatives: video}
