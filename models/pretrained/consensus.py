@@ -4,25 +4,16 @@ What is in the picture turns up in many samples, and what is invented in few. Im
 """
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from videoprose.models.text.prose import SMALL_WORDS
+from videoprose.models.text.prose import SMALL_WORDS, ngrams, words_of
 
 ORDERS = range(1, 5)
 LENGTH_SIGMA = 6.0
 MOST_NGRAMS_KEPT = 50_000
-
-
-def words_of(sentence: str) -> list[str]:
-    return re.findall(r"\w+", sentence.lower())
-
-
-def ngrams(words: Sequence[str], size: int) -> list[str]:
-    return [" ".join(words[at : at + size]) for at in range(len(words) - size + 1)]
 
 
 @dataclass(frozen=True)

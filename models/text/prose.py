@@ -114,19 +114,22 @@ def joined_events(events: Iterable[tuple[Sequence[Choice], Stretch]]) -> list[tu
     return kept
 
 
-def _phrases(sentence: str) -> set[tuple[str, ...]]:
-    return set(_word_ngrams(sentence, 4))
+def words_of(sentence: str) -> list[str]:
+    return re.findall(r"\w+", sentence.lower())
+
+
+def ngrams(words: Sequence[str], size: int) -> list[str]:
+    return [" ".join(words[at : at + size]) for at in range(len(words) - size + 1)]
+
+
+def _phrases(sentence: str) -> set[str]:
+    return set(ngrams(words_of(sentence), 4))
 
 
 def repeats_itself(sentence: str) -> bool:
     """Say whether three words in a row occur twice, as in "A cartoon character and a cartoon character"."""
-    trigrams = _word_ngrams(sentence, 3)
+    trigrams = ngrams(words_of(sentence), 3)
     return len(set(trigrams)) < len(trigrams)
-
-
-def _word_ngrams(sentence: str, size: int) -> list[tuple[str, ...]]:
-    words = re.findall(r"\w+", sentence.lower())
-    return [tuple(words[at : at + size]) for at in range(len(words) - size + 1)]
 
 
 def wording(sentence: str) -> list[str]:

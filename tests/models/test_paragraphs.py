@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from videoprose.models.objects.tracking import TrackSummary
-from videoprose.models.pretrained.consensus import words_of
 from videoprose.models.pretrained.model import Completion
 from videoprose.models.pretrained.paragraph_prompt import ParagraphPrompt
 from videoprose.models.pretrained.prompt_context import PromptContext
 from videoprose.models.text import spacy_model
 from videoprose.models.text.chapters import chapters, gist, unusual
 from videoprose.models.text.paragraphs import built_paragraph, plain_paragraph
+from videoprose.models.text.prose import words_of
 from videoprose.models.text.visits import visits_paragraph
 
 SITS, STANDS = "A man is sitting on a chair.", "A man is standing up."
