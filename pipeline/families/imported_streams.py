@@ -46,6 +46,8 @@ def check_streams(folder: Path, reader: FeatureReader, videos: Sequence[Video]) 
 
 def in_another_order(given: Sequence[str], trained: Sequence[str]) -> bool:
     """Tell whether the files' names pair off with those of training in another order, as new_flow.h5 with flow.h5."""
+    if sorted(given) == sorted(trained):  # shared words can't tell i3d.h5 from i3d_flow.h5
+        return list(given) != list(trained)
     places = []
     for name in given:
         shared = [len(_words(name) & _words(other)) for other in trained]

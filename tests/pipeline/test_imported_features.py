@@ -96,6 +96,8 @@ def test_a_model_that_looks_at_frames_takes_no_features(project, server):
     [
         ("new_flow.h5 new_rgb.h5", "rgb.h5 flow.h5", True),
         ("Flow-test.npz RGB-test.npz", "i3d_rgb.h5 i3d_flow.h5", True),
+        ("i3d_flow.h5 i3d.h5", "i3d.h5 i3d_flow.h5", True),
+        ("i3d.h5 i3d_flow.h5", "i3d.h5 i3d_flow.h5", False),
         ("new_rgb.h5 new_flow.h5", "rgb.h5 flow.h5", False),
         ("b.h5 a.h5", "rgb.h5 flow.h5", False),
         ("a_2025.h5 b_2026.h5", "rgb_2024.h5 flow_2025.h5", False),
