@@ -187,7 +187,7 @@ def _assumptions(starts: Sequence[clock.ClockStart], settings: ClockSettings) ->
         sentences.append(f"They are shown in {settings.timezone}.")
     elif any(datetime.fromisoformat(start.time).tzinfo for start in starts):
         zone = datetime.now().astimezone().tzname()
-        sentences.append(f"Times in UTC are shown in this machine's zone, {zone}; --timezone names the cameras'.")
+        sentences.append(f"Times in UTC are shown in this machine's zone, {zone}. Set another with --timezone.")
     elif starts:
         sentences.append("They have no time zone. Set one with --timezone.")
     return "".join(f" {each}" for each in sentences)

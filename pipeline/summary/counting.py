@@ -129,7 +129,7 @@ class Summary:
     def notes(self) -> list[str]:
         """What a reader must know to use the figures: first what is missing or doubtful, and then what they mean."""
         about = (
-            (self.untracked, "Not counted, since not recognised as a still camera's (--zones forces tracking)"),
+            (self.untracked, "Not counted, because no still camera was recognised (--zones forces tracking)"),
             (self.left_out, "Left out, for lack of a clock time"),
             (self.untimed, "Without a clock time, so counted in the totals but not by the hour"),
             (self.doubted, "With a doubtful clock time, for which see clock_source in captions.csv"),
